@@ -1,0 +1,44 @@
+"""Reinforcement learning in one line: ``A2CAgent(env_id=...).train()``."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "PPOF",
+    "A2CAgent",
+    "C51Agent",
+    "DDPGAgent",
+    "DQNAgent",
+    "EvalReturn",
+    "PGAgent",
+    "PPOOffPolicyAgent",
+    "SACAgent",
+    "SQLAgent",
+    "TD3Agent",
+    "TrainingReturn",
+    "algo_supported",
+    "env_supported",
+    "is_supported",
+    "load",
+    "supported_algo",
+    "supported_algo_list",
+    "supported_env",
+]
+
+if TYPE_CHECKING:
+    from ding_like.bonus import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    # Resolved on first use, so that env workers and configs do not pay for importing torch.
+    if name in __all__:
+        return getattr(import_module("ding_like.bonus"), name)
+    if name in ("bonus", "config", "data", "envs", "model", "policy"):
+        return import_module(f"ding_like.{name}")
+    raise AttributeError(f"module 'ding_like' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

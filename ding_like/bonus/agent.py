@@ -1,0 +1,299 @@
+"""The one agent behind the ten: train, best, deploy, collect_data and batch_evaluate, plus act and save."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from easydict import EasyDict
+from torch import nn
+
+from ding_like.bonus.arguments import Default, given, positive, seed_list, whole
+from ding_like.bonus.assembly import Assembly, assemble, remake, restore
+from ding_like.bonus.common import EvalReturn, TrainingReturn
+from ding_like.bonus.edits import apply_edits
+from ding_like.config.common import Config
+from ding_like.config.resolve import as_tree
+from ding_like.config.section import ConfigError
+from ding_like.config.tree import differences, merge
+from ding_like.console import say
+from ding_like.data.batch import Rollout
+from ding_like.data.dataset import dataset_file, write_dataset
+from ding_like.envs.ding_wrapper import DingEnvWrapper
+from ding_like.envs.group import LocalGroup, check_context, open_group
+from ding_like.files import PathLike, user_path
+from ding_like.policy.base import Policy
+from ding_like.training.checkpoint import Checkpoint, write_checkpoint
+from ding_like.training.collector import check_finite
+from ding_like.training.core import Core
+from ding_like.training.driver import Plan
+from ding_like.training.episodes import Player
+from ding_like.training.folder import RunFolder
+from ding_like.training.process import borrowed
+from ding_like.training.run import train
+from ding_like.training.seeds import Stream, derive
+from ding_like.training.video import film
+from ding_like.training.wandb_tracker import sweep_folder
+
+
+class Agent:
+    """Args:
+    env_id: Any registered Gymnasium id. It beats ``cfg.env.env_id``.
+    env: A Gymnasium env, a function that makes one, a ``BaseEnv`` or a ``DingEnvWrapper``. It beats ``env_id``.
+    seed: Fixes the first weights and all that follows.
+    exp_name: The run's folder; by default ``<env_id>-<algorithm>``.
+    model: A module that behaves like the algorithm's own.
+    cfg: Settings in DI-engine's layout, laid over the preset.
+    policy_state_dict: A checkpoint of ours or of DI-engine's: its path, or the loaded dict.
+    """
+
+    supported_env_list: ClassVar[list[str]]  # the ids that have presets of their own
+    _schema: ClassVar[type[Config]]
+    _policy_class: ClassVar[type[Policy]]
+
+    def __init__(
+        self,
+        env_id: str | None = None,
+        env: Any = None,
+        seed: int = Default(0),
+        exp_name: PathLike | None = None,
+        model: nn.Module | None = None,
+        cfg: Mapping[str, Any] | None = None,
+        policy_state_dict: PathLike | Mapping[str, Any] | None = None,
+    ) -> None:
+        arguments = {"env_id": env_id, "env": env, "seed": seed, "exp_name": exp_name, "model": model, "cfg": cfg}
+        self._adopt(assemble(self._schema, self._policy_class, {**arguments, "policy_state_dict": policy_state_dict}))
+
+    def _adopt(self, assembly: Assembly) -> None:
+        self._parts = assembly
+        self._use(assembly.core)
+
+    def _use(self, core: Core) -> None:
+        self._parts.core = core
+        self.cfg = self._view(as_tree(core.config))
+        self._sample = core.acting(False, derive(core.config.seed, Stream.ACT))
+
+    _view: ClassVar[type[EasyDict]] = EasyDict
+
+    def _current(self) -> Core:
+        """The core, after any edits to ``self.cfg``."""
+        try:
+            core = apply_edits(self._parts.core, self.cfg)
+        except ConfigError as error:
+            self._use(self._parts.core)
+            raise ConfigError(f"{error} The edits to agent.cfg were undone.") from None
+        if core is not self._parts.core:
+            self._parts.core, self._sample = core, core.acting(False, derive(core.config.seed, Stream.ACT))
+        return core
+
+    @property
+    def policy(self) -> Policy:
+        return self._parts.core.policy
+
+    @property
+    def seed(self) -> int:
+        return self._parts.core.config.seed
+
+    @property
+    def env(self) -> Any:
+        """The env that was passed, or one made from the id. The agent itself steps copies."""
+        if self._parts.env is None and "_env" not in vars(self):
+            cfg = {key: self.cfg.env[key] for key in ("act_scale", "rew_clip")}
+            self._env = DingEnvWrapper(self._parts.source.make(), cfg)
+        return self._env if self._parts.env is None else self._parts.env
+
+    @property
+    def exp_name(self) -> str:
+        return self.cfg.exp_name
+
+    @exp_name.setter
+    def exp_name(self, name: PathLike) -> None:
+        self.cfg.exp_name = str(name)
+
+    @property
+    def checkpoint_save_dir(self) -> str:
+        return str(self._folder.checkpoints)
+
+    @property
+    def _folder(self) -> RunFolder:
+        return RunFolder(self.exp_name).holding(self._parts.origin.run_id)
+
+    def train(
+        self,
+        step: int = 10_000_000,
+        collector_env_num: int | None = None,
+        evaluator_env_num: int | None = None,
+        n_iter_save_ckpt: int = 1000,
+        context: str | None = None,
+        debug: bool = False,
+        wandb_sweep: bool = False,
+        *,
+        n_iter_log_show: int = 500,
+        max_seconds: float | None = None,
+        patience: int | None = None,
+    ) -> TrainingReturn:
+        """Train for ``step`` more env steps, or until ``cfg.env.stop_value`` is confirmed on fresh episodes.
+
+        Args:
+            collector_env_num, evaluator_env_num: How many envs run side by side; by default as in ``cfg.env``.
+            n_iter_save_ckpt, n_iter_log_show: Iterations between checkpoints, and between rows of metrics.
+            context: 'fork', 'spawn' or 'forkserver' puts each env in a process of its own.
+            debug: Keeps envs in this process, and prints every row of metrics.
+            wandb_sweep: Trains in a folder named after the wandb sweep and run.
+            max_seconds: Also stop after this time.
+            patience: Also stop after this many evaluations in a row without a new best.
+        """
+        check_context(context)
+        counts = {"collector_env_num": collector_env_num, "evaluator_env_num": evaluator_env_num}
+        counts = {name: whole(name, count) for name, count in counts.items() if given(count)}
+        core = self._current()
+        plan = Plan(
+            step=whole("step", step),
+            max_seconds=None if max_seconds is None else positive("max_seconds", max_seconds),
+            patience=None if patience is None else whole("patience", patience),
+            n_iter_log_show=whole("n_iter_log_show", n_iter_log_show),
+            n_iter_save_ckpt=whole("n_iter_save_ckpt", n_iter_save_ckpt),
+            collector_env_num=counts.get("collector_env_num") or core.config.env.collector_env_num,
+            evaluator_env_num=counts.get("evaluator_env_num") or core.config.env.evaluator_env_num,
+            context=context,
+            debug=debug,
+        )
+        if wandb_sweep:
+            self.exp_name = sweep_folder()
+            core = self._current()
+        parts, counters = self._parts, core.policy.counters
+        best, url = train(core, parts.source, self._folder, parts.origin, plan, parts.settings)
+        return TrainingReturn(url, env_step=counters.env_step, train_iter=counters.train_iter, best_eval_value=best)
+
+    @property
+    def best(self) -> Self:
+        """This agent, with the weights and normalisers that evaluated best in its run's folder."""
+        core, path = self._current(), self._folder.best
+        if not path.is_file():
+            raise FileNotFoundError(f"There is no best checkpoint at {path}. Call train() first, or check exp_name.")
+        checkpoint, untrained = Checkpoint(path), core.policy.counters.env_step == 0
+        checkpoint.check_algorithm(self._schema.algorithm)
+        tree = as_tree(core.config)
+        if untrained and checkpoint.is_ours and differences(tree, merge(tree, checkpoint.meaning)):
+            # A new agent need not repeat the cfg of the run that it finds.
+            fresh = remake(core, checkpoint.meaning, core.policy.model if self._parts.origin.own_model else None)
+            restore(checkpoint, fresh)
+            self._use(fresh)
+        else:
+            restore(checkpoint, core, counters=untrained)
+        return self
+
+    def deploy(
+        self,
+        enable_save_replay: bool = False,
+        concatenate_all_replay: bool = False,
+        replay_save_path: PathLike | None = None,
+        seed: int | list[int] | None = None,
+        debug: bool = False,
+    ) -> EvalReturn:
+        """Play one greedy episode per seed, by default the agent's. ``debug`` prints each return.
+
+        With ``enable_save_replay``, the folder ``replay_save_path`` (default ``exp_name/videos``) gets
+        ``seed_<seed>.mp4`` for each seed or, with ``concatenate_all_replay``, one ``deploy.mp4``.
+        """
+        core, source = self._current(), self._parts.source
+        seeds, act = seed_list(self.seed if seed is None else seed), core.acting(True, 0)
+        folder = self._folder.videos if replay_save_path is None else user_path(replay_save_path)
+        with borrowed(core.policy, self.seed):
+            if enable_save_replay and not source.records_itself:
+                separate = [(folder / f"seed_{each}.mp4", [each]) for each in seeds]
+                scores = film(
+                    core, source, act, [(folder / "deploy.mp4", seeds)] if concatenate_all_replay else separate
+                )
+            else:
+                with LocalGroup(source, 1) as group:
+                    if enable_save_replay:
+                        group.envs[0].unwrapped.inner.enable_save_replay(str(folder))
+                    scores = Player(core, group, source.episode_cap).scores(act, seeds)
+        for each, score in zip(seeds, scores, strict=True) if debug else ():
+            say(f"Seed {each}: return {score:.4g}.")
+        if enable_save_replay:
+            say(f"Saved the replay, with a mean return of {scores.mean():.4g}, in {folder}.")
+        return _summary(scores)
+
+    def batch_evaluate(
+        self,
+        env_num: int = 4,
+        n_evaluator_episode: int = 4,
+        context: str | None = None,
+        debug: bool = False,
+        *,
+        seed: int | None = None,
+    ) -> EvalReturn:
+        """Play exactly ``n_evaluator_episode`` episodes that training never saw. Another ``seed`` gives others."""
+        check_context(context)
+        core, source, episodes = self._current(), self._parts.source, whole("n_evaluator_episode", n_evaluator_episode)
+        size, seed = min(whole("env_num", env_num), episodes), self._seed_or_own(seed)
+        act = core.acting(core.evaluates_greedily, derive(seed, Stream.BATCH_EVALUATE))
+        seeds = (derive(seed, Stream.BATCH_EVALUATE, number) for number in range(episodes))
+        with borrowed(core.policy, seed), open_group(source, size, context, debug) as group:
+            return _summary(Player(core, group, source.episode_cap).scores(act, seeds))
+
+    def collect_data(
+        self,
+        env_num: int = 8,
+        save_data_path: PathLike | None = None,
+        n_sample: int | None = None,
+        n_episode: int | None = None,
+        context: str | None = None,
+        debug: bool = False,
+        *,
+        deterministic: bool = True,
+        seed: int | None = None,
+    ) -> None:
+        """Write exactly ``n_sample`` transitions, or ``n_episode`` whole episodes, for ``load_dataset``.
+
+        ``save_data_path`` is a folder (default ``exp_name/demo_data``), a ``.hdf5`` or ``.h5`` file, or a ``.pkl``
+        path, which stands for DI-engine's ``<stem>_demos.hdf5``. Earlier data there is moved aside.
+        """
+        if (n_sample is None) == (n_episode is None):
+            raise ValueError("Give exactly one of n_sample (transitions) and n_episode (whole episodes).")
+        check_context(context)
+        core, source, seed = self._current(), self._parts.source, self._seed_or_own(seed)
+        wanted = whole("n_episode", n_episode) if n_sample is None else whole("n_sample", n_sample)
+        size = min(whole("env_num", env_num), wanted)
+        file = dataset_file(self._folder.demo_data if save_data_path is None else save_data_path)
+        seeds = (derive(seed, Stream.DATASET, number) for number in range(wanted))
+        act, lengths = core.acting(deterministic, derive(seed, Stream.DATASET)), [0]
+
+        def episodes(player: Player) -> Iterator[Rollout]:
+            for _, episode in player.record(act, seeds, math.inf if n_sample is None else wanted):
+                check_finite(episode, lengths[0])
+                lengths[0] += len(episode.reward)
+                yield episode._replace(action=np.array(core.actions.to_env(episode.action)))
+
+        with borrowed(core.policy, seed), open_group(source, size, context, debug) as group:
+            spaces = core.observations.space, core.actions.space
+            write_dataset(file, episodes(Player(core, group, source.episode_cap)), *spaces, source.env_id)
+        say(f"Saved {lengths[0]:,} transitions in {file}.")
+
+    def act(self, obs: Any, deterministic: bool = True) -> Any:
+        """The action, in the env's space, for one observation as the env gives it."""
+        core = self._parts.core
+        batch = np.array(core.observations.array(obs)[None])
+        return core.actions.to_env(core.policy.act(batch) if deterministic else self._sample(batch))[0]
+
+    def save(self, path: PathLike) -> Path:
+        """Write a checkpoint file, which ``ding_like.load`` opens."""
+        write_checkpoint(user_path(path), self._current(), self._parts.origin)
+        return user_path(path)
+
+    def _seed_or_own(self, seed: int | None) -> int:
+        return self.seed if seed is None else whole("seed", seed, least=0)
+
+    def __call__(self) -> Self:
+        """Lets ``agent.best()`` mean ``agent.best``; DI-engine's documentation has both."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(env_id={self.cfg.env.env_id!r}, seed={self.seed}, exp_name={self.exp_name!r})"
+
+
+def _summary(scores: np.ndarray) -> EvalReturn:
+    return EvalReturn(np.float32(scores.mean()), np.float32(scores.std()))

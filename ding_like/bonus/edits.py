@@ -1,0 +1,47 @@
+"""Edits to ``agent.cfg``: each takes effect or is refused."""
+
+from typing import Any
+
+from ding_like.bonus.assembly import remake
+from ding_like.config.resolve import as_tree
+from ding_like.config.section import ConfigError
+from ding_like.config.tree import differences, plain, under
+from ding_like.training.checkpoint import MEANING
+from ding_like.training.core import Core
+
+# These chose the env and the first weights.
+_FIXED_AT_BIRTH = (
+    *("seed", "preset", "env.env_id", "env.env_wrapper", "policy.model", "policy.action_space"),
+    *("policy.learn.ppo_param_init", "policy.learn.init_w", "policy.learn.value_norm"),
+)
+# These shaped the transitions that are stored.
+_FIXED_WITH_REPLAY = (
+    *("policy.other.replay_buffer", "policy.nstep", "policy.priority", "policy.priority_IS_weight", "policy.cuda"),
+    *("policy.discount_factor", "policy.learn.discount_factor", "policy.learn.ignore_done", "env.rew_clip"),
+)
+
+
+def apply_edits(core: Core, cfg: Any) -> Core:
+    """``core`` itself if ``cfg`` is still its cfg, or else a new one with the same state."""
+    schema = type(core.config)
+    edited = as_tree(schema.parse(schema.nested(plain(cfg))))
+    if edited["env"]["stop_value"] is None:
+        raise ConfigError("cfg.env.stop_value cannot be set back to None. Give a return, or inf to never stop early.")
+    changed = differences(as_tree(core.config), edited)
+    if not changed:
+        return core
+
+    trained = core.policy.counters.env_step > 0
+    fixed: tuple[str, ...] = _FIXED_AT_BIRTH
+    if trained:
+        fixed += MEANING + (("policy.learn.alpha",) if edited["policy"]["learn"].get("auto_alpha") else ())
+    if core.replay is not None and len(core.replay):
+        fixed += _FIXED_WITH_REPLAY
+    if refused := [key for key in changed if under(key, fixed)]:
+        raise ConfigError(f"cfg key {refused[0]!r} cannot be changed any more. Pass it to the constructor, in cfg=.")
+
+    state = core.policy.state_dict()
+    new = remake(core, edited, core.policy.model)
+    new.policy.load_state_dict(state if trained else {key: state[key] for key in state.keys() & {"target_model"}})
+    new.replay = core.replay if trained else None
+    return new

@@ -1,0 +1,36 @@
+"""An agent from a checkpoint or a run's folder."""
+
+from typing import Any
+
+from torch import nn
+
+from ding_like.bonus.agent import Agent
+from ding_like.bonus.assembly import reassemble
+from ding_like.bonus.catalog import supported_algo
+from ding_like.files import PathLike, user_path
+from ding_like.training.checkpoint import Checkpoint
+from ding_like.training.folder import RunFolder
+
+
+def load(path: PathLike, *, model: nn.Module | None = None, env: Any = None) -> Agent:
+    """Open a checkpoint file, or the latest state in a run's folder. Nothing in the file is run or imported.
+
+    A model of your own must be passed again. So must an env of your own, unless you only call ``act``.
+    """
+    path = user_path(path)
+    folder = RunFolder(path if path.is_dir() else path.resolve().parent.parent)
+    checkpoint = folder.latest() if path.is_dir() else Checkpoint(path)
+    if not checkpoint.is_ours:
+        raise ValueError(
+            f"{checkpoint.name} was not written by ding_like. If DI-engine wrote it, pass it to its algorithm's "
+            "agent with its cfg: DQNAgent(cfg=cfg, policy_state_dict=path)."
+        )
+    if (algorithm := checkpoint.content["algorithm"]) not in supported_algo:
+        raise ValueError(f"{checkpoint.name} is a checkpoint of {algorithm!r}, which this ding_like does not have.")
+    kind = supported_algo[algorithm]
+    # A run's folder may have been moved or renamed since.
+    in_folder = path.is_dir() or path.resolve().parent == folder.checkpoints
+    cfg = {"exp_name": str(folder.path)} if in_folder else {}
+    agent = kind.__new__(kind)
+    agent._adopt(reassemble(kind._schema, kind._policy_class, checkpoint, cfg, model, env))
+    return agent

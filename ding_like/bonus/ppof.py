@@ -1,0 +1,54 @@
+"""The PPOF agent."""
+
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from easydict import EasyDict
+
+from ding_like.bonus.agent import Agent
+from ding_like.bonus.arguments import Default
+from ding_like.bonus.common import TrainingReturn
+from ding_like.config.example.PPOF import supported_env_cfg
+from ding_like.config.policy_gradient import PPOF_FLAT_KEYS, PPOFConfig
+from ding_like.policy import PPOFPolicy
+
+
+class _FlatOrNested(EasyDict):
+    """Lets scripts read ``agent.cfg.n_sample`` and the like, as they can in DI-engine."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return reduce(getitem, PPOF_FLAT_KEYS[name].split("."), self)
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+class PPOF(Agent):
+    """PPO, for discrete and continuous actions. Its cfg may be flat. See ``Agent`` for the arguments."""
+
+    supported_env_list = list(supported_env_cfg)
+    _schema = PPOFConfig
+    _policy_class = PPOFPolicy
+    _view = _FlatOrNested
+
+    def train(  # type: ignore[override]
+        self,
+        step: int = 10_000_000,
+        collector_env_num: int = Default(4),
+        evaluator_env_num: int = Default(4),
+        n_iter_log_show: int = 500,
+        n_iter_save_ckpt: int = 1000,
+        context: str | None = None,
+        reward_model: str | None = None,
+        debug: bool = False,
+        wandb_sweep: bool = False,
+        *,
+        max_seconds: float | None = None,
+        patience: int | None = None,
+    ) -> TrainingReturn:
+        """``Agent.train``, with this agent's order of arguments in DI-engine."""
+        if reward_model is not None:
+            raise ValueError(f"reward_model={reward_model!r} is not supported. Leave it None.")
+        shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
+        return super().train(*shared, n_iter_log_show=n_iter_log_show, max_seconds=max_seconds, patience=patience)

@@ -1,0 +1,14 @@
+"""The SAC agent."""
+
+from ding_like.bonus.agent import Agent
+from ding_like.config.continuous import SACConfig
+from ding_like.config.example.SAC import supported_env_cfg
+from ding_like.policy import SACPolicy
+
+
+class SACAgent(Agent):
+    """Soft actor-critic, for bounded continuous actions. See ``Agent`` for the arguments."""
+
+    supported_env_list = list(supported_env_cfg)
+    _schema = SACConfig
+    _policy_class = SACPolicy

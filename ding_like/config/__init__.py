@@ -1,0 +1,5 @@
+"""Typed configs in DI-engine's key layout, their merge, and the presets."""
+
+from ding_like.config.section import ConfigError
+
+__all__ = ["ConfigError"]

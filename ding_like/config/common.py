@@ -1,0 +1,134 @@
+"""The parts of a cfg that every algorithm has."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from ding_like.config.models import ModelConfig
+from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Section, section
+
+ActionKind = Literal["discrete", "continuous"]
+
+_WRAPPERS = ("default", "mujoco_default", "atari_default")
+
+
+def _wrappers(value: Any) -> str | list[Callable[..., Any]]:
+    if value in _WRAPPERS or (isinstance(value, list) and all(map(callable, value))):
+        return value
+    raise ValueError(f"give one of {', '.join(_WRAPPERS)}, or a list of functions from env to env")
+
+
+class Norm(Section):
+    use_norm: bool = False
+
+
+class EnvConfig(Section):
+    plumbing = ("manager", "frame_stack", "fram_stack")
+
+    env_id: str | None = None
+    collector_env_num: Count = 4
+    evaluator_env_num: Count = 4
+    n_evaluator_episode: Count = 4
+    stop_value: Annotated[float, Field(allow_inf_nan=True)] | None = None
+    n_confirm_episode: Annotated[int, Field(ge=2)] = 48
+    max_eval_steps: Count | None = None
+    act_scale: bool = False
+    rew_clip: bool = False
+    reward_scale: Positive = 1.0
+    norm_obs: Norm = section(Norm)
+    norm_reward: Norm = section(Norm)
+    env_wrapper: Annotated[Any, AfterValidator(_wrappers)] = "default"
+
+    @field_validator("stop_value")
+    @classmethod
+    def _not_nan(cls, value: float | None) -> float | None:
+        if value is not None and math.isnan(value):
+            raise ValueError("give a return, or inf to never stop early")
+        return value
+
+
+class Evaluator(Section):
+    plumbing = ("cfg_type", "type", "render", "figure_path", "n_episode", "stop_value", "return_env_info")
+
+    eval_freq: Count = 1000
+
+
+class Eval(Section):
+    plumbing = ("render",)
+
+    evaluator: Evaluator = section(Evaluator)
+
+
+class Learn(Section):
+    plumbing = (
+        *("learner", "hook", "resume_training", "reparameterization"),
+        *("nstep", "nstep_return", "weight_decay", "multi_gpu"),
+    )
+
+    batch_size: Count = 64
+    ignore_done: bool = False
+    lr_scheduler: tuple[Count, NonNegative] | None = None
+
+
+class Collect(Section):
+    plumbing = ("collector", "collector_logit", "unroll_len")
+
+
+class Buffer(Section):
+    plumbing = ("max_use",)
+
+    replay_buffer_size: Count = 10_000
+
+
+class PriorityBuffer(Buffer):
+    alpha: Fraction = 0.6
+    beta: Fraction = 0.4
+    anneal_step: Count = 100_000
+
+
+class PolicyConfig(Section):
+    plumbing = (
+        *("type", "cfg_type", "on_policy", "multi_gpu", "multi_agent", "bp_update_sync", "traj_len_inf"),
+        *("transition_with_policy_data", "priority", "priority_IS_weight", "recompute_adv", "nstep_return"),
+        *("command", "unroll_len"),
+    )
+
+    cuda: bool | None = None
+    model: ModelConfig
+    learn: Learn
+    eval: Eval = section(Eval)
+
+    @property
+    def gamma(self) -> float:
+        """The discount factor, which DI-engine keeps in a different section for each family."""
+        raise NotImplementedError
+
+
+class ReplayPolicyConfig(PolicyConfig):
+    """For algorithms that learn from stored transitions."""
+
+    random_collect_size: Natural = 0
+    nstep: Count = 1
+    priority: bool = False
+    priority_IS_weight: bool = True
+
+
+class Config(Section):
+    """A whole cfg. Each algorithm narrows ``policy``."""
+
+    plumbing = ("wandb_logger", "type", "cfg_type")
+    algorithm: ClassVar[str]
+    action_kinds: ClassVar[tuple[ActionKind, ...]]
+
+    exp_name: Annotated[str, Field(min_length=1)] | None = None
+    seed: Natural = 0
+    preset: bool | None = None
+    env: EnvConfig = section(EnvConfig)
+    policy: PolicyConfig
+
+    @classmethod
+    def nested(cls, tree: dict[str, Any]) -> dict[str, Any]:
+        """A user's cfg in this schema's layout."""
+        return tree

@@ -1,0 +1,126 @@
+"""Schemas of DDPG, TD3 and SAC."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from ding_like.config.common import Collect, Config, Learn, PriorityBuffer, ReplayPolicyConfig
+from ding_like.config.models import DDPGModelConfig, QACModelConfig, SACModelConfig, TD3ModelConfig
+from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Section, section
+
+
+class QACLearn(Learn):
+    update_per_collect: Count = 1
+    batch_size: Count = 256
+    target_theta: Fraction = 0.005
+    discount_factor: Fraction = 0.99
+    actor_update_freq: Count = 1
+
+
+class NoiseRange(Section):
+    min: float = -0.5
+    max: float = 0.5
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"min ({self.min}) must not exceed max ({self.max})")
+        return self
+
+
+class DDPGLearn(QACLearn):
+    learning_rate_actor: Positive = 1e-3
+    learning_rate_critic: Positive = 1e-3
+    noise: bool = False
+    noise_sigma: NonNegative = 0.2
+    noise_range: NoiseRange = section(NoiseRange)
+
+
+class TD3Learn(DDPGLearn):
+    actor_update_freq: Count = 2
+    noise: bool = True
+
+
+class SACLearn(QACLearn):
+    learning_rate_q: Positive = 3e-4
+    learning_rate_policy: Positive = 3e-4
+    learning_rate_alpha: Positive = 3e-4
+    alpha: Positive = 0.2
+    auto_alpha: bool = True
+    log_space: bool = True
+    target_entropy: float | None = None
+    init_w: Positive = 3e-3
+
+
+class QACCollect(Collect):
+    n_sample: Count = 1
+
+
+class DDPGCollect(QACCollect):
+    noise_sigma: NonNegative = 0.1
+
+
+class DDPGBuffer(PriorityBuffer):
+    replay_buffer_size: Count = 100_000
+
+
+class SACBuffer(PriorityBuffer):
+    replay_buffer_size: Count = 1_000_000
+
+
+class DDPGOther(Section):
+    replay_buffer: DDPGBuffer = section(DDPGBuffer)
+
+
+class SACOther(Section):
+    replay_buffer: SACBuffer = section(SACBuffer)
+
+
+class QACPolicyConfig(ReplayPolicyConfig):
+    action_space: Literal["continuous"] = "continuous"
+    model: QACModelConfig
+    learn: QACLearn
+
+    @property
+    def gamma(self) -> float:
+        return self.learn.discount_factor
+
+
+class DDPGPolicyConfig(QACPolicyConfig):
+    random_collect_size: Natural = 25_000
+    reward_batch_norm: bool = False
+    model: DDPGModelConfig = section(DDPGModelConfig)
+    learn: DDPGLearn = section(DDPGLearn)
+    collect: DDPGCollect = section(DDPGCollect)
+    other: DDPGOther = section(DDPGOther)
+
+
+class TD3PolicyConfig(DDPGPolicyConfig):
+    model: TD3ModelConfig = section(TD3ModelConfig)
+    learn: TD3Learn = section(TD3Learn)
+
+
+class SACPolicyConfig(QACPolicyConfig):
+    random_collect_size: Natural = 10_000
+    model: SACModelConfig = section(SACModelConfig)
+    learn: SACLearn = section(SACLearn)
+    collect: QACCollect = section(QACCollect)
+    other: SACOther = section(SACOther)
+
+
+class DDPGConfig(Config):
+    algorithm = "DDPG"
+    action_kinds = ("continuous",)
+    policy: DDPGPolicyConfig = section(DDPGPolicyConfig)
+
+
+class TD3Config(Config):
+    algorithm = "TD3"
+    action_kinds = ("continuous",)
+    policy: TD3PolicyConfig = section(TD3PolicyConfig)
+
+
+class SACConfig(Config):
+    algorithm = "SAC"
+    action_kinds = ("continuous",)
+    policy: SACPolicyConfig = section(SACPolicyConfig)

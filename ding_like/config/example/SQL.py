@@ -1,0 +1,17 @@
+"""SQL's presets."""
+
+from ding_like.config.example.publish import publish
+from ding_like.config.example.shared import ATARI, Q_LEARNING, Q_LEARNING_ATARI, Q_LEARNING_IMAGES
+from ding_like.config.presets import Presets
+
+PRESETS = Presets(
+    general={**Q_LEARNING, "policy.learn.alpha": 0.01},
+    images=Q_LEARNING_IMAGES,
+    envs={
+        "CartPole-v1": {},
+        "LunarLander-v3": {},
+        **dict.fromkeys(ATARI, Q_LEARNING_ATARI),
+    },
+)
+
+supported_env_cfg, supported_env = publish(__name__, PRESETS)

@@ -1,0 +1,18 @@
+"""TD3's presets."""
+
+from ding_like.config.example.publish import publish
+from ding_like.config.example.shared import MUJOCO, PENDULUM, Q_ACTOR_CRITIC, Q_ACTOR_CRITIC_IMAGES
+from ding_like.config.presets import Presets
+
+PRESETS = Presets(
+    general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
+    images=Q_ACTOR_CRITIC_IMAGES,
+    envs={
+        "Pendulum-v1": PENDULUM,
+        "LunarLanderContinuous-v3": {},
+        "BipedalWalker-v3": {},
+        **dict.fromkeys(MUJOCO, {}),
+    },
+)
+
+supported_env_cfg, supported_env = publish(__name__, PRESETS)

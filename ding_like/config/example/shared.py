@@ -1,0 +1,103 @@
+"""Settings that several algorithms' presets have in common."""
+
+from ding_like.config.tree import Tree
+
+ATARI = [f"{game}NoFrameskip-v4" for game in ("Pong", "Qbert", "SpaceInvaders")]
+MUJOCO = ["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"]
+
+# Normalising both makes learning independent of the units in which an env happens to speak.
+EVERY_AGENT: Tree = {
+    "env.collector_env_num": 16,
+    "env.evaluator_env_num": 16,
+    "env.n_evaluator_episode": 8,
+    "env.norm_obs.use_norm": True,
+    "env.norm_reward.use_norm": True,
+}
+
+# Gymnasium gives Pendulum no threshold. Perfect play averages about -140.
+PENDULUM: Tree = {"env.stop_value": -200}
+
+Q_LEARNING: Tree = {
+    **EVERY_AGENT,
+    "policy.model.encoder_hidden_size_list": [128, 128],
+    "policy.model.head_layer_num": 0,
+    "policy.model.layer_norm": True,
+    "policy.discount_factor": 0.99,
+    "policy.nstep": 3,
+    "policy.random_collect_size": 1000,
+    "policy.collect.n_sample": 64,
+    "policy.learn.update_per_collect": 8,
+    "policy.learn.batch_size": 128,
+    "policy.learn.learning_rate": 1e-3,
+    "policy.learn.target_update_freq": 50,
+    "policy.other.eps": {"type": "linear", "start": 1.0, "end": 0.05, "decay": 20_000},
+    "policy.other.replay_buffer.replay_buffer_size": 200_000,
+    "policy.eval.evaluator.eval_freq": 1000,
+}
+
+Q_LEARNING_IMAGES: Tree = {
+    "env.collector_env_num": 8,
+    "env.evaluator_env_num": 4,
+    "env.n_evaluator_episode": 4,
+    "policy.model.encoder_hidden_size_list": [32, 64, 64, 512],
+    "policy.learn.batch_size": 32,
+    "policy.learn.learning_rate": 2.5e-4,
+    "policy.learn.target_update_freq": 500,
+    "policy.other.replay_buffer.replay_buffer_size": 50_000,
+    "policy.eval.evaluator.eval_freq": 5000,
+}
+
+Q_LEARNING_ATARI: Tree = {
+    "env.env_wrapper": "atari_default",
+    "env.norm_reward.use_norm": False,
+    "policy.random_collect_size": 20_000,
+    "policy.learn.learning_rate": 1e-4,
+    "policy.other.eps": {"end": 0.01, "decay": 250_000},
+    "policy.other.replay_buffer.replay_buffer_size": 100_000,
+}
+
+ACTOR_CRITIC: Tree = {
+    **EVERY_AGENT,
+    "policy.model.share_encoder": False,
+    "policy.model.encoder_hidden_size_list": [64, 64],
+    "policy.model.actor_head_layer_num": 0,
+    "policy.model.critic_head_layer_num": 0,
+    "policy.learn.ppo_param_init": True,
+    "policy.learn.adv_norm": True,
+    "policy.learn.value_norm": None,
+    "policy.collect.discount_factor": 0.99,
+}
+
+ACTOR_CRITIC_IMAGES: Tree = {
+    "env.collector_env_num": 8,
+    "env.evaluator_env_num": 4,
+    "env.n_evaluator_episode": 4,
+    "policy.model.share_encoder": True,
+    "policy.model.encoder_hidden_size_list": [32, 64, 64, 256],
+    "policy.model.actor_head_layer_num": 1,
+    "policy.model.critic_head_layer_num": 1,
+    "policy.learn.learning_rate": 2.5e-4,
+    "policy.learn.batch_size": 256,
+}
+
+ACTOR_CRITIC_ATARI: Tree = {"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}
+
+Q_ACTOR_CRITIC: Tree = {
+    **EVERY_AGENT,
+    "env.collector_env_num": 8,
+    "policy.model.layer_norm": True,
+    "policy.nstep": 3,
+    "policy.random_collect_size": 1000,
+    "policy.collect.n_sample": 32,
+    "policy.learn.update_per_collect": 8,
+    "policy.learn.batch_size": 128,
+    "policy.learn.target_theta": 0.02,
+    "policy.other.replay_buffer.replay_buffer_size": 500_000,
+    "policy.eval.evaluator.eval_freq": 1000,
+}
+
+Q_ACTOR_CRITIC_IMAGES: Tree = {
+    "policy.model.encoder_hidden_size_list": [32, 64, 64, 128],
+    "policy.model.share_encoder": True,
+    "policy.other.replay_buffer.replay_buffer_size": 50_000,
+}

@@ -1,0 +1,105 @@
+"""``cfg.policy.model``: the constructor arguments of each model."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ding_like.config.section import Count, Natural, Positive, Section
+
+# Activations by name, with the repr of the torch module that each stands for.
+ACTIVATIONS = {
+    "relu": "ReLU()",
+    "tanh": "Tanh()",
+    "elu": "ELU(alpha=1.0)",
+    "gelu": "GELU(approximate='none')",
+    "silu": "SiLU()",
+    "leaky_relu": "LeakyReLU(negative_slope=0.01)",
+}
+
+
+def _activation(value: Any) -> Any:
+    """Name a module where we can, because a name can be stored in a checkpoint and a module cannot."""
+    if callable(value) and not isinstance(value, type):
+        return next((name for name, text in ACTIVATIONS.items() if repr(value) == text), value)
+    name = value.__name__ if isinstance(value, type) else value
+    if not isinstance(name, str) or name.lower() not in ACTIVATIONS:
+        raise ValueError(f"give a torch module or one of {', '.join(ACTIVATIONS)}")
+    return name.lower()
+
+
+Sizes = Annotated[list[Count], Field(min_length=1)]
+
+
+class ModelConfig(Section):
+    obs_shape: Count | Sizes | None = None
+    action_shape: Count | Sizes | None = None
+    activation: Annotated[Any, AfterValidator(_activation)] = "relu"
+    norm_type: Literal["BN", "LN"] | None = None
+
+
+class OneHeadConfig(ModelConfig):
+    encoder_hidden_size_list: Sizes = [128, 128, 64]
+    head_hidden_size: Count | None = None
+    head_layer_num: Natural = 1
+
+
+class DQNModelConfig(OneHeadConfig):
+    dueling: bool = True
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    init_bias: float | None = None
+    layer_norm: bool = False
+
+
+class C51ModelConfig(OneHeadConfig):
+    v_min: float = -10
+    v_max: float = 10
+    n_atom: Annotated[int, Field(ge=2)] = 51
+    layer_norm: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.v_min >= self.v_max:
+            raise ValueError(f"v_min ({self.v_min}) must be below v_max ({self.v_max})")
+        return self
+
+
+class PGModelConfig(OneHeadConfig):
+    action_space: Literal["discrete", "continuous"] = "discrete"
+
+
+class TwoHeadConfig(ModelConfig):
+    actor_head_hidden_size: Count = 64
+    actor_head_layer_num: Natural = 1
+    critic_head_hidden_size: Count = 64
+    critic_head_layer_num: Natural = 1
+
+
+class VACModelConfig(TwoHeadConfig):
+    action_space: Literal["discrete", "continuous"] = "discrete"
+    share_encoder: bool = True
+    encoder_hidden_size_list: Sizes = [128, 128, 64]
+    sigma_type: Literal["independent", "fixed", "conditioned"] = "independent"
+    fixed_sigma_value: Positive = 0.3
+    bound_type: Literal["tanh"] | None = None
+    encoder: Any = None
+    impala_cnn_encoder: bool = False
+
+
+class QACModelConfig(TwoHeadConfig):
+    encoder_hidden_size_list: Sizes | None = None
+    share_encoder: bool = False
+    layer_norm: bool = False
+
+
+class DDPGModelConfig(QACModelConfig):
+    action_space: Literal["regression"] = "regression"
+    twin_critic: bool = False
+
+
+class TD3ModelConfig(DDPGModelConfig):
+    twin_critic: bool = True
+
+
+class SACModelConfig(QACModelConfig):
+    action_space: Literal["reparameterization"] = "reparameterization"
+    twin_critic: bool = True

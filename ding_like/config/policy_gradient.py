@@ -1,0 +1,173 @@
+"""Schemas of PG, A2C and both PPOs."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ding_like.config.common import ActionKind, Buffer, Collect, Config, EnvConfig, Learn, PolicyConfig
+from ding_like.config.models import ModelConfig, PGModelConfig, VACModelConfig
+from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Section, section
+from ding_like.config.tree import Tree, merge, nest
+
+Beta = Annotated[float, Field(ge=0, lt=1)]
+ValueNorm = Annotated[
+    Literal["baseline", "popart", "value_rescale", "symlog"] | None,
+    BeforeValidator(lambda value: ("baseline" if value else None) if isinstance(value, bool) else value),
+]
+
+
+class GradientLearn(Learn):
+    learning_rate: Positive = 1e-3
+    entropy_weight: NonNegative = 0.01
+    adv_norm: bool = False
+    ppo_param_init: bool = False
+
+
+class PGLearn(GradientLearn):
+    grad_norm: Positive | None = 5
+    baseline: bool = False
+
+
+class CriticLearn(GradientLearn):
+    value_weight: NonNegative = 0.5
+    value_norm: ValueNorm = None
+
+
+class A2CLearn(CriticLearn):
+    plumbing = (*Learn.plumbing, "update_per_collect", "discount_factor")
+
+    betas: tuple[Beta, Beta] = (0.9, 0.999)
+    eps: Positive = 1e-8
+    grad_norm: Positive | None = 0.5
+
+
+class PPOLearn(CriticLearn):
+    clip_ratio: Positive = 0.2
+    value_clip: bool = True
+    value_norm: ValueNorm = "baseline"
+    ppo_param_init: bool = True
+
+
+class PPOFLearn(PPOLearn):
+    epoch_per_collect: Count = 10
+    learning_rate: Positive = 3e-4
+    weight_decay: NonNegative = 0
+    adv_norm: bool = True
+    grad_norm: Positive | None = 0.5
+    recompute_adv: bool = True
+    target_kl: Positive | None = None
+
+
+class PPOOffLearn(PPOLearn):
+    update_per_collect: Count = 5
+    grad_clip_type: Literal["clip_norm", "clip_value"] | None = "clip_norm"
+    grad_clip_value: Positive = 0.5
+
+
+class DiscountedCollect(Collect):
+    discount_factor: Fraction = 0.99
+
+
+class PGCollect(DiscountedCollect):
+    n_episode: Count = 8
+
+
+class GAECollect(DiscountedCollect):
+    n_sample: Count = 128
+    gae_lambda: Fraction = 0.95
+
+
+class A2CCollect(GAECollect):
+    discount_factor: Fraction = 0.9
+
+
+class PPOOffOther(Section):
+    replay_buffer: Buffer = section(Buffer)
+
+
+class GradientPolicyConfig(PolicyConfig):
+    action_space: ActionKind = "discrete"
+    deterministic_eval: bool = True
+    model: ModelConfig
+    learn: GradientLearn
+    collect: DiscountedCollect
+
+    @property
+    def gamma(self) -> float:
+        return self.collect.discount_factor
+
+
+class PGPolicyConfig(GradientPolicyConfig):
+    model: PGModelConfig = section(PGModelConfig)
+    learn: PGLearn = section(PGLearn)
+    collect: PGCollect = section(PGCollect)
+
+
+class A2CPolicyConfig(GradientPolicyConfig):
+    model: VACModelConfig = section(VACModelConfig)
+    learn: A2CLearn = section(A2CLearn)
+    collect: A2CCollect = section(A2CCollect)
+
+
+class PPOPolicyConfig(GradientPolicyConfig):
+    model: VACModelConfig = section(VACModelConfig)
+    learn: PPOLearn
+    collect: GAECollect = section(GAECollect)
+
+
+class PPOFPolicyConfig(PPOPolicyConfig):
+    learn: PPOFLearn = section(PPOFLearn)
+
+
+class PPOOffPolicyConfig(PPOPolicyConfig):
+    random_collect_size: Natural = 0
+    learn: PPOOffLearn = section(PPOOffLearn)
+    other: PPOOffOther = section(PPOOffOther)
+
+
+class PGConfig(Config):
+    algorithm = "PG"
+    action_kinds = ("discrete", "continuous")
+    policy: PGPolicyConfig = section(PGPolicyConfig)
+
+
+class A2CConfig(Config):
+    algorithm = "A2C"
+    action_kinds = ("discrete", "continuous")
+    policy: A2CPolicyConfig = section(A2CPolicyConfig)
+
+
+class PPOOffConfig(Config):
+    algorithm = "PPOOffPolicy"
+    action_kinds = ("discrete", "continuous")
+    policy: PPOOffPolicyConfig = section(PPOOffPolicyConfig)
+
+
+# Where each of PPOF's flat keys lives in the nested tree.
+PPOF_FLAT_KEYS = {
+    **{key: f"policy.{key}" for key in (*PolicyConfig.plumbing, *PPOFPolicyConfig.model_fields)},
+    **{key: f"env.{key}" for key in EnvConfig.model_fields},
+    **{key: f"policy.learn.{key}" for key in PPOFLearn.model_fields},
+    **{key: f"policy.collect.{key}" for key in GAECollect.model_fields},
+}
+
+
+class PPOFConfig(Config):
+    algorithm = "PPOF"
+    action_kinds = ("discrete", "continuous")
+    policy: PPOFPolicyConfig = section(PPOFPolicyConfig)
+
+    @classmethod
+    def nested(cls, tree: Tree) -> Tree:
+        """DI-engine's PPOF keeps its keys flat. They may stand at the top or under ``policy``, and they win."""
+        tree, flat = dict(tree), {}
+        if isinstance(tree.get("policy"), dict):
+            tree["policy"] = policy = dict(tree["policy"])
+            flat = {key: policy.pop(key) for key in PPOF_FLAT_KEYS if key in policy}
+        top = {key: tree.pop(key) for key in PPOF_FLAT_KEYS if key in tree}
+        tree = merge(tree, *(nest({PPOF_FLAT_KEYS[key]: keys[key] for key in keys}) for keys in (flat, top)))
+        model = tree["policy"].get("model") if isinstance(tree.get("policy"), dict) else None
+        # The head follows from value_norm, which keeps cfg.policy.model fit for VAC and PPOFModel alike.
+        if isinstance(model, dict) and model.pop("popart_head", False):
+            tree = merge(tree, nest({"policy.learn.value_norm": "popart"}))
+        return tree

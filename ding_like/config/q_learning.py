@@ -1,0 +1,85 @@
+"""Schemas of DQN, C51 and SQL."""
+
+import math
+from typing import Literal
+
+from ding_like.config.common import Collect, Config, Learn, PriorityBuffer, ReplayPolicyConfig
+from ding_like.config.models import C51ModelConfig, DQNModelConfig, ModelConfig
+from ding_like.config.section import Count, Fraction, Positive, Section, section
+
+
+class QLearn(Learn):
+    plumbing = (*Learn.plumbing, "target_theta")
+
+    update_per_collect: Count = 3
+    learning_rate: Positive = 1e-3
+    target_update_freq: Count = 100
+    target_tau: Fraction = 1.0  # how far each target update moves; 1 is a copy
+    grad_norm: Positive | None = None
+
+
+class SQLLearn(QLearn):
+    alpha: Positive = 0.1
+
+
+class QCollect(Collect):
+    n_sample: Count = 8
+
+
+class Epsilon(Section):
+    type: Literal["exp", "linear"] = "exp"
+    start: Fraction = 0.95
+    end: Fraction = 0.1
+    decay: Count = 10_000
+
+    def at(self, env_step: int) -> float:
+        progress = env_step / self.decay
+        left = math.exp(-progress) if self.type == "exp" else max(1 - progress, 0)
+        return self.end + (self.start - self.end) * left
+
+
+class QOther(Section):
+    eps: Epsilon = section(Epsilon)
+    replay_buffer: PriorityBuffer = section(PriorityBuffer)
+
+
+class QPolicyConfig(ReplayPolicyConfig):
+    discount_factor: Fraction = 0.97
+    model: ModelConfig
+    learn: QLearn = section(QLearn)
+    collect: QCollect = section(QCollect)
+    other: QOther = section(QOther)
+
+    @property
+    def gamma(self) -> float:
+        return self.discount_factor
+
+
+class DQNPolicyConfig(QPolicyConfig):
+    model: DQNModelConfig = section(DQNModelConfig)
+
+
+class C51PolicyConfig(QPolicyConfig):
+    model: C51ModelConfig = section(C51ModelConfig)
+
+
+class SQLPolicyConfig(DQNPolicyConfig):
+    learn: SQLLearn = section(SQLLearn)
+
+
+class DQNConfig(Config):
+    algorithm = "DQN"
+    action_kinds = ("discrete",)
+    policy: DQNPolicyConfig = section(DQNPolicyConfig)
+
+
+class C51Config(Config):
+    algorithm = "C51"
+    action_kinds = ("discrete",)
+    policy: C51PolicyConfig = section(C51PolicyConfig)
+
+
+class SQLConfig(Config):
+    algorithm = "SQL"
+    action_kinds = ("discrete",)
+    policy: SQLPolicyConfig = section(SQLPolicyConfig)

@@ -1,0 +1,71 @@
+"""The merge: schema defaults < preset < the user's cfg < arguments, completed from the env."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ding_like.config.common import Config
+from ding_like.config.presets import presets_of
+from ding_like.config.schemas import SCHEMAS
+from ding_like.config.section import ConfigError
+from ding_like.config.tasks import Task
+from ding_like.config.tree import Tree, flatten, merge, nest, plain
+
+
+def read(schema: type[Config], cfg: Any) -> Tree:
+    """A private, nested and checked copy of a user's cfg, holding only the keys that they gave."""
+    if not isinstance(cfg, Mapping | None):
+        raise ConfigError(f"cfg must be a dict or an EasyDict, not {type(cfg).__name__}.")
+    return plain(schema.parse(schema.nested(plain(cfg or {}))).model_dump(exclude_unset=True))
+
+
+def as_tree(config: Config) -> Tree:
+    return plain(config.model_dump())
+
+
+def choose_preset(schema: type[Config], user: Tree, task: Task, *, ding_checkpoint: bool = False) -> tuple[str, Tree]:
+    """The settings that lie under a user's cfg, and a phrase for the log that names them."""
+    if user.get("preset") is False:
+        return "no preset (cfg.preset is False)", {}
+    if user.get("preset") is None:
+        if ding_checkpoint:
+            return "no preset (the weights are DI-engine's)", {}
+        if flatten(user).get("policy.model.obs_shape") is not None:
+            return "no preset (the cfg states obs_shape, so it is whole)", {}
+    name, settings = presets_of(schema.algorithm).choose(task)
+    return f"the {name} preset", settings
+
+
+def check_actions(schema: type[Config], task: Task) -> None:
+    if task.action_kind not in schema.action_kinds:
+        able = ", ".join(name for name, other in SCHEMAS.items() if task.action_kind in other.action_kinds)
+        raise ConfigError(
+            f"{schema.algorithm} needs {' or '.join(schema.action_kinds)} actions, but the action space of "
+            f"{task.env_id or 'this env'} is {task.action_kind}. Use one of: {able}."
+        )
+
+
+def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:
+    """Complete merged settings with what the env dictates, and validate them."""
+    check_actions(schema, task)
+    given = flatten(tree)
+    facts: Tree = {"policy.model.obs_shape": task.obs_shape, "policy.model.action_shape": task.action_shape}
+    if len(schema.action_kinds) > 1:
+        facts |= {"policy.action_space": task.action_kind, "policy.model.action_space": task.action_kind}
+    for key, fact in facts.items():
+        if given.get(key) not in (None, fact, [fact]):
+            raise ConfigError(
+                f"cfg key {key!r} is {given[key]!r}, but {task.env_id or 'the env'} needs {fact!r}. "
+                "Correct the key or leave it out."
+            )
+    facts["env.env_id"] = task.env_id
+    if given.get("env.stop_value") is None:
+        facts["env.stop_value"] = math.inf if task.reward_threshold is None else task.reward_threshold
+    return schema.parse(merge(tree, nest(facts)))
+
+
+def default_exp_name(env_name: str, algorithm: str) -> str:
+    """``<env>-<algorithm>`` as one folder, also for ids such as ``ALE/Pong-v5``."""
+    label = "PPO" if algorithm == "PPOF" else algorithm  # as in DI-engine
+    return re.sub(r'[\\/:*?"<>|]', "_", f"{env_name}-{label}")

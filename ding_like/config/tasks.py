@@ -1,0 +1,43 @@
+"""What a config needs to know about an env, and those facts for the envs that have presets."""
+
+from dataclasses import dataclass
+
+from ding_like.config.common import ActionKind
+
+# Gymnasium no longer runs these.
+SUCCESSORS = {
+    "LunarLander-v2": "LunarLander-v3",
+    "LunarLanderContinuous-v2": "LunarLanderContinuous-v3",
+    "HalfCheetah-v3": "HalfCheetah-v5",
+    "Hopper-v3": "Hopper-v5",
+    "Walker2d-v3": "Walker2d-v5",
+    "acrobot": "Acrobot-v1",  # DI-engine's name
+}
+
+
+@dataclass(frozen=True)
+class Task:
+    env_id: str | None
+    obs_shape: int | list[int]
+    action_kind: ActionKind
+    action_shape: int
+    reward_threshold: float | None = None
+
+
+_ATARI_ACTIONS = {"Pong": 6, "Qbert": 6, "SpaceInvaders": 6, "Bowling": 6, "Breakout": 4, "Gopher": 8, "Kangaroo": 18}
+
+TASKS = {
+    task.env_id: task
+    for task in (
+        Task("CartPole-v1", 4, "discrete", 2, 475),
+        Task("Acrobot-v1", 6, "discrete", 3, -100),
+        Task("LunarLander-v3", 8, "discrete", 4, 200),
+        Task("Pendulum-v1", 3, "continuous", 1),
+        Task("LunarLanderContinuous-v3", 8, "continuous", 2, 200),
+        Task("BipedalWalker-v3", 24, "continuous", 4, 300),
+        Task("HalfCheetah-v5", 17, "continuous", 6, 4800),
+        Task("Hopper-v5", 11, "continuous", 3, 3800),
+        Task("Walker2d-v5", 17, "continuous", 6),
+        *(Task(f"{game}NoFrameskip-v4", [4, 84, 84], "discrete", n) for game, n in _ATARI_ACTIONS.items()),
+    )
+}

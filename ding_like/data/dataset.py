@@ -1,0 +1,94 @@
+"""Demonstration files: HDF5, written an episode at a time."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ding_like.data.batch import Rollout
+from ding_like.envs.space_format import describe_space, rebuild_space
+from ding_like.files import PathLike, atomic, user_path
+
+FORMAT, FORMAT_VERSION = "ding_like.dataset", 1
+_CHUNK_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One row per transition, episodes contiguous. Fields can also be read as ``dataset['obs']``."""
+
+    obs: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_obs: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    observation_space: gym.Space
+    action_space: gym.Space
+    env_id: str | None
+
+    def __len__(self) -> int:
+        return len(self.reward)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return {field: getattr(self, field) for field in Rollout._fields}[name]
+
+
+def dataset_file(path: PathLike) -> Path:
+    """The file that a path stands for: itself, DI-engine's name for a ``.pkl``, or the file in a folder."""
+    path = user_path(path)
+    if path.suffix.lower() in (".hdf5", ".h5"):
+        return path
+    if path.suffix.lower() == ".pkl":
+        return path.with_name(f"{path.stem}_demos.hdf5")
+    return path / "demos.hdf5"
+
+
+def write_dataset(
+    file: Path, episodes: Iterable[Rollout], observation_space: gym.Space, action_space: gym.Space, env_id: str | None
+) -> None:
+    """``file`` appears only once it is whole, and an earlier one is moved aside."""
+    import h5py
+
+    with atomic(file, keep_earlier=True) as scratch, h5py.File(scratch, "w") as out:
+        out.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, env_id=env_id or "")
+        out.attrs["observation_space"] = json.dumps(describe_space(observation_space))
+        out.attrs["action_space"] = json.dumps(describe_space(action_space))
+        stored: dict[str, Any] = {}  # open datasets keep their last chunk cached, uncompressed
+        for episode in episodes:
+            ding_keys = {"reward": episode.reward[:, None], "done": episode.terminated | episode.truncated}
+            for name, rows in (episode._asdict() | ding_keys).items():
+                if name not in stored:
+                    shape, per_chunk = rows.shape[1:], max(min(_CHUNK_BYTES // rows[:1].nbytes, 4096), 1)
+                    layout = {"maxshape": (None, *shape), "chunks": (per_chunk, *shape), "compression": "gzip"}
+                    stored[name] = out.create_dataset(name, (0, *shape), rows.dtype, **layout)
+                stored[name].resize(len(stored[name]) + len(rows), axis=0)
+                stored[name][-len(rows) :] = rows
+
+
+def load_dataset(path: PathLike) -> Dataset:
+    """Read what ``collect_data`` wrote, given the same path."""
+    import h5py
+
+    file = user_path(path)
+    if not file.is_file() or file.suffix.lower() == ".pkl":
+        file = dataset_file(file)
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no dataset at {file}. Write one with collect_data.")
+    try:
+        source = h5py.File(file, "r")
+    except OSError as error:
+        raise ValueError(f"{file} is not a whole HDF5 file ({error}).") from error
+    with source:
+        if source.attrs.get("format") != FORMAT:
+            raise ValueError(f"{file} was not written by ding_like's collect_data.")
+        if (version := source.attrs["format_version"]) > FORMAT_VERSION:
+            raise ValueError(f"{file} has format version {version}; this ding_like reads {FORMAT_VERSION}. Upgrade it.")
+        arrays = {name: source[name][:] for name in Rollout._fields}
+        arrays["reward"] = arrays["reward"].reshape(-1)
+        spaces = {name: rebuild_space(json.loads(source.attrs[name])) for name in ("observation_space", "action_space")}
+        return Dataset(**arrays, **spaces, env_id=source.attrs["env_id"] or None)

@@ -1,0 +1,16 @@
+"""Copies of a user's env, with its wrappers and constructor arguments."""
+
+import copy
+from typing import Any
+
+
+def copy_env(env: Any) -> Any:
+    # An env that has been rendered holds pygame objects. They cannot be copied, and come back on the next render.
+    inner = getattr(env, "unwrapped", env)
+    windows = {id(value): None for value in vars(inner).values() if type(value).__module__.startswith("pygame")}
+    try:
+        return copy.deepcopy(env, windows)
+    except Exception as error:
+        raise ValueError(
+            f"The env cannot be copied ({error}). Pass a function that makes a new one: env=lambda: MyEnv(...)."
+        ) from error

@@ -1,0 +1,78 @@
+"""A Gymnasium env behind DI-engine's interface."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ding_like.config.common import EnvConfig
+from ding_like.config.tree import plain
+from ding_like.envs.base_env import RAW_RETURN, BaseEnv, BaseEnvTimestep, as_gymnasium
+from ding_like.envs.copying import copy_env
+from ding_like.envs.registry import find_spec
+from ding_like.envs.spaces import Actions
+from ding_like.envs.wrappers import wrap
+
+REWARD_FLOOR = -10.0  # what cfg.env.rew_clip raises rewards to
+
+
+class DingEnvWrapper(BaseEnv):
+    """Wraps ``env``, or makes ``cfg.env_id``. ``cfg`` has the keys of ``cfg.env``.
+
+    Stepped by hand, it applies ``act_scale``, ``rew_clip`` and ``env_wrapper``. An agent that is given one
+    takes over the env inside and the keys of ``cfg``. ``seed_api``, ``caller`` and ``is_gymnasium`` are
+    DI-engine's plumbing: the env's interface is detected, and evaluation always sees raw returns.
+    """
+
+    def __init__(
+        self,
+        env: Any = None,
+        cfg: Any = None,
+        seed_api: bool = True,  # noqa: ARG002
+        caller: str = "collector",  # noqa: ARG002
+        is_gymnasium: bool = False,  # noqa: ARG002
+    ) -> None:
+        self._settings = EnvConfig.parse(cfg or {})
+        self.cfg = plain(self._settings.model_dump(exclude_unset=True))
+        if env is None:
+            if self._settings.env_id is None:
+                raise ValueError("DingEnvWrapper needs an env, or a cfg with env_id.")
+            env = gym.make(find_spec(self._settings.env_id))
+        self.inner = as_gymnasium(env)
+        self._env = wrap(self.inner, self._settings.env_wrapper)
+        self.observation_space, self.action_space = self._env.observation_space, self._env.action_space
+        self.reward_space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float32)
+        self._actions = Actions(self.action_space, self._settings.act_scale)
+        self._seed: int | None = None
+        self._dynamic_seed = True
+        self._return = 0.0
+
+    def seed(self, seed: int, dynamic_seed: bool = True) -> None:
+        self._seed, self._dynamic_seed = int(seed), dynamic_seed
+        self.action_space.seed(self._seed)
+
+    def reset(self) -> Any:
+        obs, _ = self._env.reset(seed=self._seed)
+        if self._dynamic_seed:
+            self._seed = None
+        self._return = 0.0
+        return obs
+
+    def step(self, action: Any) -> BaseEnvTimestep:
+        action = np.asarray(action)
+        action = action.item() if self._actions.kind == "discrete" else self._actions.to_env(action)[0]
+        obs, raw, terminated, truncated, info = self._env.step(action)
+        self._return += float(raw)
+        reward = max(float(raw), REWARD_FLOOR) if self._settings.rew_clip else raw
+        if terminated or truncated:
+            info = {**info, RAW_RETURN: self._return, "TimeLimit.truncated": not terminated}
+        return BaseEnvTimestep(obs, np.array([reward], np.float32), bool(terminated or truncated), info)
+
+    def clone(self, caller: str = "collector") -> "DingEnvWrapper":
+        return DingEnvWrapper(copy_env(self.inner), self.cfg, caller=caller)
+
+    def close(self) -> None:
+        self._env.close()
+
+    def __repr__(self) -> str:
+        return f"DingEnvWrapper({self.inner})"

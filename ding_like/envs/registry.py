@@ -1,0 +1,49 @@
+"""Envs by id."""
+
+import difflib
+from importlib import import_module
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
+
+from ding_like.config.tasks import SUCCESSORS
+from ding_like.console import say_once
+
+
+def _successor(env_id: str) -> str | None:
+    """The id that replaces one which Gymnasium has retired."""
+    spec = gym.registry.get(env_id)
+    # The retired MuJoCo ids are still registered, with an entry point that only raises.
+    if spec and getattr(spec.entry_point, "__module__", None) != "gymnasium.envs":
+        return None
+    if env_id in SUCCESSORS:
+        return SUCCESSORS[env_id]
+    try:
+        namespace, name, version = parse_env_id(env_id)
+    except gym.error.Error:
+        return None
+    latest = find_highest_version(namespace, name)
+    if latest is None or (version is not None and version >= latest):
+        return None
+    return f"{namespace}/{name}-v{latest}" if namespace else f"{name}-v{latest}"
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    """The registry's entry for an id. ``module:Id-v0`` imports the module first, as in Gymnasium."""
+    module, _, env_id = env_id.rpartition(":")
+    if module:
+        import_module(module)
+    if env_id not in gym.registry and (env_id.startswith("ALE/") or "NoFrameskip" in env_id):
+        try:
+            import ale_py  # noqa: F401
+        except ImportError as error:
+            raise ImportError(f"{env_id} needs Atari: install ding_like with its 'atari' extra.") from error
+    if successor := _successor(env_id):
+        say_once(f"Gymnasium does not offer {env_id}; using its successor, {successor}.")
+        env_id = successor
+    if env_id not in gym.registry:
+        by_lower = {known.lower(): known for known in gym.registry}
+        nearest = difflib.get_close_matches(env_id.lower(), by_lower, n=1)
+        hint = f"Did you mean {by_lower[nearest[0]]!r}? " if nearest else ""
+        raise ValueError(f"Unknown env id {env_id!r}. {hint}Register your env with Gymnasium, or pass it as env=.")
+    return gym.registry[env_id]

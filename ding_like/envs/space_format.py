@@ -1,0 +1,54 @@
+"""Spaces as plain data, for checkpoints and datasets."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+
+def _compact(bound: np.ndarray) -> Any:
+    return bound.flat[0].item() if (bound == bound.flat[0]).all() else bound.tolist()
+
+
+def describe_space(space: Any) -> dict[str, Any]:
+    """Goes by class names, so that the old ``gym`` package's spaces pass too."""
+    kinds = {base.__name__ for base in type(space).__mro__}
+    if "Box" in kinds:
+        bounds = {"low": _compact(space.low), "high": _compact(space.high)}
+        return {"type": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **bounds}
+    if "Discrete" in kinds:
+        return {"type": "Discrete", "n": int(space.n), "start": int(getattr(space, "start", 0))}
+    if "MultiDiscrete" in kinds:
+        start = getattr(space, "start", np.zeros_like(space.nvec))
+        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": start.tolist()}
+    if "MultiBinary" in kinds:
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    if "Tuple" in kinds:
+        return {"type": "Tuple", "spaces": [describe_space(part) for part in space.spaces]}
+    if "Dict" in kinds:
+        return {"type": "Dict", "spaces": [[key, describe_space(part)] for key, part in space.spaces.items()]}
+    raise ValueError(
+        f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."
+    )
+
+
+def rebuild_space(data: dict[str, Any]) -> spaces.Space:
+    match data["type"]:
+        case "Box":
+            low, high = (np.full(data["shape"], data[bound], data["dtype"]) for bound in ("low", "high"))
+            return spaces.Box(low, high, dtype=low.dtype.type)
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["nvec"], start=data["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["n"])
+        case "Tuple":
+            return spaces.Tuple(map(rebuild_space, data["spaces"]))
+        case "Dict":
+            return spaces.Dict([(key, rebuild_space(part)) for key, part in data["spaces"]])
+    raise ValueError(f"Unknown kind of space: {data['type']!r}.")
+
+
+def as_gymnasium_space(space: Any) -> spaces.Space:
+    return space if isinstance(space, spaces.Space) else rebuild_space(describe_space(space))

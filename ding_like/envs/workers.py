@@ -1,0 +1,81 @@
+"""An env in a process of its own."""
+
+import contextlib
+import multiprocessing
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector.utils import CloudpickleWrapper
+
+from ding_like.envs.base_env import RAW_RETURN
+from ding_like.envs.wrappers import LIFE_LOST
+
+
+def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes us
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    try:
+        with contextlib.closing(make()) as env:
+            while pipe in multiprocessing.connection.wait([pipe, parent.sentinel]):
+                command, value = pipe.recv()
+                if command == "close":
+                    break
+                *result, info = env.reset(seed=value) if command == "reset" else env.step(value)
+                # An info can hold anything, also what cannot be sent.
+                pipe.send((*result, {key: info[key] for key in (RAW_RETURN, LIFE_LOST) if key in info}))
+    except Exception:
+        with contextlib.suppress(OSError):
+            pipe.send(traceback.format_exc())
+
+
+@contextlib.contextmanager
+def _main_hidden(method: str) -> Iterator[None]:
+    """A spawned child runs the parent's main script again, unless there seems to be none."""
+    main = sys.modules["__main__"]
+    if method != "fork":
+        sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+class Worker:
+    """``send`` a command and ``receive`` its result, so that many workers can be busy at once."""
+
+    def __init__(self, make: Callable[[], gym.Env], method: str) -> None:
+        context: Any = multiprocessing.get_context(method)
+        self._pipe, theirs = context.Pipe()
+        # Cloudpickle sends lambdas, and classes of the main script or a notebook, by value.
+        self._process = context.Process(target=_serve, args=(CloudpickleWrapper(make), theirs), daemon=True)
+        with _main_hidden(method):
+            self._process.start()
+        theirs.close()
+
+    def send(self, command: str, value: Any) -> None:
+        with contextlib.suppress(OSError):  # `receive` reports a dead worker, with its traceback
+            self._pipe.send((command, value))
+
+    def receive(self) -> Any:
+        try:
+            result = self._pipe.recv()
+        except (EOFError, OSError):
+            self._process.join(1)
+            raise RuntimeError(f"An env's process died with exit code {self._process.exitcode}.") from None
+        if isinstance(result, str):
+            raise RuntimeError(f"An env failed in its process:\n{result}")
+        return result
+
+    def close(self) -> None:
+        self.send("close", None)
+        self._process.join(2)
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()

@@ -1,0 +1,90 @@
+"""The wrappers that ``cfg.env.env_wrapper`` asks for, and those that every hand-written env gets."""
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+LIFE_LOST = "life_lost"  # info key: learning treats this step as an end, though the game goes on
+
+
+class _AtariLives(gym.Wrapper):
+    """Reports lost lives, and presses FIRE to start each life in games that wait for it."""
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(**kwargs)
+        self._fires = self.env.unwrapped.get_action_meanings()[1] == "FIRE"  # type: ignore[attr-defined]
+        if self._fires:
+            obs, _, _, _, info = self.env.step(1)
+        self._lives = info.get("lives", 0)
+        return obs, info
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        lost = info.get("lives", 0) < self._lives
+        if lost and self._fires and not (terminated or truncated):
+            obs, more, terminated, truncated, info = self.env.step(1)
+            reward = float(reward) + float(more)
+        self._lives = info.get("lives", 0)
+        return obs, reward, terminated, truncated, {**info, LIFE_LOST: lost}
+
+
+def wrap(env: gym.Env, wrappers: str | list[Callable[[gym.Env], gym.Env]]) -> gym.Env:
+    if wrappers == "atari_default":
+        env = gym.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=4, screen_size=84)
+        return gym.wrappers.FrameStackObservation(_AtariLives(env), 4)
+    for wrapper in [] if isinstance(wrappers, str) else wrappers:
+        env = wrapper(env)
+    return env
+
+
+class PrivateRandomness(gym.Wrapper):
+    """Gives an env that draws from ``random`` or ``np.random`` streams of its own, seeded by ``reset``.
+
+    Its episodes then do not depend on which other envs share its process.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._seed(None)
+
+    def _seed(self, seed: int | None) -> None:
+        self._numpy, self._python = np.random.MT19937(seed), random.Random(seed).getstate()
+
+    def _privately(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        outer = np.random.get_bit_generator()
+        np.random.set_bit_generator(self._numpy)
+        # Python's state is slow to copy, so the outer one is put back once, when the agent's verb ends.
+        random.setstate(self._python)
+        try:
+            return call(*args, **kwargs)
+        finally:
+            self._python = random.getstate()
+            np.random.set_bit_generator(outer)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        if seed is not None:
+            self._seed(seed)
+        return self._privately(self.env.reset, seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        return self._privately(self.env.step, action)
+
+
+def _scalar(reward: Any) -> Any:
+    return reward.item() if isinstance(reward, np.ndarray) else reward
+
+
+def tame(env: gym.Env) -> gym.Env:
+    """Allow for two habits of hand-written envs: global random numbers, and rewards as arrays.
+
+    Gymnasium's own envs and wrappers have neither, and are spared the cost.
+    """
+    layer = env
+    while type(layer).__module__.startswith(("gymnasium.", "ale_py.")):
+        if not isinstance(layer, gym.Wrapper):
+            return env
+        layer = layer.env
+    return gym.wrappers.TransformReward(PrivateRandomness(env), _scalar)

@@ -1,0 +1,40 @@
+"""Writing files so that nothing is half-written and nothing is lost."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from ding_like.console import say
+
+PathLike = str | os.PathLike[str]
+
+
+def user_path(path: PathLike) -> Path:
+    return Path(path).expanduser()
+
+
+def aside(path: Path, suffix: str = "") -> Path:
+    """An unused, time-stamped name beside ``path`` that still ends in ``suffix``."""
+    stem = f"{path.name.removesuffix(suffix)}_{time.strftime('%y%m%d_%H%M%S')}"
+    names = (path.with_name(f"{stem}{f'-{n}' if n else ''}{suffix}") for n in count())
+    return next(name for name in names if not name.exists())
+
+
+@contextmanager
+def atomic(path: Path, *, keep_earlier: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that becomes ``path`` only if the block succeeds."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; give the path of a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield scratch
+        if keep_earlier and path.exists():
+            say(f"Moved the earlier {path} to {path.rename(aside(path, path.suffix))}.")
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,108 @@
+"""From features to logits, values and Gaussians."""
+
+import torch
+from torch import Tensor, nn
+
+from ding_like.model.layers import HeadShape, one_of
+
+
+class DiscreteHead(nn.Module):
+    def __init__(self, shape: HeadShape, size: int) -> None:
+        super().__init__()
+        self.Q = shape.tower(size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.Q(x)
+
+
+class PPOFDiscreteHead(nn.Module):
+    """A ``DiscreteHead`` under the weight names of PPOF's checkpoints."""
+
+    def __init__(self, shape: HeadShape, size: int) -> None:
+        super().__init__()
+        self.main = shape.tower(size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.main(x)
+
+
+class DuelingHead(nn.Module):
+    def __init__(self, shape: HeadShape, size: int) -> None:
+        super().__init__()
+        self.A = shape.tower(size)
+        self.V = shape.tower(1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        advantage = self.A(x)
+        return advantage + (self.V(x) - advantage.mean(-1, keepdim=True))
+
+
+class RegressionHead(nn.Module):
+    def __init__(self, shape: HeadShape, size: int) -> None:
+        super().__init__()
+        self.main = shape.hidden()
+        self.last = nn.Linear(shape.n_out, size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.last(self.main(x))
+
+
+class GaussianHead(nn.Module):
+    def __init__(
+        self,
+        shape: HeadShape,
+        size: int,
+        sigma_type: str,
+        fixed_sigma_value: float = 1.0,
+        bound_type: str | None = None,
+    ) -> None:
+        super().__init__()
+        one_of("sigma_type", sigma_type, ["independent", "fixed", "conditioned"])
+        one_of("bound_type", bound_type, [None, "tanh"])
+        self.sigma_type, self.fixed_sigma_value, self.bound_type = sigma_type, fixed_sigma_value, bound_type
+        self.main = shape.hidden()
+        self.mu = nn.Linear(shape.n_out, size)
+        if sigma_type == "independent":
+            self.log_sigma_param = nn.Parameter(torch.zeros(1, size))
+        elif sigma_type == "conditioned":
+            self.log_sigma_layer = nn.Linear(shape.n_out, size)
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        x = self.main(x)
+        mu = self.mu(x).tanh() if self.bound_type else self.mu(x)
+        if self.sigma_type == "independent":
+            sigma = self.log_sigma_param.exp().expand_as(mu)
+        elif self.sigma_type == "conditioned":
+            sigma = self.log_sigma_layer(x).clamp(-20, 2).exp()
+        else:
+            sigma = torch.full_like(mu, self.fixed_sigma_value)
+        return {"mu": mu, "sigma": sigma}
+
+
+class PopArtStatistics(nn.Module):
+    """The mean, spread and second moment of a value output's targets."""
+
+    mu: Tensor
+    sigma: Tensor
+    v: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mu", torch.zeros(1))
+        self.register_buffer("sigma", torch.ones(1))
+        self.register_buffer("v", torch.ones(1))
+
+
+class PopArtLinear(nn.Linear, PopArtStatistics):
+    """A value output that carries its own statistics."""
+
+
+class PopArtHead(nn.Module):
+    def __init__(self, shape: HeadShape) -> None:
+        super().__init__()
+        last = PopArtLinear(shape.n_out, 1)
+        self.Q = nn.Sequential(shape.hidden(), last)
+        self.popart = last
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.Q(x)

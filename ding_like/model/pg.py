@@ -1,0 +1,46 @@
+"""A policy network without a critic."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor, nn
+from torch.distributions import Categorical, Independent, Normal
+
+from ding_like.model.encoders import make_encoder
+from ding_like.model.heads import DiscreteHead, GaussianHead
+from ding_like.model.layers import Activation, HeadShape, Shape, Style, action_size, one_of
+
+
+class PG(nn.Module):
+    """``forward(obs)`` gives ``logit`` ([B, A], or ``mu`` and ``sigma``) and the torch distribution ``dist``."""
+
+    def __init__(
+        self,
+        obs_shape: Shape,
+        action_shape: Shape,
+        action_space: str = "discrete",
+        encoder_hidden_size_list: Sequence[int] = (128, 128, 64),
+        head_hidden_size: int | None = None,
+        head_layer_num: int = 1,
+        activation: Activation = "relu",
+        norm_type: str | None = None,
+    ) -> None:
+        super().__init__()
+        one_of("action_space", action_space, ["discrete", "continuous"])
+        self.action_space = action_space
+        style, features = Style(activation, norm_type), encoder_hidden_size_list[-1]
+        self.encoder = make_encoder(obs_shape, encoder_hidden_size_list, style)
+        shape, size = (
+            HeadShape(features, head_hidden_size or features, head_layer_num, style),
+            action_size(action_shape),
+        )
+        self.head = (
+            DiscreteHead(shape, size) if action_space == "discrete" else GaussianHead(shape, size, "independent")
+        )
+
+    def forward(self, x: Tensor) -> dict[str, Any]:
+        logit = self.head(self.encoder(x))
+        if self.action_space == "discrete":
+            return {"logit": logit, "dist": Categorical(logits=logit, validate_args=False)}
+        normal = Normal(logit["mu"], logit["sigma"], validate_args=False)
+        return {"logit": logit, "dist": Independent(normal, 1, validate_args=False)}

@@ -1,0 +1,145 @@
+"""Actor-critic networks whose critic values a state."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from ding_like.model.encoders import feature_size, impala_encoder, make_encoder
+from ding_like.model.heads import DiscreteHead, GaussianHead, PopArtHead, PPOFDiscreteHead, RegressionHead
+from ding_like.model.layers import Activation, HeadShape, Shape, Style, action_size, one_of
+
+
+class _HybridHead(nn.ModuleList):
+    def forward(self, x: Tensor) -> dict[str, Any]:
+        return {"action_type": self[0](x), "action_args": self[1](x)}
+
+
+class VAC(nn.Module):
+    """``forward(obs, mode)``: ``compute_actor`` gives ``logit``, ``compute_critic`` gives ``value`` [B], and
+    ``compute_actor_critic`` both. A continuous ``logit`` holds ``mu`` and ``sigma``; a hybrid one holds
+    ``action_type`` and ``action_args``.
+    """
+
+    mode = ("compute_actor", "compute_critic", "compute_actor_critic")
+    _discrete_head: type[DiscreteHead | PPOFDiscreteHead] = DiscreteHead
+
+    def __init__(
+        self,
+        obs_shape: Shape,
+        action_shape: Any,
+        action_space: str = "discrete",
+        share_encoder: bool = True,
+        encoder_hidden_size_list: Sequence[int] = (128, 128, 64),
+        actor_head_hidden_size: int = 64,
+        actor_head_layer_num: int = 1,
+        critic_head_hidden_size: int = 64,
+        critic_head_layer_num: int = 1,
+        activation: Activation = "relu",
+        norm_type: str | None = None,
+        sigma_type: str = "independent",
+        fixed_sigma_value: float = 0.3,
+        bound_type: str | None = None,
+        encoder: nn.Module | None = None,
+        impala_cnn_encoder: bool = False,
+    ) -> None:
+        super().__init__()
+        one_of("action_space", action_space, ["discrete", "continuous", "hybrid"])
+        self.action_space, self.share_encoder = action_space, share_encoder
+        style = Style(activation, norm_type)
+
+        build = impala_encoder if impala_cnn_encoder else make_encoder
+        first = build(obs_shape, encoder_hidden_size_list, style) if encoder is None else encoder
+        if share_encoder:
+            self.encoder = second = first
+        else:
+            second = build(obs_shape, encoder_hidden_size_list, style) if encoder is None else copy.deepcopy(encoder)
+            self.actor_encoder, self.critic_encoder = first, second
+        features = feature_size(first, obs_shape)
+
+        self._critic_shape = HeadShape(features, critic_head_hidden_size, critic_head_layer_num, style)
+        self.critic_head: nn.Module = RegressionHead(self._critic_shape, 1)
+        shape = HeadShape(features, actor_head_hidden_size, actor_head_layer_num, style)
+        self.actor_head: nn.Module
+        if action_space == "discrete":
+            self.actor_head = self._discrete_head(shape, action_size(action_shape))
+        elif action_space == "continuous":
+            self.actor_head = GaussianHead(shape, action_size(action_shape), sigma_type, fixed_sigma_value, bound_type)
+        else:
+            n_type, n_args = hybrid_sizes(action_shape)
+            arguments = GaussianHead(shape, n_args, sigma_type, fixed_sigma_value, bound_type)
+            self.actor_head = _HybridHead([self._discrete_head(shape, n_type), arguments])
+        self.actor = nn.Sequential(first, self.actor_head)
+        self.critic = nn.Sequential(second, self.critic_head)
+
+    def forward(self, x: Tensor, mode: str) -> Any:
+        one_of("mode", mode, self.mode)
+        return getattr(self, mode)(x)
+
+    def compute_actor(self, x: Tensor) -> Any:
+        return {"logit": self.actor(x)}
+
+    def compute_critic(self, x: Tensor) -> dict[str, Tensor]:
+        return {"value": self.critic(x).squeeze(-1)}
+
+    def compute_actor_critic(self, x: Tensor) -> dict[str, Any]:
+        if not self.share_encoder:
+            return {"logit": self.actor(x), "value": self.critic(x).squeeze(-1)}
+        features = self.encoder(x)
+        return {"logit": self.actor_head(features), "value": self.critic_head(features).squeeze(-1)}
+
+
+class PPOFModel(VAC):
+    """A ``VAC`` whose actor gives bare logits and whose critic gives ``pred`` [B].
+
+    With ``popart_head`` the critic also gives ``unnormalized_pred``.
+    """
+
+    _discrete_head = PPOFDiscreteHead
+
+    def __init__(
+        self,
+        obs_shape: Shape,
+        action_shape: Any,
+        action_space: str = "discrete",
+        share_encoder: bool = True,
+        encoder_hidden_size_list: Sequence[int] = (128, 128, 64),
+        actor_head_hidden_size: int = 64,
+        actor_head_layer_num: int = 1,
+        critic_head_hidden_size: int = 64,
+        critic_head_layer_num: int = 1,
+        activation: Activation = "relu",
+        norm_type: str | None = None,
+        sigma_type: str = "independent",
+        fixed_sigma_value: float = 0.3,
+        bound_type: str | None = None,
+        encoder: nn.Module | None = None,
+        popart_head: bool = False,
+        *,
+        impala_cnn_encoder: bool = False,
+    ) -> None:
+        super().__init__(
+            *(obs_shape, action_shape, action_space, share_encoder, encoder_hidden_size_list),
+            *(actor_head_hidden_size, actor_head_layer_num, critic_head_hidden_size, critic_head_layer_num),
+            *(activation, norm_type, sigma_type, fixed_sigma_value, bound_type, encoder, impala_cnn_encoder),
+        )
+        if popart_head:
+            self.critic_head = self.critic[1] = PopArtHead(self._critic_shape)
+
+    def compute_actor(self, x: Tensor) -> Any:
+        return self.actor(x)
+
+    def compute_critic(self, x: Tensor) -> dict[str, Tensor]:
+        pred, head = self.critic(x).squeeze(-1), self.critic_head
+        if isinstance(head, PopArtHead):
+            return {"pred": pred, "unnormalized_pred": pred * head.popart.sigma + head.popart.mu}
+        return {"pred": pred}
+
+
+def hybrid_sizes(action_shape: Any) -> tuple[int, int]:
+    """The number of action types and of continuous arguments."""
+    keys = ("action_type_shape", "action_args_shape")
+    if not isinstance(action_shape, Mapping) or not all(key in action_shape for key in keys):
+        raise ValueError(f"A hybrid action_shape is a dict with {' and '.join(keys)}, not {action_shape!r}.")
+    return action_size(action_shape[keys[0]]), action_size(action_shape[keys[1]])

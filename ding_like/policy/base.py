@@ -1,0 +1,192 @@
+"""What all policies share: a model, counters, randomness, and state that is declared once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import gymnasium as gym
+import numpy as np
+import torch
+from easydict import EasyDict
+from torch import Generator, Tensor, nn
+
+from ding_like.config.common import ActionKind, EnvConfig, PolicyConfig
+from ding_like.config.tree import plain
+from ding_like.data.batch import Batch
+from ding_like.envs.spaces import Observations
+from ding_like.model.layers import action_size, dims
+from ding_like.policy.inputs import Inputs
+from ding_like.policy.optimizer import Adam
+
+ConfigT = TypeVar("ConfigT", bound=PolicyConfig)
+Metrics = dict[str, Tensor]
+
+_LARGE_MODEL = 500_000  # parameters
+
+
+@dataclass
+class Counters:
+    env_step: int = 0
+    train_iter: int = 0  # gradient steps
+    cycle: int = 0  # rounds of collecting and then learning
+
+    def state_dict(self) -> dict[str, int]:
+        return asdict(self)
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.env_step, self.train_iter, self.cycle = state["env_step"], state["train_iter"], state["cycle"]
+
+
+class Policy(Generic[ConfigT]):
+    """``cfg`` is an agent's ``cfg.policy``, with the shapes in ``cfg.model``.
+
+    ``greedy``, ``explore`` and ``update`` take observations that have been through ``inputs``.
+    """
+
+    schema: ClassVar[type[PolicyConfig]]
+    model_class: ClassVar[type[nn.Module]]
+    metrics: ClassVar[tuple[str, ...]]  # the scalars that `update` returns
+    action_kind: ActionKind
+    noise_per_row: tuple[int, ...] | None = None  # the shape of the standard normal draws in `batch.noise`
+    counts_cycles = False  # whether an "iteration" of the evaluation and checkpoint intervals is a whole cycle
+
+    def __init__(self, cfg: Any, model: nn.Module | None = None, *, inputs: Inputs | None = None) -> None:
+        self.cfg: ConfigT = cfg if isinstance(cfg, self.schema) else self.schema.parse(cfg)  # type: ignore[assignment]
+        obs_shape, action_shape = self.cfg.model.obs_shape, self.cfg.model.action_shape
+        if obs_shape is None or action_shape is None:
+            raise ValueError("A policy needs cfg.model.obs_shape and cfg.model.action_shape.")
+        self.obs_shape, self.action_size = dims(obs_shape), action_size(action_shape)
+        if not isinstance(model, nn.Module | None):
+            raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
+
+        self.model: Any = self.build_model() if model is None else model
+        self.is_large = len(self.obs_shape) > 1 or sum(p.numel() for p in self.model.parameters()) > _LARGE_MODEL
+        on_gpu = (self.is_large if self.cfg.cuda is None else self.cfg.cuda) and torch.cuda.is_available()
+        self.device = torch.device("cuda" if on_gpu else "cpu")
+        self.model.to(self.device)
+        if inputs is None:
+            inputs = Inputs(Observations(gym.spaces.Box(-np.inf, np.inf, self.obs_shape)), EnvConfig(), self.cfg.gamma)
+        self.inputs = inputs.to(self.device)
+        # Asking the model once respects a train() of its own that keeps some layers frozen.
+        self._switching = [vars(module) for module in self.model.train().modules() if module.training]
+        self.model.eval()
+        self._check_model()
+
+        self.counters = Counters()
+        self.generator = Generator(self.device)
+        self.generator.manual_seed(torch.initial_seed())
+        self.parts: dict[str, Any] = {"model": self.model, "inputs": self.inputs, "counters": self.counters}
+        self.setup()
+
+    @classmethod
+    def default_config(cls) -> EasyDict:
+        return EasyDict(plain(cls.schema.parse({}).model_dump()))
+
+    # What an algorithm defines.
+
+    def build_model(self) -> nn.Module:
+        return self.model_class(**dict(self.cfg.model))
+
+    def setup(self) -> None:
+        """Make optimisers and targets, and list them in ``parts``."""
+        raise NotImplementedError
+
+    def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
+        """Each model output that the algorithm reads, with the shape that one row of it must have."""
+        raise NotImplementedError
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def explore(self, obs: Tensor, generator: Generator) -> Tensor:
+        raise NotImplementedError
+
+    def update(self, batch: Batch) -> Metrics:
+        """One gradient step. It may depend on ``phase``, but on no other Python value that changes, and it
+        reads no tensor's value: it must do the same when replayed as a graph. It may add ``td_error`` [B].
+        """
+        raise NotImplementedError
+
+    @property
+    def phase(self) -> bool:
+        """Which of two kinds of update is next."""
+        return True
+
+    def after_update(self) -> None:
+        """Work that is due only now and then."""
+
+    # What all algorithms get.
+
+    @torch.inference_mode()
+    def act(self, obs: np.ndarray, generator: Generator | None = None) -> np.ndarray:
+        """Actions for a batch of stored observations: greedy, or exploring if given a generator."""
+        x = self.inputs.obs(torch.from_numpy(obs).to(self.device))
+        return (self.greedy(x) if generator is None else self.explore(x, generator)).cpu().numpy()
+
+    def random_actions(self, n: int) -> np.ndarray:
+        """Uniform actions, for the warm-up."""
+        if self.action_kind == "discrete":
+            actions = torch.randint(self.action_size, (n,), generator=self.generator, device=self.device)
+        else:
+            actions = torch.rand(n, self.action_size, generator=self.generator, device=self.device) * 2 - 1
+        return actions.cpu().numpy()
+
+    @property
+    def iteration(self) -> int:
+        return self.counters.cycle if self.counts_cycles else self.counters.train_iter
+
+    @property
+    def optimizers(self) -> list[Adam]:
+        return [part for part in self.parts.values() if isinstance(part, Adam)]
+
+    def set_training(self, training: bool) -> None:
+        """Like ``model.train(training)``, but cheap enough to do around every update."""
+        for attributes in self._switching:
+            attributes["training"] = training
+
+    @contextmanager
+    def learning(self) -> Iterator[None]:
+        """One cycle's updates. Dropout and batch statistics are live only in here."""
+        if self.cfg.learn.lr_scheduler:
+            cycles, final = self.cfg.learn.lr_scheduler
+            for optimizer in self.optimizers:
+                optimizer.lr.fill_(optimizer.base_lr * (1 + (final - 1) * min(self.counters.cycle / cycles, 1)))
+        self.set_training(True)
+        # Adam's averages for dead units decay into denormal numbers, which are many times slower.
+        torch.set_flush_denormal(True)
+        try:
+            yield
+        finally:
+            torch.set_flush_denormal(False)
+            self.set_training(False)
+        self.counters.cycle += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self.parts.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore, in place, the parts that ``state`` holds."""
+        for name, part in self.parts.items():
+            if name in state:
+                part.load_state_dict(state[name])
+
+    def _check_model(self) -> None:
+        rows = 2
+        try:
+            with torch.no_grad():
+                outputs = self.sample_outputs(torch.zeros(rows, *self.obs_shape, device=self.device))
+            for name, (output, shape) in outputs.items():
+                if output.shape != (rows, *shape):
+                    raise ValueError(f"its {name} has shape {tuple(output.shape)}, not {(rows, *shape)}")
+        except Exception as error:
+            raise ValueError(
+                f"The model does not fit observations of shape {self.obs_shape} and {self.action_size} "
+                f"{self.action_kind} actions ({type(error).__name__}: {error}). It must behave like "
+                f"ding_like.model.{self.model_class.__name__} with those shapes."
+            ) from error
+
+
+def weighted_mean(losses: Tensor, batch: Batch) -> Tensor:
+    """The mean over rows, with importance weights if the batch has them."""
+    return (losses * batch.weight if "weight" in batch else losses).mean()

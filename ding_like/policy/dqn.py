@@ -1,0 +1,20 @@
+"""Double DQN (van Hasselt et al., 2016). Dueling is the model's part, and n-step returns the replay's."""
+
+import torch
+
+from ding_like.config.q_learning import DQNPolicyConfig
+from ding_like.data.batch import Batch
+from ding_like.model import DQN
+from ding_like.ops.distributions import pick
+from ding_like.policy.base import Metrics
+from ding_like.policy.q_learning import QPolicy
+
+
+class DQNPolicy(QPolicy[DQNPolicyConfig]):
+    schema = DQNPolicyConfig
+    model_class = DQN
+
+    def update(self, batch: Batch) -> Metrics:
+        with torch.no_grad():
+            next_value = pick(self.target_model(batch.next_obs)["logit"], self.next_action(batch))
+        return self.regress(batch, next_value)

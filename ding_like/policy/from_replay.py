@@ -1,0 +1,38 @@
+"""What the algorithms that learn from stored transitions share."""
+
+import copy
+from typing import Any, TypeVar
+
+from torch import nn
+
+from ding_like.config.common import ReplayPolicyConfig
+from ding_like.data.batch import Batch, Rollout
+from ding_like.data.priority import PrioritisedReplay
+from ding_like.data.replay import Replay
+from ding_like.policy.base import Policy
+
+ReplayConfigT = TypeVar("ReplayConfigT", bound=ReplayPolicyConfig)
+
+
+class ReplayPolicy(Policy[ReplayConfigT]):
+    target_model: Any
+
+    def make_target(self) -> nn.Module:
+        self.target_model = self.parts["target_model"] = copy.deepcopy(self.model).requires_grad_(False)
+        return self.target_model
+
+    def make_replay(self) -> Replay:
+        cfg: Any = self.cfg
+        if cfg.priority:
+            return PrioritisedReplay(cfg.other.replay_buffer, self.device, cfg.gamma, cfg.nstep, cfg.priority_IS_weight)
+        return Replay(cfg.other.replay_buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep)
+
+    def to_store(self, rollout: Rollout) -> Rollout:
+        self.inputs.observe(rollout)
+        return rollout
+
+    def encode(self, batch: Batch) -> Batch:
+        """Stored rows as ``update`` takes them."""
+        inputs = self.inputs
+        batch.update(obs=inputs.obs(batch.obs), next_obs=inputs.obs(batch.next_obs), reward=inputs.reward(batch.reward))
+        return batch

@@ -1,0 +1,153 @@
+"""What PG, A2C and both PPOs share: a stochastic actor, advantages, and the sum of their three losses."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import torch
+from torch import Generator, Tensor, nn
+
+from ding_like.config.policy_gradient import GradientPolicyConfig
+from ding_like.data.batch import Batch, Rollout
+from ding_like.model.heads import GaussianHead
+from ding_like.model.layers import output_layer
+from ding_like.ops.distributions import categorical_terms, gaussian_terms, sample_categorical, sample_gaussian
+from ding_like.ops.returns import gae
+from ding_like.ops.statistics import standardize
+from ding_like.policy.base import Metrics, Policy
+from ding_like.policy.optimizer import Adam
+from ding_like.policy.value_scale import make_value_scale
+
+GradientConfigT = TypeVar("GradientConfigT", bound=GradientPolicyConfig)
+
+
+def orthogonal_init(model: Any) -> None:
+    """PPO's usual start: orthogonal layers, and an actor that hardly prefers any action."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            nn.init.orthogonal_(layer.weight, math.sqrt(2))
+            nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+    actor = model.actor_head if hasattr(model, "actor_head") else model.head
+    if isinstance(actor, GaussianHead) and actor.sigma_type == "independent":
+        nn.init.constant_(actor.log_sigma_param, -0.5)
+    for layer in {output_layer(actor), getattr(actor, "mu", output_layer(actor))}:
+        layer.weight.detach().mul_(0.01)
+
+
+class GradientPolicy(Policy[GradientConfigT]):
+    """``update`` takes ``obs``, ``action``, the behaviour's ``log_p``, ``advantage``, and the critic's old
+    ``value`` and new ``target``, both in the critic's units.
+    """
+
+    metrics: tuple[str, ...] = ("total_loss", "policy_loss", "value_loss", "entropy")  # type: ignore[misc]
+    gae_lambda: float
+    value_weight: float
+    epochs = 1
+
+    @property
+    def action_kind(self) -> Any:  # type: ignore[override]
+        return self.cfg.action_space
+
+    def build_model(self) -> nn.Module:
+        model = self.model_class(**self.model_arguments())
+        if self.cfg.learn.ppo_param_init:
+            orthogonal_init(model)
+        return model
+
+    def model_arguments(self) -> dict[str, Any]:
+        return {**dict(self.cfg.model), "action_space": self.cfg.action_space}
+
+    def make_optimizer(self, critic: nn.Module, value_norm: str | None, **options: Any) -> None:
+        trained = dict.fromkeys([*self.model.parameters(), *critic.parameters()])
+        self.optimizer = Adam(trained, self.cfg.learn.learning_rate, **options)
+        self.value_scale = make_value_scale(value_norm, critic).to(self.device)
+        self.parts.update(optimizer=self.optimizer, value_scale=self.value_scale)
+
+    @property
+    def critic(self) -> nn.Module:
+        return getattr(self.model, "critic", self.model)
+
+    # The model's outputs. PPOFModel and VAC wrap them differently, and either will do.
+
+    def logit(self, obs: Tensor) -> Any:
+        output = self.model(obs, mode="compute_actor")
+        return output.get("logit", output) if isinstance(output, Mapping) else output
+
+    def value(self, obs: Tensor) -> Tensor:
+        output = self.model(obs, mode="compute_critic")
+        return output["value" if "value" in output else "pred"] if isinstance(output, Mapping) else output
+
+    def logit_and_value(self, obs: Tensor) -> tuple[Any, Tensor]:
+        output = self.model(obs, mode="compute_actor_critic")
+        return output["logit"], output["value"]
+
+    def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
+        values = {"value": (self.value(obs), ()), "compute_actor_critic value": (self.logit_and_value(obs)[1], ())}
+        return {**self.actor_outputs(obs), **values}
+
+    def actor_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
+        logit = self.logit(obs)
+        parts = {"logit": logit} if self.action_kind == "discrete" else {"mu": logit["mu"], "sigma": logit["sigma"]}
+        return {name: (part, (self.action_size,)) for name, part in parts.items()}
+
+    # Acting.
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        logit = self.logit(obs)
+        return logit.argmax(-1) if self.action_kind == "discrete" else logit["mu"]
+
+    def explore(self, obs: Tensor, generator: Generator) -> Tensor:
+        logit = self.logit(obs)
+        if self.action_kind == "discrete":
+            return sample_categorical(logit, generator)
+        return sample_gaussian(logit["mu"], logit["sigma"], generator)
+
+    def log_p_and_entropy(self, logit: Any, action: Tensor) -> tuple[Tensor, Tensor]:
+        if self.action_kind == "discrete":
+            return categorical_terms(logit, action)
+        return gaussian_terms(logit["mu"], logit["sigma"], action)
+
+    # From a rollout to rows for `update`.
+
+    def _in_chunks(self, function: Callable[..., Tensor], obs: Tensor, *others: Tensor) -> Tensor:
+        """Apply a network to a whole [T, N] rollout without holding all its activations at once."""
+        size = 256 if len(self.obs_shape) > 1 else 2048
+        chunks = zip(*(column.flatten(0, 1).split(size) for column in (obs, *others)), strict=True)
+        return torch.cat([function(self.inputs.obs(first), *rest) for first, *rest in chunks]).view(obs.shape[:2])
+
+    @torch.no_grad()
+    def record(self, rollout: Rollout) -> Batch:
+        """The rollout as tensors, with the behaviour's log-probabilities. Then the normalisers move on."""
+        steps = Batch({name: torch.as_tensor(array, device=self.device) for name, array in rollout._asdict().items()})
+        steps["log_p"] = self._in_chunks(
+            lambda obs, action: self.log_p_and_entropy(self.logit(obs), action)[0], steps.obs, steps.action
+        )
+        self.inputs.observe(rollout)
+        return steps
+
+    @torch.no_grad()
+    def estimate(self, steps: Batch) -> Batch:
+        """Flat rows with advantages and value targets, by the current critic."""
+        scale = self.value_scale
+        value, next_value = (scale.decode(self._in_chunks(self.value, obs)) for obs in (steps.obs, steps.next_obs))
+        reward = self.inputs.reward(steps.reward)
+        advantage = gae(reward, value, next_value, steps.terminated, steps.truncated, self.cfg.gamma, self.gae_lambda)
+        returns = advantage + value
+        scale.observe(returns)
+        rows = Batch(obs=steps.obs, action=steps.action, log_p=steps.log_p, advantage=advantage)
+        rows.update(value=scale.encode(value), target=scale.encode(returns))
+        return Batch({name: column.flatten(0, 1) for name, column in rows.items()})
+
+    def encode(self, batch: Batch) -> Batch:
+        batch["obs"] = self.inputs.obs(batch.obs)
+        return batch
+
+    # Learning.
+
+    def advantage(self, batch: Batch) -> Tensor:
+        return standardize(batch.advantage) if self.cfg.learn.adv_norm else batch.advantage
+
+    def descend(self, policy_loss: Tensor, value_loss: Tensor, entropy: Tensor) -> Metrics:
+        loss = policy_loss.add(value_loss, alpha=self.value_weight).sub(entropy, alpha=self.cfg.learn.entropy_weight)
+        self.optimizer.minimize(loss)
+        return {"total_loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

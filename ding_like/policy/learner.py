@@ -1,0 +1,57 @@
+"""Runs a policy's gradient steps and sums their metrics on the device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ding_like.data.batch import Batch
+
+
+class Learner:
+    """``gather`` turns the argument of ``step`` into stored rows: replay indices into transitions, say."""
+
+    def __init__(self, policy: Any, gather: Callable[[Batch], Batch] = Batch) -> None:
+        self.policy, self._gather = policy, gather
+        # For each phase: its metrics' names, their sums, and the number of steps in those.
+        self._names: dict[bool, list[str]] = {}
+        self._sums = {phase: torch.zeros(len(policy.metrics), device=policy.device) for phase in (False, True)}
+        self._steps = {False: 0, True: 0}
+
+    def step(self, drawn: Batch) -> Tensor | None:
+        """One gradient step. Returns each row's TD error where the algorithm has one."""
+        policy = self.policy
+        if policy.noise_per_row and "noise" not in drawn:
+            shape = (len(next(iter(drawn.values()))), *policy.noise_per_row)
+            drawn["noise"] = torch.randn(shape, generator=policy.generator, device=policy.device)
+        self._steps[policy.phase] += 1
+        td_error = self._update(drawn)
+        policy.counters.train_iter += 1
+        policy.after_update()
+        return td_error
+
+    def _update(self, drawn: Batch) -> Tensor | None:
+        policy = self.policy
+        metrics = policy.update(policy.encode(Batch(drawn, **self._gather(drawn))))
+        td_error = metrics.pop("td_error", None)
+        self._names[policy.phase] = list(metrics)
+        with torch.no_grad():
+            self._sums[policy.phase][: len(metrics)].add_(torch.stack(list(metrics.values())))
+        return None if td_error is None else td_error.detach()
+
+    def total(self, name: str) -> float:
+        """The sum of a metric since the last ``report``."""
+        phases = (phase for phase, names in self._names.items() if name in names)
+        return sum(self._sums[phase][self._names[phase].index(name)].item() for phase in phases)
+
+    def report(self) -> dict[str, float]:
+        """The mean of each metric since the last call."""
+        means = {}
+        for name in self.policy.metrics:
+            if steps := sum(self._steps[phase] for phase, names in self._names.items() if name in names):
+                means[name] = self.total(name) / steps
+        for phase, sums in self._sums.items():
+            sums.zero_()
+            self._steps[phase] = 0
+        return means

@@ -1,0 +1,90 @@
+"""Adam and target averaging on flat buffers: a few vector operations, however many layers there are."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class FlatParameters:
+    """Makes parameters views of one tensor, ``values``."""
+
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        self.parameters = list(parameters)
+        if not self.parameters:
+            raise ValueError("The model has no parameters to train.")
+        self.values = torch.cat([parameter.detach().reshape(-1) for parameter in self.parameters])
+        self.tie()
+
+    def tie(self) -> None:
+        """Also takes parameters back after something else, such as another agent or ``.to()``, has moved them."""
+        parts = self.values.split([parameter.numel() for parameter in self.parameters])
+        for parameter, part in zip(self.parameters, parts, strict=True):
+            parameter.data = part.view_as(parameter).copy_(parameter.detach())
+
+
+class Adam(FlatParameters):
+    """``torch.optim.AdamW`` with clipping. Its step count and learning rate are tensors, so a step can be compiled."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+    ) -> None:
+        super().__init__(parameter for parameter in parameters if parameter.requires_grad)
+        self.base_lr, self.betas, self.eps, self.weight_decay = lr, betas, eps, weight_decay
+        self.clip_norm, self.clip_value = clip_norm, clip_value
+        self.lr = self.values.new_tensor(lr)
+        self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
+        self.debias = self.values.new_zeros(2)  # 1 - beta ** steps
+        self._ones, self._rates = torch.ones_like(self.debias), self.values.new_tensor([1 - beta for beta in betas])
+
+    def minimize(self, loss: Tensor) -> None:
+        """One step down ``loss``. No gradient is computed for parameters of other optimisers."""
+        parts = torch.autograd.grad(loss, self.parameters, allow_unused=True, materialize_grads=True)
+        gradient = torch.cat([part.reshape(-1) for part in parts])
+        if self.clip_norm is not None:
+            gradient *= (self.clip_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1)
+        if self.clip_value is not None:
+            gradient.clamp_(-self.clip_value, self.clip_value)
+        if self.weight_decay:
+            self.values *= 1 - self.lr * self.weight_decay
+        self.mean.lerp_(gradient, 1 - self.betas[0])
+        self.square.lerp_(gradient.square_(), 1 - self.betas[1])
+        first, second = self.debias.lerp_(self._ones, self._rates).unbind()
+        spread = (self.square / second).sqrt_().add_(self.eps).mul_(first / self.lr)
+        self.values.addcdiv_(self.mean, spread, value=-1)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"mean": self.mean, "square": self.square, "debias": self.debias}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(state[name])
+
+
+class Follower:
+    """Keeps the part of ``target`` that an optimiser trains in ``model`` close behind it."""
+
+    def __init__(self, optimizer: Adam, model: nn.Module, target: nn.Module) -> None:
+        twin = dict(zip(model.parameters(), target.parameters(), strict=True))
+        self._leader, self._own = optimizer.values, FlatParameters(twin[p] for p in optimizer.parameters).values
+        changing = model.state_dict().keys()  # buffers outside the state dict are constants
+        pairs = zip(model.named_buffers(), target.buffers(), strict=True)
+        self._buffers = [(leader, own) for (name, leader), own in pairs if name in changing]
+
+    def follow(self, rate: float) -> None:
+        """Move a share ``rate`` of the way. Buffers, such as batch statistics, are copied."""
+        if rate == 1:
+            self._own.copy_(self._leader)
+        else:
+            self._own.lerp_(self._leader, rate)
+        for leader, own in self._buffers:
+            own.copy_(leader)

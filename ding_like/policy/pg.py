@@ -1,0 +1,47 @@
+"""REINFORCE (Williams, 1992) on whole episodes, with an optional learned baseline."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from ding_like.config.policy_gradient import PGPolicyConfig
+from ding_like.data.batch import Batch
+from ding_like.model import PG
+from ding_like.model.encoders import make_encoder
+from ding_like.model.layers import Style
+from ding_like.policy.base import Metrics
+from ding_like.policy.gradient import GradientPolicy
+
+_BASELINE_SIZES = {1: (64, 64), 3: (32, 64, 64)}  # by the rank of an observation
+
+
+class PGPolicy(GradientPolicy[PGPolicyConfig]):
+    schema = PGPolicyConfig
+    model_class = PG
+    counts_cycles = True
+    gae_lambda = 1.0  # makes the advantage the return-to-go, less the baseline
+    value_weight = 0.5
+
+    def setup(self) -> None:
+        self.baseline = nn.Sequential()
+        if self.cfg.learn.baseline:
+            sizes = _BASELINE_SIZES[len(self.obs_shape)]
+            self.baseline.extend([make_encoder(self.obs_shape, sizes, Style()), nn.Linear(sizes[-1], 1)])
+        self.parts["baseline"] = self.baseline.to(self.device)
+        self.make_optimizer(self.baseline, "baseline", clip_norm=self.cfg.learn.grad_norm)
+
+    def logit(self, obs: Tensor) -> Any:
+        return self.model(obs)["logit"]
+
+    def value(self, obs: Tensor) -> Tensor:
+        return self.baseline(obs).squeeze(-1) if self.cfg.learn.baseline else obs.new_zeros(len(obs))
+
+    def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
+        return self.actor_outputs(obs)
+
+    def update(self, batch: Batch) -> Metrics:
+        log_p, entropy = self.log_p_and_entropy(self.logit(batch.obs), batch.action)
+        policy_loss = -(log_p * self.advantage(batch)).mean()
+        error = self.value(batch.obs) - batch.target
+        value_loss = error.square().mean() if self.cfg.learn.baseline else error.new_zeros(())
+        return self.descend(policy_loss, value_loss, entropy.mean())

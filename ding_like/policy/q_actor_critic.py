@@ -1,0 +1,57 @@
+"""What DDPG, TD3 and SAC share: an actor, one or two critics, and slowly following targets."""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from ding_like.config.continuous import QACPolicyConfig
+from ding_like.data.batch import Batch
+from ding_like.model import ContinuousQAC
+from ding_like.policy.base import Metrics, weighted_mean
+from ding_like.policy.from_replay import ReplayPolicy
+from ding_like.policy.optimizer import Adam, Follower
+
+QACConfigT = TypeVar("QACConfigT", bound=QACPolicyConfig)
+
+
+def q_values(model: Any, obs: Tensor, action: Tensor) -> Tensor:
+    """Every critic's estimate: [critics, B]."""
+    q = model({"obs": obs, "action": action}, mode="compute_critic")["q_value"]
+    return torch.stack(q) if isinstance(q, list | tuple) else q.unsqueeze(0)
+
+
+class QACPolicy(ReplayPolicy[QACConfigT]):
+    model_class = ContinuousQAC
+    action_kind = "continuous"
+
+    def make_optimizers(self, actor_lr: float, critic_lr: float) -> None:
+        if not (hasattr(self.model, "actor") and hasattr(self.model, "critic")):
+            raise ValueError("The model needs the modules `actor` and `critic`, which say what each loss trains.")
+        critic = dict.fromkeys(self.model.critic.parameters())
+        # A shared encoder learns from the critics alone.
+        self.actor_optimizer = Adam((p for p in self.model.actor.parameters() if p not in critic), actor_lr)
+        self.critic_optimizer = Adam(critic, critic_lr)
+        self.parts.update(optimizer_actor=self.actor_optimizer, optimizer_critic=self.critic_optimizer)
+        self.critic_follower = Follower(self.critic_optimizer, self.model, self.make_target())
+
+    def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
+        action = obs.new_zeros(len(obs), self.action_size)
+        return {
+            "action": (self.greedy(obs), (self.action_size,)),
+            "q_value": (q_values(self.model, obs, action)[0], ()),
+        }
+
+    @property
+    def phase(self) -> bool:
+        """Whether the next update also trains the actor."""
+        return (self.counters.train_iter + 1) % self.cfg.learn.actor_update_freq == 0
+
+    def update_critics(self, batch: Batch, target: Tensor) -> Metrics:
+        q = q_values(self.model, batch.obs, batch.action)
+        td_error = q - target
+        loss = weighted_mean(td_error.square().sum(0), batch)
+        self.critic_optimizer.minimize(loss)
+        self.critic_follower.follow(self.cfg.learn.target_theta)
+        metrics = {"critic_loss": loss, "q_value": q.detach().mean()}
+        return {**metrics, "td_error": td_error.detach().abs().mean(0)} if self.cfg.priority else metrics

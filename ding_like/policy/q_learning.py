@@ -1,0 +1,63 @@
+"""What DQN, C51 and SQL share: one Q-network, its target, and epsilon-greedy exploration."""
+
+from typing import TypeVar
+
+import torch
+from torch import Generator, Tensor
+
+from ding_like.config.q_learning import QPolicyConfig
+from ding_like.data.batch import Batch
+from ding_like.ops.distributions import pick
+from ding_like.policy.base import Metrics, weighted_mean
+from ding_like.policy.from_replay import ReplayPolicy
+from ding_like.policy.optimizer import Adam, Follower
+
+QConfigT = TypeVar("QConfigT", bound=QPolicyConfig)
+
+
+class QPolicy(ReplayPolicy[QConfigT]):
+    action_kind = "discrete"
+    metrics = ("total_loss", "q_value")
+
+    def setup(self) -> None:
+        learn = self.cfg.learn
+        self.optimizer = Adam(self.model.parameters(), learn.learning_rate, clip_norm=learn.grad_norm)
+        self.parts["optimizer"] = self.optimizer
+        self.follower = Follower(self.optimizer, self.model, self.make_target())
+
+    def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
+        return {"logit": (self.model(obs)["logit"], (self.action_size,))}
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        return self.model(obs)["logit"].argmax(-1)
+
+    def explore(self, obs: Tensor, generator: Generator) -> Tensor:
+        return self.sometimes_random(self.greedy(obs), generator)
+
+    def sometimes_random(self, action: Tensor, generator: Generator) -> Tensor:
+        epsilon = self.cfg.other.eps.at(self.counters.env_step)
+        at_random = torch.rand(action.shape, generator=generator, device=self.device) < epsilon
+        uniform = torch.randint(self.action_size, action.shape, generator=generator, device=self.device)
+        return torch.where(at_random, uniform, action)
+
+    def next_action(self, batch: Batch) -> Tensor:
+        """Double Q-learning: the online network chooses, as it would when acting, and the target network values."""
+        self.set_training(False)
+        action = self.greedy(batch.next_obs)
+        self.set_training(True)
+        return action
+
+    def regress(self, batch: Batch, next_value: Tensor) -> Metrics:
+        """Move Q(s, a) toward ``reward + discount * next_value``."""
+        q = pick(self.model(batch.obs)["logit"], batch.action)
+        td_error = q - torch.addcmul(batch.reward, batch.discount, next_value)
+        return {"total_loss": self.descend(td_error.square(), batch), "q_value": q.mean(), "td_error": td_error}
+
+    def descend(self, losses: Tensor, batch: Batch) -> Tensor:
+        loss = weighted_mean(losses, batch)
+        self.optimizer.minimize(loss)
+        return loss
+
+    def after_update(self) -> None:
+        if self.counters.train_iter % self.cfg.learn.target_update_freq == 0:
+            self.follower.follow(self.cfg.learn.target_tau)

@@ -1,0 +1,1 @@
+"""Collecting, evaluating, the training loops, and everything that a run writes."""

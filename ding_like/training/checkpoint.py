@@ -1,0 +1,156 @@
+"""Checkpoint files: ours, and those that DI-engine wrote."""
+
+import pickle
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import torch
+
+import ding_like
+from ding_like.config.resolve import as_tree
+from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, nest, storable, under
+from ding_like.envs.space_format import describe_space, rebuild_space
+from ding_like.files import PathLike, atomic, user_path
+from ding_like.training.core import Core
+
+FORMAT, FORMAT_VERSION = "ding_like.checkpoint", 1
+
+# The cfg keys that say what stored weights and statistics mean.
+MEANING = (
+    *("policy.model", "policy.action_space", "policy.learn.value_norm", "policy.learn.log_space"),
+    *("policy.learn.baseline", "env.norm_obs", "env.norm_reward", "env.act_scale"),
+)
+
+# DI-engine's checkpoints do not name their algorithm, but each family has keys of its own.
+_DING_FAMILIES = {
+    "optimizer_q": ("SAC",),
+    "optimizer_actor": ("DDPG", "TD3"),
+    "target_model": ("C51", "DQN", "SQL"),
+    "optimizer": ("A2C", "PG", "PPOF", "PPOOffPolicy"),
+}
+
+
+@dataclass
+class Origin:
+    """What a checkpoint must know beyond the policy and its cfg."""
+
+    own_model: bool  # whether the user must pass it again
+    own_env: bool
+    run_id: str | None = None
+
+
+def write_checkpoint(path: Path, core: Core, origin: Origin, eval_value: float | None = None) -> None:
+    policy = core.policy
+    if not all(optimizer.values.isfinite().all() for optimizer in policy.optimizers):
+        raise FloatingPointError(
+            f"The weights are NaN or infinite at env step {policy.counters.env_step}, and were not saved. "
+            "Try a lower learning rate, or cfg.env.norm_obs and cfg.env.norm_reward."
+        )
+    content = {
+        **policy.state_dict(),
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": ding_like.__version__,
+        "algorithm": core.config.algorithm,
+        "cfg": storable(as_tree(core.config)),
+        "observation_space": describe_space(core.observations.space),
+        "action_space": describe_space(core.actions.space),
+        "origin": vars(origin),
+        "eval_value": eval_value,
+    }
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        torch.save(content, file)
+
+
+class Checkpoint:
+    """Read from a path, or taken from the dict that ``torch.load`` gave."""
+
+    def __init__(self, source: PathLike | Mapping[str, Any]) -> None:
+        self.name = "The state dict" if isinstance(source, Mapping) else str(source)
+        self.content = source if isinstance(source, Mapping) else _read(user_path(source))
+        if not isinstance(self.content, Mapping) or not isinstance(self.content.get("model"), Mapping):
+            raise ValueError(f"{self.name} is not an agent's checkpoint: it has no weights under the key 'model'.")
+        self.is_ours = self.content.get("format") == FORMAT
+        if self.is_ours and (version := self.content["format_version"]) > FORMAT_VERSION:
+            raise ValueError(
+                f"{self.name} has format version {version}; this ding_like reads {FORMAT_VERSION}. Upgrade it."
+            )
+
+    @property
+    def origin(self) -> Origin:
+        stored, live = self.content["origin"], [k for k, v in flatten(self.content["cfg"]).items() if v == LIVE_OBJECT]
+        own_model = stored["own_model"] or any(key.startswith("policy.") for key in live)
+        return Origin(own_model, stored["own_env"] or "env.env_wrapper" in live, stored["run_id"])
+
+    @property
+    def cfg(self) -> Tree:
+        """The stored cfg, less the keys that held objects."""
+        return nest({key: value for key, value in flatten(self.content["cfg"]).items() if value != LIVE_OBJECT})
+
+    @property
+    def meaning(self) -> Tree:
+        return nest({key: value for key, value in flatten(self.cfg).items() if under(key, MEANING)})
+
+    @property
+    def spaces(self) -> tuple[gym.Space, gym.Space]:
+        return rebuild_space(self.content["observation_space"]), rebuild_space(self.content["action_space"])
+
+    def check_algorithm(self, algorithm: str) -> None:
+        families = (family for key, family in _DING_FAMILIES.items() if key in self.content)
+        writers = (self.content["algorithm"],) if self.is_ours else next(families, (algorithm,))
+        if algorithm not in writers:
+            raise ValueError(
+                f"{self.name} is a checkpoint of {' or '.join(writers)}, not of {algorithm}. Load it with that "
+                "algorithm's agent" + (", or with ding_like.load." if self.is_ours else ".")
+            )
+
+    def restore(self, core: Core, *, counters: bool = True) -> None:
+        """Put the stored state into ``core``, or change nothing and say what does not fit."""
+        self._check_weights(core)
+        if self.is_ours:
+            self._check_meaning(core)
+            core.policy.load_state_dict({k: v for k, v in self.content.items() if counters or k != "counters"})
+        else:  # DI-engine's optimiser states have another layout, and start afresh
+            weights = self.content["model"]
+            core.policy.load_state_dict({"model": weights, "target_model": self.content.get("target_model", weights)})
+
+    def _check_meaning(self, core: Core) -> None:
+        stored, wanted = self.content["cfg"], storable(as_tree(core.config))
+        for key in differences(stored, wanted):
+            if under(key, MEANING) and (was := flatten(stored).get(key)) != LIVE_OBJECT:
+                raise ValueError(
+                    f"{self.name} was trained with cfg key {key!r} = {was!r}, but the cfg has "
+                    f"{flatten(wanted).get(key)!r}. Leave the key out, or use ding_like.load."
+                )
+
+    def _check_weights(self, core: Core) -> None:
+        def shapes(weights: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: tuple(getattr(value, "shape", ())) for name, value in weights.items()}
+
+        stored, wanted = shapes(self.content["model"]), shapes(core.policy.model.state_dict())
+        if name := next((name for name in {**wanted, **stored} if stored.get(name) != wanted.get(name)), None):
+            if self.is_ours:
+                fix = "Pass the model that it was trained with as model=." if self.origin.own_model else "Use its env."
+            else:
+                fix = "Pass the cfg that DI-engine trained it with."
+            raise ValueError(
+                f"{self.name} does not fit the model: the weight {name!r} is {stored.get(name, 'missing')} there "
+                f"and {wanted.get(name, 'missing')} in the model. {fix}"
+            )
+
+
+def _read(path: Path) -> Any:
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no checkpoint file at {path}.")
+    if not zipfile.is_zipfile(path):
+        raise ValueError(f"{path} is not a checkpoint: it is cut short, or another kind of file.")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise ValueError(f"{path} holds more than tensors and plain data. Loading it could run code.") from error
+    except RuntimeError as error:
+        raise ValueError(f"{path} is not a checkpoint, or is damaged ({error}).") from error

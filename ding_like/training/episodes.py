@@ -1,0 +1,107 @@
+"""Whole episodes, for evaluation, videos, datasets and PG."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ding_like.console import say
+from ding_like.data.batch import Rollout
+from ding_like.envs.group import EnvGroup
+from ding_like.training.collector import episode_score
+from ding_like.training.core import Act, Core
+
+
+@dataclass
+class Episode:
+    score: float = 0.0
+    length: int = 0
+    terminated: bool = False
+    truncated: bool = False
+    obs: list[np.ndarray] = field(default_factory=list)  # one more than there are steps
+    action: list[Any] = field(default_factory=list)
+    reward: list[float] = field(default_factory=list)
+
+    def rollout(self, limit: float = math.inf) -> Rollout:
+        """The recorded steps, or the first ``limit`` of them. An episode that is cut short is truncated."""
+        n = int(min(self.length, limit))
+        obs, (terminated, truncated) = np.stack(self.obs[: n + 1]), np.zeros((2, n), bool)
+        terminated[-1] = self.terminated and n == self.length
+        truncated[-1] = self.truncated or not terminated[-1]
+        action, reward = np.array(self.action[:n]), np.array(self.reward[:n], np.float32)
+        return Rollout(obs[:-1], action, reward, obs[1:], terminated, truncated)
+
+
+class Player:
+    """Plays one episode per seed, as many at a time as there are envs.
+
+    Every env has a fixed quota and every episode that starts is finished, so short episodes are not favoured.
+    """
+
+    def __init__(self, core: Core, group: EnvGroup, default_cap: int) -> None:
+        self.core, self.group = core, group
+        self.cap = core.config.env.max_eval_steps or default_cap
+        self._told_of_cap = False
+
+    def scores(self, act: Act, seeds: Iterable[int], on_frame: Callable[[], None] | None = None) -> np.ndarray:
+        """Raw returns. ``on_frame`` is called after each reset and step."""
+        seeds, scores = iter(seeds), list[float]()
+        while batch := list(islice(seeds, self.group.size)):
+            scores += [episode.score for episode in self._play(act, batch, False, math.inf, on_frame)]
+        if not np.isfinite(scores).all():
+            raise FloatingPointError("The env gave a NaN or infinite reward in evaluation.")
+        return np.array(scores)
+
+    def record(self, act: Act, seeds: Iterable[int], steps: float = math.inf) -> Iterator[tuple[float, Rollout]]:
+        """Each episode's score and steps, until the seeds run out or there are exactly ``steps`` steps."""
+        seeds = iter(seeds)
+        while steps > 0 and (batch := list(islice(seeds, self.group.size))):
+            for episode in self._play(act, batch, True, steps, None):
+                if steps > 0:
+                    yield episode.score, episode.rollout(steps)
+                    steps -= episode.length
+
+    def _play(
+        self, act: Act, seeds: list[int], record: bool, budget: float, on_frame: Callable[[], None] | None
+    ) -> list[Episode]:
+        observations, to_env = self.core.observations, self.core.actions.to_env
+        episodes, live = [Episode() for _ in seeds], list(range(len(seeds)))
+        obs = np.stack([observations.array(first) for first in self.group.reset(live, seeds)])
+        for episode, first in zip(episodes, obs, strict=True):
+            episode.obs.append(first)
+        if on_frame:
+            on_frame()
+        while live:
+            action = act(obs)
+            results = self.group.step(live, to_env(action))
+            obs = np.array(observations.rows([result[0] for result in results]), observations.dtype)
+            going = []
+            for row, (_, reward, terminated, truncated, info) in enumerate(results):
+                episode = episodes[live[row]]
+                episode.score += float(reward)
+                episode.length += 1
+                if record:
+                    episode.obs.append(obs[row])
+                    episode.action.append(action[row])
+                    episode.reward.append(reward)
+                if terminated or truncated:
+                    episode.terminated, episode.truncated = bool(terminated), bool(truncated)
+                    episode.score = episode_score(episode.score, info)
+                elif episode.length >= self.cap:
+                    self._tell_of_cap()
+                # Episodes are kept in order, so this one is cut once it and those before it fill the budget.
+                elif budget == math.inf or sum(other.length for other in episodes[: live[row] + 1]) < budget:
+                    going.append(row)
+            if len(going) < len(live):
+                obs, live = obs[going], [live[row] for row in going]
+            if on_frame:
+                on_frame()
+        return episodes
+
+    def _tell_of_cap(self) -> None:
+        if not self._told_of_cap:
+            say(f"An episode had not ended after {self.cap:,} steps and was cut. cfg.env.max_eval_steps sets this cap.")
+        self._told_of_cap = True

@@ -1,0 +1,57 @@
+"""Weights & Biases, for those who have asked for it. For everyone else it is not even imported."""
+
+import netrc
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ding_like.config.tree import Tree
+from ding_like.training.trackers import Row, Tracker
+
+
+def wandb_wanted() -> bool:
+    """Whether WANDB_MODE is set or the user is logged in. Asking wandb itself could prompt or use the network."""
+    if mode := os.environ.get("WANDB_MODE"):
+        return mode != "disabled"
+    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
+        return True
+    host = urlsplit(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
+    default = Path.home() / ("_netrc" if os.name == "nt" else ".netrc")
+    try:
+        return host in netrc.netrc(os.path.expanduser(os.environ.get("NETRC", default))).hosts
+    except (OSError, UnicodeError, netrc.NetrcParseError):
+        return False
+
+
+def sweep_folder() -> str:
+    """A folder name for this run of the sweep that started the process."""
+    sweep, run = os.environ.get("WANDB_SWEEP_ID"), os.environ.get("WANDB_RUN_ID")
+    if not sweep:
+        raise ValueError("wandb_sweep=True, but WANDB_SWEEP_ID is not set. Start the script with `wandb agent`.")
+    return f"{sweep}-{run}" if run else sweep
+
+
+class WandbTracker(Tracker):
+    """Logs to the run that the program has open, or else to a new one."""
+
+    def __init__(self, folder: Path, cfg: Tree) -> None:
+        import wandb
+
+        self._ours = wandb.run is None
+        project = os.environ.get("WANDB_PROJECT", "ding_like")
+        self._run = wandb.run or wandb.init(project=project, name=folder.resolve().name, dir=folder)
+        self._run.config.setdefaults(cfg)
+        self._run.define_metric("*", step_metric="env_step")
+        self.url: str | None = self._run.url
+
+    def log(self, row: Row) -> None:
+        self._run.log(row)
+
+    def log_video(self, path: Path) -> None:
+        import wandb
+
+        self._run.log({"replay": wandb.Video(str(path), format="mp4")})
+
+    def close(self) -> None:
+        if self._ours:
+            self._run.finish()

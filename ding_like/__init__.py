@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from ding_like.version import __version__ as __version__
 
 __all__ = [
     "PPOF",
@@ -28,7 +28,27 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ding_like.bonus import *  # noqa: F403
+    from ding_like.bonus import (
+        PPOF,
+        A2CAgent,
+        C51Agent,
+        DDPGAgent,
+        DQNAgent,
+        EvalReturn,
+        PGAgent,
+        PPOOffPolicyAgent,
+        SACAgent,
+        SQLAgent,
+        TD3Agent,
+        TrainingReturn,
+        algo_supported,
+        env_supported,
+        is_supported,
+        load,
+        supported_algo,
+        supported_algo_list,
+        supported_env,
+    )
 
 
 def __getattr__(name: str) -> Any:

@@ -31,9 +31,9 @@ from ding_like.training.driver import Plan
 from ding_like.training.episodes import Player
 from ding_like.training.folder import RunFolder
 from ding_like.training.process import borrowed
+from ding_like.training.replays import film
 from ding_like.training.run import train
 from ding_like.training.seeds import Stream, derive
-from ding_like.training.video import film
 from ding_like.training.wandb_tracker import sweep_folder
 
 
@@ -174,14 +174,14 @@ class Agent:
             raise FileNotFoundError(f"There is no best checkpoint at {path}. Call train() first, or check exp_name.")
         checkpoint, untrained = Checkpoint(path), core.policy.counters.env_step == 0
         checkpoint.check_algorithm(self._schema.algorithm)
-        tree = as_tree(core.config)
+        tree, own_model = as_tree(core.config), self._parts.origin.own_model
         if untrained and checkpoint.is_ours and differences(tree, merge(tree, checkpoint.meaning)):
             # A new agent need not repeat the cfg of the run that it finds.
-            fresh = remake(core, checkpoint.meaning, core.policy.model if self._parts.origin.own_model else None)
-            restore(checkpoint, fresh)
+            fresh = remake(core, checkpoint.meaning, core.policy.model if own_model else None)
+            restore(checkpoint, fresh, own_model=own_model)
             self._use(fresh)
         else:
-            restore(checkpoint, core, counters=untrained)
+            restore(checkpoint, core, own_model=own_model, counters=untrained)
         return self
 
     def deploy(
@@ -198,19 +198,14 @@ class Agent:
         ``seed_<seed>.mp4`` for each seed or, with ``concatenate_all_replay``, one ``deploy.mp4``.
         """
         core, source = self._current(), self._parts.source
-        seeds, act = seed_list(self.seed if seed is None else seed), core.acting(True, 0)
+        seeds = seed_list(self.seed if seed is None else seed)
         folder = self._folder.videos if replay_save_path is None else user_path(replay_save_path)
         with borrowed(core.policy, self.seed):
-            if enable_save_replay and not source.records_itself:
-                separate = [(folder / f"seed_{each}.mp4", [each]) for each in seeds]
-                scores = film(
-                    core, source, act, [(folder / "deploy.mp4", seeds)] if concatenate_all_replay else separate
-                )
+            if enable_save_replay:
+                scores = film(core, source, folder, seeds, concatenate_all_replay)
             else:
                 with LocalGroup(source, 1) as group:
-                    if enable_save_replay:
-                        group.envs[0].unwrapped.inner.enable_save_replay(str(folder))
-                    scores = Player(core, group, source.episode_cap).scores(act, seeds)
+                    scores = Player(core, group, source.episode_cap).scores(core.acting(True, 0), seeds)
         for each, score in zip(seeds, scores, strict=True) if debug else ():
             say(f"Seed {each}: return {score:.4g}.")
         if enable_save_replay:

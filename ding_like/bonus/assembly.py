@@ -72,14 +72,14 @@ def assemble(schema: type[Config], policy_class: type[Policy], arguments: dict[s
     check_actions(schema, task)
 
     settings, base = _base(schema, user, task, checkpoint)
-    name = default_exp_name(env_id.rpartition(":")[2] if env is None else source.name, schema.algorithm)
+    name = default_exp_name(str(env_id).rpartition(":")[2] if env is None else source.name, schema.algorithm)
     facts = {"exp_name": user.get("exp_name") or name, "env": {"env_wrapper": source.wrappers}}
     config = resolve(schema, merge(base, {"env": source.settings}, user, facts), task)
 
     seed_process(config.seed)
     core = Core(policy_class, config, source.observation_space, source.action_space, model)
     if checkpoint:
-        restore(checkpoint, core)
+        restore(checkpoint, core, own_model=model is not None)
     assembly = Assembly(core, Origin(own_model=model is not None, own_env=env is not None), settings, env)
     assembly.source = source
     return assembly
@@ -106,7 +106,7 @@ def reassemble(
     if origin.own_model and model is None:
         raise ValueError(f"{checkpoint.name} holds the weights of a model of your own. Pass it: load(path, model=...).")
     core = Core(policy_class, schema.parse(merge(checkpoint.cfg, cfg)), *checkpoint.spaces, model)
-    checkpoint.restore(core)
+    checkpoint.restore(core, own_model=model is not None)
     origin.own_model, origin.own_env = model is not None, origin.own_env or env is not None
     assembly = Assembly(core, origin, "the checkpoint's cfg", env)
     if env is not None:
@@ -114,10 +114,10 @@ def reassemble(
     return assembly
 
 
-def restore(checkpoint: Checkpoint, core: Core, *, counters: bool = True) -> None:
+def restore(checkpoint: Checkpoint, core: Core, *, own_model: bool, counters: bool = True) -> None:
     if checkpoint.is_ours:
         _check_spaces(core, *checkpoint.spaces, checkpoint.name)
-    checkpoint.restore(core, counters=counters)
+    checkpoint.restore(core, own_model=own_model, counters=counters)
 
 
 def remake(core: Core, tree: Tree, model: nn.Module | None) -> Core:

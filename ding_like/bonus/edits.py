@@ -12,7 +12,7 @@ from ding_like.training.core import Core
 # These chose the env and the first weights.
 _FIXED_AT_BIRTH = (
     *("seed", "preset", "env.env_id", "env.env_wrapper", "policy.model", "policy.action_space"),
-    *("policy.learn.ppo_param_init", "policy.learn.init_w", "policy.learn.value_norm"),
+    *("policy.learn.ppo_param_init", "policy.learn.init_w", "policy.learn.value_norm", "policy.learn.baseline"),
 )
 # These shaped the transitions that are stored.
 _FIXED_WITH_REPLAY = (
@@ -42,6 +42,8 @@ def apply_edits(core: Core, cfg: Any) -> Core:
 
     state = core.policy.state_dict()
     new = remake(core, edited, core.policy.model)
-    new.policy.load_state_dict(state if trained else {key: state[key] for key in state.keys() & {"target_model"}})
+    new.policy.load_state_dict(
+        state if trained else {key: state[key] for key in state.keys() & {"target_model", "baseline"}}
+    )
     new.replay = core.replay if trained else None
     return new

@@ -62,7 +62,7 @@ class Eval(Section):
 
 
 class Learn(Section):
-    plumbing = (
+    plumbing: ClassVar[tuple[str, ...]] = (
         *("learner", "hook", "resume_training", "reparameterization"),
         *("nstep", "nstep_return", "weight_decay", "multi_gpu"),
     )

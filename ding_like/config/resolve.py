@@ -59,6 +59,10 @@ def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:
                 f"cfg key {key!r} is {given[key]!r}, but {task.env_id or 'the env'} needs {fact!r}. "
                 "Correct the key or leave it out."
             )
+    if given.get("env.act_scale") and task.action_kind == "discrete":
+        raise ConfigError(
+            "cfg key 'env.act_scale' is for continuous actions, but the env's are discrete. Leave it out."
+        )
     facts["env.env_id"] = task.env_id
     if given.get("env.stop_value") is None:
         facts["env.stop_value"] = math.inf if task.reward_threshold is None else task.reward_threshold

@@ -90,5 +90,7 @@ def load_dataset(path: PathLike) -> Dataset:
             raise ValueError(f"{file} has format version {version}; this ding_like reads {FORMAT_VERSION}. Upgrade it.")
         arrays = {name: source[name][:] for name in Rollout._fields}
         arrays["reward"] = arrays["reward"].reshape(-1)
-        spaces = {name: rebuild_space(json.loads(source.attrs[name])) for name in ("observation_space", "action_space")}
+        spaces: dict[str, Any] = {
+            name: rebuild_space(json.loads(source.attrs[name])) for name in ("observation_space", "action_space")
+        }
         return Dataset(**arrays, **spaces, env_id=source.attrs["env_id"] or None)

@@ -1,5 +1,8 @@
 """A Gymnasium env behind DI-engine's interface."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -11,7 +14,9 @@ from ding_like.envs.base_env import RAW_RETURN, BaseEnv, BaseEnvTimestep, as_gym
 from ding_like.envs.copying import copy_env
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces import Actions
+from ding_like.envs.video import recording
 from ding_like.envs.wrappers import wrap
+from ding_like.files import PathLike, user_path
 
 REWARD_FLOOR = -10.0  # what cfg.env.rew_clip raises rewards to
 
@@ -46,6 +51,14 @@ class DingEnvWrapper(BaseEnv):
         self._seed: int | None = None
         self._dynamic_seed = True
         self._return = 0.0
+        self._replay_folder: Path | None = None
+        self._episodes, self._video = 0, ExitStack()
+        self._add_frame: Callable[[], None] | None = None
+
+    def enable_save_replay(self, replay_path: PathLike | None = None) -> None:
+        """Film the episodes that are stepped by hand from now on, as ``episode_<n>.mp4``."""
+        self._replay_folder = user_path(replay_path or "video")
+        self.inner.unwrapped.render_mode = "rgb_array"
 
     def seed(self, seed: int, dynamic_seed: bool = True) -> None:
         self._seed, self._dynamic_seed = int(seed), dynamic_seed
@@ -56,6 +69,12 @@ class DingEnvWrapper(BaseEnv):
         if self._dynamic_seed:
             self._seed = None
         self._return = 0.0
+        self._end_video()
+        if self._replay_folder:
+            path = self._replay_folder / f"episode_{self._episodes}.mp4"
+            self._add_frame = self._video.enter_context(recording(self._env, path))
+            self._add_frame()
+        self._episodes += 1
         return obs
 
     def step(self, action: Any) -> BaseEnvTimestep:
@@ -64,14 +83,22 @@ class DingEnvWrapper(BaseEnv):
         obs, raw, terminated, truncated, info = self._env.step(action)
         self._return += float(raw)
         reward = max(float(raw), REWARD_FLOOR) if self._settings.rew_clip else raw
+        if self._add_frame:
+            self._add_frame()
         if terminated or truncated:
+            self._end_video()
             info = {**info, RAW_RETURN: self._return, "TimeLimit.truncated": not terminated}
         return BaseEnvTimestep(obs, np.array([reward], np.float32), bool(terminated or truncated), info)
 
     def clone(self, caller: str = "collector") -> "DingEnvWrapper":
         return DingEnvWrapper(copy_env(self.inner), self.cfg, caller=caller)
 
+    def _end_video(self) -> None:
+        self._add_frame = None
+        self._video.close()
+
     def close(self) -> None:
+        self._end_video()
         self._env.close()
 
     def __repr__(self) -> str:

@@ -27,7 +27,9 @@ class EnvSource:
         made = self._factories[0]()
         self.settings: Tree = made.cfg if isinstance(made, DingEnvWrapper) else {}
         # One of DI-engine's envs may write replays without handing out frames.
-        self.records_itself = hasattr(made, "enable_save_replay") and not hasattr(made, "render")
+        self.records_itself = (
+            hasattr(made, "enable_save_replay") and not hasattr(made, "render") and not isinstance(made, DingEnvWrapper)
+        )
         sample = _unwrap(made)
         try:
             self.env_id = sample.spec.id if sample.spec else None
@@ -59,7 +61,7 @@ def _factories(env: Any) -> Sequence[Callable[[], Any]]:
         spec = find_spec(env)
         if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
             # A spawned worker has another __main__, so it needs the class itself.
-            spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+            spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))  # type: ignore[arg-type]
         return [functools.partial(gym.make, spec, disable_env_checker=True)]
     if isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
         return env.env_fns
@@ -77,6 +79,7 @@ def _factories(env: Any) -> Sequence[Callable[[], Any]]:
 def _distinct(factory: Callable[[], Any]) -> Callable[[], Any]:
     """``lambda: env`` would have every copy step the same instance, and so gets real copies."""
     first, second = factory(), factory()
+    _unwrap(first)  # refuses what is no env
     if getattr(first, "unwrapped", first) is getattr(second, "unwrapped", second):
         return functools.partial(copy_env, first)
     for env in (first, second):

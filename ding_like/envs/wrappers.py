@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.random import get_bit_generator, set_bit_generator  # type: ignore[attr-defined]
 
 LIFE_LOST = "life_lost"  # info key: learning treats this step as an end, though the game goes on
 
@@ -54,15 +55,15 @@ class PrivateRandomness(gym.Wrapper):
         self._numpy, self._python = np.random.MT19937(seed), random.Random(seed).getstate()
 
     def _privately(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        outer = np.random.get_bit_generator()
-        np.random.set_bit_generator(self._numpy)
+        outer = get_bit_generator()
+        set_bit_generator(self._numpy)
         # Python's state is slow to copy, so the outer one is put back once, when the agent's verb ends.
         random.setstate(self._python)
         try:
             return call(*args, **kwargs)
         finally:
             self._python = random.getstate()
-            np.random.set_bit_generator(outer)
+            set_bit_generator(outer)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if seed is not None:

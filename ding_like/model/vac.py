@@ -120,9 +120,22 @@ class PPOFModel(VAC):
         impala_cnn_encoder: bool = False,
     ) -> None:
         super().__init__(
-            *(obs_shape, action_shape, action_space, share_encoder, encoder_hidden_size_list),
-            *(actor_head_hidden_size, actor_head_layer_num, critic_head_hidden_size, critic_head_layer_num),
-            *(activation, norm_type, sigma_type, fixed_sigma_value, bound_type, encoder, impala_cnn_encoder),
+            obs_shape,
+            action_shape,
+            action_space,
+            share_encoder,
+            encoder_hidden_size_list,
+            actor_head_hidden_size,
+            actor_head_layer_num,
+            critic_head_hidden_size,
+            critic_head_layer_num,
+            activation,
+            norm_type,
+            sigma_type,
+            fixed_sigma_value,
+            bound_type,
+            encoder,
+            impala_cnn_encoder,
         )
         if popart_head:
             self.critic_head = self.critic[1] = PopArtHead(self._critic_shape)

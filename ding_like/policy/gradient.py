@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Generator, Tensor, nn
@@ -39,7 +39,7 @@ class GradientPolicy(Policy[GradientConfigT]):
     ``value`` and new ``target``, both in the critic's units.
     """
 
-    metrics: tuple[str, ...] = ("total_loss", "policy_loss", "value_loss", "entropy")  # type: ignore[misc]
+    metrics: ClassVar[tuple[str, ...]] = ("total_loss", "policy_loss", "value_loss", "entropy")
     gae_lambda: float
     value_weight: float
     epochs = 1

@@ -22,7 +22,7 @@ class Inputs(nn.Module):
         self._flat_size = None if len(observations.shape) in (1, 3) else math.prod(observations.shape)
         self.obs_moments = RunningMoments(observations.shape) if cfg.norm_obs.use_norm else None
         self.return_moments = RunningMoments() if cfg.norm_reward.use_norm else None
-        self._returns = np.zeros(0)
+        self._returns: np.ndarray = np.zeros(0)
 
     def obs(self, obs: Tensor) -> Tensor:
         """A batch of stored observations as network input."""

@@ -74,7 +74,7 @@ class Follower:
     """Keeps the part of ``target`` that an optimiser trains in ``model`` close behind it."""
 
     def __init__(self, optimizer: Adam, model: nn.Module, target: nn.Module) -> None:
-        twin = dict(zip(model.parameters(), target.parameters(), strict=True))
+        twin: dict[Tensor, Tensor] = dict(zip(model.parameters(), target.parameters(), strict=True))
         self._leader, self._own = optimizer.values, FlatParameters(twin[p] for p in optimizer.parameters).values
         changing = model.state_dict().keys()  # buffers outside the state dict are constants
         pairs = zip(model.named_buffers(), target.buffers(), strict=True)

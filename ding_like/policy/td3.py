@@ -1,5 +1,7 @@
 """DDPG (Lillicrap et al., 2016) and TD3 (Fujimoto et al., 2018): one update, with TD3's additions as settings."""
 
+from typing import ClassVar
+
 import torch
 from torch import Generator, Tensor
 
@@ -12,7 +14,7 @@ from ding_like.policy.q_actor_critic import QACPolicy, q_values
 
 
 class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
-    schema = DDPGPolicyConfig
+    schema: ClassVar[type[DDPGPolicyConfig]] = DDPGPolicyConfig
     metrics = ("critic_loss", "actor_loss", "q_value")
 
     def setup(self) -> None:

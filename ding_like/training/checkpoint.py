@@ -10,12 +10,12 @@ from typing import Any
 import gymnasium as gym
 import torch
 
-import ding_like
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, nest, storable, under
 from ding_like.envs.space_format import describe_space, rebuild_space
 from ding_like.files import PathLike, atomic, user_path
 from ding_like.training.core import Core
+from ding_like.version import __version__
 
 FORMAT, FORMAT_VERSION = "ding_like.checkpoint", 1
 
@@ -54,7 +54,7 @@ def write_checkpoint(path: Path, core: Core, origin: Origin, eval_value: float |
         **policy.state_dict(),
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "written_by": ding_like.__version__,
+        "written_by": __version__,
         "algorithm": core.config.algorithm,
         "cfg": storable(as_tree(core.config)),
         "observation_space": describe_space(core.observations.space),
@@ -108,23 +108,24 @@ class Checkpoint:
                 "algorithm's agent" + (", or with ding_like.load." if self.is_ours else ".")
             )
 
-    def restore(self, core: Core, *, counters: bool = True) -> None:
+    def restore(self, core: Core, *, own_model: bool, counters: bool = True) -> None:
         """Put the stored state into ``core``, or change nothing and say what does not fit."""
         self._check_weights(core)
         if self.is_ours:
-            self._check_meaning(core)
+            self._check_meaning(core, own_model)
             core.policy.load_state_dict({k: v for k, v in self.content.items() if counters or k != "counters"})
         else:  # DI-engine's optimiser states have another layout, and start afresh
             weights = self.content["model"]
             core.policy.load_state_dict({"model": weights, "target_model": self.content.get("target_model", weights)})
 
-    def _check_meaning(self, core: Core) -> None:
+    def _check_meaning(self, core: Core, own_model: bool) -> None:
         stored, wanted = self.content["cfg"], storable(as_tree(core.config))
         for key in differences(stored, wanted):
-            if under(key, MEANING) and (was := flatten(stored).get(key)) != LIVE_OBJECT:
+            if under(key, MEANING) and not (own_model and under(key, ("policy.model",))):
+                was = flatten(stored).get(key)
                 raise ValueError(
                     f"{self.name} was trained with cfg key {key!r} = {was!r}, but the cfg has "
-                    f"{flatten(wanted).get(key)!r}. Leave the key out, or use ding_like.load."
+                    f"{flatten(wanted).get(key)!r}. Pass the cfg or model that it was trained with."
                 )
 
     def _check_weights(self, core: Core) -> None:

@@ -114,6 +114,7 @@ class StepsLoop(OnPolicyLoop):
 class EpisodesLoop(OnPolicyLoop):
     def __init__(self, core: Core, group: EnvGroup, episode_cap: int) -> None:
         super().__init__(core)
+        core.observations.array(group.reset([0], [0])[0])  # a wrong shape shows now, as in the other loops
         self.player = Player(core, group, episode_cap)
         self.learner = Learner(self.policy)
         self.returns = deque(maxlen=RECENT_EPISODES)

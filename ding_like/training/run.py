@@ -17,9 +17,9 @@ from ding_like.training.episodes import Player
 from ding_like.training.folder import RunFolder
 from ding_like.training.loops import make_loop
 from ding_like.training.process import borrowed
+from ding_like.training.replays import film
 from ding_like.training.seeds import Stream, derive
 from ding_like.training.trackers import Progress, Table, Tracker
-from ding_like.training.video import film
 from ding_like.training.wandb_tracker import WandbTracker, wandb_wanted
 
 
@@ -60,10 +60,10 @@ def train(
 
 def _send_replay(core: Core, source: EnvSource, wandb: WandbTracker) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "replay.mp4")
         try:
-            film(core, source, core.acting(True, 0), [(path, [core.config.seed])])
+            film(core, source, Path(scratch), [core.config.seed], concatenate=True)
         except Exception as error:  # training has succeeded, and nobody asked this env to draw
             say(f"wandb gets no replay: {error}")
         else:
-            wandb.log_video(path)
+            for path in Path(scratch).glob("*.mp4"):
+                wandb.log_video(path)

@@ -1,0 +1,55 @@
+"""An env's frames, streamed to mp4."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+from ding_like.files import atomic
+
+
+def _frame(env: gym.Env) -> np.ndarray:
+    """RGB bytes with even sides, as H.264 needs."""
+    # pygame looks for a display and a sound card, and complains, even when it only draws into memory.
+    unset = [name for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER") if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, "dummy"))
+    try:
+        frame = np.asarray(env.render())
+    except NotImplementedError:
+        frame = np.empty(0)
+    finally:
+        for name in unset:
+            del os.environ[name]
+    if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8:
+        raise ValueError(
+            "A replay needs the env's render() to return a uint8 array [height, width, 3] when its render_mode "
+            "is 'rgb_array'. Add that, or deploy without enable_save_replay."
+        )
+    return np.pad(frame[..., :3], [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], mode="edge")
+
+
+@contextmanager
+def recording(env: gym.Env, path: Path) -> Iterator[Callable[[], None]]:
+    """Yields a function that adds the env's current frame. The env must have been reset."""
+    import imageio_ffmpeg
+
+    shape = _frame(env).shape  # fails before any file is made
+
+    def add_frame() -> None:
+        frame = _frame(env)
+        if frame.shape != shape:
+            raise ValueError(f"The env's frames changed size, from {shape} to {frame.shape}.")
+        writer.send(np.ascontiguousarray(frame))
+
+    options = {"fps": env.metadata.get("render_fps") or 30, "macro_block_size": 2, "quality": 7}
+    with atomic(path, keep_earlier=True) as scratch:
+        encoder = ["-preset", "veryfast", "-f", "mp4"]
+        writer = imageio_ffmpeg.write_frames(scratch.resolve(), shape[1::-1], output_params=encoder, **options)
+        with closing(writer):
+            writer.send(None)
+            yield add_frame
+        if not scratch.is_file() or not scratch.stat().st_size:  # ffmpeg's failure raises nothing
+            raise OSError(f"ffmpeg could not write {path}.")

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+torch.set_num_threads(1)  # tests run side by side
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    """Each test runs in an empty folder, as a user who is not logged in to wandb."""
+    work = tmp_path / "work"
+    work.mkdir()
+    monkeypatch.chdir(work)
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    return work
+
+
+@pytest.fixture
+def ding_data():
+    """Files that DI-engine wrote. They are not part of the project."""
+    path = Path(__file__).resolve().parents[2] / "shared" / "data" / "ding"
+    if not path.is_dir():
+        pytest.skip("DI-engine's reference files are not here")
+    return path

@@ -1,0 +1,135 @@
+"""Small envs whose right answers are known, and agents small enough to train in a blink."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+import ding_like
+from ding_like.config.tree import merge, nest
+from ding_like.envs import BaseEnv, BaseEnvTimestep
+from ding_like.training.folder import RunFolder
+
+ALGORITHMS = ding_like.supported_algo_list
+CONTINUOUS_ONLY = ("DDPG", "SAC", "TD3")
+DISCRETE_ONLY = ("C51", "DQN", "SQL")
+EITHER = ("A2C", "PG", "PPOF", "PPOOffPolicy")
+PAIRS = [(name, "discrete") for name in DISCRETE_ONLY + EITHER] + [(n, "continuous") for n in CONTINUOUS_ONLY + EITHER]
+SPACES = {"discrete": gym.spaces.Discrete(2), "continuous": gym.spaces.Box(-1, 1, (1,))}
+
+
+class Counting(gym.Env):
+    """Observes 0, 1, 2, ... and ends on reaching ``length``. It insists that actions lie in its space."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+    def __init__(self, length=5, truncate=False, action_space="discrete", reward=1.0):
+        self.observation_space = gym.spaces.Box(0, np.inf, (1,))
+        self.action_space = SPACES[action_space] if isinstance(action_space, str) else action_space
+        self.length, self.truncate, self.reward = length, truncate, reward
+
+    def observe(self):
+        return np.array([self.count], np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.count += 1
+        ends = self.count == self.length
+        return self.observe(), self.reward, ends and not self.truncate, ends and self.truncate, {}
+
+    def render(self):
+        assert self.render_mode == "rgb_array"
+        return np.full((21, 33, 3), 40 * self.count % 256, np.uint8)
+
+
+class Noisy(Counting):
+    """Random observations around ``centre``, and rewards that depend on the action."""
+
+    def __init__(self, centre=0.0, **options):
+        super().__init__(**options)
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (3,))
+        self.centre = centre
+
+    def observe(self):
+        return (self.centre + self.np_random.normal(size=3)).astype(np.float32)
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, self.reward * (float(np.sum(action)) + self.np_random.normal()), *rest
+
+
+class DingCounting(BaseEnv):
+    """Written as DI-engine's users write envs: global randomness, array rewards, and its own score."""
+
+    def __init__(self, cfg=None):
+        super().__init__(cfg)
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
+        self.action_space = gym.spaces.Discrete(2)
+
+    def observe(self):
+        return np.array([self.count, np.random.rand()], np.float32)
+
+    def reset(self):
+        self.count = 0
+        return self.observe()
+
+    def step(self, action):
+        assert isinstance(action, np.ndarray) and action.shape == (1,)
+        self.count += 1
+        info = {"eval_episode_return": 40.0, "TimeLimit.truncated": True} if self.count == 4 else {}
+        return BaseEnvTimestep(self.observe(), np.array([1.0], np.float32), self.count == 4, info)
+
+    def seed(self, seed, dynamic_seed=True):
+        np.random.seed(seed)
+
+
+def small_cfg(algorithm, **dotted):
+    """The preset, with few steps to a cycle. Keys are dotted paths, with ``__`` for the dots."""
+    cfg = {"env.collector_env_num": 2, "env.evaluator_env_num": 2, "env.n_evaluator_episode": 2}
+    cfg["policy.learn.batch_size"] = 8
+    cfg |= {"policy.collect.n_episode": 3} if algorithm == "PG" else {"policy.collect.n_sample": 16}
+    if algorithm == "PPOF":
+        cfg["policy.learn.epoch_per_collect"] = 2
+    if algorithm not in ("A2C", "PG", "PPOF"):
+        cfg |= {"policy.learn.update_per_collect": 4, "policy.random_collect_size": 16}
+        cfg["policy.other.replay_buffer.replay_buffer_size"] = 200
+    return merge(nest(cfg), nest({key.replace("__", "."): value for key, value in dotted.items()}))
+
+
+def default_kind(algorithm):
+    return "continuous" if algorithm in CONTINUOUS_ONLY else "discrete"
+
+
+def small_agent(algorithm, env=None, *, seed=0, exp_name="run", model=None, policy_state_dict=None, **dotted):
+    env = Noisy(action_space=default_kind(algorithm)) if env is None else env
+    arguments = {"env_id" if isinstance(env, str) else "env": env, "policy_state_dict": policy_state_dict}
+    cfg = small_cfg(algorithm, **dotted)
+    return ding_like.supported_algo[algorithm](**arguments, seed=seed, exp_name=exp_name, model=model, cfg=cfg)
+
+
+def weights(agent):
+    return torch.cat([tensor.flatten().float() for tensor in agent.policy.model.state_dict().values()])
+
+
+def rows(agent):
+    return RunFolder(agent.exp_name).rows()
+
+
+def run_python(script, **environment):
+    """Run a script as a user would: in a new process, with no input."""
+    Path("script.py").write_text(script)
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent), **environment}
+    done = subprocess.run(
+        [sys.executable, "script.py"], stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment
+    )
+    assert done.returncode == 0, done.stderr
+    return done

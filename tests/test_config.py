@@ -1,0 +1,181 @@
+import copy
+import importlib
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import ALGORITHMS, Noisy, small_agent, weights
+from torch import nn
+
+import ding_like
+from ding_like import PPOF, DQNAgent
+from ding_like.config import ConfigError
+from ding_like.config.q_learning import Epsilon
+from ding_like.config.schemas import SCHEMAS
+from ding_like.config.tasks import TASKS
+from ding_like.config.tree import flatten
+from ding_like.envs.source import EnvSource
+
+
+def test_all_of_di_engines_cfgs_build_agents(ding_data):
+    files = sorted(ding_data.glob("cfg/*/*.json"))
+    assert len(files) == 36
+    for file in files:
+        cfg = json.loads(file.read_text())
+        agent = ding_like.supported_algo[file.parent.name](cfg=cfg)
+        resolved = flatten(agent.cfg)
+        for key, value in flatten(cfg).items():
+            assert key == "env.env_id" or resolved.get(key, value) == value, (file, key)
+
+
+def test_a_partial_cfg_inherits_the_preset_and_a_whole_one_does_not(capsys):
+    preset = DQNAgent("CartPole-v1").cfg
+    partial = DQNAgent("CartPole-v1", cfg={"policy": {"learn": {"batch_size": 7}}}).cfg
+    assert partial.policy.learn.batch_size == 7
+    partial.policy.learn.batch_size = preset.policy.learn.batch_size
+    assert partial == preset
+
+    whole = {"policy": {"model": {"obs_shape": 4, "action_shape": 2}}}
+    for cfg in (whole, {"preset": False}):
+        agent = DQNAgent("CartPole-v1", cfg=cfg)
+        assert (agent.cfg.policy.discount_factor, agent.cfg.policy.learn.update_per_collect) == (0.97, 3)
+        agent.train(8)
+        assert "with no preset (" in capsys.readouterr().err
+    assert DQNAgent("CartPole-v1", cfg={**whole, "preset": True}).cfg.policy == preset.policy
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_presets_are_whole_cfgs_that_equal_the_default(algorithm):
+    module, kind = importlib.import_module(f"ding_like.config.example.{algorithm}"), ding_like.supported_algo[algorithm]
+    assert list(module.supported_env_cfg) == list(module.supported_env) == kind.supported_env_list
+    for env_id, cfg in module.supported_env_cfg.items():
+        if "NoFrameskip" not in env_id or "Pong" in env_id:
+            assert kind(cfg=cfg).cfg == kind(env_id).cfg
+
+
+@pytest.mark.parametrize("task", TASKS.values(), ids=list(TASKS))
+def test_stated_env_facts_are_true(task):
+    from ding_like.bonus.assembly import task_of
+
+    source = EnvSource(task.env_id)
+    assert task_of(source.observation_space, source.action_space, source.env_id, source.reward_threshold) == task
+
+
+def test_example_submodules():
+    from ding_like.config.example.A2C.gym_lunarlander_v2 import cfg, env
+
+    assert cfg.env.env_id == "LunarLander-v2"
+    assert env(cfg.env).reset().shape == (cfg.policy.model.obs_shape,)
+
+
+@pytest.mark.parametrize(
+    ("cfg", "message"),
+    [
+        ({"policy": {"learn": {"learnig_rate": 1}}}, "'policy.learn.learnig_rate'.*'policy.learn.learning_rate'"),
+        ({"policy": {"batch_size": 1}}, "nearest key is 'policy.learn.batch_size'"),
+        ({"policy": {"learn": {"batch_size": 0}}}, "'policy.learn.batch_size'.*greater than 0"),
+        ({"policy": {"discount_factor": math.nan}}, "'policy.discount_factor'"),
+        ({"policy": {"model": {"obs_shape": 9}}}, "obs_shape' is 9, but CartPole-v1 needs 4"),
+        ({"policy": {"model": {"activation": "swish"}}}, "one of relu"),
+        ({"env": {"act_scale": True}}, "for continuous actions"),
+        ({"policy": 3}, "'policy' must be a dict"),
+        ("cfg.yaml", "must be a dict"),
+    ],
+)
+def test_faults_are_named(cfg, message, scratch):
+    with pytest.raises(ConfigError, match=message):
+        DQNAgent("CartPole-v1", cfg=cfg)
+    assert not list(scratch.iterdir())
+
+
+def test_plumbing_keys_are_accepted():
+    policy = {"on_policy": False, "collect": {"unroll_len": 1}, "learn": {"learner": {"hook": {}}}}
+    cfg = {"wandb_logger": {"video_logger": True}, "env": {"manager": {}}, "policy": policy}
+    assert DQNAgent("CartPole-v1", cfg=cfg).cfg == DQNAgent("CartPole-v1").cfg
+
+
+def test_ppof_takes_flat_and_nested_cfgs():
+    nested = {"env": {"env_id": "CartPole-v1"}, "policy": {"collect": {"n_sample": 48}, "learn": {"clip_ratio": 0.3}}}
+    half = {"env": {"env_id": "CartPole-v1"}, "policy": {"n_sample": 48, "clip_ratio": 0.3}}
+    agent = PPOF(cfg={"env_id": "CartPole-v1", "n_sample": 48, "clip_ratio": 0.3, "type": "ppo"})
+    assert agent.cfg == PPOF(cfg=nested).cfg == PPOF(cfg=half).cfg
+    assert (agent.cfg.n_sample, agent.cfg.env_id) == (48, "CartPole-v1")
+    agent.cfg.n_sample = 32
+    assert agent.train(1).env_step == 32
+
+
+def test_arguments_beat_the_cfg():
+    cfg = {"seed": 5, "exp_name": "a", "env": {"env_id": "Acrobot-v1", "collector_env_num": 3}, "n_sample": 1}
+    assert (PPOF(cfg=cfg).seed, PPOF(cfg=cfg).exp_name) == (5, "a")
+    agent = PPOF("CartPole-v1", seed=0, exp_name="b", cfg=cfg)
+    assert (agent.seed, agent.exp_name, agent.cfg.env.env_id) == (0, "b", "CartPole-v1")
+    assert agent.train(1).env_step == 3  # the signature's default of 4 yields to the cfg
+    assert agent.train(1, 4).env_step == 7
+    assert PPOF("CartPole-v1", Noisy(), cfg=cfg).cfg.policy.model.obs_shape == 3
+
+
+def test_stop_value_defaults():
+    assert DQNAgent("MountainCar-v0").cfg.env.stop_value == -110
+    assert PPOF("Pendulum-v1").cfg.env.stop_value == -200
+    assert DQNAgent(env=Noisy()).cfg.env.stop_value == math.inf
+
+
+def test_numpy_scalars_and_modules_in_a_cfg():
+    options = {"policy__learn__learning_rate": np.float64(1e-3), "policy__model__activation": nn.Tanh()}
+    agent = small_agent("DQN", seed=np.int64(3), policy__model__encoder_hidden_size_list=np.array([4, 4]), **options)
+    agent.train(np.int64(32))
+    stored = torch.load("run/ckpt/final.pth.tar", weights_only=True)["cfg"]
+    assert (stored["seed"], stored["policy"]["model"]["activation"]) == (3, "tanh")
+
+
+def test_the_callers_cfg_is_left_alone():
+    cfg = {"env_id": "CartPole-v1", "n_sample": 16, "model": {"encoder_hidden_size_list": [4], "popart_head": True}}
+    before = copy.deepcopy(cfg)
+    agent = PPOF(cfg=cfg)
+    agent.train(16)
+    agent.cfg.policy.model.encoder_hidden_size_list.append(1)
+    assert cfg == before and agent.cfg.value_norm == "popart"
+
+
+@pytest.mark.parametrize("algorithm", ["PG", "DQN", "SAC"])
+def test_an_edit_before_training_equals_the_same_cfg(algorithm):
+    edited = small_agent(algorithm, policy__model__activation="tanh")
+    edited.cfg.policy.learn.batch_size = 5
+    edited.cfg.env.norm_obs.use_norm = False
+    options = {"policy__learn__batch_size": 5, "env__norm_obs__use_norm": False}
+    direct = small_agent(algorithm, exp_name="other", policy__model__activation="tanh", **options)
+    assert edited.train(48).train_iter == direct.train(48).train_iter
+    assert weights(edited).equal(weights(direct))
+
+
+def test_edits_after_training_take_effect_or_are_refused():
+    agent = small_agent("DQN")
+    agent.train(32)
+    agent.cfg.policy.learn.learning_rate = 1e-30
+    before = weights(agent)
+    assert agent.train(32).env_step == 64
+    torch.testing.assert_close(weights(agent), before)
+    for section, key, value in [("policy", "nstep", 7), ("env", "act_scale", True), ("policy", "nstp", 1)]:
+        agent.cfg[section][key] = value
+        with pytest.raises(ConfigError, match=key):
+            agent.train(1)
+    assert agent.train(16).env_step == 80
+
+
+def test_epsilon_schedules():
+    assert Epsilon(start=1, end=0.2, decay=10).at(10) == pytest.approx(0.2 + 0.8 / math.e)
+    assert [Epsilon(type="linear", start=1, end=0.2, decay=10).at(t) for t in (5, 99)] == pytest.approx([0.6, 0.2])
+
+
+def test_default_config_has_di_engines_values():
+    from ding_like.policy import A2CPolicy, SACPolicy, TD3Policy
+
+    assert A2CPolicy.default_config().collect.discount_factor == 0.9
+    assert SACPolicy.default_config().other.replay_buffer.replay_buffer_size == 1_000_000
+    assert (TD3Policy.default_config().learn.actor_update_freq, TD3Policy.default_config().model.twin_critic) == (
+        2,
+        True,
+    )
+    assert list(SCHEMAS) == ALGORITHMS

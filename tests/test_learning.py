@@ -1,0 +1,32 @@
+"""Each algorithm must reach a return that chance cannot: about 22 on CartPole and -1200 on Pendulum."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+from helpers import PAIRS
+
+import ding_like
+
+TASKS = {"discrete": ("CartPole-v1", 300), "continuous": ("Pendulum-v1", -400)}
+
+
+@pytest.mark.parametrize(("algorithm", "kind"), PAIRS)
+def test_learns(algorithm, kind):
+    env_id, goal = TASKS[kind]
+    agent = ding_like.supported_algo[algorithm](env_id, cfg={"env": {"stop_value": goal}})
+    assert agent.batch_evaluate(10, 20).eval_value < goal - 100
+    budget = 1_000_000 if algorithm in ("A2C", "PG", "PPOF", "PPOOffPolicy") else 60_000
+    assert agent.train(budget).env_step < budget
+    assert agent.best.batch_evaluate(10, 20).eval_value > goal
+
+
+def test_learns_with_di_engines_defaults_and_priorities():
+    policy = {"priority": True, "nstep": 3, "learn": {"update_per_collect": 1}}
+    agent = ding_like.DQNAgent("CartPole-v1", cfg={"preset": False, "env": {"stop_value": 150}, "policy": policy})
+    assert agent.train(60_000).best_eval_value > 150
+
+
+def test_the_own_env_example():
+    controller = runpy.run_path(str(Path(__file__).parents[1] / "examples/own_env.py"))["controller"]
+    assert controller.act([15.0]) > 1 and controller.act([27.0]) < -1

@@ -1,0 +1,222 @@
+"""Each algorithm's losses, on networks so simple that the right values can be worked out by hand."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import Counting, small_agent, weights
+from torch import nn, tensor
+
+from ding_like import policy as policies
+from ding_like.config.tree import nest
+from ding_like.data.batch import Batch, Rollout
+from ding_like.model import DQN
+
+
+def make(kind, model, action_shape=2, **dotted):
+    cfg = {"model.obs_shape": 1, "model.action_shape": action_shape}
+    return kind(nest(cfg | {key.replace("__", "."): value for key, value in dotted.items()}), model)
+
+
+class Table(nn.Module):
+    """Q-values, or distributions of them, looked up by the observation."""
+
+    def __init__(self, table):
+        super().__init__()
+        self.table = nn.Parameter(tensor(table))
+
+    def forward(self, obs):
+        entry = self.table[obs[:, 0].long()]
+        return {"logit": entry} if entry.dim() == 2 else {"distribution": entry, "logit": entry @ tensor([-1.0, 0, 1])}
+
+
+def transition(action, discount=0.5, **extra):
+    columns = {
+        "obs": [[0.0]],
+        "next_obs": [[1.0]],
+        "action": [action],
+        "reward": [1.0],
+        "discount": [discount],
+        **extra,
+    }
+    return Batch({name: tensor(values) for name, values in columns.items()})
+
+
+def test_dqn_chooses_with_the_online_network_and_values_with_the_target():
+    policy = make(policies.DQNPolicy, Table([[2.0, 0], [1, 5]]))
+    policy.target_model.table[1] = tensor([100.0, 10])
+    assert policy.update(transition(0))["total_loss"] == (1 + 0.5 * 10 - 2) ** 2
+    assert policy.model.table[0].tolist() == pytest.approx([2.001, 0])
+
+
+def test_importance_weights_scale_the_loss():
+    policy = make(policies.DQNPolicy, Table([[4.0, 0], [0, 0]]))
+    metrics = policy.update(transition(0, weight=[0.5]))
+    assert (metrics["total_loss"], metrics["td_error"]) == (4.5, 3)
+
+
+def test_sql_bootstraps_from_the_soft_value():
+    policy = make(policies.SQLPolicy, Table([[0.0, 0], [0, 2 * math.log(3)]]), learn__alpha=2)
+    assert policy.update(transition(0))["total_loss"].item() == pytest.approx((1 + 0.5 * 2 * math.log(4)) ** 2)
+
+
+def test_sql_explores_by_softmax_and_dqn_by_epsilon():
+    table, obs, generator = [[0.0, 2 * math.log(3)]], np.zeros((20_000, 1)), torch.Generator().manual_seed(0)
+    sql = make(policies.SQLPolicy, Table(table), learn__alpha=2, other__eps={"start": 0, "end": 0})
+    assert sql.act(obs, generator).mean() == pytest.approx(0.75, abs=0.01)
+    dqn = make(policies.DQNPolicy, Table(table), other__eps={"type": "linear", "start": 1, "end": 0, "decay": 10})
+    dqn.counters.env_step = 6
+    assert dqn.act(obs, generator).mean() == pytest.approx(0.8, abs=0.01)
+    assert sql.act(obs).min() == dqn.act(obs).min() == 1
+
+
+def test_c51_cross_entropy():
+    table = [[[0.25, 0.25, 0.5], [1, 0, 0]], [[1.0, 0, 0], [0, 0, 1]]]
+    policy = make(policies.C51Policy, Table(table), model__v_min=-1, model__v_max=1, model__n_atom=3)
+    policy.target_model.table[1] = tensor([[0, 0, 1.0], [1, 0, 0]])
+    # The online net picks action 1, which the target puts on -1: 1 + .5 * -1 lies halfway between 0 and 1.
+    expected = -0.5 * math.log(0.25) - 0.5 * math.log(0.5)
+    assert policy.update(transition(0))["total_loss"].item() == pytest.approx(expected)
+
+
+class LinearQAC(nn.Module):
+    """The actor says 0.5 (or a Gaussian of mean 0 and sigma 1); critic i says ``level[i] * obs + action``."""
+
+    def __init__(self, levels):
+        super().__init__()
+        self.actor, self.critic = nn.ParameterList([tensor(0.5)]), nn.ParameterList([tensor(levels)])
+
+    def forward(self, x, mode):
+        if mode == "compute_actor":
+            action = self.actor[0].expand(len(x), 1)
+            return {"action": action, "logit": [action - 0.5, torch.ones_like(action)]}
+        q = [(level * x["obs"] + x["action"])[:, 0] for level in self.critic[0]]
+        return {"q_value": q if len(q) > 1 else q[0]}
+
+
+def test_ddpg_losses():
+    metrics = make(policies.DDPGPolicy, LinearQAC([10.0]), 1).update(transition([0.25]))
+    assert metrics["critic_loss"] == (1 + 0.5 * 10.5 - 0.25) ** 2
+    assert metrics["actor_loss"] == -0.5
+
+
+def test_td3_takes_the_lower_critic_clips_its_noise_and_delays_the_actor():
+    policy = make(policies.TD3Policy, LinearQAC([30.0, 10.0]), 1, learn__noise_range={"min": -0.25, "max": 0.25})
+    metrics = policy.update(transition([0.0], noise=[[100.0]]))
+    assert metrics["critic_loss"] == 2 * (1 + 0.5 * 10.75) ** 2
+    assert policy.model.actor[0] == 0.5
+    policy.counters.train_iter += 1
+    policy.update(transition([0.0], noise=[[0.0]]))
+    assert policy.model.actor[0].item() == pytest.approx(0.501)
+
+
+@pytest.mark.parametrize("log_space", [True, False])
+@pytest.mark.parametrize(("target_entropy", "direction"), [(None, -1), (5, 1)])
+def test_sac_losses_and_temperature(log_space, target_entropy, direction):
+    options = {"learn__alpha": 2, "learn__log_space": log_space, "learn__target_entropy": target_entropy}
+    policy, entropy = make(policies.SACPolicy, LinearQAC([30.0, 10.0]), 1, **options), 0.5 * math.log(2 * math.pi)
+    metrics = policy.update(transition([0.0], noise=[[[0.0], [0.0]]]))
+    assert metrics["critic_loss"].item() == pytest.approx(2 * (1 + 0.5 * (10 + 2 * entropy)) ** 2)
+    assert metrics["actor_loss"].item() == pytest.approx(-2 * entropy)
+    assert (policy.temperature() - 2).sign() == direction
+
+
+class Coin(nn.Module):
+    """Picks action 1 three times in four, and values a state at its observation."""
+
+    def __init__(self):
+        super().__init__()
+        self.logit = nn.Parameter(tensor([0, math.log(3)]))
+
+    def forward(self, obs, mode=None):
+        return {"logit": self.logit.expand(len(obs), 2), "value": obs[:, 0]}
+
+
+def rows(**columns):
+    return Batch({name: tensor(values) for name, values in {"obs": [[1.0]], "action": [1], **columns}.items()})
+
+
+def test_a2c_loss():
+    loss = make(policies.A2CPolicy, Coin()).update(rows(advantage=[2.0], target=[4.0]))["total_loss"]
+    entropy = -0.25 * math.log(0.25) - 0.75 * math.log(0.75)
+    assert loss.item() == pytest.approx(-2 * math.log(0.75) + 0.5 * 9 - 0.01 * entropy)
+
+
+@pytest.mark.parametrize("kind", [policies.PPOFPolicy, policies.PPOOffPolicy])
+@pytest.mark.parametrize(("advantage", "policy_loss"), [(2.0, -1.2 * 2), (-2.0, 1.5 * 2)])
+def test_ppo_clips_the_ratio_and_the_value(kind, advantage, policy_loss):
+    batch = rows(log_p=[math.log(0.5)], advantage=[advantage], value=[0.0], target=[2.0])
+    metrics = make(kind, Coin(), learn__adv_norm=False).update(batch)
+    assert metrics["policy_loss"].item() == pytest.approx(policy_loss)
+    assert metrics["value_loss"].item() == pytest.approx(0.5 * (2 - 0.2) ** 2)
+    assert metrics["approx_kl"].item() == pytest.approx(0.5 - math.log(1.5), abs=1e-6)
+
+
+def steps(obs, next_obs, reward, terminated, truncated):
+    column = lambda values, dtype: np.array(values, dtype)[:, None]  # noqa: E731
+    obs, next_obs = column(obs, np.float32)[..., None], column(next_obs, np.float32)[..., None]
+    ends = column(terminated, bool), column(truncated, bool)
+    return Rollout(obs, column([0] * len(reward), np.int64), column(reward, np.float32), next_obs, *ends)
+
+
+ENDS = pytest.mark.parametrize(("terminated", "truncated", "target"), [(0, 1, 6), (1, 0, 1), (1, 1, 1)])
+
+
+@ENDS
+@pytest.mark.parametrize("kind", [policies.A2CPolicy, policies.PPOFPolicy, policies.PPOOffPolicy])
+def test_time_limits_bootstrap_on_policy(kind, terminated, truncated, target):
+    policy = make(kind, Coin(), collect__discount_factor=0.5, learn__value_norm=None)
+    rollout = steps([0, 100], [10, 0], [1, 0], [terminated, 0], [truncated, 0])
+    assert policy.estimate(policy.record(rollout)).target[0] == target
+
+
+@ENDS
+@pytest.mark.parametrize("algorithm", ["DQN", "C51", "SQL", "DDPG", "TD3", "SAC"])
+def test_time_limits_bootstrap_in_replay(algorithm, terminated, truncated, target):
+    key = "policy__discount_factor" if algorithm in ("DQN", "C51", "SQL") else "policy__learn__discount_factor"
+    replay = small_agent(algorithm, **{key: 0.5}).policy.make_replay()
+    replay.add(steps([0, 100], [10, 0], [1, 0], [terminated, 0], [truncated, 0]))
+    batch = replay.gather(Batch(index=tensor([0])))
+    assert batch.reward + batch.discount * batch.next_obs == target
+
+
+def test_pg_weighs_by_the_return_to_go():
+    policy = make(policies.PGPolicy, Coin(), collect__discount_factor=0.5)
+    rollout = steps([5, 5, 5], [5, 5, 5], [1, 2, 100], [0, 1, 1], [0, 0, 0])
+    assert policy.estimate(policy.record(rollout)).advantage.tolist() == [2, 2, 100]
+    assert policy.update(rows(advantage=[2.0], target=[0.0]))["policy_loss"].item() == pytest.approx(
+        -2 * math.log(0.75)
+    )
+
+
+@pytest.mark.parametrize("algorithm", ["A2C", "PPOF"])
+def test_degenerate_minibatches_leave_finite_weights(algorithm):
+    options = {"policy__collect__n_sample": 65, "policy__learn__batch_size": 64, "env__collector_env_num": 1}
+    agent = small_agent(algorithm, Counting(length=1), policy__learn__adv_norm=True, **options)  # equal advantages
+    assert agent.train(130).train_iter >= 4
+    assert weights(agent).isfinite().all()
+
+
+def test_batch_norm_and_dropout_in_a_users_model():
+    model = DQN(3, 2, norm_type="BN", dropout=0.5)
+    agent = small_agent("DQN", model=model, policy__learn__target_update_freq=4, policy__learn__target_tau=1)
+    assert agent.train(64).train_iter % 4 == 0
+    assert model.head.A[0][1].running_mean.abs().sum() > 0
+    torch.testing.assert_close(agent.policy.target_model.state_dict(), model.state_dict(), atol=0, rtol=0)
+    obs, before = np.random.default_rng(0).normal(size=(200, 3)), weights(agent)
+    assert [agent.act(row) for row in obs] == [agent.act(row) for row in obs]
+    assert weights(agent).equal(before)
+
+
+def test_learning_rate_schedule_follows_the_cfg():
+    agent = small_agent("PPOF", policy__learn__learning_rate=0.01, policy__learn__lr_scheduler=(4, 0.2))
+    agent.train(3 * 16)
+    assert agent.policy.optimizer.lr.item() == pytest.approx(0.006)
+    agent.train(5 * 16)
+    assert agent.policy.optimizer.lr.item() == pytest.approx(0.002)
+
+
+def test_kl_stop_ends_the_epochs():
+    agent = small_agent("PPOF", policy__learn__epoch_per_collect=50, policy__learn__target_kl=1e-9)
+    assert agent.train(16).train_iter == 2

@@ -7,6 +7,11 @@ import torch
 torch.set_num_threads(1)  # tests run side by side
 
 
+@pytest.fixture(autouse=True, scope="session")
+def compile_cache(tmp_path_factory):
+    os.environ["DING_LIKE_CACHE"] = str(tmp_path_factory.mktemp("compiled"))
+
+
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     """Each test runs in an empty folder, as a user who is not logged in to wandb."""

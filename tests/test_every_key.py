@@ -12,7 +12,7 @@ from ding_like.config.tree import flatten, merge, nest
 ELSEWHERE = {
     *("exp_name", "preset", "env_id", "stop_value", "n_confirm_episode", "max_eval_steps", "eval_freq", "cuda"),
     *("evaluator_env_num", "n_evaluator_episode", "deterministic_eval", "obs_shape", "action_shape", "action_space"),
-    *("encoder", "impala_cnn_encoder"),
+    *("encoder", "impala_cnn_encoder", "compile", "device"),
 }
 # A value where flipping or halving the default will not do.
 OTHER_VALUE = {
@@ -37,6 +37,7 @@ OTHER_VALUE = {
     "value_norm": "symlog",
     "clip_ratio": 1e-4,
     "type": "linear",
+    "end": 0.9,
     "nstep": 2,
     "actor_update_freq": 3,
     "target_update_freq": 1,

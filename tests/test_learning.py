@@ -8,7 +8,7 @@ from helpers import PAIRS
 
 import ding_like
 
-TASKS = {"discrete": ("CartPole-v1", 300), "continuous": ("Pendulum-v1", -400)}
+TASKS = {"discrete": ("CartPole-v1", 450), "continuous": ("Pendulum-v1", -400)}
 
 
 @pytest.mark.parametrize(("algorithm", "kind"), PAIRS)

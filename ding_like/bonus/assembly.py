@@ -20,7 +20,10 @@ from ding_like.training.core import Core
 from ding_like.training.seeds import seed_process
 
 # Where a checkpoint's cfg stands in for the preset, these still come from the new agent's env and arguments.
-_NOT_INHERITED = ("exp_name", "seed", "preset", "policy.cuda", "policy.model.obs_shape", "policy.model.action_shape")
+_NOT_INHERITED = (
+    *("exp_name", "seed", "preset", "policy.cuda", "policy.device"),
+    *("policy.model.obs_shape", "policy.model.action_shape"),
+)
 
 
 @dataclass
@@ -45,7 +48,8 @@ class Assembly:
 
 def task_of(observation_space: gym.Space, action_space: gym.Space, env_id: str | None, threshold: Any = None) -> Task:
     actions = Actions(action_space)
-    return Task(env_id, Observations(observation_space).model_shape, actions.kind, actions.size, threshold)
+    obs_shape = Observations(observation_space).model_shape
+    return Task(env_id, obs_shape, actions.kind, actions.size, threshold, actions.bounded)
 
 
 def assemble(schema: type[Config], policy_class: type[Policy], arguments: dict[str, Any]) -> Assembly:
@@ -105,7 +109,10 @@ def reassemble(
     origin = checkpoint.origin
     if origin.own_model and model is None:
         raise ValueError(f"{checkpoint.name} holds the weights of a model of your own. Pass it: load(path, model=...).")
-    core = Core(policy_class, schema.parse(merge(checkpoint.cfg, cfg)), *checkpoint.spaces, model)
+    stored = checkpoint.cfg
+    if (stored["policy"].get("device") or "cpu") != "cpu":  # this machine may lack that GPU
+        stored["policy"].update(device=None, cuda=True)
+    core = Core(policy_class, schema.parse(merge(stored, cfg)), *checkpoint.spaces, model)
     checkpoint.restore(core, own_model=model is not None)
     origin.own_model, origin.own_env = model is not None, origin.own_env or env is not None
     assembly = Assembly(core, origin, "the checkpoint's cfg", env)

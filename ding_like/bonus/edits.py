@@ -16,7 +16,8 @@ _FIXED_AT_BIRTH = (
 )
 # These shaped the transitions that are stored.
 _FIXED_WITH_REPLAY = (
-    *("policy.other.replay_buffer", "policy.nstep", "policy.priority", "policy.priority_IS_weight", "policy.cuda"),
+    *("policy.other.replay_buffer", "policy.nstep", "policy.priority", "policy.priority_IS_weight"),
+    *("policy.cuda", "policy.device"),
     *("policy.discount_factor", "policy.learn.discount_factor", "policy.learn.ignore_done", "env.rew_clip"),
 )
 

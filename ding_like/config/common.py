@@ -20,6 +20,12 @@ def _wrappers(value: Any) -> str | list[Callable[..., Any]]:
     raise ValueError(f"give one of {', '.join(_WRAPPERS)}, or a list of functions from env to env")
 
 
+def _compile(value: Any) -> bool | str:
+    if isinstance(value, bool) or value == "auto":
+        return value
+    raise ValueError("give 'auto', True or False")
+
+
 class Norm(Section):
     use_norm: bool = False
 
@@ -96,6 +102,8 @@ class PolicyConfig(Section):
     )
 
     cuda: bool | None = None
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] | None = None
+    compile: Annotated[Any, AfterValidator(_compile)] = "auto"
     model: ModelConfig
     learn: Learn
     eval: Eval = section(Eval)

@@ -65,6 +65,7 @@ class C51ModelConfig(OneHeadConfig):
 
 class PGModelConfig(OneHeadConfig):
     action_space: Literal["discrete", "continuous"] = "discrete"
+    bound_type: Literal["tanh"] | None = None
 
 
 class TwoHeadConfig(ModelConfig):

@@ -22,6 +22,7 @@ class Task:
     action_kind: ActionKind
     action_shape: int
     reward_threshold: float | None = None
+    bounded: bool = True  # whether continuous actions have finite bounds
 
 
 _ATARI_ACTIONS = {"Pong": 6, "Qbert": 6, "SpaceInvaders": 6, "Bowling": 6, "Breakout": 4, "Gopher": 8, "Kangaroo": 18}

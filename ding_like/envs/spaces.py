@@ -51,6 +51,7 @@ class Actions:
     """
 
     kind: ActionKind
+    bounded = True
 
     def __init__(self, space: spaces.Space, scale: bool = False) -> None:
         self.space = space

@@ -5,20 +5,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ding_like.model.layers import Shape, Style, dims
+from ding_like.model.layers import Chain, Shape, Style, dims
 
 _SMALLEST_FOR_NATURE_CNN = 36
 
 
-class FCEncoder(nn.Module):
+class FCEncoder(Chain):
     def __init__(self, n_in: int, sizes: Sequence[int], style: Style) -> None:
         super().__init__()
         self.init = nn.Linear(n_in, sizes[0])
         self.act = style.activate(sizes[0])
         self.main = style.hidden(sizes)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.main(self.act(self.init(x)))
 
 
 class ConvEncoder(nn.Module):

@@ -3,27 +3,21 @@
 import torch
 from torch import Tensor, nn
 
-from ding_like.model.layers import HeadShape, one_of
+from ding_like.model.layers import Chain, HeadShape, one_of
 
 
-class DiscreteHead(nn.Module):
+class DiscreteHead(Chain):
     def __init__(self, shape: HeadShape, size: int) -> None:
         super().__init__()
         self.Q = shape.tower(size)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.Q(x)
 
-
-class PPOFDiscreteHead(nn.Module):
+class PPOFDiscreteHead(Chain):
     """A ``DiscreteHead`` under the weight names of PPOF's checkpoints."""
 
     def __init__(self, shape: HeadShape, size: int) -> None:
         super().__init__()
         self.main = shape.tower(size)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.main(x)
 
 
 class DuelingHead(nn.Module):
@@ -37,14 +31,11 @@ class DuelingHead(nn.Module):
         return advantage + (self.V(x) - advantage.mean(-1, keepdim=True))
 
 
-class RegressionHead(nn.Module):
+class RegressionHead(Chain):
     def __init__(self, shape: HeadShape, size: int) -> None:
         super().__init__()
         self.main = shape.hidden()
         self.last = nn.Linear(shape.n_out, size)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.last(self.main(x))
 
 
 class GaussianHead(nn.Module):

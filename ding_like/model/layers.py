@@ -5,8 +5,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 Shape = int | Sequence[int]
 Activation = nn.Module | str
@@ -37,6 +38,19 @@ def action_size(shape: Shape) -> int:
     return math.prod(dims(shape))
 
 
+class Chain(nn.Sequential):
+    """An ``nn.Sequential`` that skips the hook machinery for layers without hooks. On a small batch, that
+    machinery costs about as much as the layers do.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        layer: Any
+        for layer in self._modules.values():
+            hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
+            x = layer(x) if hooked or layer._backward_pre_hooks else layer.forward(x)
+        return x
+
+
 @dataclass(frozen=True)
 class Style:
     """What follows each hidden linear layer."""
@@ -55,7 +69,7 @@ class Style:
         return _ACTIVATIONS[self.activation]() if isinstance(self.activation, str) else copy.deepcopy(self.activation)
 
     def activate(self, size: int) -> nn.Module:
-        return nn.Sequential(nn.LayerNorm(size), self.bare()) if self.layer_norm else self.bare()
+        return Chain(nn.LayerNorm(size), self.bare()) if self.layer_norm else self.bare()
 
     def hidden(self, sizes: Sequence[int], *, head: bool = False) -> nn.Sequential:
         """Hidden layers from ``sizes[0]`` through each later size."""
@@ -67,7 +81,7 @@ class Style:
             layers.append(self.activate(n_out))
             if self.dropout is not None:
                 layers.append(nn.Dropout(self.dropout))
-        return nn.Sequential(*layers)
+        return Chain(*layers)
 
 
 @dataclass(frozen=True)
@@ -88,7 +102,7 @@ class HeadShape:
 
     def tower(self, size: int) -> nn.Sequential:
         """The hidden layers and a linear output."""
-        return nn.Sequential(self.hidden(), nn.Sequential(nn.Linear(self.n_out, size)))
+        return Chain(self.hidden(), Chain(nn.Linear(self.n_out, size)))
 
 
 def output_layer(module: nn.Module) -> nn.Linear:

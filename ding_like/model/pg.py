@@ -24,19 +24,20 @@ class PG(nn.Module):
         head_layer_num: int = 1,
         activation: Activation = "relu",
         norm_type: str | None = None,
+        *,
+        bound_type: str | None = None,
     ) -> None:
         super().__init__()
         one_of("action_space", action_space, ["discrete", "continuous"])
         self.action_space = action_space
         style, features = Style(activation, norm_type), encoder_hidden_size_list[-1]
         self.encoder = make_encoder(obs_shape, encoder_hidden_size_list, style)
-        shape, size = (
-            HeadShape(features, head_hidden_size or features, head_layer_num, style),
-            action_size(action_shape),
-        )
-        self.head = (
-            DiscreteHead(shape, size) if action_space == "discrete" else GaussianHead(shape, size, "independent")
-        )
+        shape = HeadShape(features, head_hidden_size or features, head_layer_num, style)
+        self.head: nn.Module
+        if action_space == "discrete":
+            self.head = DiscreteHead(shape, action_size(action_shape))
+        else:
+            self.head = GaussianHead(shape, action_size(action_shape), "independent", bound_type=bound_type)
 
     def forward(self, x: Tensor) -> dict[str, Any]:
         logit = self.head(self.encoder(x))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ding_like.model.encoders import make_encoder
 from ding_like.model.heads import DiscreteHead, GaussianHead, RegressionHead
-from ding_like.model.layers import Activation, HeadShape, Shape, Style, action_size, dims, one_of
+from ding_like.model.layers import Activation, Chain, HeadShape, Shape, Style, action_size, dims, one_of
 from ding_like.model.vac import hybrid_sizes
 
 _IMAGE_ENCODER = (32, 64, 64, 256)
@@ -50,12 +50,12 @@ class ContinuousQAC(nn.Module):
         if share_encoder and not sizes:
             raise ValueError("share_encoder needs an encoder: give encoder_hidden_size_list.")
         features = sizes[-1] if sizes else dims(obs_shape)[0]
-        self.actor_encoder = make_encoder(obs_shape, sizes, style) if sizes else nn.Identity()
+        self.actor_encoder = make_encoder(obs_shape, sizes, style) if sizes else Chain()
         separate = sizes and not share_encoder
         self.critic_encoder = make_encoder(obs_shape, sizes, critic_style) if sizes and separate else self.actor_encoder
 
         def network(n_in: int, shape: HeadShape, head: nn.Module) -> nn.Sequential:
-            return nn.Sequential(nn.Linear(n_in, shape.n_in), shape.style.activate(shape.n_in), head)
+            return Chain(nn.Linear(n_in, shape.n_in), shape.style.activate(shape.n_in), head)
 
         actor = HeadShape(actor_head_hidden_size, actor_head_hidden_size, actor_head_layer_num, style)
         self.actor_head: nn.Module

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ding_like.model.encoders import feature_size, impala_encoder, make_encoder
 from ding_like.model.heads import DiscreteHead, GaussianHead, PopArtHead, PPOFDiscreteHead, RegressionHead
-from ding_like.model.layers import Activation, HeadShape, Shape, Style, action_size, one_of
+from ding_like.model.layers import Activation, Chain, HeadShape, Shape, Style, action_size, one_of
 
 
 class _HybridHead(nn.ModuleList):
@@ -70,8 +70,8 @@ class VAC(nn.Module):
             n_type, n_args = hybrid_sizes(action_shape)
             arguments = GaussianHead(shape, n_args, sigma_type, fixed_sigma_value, bound_type)
             self.actor_head = _HybridHead([self._discrete_head(shape, n_type), arguments])
-        self.actor = nn.Sequential(first, self.actor_head)
-        self.critic = nn.Sequential(second, self.critic_head)
+        self.actor = Chain(first, self.actor_head)
+        self.critic = Chain(second, self.critic_head)
 
     def forward(self, x: Tensor, mode: str) -> Any:
         one_of("mode", mode, self.mode)

@@ -62,8 +62,7 @@ class Policy(Generic[ConfigT]):
 
         self.model: Any = self.build_model() if model is None else model
         self.is_large = len(self.obs_shape) > 1 or sum(p.numel() for p in self.model.parameters()) > _LARGE_MODEL
-        on_gpu = (self.is_large if self.cfg.cuda is None else self.cfg.cuda) and torch.cuda.is_available()
-        self.device = torch.device("cuda" if on_gpu else "cpu")
+        self.device = choose_device(self.cfg, self.is_large)
         self.model.to(self.device)
         if inputs is None:
             inputs = Inputs(Observations(gym.spaces.Box(-np.inf, np.inf, self.obs_shape)), EnvConfig(), self.cfg.gamma)
@@ -116,13 +115,21 @@ class Policy(Generic[ConfigT]):
     def after_update(self) -> None:
         """Work that is due only now and then."""
 
+    def follow_schedules(self) -> None:
+        """Put what exploration reads from the counters into tensors, where compiled code sees it."""
+
     # What all algorithms get.
 
-    @torch.inference_mode()
     def act(self, obs: np.ndarray, generator: Generator | None = None) -> np.ndarray:
         """Actions for a batch of stored observations: greedy, or exploring if given a generator."""
-        x = self.inputs.obs(torch.from_numpy(obs).to(self.device))
-        return (self.greedy(x) if generator is None else self.explore(x, generator)).cpu().numpy()
+        self.follow_schedules()
+        with torch.inference_mode():
+            return self.choose(torch.from_numpy(obs).to(self.device), generator).cpu().numpy()
+
+    def choose(self, obs: Tensor, generator: Generator | None) -> Tensor:
+        """The part of ``act`` that can be compiled."""
+        x = self.inputs.obs(obs)
+        return self.greedy(x) if generator is None else self.explore(x, generator)
 
     def random_actions(self, n: int) -> np.ndarray:
         """Uniform actions, for the warm-up."""
@@ -185,6 +192,17 @@ class Policy(Generic[ConfigT]):
                 f"{self.action_kind} actions ({type(error).__name__}: {error}). It must behave like "
                 f"ding_like.model.{self.model_class.__name__} with those shapes."
             ) from error
+
+
+def choose_device(cfg: PolicyConfig, is_large: bool) -> torch.device:
+    """``cuda`` is a wish, as in DI-engine; ``device`` is an order."""
+    if cfg.device is None:
+        wish = is_large if cfg.cuda is None else cfg.cuda
+        return torch.device("cuda" if wish and torch.cuda.is_available() else "cpu")
+    device = torch.device(cfg.device)
+    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
+        raise ValueError(f"cfg.policy.device is {cfg.device!r}, but torch finds {found} GPUs. Leave it out.")
+    return device
 
 
 def weighted_mean(losses: Tensor, batch: Batch) -> Tensor:

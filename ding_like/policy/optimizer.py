@@ -48,6 +48,8 @@ class Adam(FlatParameters):
 
     def minimize(self, loss: Tensor) -> None:
         """One step down ``loss``. No gradient is computed for parameters of other optimisers."""
+        first, second = self.debias.lerp_(self._ones, self._rates).unbind()
+        step_size = self.lr / first
         parts = torch.autograd.grad(loss, self.parameters, allow_unused=True, materialize_grads=True)
         gradient = torch.cat([part.reshape(-1) for part in parts])
         if self.clip_norm is not None:
@@ -58,9 +60,8 @@ class Adam(FlatParameters):
             self.values *= 1 - self.lr * self.weight_decay
         self.mean.lerp_(gradient, 1 - self.betas[0])
         self.square.lerp_(gradient.square_(), 1 - self.betas[1])
-        first, second = self.debias.lerp_(self._ones, self._rates).unbind()
-        spread = (self.square / second).sqrt_().add_(self.eps).mul_(first / self.lr)
-        self.values.addcdiv_(self.mean, spread, value=-1)
+        spread = torch.div(self.square, second).sqrt_().add_(self.eps)
+        self.values.addcmul_(torch.div(self.mean, spread), step_size, value=-1)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"mean": self.mean, "square": self.square, "debias": self.debias}

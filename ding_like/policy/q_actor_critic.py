@@ -1,5 +1,7 @@
 """What DDPG, TD3 and SAC share: an actor, one or two critics, and slowly following targets."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any, TypeVar
 
 import torch
@@ -15,10 +17,14 @@ from ding_like.policy.optimizer import Adam, Follower
 QACConfigT = TypeVar("QACConfigT", bound=QACPolicyConfig)
 
 
-def q_values(model: Any, obs: Tensor, action: Tensor) -> Tensor:
-    """Every critic's estimate: [critics, B]."""
+def q_values(model: Any, obs: Tensor, action: Tensor) -> Sequence[Tensor]:
+    """Each critic's estimate [B]."""
     q = model({"obs": obs, "action": action}, mode="compute_critic")["q_value"]
-    return torch.stack(q) if isinstance(q, list | tuple) else q.unsqueeze(0)
+    return q if isinstance(q, list | tuple) else [q]
+
+
+def lowest_q(model: Any, obs: Tensor, action: Tensor) -> Tensor:
+    return reduce(torch.minimum, q_values(model, obs, action))
 
 
 class QACPolicy(ReplayPolicy[QACConfigT]):
@@ -48,7 +54,7 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
         return (self.counters.train_iter + 1) % self.cfg.learn.actor_update_freq == 0
 
     def update_critics(self, batch: Batch, target: Tensor) -> Metrics:
-        q = q_values(self.model, batch.obs, batch.action)
+        q = torch.stack(tuple(q_values(self.model, batch.obs, batch.action)))
         td_error = q - target
         loss = weighted_mean(td_error.square().sum(0), batch)
         self.critic_optimizer.minimize(loss)

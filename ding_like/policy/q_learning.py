@@ -24,6 +24,12 @@ class QPolicy(ReplayPolicy[QConfigT]):
         self.optimizer = Adam(self.model.parameters(), learn.learning_rate, clip_norm=learn.grad_norm)
         self.parts["optimizer"] = self.optimizer
         self.follower = Follower(self.optimizer, self.model, self.make_target())
+        self._share, self._epsilon_step = torch.zeros((), device=self.device), -1  # of epsilon, for each action
+
+    def follow_schedules(self) -> None:
+        if self._epsilon_step != self.counters.env_step:
+            self._epsilon_step = self.counters.env_step
+            self._share.fill_(self.cfg.other.eps.at(self._epsilon_step) / self.action_size)
 
     def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
         return {"logit": (self.model(obs)["logit"], (self.action_size,))}
@@ -35,10 +41,9 @@ class QPolicy(ReplayPolicy[QConfigT]):
         return self.sometimes_random(self.greedy(obs), generator)
 
     def sometimes_random(self, action: Tensor, generator: Generator) -> Tensor:
-        epsilon = self.cfg.other.eps.at(self.counters.env_step)
-        at_random = torch.rand(action.shape, generator=generator, device=self.device) < epsilon
-        uniform = torch.randint(self.action_size, action.shape, generator=generator, device=self.device)
-        return torch.where(at_random, uniform, action)
+        # One draw serves twice: where it falls below epsilon, its place there picks the action.
+        place = torch.rand(action.shape, generator=generator, device=self.device).div_(self._share)
+        return torch.where(place < self.action_size, place.long(), action)
 
     def next_action(self, batch: Batch) -> Tensor:
         """Double Q-learning: the online network chooses, as it would when acting, and the target network values."""

@@ -11,7 +11,7 @@ from ding_like.model.heads import GaussianHead
 from ding_like.ops.distributions import sample_gaussian, squashed_gaussian
 from ding_like.policy.base import Metrics
 from ding_like.policy.optimizer import Adam
-from ding_like.policy.q_actor_critic import QACPolicy, q_values
+from ding_like.policy.q_actor_critic import QACPolicy, lowest_q
 
 
 class Temperature(nn.Module):
@@ -61,13 +61,13 @@ class SACPolicy(QACPolicy[SACPolicyConfig]):
         alpha, (next_noise, noise) = self.temperature(), batch.noise.unbind(1)
         with torch.no_grad():
             next_action, next_log_p = squashed_gaussian(*self.gaussian(batch.next_obs), next_noise)
-            soft_value = q_values(self.target_model, batch.next_obs, next_action).amin(0) - alpha * next_log_p
+            soft_value = lowest_q(self.target_model, batch.next_obs, next_action) - alpha * next_log_p
         metrics = self.update_critics(batch, torch.addcmul(batch.reward, batch.discount, soft_value))
         if not self.phase:
             return metrics
 
         action, log_p = squashed_gaussian(*self.gaussian(batch.obs), noise)
-        actor_loss = (alpha * log_p - q_values(self.model, batch.obs, action).amin(0)).mean()
+        actor_loss = (alpha * log_p - lowest_q(self.model, batch.obs, action)).mean()
         self.actor_optimizer.minimize(actor_loss)
 
         entropy = -log_p.detach().mean()

@@ -10,7 +10,7 @@ from ding_like.data.batch import Batch
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base import Metrics
 from ding_like.policy.optimizer import Follower
-from ding_like.policy.q_actor_critic import QACPolicy, q_values
+from ding_like.policy.q_actor_critic import QACPolicy, lowest_q, q_values
 
 
 class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
@@ -37,7 +37,7 @@ class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
             if learn.noise:
                 smoothing = (batch.noise * learn.noise_sigma).clamp_(learn.noise_range.min, learn.noise_range.max)
                 next_action = (next_action + smoothing).clamp_(-1, 1)
-            next_value = q_values(self.target_model, batch.next_obs, next_action).amin(0)
+            next_value = lowest_q(self.target_model, batch.next_obs, next_action)
             reward = standardize(batch.reward) if self.cfg.reward_batch_norm else batch.reward
         metrics = self.update_critics(batch, torch.addcmul(reward, batch.discount, next_value))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ding_like.console import say
+from ding_like.policy.actor import Actor
 from ding_like.training.checkpoint import Checkpoint, Origin, write_checkpoint
 from ding_like.training.episodes import Player
 from ding_like.training.evaluator import Evaluation, evaluate
@@ -58,6 +59,7 @@ class Driver:
         self._earlier_seconds = sum(row["seconds"] for row in folder.rows()[-1:])
         self._began, self._first_iter = time.monotonic(), self.counters.train_iter
         self._without_gain = 0
+        self._greedy = Actor(self.policy, loop.learner.compilation, player.group.size)
 
     def run(self, plan: Plan, progress: Progress) -> None:
         policy, counters, last_step = self.policy, self.counters, self.counters.env_step + plan.step
@@ -103,7 +105,7 @@ class Driver:
         def seed(*position: int) -> int:
             return derive(core.config.seed, Stream.EVALUATE, self.counters.env_step, *position)
 
-        act = core.acting(core.evaluates_greedily, seed())
+        act = self._greedy if core.evaluates_greedily else core.acting(False, seed())
         result = evaluate(lambda numbers: self.player.scores(act, map(seed, numbers)), core.config.env, learned)
         if result.solved or result.mean > self.best:
             self._save(self.folder.best, result.mean)

@@ -1,13 +1,13 @@
 """One cycle of collecting and learning, for each way in which algorithms use their data."""
 
 from collections import deque
-from functools import partial
 
 import numpy as np
 import torch
 
 from ding_like.data.batch import Rollout
 from ding_like.envs.group import EnvGroup
+from ding_like.policy.actor import Actor
 from ding_like.policy.from_replay import ReplayPolicy
 from ding_like.policy.learner import Learner
 from ding_like.policy.pg import PGPolicy
@@ -18,12 +18,11 @@ from ding_like.training.seeds import Stream, derive
 
 
 class Loop:
-    learner: Learner
     returns: deque[float]  # of the latest training episodes
 
-    def __init__(self, core: Core) -> None:
-        self.core, self.policy, self.cfg = core, core.policy, core.policy.cfg
-        self.explore: Act = partial(self.policy.act, generator=self.policy.generator)
+    def __init__(self, core: Core, group: EnvGroup, learner: Learner) -> None:
+        self.core, self.policy, self.cfg, self.learner = core, core.policy, core.policy.cfg, learner
+        self.explore: Act = Actor(self.policy, learner.compilation, group.size, self.policy.generator)
 
     def cycle(self) -> None:
         raise NotImplementedError
@@ -46,11 +45,10 @@ class ReplayLoop(Loop):
     """Store ``n_sample`` steps, then take ``update_per_collect`` gradient steps on samples of all that is stored."""
 
     def __init__(self, core: Core, group: EnvGroup) -> None:
-        super().__init__(core)
-        self.start_collector(group)
-        self.replay = core.replay = self.policy.make_replay() if core.replay is None else core.replay
+        self.replay = core.replay = core.policy.make_replay() if core.replay is None else core.replay
         self.replay.cut()
-        self.learner = Learner(self.policy, self.replay.gather)
+        super().__init__(core, group, Learner(core.policy, self.replay.gather))
+        self.start_collector(group)
         self._enough = min(max(self.cfg.random_collect_size, self.cfg.learn.batch_size), self.replay.capacity)
         # PPO needs the probabilities of what it stores, so it warms up with its own policy.
         self._random_until = self.cfg.random_collect_size if isinstance(self.policy, ReplayPolicy) else 0
@@ -102,9 +100,8 @@ class OnPolicyLoop(Loop):
 
 class StepsLoop(OnPolicyLoop):
     def __init__(self, core: Core, group: EnvGroup) -> None:
-        super().__init__(core)
+        super().__init__(core, group, Learner(core.policy))
         self.start_collector(group)
-        self.learner = Learner(self.policy)
 
     def cycle(self) -> None:
         rollout = self.collector.collect(self.explore, self.steps_per_env)
@@ -113,10 +110,9 @@ class StepsLoop(OnPolicyLoop):
 
 class EpisodesLoop(OnPolicyLoop):
     def __init__(self, core: Core, group: EnvGroup, episode_cap: int) -> None:
-        super().__init__(core)
+        super().__init__(core, group, Learner(core.policy))
         core.observations.array(group.reset([0], [0])[0])  # a wrong shape shows now, as in the other loops
         self.player = Player(core, group, episode_cap)
-        self.learner = Learner(self.policy)
         self.returns = deque(maxlen=RECENT_EPISODES)
 
     def cycle(self) -> None:

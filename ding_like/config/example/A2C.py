@@ -1,28 +1,30 @@
 """A2C's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import (
-    ACTOR_CRITIC,
-    ACTOR_CRITIC_IMAGES,
-    PENDULUM,
-)
+from ding_like.config.example.shared import ACTOR_CRITIC, ACTOR_CRITIC_IMAGES, BOUNDED_MEAN
 from ding_like.config.presets import Presets
 
 PRESETS = Presets(
     general={
         **ACTOR_CRITIC,
-        "policy.collect.n_sample": 256,
-        "policy.learn.batch_size": 256,
-        "policy.learn.learning_rate": 2e-3,
+        "policy.collect.n_sample": 512,
+        "policy.learn.batch_size": 128,
+        "policy.learn.learning_rate": 1e-3,
         "policy.learn.entropy_weight": 0.003,
         "policy.eval.evaluator.eval_freq": 100,
     },
+    bounded=BOUNDED_MEAN,
     images=ACTOR_CRITIC_IMAGES,
     envs={
         "CartPole-v1": {},
-        "LunarLander-v3": {},
-        "Pendulum-v1": PENDULUM,
-        "LunarLanderContinuous-v3": {},
+        "LunarLander-v3": {"policy.collect.discount_factor": 0.995, "policy.learn.entropy_weight": 0.01},
+        "Pendulum-v1": {
+            "env.stop_value": -250,
+            "policy.collect.discount_factor": 0.95,
+            "policy.collect.gae_lambda": 0.9,
+            "policy.eval.evaluator.eval_freq": 40,
+        },
+        "LunarLanderContinuous-v3": {"policy.collect.discount_factor": 0.995},
         "BipedalWalker-v3": {},
     },
 )

@@ -26,12 +26,20 @@ PRESETS = Presets(
     images=ACTOR_CRITIC_IMAGES,
     envs={
         "CartPole-v1": {},
-        "LunarLander-v3": {},
-        "Pendulum-v1": PENDULUM,
+        "Acrobot-v1": {},
+        "LunarLander-v3": {
+            "env.norm_obs.use_norm": False,
+            "policy.collect.discount_factor": 0.995,
+            "policy.collect.gae_lambda": 0.97,
+            "policy.collect.n_sample": 1024,
+            "policy.learn.learning_rate": 2e-3,
+        },
+        "Pendulum-v1": {**PENDULUM, "policy.collect.discount_factor": 0.95, "policy.collect.gae_lambda": 0.9},
         "LunarLanderContinuous-v3": {},
         "BipedalWalker-v3": {},
         **dict.fromkeys(MUJOCO, {}),
         **dict.fromkeys(ATARI, ACTOR_CRITIC_ATARI),
+        **{f"{game}NoFrameskip-v4": ACTOR_CRITIC_ATARI for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
     },
 )
 

@@ -26,7 +26,7 @@ PRESETS = Presets(
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": {},
-        "Pendulum-v1": PENDULUM,
+        "Pendulum-v1": {**PENDULUM, "policy.collect.discount_factor": 0.95, "policy.collect.gae_lambda": 0.9},
         "LunarLanderContinuous-v3": {},
         "BipedalWalker-v3": {},
         **dict.fromkeys(ATARI, ACTOR_CRITIC_ATARI),

@@ -68,6 +68,9 @@ ACTOR_CRITIC: Tree = {
     "policy.collect.discount_factor": 0.99,
 }
 
+# Beyond the bounds all actions are alike, so nothing would pull back a mean that has drifted there.
+BOUNDED_MEAN: Tree = {"policy.model.bound_type": "tanh"}
+
 ACTOR_CRITIC_IMAGES: Tree = {
     "env.collector_env_num": 8,
     "env.evaluator_env_num": 4,

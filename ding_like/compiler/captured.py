@@ -1,0 +1,95 @@
+"""A function that runs eagerly twice, and from then on as compiled code or as a CUDA graph."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from ding_like.compiler.program import Program, changed_tensors
+from ding_like.compiler.tracing import CannotCompile, Trace, record
+
+Function = Callable[[], Sequence[Tensor]]
+
+
+class Captured:
+    """``function`` takes its inputs from tensors that the caller refills. Outputs last until the next call.
+
+    The first two calls are recorded, and must do the same. If they do not, or compiling fails, ``refused`` is told
+    why, after the call has had its effects, and later calls are eager.
+    """
+
+    def __init__(self, function: Function, device: torch.device, refused: Callable[[CannotCompile], None]) -> None:
+        self._function, self._device, self._refused = function, device, refused
+        self.run: Function = self._first
+
+    def _first(self) -> Sequence[Tensor]:
+        self._trace, self.run = record(self._function), self._second
+        return self._trace.outputs
+
+    def _second(self) -> Sequence[Tensor]:
+        first, self.run = vars(self).pop("_trace"), self._function
+        before = None if self._device.type == "cuda" or first.obstacle else _State(first)
+        trace = record(self._function)
+        outputs = [output.clone() for output in trace.outputs]
+        try:
+            if obstacle := first.obstacle or trace.obstacle:
+                raise CannotCompile(obstacle)
+            if not trace.same_as(first):
+                raise CannotCompile("two calls in a row did different things, so it depends on Python's state")
+            self.run = _cuda_graph(self._function) if before is None else _checked_program(trace, before, outputs)
+        except CannotCompile as error:
+            self._refused(error)
+        return outputs
+
+
+class _State:
+    """A copy of all that a traced function changes."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.tensors = changed_tensors(trace)
+        self.values = [tensor.clone() for tensor in self.tensors]
+        generators = [call.named.get("generator") or torch.default_generator for call in trace.calls if call.is_random]
+        self._generators = [(generator, generator.get_state()) for generator in generators]
+
+    def restore(self) -> None:
+        for tensor, value in zip(self.tensors, self.values, strict=True):
+            tensor.copy_(value)
+        for generator, state in self._generators:
+            generator.set_state(state)
+
+
+def _checked_program(trace: Trace, before: _State, outputs: list[Tensor]) -> Program:
+    """Repeats the last call with the program. That guards against whatever the trace or the compiler got wrong."""
+    program, after = Program(trace), _State(trace)
+    expected = [tensor.clone() for tensor in before.tensors]
+    try:
+        before.restore()
+        results = [*program(), *before.tensors]
+        starts = [*map(torch.zeros_like, outputs), *before.values]
+        if not all(map(_agree, results, [*outputs, *expected], starts)):
+            raise CannotCompile("the compiled code gave other results than torch")
+    finally:
+        after.restore()
+    return program
+
+
+def _agree(got: Tensor, expected: Tensor, start: Tensor) -> bool:
+    """Loosely, since rounding can tip a ReLU or an argmax. A diverged run is for the caller to report."""
+    if not got.is_floating_point() or not expected.isfinite().all():
+        return True
+    return bool((got - expected).norm() <= 0.1 * (expected - start).norm() + 1e-5 * expected.norm() + 1e-5)
+
+
+def _cuda_graph(function: Function) -> Function:
+    graph = torch.cuda.CUDAGraph()
+    try:
+        with torch.cuda.graph(graph):  # records the kernels without running them
+            outputs = function()
+    except RuntimeError as error:
+        raise CannotCompile(f"CUDA could not capture it ({error})") from error
+
+    def replay() -> Sequence[Tensor]:
+        graph.replay()
+        return outputs
+
+    return replay

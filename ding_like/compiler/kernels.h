@@ -1,0 +1,64 @@
+// What generated loops may call. No standard header is included, as parsing one takes longer than all the rest.
+// NaN passes through every function as it does in torch, so that a diverged run is still noticed.
+
+typedef long long int64;
+typedef unsigned char uint8;
+typedef decltype(nullptr) None;
+
+#define INF __builtin_inff()
+#define NAN __builtin_nanf("")
+#define KERNEL static __attribute__((noinline)) bool
+#define INLINE static inline __attribute__((always_inline))
+
+struct Matrix { float* first; int64 down, across; };
+typedef void Product(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out);
+
+template <class T> constexpr T highest = T(INF);
+template <> constexpr int64 highest<int64> = 0x7fffffffffffffff;
+template <class T> constexpr T lowest = -highest<T>;
+
+// Both sides are already worked out, so this becomes a blend and not a branch.
+template <class A, class B> INLINE auto choose(bool condition, A a, B b) { return condition ? a : b; }
+template <class A, class B> INLINE auto sum(A a, B b) { return a + b; }
+template <class A, class B> INLINE auto most(A a, B b) { return choose((a > b) | (a != a), a, b); }
+template <class A, class B> INLINE auto least(A a, B b) { return choose((a < b) | (a != a), a, b); }
+template <class A> INLINE A most(A a, None) { return a; }
+template <class A> INLINE A least(A a, None) { return a; }
+
+INLINE int64 within(int64 index, int64 size, bool& fault) {
+  if (__builtin_expect(index >= 0 && index < size, 1)) return index;
+  fault = true;
+  return 0;
+}
+
+// The C library's exp and tanh take one number at a time. These vectorise, and are right to a few ulp.
+
+INLINE float power_of_two(int n) {
+  float power;
+  unsigned bits = unsigned(n + 127) << 23;
+  __builtin_memcpy(&power, &bits, 4);
+  return power;
+}
+
+// exp(x) = 2^n (1 + rest), from the Taylor series of what is left of x after taking out n log 2.
+INLINE float reduced_exp(float x, int& n) {
+  float whole = __builtin_rintf(x * 1.44269504f);
+  float r = x - whole * 0.693359375f + whole * 2.12194440e-4f;
+  n = int(choose(x == x, whole, 0));
+  return r + r * r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720 + r * (1.f / 5040))))));
+}
+
+INLINE float exp(float x) {
+  int n;
+  float rest = reduced_exp(choose(x < -104, -104, choose(x > 89, 89, x)), n);
+  return (1 + rest) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+}
+
+INLINE float tanh(float x) {
+  int n;
+  float rest = reduced_exp(2 * choose(x < -10, -10, choose(x > 10, 10, x)), n);
+  float expm1 = power_of_two(n) * rest + (power_of_two(n) - 1);
+  return expm1 / (expm1 + 2);
+}
+
+INLINE float sigmoid(float x) { return 1 / (1 + exp(-x)); }

@@ -1,0 +1,238 @@
+"""Rewrites recorded operations as loops and matrix products. What has no rule here is left to torch."""
+
+import math
+from collections.abc import Sequence
+from string import Formatter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ding_like.compiler.formulas import FORMULAS
+from ding_like.compiler.steps import InTorch, Loop, Product, Step, View
+from ding_like.compiler.tracing import Call, Trace, address, tensors_in
+
+C_TYPES = {torch.float32: "float", torch.int64: "int64", torch.uint8: "uint8", torch.bool: "bool"}
+
+
+def _literal(value: float | None) -> str:
+    if value is None or isinstance(value, int):
+        return "nullptr" if value is None else f"({int(value)})"
+    return f"({value!r}f)" if math.isfinite(value) else f"({repr(value).upper()})"
+
+
+def _kept(x: Tensor, dims: Sequence[int] | int | None) -> list[int]:
+    """The shape of ``x`` after folding these axes, or all, to size 1."""
+    axes = [dims] if isinstance(dims, int) else dims or range(x.dim())
+    return [1 if axis in axes or axis - x.dim() in axes else size for axis, size in enumerate(x.shape)]
+
+
+class Lowering:
+    """Each ``rule_`` method takes an operation's results and then its arguments by name. The tensors only stand
+    for places in memory: a rule never reads their values.
+    """
+
+    def __init__(self, trace: Trace) -> None:
+        self.steps: list[Step] = []
+        self.buffers: dict[int, torch.UntypedStorage] = {}
+        self.temporary = set(trace.made)
+        for call in trace.calls:
+            self._note(*tensors_in((call.args, call.kwargs, call.results)))
+            self._lower(call)
+
+    def _note(self, *tensors: Tensor) -> None:
+        self.buffers.update({address(tensor): tensor.untyped_storage() for tensor in tensors})
+
+    def _lower(self, call: Call) -> None:
+        name, named = call.op._schema.name.removeprefix("aten::").removesuffix("_"), call.named
+        tensors = tensors_in((call.args, call.kwargs, call.results))
+        rule = getattr(self, f"rule_{name.lstrip('_')}", None)
+        if name.startswith(("empty", "new_empty")):
+            return
+        usual = all(tensor.dtype in C_TYPES and tensor.numel() for tensor in tensors) and not _overlaps(call)
+        if usual and name in FORMULAS and named.get("rounding_mode") is None:
+            self.each(call.results[0], FORMULAS[name], **named)
+        elif usual and rule and not call.op._schema.is_mutable and _ordinary(name, named, call.results):
+            rule(*call.results, **{("x" if key == "self" else key): value for key, value in named.items()})
+        else:
+            self.steps.append(InTorch(call))
+
+    # What rules are written with.
+
+    def new(self, shape: Sequence[int]) -> Tensor:
+        tensor = torch.empty(list(shape), dtype=torch.float32)
+        self._note(tensor)
+        self.temporary.add(address(tensor))
+        return tensor
+
+    def each(self, out: Tensor, formula: str, /, **values: Any) -> Tensor:
+        self._loop(out, formula, values)
+        return out
+
+    def fold(self, how: str, shape: Sequence[int], out: Tensor, formula: str, /, **values: Any) -> Tensor:
+        """Fold ``formula``, of this shape, along the axes where ``out`` has size 1."""
+        self._loop(out.expand(list(shape)), formula, values, fold=how)
+        return out
+
+    def _loop(self, out: Tensor, formula: str, values: dict[str, Any], **kind: Any) -> None:
+        inputs: list[View] = []
+        words = {"out": "{out}"}
+        for name in dict.fromkeys(name for _, name, _, _ in Formatter().parse(formula) if name and name != "out"):
+            if isinstance(values[name], Tensor):
+                words[name] = f"{{{len(inputs)}}}"
+                inputs.append(View.of(values[name].expand(out.shape)))
+            else:
+                words[name] = _literal(values[name])
+        self.steps.append(Loop(View.of(out), formula.format(**words), inputs, **kind))
+
+    # Products.
+
+    def rule_mm(self, out: Tensor, x: Tensor, mat2: Tensor) -> Tensor:
+        self.steps.append(Product(View.of(out), View.of(x), View.of(mat2)))
+        return out
+
+    def rule_bmm(self, out: Tensor, x: Tensor, mat2: Tensor) -> None:
+        for matrices in zip(out, x, mat2, strict=True):
+            self.rule_mm(*matrices)
+
+    def rule_addmm(self, out: Tensor, x: Tensor, mat1: Tensor, mat2: Tensor, beta: float, alpha: float) -> None:
+        product = self.rule_mm(self.new(out.shape), mat1, mat2)
+        self.each(out, "{beta} * {x} + {alpha} * {product}", beta=beta, x=x, alpha=alpha, product=product)
+
+    # Folds.
+
+    def rule_sum(self, out: Tensor, x: Tensor, dim: Any = None, **_: Any) -> None:
+        self.fold("sum", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
+
+    def rule_mean(self, out: Tensor, x: Tensor, dim: Any = None, **_: Any) -> None:
+        self.rule_sum(out, x, dim)
+        self.each(out, "{total} / {n}", total=out, n=x.numel() // out.numel())
+
+    def rule_amax(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> Tensor:
+        return self.fold("most", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
+
+    def rule_amin(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> None:
+        self.fold("least", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
+
+    def rule_argmax(self, out: Tensor, x: Tensor, dim: int, **_: Any) -> None:
+        n, top = x.shape[dim], self.rule_amax(self.new(_kept(x, dim)), x, dim)
+        position = torch.arange(n).view(n, *[1] * (x.dim() - 1 - dim % x.dim()))
+        self._note(position)
+        formula = "choose(({x} == {top}) | ({x} != {x}), {position}, {n})"
+        self.fold("least", x.shape, out.view(top.shape), formula, x=x, top=top, position=position, n=n)
+
+    def rule_linalg_vector_norm(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> None:
+        self.fold("sum", x.shape, out.view(_kept(x, dim)), "{x} * {x}", x=x)
+        self.each(out, "__builtin_sqrtf({total})", total=out)
+
+    # Softmax and its kin.
+
+    def _exponentials(self, x: Tensor, dim: Any) -> tuple[Tensor, Tensor, Tensor]:
+        """The largest element, exp(x - largest), and the sum of that."""
+        top = self.rule_amax(self.new(_kept(x, dim)), x, dim)
+        terms = self.each(self.new(x.shape), "choose({x} == {top}, 1, exp({x} - {top}))", x=x, top=top)
+        return top, terms, self.fold("sum", x.shape, self.new(top.shape), "{terms}", terms=terms)
+
+    def rule_logsumexp(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> None:
+        top, _terms, total = self._exponentials(x, dim)
+        self.each(out.view(top.shape), "{top} + __builtin_logf({total})", top=top, total=total)
+
+    def rule_softmax(self, out: Tensor, x: Tensor, dim: int, **_: Any) -> None:
+        _top, terms, total = self._exponentials(x, dim)
+        self.each(out, "{terms} * {share}", terms=terms, share=self.each(total, "1 / {total}", total=total))
+
+    def rule_log_softmax(self, out: Tensor, x: Tensor, dim: int, **_: Any) -> None:
+        top, _terms, total = self._exponentials(x, dim)
+        self.each(out, "{x} - {top} - {log}", x=x, top=top, log=self.each(total, "__builtin_logf({t})", t=total))
+
+    def rule_softmax_backward_data(self, out: Tensor, grad_output: Tensor, output: Tensor, dim: int, **_: Any) -> None:
+        total = self.fold("sum", out.shape, self.new(_kept(out, dim)), "{g} * {p}", g=grad_output, p=output)
+        self.each(out, "{p} * ({g} - {total})", g=grad_output, p=output, total=total)
+
+    def rule_log_softmax_backward_data(
+        self, out: Tensor, grad_output: Tensor, output: Tensor, dim: int, **_: Any
+    ) -> None:
+        total = self.fold("sum", out.shape, self.new(_kept(out, dim)), "{g}", g=grad_output)
+        self.each(out, "{g} - exp({log_p}) * {total}", g=grad_output, log_p=output, total=total)
+
+    # Layer normalisation.
+
+    def rule_native_layer_norm(self, out: Tensor, mean: Tensor, rstd: Tensor, input: Tensor, **given: Any) -> None:
+        values = {"x": input, "mean": mean, "rstd": rstd, "n": out.numel() // mean.numel(), **_affine(given)}
+        self.fold("sum", out.shape, mean, "{x}", **values)
+        self.each(mean, "{mean} / {n}", **values)
+        self.fold("sum", out.shape, rstd, "({x} - {mean}) * ({x} - {mean})", **values)
+        self.each(rstd, "1 / __builtin_sqrtf({rstd} / {n} + {eps})", eps=given["eps"], **values)
+        self.each(out, "({x} - {mean}) * {rstd} * {weight} + {bias}", **values)
+
+    def rule_native_layer_norm_backward(self, *results: Tensor, grad_out: Tensor, input: Tensor, **given: Any) -> None:
+        mean, shape, normal = given["mean"], input.shape, "({x} - {mean}) * {rstd}"
+        values = {"g": grad_out, "x": input, "mean": mean, "rstd": given["rstd"], **_affine(given)}
+        wanted = iter(results)
+        for_input, for_weight, for_bias = (next(wanted) if needed else None for needed in given["output_mask"])
+        if for_weight is not None:
+            self.fold("sum", shape, for_weight, "{g} * " + normal, **values)
+        if for_bias is not None:
+            self.fold("sum", shape, for_bias, "{g}", **values)
+        if for_input is not None:
+            level = self.fold("sum", shape, self.new(mean.shape), "{g} * {weight}", **values)
+            slope = self.fold("sum", shape, self.new(mean.shape), "{g} * {weight} * " + normal, **values)
+            formula = "{rstd} * ({g} * {weight} - ({level} + {slope} * " + normal + ") * {share})"
+            self.each(for_input, formula, level=level, slope=slope, share=mean.numel() / input.numel(), **values)
+
+    # Moving elements.
+
+    def rule_cat(self, out: Tensor, tensors: list[Tensor], dim: int) -> None:
+        for part, x in zip(out.split([x.shape[dim] for x in tensors], dim), tensors, strict=True):
+            self.each(part, "{x}", x=x)
+
+    def rule_stack(self, out: Tensor, tensors: list[Tensor], dim: int) -> None:
+        for part, x in zip(out.unbind(dim), tensors, strict=True):
+            self.each(part, "{x}", x=x)
+
+    def rule_select_backward(self, out: Tensor, grad_output: Tensor, dim: int, index: int, **_: Any) -> None:
+        self.each(self.each(out, "0").select(dim, index), "{g}", g=grad_output)
+
+    def _indexed(self, x: Tensor, dim: int, index: Tensor) -> dict[str, Any]:
+        """What ``_ELEMENT`` needs to name the elements of ``x`` that ``index`` picks along ``dim``."""
+        strides = [0 if axis == dim % x.dim() else stride for axis, stride in enumerate(x.stride())]
+        return {"x": x.as_strided(index.shape, strides), "index": index, "n": x.shape[dim], "stride": x.stride(dim)}
+
+    def rule_gather(self, out: Tensor, x: Tensor, dim: int, index: Tensor, **_: Any) -> None:
+        self._loop(out, "{out} = (&{x})" + _ELEMENT, self._indexed(x, dim, index), statement=True)
+
+    def rule_index_select(self, out: Tensor, x: Tensor, dim: int, index: Tensor) -> None:
+        self.rule_gather(out, x, dim, index.view(-1, *[1] * (x.dim() - 1 - dim % x.dim())).expand(out.shape))
+
+    def rule_scatter_add(self, out: Tensor, x: Tensor, dim: int, index: Tensor, src: Tensor) -> None:
+        values = self._indexed(self.each(out, "{x}", x=x), dim, index)
+        values["src"] = src.as_strided(index.shape, src.stride())
+        self._loop(values["x"], "(&{out})" + _ELEMENT + " += {src}", values, statement=True)
+
+
+_ELEMENT = "[within({index}, {n}, fault) * {stride}]"
+
+
+def _affine(given: dict[str, Any]) -> dict[str, Any]:
+    return {name: default if given[name] is None else given[name] for name, default in (("weight", 1), ("bias", 0))}
+
+
+def _overlaps(call: Call) -> bool:
+    """Whether an operation writes into memory that it also reads through another view."""
+    written = {address(tensor): View.of(tensor) for tensor in call.results}
+    views = map(View.of, tensors_in((call.args, call.kwargs)))
+    return any(written.get(view.buffer, view) != view for view in views)
+
+
+def _ordinary(name: str, named: dict[str, Any], results: list[Tensor]) -> bool:
+    """Whether an operation is one of the cases that its rule is written for."""
+    inputs = tensors_in(list(named.values()))
+    if name in ("cat", "stack", "select_backward"):
+        return True
+    if name in ("gather", "index_select", "scatter_add"):
+        return all(tensor.dim() for tensor in inputs)
+    if name == "bmm" and len(results[0]) > 8:
+        return False
+    floats = name == "sum" or all(tensor.dtype == torch.float32 for tensor in inputs)
+    whole_axis = name != "argmax" or (named["dim"] is not None and inputs[0].dim() > 0)
+    return floats and whole_axis and named.get("ord", 2) == 2 and all(tensor.is_contiguous() for tensor in results)

@@ -1,0 +1,220 @@
+"""Compiled code against torch, operation by operation, on values that it was not traced with."""
+
+import itertools
+import math
+import random
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from ding_like.compiler import toolchain
+from ding_like.compiler.captured import Captured
+from ding_like.compiler.formulas import FORMULAS
+from ding_like.compiler.lowering import Lowering
+from ding_like.compiler.program import Program
+from ding_like.compiler.steps import InTorch
+from ding_like.compiler.tracing import record
+
+pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def check(function, *shapes, fill=torch.Tensor.normal_, **tolerance):
+    inputs = [torch.randn(shape) for shape in shapes]
+    trace = record(lambda: function(*inputs))
+    assert trace.obstacle is None
+    program = Program(trace)
+    for _ in range(2):
+        for tensor in inputs:
+            fill(tensor)
+        expected = function(*(tensor.clone() for tensor in inputs))
+        tolerance = tolerance or {"rtol": 1e-4, "atol": 1e-4}
+        torch.testing.assert_close(list(program()), list(expected), equal_nan=True, **tolerance)
+    return trace
+
+
+def with_gradients(*functions):
+    def run(*inputs):
+        leaves, results = [tensor.detach().requires_grad_() for tensor in inputs], []
+        for function in functions:
+            value = function(*leaves)
+            gradients = torch.autograd.grad(value.square().sum(), leaves, allow_unused=True)
+            results += [value.detach(), *(gradient for gradient in gradients if gradient is not None)]
+        return results
+
+    return run
+
+
+def left_to_torch(trace):
+    return {str(step.call.op) for step in Lowering(trace).steps if isinstance(step, InTorch)}
+
+
+def test_every_formula():
+    differentiable = with_gradients(
+        lambda x, y: torch.add(x, y, alpha=2) - torch.sub(1 - x, y, alpha=0.5) * -y / 3,
+        lambda x, y: torch.addcmul(x, x, y, value=2) + torch.addcdiv(y, x, y.abs() + 1, value=-1) + x.lerp(y, 0.3),
+        lambda x, y: (x.abs() + 1).reciprocal() + (y * y + 1).rsqrt() + (x**2 + 1).sqrt() + (x.abs() + 1) ** 1.5,
+        lambda x, y: x.exp() + (y.abs() + 0.1).log() + x.abs().log1p() + y.expm1() + x.floor() + y.sign(),
+        lambda x, y: torch.minimum(x, y) + torch.maximum(x, -y) + x.clamp(-0.5, 1) + y.clamp(max=0) + x.clamp(min=0),
+        lambda x, y: x.relu() + F.leaky_relu(y, 0.1) + x.tanh() + y.sigmoid() + F.silu(x) + F.softplus(y * 9, beta=2),
+    )
+
+    def others(x, y):
+        tests = [x > y, x >= 0, x < y, x <= 0.5, x.long() == 0, x.long() != y.long(), (x > 0) & (y > 0)]
+        tests += [(x > 0) | (y > 0), x.logical_and(y > 0), (x > 0).logical_or(y > 0), (x > 0).logical_not()]
+        made = [torch.zeros(2), torch.ones(2), torch.full((2,), 1.5), x.new_zeros(2), x.new_ones(2), x.new_full([2], 3)]
+        made += [torch.zeros_like(x), torch.full_like(x, -math.inf), x.clone().zero_(), x.clone().fill_(2)]
+        return [*tests, *made, x.clone().copy_(y), x.where(x > y, 1.0), x.masked_fill(y > 0, -2), x.long() / 2]
+
+    traces = [check(function, (5, 19), (19,)) for function in (differentiable, others)]
+    used = {call.op._schema.name.removeprefix("aten::").removesuffix("_") for trace in traces for call in trace.calls}
+    assert not FORMULAS.keys() - used
+    assert not any(map(left_to_torch, traces))
+
+
+def test_exp_and_tanh_are_accurate_and_special_values_pass():
+    special = torch.tensor([math.nan, math.inf, -math.inf, 0, 1e-20, -1e-6, 88.5, 89, -87, -200, 1e30])
+    values = torch.cat([special, torch.linspace(-80, 80, 989), torch.linspace(-1, 1, 1000)])
+
+    def function(x):
+        folds = [x.view(-1, 4).amax(1), x.view(-1, 4).amin(1), x.view(-1, 4).argmax(1), x[1:7].view(3, 2).logsumexp(1)]
+        return [x.exp(), x.tanh(), x.sigmoid(), x.relu(), x.clamp(-1, 1), torch.minimum(x[None, 5:6], x), *folds]
+
+    check(function, (2000,), fill=lambda tensor: tensor.copy_(values), rtol=1e-6, atol=1e-37)
+
+
+def test_folds_softmax_and_layer_norm():
+    along = [
+        lambda x, w, fold=fold, dim=dim: fold(x.transpose(0, 1) * w, dim)
+        for fold in (torch.sum, torch.mean, torch.amax, torch.amin, torch.softmax, torch.log_softmax, torch.logsumexp)
+        for dim in (0, -1)
+    ]
+    function = with_gradients(
+        *along,
+        lambda x, w: x.sum() + x.mean((0, 2), keepdim=True) + torch.linalg.vector_norm(w),
+        lambda x, w: F.layer_norm(x, (21,), w, w * 2),
+        lambda x, w: F.layer_norm(x + 100, (4, 21)) * w,
+    )
+    check(function, (3, 4, 21), (21,), rtol=1e-3, atol=1e-3)
+    assert not left_to_torch(check(lambda x: [x.argmax(0), x.argmax(-1), x.floor().argmax(1, True)], (3, 4, 21)))
+
+
+def test_moving_elements():
+    index = torch.tensor([[2, 0], [1, 1], [0, 3]])
+    function = with_gradients(
+        lambda x: torch.cat([x, x[:, 1:3] * 2], -1)[1],
+        lambda x: torch.stack([x[0], x[2]], 1),
+        lambda x: x.gather(1, index) + x.t().gather(0, index.t()).t(),
+        lambda x: x.scatter_add(1, index, x[:, 2:] * 3),
+    )
+    check(function, (3, 4))
+    trace = check(lambda x: [x.index_select(1, index[:, 1]), x.index_select(0, index[:, 0])], (3, 4))
+    assert not left_to_torch(trace)
+    index[0, 0] = 10**12
+    with pytest.raises(IndexError):
+        Program(trace)()
+
+
+@pytest.mark.parametrize("flags", [None, [], ["-mavx2", "-mfma"]], ids=["native", "baseline", "avx2"])
+def test_products_of_any_size_and_layout(flags, monkeypatch):
+    if flags and torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        pytest.skip("needs AVX2")
+    if flags is not None:
+        monkeypatch.setattr(toolchain, "_NATIVE", flags)
+    sizes, rng = [1, 2, 3, 7, 16, 17, 33, 48, 64, 65, 130, 300], random.Random(0)
+    layouts = [
+        lambda x, rows, columns: x[:rows, :columns],
+        lambda x, rows, columns: x[:columns, 1 : rows + 1].t(),
+        lambda x, rows, columns: x.view(-1)[: rows * columns].view(rows, columns),
+        lambda x, rows, columns: x[:rows, : 2 * columns : 2],
+    ]
+    cases = [(*pair, *rng.choices(sizes, k=3)) for pair in itertools.product(layouts, repeat=2) for _ in range(20)]
+
+    def function(x, y):
+        batched = x[:6, :5].unflatten(0, (2, 3)) @ y[:10, :4].unflatten(0, (2, 5))
+        scaled = torch.addmm(x[0, :4], x[:3, :5], y[:5, :4], beta=2, alpha=3)
+        return [batched, scaled, *(left(x, m, k) @ right(y, k, n) for left, right, m, k, n in cases)]
+
+    check(function, (300, 600), (300, 600))
+
+
+def test_random_programs_with_views_and_writes_in_place():
+    """Fusing, reordering and sharing memory must respect every dependency."""
+    moves = [
+        lambda a, b: a + b,
+        lambda a, b: a.t() * 0.5,
+        lambda a, b: a.mul_(0.9),
+        lambda a, b: a.add_(b.tanh().t()),
+        lambda a, b: a[1:].copy_(b[:-1] * 0.5)[:1].expand(6, 6).clone(),
+        lambda a, b: a - b.mean(0),
+        lambda a, b: a * b.amax(1, keepdim=True).tanh(),
+        lambda a, b: (a @ b).tanh(),
+        lambda a, b: a.cumsum(0).sin() + b,
+        lambda a, b: torch.tensor([1.0, 2, 3, 4, 5, 6]).add_(a[0]) * b.tanh(),
+    ]
+
+    def function(*inputs):
+        results = []
+        for seed in range(12):
+            rng, values = random.Random(seed), list(inputs)
+            for _ in range(12):
+                values.append(rng.choice(moves)(rng.choice(values[-4:]), rng.choice(values)))
+            results += [values[-1].clone(), values[-3].sum(0)]
+        return [*results, *inputs]
+
+    check(function, (6, 6), (6, 6), rtol=1e-3, atol=1e-3)
+
+
+def test_other_operations_run_in_torch():
+    function = with_gradients(lambda x, w: F.gelu(F.max_pool2d(F.conv2d(x, w), 2)).double().flatten(1).float() * 2)
+    assert "aten.convolution.default" in left_to_torch(check(function, (2, 3, 8, 8), (4, 3, 3, 3)))
+
+
+def captured_calls(function, n=4):
+    reasons = []
+    capture = Captured(function, torch.device("cpu"), reasons.append)
+    return [capture.run()[0].clone() for _ in range(n)], reasons
+
+
+def test_each_call_has_its_effects_once_and_random_numbers_go_on():
+    def make():
+        total, generator = torch.zeros(3), torch.Generator().manual_seed(1)
+        return lambda: [total.add_(torch.randn(3, generator=generator) + torch.rand(3)) * 1]
+
+    results, reasons = captured_calls(make())
+    torch.manual_seed(0)
+    eager = make()
+    torch.testing.assert_close(results, [eager()[0] for _ in results])
+    assert not reasons
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda x, n: x * x.sum().item(), "reads the values"),
+        (lambda x, n: x * 2 if x.sum() > 0 else x, "reads the values"),
+        (lambda x, n: x[x > 1], "reads the values"),
+        (lambda x, n: torch.from_numpy(np.sin(x.numpy())), "reads the values"),
+        (lambda x, n: x * n, "different things"),
+        (lambda x, n: x * torch.tensor([float(n)]), "different things"),
+    ],
+)
+def test_what_cannot_be_replayed_runs_eagerly(make, reason):
+    x, counter = torch.zeros(2), itertools.count()
+    results, reasons = captured_calls(lambda: [make(x.add_(1), next(counter))])
+    assert len(reasons) == 1 and reason in str(reasons[0])
+    torch.testing.assert_close(results, [make(torch.full((2,), n + 1.0), n) for n in range(4)])
+
+
+def test_wrong_code_is_caught_and_leaves_no_mark(monkeypatch):
+    monkeypatch.setitem(FORMULAS, "add", "{self} - {other}")
+    x = torch.zeros(2)
+    results, reasons = captured_calls(lambda: [x.add_(1) * 1])
+    assert "other results than torch" in str(reasons[0]) and [result[0] for result in results] == [1, 2, 3, 4]

@@ -1,0 +1,98 @@
+"""The runs of ``solve.py`` as JSON, tables and learning curves."""
+
+import json
+import math
+import statistics
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tasks import Task
+
+Runs = list[dict[str, Any]]
+
+
+def median_seconds(runs: Runs) -> float:
+    """A run that failed counts as never finishing."""
+    return statistics.median(run["seconds"] if run["solved"] else math.inf for run in runs)
+
+
+def _table(header: str, rows: list[list[str]]) -> str:
+    lines = [header.split("; "), ["---"] * len(rows[0]), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _steps(runs: Runs) -> str:
+    return f"{statistics.median(run['env_steps'] for run in runs) / 1000:,.0f}k"
+
+
+def _row(task: Task, runs: Runs) -> list[str]:
+    def each(key: str) -> str:
+        return ", ".join(("{:.0f}" if run["solved"] else "**{:.0f}**").format(run[key]) for run in runs)
+
+    median, solved = median_seconds(runs), f"{sum(run['solved'] for run in runs)}/{len(runs)}"
+    middle = [solved, f"{median:.0f}" if median < math.inf else "-", each("seconds"), _steps(runs), each("score")]
+    return [f"{task.env_name} ({task.threshold:g})", task.agent, *middle]
+
+
+def _peer_row(task: Task, runs: Runs, results: dict[Task, Runs]) -> list[str]:
+    ours = next(own for each, own in results.items() if (each.agent, each.env_id) == (task.rival, task.env_id))
+    (run,), median = runs, median_seconds(ours)
+    outcome = f"{'solved' if run['solved'] else 'unsolved'} at {run['seconds']:.0f} s, score {run['score']:.0f}"
+    ratio = f"{'' if run['solved'] else 'over '}{math.floor(run['seconds'] / median * 10) / 10}"
+    return [task.env_id, f"{task.rival}: {median:.1f} s", _steps(ours), f"{task.agent}: {outcome}", _steps(runs), ratio]
+
+
+def tables(results: dict[Task, Runs]) -> str:
+    text = "# Time to a solved task\n\nWritten by `benchmarks/solve.py`; [the method](../../docs/presets.md). "
+    text += "Failed runs are bold. Each task's first seed had an empty compile cache.\n"
+    for group, tasks in groupby(results, lambda task: task.group):
+        if group == "peers":
+            header = "Env; Our median; Steps; Peer; Steps; Times sooner"
+            rows = [_peer_row(task, results[task], results) for task in tasks]
+        else:
+            header = "Env (threshold); Agent; Solved; Median s; Seconds by seed; Median steps; Score by seed"
+            rows = [_row(task, results[task]) for task in tasks]
+        text += f"\n## {group.capitalize()}\n\n{_table(header, rows)}"
+    return text
+
+
+def draw(results: dict[Task, Runs], path: Path) -> None:
+    """The median and range over seeds. A run that has stopped keeps its last evaluation."""
+    from matplotlib.figure import Figure
+
+    shown = [task for task in results if task.group != "scaled"]
+    envs, agents = (list(dict.fromkeys(getattr(task, key) for task in shown)) for key in ("env_id", "agent"))
+    n_rows = math.ceil(len(envs) / 3)
+    figure = Figure(figsize=(13, 3.1 * n_rows), layout="constrained")
+    panels = {env: figure.add_subplot(n_rows, 3, place + 1) for place, env in enumerate(envs)}
+    for task in shown:
+        curves, axes = [np.array(run["curve"]) for run in results[task]], panels[task.env_id]
+        seconds = np.geomspace(0.5, max(curve[-1, 0] for curve in curves), 200)
+        returns = [np.interp(seconds, curve[:, 0], curve[:, 2]) for curve in curves]
+        colour = f"C{agents.index(task.rival if task.rival in agents else task.agent)}"
+        axes.plot(seconds, np.median(returns, 0), "--" if task.rival else "-", color=colour, label=task.agent)
+        axes.fill_between(seconds, np.min(returns, 0), np.max(returns, 0), color=colour, alpha=0.12, linewidth=0)
+        axes.axhline(task.threshold, color="0.3", linestyle=":", linewidth=1)
+    for env, axes in panels.items():
+        axes.set(title=env, xscale="log", xlabel="seconds of training", ylabel="evaluation return")
+        if env.startswith("LunarLander"):
+            axes.set_ylim(-400, 300)
+        axes.legend(fontsize=7, ncols=2)
+    figure.savefig(path, dpi=80)
+
+
+def report(results: dict[Task, Runs], folder: Path) -> None:
+    if not results:
+        raise SystemExit("No run matches these options, and none has finished before.")
+    kept = ("seed", "solved", "stopped", "seconds", "empty_cache", "env_steps", "score")
+    lines = []
+    for task, runs in results.items():
+        own = [{key: run[key] for key in kept} | {"commit": run["machine"]["commit"]} for run in runs]
+        summary = {"runs": own, "machine": runs[0]["machine"], "cfg": runs[0]["cfg"]}
+        lines.append(f"{json.dumps(task.name)}: {json.dumps(summary)}")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "solve.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (folder / "solve.md").write_text(tables(results))
+    draw(results, folder / "solve.png")

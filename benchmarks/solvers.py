@@ -1,0 +1,99 @@
+"""One run of one task, by ding_like or by Stable-Baselines3 with RL Zoo's preset."""
+
+import math
+import os
+import tempfile
+import time
+from typing import Any
+
+import numpy as np
+from tasks import PEER, Task
+
+TEST_EPISODES, TEST_SEED = 100, 987_654  # no training or tuning run has this seed
+
+
+def solve_ours(task: Task, seed: int) -> dict[str, Any]:
+    import ding_like
+    from ding_like.training.folder import RunFolder
+
+    with tempfile.TemporaryDirectory() as folder:
+        env: dict[str, Any] = {"env_id": task.env_id}
+        if task.general:
+            env = {"env": task.make_env, "cfg": {"env": {"stop_value": task.threshold * task.reward_scale}}}
+        agent = ding_like.supported_algo[task.agent](**env, seed=seed, exp_name=folder)
+        if task.general and agent.cfg.env.env_id is not None:
+            raise RuntimeError("The env's id is not hidden, so it may have a preset of its own.")
+        result = agent.train(max_seconds=task.max_seconds)
+        ended = time.time()
+        rows = [row for row in RunFolder(folder).rows() if "eval_return" in row]
+        score = agent.best.batch_evaluate(20, TEST_EPISODES, seed=TEST_SEED).eval_value
+    return {
+        "ended": ended,
+        "stopped": rows[-1]["seconds"] < task.max_seconds,
+        "env_steps": result.env_step,
+        "score": float(score) / task.reward_scale,
+        "curve": [[row["seconds"], row["env_step"], row["eval_return"] / task.reward_scale] for row in rows],
+        "cfg": {key: value for key, value in agent.cfg.items() if key not in ("exp_name", "seed")},
+    }
+
+
+def solve_peer(task: Task, seed: int, max_seconds: float, rival_cfg: dict[str, Any], interval: int) -> dict[str, Any]:
+    """Stops by our rule, with our agent's numbers of episodes, evaluating every ``interval`` env steps."""
+    import argparse
+
+    import gymnasium as gym
+    from rl_zoo3.exp_manager import ExperimentManager
+    from stable_baselines3.common.callbacks import BaseCallback
+
+    from ding_like.config.common import EnvConfig
+    from ding_like.training.evaluator import evaluate
+
+    began, rule = time.time(), EnvConfig.parse(rival_cfg["env"])
+    envs = [gym.make(task.env_id) for _ in range(rule.evaluator_env_num)]
+    folder = tempfile.TemporaryDirectory()
+    algorithm = task.agent.removeprefix(PEER).lower()
+    manager = ExperimentManager(argparse.Namespace(), algorithm, task.env_id, folder.name, seed=seed, eval_freq=-1)
+    model, settings = manager.setup_experiment()
+    if manager.normalize:
+        raise RuntimeError("This preset normalises observations, which the evaluation here does not.")
+
+    def play(seeds: list[int]) -> np.ndarray:
+        scores = np.zeros(len(seeds))
+        for start in range(0, len(seeds), len(envs)):
+            live = {row: envs[row].reset(seed=each)[0] for row, each in enumerate(seeds[start : start + len(envs)])}
+            while live:
+                actions = model.predict(np.array(list(live.values())), deterministic=True)[0]
+                for row, action in zip(list(live), actions, strict=True):
+                    live[row], reward, terminated, truncated, _ = envs[row].step(action)
+                    scores[start + row] += reward
+                    if terminated or truncated:
+                        del live[row]
+        return scores
+
+    curve: list[list[float]] = []
+    best = {"mean": -math.inf, "solved": False}
+    best_file = os.path.join(folder.name, "best.zip")
+
+    def look() -> None:
+        step = model.num_timesteps
+        result = evaluate(lambda numbers: play([step * 1000 + number for number in numbers]), rule, True)
+        curve.append([time.time() - began, step, result.mean])
+        if result.solved or result.mean > best["mean"]:
+            best.update(mean=result.mean, solved=result.solved)
+            model.save(best_file)
+
+    class Stopper(BaseCallback):
+        def _on_step(self) -> bool:
+            if model.num_timesteps >= (len(curve) + 1) * interval:
+                look()
+            return not best["solved"] and time.time() - began < max_seconds
+
+    with folder:
+        model.learn(manager.n_timesteps, callback=Stopper())
+        if not best["solved"]:
+            look()
+        ended, steps = time.time(), model.num_timesteps
+        model.set_parameters(best_file)
+    score = play([TEST_SEED + number for number in range(TEST_EPISODES)]).mean()
+    cfg = {key: str(value) for key, value in settings.items()}
+    return {"ended": ended, "stopped": best["solved"], "env_steps": steps, "score": score, "curve": curve, "cfg": cfg}

@@ -1,0 +1,108 @@
+"""The same work for each library: one network, one batch size, one number of updates per env step."""
+
+import tempfile
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+WARM_UP = 256  # env steps before the first update, where there is a replay buffer
+
+
+@dataclass(frozen=True)
+class Work:
+    algorithm: str
+    env_id: str
+    width: int  # of both hidden layers
+    batch: int
+    steps_per_cycle: int
+    updates_per_cycle: int
+    warm_after: int  # env steps, by which every library has compiled what it will
+    timed_steps: int
+    envs: int = 1
+
+
+WORKS = {
+    "SAC 64": Work("SAC", "Pendulum-v1", 64, 128, 1, 1, 1000, 1500),
+    "TD3 64": Work("TD3", "Pendulum-v1", 64, 128, 1, 1, 1000, 2000),
+    "SAC 256": Work("SAC", "Pendulum-v1", 256, 256, 1, 1, 800, 400),
+    "DQN 64": Work("DQN", "LunarLander-v3", 64, 64, 4, 1, 2000, 8000),
+    "PPO 64": Work("PPO", "CartPole-v1", 64, 256, 1024, 16, 16384, 40960, envs=8),
+}
+
+
+class Mark(NamedTuple):
+    """Where a run was, between two cycles."""
+
+    seconds: float
+    env_steps: int
+    updates: int
+
+
+def our_cfg(work: Work, compile: bool | str) -> dict[str, Any]:
+    hidden, cycle = [work.width] * 2, {"n_sample": work.steps_per_cycle}
+    learn: dict[str, Any] = {"batch_size": work.batch}
+    policy = {"compile": compile, "learn": learn, "collect": cycle, "eval": {"evaluator": {"eval_freq": 10**9}}}
+    if work.algorithm == "PPO":
+        learn |= {"epoch_per_collect": 4, "recompute_adv": False, "value_clip": False, "value_norm": None}
+        heads = {"actor_head_layer_num": 0, "critic_head_layer_num": 0}
+        policy["model"] = {"encoder_hidden_size_list": hidden, "share_encoder": False, "activation": "tanh", **heads}
+    else:
+        learn["update_per_collect"] = work.updates_per_cycle
+        policy |= {"random_collect_size": WARM_UP, "other": {"replay_buffer": {"replay_buffer_size": 100_000}}}
+        policy["model"] = {"actor_head_hidden_size": work.width, "critic_head_hidden_size": work.width}
+    if work.algorithm == "DQN":
+        policy["model"] = {"encoder_hidden_size_list": hidden, "head_layer_num": 0, "dueling": False}
+    env = {"collector_env_num": work.envs, "n_evaluator_episode": 1, "stop_value": float("inf")}
+    return {"preset": False, "env": env, "policy": policy}
+
+
+def run_ours(work: Work, compile: bool | str) -> tuple[Mark, Mark]:
+    """The marks are rows of the run's own table, so logging and checkpoints are inside the timed part."""
+    import ding_like
+    from ding_like.training.folder import RunFolder
+
+    with tempfile.TemporaryDirectory() as folder:
+        agent = ding_like.supported_algo[work.algorithm.replace("PPO", "PPOF")]
+        agent = agent(work.env_id, exp_name=folder, cfg=our_cfg(work, compile))
+        began = time.time()
+        agent.train(work.warm_after + work.timed_steps + 1, n_iter_log_show=128)
+        rows = [row for row in RunFolder(folder).rows() if "eval_return" not in row]
+    marks = [Mark(began + row["seconds"], int(row["env_step"]), int(row["train_iter"])) for row in rows]
+    return next(mark for mark in marks if mark.env_steps >= work.warm_after), marks[-1]
+
+
+def run_peer(work: Work, library: str) -> tuple[Mark, Mark]:
+    from importlib import import_module
+
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.env_util import make_vec_env
+
+    options: dict[str, Any] = {"batch_size": work.batch, "policy_kwargs": {"net_arch": [work.width] * 2}}
+    if work.algorithm == "PPO":
+        options |= {"n_steps": work.steps_per_cycle // work.envs, "n_epochs": 4}
+    else:
+        options |= {"train_freq": work.steps_per_cycle, "gradient_steps": work.updates_per_cycle}
+        options |= {"learning_starts": WARM_UP, "buffer_size": 100_000}
+    env = make_vec_env(work.env_id, work.envs, seed=0)
+    model = getattr(import_module(library), work.algorithm)("MlpPolicy", env, seed=0, device="cpu", **options)
+
+    def updates() -> int:
+        """Counted by the optimiser that every update uses."""
+        if library == "sbx":
+            return int((model.policy.vf_state if work.algorithm == "PPO" else model.policy.qf_state).step)
+        optimizer = getattr(model, "critic", model.policy).optimizer
+        return int(next(iter(optimizer.state.values()))["step"])
+
+    marks: list[Mark] = []
+
+    class Marker(BaseCallback):
+        def _on_rollout_start(self) -> None:
+            if model.num_timesteps >= work.warm_after + len(marks) * work.timed_steps:
+                done = updates()  # waits for JAX to finish
+                marks.append(Mark(time.time(), model.num_timesteps, done))
+
+        def _on_step(self) -> bool:
+            return len(marks) < 2
+
+    model.learn(10**7, callback=Marker())
+    return marks[0], marks[1]

@@ -37,6 +37,18 @@ def test_steps_equal_torch_optim(options, clip):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=1e-4)
 
 
+def test_own_rates_equal_torch_optims_groups():
+    ours, theirs, x = network(), network(), torch.randn(16, 3)
+    adam = Adam(ours.parameters(), 1e-3, own_lr=dict.fromkeys(ours[2].parameters(), 1e-2))
+    reference = torch.optim.Adam([{"params": theirs[0].parameters()}, {"params": theirs[2].parameters(), "lr": 1e-2}])
+    for _ in range(20):
+        adam.minimize(ours(x).square().mean())
+        reference.zero_grad()
+        theirs(x).square().mean().backward()
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=1e-4)
+
+
 def test_frozen_and_unused_parameters_stay():
     model = network()
     model[0].requires_grad_(False)

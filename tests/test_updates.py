@@ -113,6 +113,15 @@ def test_td3_takes_the_lower_critic_clips_its_noise_and_delays_the_actor():
 
 @pytest.mark.parametrize("log_space", [True, False])
 @pytest.mark.parametrize(("target_entropy", "direction"), [(None, -1), (5, 1)])
+def test_correlated_noise_keeps_its_spread():
+    policy = small_agent("DDPG", policy__collect={"noise_sigma": 0.1, "noise_correlation": 0.8}).policy
+    obs = np.zeros((4000, 3), np.float32)
+    policy.start_exploring(len(obs))
+    *_, earlier, later = ((policy.act(obs, policy.generator) - policy.act(obs))[:, 0] for _ in range(30))
+    assert later.std() == pytest.approx(0.1, rel=0.05)
+    assert np.corrcoef(earlier, later)[0, 1] == pytest.approx(0.8, abs=0.03)
+
+
 def test_sac_losses_and_temperature(log_space, target_entropy, direction):
     options = {"learn__alpha": 2, "learn__log_space": log_space, "learn__target_entropy": target_entropy}
     policy, entropy = make(policies.SACPolicy, LinearQAC([30.0, 10.0]), 1, **options), 0.5 * math.log(2 * math.pi)

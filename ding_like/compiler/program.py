@@ -17,6 +17,9 @@ from ding_like.compiler.steps import InTorch
 from ding_like.compiler.toolchain import build
 from ding_like.compiler.tracing import Call, Trace, address, map_tensors, tensors_in
 
+# The same numbers as these operations give, at a quarter of the cost of calling them.
+_DRAWS = {"aten::rand": Tensor.uniform_, "aten::randn": Tensor.normal_}
+
 
 class Program:
     """Works in place on the weights, moments and whatever else the function reached, so it holds no value that
@@ -58,7 +61,11 @@ class Program:
 
 def _torch_part(call: Call, moved: Callable[[Tensor], Tensor]) -> Callable[[], None]:
     args, kwargs, results = map_tensors((call.args, call.kwargs, call.results), moved)
-    op, in_place = call.op, call.op._schema.is_mutable
+    op, in_place, generator = call.op, call.op._schema.is_mutable, call.named.get("generator")
+    fill: Any = _DRAWS.get(op._schema.name)
+
+    def draw() -> None:
+        fill(results[0], generator=generator)
 
     def run() -> None:
         fresh = op(*args, **kwargs)
@@ -66,7 +73,7 @@ def _torch_part(call: Call, moved: Callable[[Tensor], Tensor]) -> Callable[[], N
             for result, value in zip(results, [fresh] if isinstance(fresh, Tensor) else tensors_in(fresh), strict=True):
                 result.copy_(value)
 
-    return run
+    return draw if fill else run
 
 
 def changed_tensors(trace: Trace) -> list[Tensor]:

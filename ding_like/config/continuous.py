@@ -1,8 +1,8 @@
 """Schemas of DDPG, TD3 and SAC."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from ding_like.config.common import Collect, Config, Learn, PriorityBuffer, ReplayPolicyConfig
 from ding_like.config.models import DDPGModelConfig, QACModelConfig, SACModelConfig, TD3ModelConfig
@@ -54,6 +54,7 @@ class SACLearn(QACLearn):
 
 class QACCollect(Collect):
     n_sample: Count = 1
+    noise_correlation: Annotated[float, Field(ge=0, lt=1)] = 0.0  # between one step's exploration noise and the next
 
 
 class DDPGCollect(QACCollect):
@@ -80,6 +81,7 @@ class QACPolicyConfig(ReplayPolicyConfig):
     action_space: Literal["continuous"] = "continuous"
     model: QACModelConfig
     learn: QACLearn
+    collect: QACCollect
 
     @property
     def gamma(self) -> float:

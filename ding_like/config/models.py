@@ -63,9 +63,15 @@ class C51ModelConfig(OneHeadConfig):
         return self
 
 
-class PGModelConfig(OneHeadConfig):
+class StochasticActorConfig(Section):
     action_space: Literal["discrete", "continuous"] = "discrete"
+    sigma_type: Literal["independent", "fixed", "conditioned"] = "independent"
+    fixed_sigma_value: Positive = 0.3
     bound_type: Literal["tanh"] | None = None
+
+
+class PGModelConfig(StochasticActorConfig, OneHeadConfig):
+    pass
 
 
 class TwoHeadConfig(ModelConfig):
@@ -75,13 +81,9 @@ class TwoHeadConfig(ModelConfig):
     critic_head_layer_num: Natural = 1
 
 
-class VACModelConfig(TwoHeadConfig):
-    action_space: Literal["discrete", "continuous"] = "discrete"
+class VACModelConfig(StochasticActorConfig, TwoHeadConfig):
     share_encoder: bool = True
     encoder_hidden_size_list: Sizes = [128, 128, 64]
-    sigma_type: Literal["independent", "fixed", "conditioned"] = "independent"
-    fixed_sigma_value: Positive = 0.3
-    bound_type: Literal["tanh"] | None = None
     encoder: Any = None
     impala_cnn_encoder: bool = False
 

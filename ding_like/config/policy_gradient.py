@@ -18,6 +18,7 @@ ValueNorm = Annotated[
 
 class GradientLearn(Learn):
     learning_rate: Positive = 1e-3
+    learning_rate_critic: Positive | None = None
     entropy_weight: NonNegative = 0.01
     adv_norm: bool = False
     ppo_param_init: bool = False

@@ -25,6 +25,8 @@ class PG(nn.Module):
         activation: Activation = "relu",
         norm_type: str | None = None,
         *,
+        sigma_type: str = "independent",
+        fixed_sigma_value: float = 0.3,
         bound_type: str | None = None,
     ) -> None:
         super().__init__()
@@ -37,7 +39,7 @@ class PG(nn.Module):
         if action_space == "discrete":
             self.head = DiscreteHead(shape, action_size(action_shape))
         else:
-            self.head = GaussianHead(shape, action_size(action_shape), "independent", bound_type=bound_type)
+            self.head = GaussianHead(shape, action_size(action_shape), sigma_type, fixed_sigma_value, bound_type)
 
     def forward(self, x: Tensor) -> dict[str, Any]:
         logit = self.head(self.encoder(x))

@@ -115,6 +115,9 @@ class Policy(Generic[ConfigT]):
     def after_update(self) -> None:
         """Work that is due only now and then."""
 
+    def start_exploring(self, n_env: int) -> None:
+        """Training is about to call ``explore``, with the policy's own generator, for this many envs."""
+
     def follow_schedules(self) -> None:
         """Put what exploration reads from the counters into tensors, where compiled code sees it."""
 
@@ -158,7 +161,7 @@ class Policy(Generic[ConfigT]):
         if self.cfg.learn.lr_scheduler:
             cycles, final = self.cfg.learn.lr_scheduler
             for optimizer in self.optimizers:
-                optimizer.lr.fill_(optimizer.base_lr * (1 + (final - 1) * min(self.counters.cycle / cycles, 1)))
+                torch.mul(optimizer.base_lr, 1 + (final - 1) * min(self.counters.cycle / cycles, 1), out=optimizer.lr)
         self.set_training(True)
         # Adam's averages for dead units decay into denormal numbers, which are many times slower.
         torch.set_flush_denormal(True)

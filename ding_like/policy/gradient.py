@@ -59,7 +59,13 @@ class GradientPolicy(Policy[GradientConfigT]):
 
     def make_optimizer(self, critic: nn.Module, value_norm: str | None, **options: Any) -> None:
         trained = dict.fromkeys([*self.model.parameters(), *critic.parameters()])
-        self.optimizer = Adam(trained, self.cfg.learn.learning_rate, **options)
+        learn, actor = self.cfg.learn, getattr(self.model, "actor", self.model)
+        if learn.learning_rate_critic is not None:
+            own = set(critic.parameters()) - set(actor.parameters())
+            if not own:
+                raise ValueError("learning_rate_critic needs a critic with weights that the actor does not share.")
+            options["own_lr"] = dict.fromkeys(own, learn.learning_rate_critic)
+        self.optimizer = Adam(trained, learn.learning_rate, **options)
         self.value_scale = make_value_scale(value_norm, critic).to(self.device)
         self.parts.update(optimizer=self.optimizer, value_scale=self.value_scale)
 

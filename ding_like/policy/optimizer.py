@@ -1,6 +1,6 @@
 """Adam and target averaging on flat buffers: a few vector operations, however many layers there are."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -37,11 +37,16 @@ class Adam(FlatParameters):
         weight_decay: float = 0.0,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        own_lr: Mapping[Tensor, float] | None = None,
     ) -> None:
+        """Parameters in ``own_lr`` start from that rate, and follow ``lr``'s schedule."""
         super().__init__(parameter for parameter in parameters if parameter.requires_grad)
-        self.base_lr, self.betas, self.eps, self.weight_decay = lr, betas, eps, weight_decay
+        self.betas, self.eps, self.weight_decay = betas, eps, weight_decay
         self.clip_norm, self.clip_value = clip_norm, clip_value
-        self.lr = self.values.new_tensor(lr)
+        self.base_lr = self.values.new_tensor(lr)
+        if own_lr:
+            self.base_lr = torch.cat([p.new_full([p.numel()], own_lr.get(p, lr)) for p in self.parameters])
+        self.lr = self.base_lr.clone()
         self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
         self.debias = self.values.new_zeros(2)  # 1 - beta ** steps
         self._ones, self._rates = torch.ones_like(self.debias), self.values.new_tensor([1 - beta for beta in betas])

@@ -1,11 +1,12 @@
 """What DDPG, TD3 and SAC share: an actor, one or two critics, and slowly following targets."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from ding_like.config.continuous import QACPolicyConfig
 from ding_like.data.batch import Batch
@@ -47,6 +48,16 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
             "action": (self.greedy(obs), (self.action_size,)),
             "q_value": (q_values(self.model, obs, action)[0], ()),
         }
+
+    def start_exploring(self, n_env: int) -> None:
+        self._noise = torch.zeros(n_env, self.action_size, device=self.device)
+
+    def noise(self, rows: int, generator: Generator) -> Tensor:
+        """Standard normal. In training, where each row stays one env, it can drift (Ornstein-Uhlenbeck)."""
+        fresh = torch.randn(rows, self.action_size, generator=generator, device=self.device)
+        if generator is self.generator and (kept := self.cfg.collect.noise_correlation):
+            return self._noise.mul_(kept).add_(fresh, alpha=math.sqrt(1 - kept**2))
+        return fresh
 
     @property
     def phase(self) -> bool:

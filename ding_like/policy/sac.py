@@ -8,7 +8,7 @@ from torch import Generator, Tensor, nn
 from ding_like.config.continuous import SACPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.model.heads import GaussianHead
-from ding_like.ops.distributions import sample_gaussian, squashed_gaussian
+from ding_like.ops.distributions import squashed_gaussian
 from ding_like.policy.base import Metrics
 from ding_like.policy.optimizer import Adam
 from ding_like.policy.q_actor_critic import QACPolicy, lowest_q
@@ -55,7 +55,7 @@ class SACPolicy(QACPolicy[SACPolicyConfig]):
         return self.gaussian(obs)[0].tanh()
 
     def explore(self, obs: Tensor, generator: Generator) -> Tensor:
-        return sample_gaussian(*self.gaussian(obs), generator).tanh_()
+        return torch.addcmul(*self.gaussian(obs), self.noise(len(obs), generator)).tanh_()
 
     def update(self, batch: Batch) -> Metrics:
         alpha, (next_noise, noise) = self.temperature(), batch.noise.unbind(1)

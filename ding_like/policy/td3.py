@@ -26,9 +26,7 @@ class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
         return self.model(obs, mode="compute_actor")["action"]
 
     def explore(self, obs: Tensor, generator: Generator) -> Tensor:
-        action = self.greedy(obs)
-        noise = torch.randn(action.shape, generator=generator, device=self.device)
-        return action.add(noise, alpha=self.cfg.collect.noise_sigma).clamp_(-1, 1)
+        return self.greedy(obs).add(self.noise(len(obs), generator), alpha=self.cfg.collect.noise_sigma).clamp_(-1, 1)
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

@@ -22,6 +22,7 @@ class Loop:
 
     def __init__(self, core: Core, group: EnvGroup, learner: Learner) -> None:
         self.core, self.policy, self.cfg, self.learner = core, core.policy, core.policy.cfg, learner
+        self.policy.start_exploring(group.size)
         self.explore: Act = Actor(self.policy, learner.compilation, group.size, self.policy.generator)
 
     def cycle(self) -> None:

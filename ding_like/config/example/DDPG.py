@@ -1,7 +1,14 @@
 """DDPG's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import MUJOCO, PENDULUM, Q_ACTOR_CRITIC, Q_ACTOR_CRITIC_IMAGES
+from ding_like.config.example.shared import (
+    PENDULUM,
+    Q_ACTOR_CRITIC,
+    Q_ACTOR_CRITIC_IMAGES,
+    Q_ACTOR_CRITIC_LANDER,
+    Q_ACTOR_CRITIC_MUJOCO,
+    Q_ACTOR_CRITIC_WALKER,
+)
 from ding_like.config.presets import Presets
 
 PRESETS = Presets(
@@ -9,9 +16,12 @@ PRESETS = Presets(
     images=Q_ACTOR_CRITIC_IMAGES,
     envs={
         "Pendulum-v1": PENDULUM,
-        "LunarLanderContinuous-v3": {},
-        "BipedalWalker-v3": {},
-        **dict.fromkeys(MUJOCO, {}),
+        "LunarLanderContinuous-v3": {
+            **Q_ACTOR_CRITIC_LANDER,
+            "policy.collect.noise_sigma": 0.4,
+        },
+        "BipedalWalker-v3": Q_ACTOR_CRITIC_WALKER,
+        **Q_ACTOR_CRITIC_MUJOCO,
     },
 )
 

@@ -1,7 +1,7 @@
 """PG's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import BOUNDED_MEAN, EVERY_AGENT
+from ding_like.config.example.shared import BOUNDED_MEAN, EVERY_AGENT, QUIET_LANDER
 from ding_like.config.presets import Presets
 
 PRESETS = Presets(
@@ -24,7 +24,12 @@ PRESETS = Presets(
         "CartPole-v1": {},
         "LunarLander-v3": {},
         "Pendulum-v1": {"env.stop_value": -250, "policy.collect.discount_factor": 0.95},
-        "LunarLanderContinuous-v3": {},
+        "LunarLanderContinuous-v3": {
+            **QUIET_LANDER,
+            "policy.learn.batch_size": 2048,
+            "policy.learn.learning_rate": 1e-3,
+            "policy.learn.learning_rate_critic": 1e-2,
+        },
         "BipedalWalker-v3": {},
     },
 )

@@ -7,9 +7,20 @@ from ding_like.config.example.shared import (
     ACTOR_CRITIC_IMAGES,
     ATARI,
     MUJOCO,
-    PENDULUM,
+    PPO_LANDER,
+    PPO_PENDULUM,
+    QUIET_LANDER,
 )
 from ding_like.config.presets import Presets
+
+_LEGS = {
+    "policy.learn.epoch_per_collect": 10,
+    "policy.learn.learning_rate": 5e-4,
+    "policy.learn.learning_rate_critic": 2e-3,
+    "policy.learn.lr_scheduler": (1000, 0.2),
+    "policy.learn.entropy_weight": 0.0,
+    "policy.eval.evaluator.eval_freq": 2000,
+}
 
 PRESETS = Presets(
     general={
@@ -27,17 +38,18 @@ PRESETS = Presets(
     envs={
         "CartPole-v1": {},
         "Acrobot-v1": {},
-        "LunarLander-v3": {
-            "env.norm_obs.use_norm": False,
-            "policy.collect.discount_factor": 0.995,
-            "policy.collect.gae_lambda": 0.97,
-            "policy.collect.n_sample": 1024,
-            "policy.learn.learning_rate": 2e-3,
+        "LunarLander-v3": PPO_LANDER,
+        "Pendulum-v1": PPO_PENDULUM,
+        "LunarLanderContinuous-v3": {
+            **PPO_LANDER,
+            **QUIET_LANDER,
+            "policy.model.fixed_sigma_value": 0.35,
+            "policy.collect.discount_factor": 0.997,
+            "policy.learn.learning_rate": 1e-3,
+            "policy.learn.learning_rate_critic": 2e-3,
         },
-        "Pendulum-v1": {**PENDULUM, "policy.collect.discount_factor": 0.95, "policy.collect.gae_lambda": 0.9},
-        "LunarLanderContinuous-v3": {},
-        "BipedalWalker-v3": {},
-        **dict.fromkeys(MUJOCO, {}),
+        "BipedalWalker-v3": {**_LEGS, "env.rew_clip": True},
+        **{env_id: {**_LEGS, "env.stop_value": goal} for env_id, goal in MUJOCO.items()},
         **dict.fromkeys(ATARI, ACTOR_CRITIC_ATARI),
         **{f"{game}NoFrameskip-v4": ACTOR_CRITIC_ATARI for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
     },

@@ -6,7 +6,9 @@ from ding_like.config.example.shared import (
     ACTOR_CRITIC_ATARI,
     ACTOR_CRITIC_IMAGES,
     ATARI,
-    PENDULUM,
+    PPO_LANDER,
+    PPO_PENDULUM,
+    QUIET_LANDER,
 )
 from ding_like.config.presets import Presets
 
@@ -25,9 +27,9 @@ PRESETS = Presets(
     images=ACTOR_CRITIC_IMAGES,
     envs={
         "CartPole-v1": {},
-        "LunarLander-v3": {},
-        "Pendulum-v1": {**PENDULUM, "policy.collect.discount_factor": 0.95, "policy.collect.gae_lambda": 0.9},
-        "LunarLanderContinuous-v3": {},
+        "LunarLander-v3": PPO_LANDER,
+        "Pendulum-v1": PPO_PENDULUM,
+        "LunarLanderContinuous-v3": {**PPO_LANDER, **QUIET_LANDER},
         "BipedalWalker-v3": {},
         **dict.fromkeys(ATARI, ACTOR_CRITIC_ATARI),
     },

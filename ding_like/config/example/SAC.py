@@ -1,8 +1,17 @@
 """SAC's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import MUJOCO, PENDULUM, Q_ACTOR_CRITIC, Q_ACTOR_CRITIC_IMAGES
+from ding_like.config.example.shared import (
+    PENDULUM,
+    Q_ACTOR_CRITIC,
+    Q_ACTOR_CRITIC_IMAGES,
+    Q_ACTOR_CRITIC_LANDER,
+    Q_ACTOR_CRITIC_MUJOCO,
+    Q_ACTOR_CRITIC_WALKER,
+)
 from ding_like.config.presets import Presets
+
+_SLOWER = {f"policy.learn.learning_rate_{part}": 1e-3 for part in ("q", "policy", "alpha")}
 
 PRESETS = Presets(
     general={
@@ -15,9 +24,9 @@ PRESETS = Presets(
     images=Q_ACTOR_CRITIC_IMAGES,
     envs={
         "Pendulum-v1": PENDULUM,
-        "LunarLanderContinuous-v3": {},
-        "BipedalWalker-v3": {},
-        **dict.fromkeys(MUJOCO, {}),
+        "LunarLanderContinuous-v3": {**Q_ACTOR_CRITIC_LANDER, "policy.learn.target_entropy": 0.0},
+        "BipedalWalker-v3": {**Q_ACTOR_CRITIC_WALKER, **_SLOWER},
+        **{env_id: {**settings, **_SLOWER} for env_id, settings in Q_ACTOR_CRITIC_MUJOCO.items()},
     },
 )
 

@@ -1,7 +1,7 @@
 """SQL's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import ATARI, Q_LEARNING, Q_LEARNING_ATARI, Q_LEARNING_IMAGES
+from ding_like.config.example.shared import ATARI, Q_LEARNING, Q_LEARNING_ATARI, Q_LEARNING_IMAGES, Q_LEARNING_LANDER
 from ding_like.config.presets import Presets
 
 PRESETS = Presets(
@@ -9,7 +9,7 @@ PRESETS = Presets(
     images=Q_LEARNING_IMAGES,
     envs={
         "CartPole-v1": {},
-        "LunarLander-v3": {},
+        "LunarLander-v3": {**Q_LEARNING_LANDER, "policy.learn.alpha": 0.003},
         **dict.fromkeys(ATARI, Q_LEARNING_ATARI),
     },
 )

@@ -113,15 +113,6 @@ def test_td3_takes_the_lower_critic_clips_its_noise_and_delays_the_actor():
 
 @pytest.mark.parametrize("log_space", [True, False])
 @pytest.mark.parametrize(("target_entropy", "direction"), [(None, -1), (5, 1)])
-def test_correlated_noise_keeps_its_spread():
-    policy = small_agent("DDPG", policy__collect={"noise_sigma": 0.1, "noise_correlation": 0.8}).policy
-    obs = np.zeros((4000, 3), np.float32)
-    policy.start_exploring(len(obs))
-    *_, earlier, later = ((policy.act(obs, policy.generator) - policy.act(obs))[:, 0] for _ in range(30))
-    assert later.std() == pytest.approx(0.1, rel=0.05)
-    assert np.corrcoef(earlier, later)[0, 1] == pytest.approx(0.8, abs=0.03)
-
-
 def test_sac_losses_and_temperature(log_space, target_entropy, direction):
     options = {"learn__alpha": 2, "learn__log_space": log_space, "learn__target_entropy": target_entropy}
     policy, entropy = make(policies.SACPolicy, LinearQAC([30.0, 10.0]), 1, **options), 0.5 * math.log(2 * math.pi)
@@ -226,6 +217,26 @@ def test_learning_rate_schedule_follows_the_cfg():
     assert agent.policy.optimizer.lr.item() == pytest.approx(0.002)
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_only_the_critics_own_weights_get_its_rate(shared):
+    rates = {"learning_rate": 1e-5, "learning_rate_critic": 1e-2, "batch_size": 16}
+    agent = small_agent("A2C", policy__model__share_encoder=shared, policy__learn=rates)
+    before = {name: weight.clone() for name, weight in agent.policy.model.named_parameters()}
+    agent.train(16)
+    for name, weight in agent.policy.model.named_parameters():  # Adam's first step is as long as the rate
+        expected = 1e-2 if name.startswith("critic") else 1e-5
+        assert (weight - before[name]).abs().max().item() == pytest.approx(expected, rel=0.05), name
+
+
 def test_kl_stop_ends_the_epochs():
     agent = small_agent("PPOF", policy__learn__epoch_per_collect=50, policy__learn__target_kl=1e-9)
     assert agent.train(16).train_iter == 2
+
+
+def test_correlated_noise_keeps_its_spread():
+    policy = small_agent("DDPG", policy__collect={"noise_sigma": 0.1, "noise_correlation": 0.8}).policy
+    obs = np.zeros((4000, 3), np.float32)
+    policy.start_exploring(len(obs))
+    *_, earlier, later = ((policy.act(obs, policy.generator) - policy.act(obs))[:, 0] for _ in range(30))
+    assert later.std() == pytest.approx(0.1, rel=0.05)
+    assert np.corrcoef(earlier, later)[0, 1] == pytest.approx(0.8, abs=0.03)

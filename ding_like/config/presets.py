@@ -12,6 +12,7 @@ class Presets:
     """Each entry maps dotted cfg keys to values, and is laid over those before it."""
 
     general: Tree
+    continuous: Tree = field(default_factory=dict)
     bounded: Tree = field(default_factory=dict)  # for continuous actions with finite bounds
     images: Tree = field(default_factory=dict)
     envs: dict[str, Tree] = field(default_factory=dict)
@@ -20,7 +21,7 @@ class Presets:
         """The name and the settings of the preset for a task."""
         name, layers = "general", [self.general]
         if task.action_kind == "continuous":
-            layers += [{"env.act_scale": True}, self.bounded if task.bounded else {}]
+            layers += [{"env.act_scale": True}, self.continuous, self.bounded if task.bounded else {}]
         if isinstance(task.obs_shape, list):
             name = "general image"
             layers += [{"env.norm_obs.use_norm": False}, self.images]

@@ -1,13 +1,15 @@
 """What PG, A2C and both PPOs share: a stochastic actor, advantages, and the sum of their three losses."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import zip_longest
 from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Generator, Tensor, nn
 
 from ding_like.config.policy_gradient import GradientPolicyConfig
+from ding_like.console import say_once
 from ding_like.data.batch import Batch, Rollout
 from ding_like.model.heads import GaussianHead
 from ding_like.model.layers import output_layer
@@ -59,15 +61,23 @@ class GradientPolicy(Policy[GradientConfigT]):
 
     def make_optimizer(self, critic: nn.Module, value_norm: str | None, **options: Any) -> None:
         trained = dict.fromkeys([*self.model.parameters(), *critic.parameters()])
-        learn, actor = self.cfg.learn, getattr(self.model, "actor", self.model)
+        learn = self.cfg.learn
         if learn.learning_rate_critic is not None:
-            own = set(critic.parameters()) - set(actor.parameters())
-            if not own:
-                raise ValueError("learning_rate_critic needs a critic with weights that the actor does not share.")
-            options["own_lr"] = dict.fromkeys(own, learn.learning_rate_critic)
+            options["own_lr"] = dict.fromkeys(self._not_the_actors(trained), learn.learning_rate_critic)
+            if not options["own_lr"]:
+                say_once("learning_rate_critic has no effect, as no weight belongs to a critic or baseline alone.")
         self.optimizer = Adam(trained, learn.learning_rate, **options)
         self.value_scale = make_value_scale(value_norm, critic).to(self.device)
         self.parts.update(optimizer=self.optimizer, value_scale=self.value_scale)
+
+    @torch.enable_grad()
+    def _not_the_actors(self, parameters: Iterable[Tensor]) -> list[Tensor]:
+        """Found from the gradients, since a user's model need not say which part is which."""
+        parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        outputs = self.actor_outputs(torch.zeros(2, *self.obs_shape, device=self.device)).values()
+        total = torch.stack([output.sum() for output, _ in outputs]).sum()
+        used = torch.autograd.grad(total, parameters, allow_unused=True) if total.requires_grad else ()
+        return [parameter for parameter, gradient in zip_longest(parameters, used) if gradient is None]
 
     @property
     def critic(self) -> nn.Module:

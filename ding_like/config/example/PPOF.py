@@ -13,7 +13,14 @@ from ding_like.config.example.shared import (
 )
 from ding_like.config.presets import Presets
 
+_DENSE_REWARDS = {
+    "policy.learn.adv_norm": True,
+    "policy.learn.entropy_weight": 0.005,
+    "policy.learn.learning_rate_critic": None,
+}
+
 _LEGS = {
+    **_DENSE_REWARDS,
     "policy.learn.epoch_per_collect": 10,
     "policy.learn.learning_rate": 5e-4,
     "policy.learn.learning_rate_critic": 2e-3,
@@ -29,18 +36,23 @@ PRESETS = Presets(
         "policy.learn.batch_size": 256,
         "policy.learn.epoch_per_collect": 8,
         "policy.learn.learning_rate": 1e-3,
-        "policy.learn.entropy_weight": 0.005,
+        "policy.learn.learning_rate_critic": 3e-3,
+        # Before the first reward, standardised advantages are loud noise, and would end exploration.
+        "policy.learn.adv_norm": False,
+        "policy.learn.entropy_weight": 0.01,
         "policy.learn.recompute_adv": False,
         "policy.learn.value_clip": False,
         "policy.eval.evaluator.eval_freq": 512,
     },
-    images=ACTOR_CRITIC_IMAGES,
+    continuous={"policy.learn.entropy_weight": 0.002},
+    images={**ACTOR_CRITIC_IMAGES, **_DENSE_REWARDS},
     envs={
         "CartPole-v1": {},
         "Acrobot-v1": {},
-        "LunarLander-v3": PPO_LANDER,
-        "Pendulum-v1": PPO_PENDULUM,
+        "LunarLander-v3": {**_DENSE_REWARDS, **PPO_LANDER},
+        "Pendulum-v1": {**_DENSE_REWARDS, **PPO_PENDULUM},
         "LunarLanderContinuous-v3": {
+            **_DENSE_REWARDS,
             **PPO_LANDER,
             **QUIET_LANDER,
             "policy.model.fixed_sigma_value": 0.35,

@@ -209,12 +209,15 @@ def test_each_call_has_its_effects_once_and_random_numbers_go_on():
 def test_what_cannot_be_replayed_runs_eagerly(make, reason):
     x, counter = torch.zeros(2), itertools.count()
     results, reasons = captured_calls(lambda: [make(x.add_(1), next(counter))])
-    assert len(reasons) == 1 and reason in str(reasons[0])
+    assert len(reasons) == 1 and reason in reasons[0]
     torch.testing.assert_close(results, [make(torch.full((2,), n + 1.0), n) for n in range(4)])
 
 
-def test_wrong_code_is_caught_and_leaves_no_mark(monkeypatch):
-    monkeypatch.setitem(FORMULAS, "add", "{self} - {other}")
+@pytest.mark.parametrize(
+    ("formula", "reason"), [("{self} - {other}", "other results"), ("no C++", "failed"), ("{typo}", "KeyError")]
+)
+def test_wrong_code_is_caught_and_leaves_no_mark(formula, reason, monkeypatch):
+    monkeypatch.setitem(FORMULAS, "add", formula)
     x = torch.zeros(2)
     results, reasons = captured_calls(lambda: [x.add_(1) * 1])
-    assert "other results than torch" in str(reasons[0]) and [result[0] for result in results] == [1, 2, 3, 4]
+    assert reason in reasons[0] and [result[0] for result in results] == [1, 2, 3, 4]

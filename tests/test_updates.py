@@ -210,11 +210,12 @@ def test_batch_norm_and_dropout_in_a_users_model():
 
 
 def test_learning_rate_schedule_follows_the_cfg():
-    agent = small_agent("PPOF", policy__learn__learning_rate=0.01, policy__learn__lr_scheduler=(4, 0.2))
+    learn = {"learning_rate": 0.01, "learning_rate_critic": 0.1, "lr_scheduler": (4, 0.2)}
+    agent = small_agent("PPOF", policy__learn=learn)
     agent.train(3 * 16)
-    assert agent.policy.optimizer.lr.item() == pytest.approx(0.006)
+    assert agent.policy.optimizer.lr.unique().tolist() == pytest.approx([0.006, 0.06])
     agent.train(5 * 16)
-    assert agent.policy.optimizer.lr.item() == pytest.approx(0.002)
+    assert agent.policy.optimizer.lr.unique().tolist() == pytest.approx([0.002, 0.02])
 
 
 @pytest.mark.parametrize("shared", [False, True])

@@ -18,7 +18,7 @@ class Captured:
     why, after the call has had its effects, and later calls are eager.
     """
 
-    def __init__(self, function: Function, device: torch.device, refused: Callable[[CannotCompile], None]) -> None:
+    def __init__(self, function: Function, device: torch.device, refused: Callable[[str], None]) -> None:
         self._function, self._device, self._refused = function, device, refused
         self.run: Function = self._first
 
@@ -36,10 +36,23 @@ class Captured:
                 raise CannotCompile(obstacle)
             if not trace.same_as(first):
                 raise CannotCompile("two calls in a row did different things, so it depends on Python's state")
-            self.run = _cuda_graph(self._function) if before is None else _checked_program(trace, before, outputs)
+            self.run = self._cuda_graph() if before is None else _checked_program(trace, before, outputs)
         except CannotCompile as error:
-            self._refused(error)
+            self._refused(str(error))
+        except Exception as error:  # torch has just run the same call, so the fault is the compiler's
+            self._refused(f"compiling failed with {error!r}")
         return outputs
+
+    def _cuda_graph(self) -> Function:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.device(self._device), torch.cuda.graph(graph, stream=torch.cuda.Stream(self._device)):
+            outputs = self._function()  # recorded, and not run
+
+        def replay() -> Sequence[Tensor]:
+            graph.replay()
+            return outputs
+
+        return replay
 
 
 class _State:
@@ -78,18 +91,3 @@ def _agree(got: Tensor, expected: Tensor, start: Tensor) -> bool:
     if not got.is_floating_point() or not expected.isfinite().all():
         return True
     return bool((got - expected).norm() <= 0.1 * (expected - start).norm() + 1e-5 * expected.norm() + 1e-5)
-
-
-def _cuda_graph(function: Function) -> Function:
-    graph = torch.cuda.CUDAGraph()
-    try:
-        with torch.cuda.graph(graph):  # records the kernels without running them
-            outputs = function()
-    except RuntimeError as error:
-        raise CannotCompile(f"CUDA could not capture it ({error})") from error
-
-    def replay() -> Sequence[Tensor]:
-        graph.replay()
-        return outputs
-
-    return replay

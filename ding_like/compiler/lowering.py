@@ -49,7 +49,7 @@ class Lowering:
         rule = getattr(self, f"rule_{name.lstrip('_')}", None)
         if name.startswith(("empty", "new_empty")):
             return
-        usual = all(tensor.dtype in C_TYPES and tensor.numel() for tensor in tensors) and not _overlaps(call)
+        usual = all(x.is_cpu and x.dtype in C_TYPES and x.numel() for x in tensors) and not _overlaps(call)
         if usual and name in FORMULAS and named.get("rounding_mode") is None:
             self.each(call.results[0], FORMULAS[name], **named)
         elif usual and rule and not call.op._schema.is_mutable and _ordinary(name, named, call.results):

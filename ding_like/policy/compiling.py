@@ -34,8 +34,8 @@ class Compilation:
 
         return run
 
-    def _refused(self, error: CannotCompile) -> None:
+    def _refused(self, reason: str) -> None:
         if self._insisted:
-            raise CannotCompile(f"cfg.policy.compile is True, but {error}. Set it to 'auto' or False.") from error
+            raise CannotCompile(f"cfg.policy.compile is True, but {reason}. Set it to 'auto' or False.")
         self.wanted = False
-        say_once(f"Training goes on uncompiled, which is slower, because {error}.")
+        say_once(f"Training goes on uncompiled, which is slower, because {reason}.")

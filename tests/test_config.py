@@ -3,10 +3,11 @@ import importlib
 import json
 import math
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import ALGORITHMS, Noisy, small_agent, weights
+from helpers import ALGORITHMS, Counting, Noisy, small_agent, weights
 from torch import nn
 
 import ding_like
@@ -179,3 +180,21 @@ def test_default_config_has_di_engines_values():
         True,
     )
     assert list(SCHEMAS) == ALGORITHMS
+
+
+def test_every_gymnasium_pair_of_di_engine_has_a_preset():
+    atari = [f"{game}NoFrameskip-v4" for game in ("Pong", "Qbert", "SpaceInvaders")]
+    more_atari = [f"{game}NoFrameskip-v4" for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")]
+    continuous = ["BipedalWalker-v3", "LunarLanderContinuous-v2", "Pendulum-v1"]
+    continuous += ["HalfCheetah-v3", "Hopper-v3", "Walker2d-v3"]
+    pairs = {"A2C": ["BipedalWalker-v3", "LunarLander-v2"], "SQL": ["LunarLander-v2"], "PG": ["Pendulum-v1"]}
+    pairs |= dict.fromkeys(["DQN", "C51", "PPOOffPolicy"], ("LunarLander-v2", *atari))
+    pairs |= dict.fromkeys(["DDPG", "TD3", "SAC"], continuous)
+    pairs["PPOF"] = ["LunarLander-v2", "acrobot", *continuous, *atari, *more_atari]
+    assert not [(name, env) for name, envs in pairs.items() for env in envs if not ding_like.is_supported(env, name)]
+
+
+def test_a_preset_bounds_the_mean_only_where_actions_have_bounds():
+    for high, bound_type in ((3, "tanh"), (np.inf, None)):
+        agent = ding_like.A2CAgent(env=Counting(action_space=gym.spaces.Box(-high, high, (1,))))
+        assert agent.cfg.policy.model.bound_type == bound_type

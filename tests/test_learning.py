@@ -3,6 +3,7 @@
 import runpy
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 from helpers import PAIRS
 
@@ -30,3 +31,21 @@ def test_learns_with_di_engines_defaults_and_priorities():
 def test_the_own_env_example():
     controller = runpy.run_path(str(Path(__file__).parents[1] / "examples/own_env.py"))["controller"]
     assert controller.act([15.0]) > 1 and controller.act([27.0]) < -1
+
+
+@pytest.mark.parametrize(("obs_scale", "reward_scale"), [(1000, 0.001), (0.001, 1000)])
+@pytest.mark.parametrize("algorithm", ["PPOF", "DQN", "SAC"])
+def test_general_presets_learn_in_any_units(algorithm, obs_scale, reward_scale):
+    env_id, goal = ("Pendulum-v1", -400) if algorithm == "SAC" else ("CartPole-v1", 450)
+
+    def make():
+        env = gym.make(env_id)
+        env.unwrapped.spec = None
+        space = gym.spaces.Box(-float("inf"), float("inf"), env.observation_space.shape)
+        env = gym.wrappers.TransformObservation(env, lambda obs: obs * obs_scale, space)
+        return gym.wrappers.TransformReward(env, lambda reward: reward * reward_scale)
+
+    agent = ding_like.supported_algo[algorithm](env=make, cfg={"env": {"stop_value": goal * reward_scale}})
+    assert agent.cfg.env.env_id is None
+    agent.train(100_000)
+    assert agent.best.batch_evaluate(10, 20).eval_value > goal * reward_scale

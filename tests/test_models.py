@@ -114,3 +114,12 @@ def test_style_arguments_add_their_layers():
 def test_bad_arguments_are_named(build, named):
     with pytest.raises(ValueError, match=named):
         build()
+
+
+def test_hooks_on_inner_layers_still_run():
+    model, seen = DQN(3, 2, dueling=False), []
+    model.encoder.init.register_forward_pre_hook(lambda *_: seen.append("before"))
+    model.encoder.main[0].register_forward_hook(lambda *_: seen.append("after"))
+    model.encoder.main[2].register_full_backward_hook(lambda *_: seen.append("back"))
+    model(torch.ones(1, 3))["logit"].sum().backward()
+    assert seen == ["before", "after", "back"]

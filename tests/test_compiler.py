@@ -19,6 +19,7 @@ from ding_like.compiler.steps import InTorch
 from ding_like.compiler.tracing import record
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+KEPT = {}
 
 
 @pytest.fixture(autouse=True)
@@ -177,6 +178,17 @@ def test_other_operations_run_in_torch():
     assert "aten.convolution.default" in left_to_torch(check(function, (2, 3, 8, 8), (4, 3, 3, 3)))
 
 
+def test_an_operation_that_changes_one_tensor_and_returns_another():
+    check(lambda x: [F.rrelu(x) * 2], (4, 5))
+
+
+@pytest.mark.parametrize("finish", [torch.clone, lambda x: x.argmax(0)])
+def test_a_step_that_does_nothing_is_caught(finish, monkeypatch):
+    monkeypatch.setattr("ding_like.compiler.program._torch_part", lambda *_: lambda: None)
+    x = torch.arange(4.0)
+    assert "other results" in captured_calls(lambda: [finish(x.cumsum(0))])[1][0]
+
+
 def captured_calls(function, n=4):
     reasons = []
     capture = Captured(function, torch.device("cpu"), reasons.append)
@@ -203,6 +215,9 @@ def test_each_call_has_its_effects_once_and_random_numbers_go_on():
         (lambda x, n: x[x > 1], "reads the values"),
         (lambda x, n: torch.from_numpy(np.sin(x.numpy())), "reads the values"),
         (lambda x, n: x * n, "different things"),
+        (lambda x, n: x * (1 if random.random() < 2 else 0), "random numbers"),
+        (lambda x, n: x * (1 if np.random.rand() < 2 else 0), "random numbers"),
+        (lambda x, n: KEPT.update(last=(x * 2).detach()[:1]) or x * 3, "keeps a new tensor"),
         (lambda x, n: x * torch.tensor([float(n)]), "different things"),
     ],
 )

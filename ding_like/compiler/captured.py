@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ding_like.compiler.program import Program, changed_tensors
-from ding_like.compiler.tracing import CannotCompile, Trace, record
+from ding_like.compiler.tracing import CannotCompile, Trace, record, tensors_in
 
 Function = Callable[[], Sequence[Tensor]]
 
@@ -36,16 +36,20 @@ class Captured:
                 raise CannotCompile(obstacle)
             if not trace.same_as(first):
                 raise CannotCompile("two calls in a row did different things, so it depends on Python's state")
-            self.run = self._cuda_graph() if before is None else _checked_program(trace, before, outputs)
+            self.run = self._cuda_graph(trace) if before is None else _checked_program(trace, before, outputs)
         except CannotCompile as error:
             self._refused(str(error))
         except Exception as error:  # torch has just run the same call, so the fault is the compiler's
             self._refused(f"compiling failed with {error!r}")
         return outputs
 
-    def _cuda_graph(self) -> Function:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(self._device), torch.cuda.graph(graph, stream=torch.cuda.Stream(self._device)):
+    def _cuda_graph(self, trace: Trace) -> Function:
+        for call in trace.calls:
+            if any(tensor.is_cpu for tensor in tensors_in((call.args, call.kwargs, call.results))):
+                raise CannotCompile(f"a CUDA graph cannot repeat {call.op}, which uses a tensor on the CPU")
+        graph, own_stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self._device)
+        # A failed capture does not leave its stream, so the outer context does.
+        with torch.cuda.stream(own_stream), torch.cuda.graph(graph, stream=torch.cuda.Stream(self._device)):
             outputs = self._function()  # recorded, and not run
 
         def replay() -> Sequence[Tensor]:
@@ -88,6 +92,8 @@ def _checked_program(trace: Trace, before: _State, outputs: list[Tensor]) -> Pro
 
 def _agree(got: Tensor, expected: Tensor, start: Tensor) -> bool:
     """Loosely, since rounding can tip a ReLU or an argmax. A diverged run is for the caller to report."""
-    if not got.is_floating_point() or not expected.isfinite().all():
+    if not got.is_floating_point():
+        return bool((got != expected).sum() <= got.numel() // 4)
+    if not expected.isfinite().all():
         return True
     return bool((got - expected).norm() <= 0.1 * (expected - start).norm() + 1e-5 * expected.norm() + 1e-5)

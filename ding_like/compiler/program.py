@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.resources import files
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import torch
@@ -47,6 +47,8 @@ class Program:
                 parts.append(source.add(list(run)))
 
         library, product = build(source.text()), build(files(__package__).joinpath("product.cpp").read_text("utf-8"))
+        for buffer in trace.made.keys() & lowered.buffers.keys():
+            lowered.buffers[buffer].fill_(255)  # NaN, or the traced call's results would hide a step that is missing
         self._alive = [lowered.buffers[buffer] for buffer in slots]
         table = (ctypes.c_void_p * (len(slots) + 1))(ctypes.cast(product.product, ctypes.c_void_p), *slots)
         native = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
@@ -61,7 +63,9 @@ class Program:
 
 def _torch_part(call: Call, moved: Callable[[Tensor], Tensor]) -> Callable[[], None]:
     args, kwargs, results = map_tensors((call.args, call.kwargs, call.results), moved)
-    op, in_place, generator = call.op, call.op._schema.is_mutable, call.named.get("generator")
+    op, generator = call.op, call.named.get("generator")
+    inputs = set(map(address, tensors_in((call.args, call.kwargs))))
+    is_new = [address(result) not in inputs for result in call.results]  # the others are written in place
     fill: Any = _DRAWS.get(op._schema.name)
 
     def draw() -> None:
@@ -69,9 +73,9 @@ def _torch_part(call: Call, moved: Callable[[Tensor], Tensor]) -> Callable[[], N
 
     def run() -> None:
         fresh = op(*args, **kwargs)
-        if not in_place or len(results) > 1:
-            for result, value in zip(results, [fresh] if isinstance(fresh, Tensor) else tensors_in(fresh), strict=True):
-                result.copy_(value)
+        values = [fresh] if isinstance(fresh, Tensor) else tensors_in(fresh)
+        for result, value in compress(zip(results, values, strict=True), is_new):
+            result.copy_(value)
 
     return draw if fill else run
 

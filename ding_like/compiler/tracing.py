@@ -1,9 +1,14 @@
 """Records the ATen operations that a function runs, with the very tensors that they read and write."""
 
+import gc
+import pickle
+import random
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.fx.node import map_aggregate
@@ -79,6 +84,11 @@ class _Recorder(TorchDispatchMode):
     def __init__(self, trace: Trace) -> None:
         super().__init__()
         self.trace = trace
+        self._handed_out: list[weakref.ref[Tensor]] = []
+
+    def still_held(self) -> set[int]:
+        """The buffers of the function's making that someone other than the trace refers to."""
+        return {address(tensor) for ref in self._handed_out if (tensor := ref()) is not None} & self.trace.made.keys()
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -87,6 +97,7 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, trace = op(*args, **(kwargs or {})), self.trace
         inputs, outputs = tensors_in((args, kwargs)), tensors_in(result)
+        self._handed_out += map(weakref.ref, outputs)
         if _depends_on_values(op, args):
             trace.obstacle = f"it reads the values of a tensor, in {op}"
         elif any(tensor.layout != torch.strided or type(tensor) not in _PLAIN for tensor in inputs + outputs):
@@ -136,9 +147,19 @@ class _Exits(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+def _other_randomness() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state(legacy=False)))
+
+
 def record(function: Callable[[], Sequence[Tensor]]) -> Trace:
     """Calls ``function`` once. It has all its usual effects, also if it cannot be replayed."""
-    trace = Trace()
-    with _Exits(trace), _Recorder(trace):
+    trace, randomness = Trace(), _other_randomness()
+    with _Exits(trace), _Recorder(trace) as recorder:
         trace.outputs = function()
+    if randomness != _other_randomness():
+        trace.obstacle = "it draws from Python's or NumPy's random numbers"
+    if trace.obstacle is None and not recorder.still_held() <= (returned := set(map(address, trace.outputs))):
+        gc.collect()
+        if not recorder.still_held() <= returned:
+            trace.obstacle = "it keeps a new tensor for later, which compiled code can do only in place"
     return trace

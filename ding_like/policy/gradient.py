@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from itertools import zip_longest
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -17,7 +16,7 @@ from ding_like.ops.distributions import categorical_terms, gaussian_terms, sampl
 from ding_like.ops.returns import gae
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base import Metrics, Policy
-from ding_like.policy.optimizer import Adam
+from ding_like.policy.optimizer import Adam, unused_by
 from ding_like.policy.value_scale import make_value_scale
 
 GradientConfigT = TypeVar("GradientConfigT", bound=GradientPolicyConfig)
@@ -72,12 +71,8 @@ class GradientPolicy(Policy[GradientConfigT]):
 
     @torch.enable_grad()
     def _not_the_actors(self, parameters: Iterable[Tensor]) -> list[Tensor]:
-        """Found from the gradients, since a user's model need not say which part is which."""
-        parameters = [parameter for parameter in parameters if parameter.requires_grad]
         outputs = self.actor_outputs(torch.zeros(2, *self.obs_shape, device=self.device)).values()
-        total = torch.stack([output.sum() for output, _ in outputs]).sum()
-        used = torch.autograd.grad(total, parameters, allow_unused=True) if total.requires_grad else ()
-        return [parameter for parameter, gradient in zip_longest(parameters, used) if gradient is None]
+        return unused_by((output for output, _ in outputs), parameters)
 
     @property
     def critic(self) -> nn.Module:

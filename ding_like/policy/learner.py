@@ -62,6 +62,8 @@ class Learner:
 
     def report(self) -> dict[str, float]:
         """The mean of each metric since the last call."""
+        for optimizer in self.policy.optimizers:
+            optimizer.check_tied()
         means = {}
         for name in self.policy.metrics:
             if steps := sum(self._steps[phase] for phase, names in self._names.items() if name in names):

@@ -1,10 +1,19 @@
 """Adam and target averaging on flat buffers: a few vector operations, however many layers there are."""
 
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+
+def unused_by(outputs: Iterable[Tensor], parameters: Iterable[Tensor]) -> list[Tensor]:
+    """The trainable parameters on which no output depends. A user's model need not say which part is which."""
+    trainable = [parameter for parameter in parameters if parameter.requires_grad]
+    total = torch.stack([output.sum() for output in outputs]).sum()
+    used = torch.autograd.grad(total, trainable, allow_unused=True) if trainable and total.requires_grad else ()
+    return [parameter for parameter, gradient in zip_longest(trainable, used) if gradient is None]
 
 
 class FlatParameters:
@@ -22,6 +31,14 @@ class FlatParameters:
         parts = self.values.split([parameter.numel() for parameter in self.parameters])
         for parameter, part in zip(self.parameters, parts, strict=True):
             parameter.data = part.view_as(parameter).copy_(parameter.detach())
+
+    def check_tied(self) -> None:
+        home = self.values.untyped_storage().data_ptr()
+        if any(parameter.untyped_storage().data_ptr() != home for parameter in self.parameters):
+            raise RuntimeError(
+                "The model replaced a weight's data during training, so that weight has stopped learning. "
+                "Change weights in place, as in weight.data.clamp_(...)."
+            )
 
 
 class Adam(FlatParameters):
@@ -83,8 +100,8 @@ class Follower:
         twin: dict[Tensor, Tensor] = dict(zip(model.parameters(), target.parameters(), strict=True))
         self._leader, self._own = optimizer.values, FlatParameters(twin[p] for p in optimizer.parameters).values
         changing = model.state_dict().keys()  # buffers outside the state dict are constants
-        pairs = zip(model.named_buffers(), target.buffers(), strict=True)
-        self._buffers = [(leader, own) for (name, leader), own in pairs if name in changing]
+        self._model, self._target = model, target
+        self._buffers = [name for name, _ in model.named_buffers() if name in changing]
 
     def follow(self, rate: float) -> None:
         """Move a share ``rate`` of the way. Buffers, such as batch statistics, are copied."""
@@ -92,5 +109,5 @@ class Follower:
             self._own.copy_(self._leader)
         else:
             self._own.lerp_(self._leader, rate)
-        for leader, own in self._buffers:
-            own.copy_(leader)
+        for name in self._buffers:  # by name, since a model may assign a new tensor to one
+            self._target.get_buffer(name).copy_(self._model.get_buffer(name).detach())

@@ -13,7 +13,7 @@ from ding_like.data.batch import Batch
 from ding_like.model import ContinuousQAC
 from ding_like.policy.base import Metrics, weighted_mean
 from ding_like.policy.from_replay import ReplayPolicy
-from ding_like.policy.optimizer import Adam, Follower
+from ding_like.policy.optimizer import Adam, Follower, unused_by
 
 QACConfigT = TypeVar("QACConfigT", bound=QACPolicyConfig)
 
@@ -35,9 +35,14 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
     def make_optimizers(self, actor_lr: float, critic_lr: float) -> None:
         if not (hasattr(self.model, "actor") and hasattr(self.model, "critic")):
             raise ValueError("The model needs the modules `actor` and `critic`, which say what each loss trains.")
-        critic = dict.fromkeys(self.model.critic.parameters())
+        actor, critic = (dict.fromkeys(part.parameters()) for part in (self.model.actor, self.model.critic))
+        others = dict.fromkeys(p for p in self.model.parameters() if p not in actor and p not in critic)
+        with torch.enable_grad():
+            obs, action = (torch.zeros(2, *size, device=self.device) for size in (self.obs_shape, [self.action_size]))
+            actor |= dict.fromkeys(unused_by(q_values(self.model, obs, action), others))
+        critic |= dict.fromkeys(p for p in others if p not in actor)
         # A shared encoder learns from the critics alone.
-        self.actor_optimizer = Adam((p for p in self.model.actor.parameters() if p not in critic), actor_lr)
+        self.actor_optimizer = Adam((p for p in actor if p not in critic), actor_lr)
         self.critic_optimizer = Adam(critic, critic_lr)
         self.parts.update(optimizer_actor=self.actor_optimizer, optimizer_critic=self.critic_optimizer)
         self.critic_follower = Follower(self.critic_optimizer, self.model, self.make_target())

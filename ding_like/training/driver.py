@@ -8,11 +8,13 @@ from pathlib import Path
 
 from ding_like.console import say
 from ding_like.policy.actor import Actor
+from ding_like.policy.compiling import Compilation
 from ding_like.training.checkpoint import Checkpoint, Origin, write_checkpoint
 from ding_like.training.episodes import Player
 from ding_like.training.evaluator import Evaluation, evaluate
 from ding_like.training.folder import RunFolder
 from ding_like.training.loops import Loop
+from ding_like.training.process import borrowed
 from ding_like.training.seeds import Stream, derive
 from ding_like.training.trackers import Progress, Row, Tracker
 
@@ -59,7 +61,7 @@ class Driver:
         self._earlier_seconds = sum(row["seconds"] for row in folder.rows()[-1:])
         self._began, self._first_iter = time.monotonic(), self.counters.train_iter
         self._without_gain = 0
-        self._greedy = Actor(self.policy, loop.learner.compilation, player.group.size)
+        self._greedy = Actor(self.policy, Compilation(self.policy), player.group.size)
 
     def run(self, plan: Plan, progress: Progress) -> None:
         policy, counters, last_step = self.policy, self.counters, self.counters.env_step + plan.step
@@ -106,7 +108,8 @@ class Driver:
             return derive(core.config.seed, Stream.EVALUATE, self.counters.env_step, *position)
 
         act = self._greedy if core.evaluates_greedily else core.acting(False, seed())
-        result = evaluate(lambda numbers: self.player.scores(act, map(seed, numbers)), core.config.env, learned)
+        with borrowed(self.policy, seed()):  # a model that draws noise of its own must not use up training's
+            result = evaluate(lambda numbers: self.player.scores(act, map(seed, numbers)), core.config.env, learned)
         if result.solved or result.mean > self.best:
             self._save(self.folder.best, result.mean)
             self.best, self._without_gain = result.mean, 0

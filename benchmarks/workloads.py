@@ -22,11 +22,11 @@ class Work:
 
 
 WORKS = {
-    "SAC 64": Work("SAC", "Pendulum-v1", 64, 128, 1, 1, 1000, 1500),
-    "TD3 64": Work("TD3", "Pendulum-v1", 64, 128, 1, 1, 1000, 2000),
-    "SAC 256": Work("SAC", "Pendulum-v1", 256, 256, 1, 1, 800, 400),
-    "DQN 64": Work("DQN", "LunarLander-v3", 64, 64, 4, 1, 2000, 8000),
-    "PPO 64": Work("PPO", "CartPole-v1", 64, 256, 1024, 16, 16384, 40960, envs=8),
+    "SAC 64": Work("SAC", "Pendulum-v1", 64, 128, 1, 1, 768, 1024),
+    "TD3 64": Work("TD3", "Pendulum-v1", 64, 128, 1, 1, 768, 1280),
+    "SAC 256": Work("SAC", "Pendulum-v1", 256, 256, 1, 1, 768, 384),
+    "DQN 64": Work("DQN", "LunarLander-v3", 64, 64, 4, 1, 1280, 6144),
+    "PPO 64": Work("PPO", "CartPole-v1", 64, 256, 1024, 16, 16384, 32768, envs=8),
 }
 
 

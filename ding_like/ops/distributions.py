@@ -35,9 +35,8 @@ def squashed_gaussian(mu: Tensor, sigma: Tensor, noise: Tensor) -> tuple[Tensor,
     """``tanh(mu + sigma * noise)`` [B, A] and its log-density [B]."""
     u = torch.addcmul(mu, sigma, noise)
     # log(1 - tanh(u)^2) = 2 (log 2 + u - softplus(2u)), which stays exact where tanh saturates.
-    log_slope = 2 * (u - softplus(u, beta=2) * 2)
-    offset = noise.square().mul_(-0.5).sub_(_LOG_SQRT_2PI + 2 * math.log(2))
-    return u.tanh(), (offset - sigma.log() - log_slope).sum(-1)
+    surprise = sigma.log().addcmul(noise, noise, value=0.5).add(u.sub(softplus(u, beta=2), alpha=2), alpha=2)
+    return u.tanh(), -u.shape[-1] * (_LOG_SQRT_2PI + 2 * math.log(2)) - surprise.sum(-1)
 
 
 def pick(values: Tensor, action: Tensor) -> Tensor:

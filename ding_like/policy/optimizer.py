@@ -58,7 +58,8 @@ class Adam(FlatParameters):
     ) -> None:
         """Parameters in ``own_lr`` start from that rate, and follow ``lr``'s schedule."""
         super().__init__(parameter for parameter in parameters if parameter.requires_grad)
-        self.betas, self.eps, self.weight_decay = betas, eps, weight_decay
+        self.betas, self.weight_decay = betas, weight_decay
+        self._eps = self.values.new_tensor(eps)  # adding a Python number costs twice as much
         self.clip_norm, self.clip_value = clip_norm, clip_value
         self.base_lr = self.values.new_tensor(lr)
         if own_lr:
@@ -66,14 +67,18 @@ class Adam(FlatParameters):
         self.lr = self.base_lr.clone()
         self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
         self.debias = self.values.new_zeros(2)  # 1 - beta ** steps
+        self._first, self._second = self.debias.unbind()
         self._ones, self._rates = torch.ones_like(self.debias), self.values.new_tensor([1 - beta for beta in betas])
 
     def minimize(self, loss: Tensor) -> None:
         """One step down ``loss``. No gradient is computed for parameters of other optimisers."""
-        first, second = self.debias.lerp_(self._ones, self._rates).unbind()
-        step_size = self.lr / first
         parts = torch.autograd.grad(loss, self.parameters, allow_unused=True, materialize_grads=True)
-        gradient = torch.cat([part.reshape(-1) for part in parts])
+        self.step(torch.cat([part.flatten() for part in parts]))
+
+    def step(self, gradient: Tensor) -> None:
+        """One step with a flat gradient, which is used up."""
+        self.debias.lerp_(self._ones, self._rates)
+        step_size = self.lr / self._first
         if self.clip_norm is not None:
             gradient *= (self.clip_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1)
         if self.clip_value is not None:
@@ -81,8 +86,8 @@ class Adam(FlatParameters):
         if self.weight_decay:
             self.values *= 1 - self.lr * self.weight_decay
         self.mean.lerp_(gradient, 1 - self.betas[0])
-        self.square.lerp_(gradient.square_(), 1 - self.betas[1])
-        spread = torch.div(self.square, second).sqrt_().add_(self.eps)
+        self.square.lerp_(gradient.mul_(gradient), 1 - self.betas[1])
+        spread = torch.div(self.square, self._second).sqrt_().add_(self._eps)
         self.values.addcmul_(torch.div(self.mean, spread), step_size, value=-1)
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -72,7 +72,7 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
     def update_critics(self, batch: Batch, target: Tensor) -> Metrics:
         q = torch.stack(tuple(q_values(self.model, batch.obs, batch.action)))
         td_error = q - target
-        loss = weighted_mean(td_error.square().sum(0), batch)
+        loss = weighted_mean((td_error * td_error).sum(0), batch)
         self.critic_optimizer.minimize(loss)
         self.critic_follower.follow(self.cfg.learn.target_theta)
         metrics = {"critic_loss": loss, "q_value": q.detach().mean()}

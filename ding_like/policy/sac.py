@@ -61,7 +61,7 @@ class SACPolicy(QACPolicy[SACPolicyConfig]):
         alpha, (next_noise, noise) = self.temperature(), batch.noise.unbind(1)
         with torch.no_grad():
             next_action, next_log_p = squashed_gaussian(*self.gaussian(batch.next_obs), next_noise)
-            soft_value = lowest_q(self.target_model, batch.next_obs, next_action) - alpha * next_log_p
+            soft_value = lowest_q(self.target_model, batch.next_obs, next_action).addcmul(alpha, next_log_p, value=-1)
         metrics = self.update_critics(batch, torch.addcmul(batch.reward, batch.discount, soft_value))
         if not self.phase:
             return metrics
@@ -72,7 +72,8 @@ class SACPolicy(QACPolicy[SACPolicyConfig]):
 
         entropy = -log_p.detach().mean()
         if self.cfg.learn.auto_alpha:
-            self.alpha_optimizer.minimize(self.temperature.parameter * (entropy - self.target_entropy))
+            # The gradient of the loss, parameter * (entropy - target), needs no backward pass.
+            self.alpha_optimizer.step((entropy - self.target_entropy).view(1))
             if not self.temperature.log_space:
                 self.alpha_optimizer.values.clamp_(min=0)
         return {**metrics, "actor_loss": actor_loss, "entropy": entropy, "alpha": alpha}

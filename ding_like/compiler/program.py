@@ -47,8 +47,9 @@ class Program:
                 parts.append(source.add(list(run)))
 
         library, product = build(source.text()), build(files(__package__).joinpath("product.cpp").read_text("utf-8"))
+        # Filled with NaN, or the traced call's results would hide a step that is missing.
         for buffer in trace.made.keys() & lowered.buffers.keys():
-            lowered.buffers[buffer].fill_(255)  # NaN, or the traced call's results would hide a step that is missing
+            torch.empty(0, dtype=torch.uint8).set_(lowered.buffers[buffer]).fill_(255)
         self._alive = [lowered.buffers[buffer] for buffer in slots]
         table = (ctypes.c_void_p * (len(slots) + 1))(ctypes.cast(product.product, ctypes.c_void_p), *slots)
         native = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)

@@ -15,7 +15,13 @@ PRESETS = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
     images=Q_ACTOR_CRITIC_IMAGES,
     envs={
-        "Pendulum-v1": PENDULUM,
+        # A quicker actor with less noise gets stuck at a return near -400 on one seed in six.
+        "Pendulum-v1": {
+            **PENDULUM,
+            "policy.collect.noise_sigma": 0.4,
+            "policy.learn.learning_rate_actor": 3e-4,
+            "policy.learn.discount_factor": 0.98,
+        },
         "LunarLanderContinuous-v3": {
             **Q_ACTOR_CRITIC_LANDER,
             "policy.collect.noise_sigma": 0.4,

@@ -74,10 +74,10 @@ def replay_size() -> dict[str, float]:
         cfg = our_cfg(WORKS["DQN 64"], True)
         cfg["policy"]["other"]["replay_buffer"]["replay_buffer_size"] = stored
         parts = ding_like.DQNAgent("LunarLander-v3", cfg=cfg)._parts
-        with borrowed(parts.core.policy, 0), LocalGroup(parts.source, 1) as group:
+        with borrowed(parts.core.policy, 0), LocalGroup(parts.source.make, 1) as group:
             loop = make_loop(parts.core, group, 1000)
             some = loop.collector.collect(lambda obs: np.random.randint(4, size=len(obs)), 1000)
-            parts.core.replay.add(Rollout(*(np.concatenate([column] * (stored // 1000)) for column in some)))
+            parts.core.replay.add(Rollout.joined([some] * (stored // 1000)))
             for _ in range(200):
                 loop.cycle()
             began = time.perf_counter()

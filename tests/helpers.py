@@ -19,7 +19,15 @@ CONTINUOUS_ONLY = ("DDPG", "SAC", "TD3")
 DISCRETE_ONLY = ("C51", "DQN", "SQL")
 EITHER = ("A2C", "PG", "PPOF", "PPOOffPolicy")
 PAIRS = [(name, "discrete") for name in DISCRETE_ONLY + EITHER] + [(n, "continuous") for n in CONTINUOUS_ONLY + EITHER]
-SPACES = {"discrete": gym.spaces.Discrete(2), "continuous": gym.spaces.Box(-1, 1, (1,))}
+PAIRS += [("SAC", "discrete")]
+PAIRS_OF_PARTS = [(name, "multi-discrete") for name in DISCRETE_ONLY + EITHER]
+PAIRS_OF_PARTS += [(name, "hybrid") for name in ("A2C", "PPOF", "PPOOffPolicy")]
+SPACES = {
+    "discrete": gym.spaces.Discrete(2),
+    "continuous": gym.spaces.Box(-1, 1, (1,)),
+    "multi-discrete": gym.spaces.MultiDiscrete([3, 2]),
+    "hybrid": gym.spaces.Tuple([gym.spaces.Discrete(3), gym.spaces.Box(-1, 1, (2,))]),
+}
 
 
 class Counting(gym.Env):
@@ -64,7 +72,12 @@ class Noisy(Counting):
 
     def step(self, action):
         obs, _, *rest = super().step(action)
-        return obs, self.reward * (float(np.sum(action)) + self.np_random.normal()), *rest
+        return (
+            obs,
+            self.reward
+            * (float(np.hstack([*action] if isinstance(action, tuple) else [action]).sum()) + self.np_random.normal()),
+            *rest,
+        )
 
 
 class DingCounting(BaseEnv):

@@ -226,7 +226,7 @@ def test_divergence_is_reported_and_not_saved():
         (lambda agent: agent.train(9, collector_env_num=0), "collector_env_num"),
         (lambda agent: agent.train(9, max_seconds=-1), "max_seconds"),
         (lambda agent: agent.train(9, context="thread"), "context must be"),
-        (lambda agent: agent.train(9, reward_model="icm"), "reward_model='icm' is not supported"),
+        (lambda agent: agent.train(9, reward_model="icm"), "reward_model must be None or 'rnd', not 'icm'"),
         (lambda agent: agent.train(9, wandb_sweep=True), "WANDB_SWEEP_ID"),
         (lambda agent: agent.collect_data(), "exactly one of n_sample"),
         (lambda agent: agent.collect_data(n_sample=1, n_episode=1), "exactly one of n_sample"),

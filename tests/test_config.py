@@ -61,7 +61,7 @@ def test_stated_env_facts_are_true(task):
     from ding_like.bonus.assembly import task_of
 
     source = EnvSource(task.env_id)
-    assert task_of(source.observation_space, source.action_space, source.env_id, source.reward_threshold) == task
+    assert task_of(source) == task
 
 
 def test_example_submodules():

@@ -1,6 +1,5 @@
 import multiprocessing
 import os
-import threading
 import time
 from pathlib import Path
 
@@ -14,10 +13,11 @@ import ding_like
 from ding_like.console import say_once
 from ding_like.data import load_dataset
 from ding_like.envs import DingEnvWrapper
-from ding_like.envs.group import LocalGroup, ProcessGroup, open_group
+from ding_like.envs.actions import Actions
+from ding_like.envs.group import LocalGroup, ProcessGroup
+from ding_like.envs.opening import open_group
 from ding_like.envs.source import EnvSource
 from ding_like.envs.space_format import describe_space, rebuild_space
-from ding_like.envs.spaces import Actions
 from ding_like.training.collector import Collector
 
 Box = gym.spaces.Box
@@ -104,10 +104,16 @@ def test_bounds_do_not_change_learning(algorithm):
 def test_spaces_that_do_not_fit_are_refused(scratch):
     with pytest.raises(ValueError, match="TD3 needs finite action bounds"):
         ding_like.TD3Agent(env=Counting(action_space=Box(-np.inf, np.inf, (1,))))
-    with pytest.raises(ValueError, match="DQN needs discrete actions.*Pendulum-v1 is continuous.*SAC"):
+    with pytest.raises(
+        ValueError, match="DQN needs discrete or multi-discrete actions.*Pendulum-v1 is continuous.*SAC"
+    ):
         ding_like.DQNAgent("Pendulum-v1")
-    with pytest.raises(ValueError, match="MultiBinary.*not supported"):
-        ding_like.PPOF(env=Counting(action_space=gym.spaces.MultiBinary(2)))
+    with pytest.raises(ValueError, match="SAC needs.*is multi-discrete.*A2C, C51, DQN, PG, PPOF, PPOOffPolicy, SQL"):
+        ding_like.SACAgent(env=Counting(action_space=gym.spaces.MultiBinary(2)))
+    with pytest.raises(ValueError, match=r"is hybrid. Use one of: A2C, PPOF, PPOOffPolicy\."):
+        ding_like.PGAgent(env=Counting(action_space="hybrid"))
+    with pytest.raises(ValueError, match="Text.*not supported"):
+        ding_like.PPOF(env=Counting(action_space=gym.spaces.Text(2)))
     assert not list(scratch.iterdir())
 
 
@@ -181,15 +187,8 @@ def test_a_rendered_env_and_a_factory_of_one_instance_are_copied(monkeypatch):
     env = gym.make("CartPole-v1", render_mode="rgb_array")
     env.reset(), env.render()
     for given in (env, lambda: env):
-        with LocalGroup(EnvSource(given), 2) as group:
+        with LocalGroup(EnvSource(given).make, 2) as group:
             assert len({id(each.unwrapped) for each in [env, *group.envs]}) == 3
-
-
-def test_an_env_that_cannot_be_copied_asks_for_a_factory():
-    env = Counting()
-    env.lock = threading.Lock()
-    with pytest.raises(ValueError, match="env=lambda"):
-        ding_like.DQNAgent(env=env)
 
 
 def test_a_base_env():
@@ -254,8 +253,8 @@ def test_atari_scores_are_raw_and_per_game():
     from ding_like.training.collector import for_learning
 
     agent = small_agent("DQN", Lives(3, reward=10))
-    with LocalGroup(agent._parts.source, 1) as group:
-        collector = Collector(agent._parts.core, group, [0])
+    with LocalGroup(agent._parts.source.make, 1) as group:
+        collector = Collector(agent._parts.core, group, lambda n: [0])
         rollout = for_learning(collector.collect(agent.policy.act, 3), EnvConfig(env_wrapper="atari_default"), False)
     assert rollout.reward.flatten().tolist() == [1, 1, 1] and rollout.terminated.all()
     assert list(collector.returns) == [30] and agent.batch_evaluate().eval_value == 30

@@ -12,11 +12,13 @@ from ding_like.config.tree import flatten, merge, nest
 ELSEWHERE = {
     *("exp_name", "preset", "env_id", "stop_value", "n_confirm_episode", "max_eval_steps", "eval_freq", "cuda"),
     *("evaluator_env_num", "n_evaluator_episode", "deterministic_eval", "obs_shape", "action_shape", "action_space"),
-    *("encoder", "impala_cnn_encoder", "compile", "device"),
+    *("encoder", "impala_cnn_encoder", "compile", "device", "action_mask", "backend"),
 }
 # A value where flipping or halving the default will not do.
 OTHER_VALUE = {
     "seed": 1,
+    "frame_stack": 2,
+    "fade_steps": 20,
     "env_wrapper": [lambda env: gym.wrappers.TransformReward(env, abs)],
     "activation": "tanh",
     "norm_type": "LN",
@@ -76,7 +78,7 @@ def trained(algorithm, changes):
     known = set(SCHEMAS[algorithm].paths())
     cfg = merge(small_cfg(algorithm), nest(base), nest({key: changes[key] for key in changes if key in known}))
     agent = ding_like.supported_algo[algorithm](env=Noisy(action_space=space, reward=10), cfg=cfg)
-    agent.train(64)
+    agent.train(64, **{"reward_model": "rnd"} if algorithm == "PPOF" else {})
     return agent
 
 

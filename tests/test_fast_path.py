@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import PAIRS, Noisy, rows, run_python, small_agent, weights
+from helpers import PAIRS, PAIRS_OF_PARTS, Noisy, rows, run_python, small_agent, weights
 from torch import nn
 
 import ding_like
@@ -45,7 +45,7 @@ def both_ways(algorithm, kind="discrete", steps=120, env=None, model=lambda: Non
     return eager, compiled
 
 
-@pytest.mark.parametrize(("algorithm", "kind"), PAIRS)
+@pytest.mark.parametrize(("algorithm", "kind"), PAIRS + PAIRS_OF_PARTS)
 def test_compiled_training_equals_eager(algorithm, kind, programs):
     # PG's last episode of a cycle would play alone, and compiled acting draws noise for every env.
     even = {"policy__collect__n_episode": 4} if algorithm == "PG" else {}

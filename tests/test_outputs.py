@@ -56,7 +56,7 @@ def test_the_file_has_di_engines_keys_raw_values_and_the_spaces():
 
 def test_the_space_is_not_guessed_from_the_data():
     agent = small_agent("DQN", Counting(action_space=gym.spaces.Discrete(4)))
-    agent.policy.greedy = lambda obs: obs[:, 0].long() % 2 * 2
+    agent.policy.greedy = lambda obs, mask: obs[:, 0].long() % 2 * 2
     agent.collect_data(n_episode=2)
     data = load_dataset("run/demo_data")
     assert set(data.action) == {0, 2} and data.action_space == gym.spaces.Discrete(4)

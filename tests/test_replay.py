@@ -1,11 +1,14 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
 from ding_like.config.common import PriorityBuffer
 from ding_like.data.batch import Batch, Rollout
+from ding_like.data.frames import Frames
 from ding_like.data.priority import PrioritisedReplay, SumTree
 from ding_like.data.replay import Replay
+from ding_like.envs.observations import Observations
 
 CPU = torch.device("cpu")
 
@@ -50,7 +53,7 @@ def test_n_step_equals_a_plain_walk_through_the_history(seed):
         shape = (int(rng.integers(1, 5)), n_env)
         parts.append(rollout(rng.integers(9, size=shape), *(rng.random((2, *shape)) < 0.15), first=replay.written))
         replay.add(parts[-1])
-        history, batch = Rollout(*map(np.concatenate, zip(*parts, strict=True))), everything(replay)
+        history, batch = Rollout.joined(parts), everything(replay)
         assert sorted(batch.obs.flatten().tolist()) == list(range(replay.written))[-capacity:]
         for row, number in enumerate(batch.obs.flatten().long().tolist()):
             (start, env), reward, discount = divmod(number, n_env), 0, 1
@@ -84,3 +87,62 @@ def test_priorities_and_importance_weights():
         drawn = replay.draw(900, generator)
         assert drawn.index.bincount().tolist() == pytest.approx([100, 400, 400], abs=1)
         assert (drawn.weight[0], drawn.weight[-1]) == (1, pytest.approx(0.25**beta, rel=1e-4))
+
+
+def counting_frames(n_env, depth, length):
+    """Steps of envs whose frames show how far their episodes have got, which are cut at ``length``."""
+    count = np.zeros(n_env, int)
+    while True:
+        stacks = [np.maximum(count[:, None] + ahead + np.arange(1 - depth, 1), 0) for ahead in (0, 1)]
+        obs, next_obs = (
+            np.broadcast_to(s[None, ..., None, None], (1, n_env, depth, 2, 2)).astype("u1") for s in stacks
+        )
+        ends = count + 1 == length
+        yield Rollout(obs, count[None], np.ones((1, n_env), np.float32), next_obs, ends[None] & False, ends[None])
+        count = np.where(ends, 0, count + 1)
+
+
+def frames_for(capacity, depth):
+    return Frames(Observations(gym.spaces.Box(0, 255, (depth, 2, 2), np.uint8), depth), capacity, CPU)
+
+
+@pytest.mark.parametrize("depth", [1, 4])
+def test_compact_replay_never_mixes_episodes(depth):
+    replay, steps = Replay(7, CPU, 0.5, frames=frames_for(7, depth)), counting_frames(1, depth, 3)
+    for _ in range(20):
+        replay.add(next(steps))
+        batch = everything(replay)
+        assert (batch.next_obs[:, -1] == batch.obs[:, -1] + 1).all()
+    assert len(replay) == 7 and replay._frames._ring.written == 20 + 7  # a frame a step, and one an episode
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_compact_replay_equals_plain_replay_also_when_frames_run_out(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr("ding_like.data.frames._SPARE_BYTES", 0)
+    n_env, depth, nstep, capacity = (int(rng.integers(*bounds)) for bounds in ((1, 4), (1, 5), (1, 4), (100, 150)))
+    cfg, generator = PriorityBuffer(replay_buffer_size=capacity), torch.Generator().manual_seed(0)
+    plain, frames = Replay(capacity, CPU, 0.5, nstep), frames_for(capacity, depth)
+    compact = (
+        PrioritisedReplay(cfg, CPU, 0.5, nstep, False, frames)
+        if seed % 2
+        else Replay(capacity, CPU, 0.5, nstep, frames)
+    )
+    steps = counting_frames(n_env, depth, rng.integers(1, 3, n_env))
+    while plain.written < 3 * capacity:
+        rows = Rollout.joined([next(steps) for _ in range(rng.integers(1, 9))])
+        marks = (plain.written + np.arange(rows.size)).reshape(rows.reward.shape)
+        plain.add(rows._replace(action=marks)), compact.add(rows._replace(action=marks))
+        drawn = compact.draw(3000, generator)
+        torch.testing.assert_close(dict(compact.gather(drawn)), dict(plain.gather(drawn)), rtol=0, atol=0)
+        assert compact.gather(drawn).action.unique().tolist() == list(range(plain.written))[-len(compact) :]
+    assert capacity / 2 <= len(compact) < capacity
+
+
+def test_frames_that_do_not_follow_on_are_kept_as_they_are():
+    obs, next_obs = np.random.default_rng(0).integers(256, size=(2, 5, 2, 4, 2, 2), dtype=np.uint8)
+    replay = Replay(100, CPU, 0.5, frames=frames_for(100, 4))
+    replay.add(rollout(np.zeros((5, 2)))._replace(obs=obs, next_obs=next_obs))
+    batch = everything(replay)
+    assert (batch.obs.numpy() == obs.reshape(10, 4, 2, 2)).all()
+    assert (batch.next_obs.numpy() == next_obs.reshape(10, 4, 2, 2)).all()

@@ -43,6 +43,48 @@ def transition(action, discount=0.5, **extra):
     return Batch({name: tensor(values) for name, values in columns.items()})
 
 
+MASKED = {"mask": [[True, True]], "next_mask": [[True, False]]}
+
+
+class Parts(nn.Module):
+    """A table for each of two choices."""
+
+    def __init__(self, *tables):
+        super().__init__()
+        self.parts = nn.ModuleList(map(Table, tables))
+
+    def forward(self, obs, mode=None):
+        outputs = [part(obs) for part in self.parts]
+        return {name: [output[name] for output in outputs] for name in outputs[0]} | {"value": obs[:, 0]}
+
+
+def test_a_forbidden_action_enters_no_target():
+    q = [[0.0, 0], [4, 100]]
+    for kind in (policies.DQNPolicy, policies.SQLPolicy):
+        assert make(kind, Table(q)).update(transition(0, **MASKED))["total_loss"].item() == pytest.approx(9)
+    table = [[[0.25, 0.25, 0.5], [1, 0, 0]], [[1.0, 0, 0], [0, 0, 1]]]
+    c51 = make(policies.C51Policy, Table(table), model__v_min=-1, model__v_max=1, model__n_atom=3)
+    assert c51.update(transition(0, **MASKED))["total_loss"].item() == pytest.approx(1.5 * math.log(2))
+
+
+def test_the_value_of_several_choices_is_their_sum():
+    tables = [[1.0, 0, 0], [-9, -4, -5]], [[0.0, 2], [10, 100]]
+    batch = transition([0, 1], next_mask=[[True, True, True, True, False]])
+    assert make(policies.DQNPolicy, Parts(*tables), [3, 2]).update(batch)["td_error"] == 3 - (1 + 0.5 * (-4 + 10))
+    soft = math.log(math.exp(-9) + math.exp(-4) + math.exp(-5)) + 10
+    sql = make(policies.SQLPolicy, Parts(*tables), [3, 2], learn__alpha=1)
+    assert sql.update(batch)["td_error"].item() == pytest.approx(3 - (1 + 0.5 * soft))
+
+
+def test_c51_mixes_the_distributions_of_several_choices():
+    low, mid, _ = np.eye(3).tolist()
+    model = Parts([[mid, low], [low, mid]], [[low, [0, 0.5, 0.5]], [low, low]])
+    policy = make(policies.C51Policy, model, [2, 2], model__v_min=-1, model__v_max=1, model__n_atom=3)
+    # The best next action is half 0 and half -1, which a reward of 1 moves to 1 and 0. The prediction is 0, .75, .25.
+    loss = policy.update(transition([0, 1], discount=1.0))["total_loss"]
+    assert loss.item() == pytest.approx(-0.5 * math.log(0.75) - 0.5 * math.log(0.25))
+
+
 def test_dqn_chooses_with_the_online_network_and_values_with_the_target():
     policy = make(policies.DQNPolicy, Table([[2.0, 0], [1, 5]]))
     policy.target_model.table[1] = tensor([100.0, 10])
@@ -122,6 +164,51 @@ def test_sac_losses_and_temperature(log_space, target_entropy, direction):
     assert (policy.temperature() - 2).sign() == direction
 
 
+class TableQAC(nn.Module):
+    """The actor picks action 1 three times in four."""
+
+    def __init__(self):
+        super().__init__()
+        self.actor = nn.ParameterList([tensor([0, math.log(3)])])
+        self.critic = nn.ModuleList([Table([[0.0, 0], [4, 100]]), Table([[0.0, 0], [50, 8]])])
+
+    def forward(self, obs, mode):
+        return {"logit": self.actor[0].expand(len(obs), 2), "q_value": [q(obs)["logit"] for q in self.critic]}
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_discrete_sac_losses_and_temperature(masked):
+    entropy = -0.25 * math.log(0.25) - 0.75 * math.log(0.75)
+    policy = make(policies.DiscreteSACPolicy, TableQAC(), action_space="discrete", learn__alpha=2)
+    metrics = policy.update(transition(0, **MASKED if masked else {}))
+    soft_value = 4 if masked else 0.25 * 4 + 0.75 * 8 + 2 * entropy
+    assert metrics["critic_loss"].item() == pytest.approx(2 * (1 + 0.5 * soft_value) ** 2)
+    assert metrics["actor_loss"].item() == pytest.approx(-2 * entropy, abs=1e-4)
+    assert policy.temperature() < 2  # the entropy is above its target
+
+
+def test_log_probability_and_entropy_of_several_masked_choices():
+    policy = make(policies.A2CPolicy, Parts([[0.0, 9, math.log(3)]], [[0.0, 0]]), [3, 2])
+    batch = rows(obs=[[0.0]], action=[[2, 0]], mask=[[True, False, True, True, True]], advantage=[1.0], target=[0.0])
+    metrics = policy.update(batch)
+    assert metrics["policy_loss"].item() == pytest.approx(-math.log(0.75 * 0.5))
+    assert metrics["entropy"].item() == pytest.approx(-0.25 * math.log(0.25) - 0.75 * math.log(0.75) + math.log(2))
+    assert policy.model.parts[0].table[0, 1] == 9
+
+
+def test_log_probability_and_entropy_of_a_hybrid_action():
+    class Mixed(Coin):
+        def forward(self, obs, mode=None):
+            output, gaussian = super().forward(obs), {"mu": obs, "sigma": torch.full_like(obs, 2)}
+            return output | {"logit": {"action_type": output["logit"], "action_args": gaussian}}
+
+    shape, norm = {"action_type_shape": 2, "action_args_shape": 1}, math.log(2 * math.sqrt(2 * math.pi))
+    policy = make(policies.A2CPolicy, Mixed(), shape, action_space="hybrid")
+    metrics = policy.update(rows(action=[[1.0, 5.0]], advantage=[1.0], target=[0.0]))
+    assert metrics["policy_loss"].item() == pytest.approx(-math.log(0.75) + 2 + norm)
+    assert metrics["entropy"].item() == pytest.approx(-0.25 * math.log(0.25) - 0.75 * math.log(0.75) + norm + 0.5)
+
+
 class Coin(nn.Module):
     """Picks action 1 three times in four, and values a state at its observation."""
 
@@ -179,6 +266,22 @@ def test_time_limits_bootstrap_in_replay(algorithm, terminated, truncated, targe
     replay.add(steps([0, 100], [10, 0], [1, 0], [terminated, 0], [truncated, 0]))
     batch = replay.gather(Batch(index=tensor([0])))
     assert batch.reward + batch.discount * batch.next_obs == target
+
+
+def test_rnd_pays_for_what_is_new_and_fades():
+    torch.manual_seed(0)
+    policy = make(policies.PPOFPolicy, Coin(), rnd={"weight": 2, "fade_steps": 400})
+    usual = steps([0, 1, 0, 1], [0, 1, 0, 1], [0] * 4, [0] * 4, [0] * 4)
+    for _ in range(50):
+        policy.curiosity.bonus(usual, policy.generator)
+    restored = make(policies.PPOFPolicy, Coin(), rnd={"weight": 2, "fade_steps": 400})
+    restored.load_state_dict(policy.state_dict())
+    novel = steps([0, 1, 0, 1], [0, 1, 5, 1], [0] * 4, [0] * 4, [0] * 4)
+    bonus = policy.curiosity.bonus(novel, policy.generator)
+    assert bonus.argmax() == 2 and bonus.equal(restored.curiosity.bonus(novel, restored.generator))
+    assert (bonus.mean().item(), bonus.std(correction=0).item()) == pytest.approx((0, 1), abs=1e-5)
+    policy.curiosity.steps = 400
+    assert not policy.curiosity.bonus(novel, policy.generator).any()
 
 
 def test_pg_weighs_by_the_return_to_go():

@@ -9,7 +9,7 @@ from ding_like.policy import A2CPolicy
 
 
 class A2CAgent(Agent):
-    """Advantage actor-critic, for discrete and continuous actions. See ``Agent`` for the arguments."""
+    """Advantage actor-critic, for any kind of action. See ``Agent`` for the arguments."""
 
     supported_env_list = list(supported_env_cfg)
     _schema = A2CConfig

@@ -17,11 +17,11 @@ from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.section import ConfigError
 from ding_like.config.tree import differences, merge
-from ding_like.console import say
+from ding_like.console import say, say_once
 from ding_like.data.batch import Rollout
 from ding_like.data.dataset import dataset_file, write_dataset
 from ding_like.envs.ding_wrapper import DingEnvWrapper
-from ding_like.envs.group import LocalGroup, check_context, open_group
+from ding_like.envs.opening import check_context, open_group
 from ding_like.files import PathLike, user_path
 from ding_like.policy.base import Policy
 from ding_like.training.checkpoint import Checkpoint, write_checkpoint
@@ -40,12 +40,13 @@ from ding_like.training.wandb_tracker import sweep_folder
 class Agent:
     """Args:
     env_id: Any registered Gymnasium id. It beats ``cfg.env.env_id``.
-    env: A Gymnasium env, a function that makes one, a ``BaseEnv`` or a ``DingEnvWrapper``. It beats ``env_id``.
+    env: A Gymnasium env or vector env, a function that makes one, or a ``BaseEnv``. It beats ``env_id``.
     seed: Fixes the first weights and all that follows.
     exp_name: The run's folder; by default ``<env_id>-<algorithm>``.
     model: A module that behaves like the algorithm's own.
     cfg: Settings in DI-engine's layout, laid over the preset.
     policy_state_dict: A checkpoint of ours or of DI-engine's: its path, or the loaded dict.
+    eval_env: An id, or whatever ``env`` takes, to be used for evaluation and ``deploy`` in its place.
     """
 
     supported_env_list: ClassVar[list[str]]  # the ids that have presets of their own
@@ -61,9 +62,12 @@ class Agent:
         model: nn.Module | None = None,
         cfg: Mapping[str, Any] | None = None,
         policy_state_dict: PathLike | Mapping[str, Any] | None = None,
+        *,
+        eval_env: Any = None,
     ) -> None:
         arguments = {"env_id": env_id, "env": env, "seed": seed, "exp_name": exp_name, "model": model, "cfg": cfg}
-        self._adopt(assemble(self._schema, self._policy_class, {**arguments, "policy_state_dict": policy_state_dict}))
+        arguments |= {"policy_state_dict": policy_state_dict, "eval_env": eval_env}
+        self._adopt(assemble(self._schema, self._policy_class, arguments))
 
     def _adopt(self, assembly: Assembly) -> None:
         self._parts = assembly
@@ -74,6 +78,7 @@ class Agent:
         self.cfg = self._view(as_tree(core.config))
         self._sample = core.acting(False, derive(core.config.seed, Stream.ACT))
 
+    _curious = False  # PPOF's train sets this from its reward_model
     _view: ClassVar[type[EasyDict]] = EasyDict
 
     def _current(self) -> Core:
@@ -100,7 +105,7 @@ class Agent:
         """The env that was passed, or one made from the id. The agent itself steps copies."""
         if self._parts.env is None and "_env" not in vars(self):
             cfg = {key: self.cfg.env[key] for key in ("act_scale", "rew_clip")}
-            self._env = DingEnvWrapper(self._parts.source.make(), cfg)
+            self._env = DingEnvWrapper(self._parts.source.preprocessed(), cfg)
         return self._env if self._parts.env is None else self._parts.env
 
     @property
@@ -158,12 +163,13 @@ class Agent:
             evaluator_env_num=counts.get("evaluator_env_num") or core.config.env.evaluator_env_num,
             context=context,
             debug=debug,
+            curious=self._curious,
         )
         if wandb_sweep:
             self.exp_name = sweep_folder()
             core = self._current()
         parts, counters = self._parts, core.policy.counters
-        best, url = train(core, parts.source, self._folder, parts.origin, plan, parts.settings)
+        best, url = train(core, parts.source, parts.judge, self._folder, parts.origin, plan, parts.settings)
         return TrainingReturn(url, env_step=counters.env_step, train_iter=counters.train_iter, best_eval_value=best)
 
     @property
@@ -197,15 +203,15 @@ class Agent:
         With ``enable_save_replay``, the folder ``replay_save_path`` (default ``exp_name/videos``) gets
         ``seed_<seed>.mp4`` for each seed or, with ``concatenate_all_replay``, one ``deploy.mp4``.
         """
-        core, source = self._current(), self._parts.source
+        core, source = self._current(), self._parts.judge
         seeds = seed_list(self.seed if seed is None else seed)
         folder = self._folder.videos if replay_save_path is None else user_path(replay_save_path)
         with borrowed(core.policy, self.seed):
             if enable_save_replay:
                 scores = film(core, source, folder, seeds, concatenate_all_replay)
             else:
-                with LocalGroup(source, 1) as group:
-                    scores = Player(core, group, source.episode_cap).scores(core.acting(True, 0), seeds)
+                with open_group(source, 1, debug=True) as group:
+                    scores = Player(core, group, source.episode_cap).scores(core.acting(True, 0), seeds, alone=True)
         for each, score in zip(seeds, scores, strict=True) if debug else ():
             say(f"Seed {each}: return {score:.4g}.")
         if enable_save_replay:
@@ -223,7 +229,7 @@ class Agent:
     ) -> EvalReturn:
         """Play exactly ``n_evaluator_episode`` episodes that training never saw. Another ``seed`` gives others."""
         check_context(context)
-        core, source, episodes = self._current(), self._parts.source, whole("n_evaluator_episode", n_evaluator_episode)
+        core, source, episodes = self._current(), self._parts.judge, whole("n_evaluator_episode", n_evaluator_episode)
         size, seed = min(whole("env_num", env_num), episodes), self._seed_or_own(seed)
         act = core.acting(core.evaluates_greedily, derive(seed, Stream.BATCH_EVALUATE))
         seeds = (derive(seed, Stream.BATCH_EVALUATE, number) for number in range(episodes))
@@ -259,19 +265,27 @@ class Agent:
 
         def episodes(player: Player) -> Iterator[Rollout]:
             for _, episode in player.record(act, seeds, math.inf if n_sample is None else wanted):
-                check_finite(episode, lengths[0])
+                check_finite(episode, core.observations, lengths[0])
                 lengths[0] += len(episode.reward)
-                yield episode._replace(action=np.array(core.actions.to_env(episode.action)))
+                yield episode
 
         with borrowed(core.policy, seed), open_group(source, size, context, debug) as group:
-            spaces = core.observations.space, core.actions.space
-            write_dataset(file, episodes(Player(core, group, source.episode_cap)), *spaces, source.env_id)
+            player = Player(core, group, source.episode_cap)
+            write_dataset(file, episodes(player), core.observations, core.actions, source.env_id)
         say(f"Saved {lengths[0]:,} transitions in {file}.")
 
-    def act(self, obs: Any, deterministic: bool = True) -> Any:
-        """The action, in the env's space, for one observation as the env gives it."""
-        core = self._parts.core
-        batch = np.array(core.observations.array(obs)[None])
+    def act(self, obs: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:
+        """The action, in the env's space, for one observation as the env gives it.
+
+        ``action_mask`` is needed where the env keeps its masks outside the observation.
+        """
+        core, mask = self._parts.core, None
+        if (masks := core.interface.masks) is None:
+            if action_mask is not None:
+                raise ValueError("This agent was made for an env without action masks. Leave action_mask out.")
+        elif (mask := masks.read(obs, action_mask)) is None:
+            say_once("This agent's env has action masks. Without act(obs, action_mask=...), any action may be chosen.")
+        batch = np.array(core.observations.array(obs, True if mask is None else mask)[None])
         return core.actions.to_env(core.policy.act(batch) if deterministic else self._sample(batch))[0]
 
     def save(self, path: PathLike) -> Path:

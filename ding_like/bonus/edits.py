@@ -6,12 +6,14 @@ from ding_like.bonus.assembly import remake
 from ding_like.config.resolve import as_tree
 from ding_like.config.section import ConfigError
 from ding_like.config.tree import differences, plain, under
+from ding_like.envs.source import SHAPING_KEYS
 from ding_like.training.checkpoint import MEANING
 from ding_like.training.core import Core
 
 # These chose the env and the first weights.
 _FIXED_AT_BIRTH = (
-    *("seed", "preset", "env.env_id", "env.env_wrapper", "policy.model", "policy.action_space"),
+    *("seed", "preset", "env.env_id", "policy.model", "policy.action_space"),
+    *(f"env.{key}" for key in SHAPING_KEYS),
     *("policy.learn.ppo_param_init", "policy.learn.init_w", "policy.learn.value_norm", "policy.learn.baseline"),
 )
 # These shaped the transitions that are stored.

@@ -12,7 +12,7 @@ from ding_like.training.checkpoint import Checkpoint
 from ding_like.training.folder import RunFolder
 
 
-def load(path: PathLike, *, model: nn.Module | None = None, env: Any = None) -> Agent:
+def load(path: PathLike, *, model: nn.Module | None = None, env: Any = None, eval_env: Any = None) -> Agent:
     """Open a checkpoint file, or the latest state in a run's folder. Nothing in the file is run or imported.
 
     A model of your own must be passed again. So must an env of your own, unless you only call ``act``.
@@ -32,5 +32,5 @@ def load(path: PathLike, *, model: nn.Module | None = None, env: Any = None) -> 
     in_folder = path.is_dir() or path.resolve().parent == folder.checkpoints
     cfg = {"exp_name": str(folder.path)} if in_folder else {}
     agent = kind.__new__(kind)
-    agent._adopt(reassemble(kind._schema, kind._policy_class, checkpoint, cfg, model, env))
+    agent._adopt(reassemble(kind._schema, kind._policy_class, checkpoint, cfg, model, env, eval_env))
     return agent

@@ -25,7 +25,7 @@ class _FlatOrNested(EasyDict):
 
 
 class PPOF(Agent):
-    """PPO, for discrete and continuous actions. Its cfg may be flat. See ``Agent`` for the arguments."""
+    """PPO, for any kind of action. Its cfg may be flat. See ``Agent`` for the arguments."""
 
     supported_env_list = list(supported_env_cfg)
     _schema = PPOFConfig
@@ -47,8 +47,12 @@ class PPOF(Agent):
         max_seconds: float | None = None,
         patience: int | None = None,
     ) -> TrainingReturn:
-        """``Agent.train``, with this agent's order of arguments in DI-engine."""
-        if reward_model is not None:
-            raise ValueError(f"reward_model={reward_model!r} is not supported. Leave it None.")
+        """``Agent.train``, with this agent's order of arguments in DI-engine.
+
+        ``reward_model='rnd'`` adds a reward for novelty, for tasks whose own rewards are sparse.
+        """
+        if reward_model not in (None, "rnd"):
+            raise ValueError(f"reward_model must be None or 'rnd', not {reward_model!r}.")
+        self._curious = reward_model == "rnd"
         shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
         return super().train(*shared, n_iter_log_show=n_iter_log_show, max_seconds=max_seconds, patience=patience)

@@ -7,7 +7,7 @@ from ding_like.policy import SACPolicy
 
 
 class SACAgent(Agent):
-    """Soft actor-critic, for bounded continuous actions. See ``Agent`` for the arguments."""
+    """Soft actor-critic, for bounded continuous actions or a discrete one. See ``Agent`` for the arguments."""
 
     supported_env_list = list(supported_env_cfg)
     _schema = SACConfig

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, Field, field_validator
 from ding_like.config.models import ModelConfig
 from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Section, section
 
-ActionKind = Literal["discrete", "continuous"]
+ActionKind = Literal["discrete", "multi-discrete", "continuous", "hybrid"]
 
-_WRAPPERS = ("default", "mujoco_default", "atari_default")
+_WRAPPERS = ("default", "mujoco_default", "gym_hybrid_default", "atari_default")
 
 
 def _wrappers(value: Any) -> str | list[Callable[..., Any]]:
@@ -31,7 +31,7 @@ class Norm(Section):
 
 
 class EnvConfig(Section):
-    plumbing = ("manager", "frame_stack", "fram_stack")
+    plumbing = ("manager", "fram_stack")
 
     env_id: str | None = None
     collector_env_num: Count = 4
@@ -46,6 +46,9 @@ class EnvConfig(Section):
     norm_obs: Norm = section(Norm)
     norm_reward: Norm = section(Norm)
     env_wrapper: Annotated[Any, AfterValidator(_wrappers)] = "default"
+    frame_stack: Count | None = None
+    action_mask: bool = True
+    backend: Literal["local", "envpool"] = "local"
 
     @field_validator("stop_value")
     @classmethod
@@ -140,3 +143,8 @@ class Config(Section):
     def nested(cls, tree: dict[str, Any]) -> dict[str, Any]:
         """A user's cfg in this schema's layout."""
         return tree
+
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, str]:  # noqa: ARG003
+        """The dotted keys that follow from actions being 'discrete', 'continuous' or 'hybrid'."""
+        return {}

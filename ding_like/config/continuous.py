@@ -78,7 +78,6 @@ class SACOther(Section):
 
 
 class QACPolicyConfig(ReplayPolicyConfig):
-    action_space: Literal["continuous"] = "continuous"
     model: QACModelConfig
     learn: QACLearn
     collect: QACCollect
@@ -89,6 +88,7 @@ class QACPolicyConfig(ReplayPolicyConfig):
 
 
 class DDPGPolicyConfig(QACPolicyConfig):
+    action_space: Literal["continuous"] = "continuous"
     random_collect_size: Natural = 25_000
     reward_batch_norm: bool = False
     model: DDPGModelConfig = section(DDPGModelConfig)
@@ -103,11 +103,18 @@ class TD3PolicyConfig(DDPGPolicyConfig):
 
 
 class SACPolicyConfig(QACPolicyConfig):
+    action_space: Literal["continuous", "discrete"] = "continuous"
     random_collect_size: Natural = 10_000
     model: SACModelConfig = section(SACModelConfig)
     learn: SACLearn = section(SACLearn)
     collect: QACCollect = section(QACCollect)
     other: SACOther = section(SACOther)
+
+    @model_validator(mode="after")
+    def _noise_needs_amounts(self) -> Self:
+        if self.action_space == "discrete" and self.collect.noise_correlation:
+            raise ValueError("collect.noise_correlation is for continuous actions, so leave it out")
+        return self
 
 
 class DDPGConfig(Config):
@@ -124,5 +131,10 @@ class TD3Config(Config):
 
 class SACConfig(Config):
     algorithm = "SAC"
-    action_kinds = ("continuous",)
+    action_kinds = ("continuous", "discrete")
     policy: SACPolicyConfig = section(SACPolicyConfig)
+
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, str]:
+        head = "discrete" if action_space == "discrete" else "reparameterization"
+        return {"policy.action_space": action_space, "policy.model.action_space": head}

@@ -31,8 +31,8 @@ Sizes = Annotated[list[Count], Field(min_length=1)]
 
 
 class ModelConfig(Section):
-    obs_shape: Count | Sizes | None = None
-    action_shape: Count | Sizes | None = None
+    obs_shape: Count | Sizes | dict[str, Count | Sizes] | None = None
+    action_shape: Count | Sizes | dict[str, Count | Sizes] | None = None
     activation: Annotated[Any, AfterValidator(_activation)] = "relu"
     norm_type: Literal["BN", "LN"] | None = None
 
@@ -64,7 +64,7 @@ class C51ModelConfig(OneHeadConfig):
 
 
 class StochasticActorConfig(Section):
-    action_space: Literal["discrete", "continuous"] = "discrete"
+    action_space: Literal["discrete", "continuous", "hybrid"] = "discrete"
     sigma_type: Literal["independent", "fixed", "conditioned"] = "independent"
     fixed_sigma_value: Positive = 0.3
     bound_type: Literal["tanh"] | None = None
@@ -104,5 +104,5 @@ class TD3ModelConfig(DDPGModelConfig):
 
 
 class SACModelConfig(QACModelConfig):
-    action_space: Literal["reparameterization"] = "reparameterization"
+    action_space: Literal["reparameterization", "discrete"] = "reparameterization"
     twin_critic: bool = True

@@ -1,6 +1,6 @@
 """Schemas of PG, A2C and both PPOs."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -86,8 +86,16 @@ class PPOOffOther(Section):
     replay_buffer: Buffer = section(Buffer)
 
 
+class RNDConfig(Section):
+    """Read by ``PPOF.train(reward_model='rnd')``."""
+
+    weight: Positive = 0.1
+    fade_steps: Count = 300_000
+    learning_rate: Positive = 1e-3
+
+
 class GradientPolicyConfig(PolicyConfig):
-    action_space: ActionKind = "discrete"
+    action_space: Literal["discrete", "continuous", "hybrid"] = "discrete"
     deterministic_eval: bool = True
     model: ModelConfig
     learn: GradientLearn
@@ -118,6 +126,7 @@ class PPOPolicyConfig(GradientPolicyConfig):
 
 class PPOFPolicyConfig(PPOPolicyConfig):
     learn: PPOFLearn = section(PPOFLearn)
+    rnd: RNDConfig = section(RNDConfig)
 
 
 class PPOOffPolicyConfig(PPOPolicyConfig):
@@ -126,21 +135,27 @@ class PPOOffPolicyConfig(PPOPolicyConfig):
     other: PPOOffOther = section(PPOOffOther)
 
 
-class PGConfig(Config):
+class GradientConfig(Config):
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete", "multi-discrete", "continuous", "hybrid")
+
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, str]:
+        return {"policy.action_space": action_space, "policy.model.action_space": action_space}
+
+
+class PGConfig(GradientConfig):
     algorithm = "PG"
-    action_kinds = ("discrete", "continuous")
+    action_kinds = ("discrete", "multi-discrete", "continuous")
     policy: PGPolicyConfig = section(PGPolicyConfig)
 
 
-class A2CConfig(Config):
+class A2CConfig(GradientConfig):
     algorithm = "A2C"
-    action_kinds = ("discrete", "continuous")
     policy: A2CPolicyConfig = section(A2CPolicyConfig)
 
 
-class PPOOffConfig(Config):
+class PPOOffConfig(GradientConfig):
     algorithm = "PPOOffPolicy"
-    action_kinds = ("discrete", "continuous")
     policy: PPOOffPolicyConfig = section(PPOOffPolicyConfig)
 
 
@@ -153,9 +168,8 @@ PPOF_FLAT_KEYS = {
 }
 
 
-class PPOFConfig(Config):
+class PPOFConfig(GradientConfig):
     algorithm = "PPOF"
-    action_kinds = ("discrete", "continuous")
     policy: PPOFPolicyConfig = section(PPOFPolicyConfig)
 
     @classmethod

@@ -15,16 +15,20 @@ class Presets:
     continuous: Tree = field(default_factory=dict)
     bounded: Tree = field(default_factory=dict)  # for continuous actions with finite bounds
     images: Tree = field(default_factory=dict)
+    atari: Tree = field(default_factory=dict)
     envs: dict[str, Tree] = field(default_factory=dict)
 
     def choose(self, task: Task) -> tuple[str, Tree]:
         """The name and the settings of the preset for a task."""
         name, layers = "general", [self.general]
-        if task.action_kind == "continuous":
+        if task.has_amounts:
             layers += [{"env.act_scale": True}, self.continuous, self.bounded if task.bounded else {}]
-        if isinstance(task.obs_shape, list):
+        if any(task.images):
             name = "general image"
-            layers += [{"env.norm_obs.use_norm": False}, self.images]
+            layers += [{"env.norm_obs.use_norm": not all(task.images)}, self.images]
+        if task.is_atari:  # whose rewards are clipped to their sign
+            name = "general Atari"
+            layers += [{"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}, self.atari]
         if task.env_id in self.envs and _same_spaces(task, TASKS[task.env_id]):
             name = task.env_id
             layers.append(self.envs[task.env_id])

@@ -69,17 +69,17 @@ class SQLPolicyConfig(DQNPolicyConfig):
 
 class DQNConfig(Config):
     algorithm = "DQN"
-    action_kinds = ("discrete",)
+    action_kinds = ("discrete", "multi-discrete")
     policy: DQNPolicyConfig = section(DQNPolicyConfig)
 
 
 class C51Config(Config):
     algorithm = "C51"
-    action_kinds = ("discrete",)
+    action_kinds = ("discrete", "multi-discrete")
     policy: C51PolicyConfig = section(C51PolicyConfig)
 
 
 class SQLConfig(Config):
     algorithm = "SQL"
-    action_kinds = ("discrete",)
+    action_kinds = ("discrete", "multi-discrete")
     policy: SQLPolicyConfig = section(SQLPolicyConfig)

@@ -10,7 +10,7 @@ from ding_like.config.presets import presets_of
 from ding_like.config.schemas import SCHEMAS
 from ding_like.config.section import ConfigError
 from ding_like.config.tasks import Task
-from ding_like.config.tree import Tree, flatten, merge, nest, plain
+from ding_like.config.tree import Tree, at, merge, nest, plain
 
 
 def read(schema: type[Config], cfg: Any) -> Tree:
@@ -31,7 +31,7 @@ def choose_preset(schema: type[Config], user: Tree, task: Task, *, ding_checkpoi
     if user.get("preset") is None:
         if ding_checkpoint:
             return "no preset (the weights are DI-engine's)", {}
-        if flatten(user).get("policy.model.obs_shape") is not None:
+        if at(user, "policy.model.obs_shape") is not None:
             return "no preset (the cfg states obs_shape, so it is whole)", {}
     name, settings = presets_of(schema.algorithm).choose(task)
     return f"the {name} preset", settings
@@ -49,22 +49,20 @@ def check_actions(schema: type[Config], task: Task) -> None:
 def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:
     """Complete merged settings with what the env dictates, and validate them."""
     check_actions(schema, task)
-    given = flatten(tree)
     facts: Tree = {"policy.model.obs_shape": task.obs_shape, "policy.model.action_shape": task.action_shape}
-    if len(schema.action_kinds) > 1:
-        facts |= {"policy.action_space": task.action_kind, "policy.model.action_space": task.action_kind}
+    facts |= schema.action_keys(task.action_kind.removeprefix("multi-"))
     for key, fact in facts.items():
-        if given.get(key) not in (None, fact, [fact]):
+        if (given := at(tree, key)) not in (None, fact, [fact]):
             raise ConfigError(
-                f"cfg key {key!r} is {given[key]!r}, but {task.env_id or 'the env'} needs {fact!r}. "
+                f"cfg key {key!r} is {given!r}, but {task.env_id or 'the env'} needs {fact!r}. "
                 "Correct the key or leave it out."
             )
-    if given.get("env.act_scale") and task.action_kind == "discrete":
+    if at(tree, "env.act_scale") and not task.has_amounts:
         raise ConfigError(
             "cfg key 'env.act_scale' is for continuous actions, but the env's are discrete. Leave it out."
         )
     facts["env.env_id"] = task.env_id
-    if given.get("env.stop_value") is None:
+    if at(tree, "env.stop_value") is None:
         facts["env.stop_value"] = math.inf if task.reward_threshold is None else task.reward_threshold
     return schema.parse(merge(tree, nest(facts)))
 

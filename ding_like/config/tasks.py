@@ -1,6 +1,7 @@
 """What a config needs to know about an env, and those facts for the envs that have presets."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ding_like.config.common import ActionKind
 
@@ -18,11 +19,22 @@ SUCCESSORS = {
 @dataclass(frozen=True)
 class Task:
     env_id: str | None
-    obs_shape: int | list[int]
+    obs_shape: Any  # both shapes as models take them
     action_kind: ActionKind
-    action_shape: int
+    action_shape: Any
     reward_threshold: float | None = None
     bounded: bool = True  # whether continuous actions have finite bounds
+    is_atari: bool = False
+
+    @property
+    def images(self) -> list[bool]:
+        """Whether each part of an observation is an image."""
+        shapes = self.obs_shape.values() if isinstance(self.obs_shape, dict) else [self.obs_shape]
+        return [isinstance(shape, list) for shape in shapes]
+
+    @property
+    def has_amounts(self) -> bool:
+        return self.action_kind in ("continuous", "hybrid")
 
 
 _ATARI_ACTIONS = {"Pong": 6, "Qbert": 6, "SpaceInvaders": 6, "Bowling": 6, "Breakout": 4, "Gopher": 8, "Kangaroo": 18}
@@ -39,6 +51,9 @@ TASKS = {
         Task("HalfCheetah-v5", 17, "continuous", 6, 4800),
         Task("Hopper-v5", 11, "continuous", 3, 3800),
         Task("Walker2d-v5", 17, "continuous", 6),
-        *(Task(f"{game}NoFrameskip-v4", [4, 84, 84], "discrete", n) for game, n in _ATARI_ACTIONS.items()),
+        *(
+            Task(f"{game}NoFrameskip-v4", [4, 84, 84], "discrete", n, is_atari=True)
+            for game, n in _ATARI_ACTIONS.items()
+        ),
     )
 }

@@ -14,7 +14,7 @@ LIVE_OBJECT = "<object>"  # what a stored cfg holds where the live one held a mo
 def plain(value: Any) -> Any:
     """A private copy made of dicts, lists and Python scalars. Other objects are kept as they are."""
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: plain(value[key]) for key in value}  # an EasyDict's key named "items" hides that method
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, list | tuple):
@@ -64,6 +64,14 @@ def nest(flat: Tree) -> Tree:
             value = {key: value}
         layers.append(value)
     return merge(*layers)
+
+
+def at(tree: Tree, path: str) -> Any:
+    """What lies at a dotted path, or None."""
+    value: Any = tree
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def under(path: str, sections: tuple[str, ...]) -> bool:

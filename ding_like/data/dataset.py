@@ -10,32 +10,41 @@ import gymnasium as gym
 import numpy as np
 
 from ding_like.data.batch import Rollout
+from ding_like.envs.actions import Actions
+from ding_like.envs.observations import Observations
 from ding_like.envs.space_format import describe_space, rebuild_space
+from ding_like.envs.space_tree import leaves, name_of, put_together
 from ding_like.files import PathLike, atomic, user_path
 
 FORMAT, FORMAT_VERSION = "ding_like.dataset", 1
 _CHUNK_BYTES = 2**18
+_MASKS = ("action_mask", "next_action_mask")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """One row per transition, episodes contiguous. Fields can also be read as ``dataset['obs']``."""
+    """One row per transition, episodes contiguous. Fields can also be read as ``dataset['obs']``.
 
-    obs: np.ndarray
-    action: np.ndarray
+    Observations and actions of a Dict or Tuple space are dicts and tuples of arrays.
+    """
+
+    obs: Any
+    action: Any
     reward: np.ndarray
-    next_obs: np.ndarray
+    next_obs: Any
     terminated: np.ndarray
     truncated: np.ndarray
     observation_space: gym.Space
     action_space: gym.Space
     env_id: str | None
+    action_mask: np.ndarray | None = None
+    next_action_mask: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.reward)
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        return {field: getattr(self, field) for field in Rollout._fields}[name]
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
 
 
 def dataset_file(path: PathLike) -> Path:
@@ -48,20 +57,35 @@ def dataset_file(path: PathLike) -> Path:
     return path / "demos.hdf5"
 
 
+def _names(column: str, space: gym.Space) -> list[str]:
+    """A column is a dataset in the file or, for a nested space, a group with one for each leaf."""
+    return [f"{column}/{name_of(path)}" if path else column for path, _ in leaves(space)]
+
+
+def _columns(episode: Rollout, observations: Observations, actions: Actions) -> dict[str, np.ndarray]:
+    columns = {"reward": episode.reward[:, None], "terminated": episode.terminated, "truncated": episode.truncated}
+    columns["done"] = episode.terminated | episode.truncated
+    columns.update(zip(_names("action", actions.space), actions.split(episode.action), strict=True))
+    for name, mask, rows in zip(("obs", "next_obs"), _MASKS, (episode.obs, episode.next_obs), strict=True):
+        columns.update(zip(_names(name, observations.space), observations.split(rows), strict=True))
+        if observations.mask_size:
+            columns[mask] = observations.masks(rows)
+    return columns
+
+
 def write_dataset(
-    file: Path, episodes: Iterable[Rollout], observation_space: gym.Space, action_space: gym.Space, env_id: str | None
+    file: Path, episodes: Iterable[Rollout], observations: Observations, actions: Actions, env_id: str | None
 ) -> None:
     """``file`` appears only once it is whole, and an earlier one is moved aside."""
     import h5py
 
     with atomic(file, keep_earlier=True) as scratch, h5py.File(scratch, "w") as out:
         out.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, env_id=env_id or "")
-        out.attrs["observation_space"] = json.dumps(describe_space(observation_space))
-        out.attrs["action_space"] = json.dumps(describe_space(action_space))
+        out.attrs["observation_space"] = json.dumps(describe_space(observations.space))
+        out.attrs["action_space"] = json.dumps(describe_space(actions.space))
         stored: dict[str, Any] = {}  # open datasets keep their last chunk cached, uncompressed
         for episode in episodes:
-            ding_keys = {"reward": episode.reward[:, None], "done": episode.terminated | episode.truncated}
-            for name, rows in (episode._asdict() | ding_keys).items():
+            for name, rows in _columns(episode, observations, actions).items():
                 if name not in stored:
                     shape, per_chunk = rows.shape[1:], max(min(_CHUNK_BYTES // rows[:1].nbytes, 4096), 1)
                     layout = {"maxshape": (None, *shape), "chunks": (per_chunk, *shape), "compression": "gzip"}
@@ -88,9 +112,13 @@ def load_dataset(path: PathLike) -> Dataset:
             raise ValueError(f"{file} was not written by ding_like's collect_data.")
         if (version := source.attrs["format_version"]) > FORMAT_VERSION:
             raise ValueError(f"{file} has format version {version}; this ding_like reads {FORMAT_VERSION}. Upgrade it.")
-        arrays = {name: source[name][:] for name in Rollout._fields}
+        arrays = {name: source[name][:] for name in ("reward", "terminated", "truncated")}
+        arrays |= {name: source[name][:] for name in _MASKS if name in source}
         arrays["reward"] = arrays["reward"].reshape(-1)
         spaces: dict[str, Any] = {
             name: rebuild_space(json.loads(source.attrs[name])) for name in ("observation_space", "action_space")
         }
+        for column in ("obs", "action", "next_obs"):
+            space = spaces["action_space" if column == "action" else "observation_space"]
+            arrays[column] = put_together(space, (source[name][:] for name in _names(column, space)))
         return Dataset(**arrays, **spaces, env_id=source.attrs["env_id"] or None)

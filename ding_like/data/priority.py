@@ -6,6 +6,7 @@ from torch import Generator, Tensor
 
 from ding_like.config.common import PriorityBuffer
 from ding_like.data.batch import Batch, Rollout
+from ding_like.data.frames import Frames
 from ding_like.data.replay import Replay
 
 _FAN_OUT = 32  # a wide tree takes few NumPy calls: four levels hold a million rows
@@ -47,16 +48,27 @@ class SumTree:
 class PrioritisedReplay(Replay):
     """Draws rows in proportion to ``|TD error| ** alpha``. With ``weighted``, batches carry importance weights."""
 
-    def __init__(self, cfg: PriorityBuffer, device: torch.device, gamma: float, nstep: int, weighted: bool) -> None:
-        super().__init__(cfg.replay_buffer_size, device, gamma, nstep)
+    def __init__(
+        self,
+        cfg: PriorityBuffer,
+        device: torch.device,
+        gamma: float,
+        nstep: int,
+        weighted: bool,
+        frames: Frames | None = None,
+    ) -> None:
+        super().__init__(cfg.replay_buffer_size, device, gamma, nstep, frames)
         self._cfg, self._weighted = cfg, weighted
         self._tree = SumTree(self.capacity)
         self._highest = 1.0
         self._draws = 0
 
     def add(self, rows: Rollout) -> None:
-        self._tree.set(np.arange(self.written, self.written + rows.reward.size) % self.capacity, self._highest)
+        self._tree.set(np.arange(self.written, self.written + rows.size) % self.capacity, self._highest)
+        dropped = self.dropped
         super().add(rows)
+        if self.dropped:
+            self._tree.set(np.arange(max(dropped, self.written - self.capacity), self.dropped) % self.capacity, 0)
 
     def draw(self, size: int, generator: Generator) -> Batch:
         jitter = torch.rand(size, generator=generator, device=self.device).cpu().numpy()

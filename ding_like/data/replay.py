@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from ding_like.data.batch import Batch, Rollout
+from ding_like.data.frames import Frames
 from ding_like.data.ring import Ring
 
 
@@ -15,35 +16,39 @@ class Replay(Ring):
     row, so it outlives its source.
     """
 
-    def __init__(self, capacity: int, device: torch.device, gamma: float, nstep: int = 1) -> None:
+    def __init__(
+        self, capacity: int, device: torch.device, gamma: float, nstep: int = 1, frames: Frames | None = None
+    ) -> None:
         super().__init__(capacity, device)
-        self.gamma, self.nstep = gamma, nstep
-        self._open = np.zeros(0, bool)  # per env: whether its newest row waits for a successor
+        self.gamma, self.nstep, self._frames = gamma, nstep, frames
+        self._waiting = self._newest = np.zeros(0, np.int64)  # the envs whose episodes go on, and their latest rows
 
     def add(self, rows: Rollout) -> None:
-        size, n_env = rows.reward.size, rows.reward.shape[1]
-        columns = {
-            "obs": rows.obs.reshape(size, *rows.obs.shape[2:]),
-            "action": rows.action.reshape(size, *rows.action.shape[2:]),
-            "reward": rows.reward.reshape(size),
-            "next_obs": rows.next_obs.reshape(size, *rows.obs.shape[2:]),
-            "discount": np.where(rows.terminated.reshape(size), 0.0, self.gamma),
-        }
+        flat = rows.flat
+        obs, next_obs = self._frames.add(rows) if self._frames else (flat(rows.obs), flat(rows.next_obs))
+        columns = {"obs": obs, "action": flat(rows.action), "reward": flat(rows.reward), "next_obs": next_obs}
+        columns["discount"] = np.where(flat(rows.terminated), 0.0, self.gamma)
         if self.nstep > 1:
-            columns["link"] = self._link(~(rows.terminated | rows.truncated), n_env)
+            columns["link"] = flat(self._link(rows))
         self.append(columns)
+        if self._frames and self._frames.rows_lost:
+            self.dropped = max(self._frames.rows_lost, self.written - self.capacity)
 
-    def _link(self, goes_on: np.ndarray, n_env: int) -> np.ndarray:
-        new = np.arange(self.written, self.written + goes_on.size)
-        waiting = new[: len(self._open)][self._open]
-        if len(waiting) and n_env < self.capacity:
-            self.write("link", (waiting - n_env) % self.capacity, waiting % self.capacity)
-        self._open = goes_on[-1].copy()
-        goes_on[-1] = False
-        return (new + n_env * goes_on.reshape(-1)) % self.capacity
+    def _link(self, rows: Rollout) -> np.ndarray:
+        goes_on = ~(rows.terminated | rows.truncated)
+        count = np.arange(goes_on.size) if rows.real is None else rows.real.cumsum() - 1
+        number = self.written + count.reshape(goes_on.shape)
+        if (kept := self._newest >= self.written - self.capacity).any():
+            self.write("link", self._newest[kept] % self.capacity, number[0, self._waiting[kept]] % self.capacity)
+        self._waiting = goes_on[-1].nonzero()[0]
+        self._newest = number[-1, self._waiting]
+        number[:-1] = np.where(goes_on[:-1], number[1:], number[:-1])
+        return number % self.capacity
 
     def cut(self) -> None:
-        self._open = self._open[:0]
+        self._waiting = self._newest = self._newest[:0]
+        if self._frames:
+            self._frames.cut()
 
     def gather(self, drawn: Batch) -> Batch:
         def read(name: str, index: torch.Tensor) -> torch.Tensor:
@@ -58,4 +63,6 @@ class Replay(Ring):
             discount = torch.where(goes_on, discount * read("discount", following), discount)
             last = following
         obs, action, next_obs = read("obs", first), read("action", first), read("next_obs", last)
+        if self._frames:
+            obs, next_obs = self._frames.read(obs), self._frames.read(next_obs)
         return Batch(obs=obs, action=action, reward=reward, next_obs=next_obs, discount=discount)

@@ -21,9 +21,10 @@ class Ring:
         self.columns = Batch()
         self._writable: dict[str, Any] = {}
         self.written = 0
+        self.dropped = 0  # rows before this number are gone, even if their places have not been taken
 
     def __len__(self) -> int:
-        return min(self.written, self.capacity)
+        return min(self.written - self.dropped, self.capacity)
 
     def append(self, rows: Mapping[str, Any]) -> None:
         """Store arrays or tensors of equal length."""
@@ -53,7 +54,8 @@ class Ring:
         column[where] = values if isinstance(column, np.ndarray) else torch.as_tensor(values).to(column)
 
     def draw(self, size: int, generator: Generator) -> Batch:
-        return Batch(index=torch.randint(len(self), (size,), generator=generator, device=self.device))
+        index = torch.randint(len(self), (size,), generator=generator, device=self.device)
+        return Batch(index=(index + self.dropped) % self.capacity if self.dropped else index)
 
     def gather(self, drawn: Batch) -> Batch:
         return self.columns.rows(drawn.index)

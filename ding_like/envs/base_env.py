@@ -53,6 +53,8 @@ class FromOldGym(gym.Env):
         self.metadata = {"render_modes": ["rgb_array"] if hasattr(env, "render") else []}
         self.observation_space = as_gymnasium_space(env.observation_space)
         self.action_space = as_gymnasium_space(env.action_space)
+        if hasattr(env, "action_masks"):
+            self.action_masks = env.action_masks
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:  # noqa: ARG002
         if not hasattr(self.inner, "seed"):
@@ -87,7 +89,7 @@ class FromBaseEnv(FromOldGym):
         super().__init__(env)
 
     def step(self, action: Any) -> Any:
-        return super().step(np.atleast_1d(action))
+        return super().step(action if isinstance(action, dict | tuple) else np.atleast_1d(action))
 
 
 def as_gymnasium(env: Any) -> gym.Env:

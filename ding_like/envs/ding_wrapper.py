@@ -10,12 +10,13 @@ import numpy as np
 
 from ding_like.config.common import EnvConfig
 from ding_like.config.tree import plain
+from ding_like.envs.actions import Actions
 from ding_like.envs.base_env import RAW_RETURN, BaseEnv, BaseEnvTimestep, as_gymnasium
 from ding_like.envs.copying import copy_env
+from ding_like.envs.packing import stacked
 from ding_like.envs.registry import find_spec
-from ding_like.envs.spaces import Actions
 from ding_like.envs.video import recording
-from ding_like.envs.wrappers import wrap
+from ding_like.envs.wrappers import frames_of, wrap
 from ding_like.files import PathLike, user_path
 
 REWARD_FLOOR = -10.0  # what cfg.env.rew_clip raises rewards to
@@ -24,8 +25,8 @@ REWARD_FLOOR = -10.0  # what cfg.env.rew_clip raises rewards to
 class DingEnvWrapper(BaseEnv):
     """Wraps ``env``, or makes ``cfg.env_id``. ``cfg`` has the keys of ``cfg.env``.
 
-    Stepped by hand, it applies ``act_scale``, ``rew_clip`` and ``env_wrapper``. An agent that is given one
-    takes over the env inside and the keys of ``cfg``. ``seed_api``, ``caller`` and ``is_gymnasium`` are
+    Stepped by hand, it applies ``act_scale``, ``rew_clip``, ``env_wrapper`` and ``frame_stack``. An agent that is
+    given one takes over the env inside and the keys of ``cfg``. ``seed_api``, ``caller`` and ``is_gymnasium`` are
     DI-engine's plumbing: the env's interface is detected, and evaluation always sees raw returns.
     """
 
@@ -44,7 +45,7 @@ class DingEnvWrapper(BaseEnv):
                 raise ValueError("DingEnvWrapper needs an env, or a cfg with env_id.")
             env = gym.make(find_spec(self._settings.env_id))
         self.inner = as_gymnasium(env)
-        self._env = wrap(self.inner, self._settings.env_wrapper)
+        self._env = stacked(wrap(self.inner, self._settings.env_wrapper), frames_of(self._settings))
         self.observation_space, self.action_space = self._env.observation_space, self._env.action_space
         self.reward_space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float32)
         self._actions = Actions(self.action_space, self._settings.act_scale)
@@ -78,8 +79,10 @@ class DingEnvWrapper(BaseEnv):
         return obs
 
     def step(self, action: Any) -> BaseEnvTimestep:
-        action = np.asarray(action)
-        action = action.item() if self._actions.kind == "discrete" else self._actions.to_env(action)[0]
+        if isinstance(self.action_space, gym.spaces.Discrete):
+            action = np.asarray(action).item()
+        elif isinstance(self.action_space, gym.spaces.Box):
+            action = self._actions.to_env(np.asarray(action)[None])[0]
         obs, raw, terminated, truncated, info = self._env.step(action)
         self._return += float(raw)
         reward = max(float(raw), REWARD_FLOOR) if self._settings.rew_clip else raw

@@ -1,96 +1,127 @@
-"""Where an agent's envs come from: an id, an instance to copy, or a factory."""
+"""Where an agent's envs come from, and what they are like."""
 
-import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import VectorEnv
 
+from ding_like.config.common import EnvConfig
 from ding_like.config.tree import Tree
-from ding_like.envs.base_env import BaseEnv, as_gymnasium
-from ding_like.envs.copying import copy_env
+from ding_like.console import say_once
+from ding_like.envs import atari
+from ding_like.envs.actions import Actions
+from ding_like.envs.base_env import as_gymnasium
 from ding_like.envs.ding_wrapper import DingEnvWrapper
-from ding_like.envs.registry import find_spec
-from ding_like.envs.wrappers import tame, wrap
+from ding_like.envs.interface import Interface
+from ding_like.envs.makers import makers_of
+from ding_like.envs.masks import has_masks
+from ding_like.envs.packing import packed, stacked
+from ding_like.envs.vector import Reader, Slot
+from ding_like.envs.wrappers import Lent, frames_of, tame, wrap
+
+SHAPING_KEYS = ("env_wrapper", "frame_stack", "action_mask")  # the keys of cfg.env that change what an env emits
 
 _ENDLESS_EPISODE_CAP = 10_000
 
 
 class EnvSource:
-    """Makes any number of independent Gymnasium envs, and knows what they are like."""
+    """Makes independent envs, or lends out the one instance of an env that cannot be copied."""
 
-    def __init__(self, env: Any, wrappers: Any = None) -> None:
-        """``wrappers`` is ``cfg.env.env_wrapper``, or None if the cfg does not state it."""
-        self._factories = _factories(env)
+    def __init__(self, env: Any, stated: Tree | None = None) -> None:
+        """``stated`` holds the keys of ``cfg.env`` that the user or a checkpoint gave."""
+        self._factories, self.obstacle = makers_of(env)
+        self.is_by_id = isinstance(env, str)
+        self.step_seconds: float | None = None  # measured when first needed
         made = self._factories[0]()
-        self.settings: Tree = made.cfg if isinstance(made, DingEnvWrapper) else {}
+        self.is_vector = isinstance(made, VectorEnv)
+        self.size: int | None = made.num_envs if self.is_vector else 1 if self.obstacle else None  # of every group
+        self.settings: Tree = dict(made.cfg) if isinstance(made, DingEnvWrapper) else {}
+        if count := self.size or getattr(env, "num_envs", None):
+            self.settings["collector_env_num"] = count
         # One of DI-engine's envs may write replays without handing out frames.
         self.records_itself = (
             hasattr(made, "enable_save_replay") and not hasattr(made, "render") and not isinstance(made, DingEnvWrapper)
         )
-        sample = _unwrap(made)
         try:
-            self.env_id = sample.spec.id if sample.spec else None
-            self.name = self.env_id or type(getattr(sample, "inner", sample.unwrapped)).__name__
-            self.reward_threshold = sample.spec.reward_threshold if sample.spec else None
-            bare_atari = isinstance(env, str) and "NoFrameskip" in self.name
-            self.wrappers = wrappers or self.settings.get("env_wrapper", "atari_default" if bare_atari else "default")
-            sample = wrap(sample, self.wrappers)
-            self.observation_space, self.action_space = sample.observation_space, sample.action_space
-            self.episode_cap = _episode_cap(sample)
+            shaping = self.settings | (stated or {})
+            self._study(made, {key: shaping[key] for key in SHAPING_KEYS if key in shaping})
         finally:
-            sample.close()
-        self.step_seconds: float | None = None  # measured when first needed
+            if not self.obstacle:
+                made.close()
+        if self.obstacle and not self.is_vector:
+            say_once(
+                f"{self.name} cannot be copied ({self.obstacle}), so this one instance does all the work. "
+                "A factory would be faster: env=lambda: MyEnv(...)."
+            )
 
-    def make(self, index: int = 0, *, render: bool = False) -> gym.Env:
+    def _study(self, made: Any, shaping: Tree) -> None:
+        sample: Any = Slot(made, 0) if self.is_vector else _unwrap(made)
+        described = made if self.is_vector else sample
+        self.env_id: str | None = getattr(described.spec, "id", None)
+        self.name = self.env_id or type(getattr(sample, "inner", described.unwrapped)).__name__
+        self.reward_threshold: float | None = getattr(described.spec, "reward_threshold", None)
+        if atari.is_bare_atari(sample):
+            shaping = {"env_wrapper": "atari_default"} | shaping
+        cfg = EnvConfig.parse(shaping)
+        self.shaping = {key: getattr(cfg, key) for key in SHAPING_KEYS}
+        self.wrappers, self.is_atari = cfg.env_wrapper, cfg.env_wrapper == "atari_default"
+        if self.is_vector:
+            if self.is_atari or isinstance(self.wrappers, list):
+                raise ValueError(f"cfg.env.env_wrapper cannot wrap the envs inside {self.name}. Wrap it yourself.")
+            sample.result = Reader(made).reset(seed=0)[0]
+        sample = wrap(sample, self.wrappers)
+        self.frame_space = sample.observation_space
+        self.episode_cap = _episode_cap(described if self.is_vector else sample)
+        masked = cfg.action_mask and bool(Actions(sample.action_space).choices) and has_masks(sample)
+        frames = frames_of(cfg)
+        self.interface = Interface(stacked(sample, frames).observation_space, sample.action_space, frames, masked)
+
+    def shares_instance_with(self, other: "EnvSource") -> bool:
+        """Whether both lend out one and the same env, which then cannot play for both at once."""
+        if not (self.obstacle and other.obstacle):
+            return False
+        ours, theirs = self._factories[0](), other._factories[0]()
+        return getattr(ours, "unwrapped", ours) is getattr(theirs, "unwrapped", theirs)
+
+    def preprocessed(self, index: int = 0, *, render: bool = False) -> gym.Env:
         """The ``index``-th env of a group. With ``render``, ``render()`` gives RGB frames."""
         env = _unwrap(self._factories[index % len(self._factories)]())
-        if render or env.render_mode is not None:  # a window per copy would slow training to the frame rate
+        if self.obstacle:
+            env = Lent(env)
+        if render or (env.render_mode is not None and not self.obstacle):  # a window per copy would slow training
             env.unwrapped.render_mode = "rgb_array" if render else None
-        return tame(wrap(env, self.wrappers))
+        return stacked(tame(wrap(env, self.wrappers)), self.interface.frames)
+
+    def make(self, index: int = 0, *, render: bool = False) -> gym.Env:
+        """The same, emitting observations as they are stored."""
+        return packed(self.preprocessed(index, render=render), self.interface)
+
+    @contextlib.contextmanager
+    def vector(self, *, render: bool = False) -> Iterator[VectorEnv]:
+        vector = self._factories[0]()
+        inner, mode = vector.unwrapped, vector.render_mode
+        with contextlib.nullcontext() if self.obstacle else contextlib.closing(vector), contextlib.ExitStack() as stack:
+            if render and mode != "rgb_array":
+                for each in (inner, *(env.unwrapped for env in getattr(inner, "envs", ()))):
+                    stack.callback(vars(each).update, render_mode=each.render_mode)
+                    vars(each).update(render_mode="rgb_array")
+            yield vector
 
 
 def _unwrap(env: Any) -> gym.Env:
     return env.inner if isinstance(env, DingEnvWrapper) else as_gymnasium(env)
 
 
-def _factories(env: Any) -> Sequence[Callable[[], Any]]:
-    if isinstance(env, str):
-        spec = find_spec(env)
-        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-            # A spawned worker has another __main__, so it needs the class itself.
-            spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))  # type: ignore[arg-type]
-        return [functools.partial(gym.make, spec, disable_env_checker=True)]
-    if isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
-        return env.env_fns
-    if isinstance(env, gym.vector.VectorEnv):
-        raise TypeError(f"{type(env).__name__} cannot be copied. Pass a single env, or a function that makes one.")
-    if isinstance(env, BaseEnv) and hasattr(env, "clone"):
-        return [functools.partial(env.clone, "evaluator")]  # the evaluator's copy has unshaped rewards
-    if isinstance(env, type) or (callable(env) and not hasattr(env, "step")):
-        return [_distinct(env)]
-    if hasattr(env, "step"):
-        return [functools.partial(copy_env, env)]
-    raise TypeError(f"env must be a Gymnasium env, a BaseEnv or a function that makes one, not {type(env).__name__}.")
-
-
-def _distinct(factory: Callable[[], Any]) -> Callable[[], Any]:
-    """``lambda: env`` would have every copy step the same instance, and so gets real copies."""
-    first, second = factory(), factory()
-    _unwrap(first)  # refuses what is no env
-    if getattr(first, "unwrapped", first) is getattr(second, "unwrapped", second):
-        return functools.partial(copy_env, first)
-    for env in (first, second):
-        _unwrap(env).close()
-    return factory
-
-
-def _episode_cap(env: gym.Env) -> int:
+def _episode_cap(env: Any) -> int:
     """The most steps that an evaluation episode gets: at least the env's own time limit."""
+    if isinstance(env, VectorEnv):
+        limits = (getattr(each, "max_episode_steps", None) for each in (env.spec, getattr(env.spec, "config", None)))
+        if limit := next(filter(None, limits), None):
+            return min(limit, atari.LONGEST_GAME)
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):
             return env._max_episode_steps
         env = env.env
-    return 27_000 if hasattr(env, "ale") else _ENDLESS_EPISODE_CAP  # Atari's half hour of play
+    return atari.LONGEST_GAME if hasattr(env.unwrapped, "ale") else _ENDLESS_EPISODE_CAP

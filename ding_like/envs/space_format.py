@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ding_like.config.tree import plain
+
 
 def _compact(bound: np.ndarray) -> Any:
     return bound.flat[0].item() if (bound == bound.flat[0]).all() else bound.tolist()
@@ -13,20 +15,28 @@ def _compact(bound: np.ndarray) -> Any:
 def describe_space(space: Any) -> dict[str, Any]:
     """Goes by class names, so that the old ``gym`` package's spaces pass too."""
     kinds = {base.__name__ for base in type(space).__mro__}
+    if 0 in (getattr(space, "shape", None) or ()) or not len(getattr(space, "spaces", [space])):
+        raise ValueError(f"The space {space} is empty. Leave it out.")
     if "Box" in kinds:
         bounds = {"low": _compact(space.low), "high": _compact(space.high)}
         return {"type": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **bounds}
     if "Discrete" in kinds:
-        return {"type": "Discrete", "n": int(space.n), "start": int(getattr(space, "start", 0))}
+        start = int(getattr(space, "start", 0))
+        return {"type": "Discrete", "n": int(space.n), "start": start, "dtype": space.dtype.name}
     if "MultiDiscrete" in kinds:
         start = getattr(space, "start", np.zeros_like(space.nvec))
-        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": start.tolist()}
+        return {
+            "type": "MultiDiscrete",
+            "nvec": space.nvec.tolist(),
+            "start": start.tolist(),
+            "dtype": space.dtype.name,
+        }
     if "MultiBinary" in kinds:
         return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
     if "Tuple" in kinds:
         return {"type": "Tuple", "spaces": [describe_space(part) for part in space.spaces]}
     if "Dict" in kinds:
-        return {"type": "Dict", "spaces": [[key, describe_space(part)] for key, part in space.spaces.items()]}
+        return {"type": "Dict", "spaces": [[plain(key), describe_space(space[key])] for key in space.spaces]}
     raise ValueError(
         f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."
     )
@@ -38,9 +48,9 @@ def rebuild_space(data: dict[str, Any]) -> spaces.Space:
             low, high = (np.full(data["shape"], data[bound], data["dtype"]) for bound in ("low", "high"))
             return spaces.Box(low, high, dtype=low.dtype.type)
         case "Discrete":
-            return spaces.Discrete(data["n"], start=data["start"])
+            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
         case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["nvec"], start=data["start"])
+            return spaces.MultiDiscrete(data["nvec"], start=data["start"], dtype=data["dtype"])
         case "MultiBinary":
             return spaces.MultiBinary(data["n"])
         case "Tuple":

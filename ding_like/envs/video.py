@@ -1,6 +1,7 @@
 """An env's frames, streamed to mp4."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -14,12 +15,23 @@ from ding_like.files import atomic
 def _frame(env: gym.Env) -> np.ndarray:
     """RGB bytes with even sides, as H.264 needs."""
     # pygame looks for a display and a sound card, and complains, even when it only draws into memory.
-    unset = [name for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER") if name not in os.environ]
-    os.environ.update(dict.fromkeys(unset, "dummy"))
+    wanted = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+    has_screen = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    if blind_mujoco := hasattr(env.unwrapped, "mujoco_renderer") and not has_screen:
+        wanted["MUJOCO_GL"] = "egl"
+    unset = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(unset)
     try:
         frame = np.asarray(env.render())
     except NotImplementedError:
         frame = np.empty(0)
+    except Exception as error:
+        if not blind_mujoco:
+            raise
+        raise RuntimeError(
+            f"MuJoCo cannot render without a display ({error!r}). It needs EGL: on Debian or Ubuntu, "
+            "apt install libegl1 libegl-mesa0 libgl1-mesa-dri."
+        ) from error
     finally:
         for name in unset:
             del os.environ[name]

@@ -13,8 +13,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from ding_like.envs.atari import LIFE_LOST
 from ding_like.envs.base_env import RAW_RETURN
-from ding_like.envs.wrappers import LIFE_LOST
 
 
 def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:

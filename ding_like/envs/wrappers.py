@@ -8,37 +8,32 @@ import gymnasium as gym
 import numpy as np
 from numpy.random import get_bit_generator, set_bit_generator  # type: ignore[attr-defined]
 
-LIFE_LOST = "life_lost"  # info key: learning treats this step as an end, though the game goes on
-
-
-class _AtariLives(gym.Wrapper):
-    """Reports lost lives, and presses FIRE to start each life in games that wait for it."""
-
-    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
-        obs, info = self.env.reset(**kwargs)
-        self._fires = self.env.unwrapped.get_action_meanings()[1] == "FIRE"  # type: ignore[attr-defined]
-        if self._fires:
-            obs, _, _, _, info = self.env.step(1)
-        self._lives = info.get("lives", 0)
-        return obs, info
-
-    def step(self, action: Any) -> Any:
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        lost = info.get("lives", 0) < self._lives
-        if lost and self._fires and not (terminated or truncated):
-            obs, more, terminated, truncated, info = self.env.step(1)
-            reward = float(reward) + float(more)
-        self._lives = info.get("lives", 0)
-        return obs, reward, terminated, truncated, {**info, LIFE_LOST: lost}
+from ding_like.config.common import EnvConfig
+from ding_like.envs import atari
 
 
 def wrap(env: gym.Env, wrappers: str | list[Callable[[gym.Env], gym.Env]]) -> gym.Env:
     if wrappers == "atari_default":
-        env = gym.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=4, screen_size=84)
-        return gym.wrappers.FrameStackObservation(_AtariLives(env), 4)
+        return atari.preprocessed(env)
     for wrapper in [] if isinstance(wrappers, str) else wrappers:
         env = wrapper(env)
     return env
+
+
+def frames_of(cfg: EnvConfig) -> int:
+    return cfg.frame_stack or (atari.FRAMES if cfg.env_wrapper == "atari_default" else 1)
+
+
+class Lent(gym.Wrapper):
+    """The user's own instance, which stays open and gets its render mode back."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._render_mode = env.unwrapped.render_mode
+
+    def close(self) -> None:
+        if self.unwrapped.render_mode != self._render_mode:
+            self.unwrapped.render_mode = self._render_mode
 
 
 class PrivateRandomness(gym.Wrapper):

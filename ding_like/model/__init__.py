@@ -2,7 +2,7 @@
 
 from ding_like.model.pg import PG
 from ding_like.model.q_networks import C51DQN, DQN
-from ding_like.model.qac import ContinuousQAC
+from ding_like.model.qac import ContinuousQAC, DiscreteQAC
 from ding_like.model.vac import VAC, PPOFModel
 
-__all__ = ["C51DQN", "DQN", "PG", "VAC", "ContinuousQAC", "PPOFModel"]
+__all__ = ["C51DQN", "DQN", "PG", "VAC", "ContinuousQAC", "DiscreteQAC", "PPOFModel"]

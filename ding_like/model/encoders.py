@@ -1,13 +1,15 @@
-"""From observations to features: an MLP for vectors, a CNN for images."""
+"""From observations to features: an MLP for vectors, a CNN for images, and one of these for each part of a dict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from ding_like.model.layers import Chain, Shape, Style, dims
+from ding_like.model.layers import Chain, ObsShape, Shape, Style, blank, dims, has_images
 
 _SMALLEST_FOR_NATURE_CNN = 36
+# A larger feature map is pooled, or the linear layer after it would grow with the image.
+_LARGEST_MAP, _POOLED_MAP = 32, 16
 
 
 class FCEncoder(Chain):
@@ -16,6 +18,13 @@ class FCEncoder(Chain):
         self.init = nn.Linear(n_in, sizes[0])
         self.act = style.activate(sizes[0])
         self.main = style.hidden(sizes)
+
+
+def _flattened(convolutions: nn.Sequential, shape: tuple[int, ...]) -> nn.Sequential:
+    sides = _dry_run(convolutions, shape).shape[2:]
+    if max(sides) > _LARGEST_MAP:
+        convolutions.append(nn.AvgPool2d([-(-side // _POOLED_MAP) for side in sides], ceil_mode=True))  # type: ignore[arg-type]
+    return convolutions.append(nn.Flatten())
 
 
 class ConvEncoder(nn.Module):
@@ -30,7 +39,7 @@ class ConvEncoder(nn.Module):
         layers: list[nn.Module] = []
         for n_in, n_out, (kernel, stride, padding) in zip([shape[0], *sizes], sizes, geometry, strict=False):
             layers += [nn.Conv2d(n_in, n_out, kernel, stride, padding), style.bare()]
-        self.main = nn.Sequential(*layers, nn.Flatten())
+        self.main = _flattened(nn.Sequential(*layers), shape)
         self.mid = nn.Linear(feature_size(self.main, shape), sizes[-1])
 
     def forward(self, x: Tensor) -> Tensor:
@@ -42,34 +51,65 @@ class _Residual(nn.Sequential):
         return x + super().forward(x)
 
 
-def impala_encoder(obs_shape: Shape, sizes: Sequence[int], style: Style) -> nn.Module:
+def _impala_encoder(shape: tuple[int, ...], sizes: Sequence[int], style: Style) -> nn.Module:
     """IMPALA's residual CNN: a stage for each size but the last, which is a linear layer."""
-    shape = dims(obs_shape)
-    if len(shape) != 3:
-        raise ValueError(f"impala_cnn_encoder needs images, but obs_shape is {obs_shape!r}.")
     stages = nn.Sequential()
     for n_in, n in zip([shape[0], *sizes], sizes[:-1], strict=False):
         stages += nn.Sequential(nn.Conv2d(n_in, n, 3, padding=1), nn.MaxPool2d(3, 2, padding=1))
         for _ in range(2):
             convolutions = [nn.Conv2d(n, n, 3, padding=1) for _ in range(2)]
             stages.append(_Residual(style.bare(), convolutions[0], style.bare(), convolutions[1]))
-    stages += nn.Sequential(style.bare(), nn.Flatten())
+    stages = _flattened(stages.append(style.bare()), shape)
     return stages + nn.Sequential(nn.Linear(feature_size(stages, shape), sizes[-1]), style.bare())
 
 
-def make_encoder(obs_shape: Shape, sizes: Sequence[int], style: Style) -> nn.Module:
+class DictEncoder(nn.Module):
+    """An encoder for each part, and then layers in which the parts meet.
+
+    Beside images, ``sizes`` describes the CNNs, and its last size is the one shared layer.
+    """
+
+    def __init__(
+        self, shapes: Mapping[str, Shape], sizes: Sequence[int], style: Style, cnn: Callable[..., nn.Module]
+    ) -> None:
+        super().__init__()
+        self.names = sorted(shapes)
+        own, shared = (sizes[-2:-1], sizes[-1:]) if has_images(shapes) else (sizes[:1], sizes)
+        self.parts = nn.ModuleList(
+            Chain(cnn(dims(shapes[name]), sizes, style), style.activate(sizes[-1]))
+            if has_images(shapes[name])
+            else FCEncoder(dims(shapes[name])[0], own or sizes, style)
+            for name in self.names
+        )
+        width = sum(feature_size(part, shapes[name]) for name, part in zip(self.names, self.parts, strict=True))
+        self.shared = FCEncoder(width, shared, style)
+
+    def forward(self, x: Mapping[str, Tensor]) -> Tensor:
+        return self.shared(torch.cat([part(x[name]) for name, part in zip(self.names, self.parts, strict=True)], -1))
+
+
+def make_encoder(obs_shape: ObsShape, sizes: Sequence[int], style: Style, impala: bool = False) -> nn.Module:
+    if impala and not has_images(obs_shape):
+        raise ValueError(f"impala_cnn_encoder needs images, but obs_shape is {obs_shape!r}.")
+    cnn = _impala_encoder if impala else ConvEncoder
+    if isinstance(obs_shape, Mapping):
+        return DictEncoder(obs_shape, sizes, style, cnn)
     shape = dims(obs_shape)
     if len(shape) == 1:
         return FCEncoder(shape[0], sizes, style)
     if len(shape) == 3:
-        return ConvEncoder(shape, sizes, style)
-    raise ValueError(f"obs_shape must be a size or (channels, height, width), not {obs_shape!r}.")
+        return cnn(shape, sizes, style)
+    raise ValueError(f"obs_shape must be a size, (channels, height, width) or a dict of these, not {obs_shape!r}.")
 
 
-def feature_size(encoder: nn.Module, obs_shape: Shape) -> int:
-    """Found by a dry run that leaves batch statistics as they are."""
+def _dry_run(encoder: nn.Module, obs_shape: ObsShape) -> Tensor:
+    """Leaves batch statistics as they are."""
     training = encoder.training
     with torch.no_grad():
-        size = encoder.eval()(torch.zeros(1, *dims(obs_shape))).shape[-1]
+        output = encoder.eval()(blank(obs_shape, 1))
     encoder.train(training)
-    return size
+    return output
+
+
+def feature_size(encoder: nn.Module, obs_shape: ObsShape) -> int:
+    return _dry_run(encoder, obs_shape).shape[-1]

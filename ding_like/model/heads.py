@@ -1,9 +1,11 @@
 """From features to logits, values and Gaussians."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
-from ding_like.model.layers import Chain, HeadShape, one_of
+from ding_like.model.layers import Chain, HeadShape, Shape, dims, one_of
 
 
 class DiscreteHead(Chain):
@@ -29,6 +31,21 @@ class DuelingHead(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         advantage = self.A(x)
         return advantage + (self.V(x) - advantage.mean(-1, keepdim=True))
+
+
+class MultiHead(nn.Module):
+    def __init__(self, heads: list[nn.Module]) -> None:
+        super().__init__()
+        self.pred = nn.ModuleList(heads)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return [head(x) for head in self.pred]
+
+
+def for_each_choice(head: Callable[[HeadShape, int], nn.Module], shape: HeadShape, choices: Shape) -> nn.Module:
+    """One head, or for several choices one that gives a list."""
+    heads = [head(shape, size) for size in dims(choices)]
+    return heads[0] if len(heads) == 1 else MultiHead(heads)
 
 
 class RegressionHead(Chain):

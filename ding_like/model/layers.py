@@ -2,14 +2,17 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 Shape = int | Sequence[int]
+ObsShape = Shape | Mapping[str, Shape]
+Obs = Tensor | dict[str, Tensor]
 Activation = nn.Module | str
 
 _ACTIVATIONS = {
@@ -28,14 +31,39 @@ def one_of(name: str, value: object, allowed: Sequence[object]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
 
 
-def dims(shape: Shape) -> tuple[int, ...]:
+def dims(shape: Any) -> tuple[int, ...]:
+    if isinstance(shape, Mapping):
+        raise ValueError(f"Expected a size or a list of sizes, not {shape!r}.")
     return tuple(map(int, shape)) if isinstance(shape, Sequence) else (int(shape),)
 
 
-def action_size(shape: Shape) -> int:
+def action_size(shape: Any) -> int:
     if len(dims(shape)) != 1:
         raise ValueError(f"action_shape must be one number, not {shape!r}.")
     return math.prod(dims(shape))
+
+
+def hybrid_shapes(action_shape: Any) -> tuple[Shape, int]:
+    """The sizes of the choices, and the number of continuous arguments."""
+    keys = ("action_type_shape", "action_args_shape")
+    if not isinstance(action_shape, Mapping) or not all(key in action_shape for key in keys):
+        raise ValueError(f"A hybrid action_shape is a dict with {' and '.join(keys)}, not {action_shape!r}.")
+    return action_shape[keys[0]], action_size(action_shape[keys[1]])
+
+
+def has_images(shape: ObsShape) -> bool:
+    return any(has_images(shape[name]) for name in shape) if isinstance(shape, Mapping) else len(dims(shape)) > 1
+
+
+def blank(shape: ObsShape, rows: int, device: torch.device | None = None) -> Any:
+    """A batch of observations that are all zero."""
+    if isinstance(shape, Mapping):
+        return {name: blank(shape[name], rows, device) for name in shape}
+    return torch.zeros(rows, *dims(shape), device=device)
+
+
+def rows_in(obs: Obs) -> int:
+    return len(next(iter(obs.values())) if isinstance(obs, dict) else obs)
 
 
 class Chain(nn.Sequential):
@@ -43,7 +71,7 @@ class Chain(nn.Sequential):
     machinery costs about as much as the layers do.
     """
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Any:
         layer: Any
         for layer in self._modules.values():
             hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks

@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 from torch.distributions import Categorical, Independent, Normal
 
 from ding_like.model.encoders import make_encoder
-from ding_like.model.heads import DiscreteHead, GaussianHead
-from ding_like.model.layers import Activation, HeadShape, Shape, Style, action_size, one_of
+from ding_like.model.heads import DiscreteHead, GaussianHead, for_each_choice
+from ding_like.model.layers import Activation, HeadShape, Obs, ObsShape, Shape, Style, action_size, one_of
 
 
 class PG(nn.Module):
-    """``forward(obs)`` gives ``logit`` ([B, A], or ``mu`` and ``sigma``) and the torch distribution ``dist``."""
+    """``forward(obs)`` gives ``logit`` ([B, A], or ``mu`` and ``sigma``) and the torch distribution ``dist``.
+
+    For several choices, both are lists.
+    """
 
     def __init__(
         self,
-        obs_shape: Shape,
+        obs_shape: ObsShape,
         action_shape: Shape,
         action_space: str = "discrete",
         encoder_hidden_size_list: Sequence[int] = (128, 128, 64),
@@ -37,12 +40,14 @@ class PG(nn.Module):
         shape = HeadShape(features, head_hidden_size or features, head_layer_num, style)
         self.head: nn.Module
         if action_space == "discrete":
-            self.head = DiscreteHead(shape, action_size(action_shape))
+            self.head = for_each_choice(DiscreteHead, shape, action_shape)
         else:
             self.head = GaussianHead(shape, action_size(action_shape), sigma_type, fixed_sigma_value, bound_type)
 
-    def forward(self, x: Tensor) -> dict[str, Any]:
+    def forward(self, x: Obs) -> dict[str, Any]:
         logit = self.head(self.encoder(x))
+        if isinstance(logit, list):
+            return {"logit": logit, "dist": [Categorical(logits=part, validate_args=False) for part in logit]}
         if self.action_space == "discrete":
             return {"logit": logit, "dist": Categorical(logits=logit, validate_args=False)}
         normal = Normal(logit["mu"], logit["sigma"], validate_args=False)

@@ -1,21 +1,25 @@
 """Action-value networks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ding_like.model.encoders import make_encoder
-from ding_like.model.heads import DiscreteHead, DuelingHead
-from ding_like.model.layers import Activation, HeadShape, Shape, Style, action_size, output_layer
+from ding_like.model.heads import DiscreteHead, DuelingHead, MultiHead, for_each_choice
+from ding_like.model.layers import Activation, HeadShape, Obs, ObsShape, Shape, Style, dims, output_layer
 
 
 class DQN(nn.Module):
-    """``forward(obs)`` gives ``logit``, the Q-values [B, A]. ``init_bias`` sets their starting level."""
+    """``forward(obs)`` gives ``logit``, the Q-values [B, A]. ``init_bias`` sets their starting level.
+
+    For several choices ``logit`` is a list, and an action's value is the sum over its parts.
+    """
 
     def __init__(
         self,
-        obs_shape: Shape,
+        obs_shape: ObsShape,
         action_shape: Shape,
         encoder_hidden_size_list: Sequence[int] = (128, 128, 64),
         dueling: bool = True,
@@ -32,22 +36,27 @@ class DQN(nn.Module):
         style, features = Style(activation, norm_type, dropout, layer_norm), encoder_hidden_size_list[-1]
         self.encoder = make_encoder(obs_shape, encoder_hidden_size_list, style)
         shape = HeadShape(features, head_hidden_size or features, head_layer_num, style)
-        self.head = (DuelingHead if dueling else DiscreteHead)(shape, action_size(action_shape))
+        self.head = for_each_choice(DuelingHead if dueling else DiscreteHead, shape, action_shape)
         if init_bias is not None:
-            nn.init.constant_(output_layer(self.head).bias, init_bias)
+            heads = list(self.head.pred) if isinstance(self.head, MultiHead) else [self.head]
+            for head in heads:
+                nn.init.constant_(output_layer(head).bias, init_bias / len(heads))
 
-    def forward(self, x: Tensor) -> dict[str, Tensor]:
+    def forward(self, x: Obs) -> dict[str, Any]:
         return {"logit": self.head(self.encoder(x))}
 
 
 class C51DQN(nn.Module):
-    """``forward(obs)`` gives ``distribution`` [B, A, atoms] and its means, ``logit`` [B, A]."""
+    """``forward(obs)`` gives ``distribution`` [B, A, atoms] and its means, ``logit`` [B, A].
+
+    For several choices both are lists, and an action's distribution is the even mixture of its parts'.
+    """
 
     atoms: Tensor
 
     def __init__(
         self,
-        obs_shape: Shape,
+        obs_shape: ObsShape,
         action_shape: Shape,
         encoder_hidden_size_list: Sequence[int] = (128, 128, 64),
         head_hidden_size: int | None = None,
@@ -66,8 +75,15 @@ class C51DQN(nn.Module):
         style, features = Style(activation, norm_type, layer_norm=layer_norm), encoder_hidden_size_list[-1]
         self.encoder = make_encoder(obs_shape, encoder_hidden_size_list, style)
         shape = HeadShape(features, head_hidden_size or features, head_layer_num, style)
-        self.head = DiscreteHead(shape, action_size(action_shape) * n_atom)
+        self.head = for_each_choice(DiscreteHead, shape, [size * n_atom for size in dims(action_shape)])
 
-    def forward(self, x: Tensor) -> dict[str, Tensor]:
-        distribution = self.head(self.encoder(x)).unflatten(-1, (-1, self.n_atom)).softmax(-1)
+    def forward(self, x: Obs) -> dict[str, Any]:
+        output = self.head(self.encoder(x))
+        if isinstance(output, list):
+            parts = [self._outputs(part) for part in output]
+            return {name: [part[name] for part in parts] for name in parts[0]}
+        return self._outputs(output)
+
+    def _outputs(self, output: Tensor) -> dict[str, Tensor]:
+        distribution = output.unflatten(-1, (-1, self.n_atom)).softmax(-1)
         return {"logit": (distribution * self.atoms).sum(-1), "distribution": distribution}

@@ -1,20 +1,61 @@
-"""Actor-critic networks whose critic values a state and a continuous action."""
+"""Actor-critic networks whose critic values a state and an action."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ding_like.model.encoders import make_encoder
 from ding_like.model.heads import DiscreteHead, GaussianHead, RegressionHead
-from ding_like.model.layers import Activation, Chain, HeadShape, Shape, Style, action_size, dims, one_of
-from ding_like.model.vac import hybrid_sizes
+from ding_like.model.layers import (
+    Activation,
+    Chain,
+    HeadShape,
+    Obs,
+    ObsShape,
+    Shape,
+    Style,
+    action_size,
+    dims,
+    has_images,
+    hybrid_shapes,
+    one_of,
+)
 
-_IMAGE_ENCODER = (32, 64, 64, 256)
+_IMAGE_ENCODER, _DICT_ENCODER = (32, 64, 64, 256), (64,)
 
 
-class ContinuousQAC(nn.Module):
+def _network(n_in: int, shape: HeadShape, head: nn.Module) -> nn.Sequential:
+    return Chain(nn.Linear(n_in, shape.n_in), shape.style.activate(shape.n_in), head)
+
+
+class _QAC(nn.Module):
+    mode = ("compute_actor", "compute_critic")
+    actor_head: nn.Module
+
+    def _make_encoders(self, obs_shape: ObsShape, sizes: Sequence[int] | None, shared: bool, *styles: Style) -> int:
+        """Returns the number of features. A vector needs no encoder."""
+        if not sizes:
+            sizes = _IMAGE_ENCODER if has_images(obs_shape) else _DICT_ENCODER if isinstance(obs_shape, Mapping) else ()
+        if shared and not sizes:
+            raise ValueError("share_encoder needs an encoder: give encoder_hidden_size_list.")
+        self.actor_encoder = make_encoder(obs_shape, sizes, styles[0]) if sizes else Chain()
+        self.critic_encoder = make_encoder(obs_shape, sizes, styles[1]) if sizes and not shared else self.actor_encoder
+        return sizes[-1] if sizes else dims(obs_shape)[0]
+
+    def _complete(self, critics: list[nn.Sequential]) -> None:
+        self.twin_critic = len(critics) > 1
+        self.critic_head: Any = nn.ModuleList(critics) if self.twin_critic else critics[0]
+        self.actor = nn.ModuleList([self.actor_encoder, self.actor_head])
+        self.critic = nn.ModuleList([self.critic_encoder, self.critic_head])
+
+    def forward(self, inputs: Any, mode: str) -> dict[str, Any]:
+        one_of("mode", mode, self.mode)
+        return getattr(self, mode)(inputs)
+
+
+class ContinuousQAC(_QAC):
     """``forward(obs, 'compute_actor')`` gives ``action`` in [-1, 1] ('regression'), ``logit`` = [mu, sigma]
     ('reparameterization'), or ``logit`` and ``action_args`` ('hybrid').
 
@@ -22,11 +63,9 @@ class ContinuousQAC(nn.Module):
     ``layer_norm`` normalises every hidden layer of the critics.
     """
 
-    mode = ("compute_actor", "compute_critic")
-
     def __init__(
         self,
-        obs_shape: Shape,
+        obs_shape: ObsShape,
         action_shape: Any,
         action_space: str,
         twin_critic: bool = False,
@@ -43,42 +82,26 @@ class ContinuousQAC(nn.Module):
     ) -> None:
         super().__init__()
         one_of("action_space", action_space, ["regression", "reparameterization", "hybrid"])
-        self.action_space, self.twin_critic = action_space, twin_critic
+        self.action_space = action_space
         style, critic_style = Style(activation, norm_type), Style(activation, norm_type, layer_norm=layer_norm)
-
-        sizes = encoder_hidden_size_list or (_IMAGE_ENCODER if len(dims(obs_shape)) > 1 else None)
-        if share_encoder and not sizes:
-            raise ValueError("share_encoder needs an encoder: give encoder_hidden_size_list.")
-        features = sizes[-1] if sizes else dims(obs_shape)[0]
-        self.actor_encoder = make_encoder(obs_shape, sizes, style) if sizes else Chain()
-        separate = sizes and not share_encoder
-        self.critic_encoder = make_encoder(obs_shape, sizes, critic_style) if sizes and separate else self.actor_encoder
-
-        def network(n_in: int, shape: HeadShape, head: nn.Module) -> nn.Sequential:
-            return Chain(nn.Linear(n_in, shape.n_in), shape.style.activate(shape.n_in), head)
+        features = self._make_encoders(obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)
 
         actor = HeadShape(actor_head_hidden_size, actor_head_hidden_size, actor_head_layer_num, style)
-        self.actor_head: nn.Module
         if action_space == "hybrid":
-            n_type, n_args = hybrid_sizes(action_shape)
+            choices, n_args = hybrid_shapes(action_shape)
+            n_type = action_size(choices)
             n_action, heads = n_type + n_args, [DiscreteHead(actor, n_type), RegressionHead(actor, n_args)]
-            self.actor_head = nn.ModuleList(network(features, actor, head) for head in heads)
+            self.actor_head = nn.ModuleList(_network(features, actor, head) for head in heads)
         else:
             n_action, stochastic = action_size(action_shape), action_space == "reparameterization"
             head = GaussianHead(actor, n_action, "conditioned") if stochastic else RegressionHead(actor, n_action)
-            self.actor_head = network(features, actor, head)
+            self.actor_head = _network(features, actor, head)
 
         critic = HeadShape(critic_head_hidden_size, critic_head_hidden_size, critic_head_layer_num, critic_style)
-        critics = [network(features + n_action, critic, RegressionHead(critic, 1)) for _ in range(1 + twin_critic)]
-        self.critic_head: Any = nn.ModuleList(critics) if twin_critic else critics[0]
-        self.actor = nn.ModuleList([self.actor_encoder, self.actor_head])
-        self.critic = nn.ModuleList([self.critic_encoder, self.critic_head])
+        n_in = features + n_action
+        self._complete([_network(n_in, critic, RegressionHead(critic, 1)) for _ in range(1 + twin_critic)])
 
-    def forward(self, inputs: Any, mode: str) -> dict[str, Any]:
-        one_of("mode", mode, self.mode)
-        return getattr(self, mode)(inputs)
-
-    def compute_actor(self, obs: Tensor) -> dict[str, Any]:
+    def compute_actor(self, obs: Obs) -> dict[str, Any]:
         features = self.actor_encoder(obs)
         if self.action_space == "hybrid":
             logit, arguments = (head(features) for head in self.actor_head.children())
@@ -95,3 +118,41 @@ class ContinuousQAC(nn.Module):
         if self.twin_critic:
             return {"q_value": [critic(x).squeeze(-1) for critic in self.critic_head]}
         return {"q_value": self.critic_head(x).squeeze(-1)}
+
+
+class DiscreteQAC(_QAC):
+    """``forward(obs, 'compute_actor')`` gives ``logit`` [B, A], and ``forward(obs, 'compute_critic')`` gives
+    ``q_value`` [B, A], a list of two for twin critics.
+    """
+
+    def __init__(
+        self,
+        obs_shape: ObsShape,
+        action_shape: Shape,
+        twin_critic: bool = False,
+        actor_head_hidden_size: int = 64,
+        actor_head_layer_num: int = 1,
+        critic_head_hidden_size: int = 64,
+        critic_head_layer_num: int = 1,
+        activation: Activation = "relu",
+        norm_type: str | None = None,
+        encoder_hidden_size_list: Sequence[int] | None = None,
+        share_encoder: bool = False,
+        *,
+        layer_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        style, critic_style = Style(activation, norm_type), Style(activation, norm_type, layer_norm=layer_norm)
+        features = self._make_encoders(obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)
+        actor = HeadShape(actor_head_hidden_size, actor_head_hidden_size, actor_head_layer_num, style)
+        critic = HeadShape(critic_head_hidden_size, critic_head_hidden_size, critic_head_layer_num, critic_style)
+        n_action = action_size(action_shape)
+        self.actor_head = _network(features, actor, DiscreteHead(actor, n_action))
+        self._complete([_network(features, critic, DiscreteHead(critic, n_action)) for _ in range(1 + twin_critic)])
+
+    def compute_actor(self, obs: Obs) -> dict[str, Any]:
+        return {"logit": self.actor_head(self.actor_encoder(obs))}
+
+    def compute_critic(self, obs: Obs) -> dict[str, Any]:
+        x = self.critic_encoder(obs)
+        return {"q_value": [critic(x) for critic in self.critic_head] if self.twin_critic else self.critic_head(x)}

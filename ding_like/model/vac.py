@@ -1,14 +1,31 @@
 """Actor-critic networks whose critic values a state."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
-from ding_like.model.encoders import feature_size, impala_encoder, make_encoder
-from ding_like.model.heads import DiscreteHead, GaussianHead, PopArtHead, PPOFDiscreteHead, RegressionHead
-from ding_like.model.layers import Activation, Chain, HeadShape, Shape, Style, action_size, one_of
+from ding_like.model.encoders import feature_size, make_encoder
+from ding_like.model.heads import (
+    DiscreteHead,
+    GaussianHead,
+    PopArtHead,
+    PPOFDiscreteHead,
+    RegressionHead,
+    for_each_choice,
+)
+from ding_like.model.layers import (
+    Activation,
+    Chain,
+    HeadShape,
+    Obs,
+    ObsShape,
+    Style,
+    action_size,
+    hybrid_shapes,
+    one_of,
+)
 
 
 class _HybridHead(nn.ModuleList):
@@ -19,7 +36,7 @@ class _HybridHead(nn.ModuleList):
 class VAC(nn.Module):
     """``forward(obs, mode)``: ``compute_actor`` gives ``logit``, ``compute_critic`` gives ``value`` [B], and
     ``compute_actor_critic`` both. A continuous ``logit`` holds ``mu`` and ``sigma``; a hybrid one holds
-    ``action_type`` and ``action_args``.
+    ``action_type`` and ``action_args``. The logits of several choices are a list.
     """
 
     mode = ("compute_actor", "compute_critic", "compute_actor_critic")
@@ -27,7 +44,7 @@ class VAC(nn.Module):
 
     def __init__(
         self,
-        obs_shape: Shape,
+        obs_shape: ObsShape,
         action_shape: Any,
         action_space: str = "discrete",
         share_encoder: bool = True,
@@ -49,12 +66,14 @@ class VAC(nn.Module):
         self.action_space, self.share_encoder = action_space, share_encoder
         style = Style(activation, norm_type)
 
-        build = impala_encoder if impala_cnn_encoder else make_encoder
-        first = build(obs_shape, encoder_hidden_size_list, style) if encoder is None else encoder
+        def build() -> nn.Module:
+            return make_encoder(obs_shape, encoder_hidden_size_list, style, impala_cnn_encoder)
+
+        first = build() if encoder is None else encoder
         if share_encoder:
             self.encoder = second = first
         else:
-            second = build(obs_shape, encoder_hidden_size_list, style) if encoder is None else copy.deepcopy(encoder)
+            second = build() if encoder is None else copy.deepcopy(encoder)
             self.actor_encoder, self.critic_encoder = first, second
         features = feature_size(first, obs_shape)
 
@@ -63,27 +82,27 @@ class VAC(nn.Module):
         shape = HeadShape(features, actor_head_hidden_size, actor_head_layer_num, style)
         self.actor_head: nn.Module
         if action_space == "discrete":
-            self.actor_head = self._discrete_head(shape, action_size(action_shape))
+            self.actor_head = for_each_choice(self._discrete_head, shape, action_shape)
         elif action_space == "continuous":
             self.actor_head = GaussianHead(shape, action_size(action_shape), sigma_type, fixed_sigma_value, bound_type)
         else:
-            n_type, n_args = hybrid_sizes(action_shape)
+            choices, n_args = hybrid_shapes(action_shape)
             arguments = GaussianHead(shape, n_args, sigma_type, fixed_sigma_value, bound_type)
-            self.actor_head = _HybridHead([self._discrete_head(shape, n_type), arguments])
+            self.actor_head = _HybridHead([for_each_choice(self._discrete_head, shape, choices), arguments])
         self.actor = Chain(first, self.actor_head)
         self.critic = Chain(second, self.critic_head)
 
-    def forward(self, x: Tensor, mode: str) -> Any:
+    def forward(self, x: Obs, mode: str) -> Any:
         one_of("mode", mode, self.mode)
         return getattr(self, mode)(x)
 
-    def compute_actor(self, x: Tensor) -> Any:
+    def compute_actor(self, x: Obs) -> Any:
         return {"logit": self.actor(x)}
 
-    def compute_critic(self, x: Tensor) -> dict[str, Tensor]:
+    def compute_critic(self, x: Obs) -> dict[str, Tensor]:
         return {"value": self.critic(x).squeeze(-1)}
 
-    def compute_actor_critic(self, x: Tensor) -> dict[str, Any]:
+    def compute_actor_critic(self, x: Obs) -> dict[str, Any]:
         if not self.share_encoder:
             return {"logit": self.actor(x), "value": self.critic(x).squeeze(-1)}
         features = self.encoder(x)
@@ -100,7 +119,7 @@ class PPOFModel(VAC):
 
     def __init__(
         self,
-        obs_shape: Shape,
+        obs_shape: ObsShape,
         action_shape: Any,
         action_space: str = "discrete",
         share_encoder: bool = True,
@@ -140,19 +159,11 @@ class PPOFModel(VAC):
         if popart_head:
             self.critic_head = self.critic[1] = PopArtHead(self._critic_shape)
 
-    def compute_actor(self, x: Tensor) -> Any:
+    def compute_actor(self, x: Obs) -> Any:
         return self.actor(x)
 
-    def compute_critic(self, x: Tensor) -> dict[str, Tensor]:
+    def compute_critic(self, x: Obs) -> dict[str, Tensor]:
         pred, head = self.critic(x).squeeze(-1), self.critic_head
         if isinstance(head, PopArtHead):
             return {"pred": pred, "unnormalized_pred": pred * head.popart.sigma + head.popart.mu}
         return {"pred": pred}
-
-
-def hybrid_sizes(action_shape: Any) -> tuple[int, int]:
-    """The number of action types and of continuous arguments."""
-    keys = ("action_type_shape", "action_args_shape")
-    if not isinstance(action_shape, Mapping) or not all(key in action_shape for key in keys):
-        raise ValueError(f"A hybrid action_shape is a dict with {' and '.join(keys)}, not {action_shape!r}.")
-    return action_size(action_shape[keys[0]]), action_size(action_shape[keys[1]])

@@ -10,8 +10,9 @@ _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 def sample_categorical(logit: Tensor, generator: Generator) -> Tensor:
-    """Gumbel-max sampling: [B, A] to [B]."""
-    uniform = torch.rand(logit.shape, generator=generator, device=logit.device)
+    """Gumbel-max sampling along the last axis."""
+    # A draw of exactly 0 would sink the only allowed option below the forbidden ones.
+    uniform = torch.rand(logit.shape, generator=generator, device=logit.device).clamp_(min=1e-30)
     return (logit - uniform.log_().neg_().log_()).argmax(-1)
 
 
@@ -20,7 +21,7 @@ def sample_gaussian(mu: Tensor, sigma: Tensor, generator: Generator) -> Tensor:
 
 
 def categorical_terms(logit: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-    """The log-probability of ``action`` [B] and the entropy, each [B]."""
+    """The log-probability of ``action`` and the entropy, for logits along the last axis."""
     log_p = logit.log_softmax(-1)
     return pick(log_p, action), -(log_p.exp() * log_p).sum(-1)
 
@@ -40,5 +41,5 @@ def squashed_gaussian(mu: Tensor, sigma: Tensor, noise: Tensor) -> tuple[Tensor,
 
 
 def pick(values: Tensor, action: Tensor) -> Tensor:
-    """Each row's entry for its action: [B, A] and [B] to [B]."""
-    return values.gather(1, action.unsqueeze(1)).squeeze(1)
+    """Each row's entry for its action: [..., A] and [...] to [...]."""
+    return values.gather(-1, action.unsqueeze(-1)).squeeze(-1)

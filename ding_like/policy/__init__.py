@@ -7,6 +7,7 @@ from ding_like.policy.dqn import DQNPolicy
 from ding_like.policy.pg import PGPolicy
 from ding_like.policy.ppo import PPOFPolicy, PPOOffPolicy
 from ding_like.policy.sac import SACPolicy
+from ding_like.policy.sac_discrete import DiscreteSACPolicy
 from ding_like.policy.sql import SQLPolicy
 from ding_like.policy.td3 import DDPGPolicy, TD3Policy
 
@@ -15,6 +16,7 @@ __all__ = [
     "C51Policy",
     "DDPGPolicy",
     "DQNPolicy",
+    "DiscreteSACPolicy",
     "PGPolicy",
     "PPOFPolicy",
     "PPOOffPolicy",

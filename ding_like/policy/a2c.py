@@ -19,7 +19,7 @@ class A2CPolicy(GradientPolicy[A2CPolicyConfig]):
 
     def update(self, batch: Batch) -> Metrics:
         logit, value = self.logit_and_value(batch.obs)
-        log_p, entropy = self.log_p_and_entropy(logit, batch.action)
+        log_p, entropy = self.log_p_and_entropy(logit, batch)
         policy_loss = -(log_p * self.advantage(batch)).mean()
         value_loss = (value - batch.target).square().mean()
         return self.descend(policy_loss, value_loss, entropy.mean())

@@ -11,11 +11,12 @@ import torch
 from easydict import EasyDict
 from torch import Generator, Tensor, nn
 
-from ding_like.config.common import ActionKind, EnvConfig, PolicyConfig
+from ding_like.config.common import EnvConfig, PolicyConfig
 from ding_like.config.tree import plain
 from ding_like.data.batch import Batch
-from ding_like.envs.spaces import Observations
-from ding_like.model.layers import action_size, dims
+from ding_like.envs.observations import Observations
+from ding_like.model.layers import Obs, action_size, blank, dims, has_images, hybrid_shapes
+from ding_like.policy.choices import Choices, Expected
 from ding_like.policy.inputs import Inputs
 from ding_like.policy.optimizer import Adam
 
@@ -41,13 +42,13 @@ class Counters:
 class Policy(Generic[ConfigT]):
     """``cfg`` is an agent's ``cfg.policy``, with the shapes in ``cfg.model``.
 
-    ``greedy``, ``explore`` and ``update`` take observations that have been through ``inputs``.
+    ``greedy``, ``explore`` and ``update`` take observations that have been through ``inputs``, and action masks.
     """
 
     schema: ClassVar[type[PolicyConfig]]
     model_class: ClassVar[type[nn.Module]]
     metrics: ClassVar[tuple[str, ...]]  # the scalars that `update` returns
-    action_kind: ActionKind
+    choices: Choices  # the discrete part of an action, if it has one
     noise_per_row: tuple[int, ...] | None = None  # the shape of the standard normal draws in `batch.noise`
     counts_cycles = False  # whether an "iteration" of the evaluation and checkpoint intervals is a whole cycle
 
@@ -56,16 +57,21 @@ class Policy(Generic[ConfigT]):
         obs_shape, action_shape = self.cfg.model.obs_shape, self.cfg.model.action_shape
         if obs_shape is None or action_shape is None:
             raise ValueError("A policy needs cfg.model.obs_shape and cfg.model.action_shape.")
-        self.obs_shape, self.action_size = dims(obs_shape), action_size(action_shape)
+        self.obs_shape, self.action_kind = obs_shape, getattr(self.cfg, "action_space", "discrete")
         if not isinstance(model, nn.Module | None):
             raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
 
         self.model: Any = self.build_model() if model is None else model
-        self.is_large = len(self.obs_shape) > 1 or sum(p.numel() for p in self.model.parameters()) > _LARGE_MODEL
+        self.is_large = has_images(obs_shape) or sum(p.numel() for p in self.model.parameters()) > _LARGE_MODEL
         self.device = choose_device(self.cfg, self.is_large)
         self.model.to(self.device)
+        if self.action_kind == "continuous":
+            self.action_size = action_size(action_shape)  # how many continuous values an action has
+        else:
+            sizes, self.action_size = hybrid_shapes(action_shape) if self.action_kind == "hybrid" else (action_shape, 0)
+            self.choices = Choices(dims(sizes), self.device)
         if inputs is None:
-            inputs = Inputs(Observations(gym.spaces.Box(-np.inf, np.inf, self.obs_shape)), EnvConfig(), self.cfg.gamma)
+            inputs = Inputs(Observations(_space_of(obs_shape)), EnvConfig(), self.cfg.gamma)
         self.inputs = inputs.to(self.device)
         # Asking the model once respects a train() of its own that keeps some layers frozen.
         self._switching = [vars(module) for module in self.model.train().modules() if module.training]
@@ -82,6 +88,11 @@ class Policy(Generic[ConfigT]):
     def default_config(cls) -> EasyDict:
         return EasyDict(plain(cls.schema.parse({}).model_dump()))
 
+    @classmethod
+    def suited_to(cls, _cfg: Any) -> "type[Policy]":
+        """The class to use, where an algorithm has one for each kind of action."""
+        return cls
+
     # What an algorithm defines.
 
     def build_model(self) -> nn.Module:
@@ -91,14 +102,14 @@ class Policy(Generic[ConfigT]):
         """Make optimisers and targets, and list them in ``parts``."""
         raise NotImplementedError
 
-    def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
+    def sample_outputs(self, obs: Obs) -> Expected:
         """Each model output that the algorithm reads, with the shape that one row of it must have."""
         raise NotImplementedError
 
-    def greedy(self, obs: Tensor) -> Tensor:
+    def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
         raise NotImplementedError
 
-    def explore(self, obs: Tensor, generator: Generator) -> Tensor:
+    def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         raise NotImplementedError
 
     def update(self, batch: Batch) -> Metrics:
@@ -131,15 +142,16 @@ class Policy(Generic[ConfigT]):
 
     def choose(self, obs: Tensor, generator: Generator | None) -> Tensor:
         """The part of ``act`` that can be compiled."""
-        x = self.inputs.obs(obs)
-        return self.greedy(x) if generator is None else self.explore(x, generator)
+        x, mask = self.inputs.obs(obs), self.inputs.mask(obs)
+        return self.greedy(x, mask) if generator is None else self.explore(x, generator, mask)
 
-    def random_actions(self, n: int) -> np.ndarray:
-        """Uniform actions, for the warm-up."""
+    def random_actions(self, obs: np.ndarray) -> np.ndarray:
+        """Uniform among the allowed actions, for the warm-up."""
         if self.action_kind == "discrete":
-            actions = torch.randint(self.action_size, (n,), generator=self.generator, device=self.device)
+            mask = self.inputs.mask(torch.from_numpy(obs).to(self.device))
+            actions = self.choices.uniform(len(obs), mask, self.generator)
         else:
-            actions = torch.rand(n, self.action_size, generator=self.generator, device=self.device) * 2 - 1
+            actions = torch.rand(len(obs), self.action_size, generator=self.generator, device=self.device) * 2 - 1
         return actions.cpu().numpy()
 
     @property
@@ -185,16 +197,22 @@ class Policy(Generic[ConfigT]):
         rows = 2
         try:
             with torch.no_grad():
-                outputs = self.sample_outputs(torch.zeros(rows, *self.obs_shape, device=self.device))
+                outputs = self.sample_outputs(blank(self.obs_shape, rows, self.device))
             for name, (output, shape) in outputs.items():
                 if output.shape != (rows, *shape):
                     raise ValueError(f"its {name} has shape {tuple(output.shape)}, not {(rows, *shape)}")
         except Exception as error:
             raise ValueError(
-                f"The model does not fit observations of shape {self.obs_shape} and {self.action_size} "
+                f"The model does not fit observations of shape {self.obs_shape} and {self.cfg.model.action_shape} "
                 f"{self.action_kind} actions ({type(error).__name__}: {error}). It must behave like "
                 f"ding_like.model.{self.model_class.__name__} with those shapes."
             ) from error
+
+
+def _space_of(shape: Any) -> gym.Space:
+    if isinstance(shape, dict):
+        return gym.spaces.Dict({name: _space_of(part) for name, part in shape.items()})
+    return gym.spaces.Box(-np.inf, np.inf, dims(shape))
 
 
 def choose_device(cfg: PolicyConfig, is_large: bool) -> torch.device:

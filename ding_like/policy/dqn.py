@@ -5,7 +5,6 @@ import torch
 from ding_like.config.q_learning import DQNPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.model import DQN
-from ding_like.ops.distributions import pick
 from ding_like.policy.base import Metrics
 from ding_like.policy.q_learning import QPolicy
 
@@ -16,5 +15,5 @@ class DQNPolicy(QPolicy[DQNPolicyConfig]):
 
     def update(self, batch: Batch) -> Metrics:
         with torch.no_grad():
-            next_value = pick(self.target_model(batch.next_obs)["logit"], self.next_action(batch))
+            next_value = self.choices.value(self.target_model(batch.next_obs)["logit"], self.next_action(batch))
         return self.regress(batch, next_value)

@@ -7,6 +7,7 @@ from torch import nn
 
 from ding_like.config.common import ReplayPolicyConfig
 from ding_like.data.batch import Batch, Rollout
+from ding_like.data.frames import Frames
 from ding_like.data.priority import PrioritisedReplay
 from ding_like.data.replay import Replay
 from ding_like.policy.base import Policy
@@ -23,9 +24,11 @@ class ReplayPolicy(Policy[ReplayConfigT]):
 
     def make_replay(self) -> Replay:
         cfg: Any = self.cfg
+        buffer, layout = cfg.other.replay_buffer, self.inputs.layout
+        frames = Frames(layout, buffer.replay_buffer_size, self.device) if layout.has_images else None
         if cfg.priority:
-            return PrioritisedReplay(cfg.other.replay_buffer, self.device, cfg.gamma, cfg.nstep, cfg.priority_IS_weight)
-        return Replay(cfg.other.replay_buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep)
+            return PrioritisedReplay(buffer, self.device, cfg.gamma, cfg.nstep, cfg.priority_IS_weight, frames)
+        return Replay(buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep, frames)
 
     def to_store(self, rollout: Rollout) -> Rollout:
         self.inputs.observe(rollout)
@@ -33,6 +36,8 @@ class ReplayPolicy(Policy[ReplayConfigT]):
 
     def encode(self, batch: Batch) -> Batch:
         """Stored rows as ``update`` takes them."""
-        inputs = self.inputs
+        inputs: Any = self.inputs
+        if inputs.layout.mask_size:
+            batch.update(mask=inputs.mask(batch.obs), next_mask=inputs.mask(batch.next_obs))
         batch.update(obs=inputs.obs(batch.obs), next_obs=inputs.obs(batch.next_obs), reward=inputs.reward(batch.reward))
         return batch

@@ -1,5 +1,6 @@
 """What PG, A2C and both PPOs share: a stochastic actor, advantages, and the sum of their three losses."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, TypeVar
@@ -10,12 +11,13 @@ from torch import Generator, Tensor, nn
 from ding_like.config.policy_gradient import GradientPolicyConfig
 from ding_like.console import say_once
 from ding_like.data.batch import Batch, Rollout
-from ding_like.model.heads import GaussianHead
-from ding_like.model.layers import output_layer
-from ding_like.ops.distributions import categorical_terms, gaussian_terms, sample_categorical, sample_gaussian
+from ding_like.model.heads import DiscreteHead, GaussianHead, PPOFDiscreteHead
+from ding_like.model.layers import Obs, blank, has_images, output_layer
 from ding_like.ops.returns import gae
 from ding_like.ops.statistics import standardize
+from ding_like.policy.amounts import Amounts, Hybrid
 from ding_like.policy.base import Metrics, Policy
+from ding_like.policy.choices import Choices, Expected
 from ding_like.policy.optimizer import Adam, unused_by
 from ding_like.policy.value_scale import make_value_scale
 
@@ -28,11 +30,12 @@ def orthogonal_init(model: Any) -> None:
         if isinstance(layer, nn.Linear | nn.Conv2d):
             nn.init.orthogonal_(layer.weight, math.sqrt(2))
             nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
-    actor = model.actor_head if hasattr(model, "actor_head") else model.head
-    if isinstance(actor, GaussianHead) and actor.sigma_type == "independent":
-        nn.init.constant_(actor.log_sigma_param, -0.5)
-    for layer in {output_layer(actor), getattr(actor, "mu", output_layer(actor))}:
-        layer.weight.detach().mul_(0.01)
+    for head in (model.actor_head if hasattr(model, "actor_head") else model.head).modules():
+        if isinstance(head, GaussianHead) and head.sigma_type == "independent":
+            nn.init.constant_(head.log_sigma_param, -0.5)
+        if isinstance(head, GaussianHead | DiscreteHead | PPOFDiscreteHead):
+            for layer in {output_layer(head), getattr(head, "mu", output_layer(head))}:
+                layer.weight.detach().mul_(0.01)
 
 
 class GradientPolicy(Policy[GradientConfigT]):
@@ -45,9 +48,12 @@ class GradientPolicy(Policy[GradientConfigT]):
     value_weight: float
     epochs = 1
 
-    @property
-    def action_kind(self) -> Any:  # type: ignore[override]
-        return self.cfg.action_space
+    @functools.cached_property
+    def distribution(self) -> Choices | Amounts | Hybrid:
+        if self.action_kind == "discrete":
+            return self.choices
+        amounts = Amounts(self.action_size)
+        return amounts if self.action_kind == "continuous" else Hybrid(self.choices, amounts)
 
     def build_model(self) -> nn.Module:
         model = self.model_class(**self.model_arguments())
@@ -71,7 +77,7 @@ class GradientPolicy(Policy[GradientConfigT]):
 
     @torch.enable_grad()
     def _not_the_actors(self, parameters: Iterable[Tensor]) -> list[Tensor]:
-        outputs = self.actor_outputs(torch.zeros(2, *self.obs_shape, device=self.device)).values()
+        outputs = self.actor_outputs(blank(self.obs_shape, 2, self.device)).values()
         return unused_by((output for output, _ in outputs), parameters)
 
     @property
@@ -80,77 +86,77 @@ class GradientPolicy(Policy[GradientConfigT]):
 
     # The model's outputs. PPOFModel and VAC wrap them differently, and either will do.
 
-    def logit(self, obs: Tensor) -> Any:
+    def logit(self, obs: Obs) -> Any:
         output = self.model(obs, mode="compute_actor")
         return output.get("logit", output) if isinstance(output, Mapping) else output
 
-    def value(self, obs: Tensor) -> Tensor:
+    def value(self, obs: Obs) -> Tensor:
         output = self.model(obs, mode="compute_critic")
         return output["value" if "value" in output else "pred"] if isinstance(output, Mapping) else output
 
-    def logit_and_value(self, obs: Tensor) -> tuple[Any, Tensor]:
+    def logit_and_value(self, obs: Obs) -> tuple[Any, Tensor]:
         output = self.model(obs, mode="compute_actor_critic")
         return output["logit"], output["value"]
 
-    def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
+    def sample_outputs(self, obs: Obs) -> Expected:
         values = {"value": (self.value(obs), ()), "compute_actor_critic value": (self.logit_and_value(obs)[1], ())}
         return {**self.actor_outputs(obs), **values}
 
-    def actor_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
-        logit = self.logit(obs)
-        parts = {"logit": logit} if self.action_kind == "discrete" else {"mu": logit["mu"], "sigma": logit["sigma"]}
-        return {name: (part, (self.action_size,)) for name, part in parts.items()}
+    def actor_outputs(self, obs: Obs) -> Expected:
+        return self.distribution.expected(self.logit(obs))
 
     # Acting.
 
-    def greedy(self, obs: Tensor) -> Tensor:
-        logit = self.logit(obs)
-        return logit.argmax(-1) if self.action_kind == "discrete" else logit["mu"]
+    def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
+        return self.distribution.mode(self.logit(obs), mask)
 
-    def explore(self, obs: Tensor, generator: Generator) -> Tensor:
-        logit = self.logit(obs)
-        if self.action_kind == "discrete":
-            return sample_categorical(logit, generator)
-        return sample_gaussian(logit["mu"], logit["sigma"], generator)
+    def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
+        return self.distribution.sample(self.logit(obs), mask, generator)
 
-    def log_p_and_entropy(self, logit: Any, action: Tensor) -> tuple[Tensor, Tensor]:
-        if self.action_kind == "discrete":
-            return categorical_terms(logit, action)
-        return gaussian_terms(logit["mu"], logit["sigma"], action)
+    def log_p_and_entropy(self, logit: Any, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.distribution.terms(logit, batch.get("mask"), batch.action)
 
     # From a rollout to rows for `update`.
 
-    def _in_chunks(self, function: Callable[..., Tensor], obs: Tensor, *others: Tensor) -> Tensor:
+    def _in_chunks(self, function: Callable[[Batch], Tensor], **columns: Tensor) -> Tensor:
         """Apply a network to a whole [T, N] rollout without holding all its activations at once."""
-        size = 256 if len(self.obs_shape) > 1 else 2048
-        chunks = zip(*(column.flatten(0, 1).split(size) for column in (obs, *others)), strict=True)
-        return torch.cat([function(self.inputs.obs(first), *rest) for first, *rest in chunks]).view(obs.shape[:2])
+        size = 256 if has_images(self.obs_shape) else 2048
+        chunks = zip(*(column.flatten(0, 1).split(size) for column in columns.values()), strict=True)
+        results = [function(self.encode(Batch(zip(columns, chunk, strict=True)))) for chunk in chunks]
+        return torch.cat(results).view(columns["obs"].shape[:2])
 
     @torch.no_grad()
     def record(self, rollout: Rollout) -> Batch:
         """The rollout as tensors, with the behaviour's log-probabilities. Then the normalisers move on."""
-        steps = Batch({name: torch.as_tensor(array, device=self.device) for name, array in rollout._asdict().items()})
+        arrays = {name: array for name, array in rollout._asdict().items() if array is not None}
+        steps = Batch({name: torch.as_tensor(array, device=self.device) for name, array in arrays.items()})
         steps["log_p"] = self._in_chunks(
-            lambda obs, action: self.log_p_and_entropy(self.logit(obs), action)[0], steps.obs, steps.action
+            lambda rows: self.log_p_and_entropy(self.logit(rows.obs), rows)[0], obs=steps.obs, action=steps.action
         )
         self.inputs.observe(rollout)
         return steps
 
     @torch.no_grad()
     def estimate(self, steps: Batch) -> Batch:
-        """Flat rows with advantages and value targets, by the current critic."""
+        """A row for each real step, with advantages and value targets by the current critic."""
         scale = self.value_scale
-        value, next_value = (scale.decode(self._in_chunks(self.value, obs)) for obs in (steps.obs, steps.next_obs))
-        reward = self.inputs.reward(steps.reward)
+        value, next_value = (
+            scale.decode(self._in_chunks(lambda rows: self.value(rows.obs), obs=obs))
+            for obs in (steps.obs, steps.next_obs)
+        )
+        reward = self.inputs.reward(steps.reward) + steps.get("bonus", 0)
         advantage = gae(reward, value, next_value, steps.terminated, steps.truncated, self.cfg.gamma, self.gae_lambda)
-        returns = advantage + value
+        rows = Batch(obs=steps.obs, action=steps.action, log_p=steps.log_p, advantage=advantage, value=value)
+        rows = Batch({name: x[steps.real] if "real" in steps else x.flatten(0, 1) for name, x in rows.items()})
+        returns = rows.advantage + rows.value
         scale.observe(returns)
-        rows = Batch(obs=steps.obs, action=steps.action, log_p=steps.log_p, advantage=advantage)
-        rows.update(value=scale.encode(value), target=scale.encode(returns))
-        return Batch({name: column.flatten(0, 1) for name, column in rows.items()})
+        rows.update(value=scale.encode(rows.value), target=scale.encode(returns))
+        return rows
 
     def encode(self, batch: Batch) -> Batch:
-        batch["obs"] = self.inputs.obs(batch.obs)
+        if (mask := self.inputs.mask(batch.obs)) is not None:
+            batch["mask"] = mask
+        batch["obs"] = self.inputs.obs(batch.obs)  # type: ignore[assignment]
         return batch
 
     # Learning.

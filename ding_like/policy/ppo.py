@@ -10,6 +10,7 @@ from ding_like.data.ring import Ring
 from ding_like.model import VAC, PPOFModel
 from ding_like.policy.base import Metrics
 from ding_like.policy.gradient import GradientPolicy
+from ding_like.policy.rnd import Curiosity
 
 PPOConfigT = TypeVar("PPOConfigT", bound=PPOPolicyConfig)
 
@@ -26,7 +27,7 @@ class PPOPolicy(GradientPolicy[PPOConfigT]):
     def update(self, batch: Batch) -> Metrics:
         clip = self.cfg.learn.clip_ratio
         logit, value = self.logit_and_value(batch.obs)
-        log_p, entropy = self.log_p_and_entropy(logit, batch.action)
+        log_p, entropy = self.log_p_and_entropy(logit, batch)
 
         log_ratio = (log_p - batch.log_p).clamp(max=_LARGEST_LOG_RATIO)
         ratio, advantage = log_ratio.exp(), self.advantage(batch)
@@ -52,6 +53,7 @@ class PPOFPolicy(PPOPolicy[PPOFPolicyConfig]):
         learn = self.cfg.learn
         self.epochs = learn.epoch_per_collect
         self.setup_ppo(weight_decay=learn.weight_decay, clip_norm=learn.grad_norm)
+        self.curiosity = self.parts["rnd"] = Curiosity(self.cfg.rnd, self.inputs.layout, self.device)
 
 
 class PPOOffPolicy(PPOPolicy[PPOOffPolicyConfig]):

@@ -3,34 +3,35 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 
 from ding_like.config.continuous import QACPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.model import ContinuousQAC
+from ding_like.model.layers import Obs, blank, rows_in
 from ding_like.policy.base import Metrics, weighted_mean
+from ding_like.policy.choices import Expected
 from ding_like.policy.from_replay import ReplayPolicy
 from ding_like.policy.optimizer import Adam, Follower, unused_by
 
 QACConfigT = TypeVar("QACConfigT", bound=QACPolicyConfig)
 
 
-def q_values(model: Any, obs: Tensor, action: Tensor) -> Sequence[Tensor]:
+def q_values(model: Any, obs: Obs, action: Tensor) -> Sequence[Tensor]:
     """Each critic's estimate [B]."""
     q = model({"obs": obs, "action": action}, mode="compute_critic")["q_value"]
     return q if isinstance(q, list | tuple) else [q]
 
 
-def lowest_q(model: Any, obs: Tensor, action: Tensor) -> Tensor:
+def lowest_q(model: Any, obs: Obs, action: Tensor) -> Tensor:
     return reduce(torch.minimum, q_values(model, obs, action))
 
 
 class QACPolicy(ReplayPolicy[QACConfigT]):
-    model_class = ContinuousQAC
-    action_kind = "continuous"
+    model_class: ClassVar[type[nn.Module]] = ContinuousQAC
 
     def make_optimizers(self, actor_lr: float, critic_lr: float) -> None:
         if not (hasattr(self.model, "actor") and hasattr(self.model, "critic")):
@@ -38,8 +39,8 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
         actor, critic = (dict.fromkeys(part.parameters()) for part in (self.model.actor, self.model.critic))
         others = dict.fromkeys(p for p in self.model.parameters() if p not in actor and p not in critic)
         with torch.enable_grad():
-            obs, action = (torch.zeros(2, *size, device=self.device) for size in (self.obs_shape, [self.action_size]))
-            actor |= dict.fromkeys(unused_by(q_values(self.model, obs, action), others))
+            obs = blank(self.obs_shape, 2, self.device)
+            actor |= dict.fromkeys(unused_by(self.q_taken(obs, self.greedy(obs).detach()), others))
         critic |= dict.fromkeys(p for p in others if p not in actor)
         # A shared encoder learns from the critics alone.
         self.actor_optimizer = Adam((p for p in actor if p not in critic), actor_lr)
@@ -47,12 +48,15 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
         self.parts.update(optimizer_actor=self.actor_optimizer, optimizer_critic=self.critic_optimizer)
         self.critic_follower = Follower(self.critic_optimizer, self.model, self.make_target())
 
-    def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
-        action = obs.new_zeros(len(obs), self.action_size)
+    def sample_outputs(self, obs: Obs) -> Expected:
+        action = torch.zeros(rows_in(obs), self.action_size, device=self.device)
         return {
             "action": (self.greedy(obs), (self.action_size,)),
             "q_value": (q_values(self.model, obs, action)[0], ()),
         }
+
+    def q_taken(self, obs: Obs, action: Tensor) -> Sequence[Tensor]:
+        return q_values(self.model, obs, action)
 
     def start_exploring(self, n_env: int) -> None:
         self._noise = torch.zeros(n_env, self.action_size, device=self.device)
@@ -70,7 +74,7 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
         return (self.counters.train_iter + 1) % self.cfg.learn.actor_update_freq == 0
 
     def update_critics(self, batch: Batch, target: Tensor) -> Metrics:
-        q = torch.stack(tuple(q_values(self.model, batch.obs, batch.action)))
+        q = torch.stack(tuple(self.q_taken(batch.obs, batch.action)))
         td_error = q - target
         loss = weighted_mean((td_error * td_error).sum(0), batch)
         self.critic_optimizer.minimize(loss)

@@ -7,8 +7,9 @@ from torch import Generator, Tensor
 
 from ding_like.config.q_learning import QPolicyConfig
 from ding_like.data.batch import Batch
-from ding_like.ops.distributions import pick
+from ding_like.model.layers import Obs
 from ding_like.policy.base import Metrics, weighted_mean
+from ding_like.policy.choices import Expected
 from ding_like.policy.from_replay import ReplayPolicy
 from ding_like.policy.optimizer import Adam, Follower
 
@@ -16,7 +17,6 @@ QConfigT = TypeVar("QConfigT", bound=QPolicyConfig)
 
 
 class QPolicy(ReplayPolicy[QConfigT]):
-    action_kind = "discrete"
     metrics = ("total_loss", "q_value")
 
     def setup(self) -> None:
@@ -24,37 +24,40 @@ class QPolicy(ReplayPolicy[QConfigT]):
         self.optimizer = Adam(self.model.parameters(), learn.learning_rate, clip_norm=learn.grad_norm)
         self.parts["optimizer"] = self.optimizer
         self.follower = Follower(self.optimizer, self.model, self.make_target())
-        self._share, self._epsilon_step = torch.zeros((), device=self.device), -1  # of epsilon, for each action
+        self._options = sum(self.choices.sizes)
+        self._share, self._epsilon_step = torch.zeros((), device=self.device), -1  # of epsilon, for each option
 
     def follow_schedules(self) -> None:
         if self._epsilon_step != self.counters.env_step:
             self._epsilon_step = self.counters.env_step
-            self._share.fill_(self.cfg.other.eps.at(self._epsilon_step) / self.action_size)
+            self._share.fill_(self.cfg.other.eps.at(self._epsilon_step) / self._options)
 
-    def sample_outputs(self, obs: Tensor) -> dict[str, tuple[Tensor, tuple[int, ...]]]:
-        return {"logit": (self.model(obs)["logit"], (self.action_size,))}
+    def sample_outputs(self, obs: Obs) -> Expected:
+        return self.choices.expected(self.model(obs)["logit"])
 
-    def greedy(self, obs: Tensor) -> Tensor:
-        return self.model(obs)["logit"].argmax(-1)
+    def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
+        return self.choices.mode(self.model(obs)["logit"], mask)
 
-    def explore(self, obs: Tensor, generator: Generator) -> Tensor:
-        return self.sometimes_random(self.greedy(obs), generator)
+    def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
+        return self.sometimes_random(self.greedy(obs, mask), generator, mask)
 
-    def sometimes_random(self, action: Tensor, generator: Generator) -> Tensor:
-        # One draw serves twice: where it falls below epsilon, its place there picks the action.
-        place = torch.rand(action.shape, generator=generator, device=self.device).div_(self._share)
-        return torch.where(place < self.action_size, place.long(), action)
+    def sometimes_random(self, action: Tensor, generator: Generator, mask: Tensor | None) -> Tensor:
+        rows, is_lone = len(action), self.choices.is_lone
+        place = torch.rand((rows,) if is_lone else (rows, 1), generator=generator, device=self.device).div_(self._share)
+        # One draw can serve twice: where it falls below epsilon, its place there picks the action.
+        random = place.long() if is_lone and mask is None else self.choices.uniform(rows, mask, generator)
+        return torch.where(place < self._options, random, action)
 
     def next_action(self, batch: Batch) -> Tensor:
         """Double Q-learning: the online network chooses, as it would when acting, and the target network values."""
         self.set_training(False)
-        action = self.greedy(batch.next_obs)
+        action = self.greedy(batch.next_obs, batch.get("next_mask"))
         self.set_training(True)
         return action
 
     def regress(self, batch: Batch, next_value: Tensor) -> Metrics:
         """Move Q(s, a) toward ``reward + discount * next_value``."""
-        q = pick(self.model(batch.obs)["logit"], batch.action)
+        q = self.choices.value(self.model(batch.obs)["logit"], batch.action)
         td_error = q - torch.addcmul(batch.reward, batch.discount, next_value)
         return {"total_loss": self.descend(td_error.square(), batch), "q_value": q.mean(), "td_error": td_error}
 

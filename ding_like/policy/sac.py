@@ -1,61 +1,44 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a learned temperature."""
 
-import math
-
 import torch
 from torch import Generator, Tensor, nn
 
 from ding_like.config.continuous import SACPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.model.heads import GaussianHead
+from ding_like.model.layers import Obs, rows_in
 from ding_like.ops.distributions import squashed_gaussian
-from ding_like.policy.base import Metrics
-from ding_like.policy.optimizer import Adam
-from ding_like.policy.q_actor_critic import QACPolicy, lowest_q
+from ding_like.policy.base import Metrics, Policy
+from ding_like.policy.q_actor_critic import lowest_q
+from ding_like.policy.sac_discrete import DiscreteSACPolicy
+from ding_like.policy.soft import SoftPolicy
 
 
-class Temperature(nn.Module):
-    """Alpha, learned as it is or as its logarithm."""
-
-    def __init__(self, alpha: float, log_space: bool) -> None:
-        super().__init__()
-        self.log_space = log_space
-        self.parameter = nn.Parameter(torch.tensor(math.log(alpha) if log_space else alpha))
-
-    def forward(self) -> Tensor:
-        return self.parameter.detach().exp() if self.log_space else self.parameter.detach().clone()
-
-
-class SACPolicy(QACPolicy[SACPolicyConfig]):
-    schema = SACPolicyConfig
-    metrics = ("critic_loss", "actor_loss", "q_value", "entropy", "alpha")
+class SACPolicy(SoftPolicy):
+    @classmethod
+    def suited_to(cls, cfg: SACPolicyConfig) -> type[Policy]:
+        return DiscreteSACPolicy if cfg.action_space == "discrete" else cls
 
     def build_model(self) -> nn.Module:
         model = super().build_model()
         head = next(module for module in model.modules() if isinstance(module, GaussianHead))
-        for parameter in (*head.mu.parameters(), *head.log_sigma_layer.parameters()):
-            nn.init.uniform_(parameter, -self.cfg.learn.init_w, self.cfg.learn.init_w)
+        self.start_small(head.mu, head.log_sigma_layer)
         return model
 
     def setup(self) -> None:
-        learn = self.cfg.learn
-        self.make_optimizers(learn.learning_rate_policy, learn.learning_rate_q)
-        self.noise_per_row = (2, self.action_size)
-        self.target_entropy = -self.action_size if learn.target_entropy is None else learn.target_entropy
-        self.temperature = Temperature(learn.alpha, learn.log_space).to(self.device)
-        if learn.auto_alpha:
-            self.alpha_optimizer = Adam(self.temperature.parameters(), learn.learning_rate_alpha)
-            self.parts.update(temperature=self.temperature, optimizer_alpha=self.alpha_optimizer)
+        super().setup()
+        self.noise_per_row, target = (2, self.action_size), self.cfg.learn.target_entropy
+        self.target_entropy = -self.action_size if target is None else target
 
-    def gaussian(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+    def gaussian(self, obs: Obs) -> tuple[Tensor, Tensor]:
         mu, sigma = self.model(obs, mode="compute_actor")["logit"]
         return mu, sigma
 
-    def greedy(self, obs: Tensor) -> Tensor:
+    def greedy(self, obs: Obs, _mask: Tensor | None = None, /) -> Tensor:
         return self.gaussian(obs)[0].tanh()
 
-    def explore(self, obs: Tensor, generator: Generator) -> Tensor:
-        return torch.addcmul(*self.gaussian(obs), self.noise(len(obs), generator)).tanh_()
+    def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
+        return torch.addcmul(*self.gaussian(obs), self.noise(rows_in(obs), generator)).tanh_()
 
     def update(self, batch: Batch) -> Metrics:
         alpha, (next_noise, noise) = self.temperature(), batch.noise.unbind(1)
@@ -71,9 +54,5 @@ class SACPolicy(QACPolicy[SACPolicyConfig]):
         self.actor_optimizer.minimize(actor_loss)
 
         entropy = -log_p.detach().mean()
-        if self.cfg.learn.auto_alpha:
-            # The gradient of the loss, parameter * (entropy - target), needs no backward pass.
-            self.alpha_optimizer.step((entropy - self.target_entropy).view(1))
-            if not self.temperature.log_space:
-                self.alpha_optimizer.values.clamp_(min=0)
+        self.update_temperature(entropy, self.target_entropy)
         return {**metrics, "actor_loss": actor_loss, "entropy": entropy, "alpha": alpha}

@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from ding_like.config.continuous import DDPGPolicyConfig, TD3PolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.model.layers import Obs, rows_in
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base import Metrics
 from ding_like.policy.optimizer import Follower
@@ -22,11 +23,13 @@ class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
         self.actor_follower = Follower(self.actor_optimizer, self.model, self.target_model)
         self.noise_per_row = (self.action_size,) if self.cfg.learn.noise else None
 
-    def greedy(self, obs: Tensor) -> Tensor:
+    def greedy(self, obs: Obs, _mask: Tensor | None = None, /) -> Tensor:
         return self.model(obs, mode="compute_actor")["action"]
 
-    def explore(self, obs: Tensor, generator: Generator) -> Tensor:
-        return self.greedy(obs).add(self.noise(len(obs), generator), alpha=self.cfg.collect.noise_sigma).clamp_(-1, 1)
+    def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
+        return (
+            self.greedy(obs).add(self.noise(rows_in(obs), generator), alpha=self.cfg.collect.noise_sigma).clamp_(-1, 1)
+        )
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

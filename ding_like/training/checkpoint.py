@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import torch
 
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, nest, storable, under
-from ding_like.envs.space_format import describe_space, rebuild_space
+from ding_like.envs.interface import Interface
 from ding_like.files import PathLike, atomic, user_path
 from ding_like.training.core import Core
 from ding_like.version import __version__
@@ -57,8 +56,7 @@ def write_checkpoint(path: Path, core: Core, origin: Origin, eval_value: float |
         "written_by": __version__,
         "algorithm": core.config.algorithm,
         "cfg": storable(as_tree(core.config)),
-        "observation_space": describe_space(core.observations.space),
-        "action_space": describe_space(core.actions.space),
+        **core.interface.describe(),
         "origin": vars(origin),
         "eval_value": eval_value,
     }
@@ -96,8 +94,8 @@ class Checkpoint:
         return nest({key: value for key, value in flatten(self.cfg).items() if under(key, MEANING)})
 
     @property
-    def spaces(self) -> tuple[gym.Space, gym.Space]:
-        return rebuild_space(self.content["observation_space"]), rebuild_space(self.content["action_space"])
+    def interface(self) -> Interface:
+        return Interface.rebuild(self.content)
 
     def check_algorithm(self, algorithm: str) -> None:
         families = (family for key, family in _DING_FAMILIES.items() if key in self.content)

@@ -1,43 +1,71 @@
 """Fixed numbers of steps from envs that run on and on. Only this file resets an env in the middle of a rollout."""
 
 from collections import deque
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ding_like.config.common import EnvConfig
 from ding_like.data.batch import Rollout
+from ding_like.envs.atari import LIFE_LOST
 from ding_like.envs.base_env import RAW_RETURN
 from ding_like.envs.ding_wrapper import REWARD_FLOOR
-from ding_like.envs.group import EnvGroup
-from ding_like.envs.wrappers import LIFE_LOST
+from ding_like.envs.group import NO_STEP, EnvGroup
+from ding_like.envs.observations import Observations
 from ding_like.training.core import Act, Core
 
 RECENT_EPISODES = 20
 
 
 class Collector:
-    def __init__(self, core: Core, group: EnvGroup, seeds: list[int]) -> None:
-        self.core, self.group = core, group
+    def __init__(self, core: Core, group: EnvGroup, seeds: Callable[[int], list[int]]) -> None:
+        """``seeds`` gives that many seeds, whenever all envs start anew."""
+        self.core, self.group, self._seeds = core, group, seeds
         self._all = range(group.size)
-        self._obs = np.stack([core.observations.array(obs) for obs in group.reset(self._all, seeds)])
-        self._running = [0.0] * group.size
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)  # raw, of the latest finished episodes
+        self._backlog: list[Rollout] = []
+        self._start()
+
+    def _start(self) -> None:
+        self._obs = self.core.observations.first(self.group.reset(self._all, self._seeds(self.group.size)))
+        self._running, self._lent = [0.0] * self.group.size, False
+        self._between: Sequence[int] = self._all  # the envs that have taken no step of an episode
 
     def collect(self, act: Act, steps: int) -> Rollout:
-        """``steps`` steps of every env, with raw rewards."""
+        """``steps`` steps of every env, with raw rewards, after any that ``lend`` has taken."""
+        if self._lent:
+            self._start()
+        while not (rollout := self._steps(act, steps)).size:
+            pass
+        if self._backlog:
+            rollout, self._backlog = Rollout.joined([*self._backlog, rollout]), []
+        return rollout
+
+    def lend(self, act: Act, most_steps: int) -> None:
+        """Play the episodes under way to their ends, so that someone else may use the envs until ``collect``."""
+        going = ~np.isin(self._all, self._between)
+        for left in reversed(range(most_steps)):
+            if not going.any():
+                break
+            step = self._steps(act, 1)
+            self._backlog.append(step._replace(truncated=step.truncated | ~going | (not left), real=going[None]))
+            going = going & ~np.isin(self._all, self._between)
+        self._lent, self._between = True, self._all
+
+    def _steps(self, act: Act, steps: int) -> Rollout:
         group, running, current = self.group, self._running, self._obs
-        as_rows, to_env = self.core.observations.rows, self.core.actions.to_env
+        as_batch, to_env = self.core.observations.batch, self.core.actions.to_env
         obs, next_obs = np.empty((2, steps, *current.shape), current.dtype)
         terminated, truncated = np.zeros((2, steps, group.size), bool)
         reward = np.empty((steps, group.size), np.float32)
-        actions = []
+        actions, real = [], None
         for t in range(steps):
             obs[t] = current
             actions.append(act(current))
             results = group.step(self._all, to_env(actions[t]))
-            next_obs[t] = current[:] = as_rows([result[0] for result in results])
+            next_obs[t] = current[:] = as_batch([result[0] for result in results])
             reward[t] = [result[1] for result in results]
-            ended = []
+            ended, idle = [], []
             for index, (_, gain, ends, times_out, info) in enumerate(results):
                 running[index] += gain
                 if ends or times_out:
@@ -47,9 +75,15 @@ class Collector:
                     ended.append(index)
                 if info.get(LIFE_LOST):
                     terminated[t, index] = True
+                elif NO_STEP in info:
+                    idle.append(index)
+            if idle:
+                real = np.ones_like(truncated) if real is None else real
+                real[t, idle], truncated[t, idle] = False, True
             if ended:
-                current[ended] = as_rows(group.reset(ended, [None] * len(ended)))
-        return Rollout(obs, np.array(actions), reward, next_obs, terminated, truncated)
+                current[ended] = as_batch(group.reset(ended, [None] * len(ended)))
+        self._between = ended + idle
+        return Rollout(obs, np.array(actions), reward, next_obs, terminated, truncated, real)
 
 
 def episode_score(total_reward: float, info: dict) -> float:
@@ -69,9 +103,11 @@ def for_learning(rollout: Rollout, cfg: EnvConfig, ignore_done: bool) -> Rollout
     return rollout
 
 
-def check_finite(rollout: Rollout, steps_before: int) -> None:
+def check_finite(rollout: Rollout, observations: Observations, steps_before: int) -> None:
     """Stop before a NaN or an infinity from the env reaches any weight or file."""
-    for name, values in (("observation", rollout.obs), ("reward", rollout.reward), ("observation", rollout.next_obs)):
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            row = np.isfinite(values).reshape(rollout.reward.size, -1).all(1).argmin()
-            raise FloatingPointError(f"The env gave a NaN or infinite {name} at step {steps_before + row + 1}.")
+    before, after = observations.split(rollout.obs), observations.split(rollout.next_obs)
+    for name, columns in (("observation", before), ("reward", [rollout.reward]), ("observation", after)):
+        for values in columns:
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                row = np.isfinite(values).reshape(rollout.reward.size, -1).all(1).argmin()
+                raise FloatingPointError(f"The env gave a NaN or infinite {name} at step {steps_before + row + 1}.")

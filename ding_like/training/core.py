@@ -3,38 +3,33 @@
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 from torch import nn
 
 from ding_like.config.common import Config
-from ding_like.envs.spaces import Actions, Observations
+from ding_like.envs.actions import Actions
+from ding_like.envs.interface import Interface
 from ding_like.policy.base import Policy
 from ding_like.policy.inputs import Inputs
+from ding_like.policy.q_actor_critic import QACPolicy
 
 Act = Callable[[np.ndarray], np.ndarray]  # from stored observations to the policy's actions
 
 
 class Core:
     def __init__(
-        self,
-        policy_class: type[Policy],
-        config: Config,
-        observation_space: gym.Space,
-        action_space: gym.Space,
-        model: nn.Module | None = None,
+        self, policy_class: type[Policy], config: Config, interface: Interface, model: nn.Module | None = None
     ) -> None:
-        self.config = config
-        self.observations = Observations(observation_space)
-        self.actions = Actions(action_space, config.env.act_scale)
-        if config.action_kinds == ("continuous",) and not self.actions.bounded:
+        self.config, self.interface, self.observations = config, interface, interface.observations
+        self.actions = Actions(interface.action_space, config.env.act_scale)
+        if issubclass(policy_class, QACPolicy) and not self.actions.bounded:
             raise ValueError(
-                f"{config.algorithm} needs finite action bounds, but {action_space} has infinite ones. "
+                f"{config.algorithm} needs finite action bounds, but {interface.action_space} has infinite ones. "
                 "Give the space real bounds, or use PPOF, A2C or PG."
             )
         inputs = Inputs(self.observations, config.env, config.policy.gamma)
-        self.policy: Any = policy_class(config.policy, model, inputs=inputs)
+        self.policy: Any = policy_class.suited_to(config.policy)(config.policy, model, inputs=inputs)
         self.replay: Any = None  # kept from one `train` call to the next
 
     def acting(self, deterministic: bool, seed: int) -> Act:

@@ -32,6 +32,7 @@ class Plan:
     evaluator_env_num: int
     context: str | None
     debug: bool
+    curious: bool = False  # whether random network distillation adds to the rewards
 
     def ending(self, stop_value: float) -> str:
         ends = [f"when a return of {stop_value:g} is confirmed"] if stop_value < math.inf else []
@@ -83,7 +84,7 @@ class Driver:
             iteration = policy.iteration
             log_due = logging.due(iteration)
             if evaluating.due(iteration) or reason:
-                if (evaluation := self._evaluate()).solved:
+                if (evaluation := self._evaluate(last=reason is not None)).solved:
                     reason = f"solved, with {evaluation.mean:.4g} over {evaluation.episodes} fresh episodes"
                 elif self._without_gain >= (plan.patience or math.inf):
                     reason = reason or f"{plan.patience} evaluations brought no gain"
@@ -100,7 +101,9 @@ class Driver:
             f"The best evaluation, {self.best:.4g}, is in {self.folder.best}."
         )
 
-    def _evaluate(self) -> Evaluation:
+    def _evaluate(self, last: bool = False) -> Evaluation:
+        if self.player.group is self.loop.group and not last:
+            self.loop.lend_envs(self.player.cap)
         core, learned = self.core, self.counters.train_iter > self._first_iter
         metrics = self._learner_metrics()
 

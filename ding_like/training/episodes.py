@@ -46,10 +46,12 @@ class Player:
         self.cap = core.config.env.max_eval_steps or default_cap
         self._told_of_cap = False
 
-    def scores(self, act: Act, seeds: Iterable[int], on_frame: Callable[[], None] | None = None) -> np.ndarray:
-        """Raw returns. ``on_frame`` is called after each reset and step."""
+    def scores(
+        self, act: Act, seeds: Iterable[int], on_frame: Callable[[], None] | None = None, *, alone: bool = False
+    ) -> np.ndarray:
+        """Raw returns. ``on_frame`` is called after each reset and step. ``alone`` uses only the first env."""
         seeds, scores = iter(seeds), list[float]()
-        while batch := list(islice(seeds, self.group.size)):
+        while batch := list(islice(seeds, 1 if alone else self.group.size)):
             scores += [episode.score for episode in self._play(act, batch, False, math.inf, on_frame)]
         if not np.isfinite(scores).all():
             raise FloatingPointError("The env gave a NaN or infinite reward in evaluation.")
@@ -69,7 +71,7 @@ class Player:
     ) -> list[Episode]:
         observations, to_env = self.core.observations, self.core.actions.to_env
         episodes, live = [Episode() for _ in seeds], list(range(len(seeds)))
-        obs = np.stack([observations.array(first) for first in self.group.reset(live, seeds)])
+        obs = observations.first(self.group.reset(live, seeds))
         for episode, first in zip(episodes, obs, strict=True):
             episode.obs.append(first)
         if on_frame:
@@ -77,7 +79,7 @@ class Player:
         while live:
             action = act(obs)
             results = self.group.step(live, to_env(action))
-            obs = np.array(observations.rows([result[0] for result in results]), observations.dtype)
+            obs = observations.batch([result[0] for result in results])
             going = []
             for row, (_, reward, terminated, truncated, info) in enumerate(results):
                 episode = episodes[live[row]]

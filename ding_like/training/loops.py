@@ -2,7 +2,6 @@
 
 from collections import deque
 
-import numpy as np
 import torch
 
 from ding_like.data.batch import Rollout
@@ -11,6 +10,7 @@ from ding_like.policy.actor import Actor
 from ding_like.policy.from_replay import ReplayPolicy
 from ding_like.policy.learner import Learner
 from ding_like.policy.pg import PGPolicy
+from ding_like.policy.rnd import Curiosity
 from ding_like.training.collector import RECENT_EPISODES, Collector, check_finite, for_learning
 from ding_like.training.core import Act, Core
 from ding_like.training.episodes import Player
@@ -22,23 +22,32 @@ class Loop:
 
     def __init__(self, core: Core, group: EnvGroup, learner: Learner) -> None:
         self.core, self.policy, self.cfg, self.learner = core, core.policy, core.policy.cfg, learner
+        self.group = group
         self.policy.start_exploring(group.size)
         self.explore: Act = Actor(self.policy, learner.compilation, group.size, self.policy.generator)
 
     def cycle(self) -> None:
         raise NotImplementedError
 
+    def lend_envs(self, episode_cap: int, /) -> None:
+        """Evaluation is about to use the envs that collect."""
+        self.collector.lend(self.behaviour, episode_cap)
+
+    @property
+    def behaviour(self) -> Act:
+        return self.explore
+
     def env_seeds(self, n: int) -> list[int]:
         return [derive(self.core.config.seed, Stream.COLLECT, self.policy.counters.env_step, k) for k in range(n)]
 
     def start_collector(self, group: EnvGroup) -> None:
-        self.collector = Collector(self.core, group, self.env_seeds(group.size))
+        self.collector = Collector(self.core, group, self.env_seeds)
         self.returns = self.collector.returns
         self.steps_per_env = -(-self.cfg.collect.n_sample // group.size)
 
     def accept(self, rollout: Rollout) -> Rollout:
-        check_finite(rollout, self.policy.counters.env_step)
-        self.policy.counters.env_step += rollout.reward.size
+        check_finite(rollout, self.core.observations, self.policy.counters.env_step)
+        self.policy.counters.env_step += rollout.size
         return for_learning(rollout, self.core.config.env, self.cfg.learn.ignore_done)
 
 
@@ -55,16 +64,18 @@ class ReplayLoop(Loop):
         self._random_until = self.cfg.random_collect_size if isinstance(self.policy, ReplayPolicy) else 0
         self._owed = 0
 
+    @property
+    def behaviour(self) -> Act:
+        return self.policy.random_actions if self.policy.counters.env_step < self._random_until else self.explore
+
     def cycle(self) -> None:
         policy, replay, learn = self.policy, self.replay, self.cfg.learn
-        warming_up = policy.counters.env_step < self._random_until
-        act: Act = (lambda obs: policy.random_actions(len(obs))) if warming_up else self.explore
-        rollout = self.accept(self.collector.collect(act, self.steps_per_env))
+        rollout = self.accept(self.collector.collect(self.behaviour, self.steps_per_env))
         replay.add(policy.to_store(rollout))
-        if len(replay) < self._enough or policy.counters.env_step < self.cfg.random_collect_size:
+        if replay.written < self._enough or policy.counters.env_step < self.cfg.random_collect_size:
             return
         # All envs step together, which can give more than n_sample steps; updates keep their ratio to those.
-        owed = self._owed + learn.update_per_collect * rollout.reward.size
+        owed = self._owed + learn.update_per_collect * rollout.size
         updates, self._owed = divmod(owed, self.cfg.collect.n_sample)
         with policy.learning():
             for _ in range(updates):
@@ -75,9 +86,13 @@ class ReplayLoop(Loop):
 class OnPolicyLoop(Loop):
     """Shuffled passes over one rollout, which is then thrown away."""
 
+    curiosity: Curiosity | None = None
+
     def learn(self, rollout: Rollout, batch_size: int) -> None:
         policy, learn = self.policy, self.cfg.learn
         steps = policy.record(self.accept(rollout))
+        if self.curiosity:
+            steps["bonus"] = self.curiosity.bonus(rollout, policy.generator)
         rows, target_kl = policy.estimate(steps), getattr(learn, "target_kl", None)
         with policy.learning():
             for epoch in range(policy.epochs):
@@ -86,7 +101,7 @@ class OnPolicyLoop(Loop):
                     rows = policy.estimate(steps)
                     policy.set_training(True)
                 kl_before = self.learner.total("approx_kl") if target_kl else 0
-                minibatches = self.shuffled(rollout.reward.size, batch_size)
+                minibatches = self.shuffled(rollout.size, batch_size)
                 for index in minibatches:
                     self.learner.step(rows.rows(index))
                 if target_kl and self.learner.total("approx_kl") - kl_before > target_kl * len(minibatches):
@@ -100,32 +115,40 @@ class OnPolicyLoop(Loop):
 
 
 class StepsLoop(OnPolicyLoop):
-    def __init__(self, core: Core, group: EnvGroup) -> None:
+    def __init__(self, core: Core, group: EnvGroup, curious: bool) -> None:
         super().__init__(core, group, Learner(core.policy))
         self.start_collector(group)
+        self.curiosity = core.policy.curiosity if curious else None
 
     def cycle(self) -> None:
         rollout = self.collector.collect(self.explore, self.steps_per_env)
-        self.learn(rollout, min(self.cfg.learn.batch_size, rollout.reward.size))
+        self.learn(rollout, min(self.cfg.learn.batch_size, self.steps_per_env * self.group.size))
 
 
 class EpisodesLoop(OnPolicyLoop):
     def __init__(self, core: Core, group: EnvGroup, episode_cap: int) -> None:
         super().__init__(core, group, Learner(core.policy))
-        core.observations.array(group.reset([0], [0])[0])  # a wrong shape shows now, as in the other loops
+        core.observations.first(group.reset([0], [0]))  # a wrong shape shows now, as in the other loops
         self.player = Player(core, group, episode_cap)
         self.returns = deque(maxlen=RECENT_EPISODES)
+
+    def lend_envs(self, _episode_cap: int, /) -> None:
+        """No episode is under way between cycles."""
 
     def cycle(self) -> None:
         recorded = self.player.record(self.explore, self.env_seeds(self.cfg.collect.n_episode))
         scores, episodes = zip(*recorded, strict=True)
         self.returns.extend(scores)
         # End to end, the episodes are the rollout of a single env.
-        columns = (np.concatenate(column)[:, None] for column in zip(*episodes, strict=True))
-        self.learn(Rollout(*columns), self.cfg.learn.batch_size)
+        self.learn(
+            Rollout._make([*(column[:, None] for column in Rollout.joined(episodes)[:-1]), None]),
+            self.cfg.learn.batch_size,
+        )
 
 
-def make_loop(core: Core, group: EnvGroup, episode_cap: int) -> Loop:
+def make_loop(core: Core, group: EnvGroup, episode_cap: int, curious: bool = False) -> Loop:
     if hasattr(core.policy, "make_replay"):
         return ReplayLoop(core, group)
-    return EpisodesLoop(core, group, episode_cap) if isinstance(core.policy, PGPolicy) else StepsLoop(core, group)
+    if isinstance(core.policy, PGPolicy):
+        return EpisodesLoop(core, group, episode_cap)
+    return StepsLoop(core, group, curious)

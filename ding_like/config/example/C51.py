@@ -7,6 +7,7 @@ from ding_like.config.presets import Presets
 PRESETS = Presets(
     general=Q_LEARNING,
     images=Q_LEARNING_IMAGES,
+    atari=Q_LEARNING_ATARI,
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": {
@@ -18,7 +19,7 @@ PRESETS = Presets(
             "policy.nstep": 8,
             "policy.learn.batch_size": 128,
         },
-        **dict.fromkeys(ATARI, Q_LEARNING_ATARI),
+        **dict.fromkeys(ATARI, {}),
     },
 )
 

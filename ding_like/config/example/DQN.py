@@ -7,10 +7,11 @@ from ding_like.config.presets import Presets
 PRESETS = Presets(
     general=Q_LEARNING,
     images=Q_LEARNING_IMAGES,
+    atari=Q_LEARNING_ATARI,
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": Q_LEARNING_LANDER,
-        **dict.fromkeys(ATARI, Q_LEARNING_ATARI),
+        **dict.fromkeys(ATARI, {}),
     },
 )
 

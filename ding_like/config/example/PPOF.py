@@ -3,7 +3,6 @@
 from ding_like.config.example.publish import publish
 from ding_like.config.example.shared import (
     ACTOR_CRITIC,
-    ACTOR_CRITIC_ATARI,
     ACTOR_CRITIC_IMAGES,
     ATARI,
     MUJOCO,
@@ -62,8 +61,8 @@ PRESETS = Presets(
         },
         "BipedalWalker-v3": {**_LEGS, "env.rew_clip": True},
         **{env_id: {**_LEGS, "env.stop_value": goal} for env_id, goal in MUJOCO.items()},
-        **dict.fromkeys(ATARI, ACTOR_CRITIC_ATARI),
-        **{f"{game}NoFrameskip-v4": ACTOR_CRITIC_ATARI for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
+        **dict.fromkeys(ATARI, {}),
+        **{f"{game}NoFrameskip-v4": {} for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
     },
 )
 

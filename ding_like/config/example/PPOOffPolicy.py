@@ -3,7 +3,6 @@
 from ding_like.config.example.publish import publish
 from ding_like.config.example.shared import (
     ACTOR_CRITIC,
-    ACTOR_CRITIC_ATARI,
     ACTOR_CRITIC_IMAGES,
     ATARI,
     PPO_LANDER,
@@ -31,7 +30,7 @@ PRESETS = Presets(
         "Pendulum-v1": PPO_PENDULUM,
         "LunarLanderContinuous-v3": {**PPO_LANDER, **QUIET_LANDER},
         "BipedalWalker-v3": {},
-        **dict.fromkeys(ATARI, ACTOR_CRITIC_ATARI),
+        **dict.fromkeys(ATARI, {}),
     },
 )
 

@@ -2,6 +2,7 @@
 
 from ding_like.config.example.publish import publish
 from ding_like.config.example.shared import (
+    DRIFTING_NOISE,
     PENDULUM,
     Q_ACTOR_CRITIC,
     Q_ACTOR_CRITIC_IMAGES,
@@ -21,6 +22,7 @@ PRESETS = Presets(
         "policy.learn.learning_rate_alpha": 2e-3,
         "policy.learn.alpha": 0.02,
     },
+    continuous=DRIFTING_NOISE,
     images=Q_ACTOR_CRITIC_IMAGES,
     envs={
         "Pendulum-v1": PENDULUM,

@@ -7,10 +7,11 @@ from ding_like.config.presets import Presets
 PRESETS = Presets(
     general={**Q_LEARNING, "policy.learn.alpha": 0.01},
     images=Q_LEARNING_IMAGES,
+    atari=Q_LEARNING_ATARI,
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": {**Q_LEARNING_LANDER, "policy.learn.alpha": 0.003},
-        **dict.fromkeys(ATARI, Q_LEARNING_ATARI),
+        **dict.fromkeys(ATARI, {}),
     },
 )
 

@@ -2,6 +2,7 @@
 
 from ding_like.config.example.publish import publish
 from ding_like.config.example.shared import (
+    DRIFTING_NOISE,
     PENDULUM,
     Q_ACTOR_CRITIC,
     Q_ACTOR_CRITIC_IMAGES,
@@ -13,6 +14,7 @@ from ding_like.config.presets import Presets
 
 PRESETS = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
+    continuous=DRIFTING_NOISE,
     images=Q_ACTOR_CRITIC_IMAGES,
     envs={
         "Pendulum-v1": PENDULUM,

@@ -58,8 +58,6 @@ Q_LEARNING_IMAGES: Tree = {
 }
 
 Q_LEARNING_ATARI: Tree = {
-    "env.env_wrapper": "atari_default",
-    "env.norm_reward.use_norm": False,
     "policy.random_collect_size": 20_000,
     "policy.learn.learning_rate": 1e-4,
     "policy.other.eps": {"end": 0.01, "decay": 250_000},
@@ -111,8 +109,6 @@ ACTOR_CRITIC_IMAGES: Tree = {
     "policy.learn.batch_size": 256,
 }
 
-ACTOR_CRITIC_ATARI: Tree = {"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}
-
 Q_ACTOR_CRITIC: Tree = {
     **EVERY_AGENT,
     "env.collector_env_num": 8,
@@ -120,13 +116,14 @@ Q_ACTOR_CRITIC: Tree = {
     "policy.nstep": 3,
     "policy.random_collect_size": 1000,
     "policy.collect.n_sample": 32,
-    "policy.collect.noise_correlation": 0.7,
     "policy.learn.update_per_collect": 8,
     "policy.learn.batch_size": 128,
     "policy.learn.target_theta": 0.02,
     "policy.other.replay_buffer.replay_buffer_size": 500_000,
     "policy.eval.evaluator.eval_freq": 1000,
 }
+
+DRIFTING_NOISE: Tree = {"policy.collect.noise_correlation": 0.7}
 
 # Noise that drifts slowly cuts the engine for long enough to find out that landing pays.
 Q_ACTOR_CRITIC_LANDER: Tree = {

@@ -1,0 +1,94 @@
+"""From a policy's outputs to actions of the env's space."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ding_like.config.common import ActionKind
+from ding_like.envs.space_tree import categories, leaves, put_together
+
+
+class _Choice:
+    """A discrete leaf: one choice for each of its elements."""
+
+    def __init__(self, space: Any) -> None:
+        self.space, self.width = space, math.prod(space.shape)
+        binary: tuple[np.ndarray, np.ndarray] = np.zeros(self.width, np.int64), np.full(self.width, 2)
+        self.start, self.sizes = categories(space) or binary
+
+    def to_env(self, outputs: np.ndarray) -> np.ndarray:
+        return (outputs.astype(np.int64) + self.start).astype(self.space.dtype).reshape(-1, *self.space.shape)
+
+
+class _Amount:
+    """A Box. With ``scale``, [-1, 1] is stretched over each bounded dimension."""
+
+    def __init__(self, space: spaces.Box, scale: bool) -> None:
+        self.space, self.width = space, math.prod(space.shape)
+        bounded = space.bounded_below & space.bounded_above
+        self.bounded = bool(bounded.all())
+        low, high = (np.where(bounded & scale, b, np.float64(d)) for b, d in ((space.low, -1), (space.high, 1)))
+        self._centre, self._radius = low / 2 + high / 2, high / 2 - low / 2
+
+    def to_env(self, outputs: np.ndarray) -> np.ndarray:
+        box = self.space
+        moved = outputs.reshape(-1, *box.shape) * self._radius + self._centre
+        if box.dtype.kind != "f":  # type: ignore[union-attr]
+            moved = np.rint(moved)
+        return np.minimum(np.maximum(moved, box.low), box.high).astype(box.dtype)
+
+
+class Actions:
+    """A policy's output is a row of its choices, counted from 0, and then its continuous values. A lone choice is
+    a number and not a row.
+    """
+
+    kind: ActionKind
+
+    def __init__(self, space: spaces.Space, scale: bool = False) -> None:
+        self.space = space
+        self._leaves = [
+            _Amount(leaf, scale) if isinstance(leaf, spaces.Box) else _Choice(leaf) for _, leaf in leaves(space)
+        ]
+        choices = [leaf for leaf in self._leaves if isinstance(leaf, _Choice)]
+        amounts = [leaf for leaf in self._leaves if isinstance(leaf, _Amount)]
+        self.choices = [int(size) for leaf in choices for size in leaf.sizes]
+        self.amounts = sum(leaf.width for leaf in amounts)
+        self.bounded = all(leaf.bounded for leaf in amounts)
+        if self.amounts:
+            self.kind = "hybrid" if choices else "continuous"
+        else:
+            self.kind = "discrete" if len(self.choices) == 1 else "multi-discrete"
+
+        ordered: list[Any] = [*choices, *amounts]
+        ends = np.cumsum([leaf.width for leaf in ordered]).tolist()
+        self._columns = {leaf: slice(end - leaf.width, end) for leaf, end in zip(ordered, ends, strict=True)}
+
+    @property
+    def model_shape(self) -> Any:
+        choices = self.choices[0] if len(self.choices) == 1 else self.choices
+        if self.kind == "hybrid":
+            return {"action_type_shape": choices, "action_args_shape": self.amounts}
+        return self.amounts or choices
+
+    def split(self, outputs: np.ndarray) -> list[np.ndarray]:
+        """A batch of policy outputs as a batch of env actions for each leaf."""
+        rows = outputs.reshape(len(outputs), -1)
+        return [leaf.to_env(rows[:, self._columns[leaf]]) for leaf in self._leaves]
+
+    def to_env(self, outputs: np.ndarray) -> Any:
+        """A batch of policy outputs as a sequence of env actions."""
+        space = self.space
+        if isinstance(space, spaces.Discrete):
+            return (outputs + space.start if space.start else outputs).tolist()
+        if isinstance(space, spaces.Box) and space.shape:
+            return self._leaves[0].to_env(outputs)
+        columns = (_each(leaf.space, batch) for leaf, batch in zip(self._leaves, self.split(outputs), strict=True))
+        return [put_together(space, values) for values in zip(*columns, strict=True)]
+
+
+def _each(space: spaces.Space, batch: np.ndarray) -> list[Any]:
+    # Iterating would give NumPy scalars, which a Box of shape () does not take as they are.
+    return batch.tolist() if isinstance(space, spaces.Discrete) else [batch[row, ...] for row in range(len(batch))]

@@ -1,0 +1,74 @@
+"""Chooses how a source's envs are stepped together."""
+
+import contextlib
+import functools
+import multiprocessing
+import statistics
+import time
+from collections.abc import Iterator
+
+import cloudpickle
+
+from ding_like.envs.group import EnvGroup, LocalGroup, ProcessGroup
+from ding_like.envs.packing import packed, stacked
+from ding_like.envs.source import EnvSource
+from ding_like.envs.vector import VectorGroup
+
+_WORTH_A_PROCESS = 5e-4  # seconds a step; a trip through a pipe and back costs about a fifth of this
+_PROBE_STEPS, _PROBE_SECONDS = 5, 0.05
+
+
+def check_context(context: str | None) -> None:
+    if context not in (None, *(methods := multiprocessing.get_all_start_methods())):
+        raise ValueError(f"context must be None or one of {', '.join(methods)}, not {context!r}.")
+
+
+@contextlib.contextmanager
+def open_group(
+    source: EnvSource, size: int, context: str | None = None, debug: bool = False, *, render: bool = False
+) -> Iterator[EnvGroup]:
+    """In-process with ``debug``, in subprocesses with a ``context``, and otherwise whichever is faster.
+
+    A source with a size of its own gives a group of that size.
+    """
+    if source.size and context and not debug:
+        raise ValueError(f"context={context!r} needs single envs that can be copied, which {source.name} is not.")
+    if source.is_vector:
+        frames, interface = source.interface.frames, source.interface
+        with source.vector(render=render) as vector:
+            yield VectorGroup(vector, interface, lambda env: packed(stacked(env, frames), interface))
+        return
+    size = source.size or size
+    if context is None and not debug and size > 1:
+        context = _faster_context(source)
+    make = functools.partial(source.make, render=render)
+    with LocalGroup(make, size) if debug or context is None else ProcessGroup(make, size, context) as group:
+        yield group
+
+
+def _faster_context(source: EnvSource) -> str | None:
+    if source.step_seconds is None:
+        source.step_seconds = _time_steps(source)
+    if source.step_seconds < _WORTH_A_PROCESS or multiprocessing.current_process().daemon:
+        return None
+    method = multiprocessing.get_all_start_methods()[0]  # the platform's default
+    if method != "fork":
+        try:
+            cloudpickle.dumps(source)
+        except Exception:
+            return None
+    return method
+
+
+def _time_steps(source: EnvSource) -> float:
+    """Timed on a copy that is thrown away, so that the choice cannot change any result."""
+    seconds: list[float] = []
+    with contextlib.closing(source.make()) as env:
+        obs = env.reset(seed=0)[0]
+        while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
+            action, start = source.interface.any_action(obs), time.perf_counter()
+            obs, _, terminated, truncated, _ = env.step(action)
+            seconds.append(time.perf_counter() - start)
+            if terminated or truncated:
+                obs = env.reset()[0]
+    return statistics.median(seconds)

@@ -1,0 +1,100 @@
+"""A forbidden action is never taken, wherever the env keeps its masks. Their part in losses is in test_updates."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from helpers import PAIRS, PAIRS_OF_PARTS, Noisy, small_agent
+
+import ding_like
+from ding_like.console import say_once
+from ding_like.data import load_dataset
+from ding_like.envs.actions import Actions
+from ding_like.policy.choices import Choices
+
+
+class Masked(Noisy):
+    """Allows a random part of the options, and nothing at an episode's end."""
+
+    def __init__(self, where, kind="discrete"):
+        super().__init__(action_space=gym.spaces.Discrete(4, start=2) if kind == "discrete" else kind)
+        self.where, self.sizes = where, Actions(self.action_space).choices
+        if where == "obs":
+            parts = {"observation": self.observation_space, "action_mask": gym.spaces.MultiBinary(sum(self.sizes))}
+            self.observation_space = gym.spaces.Dict(parts)
+        elif where == "method":
+            self.action_masks = self.flat_mask
+
+    def flat_mask(self):
+        return np.concatenate(self.masks)
+
+    def told(self, obs, *rest):
+        rng = self.np_random
+        self.masks = [rng.permutation(n) <= rng.integers(n - 1) for n in self.sizes]
+        self.masks = [mask & (self.count < self.length) for mask in self.masks]
+        obs = {"observation": obs, "action_mask": self.flat_mask()} if self.where == "obs" else obs
+        return obs, *rest[:-1], {"action_mask": self.flat_mask().astype(np.int8)} if self.where == "info" else {}
+
+    def reset(self, **options):
+        return self.told(*super().reset(**options))
+
+    def step(self, action):
+        choices = [action[0]] if isinstance(action, tuple) else action if np.ndim(action) else [action - 2]
+        assert all(mask[choice] for mask, choice in zip(self.masks, choices, strict=True)), "forbidden"
+        return self.told(*super().step(action))
+
+
+MASKABLE = [pair for pair in PAIRS + PAIRS_OF_PARTS if pair[1] != "continuous"]
+
+
+@pytest.mark.parametrize(("algorithm", "kind"), MASKABLE)
+def test_no_verb_takes_a_forbidden_action(algorithm, kind, monkeypatch):
+    monkeypatch.setattr("ding_like.training.run.draw_curve", lambda *args: None)
+    for where in ("obs", "info", "method"):
+        agent = small_agent(algorithm, env := Masked(where, kind))
+        assert agent.train(80).train_iter
+        agent.best.deploy(), agent.batch_evaluate(), agent.collect_data(n_sample=30, deterministic=False)
+        loaded = ding_like.load("run")
+        for seed in range(10):
+            obs = env.reset(seed=seed)[0]
+            env.step(loaded.act(obs, seed % 2 == 0, **{} if where == "obs" else {"action_mask": env.masks}))
+
+
+@pytest.mark.parametrize("where", ["obs", "info", "method"])
+def test_masks_cross_processes_vector_envs_and_frame_stacks(where):
+    small_agent("DQN", Masked(where), env__frame_stack=2).train(48, context="fork")
+    for mode in gym.vector.AutoresetMode:
+        inner = gym.vector.SyncVectorEnv([lambda: Masked(where)] * 2, autoreset_mode=mode)
+        agent = small_agent("PPOF", gym.vector.VectorWrapper(inner))
+        assert agent.train(48).train_iter and agent.policy.inputs.layout.mask_size == 4
+
+
+def test_datasets_hold_the_masks():
+    small_agent("DQN", Masked("info")).collect_data(n_episode=4, deterministic=False)
+    data = load_dataset("run/demo_data")
+    assert data.action_mask[np.arange(20), data.action - 2].all() and not data.action_mask.all(1).any()
+    assert (data.next_action_mask[:4] == data.action_mask[1:5]).all()
+
+
+def test_masks_can_be_ignored():
+    with pytest.raises(AssertionError, match="forbidden"):
+        small_agent("DQN", Masked("info"), env__action_mask=False).train(80)
+
+
+def test_bad_and_missing_masks(capsys):
+    say_once.cache_clear()
+    agent, obs = small_agent("DQN", Masked("info")), np.zeros(3)
+    with pytest.raises(ValueError, match="needs 4 entries.*has 3"):
+        agent.act(obs, action_mask=[1, 1, 1])
+    with pytest.raises(ValueError, match="allows no action"):
+        agent.act(obs, action_mask=[0, 0, 0, 0])
+    with pytest.raises(ValueError, match="without action masks"):
+        small_agent("DQN").act(obs, action_mask=[1, 0])
+    agent.act(obs), agent.act(obs)
+    assert capsys.readouterr().err.count("any action may be chosen") == 1
+
+
+def test_random_actions_are_uniform_among_the_allowed():
+    mask = torch.tensor([[1, 0, 1, 0, 1]], dtype=torch.bool).expand(10_000, -1)
+    drawn = Choices((3, 2), torch.device("cpu")).uniform(len(mask), mask, torch.Generator().manual_seed(0))
+    assert drawn[:, 0].bincount().tolist() == pytest.approx([5000, 0, 5000], rel=0.04) and (drawn[:, 1] == 1).all()

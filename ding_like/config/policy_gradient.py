@@ -89,7 +89,7 @@ class PPOOffOther(Section):
 class RNDConfig(Section):
     """Read by ``PPOF.train(reward_model='rnd')``."""
 
-    weight: Positive = 0.1
+    weight: Positive = 0.03
     fade_steps: Count = 300_000
     learning_rate: Positive = 1e-3
 

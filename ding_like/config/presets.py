@@ -12,6 +12,7 @@ class Presets:
     """Each entry maps dotted cfg keys to values, and is laid over those before it."""
 
     general: Tree
+    discrete: Tree = field(default_factory=dict)
     continuous: Tree = field(default_factory=dict)
     bounded: Tree = field(default_factory=dict)  # for continuous actions with finite bounds
     images: Tree = field(default_factory=dict)
@@ -23,6 +24,8 @@ class Presets:
         name, layers = "general", [self.general]
         if task.has_amounts:
             layers += [{"env.act_scale": True}, self.continuous, self.bounded if task.bounded else {}]
+        else:
+            layers.append(self.discrete)
         if any(task.images):
             name = "general image"
             layers += [{"env.norm_obs.use_norm": not all(task.images)}, self.images]

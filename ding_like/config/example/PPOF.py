@@ -6,6 +6,7 @@ from ding_like.config.example.shared import (
     ACTOR_CRITIC_IMAGES,
     ATARI,
     MUJOCO,
+    PPO_ATARI,
     PPO_LANDER,
     PPO_PENDULUM,
     QUIET_LANDER,
@@ -44,7 +45,8 @@ PRESETS = Presets(
         "policy.eval.evaluator.eval_freq": 512,
     },
     continuous={"policy.learn.entropy_weight": 0.002},
-    images={**ACTOR_CRITIC_IMAGES, **_DENSE_REWARDS},
+    images={**ACTOR_CRITIC_IMAGES, **_DENSE_REWARDS, "policy.collect.n_sample": 1024, "policy.learn.epoch_per_collect": 4, "policy.eval.evaluator.eval_freq": 128},
+    atari=PPO_ATARI,
     envs={
         "CartPole-v1": {},
         "Acrobot-v1": {},

@@ -5,6 +5,7 @@ from ding_like.config.example.shared import (
     ACTOR_CRITIC,
     ACTOR_CRITIC_IMAGES,
     ATARI,
+    PPO_ATARI,
     PPO_LANDER,
     PPO_PENDULUM,
     QUIET_LANDER,
@@ -24,6 +25,7 @@ PRESETS = Presets(
         "policy.eval.evaluator.eval_freq": 512,
     },
     images=ACTOR_CRITIC_IMAGES,
+    atari=PPO_ATARI,
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": PPO_LANDER,

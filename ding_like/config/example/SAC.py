@@ -9,6 +9,7 @@ from ding_like.config.example.shared import (
     Q_ACTOR_CRITIC_LANDER,
     Q_ACTOR_CRITIC_MUJOCO,
     Q_ACTOR_CRITIC_WALKER,
+    RARE_EVALUATIONS,
 )
 from ding_like.config.presets import Presets
 
@@ -22,9 +23,13 @@ PRESETS = Presets(
         "policy.learn.learning_rate_alpha": 2e-3,
         "policy.learn.alpha": 0.02,
     },
+    # Early on the actor is nearly uniform, and n-step returns would keep valuing that behaviour.
+    discrete={"policy.nstep": 1},
     continuous=DRIFTING_NOISE,
     images=Q_ACTOR_CRITIC_IMAGES,
+    atari=RARE_EVALUATIONS,
     envs={
+        "CartPole-v1": {},
         "Pendulum-v1": PENDULUM,
         "LunarLanderContinuous-v3": {**Q_ACTOR_CRITIC_LANDER, "policy.learn.target_entropy": 0.0},
         "BipedalWalker-v3": {**Q_ACTOR_CRITIC_WALKER, **_SLOWER},

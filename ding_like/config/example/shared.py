@@ -49,19 +49,25 @@ Q_LEARNING_LANDER: Tree = {
 Q_LEARNING_IMAGES: Tree = {
     "env.collector_env_num": 8,
     "env.evaluator_env_num": 4,
-    "policy.model.encoder_hidden_size_list": [32, 64, 64, 512],
+    "policy.model.encoder_hidden_size_list": [32, 64, 64, 256],
+    "policy.model.head_layer_num": 1,
     "policy.learn.batch_size": 32,
     "policy.learn.learning_rate": 2.5e-4,
-    "policy.learn.target_update_freq": 500,
+    "policy.learn.target_update_freq": 100,
     "policy.other.replay_buffer.replay_buffer_size": 50_000,
-    "policy.eval.evaluator.eval_freq": 5000,
+    "policy.eval.evaluator.eval_freq": 500,
 }
 
+# An Atari game lasts thousands of steps.
+RARE_EVALUATIONS: Tree = {"policy.eval.evaluator.eval_freq": 10_000}
+
 Q_LEARNING_ATARI: Tree = {
+    **RARE_EVALUATIONS,
+    "policy.learn.target_update_freq": 500,
     "policy.random_collect_size": 20_000,
     "policy.learn.learning_rate": 1e-4,
     "policy.other.eps": {"end": 0.01, "decay": 250_000},
-    "policy.other.replay_buffer.replay_buffer_size": 100_000,
+    "policy.other.replay_buffer.replay_buffer_size": 250_000,
 }
 
 ACTOR_CRITIC: Tree = {
@@ -108,6 +114,8 @@ ACTOR_CRITIC_IMAGES: Tree = {
     "policy.learn.learning_rate": 2.5e-4,
     "policy.learn.batch_size": 256,
 }
+
+PPO_ATARI: Tree = {"policy.learn.clip_ratio": 0.1, "policy.learn.entropy_weight": 0.01, "policy.eval.evaluator.eval_freq": 2000}
 
 Q_ACTOR_CRITIC: Tree = {
     **EVERY_AGENT,

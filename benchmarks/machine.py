@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import resource
 import subprocess
 import sys
 import time
@@ -23,6 +24,10 @@ def on_one_core(core: int, script: str, *arguments: str, **environment: str) -> 
     if done.returncode:
         raise RuntimeError(f"{' '.join(arguments)} failed:\n{done.stderr}")
     return began, json.loads(done.stdout.splitlines()[-1])
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def describe() -> dict[str, Any]:

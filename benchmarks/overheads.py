@@ -5,18 +5,13 @@ Needs Linux. Times are medians of three new processes on one core.
 
 import json
 import os
-import resource
 import statistics
 import sys
 import tempfile
 import time
 
-from machine import RESULTS, describe, on_one_core
+from machine import RESULTS, describe, on_one_core, peak_megabytes
 from workloads import WORKS, our_cfg
-
-
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def start() -> dict[str, float]:

@@ -51,7 +51,7 @@ def run_task(task: Task, folder: Path, cores: "queue.Queue[int]", machine: dict[
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.with_suffix(".part").write_text(json.dumps(run))
                 path.with_suffix(".part").replace(path)
-                outcome = f"{run['seconds']:.1f} s, {run['env_steps']:,} steps, score {run['score']:.0f}"
+                outcome = f"{run['seconds']:.1f} s, {run['env_steps']:,} steps, score {run['score']:.4g}"
                 print(f"{task.name}, seed {seed}: {'solved' if run['solved'] else 'FAILED'}, {outcome}", flush=True)
     finally:
         cores.put(core)

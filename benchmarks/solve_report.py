@@ -29,7 +29,8 @@ def _steps(runs: Runs) -> str:
 
 def _row(task: Task, runs: Runs) -> list[str]:
     def each(key: str) -> str:
-        return ", ".join(("{:.0f}" if run["solved"] else "**{:.0f}**").format(run[key]) for run in runs)
+        number = "{:.2f}" if key == "score" and abs(task.threshold) < 10 else "{:.0f}"
+        return ", ".join((number if run["solved"] else f"**{number}**").format(run[key]) for run in runs)
 
     median, solved = median_seconds(runs), f"{sum(run['solved'] for run in runs)}/{len(runs)}"
     middle = [solved, f"{median:.0f}" if median < math.inf else "-", each("seconds"), _steps(runs), each("score")]
@@ -62,7 +63,7 @@ def draw(results: dict[Task, Runs], path: Path) -> None:
     """The median and range over seeds. A run that has stopped keeps its last evaluation."""
     from matplotlib.figure import Figure
 
-    shown = [task for task in results if task.group != "scaled"]
+    shown = [task for task in results if task.group not in ("scaled", "spaces")]
     envs, agents = (list(dict.fromkeys(getattr(task, key) for task in shown)) for key in ("env_id", "agent"))
     n_rows = math.ceil(len(envs) / 3)
     figure = Figure(figsize=(13, 3.1 * n_rows), layout="constrained")

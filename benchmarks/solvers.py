@@ -18,12 +18,15 @@ def solve_ours(task: Task, seed: int) -> dict[str, Any]:
 
     with tempfile.TemporaryDirectory() as folder:
         env: dict[str, Any] = {"env_id": task.env_id}
+        if task.group == "spaces":
+            env["cfg"] = {"env": {"stop_value": task.threshold}}
         if task.general:
             env = {"env": task.make_env, "cfg": {"env": {"stop_value": task.threshold * task.reward_scale}}}
         agent = ding_like.supported_algo[task.agent](**env, seed=seed, exp_name=folder)
         if task.general and agent.cfg.env.env_id is not None:
             raise RuntimeError("The env's id is not hidden, so it may have a preset of its own.")
-        result = agent.train(max_seconds=task.max_seconds)
+        options = {"reward_model": task.reward_model} if task.reward_model else {}
+        result = agent.train(max_seconds=task.max_seconds, **options)
         ended = time.time()
         rows = [row for row in RunFolder(folder).rows() if "eval_return" in row]
         score = agent.best.batch_evaluate(20, TEST_EPISODES, seed=TEST_SEED).eval_value

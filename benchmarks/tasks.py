@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import gymnasium as gym
+import toys  # noqa: F401 (registers its envs)
 
 DISCRETE = ("PPOF", "DQN", "C51", "SQL", "PPOOffPolicy", "A2C", "PG")
 PEER = "SB3 "  # before the name of one of Stable-Baselines3's algorithms
@@ -19,12 +20,13 @@ class Task:
     general: bool = False  # hide the id, so that the env gets the general preset
     obs_scale: float = 1
     reward_scale: float = 1
+    reward_model: str | None = None
     rival: str | None = None  # for a peer: our agent, whose median sets its time limit
 
     @property
     def env_name(self) -> str:
         scales = [f"{what} x{by:g}" for what, by in (("obs", self.obs_scale), ("reward", self.reward_scale)) if by != 1]
-        return ", ".join([self.env_id, *scales])
+        return ", ".join([self.env_id, *scales, *filter(None, [self.reward_model])])
 
     @property
     def name(self) -> str:
@@ -54,9 +56,18 @@ _GENERAL = [
 _SCALES = [{name: by} for name in ("obs_scale", "reward_scale") for by in (1000, 0.001)]
 # What RL Zoo's SAC reaches after a million steps, on the v3 envs.
 _ZOO = {"Hopper-v5": 2326, "Walker2d-v5": 3863, "HalfCheetah-v5": 9535}
+# Gymnasium's thresholds for the first two, 0.7 and 8, are within 100 episodes' noise of perfect play, or above it.
+_SPACES = [
+    ("FrozenLake-v1", 0.6, ("PPOF", "DQN")),
+    ("Taxi-v4", 7, ("PPOF", "DQN")),
+    ("Catch-v0", 0.9, ("PPOF", "DQN")),
+    ("CatchOneOfTwo-v0", 0.9, ("PPOF",)),
+    ("Park-v0", 1.8, ("PPOF", "PPOOffPolicy", "A2C")),
+    ("Crane-v0", 0.95, ("PPOF", "SQL")),
+]
 
 TASKS = [
-    *(Task("main", agent, "CartPole-v1", 475, 60) for agent in DISCRETE),
+    *(Task("main", agent, "CartPole-v1", 475, 60) for agent in (*DISCRETE, "SAC")),
     *(Task("main", agent, "Pendulum-v1", -200, 80) for agent in ("SAC", "TD3", "DDPG", "PPOF")),
     *(Task("main", agent, "Pendulum-v1", -250, 240) for agent in ("A2C", "PG")),
     *(Task("main", agent, "LunarLander-v3", 200, 180) for agent in DISCRETE if agent != "PG"),
@@ -65,6 +76,8 @@ TASKS = [
     *(Task("peers", PEER + peer, env_id, 200, 0, seeds=1, rival=ours) for peer, ours, env_id in _RIVALS),
     *(Task("general", *task, 120, general=True) for task in _GENERAL),
     *(Task("scaled", *task, 120, seeds=1, general=True, **scale) for task in _GENERAL for scale in _SCALES),
+    *(Task("spaces", agent, env_id, goal, 120, seeds=3) for env_id, goal, agents in _SPACES for agent in agents),
+    Task("spaces", "PPOF", "MountainCar-v0", -110, 120, seeds=3, reward_model="rnd"),
     *(Task("hard", agent, "BipedalWalker-v3", 300, 1200, seeds=1) for agent in ("SAC", "TD3", "PPOF")),
     *(Task("hard", "SAC", env_id, score, 1200, seeds=1) for env_id, score in _ZOO.items()),
 ]

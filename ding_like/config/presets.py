@@ -6,6 +6,8 @@ from importlib import import_module
 from ding_like.config.tasks import TASKS, Task
 from ding_like.config.tree import Tree, merge, nest
 
+_SMALL_SIDE = 36
+
 
 @dataclass(frozen=True)
 class Presets:
@@ -16,6 +18,7 @@ class Presets:
     continuous: Tree = field(default_factory=dict)
     bounded: Tree = field(default_factory=dict)  # for continuous actions with finite bounds
     images: Tree = field(default_factory=dict)
+    small_images: Tree = field(default_factory=dict)
     atari: Tree = field(default_factory=dict)
     envs: dict[str, Tree] = field(default_factory=dict)
 
@@ -29,6 +32,7 @@ class Presets:
         if any(task.images):
             name = "general image"
             layers += [{"env.norm_obs.use_norm": not all(task.images)}, self.images]
+            layers.append(self.small_images if task.largest_image_side < _SMALL_SIDE else {})
         if task.is_atari:  # whose rewards are clipped to their sign
             name = "general Atari"
             layers += [{"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}, self.atari]

@@ -27,10 +27,17 @@ class Task:
     is_atari: bool = False
 
     @property
+    def _shapes(self) -> list[Any]:
+        return list(self.obs_shape.values()) if isinstance(self.obs_shape, dict) else [self.obs_shape]
+
+    @property
     def images(self) -> list[bool]:
         """Whether each part of an observation is an image."""
-        shapes = self.obs_shape.values() if isinstance(self.obs_shape, dict) else [self.obs_shape]
-        return [isinstance(shape, list) for shape in shapes]
+        return [isinstance(shape, list) for shape in self._shapes]
+
+    @property
+    def largest_image_side(self) -> int:
+        return max(max(shape[1:]) for shape in self._shapes if isinstance(shape, list))
 
     @property
     def has_amounts(self) -> bool:

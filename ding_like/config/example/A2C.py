@@ -1,7 +1,7 @@
 """A2C's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import ACTOR_CRITIC, ACTOR_CRITIC_IMAGES, BOUNDED_MEAN, QUIET_LANDER
+from ding_like.config.example.shared import ACTOR_CRITIC, ACTOR_CRITIC_IMAGES, BOUNDED_MEAN, QUIET_LANDER, SMALL_IMAGES
 from ding_like.config.presets import Presets
 
 PRESETS = Presets(
@@ -15,6 +15,7 @@ PRESETS = Presets(
     },
     bounded=BOUNDED_MEAN,
     images=ACTOR_CRITIC_IMAGES,
+    small_images=SMALL_IMAGES,
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": {

@@ -1,12 +1,20 @@
 """DQN's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import ATARI, Q_LEARNING, Q_LEARNING_ATARI, Q_LEARNING_IMAGES, Q_LEARNING_LANDER
+from ding_like.config.example.shared import (
+    ATARI,
+    Q_LEARNING,
+    Q_LEARNING_ATARI,
+    Q_LEARNING_IMAGES,
+    Q_LEARNING_LANDER,
+    SMALL_IMAGES,
+)
 from ding_like.config.presets import Presets
 
 PRESETS = Presets(
     general=Q_LEARNING,
     images=Q_LEARNING_IMAGES,
+    small_images=SMALL_IMAGES,
     atari=Q_LEARNING_ATARI,
     envs={
         "CartPole-v1": {},

@@ -10,6 +10,7 @@ from ding_like.config.example.shared import (
     PPO_LANDER,
     PPO_PENDULUM,
     QUIET_LANDER,
+    SMALL_IMAGES,
 )
 from ding_like.config.presets import Presets
 
@@ -45,7 +46,14 @@ PRESETS = Presets(
         "policy.eval.evaluator.eval_freq": 512,
     },
     continuous={"policy.learn.entropy_weight": 0.002},
-    images={**ACTOR_CRITIC_IMAGES, **_DENSE_REWARDS, "policy.collect.n_sample": 1024, "policy.learn.epoch_per_collect": 4, "policy.eval.evaluator.eval_freq": 128},
+    images={
+        **ACTOR_CRITIC_IMAGES,
+        **_DENSE_REWARDS,
+        "policy.collect.n_sample": 1024,
+        "policy.learn.epoch_per_collect": 4,
+        "policy.eval.evaluator.eval_freq": 128,
+    },
+    small_images=SMALL_IMAGES,
     atari=PPO_ATARI,
     envs={
         "CartPole-v1": {},

@@ -9,6 +9,7 @@ from ding_like.config.example.shared import (
     PPO_LANDER,
     PPO_PENDULUM,
     QUIET_LANDER,
+    SMALL_IMAGES,
 )
 from ding_like.config.presets import Presets
 
@@ -25,6 +26,7 @@ PRESETS = Presets(
         "policy.eval.evaluator.eval_freq": 512,
     },
     images=ACTOR_CRITIC_IMAGES,
+    small_images=SMALL_IMAGES,
     atari=PPO_ATARI,
     envs={
         "CartPole-v1": {},

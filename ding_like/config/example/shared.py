@@ -58,6 +58,8 @@ Q_LEARNING_IMAGES: Tree = {
     "policy.eval.evaluator.eval_freq": 500,
 }
 
+SMALL_IMAGES: Tree = {"policy.model.encoder_hidden_size_list": [16, 32, 32, 128], "policy.learn.learning_rate": 1e-3}
+
 # An Atari game lasts thousands of steps.
 RARE_EVALUATIONS: Tree = {"policy.eval.evaluator.eval_freq": 10_000}
 
@@ -115,7 +117,11 @@ ACTOR_CRITIC_IMAGES: Tree = {
     "policy.learn.batch_size": 256,
 }
 
-PPO_ATARI: Tree = {"policy.learn.clip_ratio": 0.1, "policy.learn.entropy_weight": 0.01, "policy.eval.evaluator.eval_freq": 2000}
+PPO_ATARI: Tree = {
+    "policy.learn.clip_ratio": 0.1,
+    "policy.learn.entropy_weight": 0.01,
+    "policy.eval.evaluator.eval_freq": 2000,
+}
 
 Q_ACTOR_CRITIC: Tree = {
     **EVERY_AGENT,

@@ -2,8 +2,11 @@
 
 import contextlib
 import multiprocessing
+import os
+import pickle
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -17,19 +20,30 @@ from ding_like.envs.atari import LIFE_LOST
 from ding_like.envs.base_env import RAW_RETURN
 
 
-def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes us
+def _send(pipe: Connection, message: Any) -> None:
+    pipe.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))  # `pipe.send` builds a pickler for each message
+
+
+def _end_with_parent() -> None:
+    """Also if the parent was killed while the env is stuck in a step."""
     parent = multiprocessing.parent_process()
     assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes us
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         with contextlib.closing(make()) as env:
-            while pipe in multiprocessing.connection.wait([pipe, parent.sentinel]):
+            while True:
                 command, value = pipe.recv()
                 if command == "close":
                     break
                 *result, info = env.reset(seed=value) if command == "reset" else env.step(value)
                 # An info can hold anything, also what cannot be sent.
-                pipe.send((*result, {key: info[key] for key in (RAW_RETURN, LIFE_LOST) if key in info}))
+                _send(pipe, (*result, {key: info[key] for key in (RAW_RETURN, LIFE_LOST) if key in info}))
     except Exception:
         with contextlib.suppress(OSError):
             pipe.send(traceback.format_exc())
@@ -61,7 +75,7 @@ class Worker:
 
     def send(self, command: str, value: Any) -> None:
         with contextlib.suppress(OSError):  # `receive` reports a dead worker, with its traceback
-            self._pipe.send((command, value))
+            _send(self._pipe, (command, value))
 
     def receive(self) -> Any:
         try:

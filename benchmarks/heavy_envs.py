@@ -26,10 +26,12 @@ def slow_envs() -> dict[str, float]:
     import ding_like
     from ding_like.envs.opening import open_group
     from ding_like.training.loops import make_loop
+    from ding_like.training.process import borrowed
 
     parts = ding_like.PPOF(env=lambda: Sleepy(gym.make("CartPole-v1")))._parts
-    with open_group(parts.source, 8) as group:
+    with borrowed(parts.core.policy, 0), open_group(parts.source, 8) as group:
         loop = make_loop(parts.core, group, 500)
+        loop.collector.collect(loop.explore, 600)  # acting is compiled by then
         began = time.perf_counter()
         steps = loop.collector.collect(loop.explore, 400).size
         return {"steps a second from 8 envs that sleep 10 ms a step": steps / (time.perf_counter() - began)}

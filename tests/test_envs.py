@@ -260,6 +260,27 @@ def test_atari_scores_are_raw_and_per_game():
     assert list(collector.returns) == [30] and agent.batch_evaluate().eval_value == 30
 
 
+@pytest.mark.parametrize("env_id", ["ALE/Pong-v5", "PongNoFrameskip-v4"])
+def test_atari_ids_skip_four_frames_once(env_id):
+    agent = ding_like.DQNAgent(env_id)
+    assert agent.cfg.policy.model.obs_shape == [4, 84, 84] and "/" not in agent.exp_name
+    env = agent._parts.source.make()
+    before = env.reset(seed=0)[1]["episode_frame_number"]
+    assert env.step(0)[-1]["episode_frame_number"] == before + 4
+
+
+def test_mujoco_is_filmed_without_a_display_or_names_the_package():
+    script = """
+import ding_like
+try:
+    ding_like.SACAgent("InvertedPendulum-v5", exp_name="run").deploy(enable_save_replay=True)
+except RuntimeError as error:
+    print(error)
+"""
+    said = run_python(script, DISPLAY="", WAYLAND_DISPLAY="").stdout
+    assert Path("run/videos/seed_0.mp4").is_file() != ("apt install libegl1" in said)
+
+
 def test_atari_preprocessing():
     env = EnvSource("BreakoutNoFrameskip-v4").make()
     assert env.reset(seed=0)[0].shape == (4, 84, 84)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import PAIRS, PAIRS_OF_PARTS, Noisy, rows, run_python, small_agent, weights
+from test_masks import Masked
 from torch import nn
 
 import ding_like
@@ -77,6 +78,12 @@ def test_images():
     space = gym.spaces.Box(0, 255, (8, 8, 3), np.uint8)
     env = gym.wrappers.TransformObservation(Noisy(), lambda x: np.resize(abs(x) * 50, (8, 8, 3)).astype("u1"), space)
     both_ways("A2C", env=env, policy__model__encoder_hidden_size_list=[4, 4, 4, 8])
+
+
+@pytest.mark.parametrize("algorithm", ["DQN", "SAC", "PPOF"])
+def test_nested_observations_with_masks(algorithm, programs):
+    both_ways(algorithm, env=Masked("obs"))
+    assert programs
 
 
 def test_other_seeds_schedules_and_checkpoints_need_no_compiler(monkeypatch):

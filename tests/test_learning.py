@@ -28,6 +28,18 @@ def test_learns_with_di_engines_defaults_and_priorities():
     assert agent.train(60_000).best_eval_value > 150
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "env_id"), [("PPOF", "Park-v0"), ("SQL", "Crane-v0"), ("PPOF", "Catch-v0"), ("DQN", "Catch-v0")]
+)
+def test_learns_hybrid_and_multi_discrete_actions_and_pixels(algorithm, env_id, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    agent = ding_like.supported_algo[algorithm](f"toys:{env_id}")
+    goal = 0.9 * agent.cfg.env.stop_value
+    assert agent.batch_evaluate(10, 50).eval_value < goal / 2
+    agent.train(300_000)
+    assert agent.best.batch_evaluate(10, 50).eval_value > goal
+
+
 def test_the_own_env_example():
     controller = runpy.run_path(str(Path(__file__).parents[1] / "examples/own_env.py"))["controller"]
     assert controller.act([15.0]) > 1 and controller.act([27.0]) < -1

@@ -207,3 +207,8 @@ def test_an_eval_env_or_a_checkpoint_that_does_not_fit_is_refused():
     path = ding_like.DQNAgent(env=Sampling(Dict(a=Discrete(3)))).save("agent.pth.tar")
     with pytest.raises(ValueError, match="shape a.*shape b"):
         ding_like.DQNAgent(env=Sampling(Dict(b=Discrete(3))), policy_state_dict=path)
+
+
+def test_keys_that_would_share_a_name_are_refused():
+    with pytest.raises(ValueError, match="alike as text"):
+        small_agent("DQN", Sampling(Dict([(1, Discrete(2)), ("1", Discrete(2))])))

@@ -36,6 +36,8 @@ def describe_space(space: Any) -> dict[str, Any]:
     if "Tuple" in kinds:
         return {"type": "Tuple", "spaces": [describe_space(part) for part in space.spaces]}
     if "Dict" in kinds:
+        if len(set(map(str, space.spaces))) < len(space.spaces):
+            raise ValueError(f"Two keys of the space {space} are alike as text. Rename one.")
         return {"type": "Dict", "spaces": [[plain(key), describe_space(space[key])] for key in space.spaces]}
     raise ValueError(
         f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."

@@ -74,10 +74,10 @@ def replay_size() -> dict[str, float]:
             some = loop.collector.collect(lambda obs: np.random.randint(4, size=len(obs)), 1000)
             parts.core.replay.add(Rollout.joined([some] * (stored // 1000)))
             for _ in range(200):
-                loop.cycle()
+                loop.learn(loop.collect())
             began = time.perf_counter()
             for _ in range(2000):
-                loop.cycle()
+                loop.learn(loop.collect())
             return (time.perf_counter() - began) / (2000 * WORKS["DQN 64"].steps_per_cycle) * 1e6
 
     return {f"microseconds a DQN step with {stored:,} stored": microseconds(stored) for stored in (1000, 1_000_000)}

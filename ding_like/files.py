@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
+from numbers import Integral
 from pathlib import Path
 
 from ding_like.console import say
@@ -17,6 +18,13 @@ def user_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
+def check_version(name: PathLike, version: object, known: int) -> None:
+    if not isinstance(version, Integral):
+        raise ValueError(f"{name} is damaged: its format version is {version!r}.")
+    if int(version) > known:
+        raise ValueError(f"{name} has format version {version}; this ding_like reads {known}. Upgrade it.")
+
+
 def aside(path: Path, suffix: str = "") -> Path:
     """An unused, time-stamped name beside ``path`` that still ends in ``suffix``."""
     stem = f"{path.name.removesuffix(suffix)}_{time.strftime('%y%m%d_%H%M%S')}"
@@ -25,14 +33,17 @@ def aside(path: Path, suffix: str = "") -> Path:
 
 
 @contextmanager
-def atomic(path: Path, *, keep_earlier: bool = False) -> Iterator[Path]:
-    """Yield a scratch path that becomes ``path`` only if the block succeeds."""
+def atomic(path: Path, *, keep_earlier: bool = False, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that becomes ``path`` only if the block succeeds. ``durable`` also holds in a power cut."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the path of a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield scratch
+        if durable:
+            with scratch.open("rb+") as file:
+                os.fsync(file)
         if keep_earlier and path.exists():
             say(f"Moved the earlier {path} to {path.rename(aside(path, path.suffix))}.")
         scratch.replace(path)

@@ -25,6 +25,12 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def no_curve(monkeypatch):
+    """Drawing takes most of the time of a short run."""
+    monkeypatch.setattr("ding_like.training.run.draw_curve", lambda *args: None)
+
+
+@pytest.fixture
 def ding_data():
     """Files that DI-engine wrote. They are not part of the project."""
     path = Path(__file__).resolve().parents[2] / "shared" / "data" / "ding"

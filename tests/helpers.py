@@ -11,6 +11,7 @@ import torch
 
 import ding_like
 from ding_like.config.tree import merge, nest
+from ding_like.data.batch import Batch
 from ding_like.envs import BaseEnv, BaseEnvTimestep
 from ding_like.training.folder import RunFolder
 
@@ -131,6 +132,19 @@ def small_agent(algorithm, env=None, *, seed=0, exp_name="run", model=None, poli
 
 def weights(agent):
     return torch.cat([tensor.flatten().float() for tensor in agent.policy.model.state_dict().values()])
+
+
+def training_state(agent):
+    """The policy's state, and what sampling each row of the replay buffer gives."""
+    state, replay = agent.policy.state_dict(), agent._parts.core.replay
+    if replay:
+        index = torch.arange(replay.written - len(replay), replay.written) % replay.capacity
+        state |= {"replay": replay.state_dict(), "rows": dict(replay.gather(Batch(index=index)))}
+    return state
+
+
+def assert_same(first, second):
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 
 def rows(agent):

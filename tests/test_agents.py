@@ -191,7 +191,7 @@ def test_a_runs_folder():
     folder = Path("CartPole-v1-DQN")
     assert agent.checkpoint_save_dir == str(folder / "ckpt")
     names = sorted(path.name.removesuffix(".pth.tar") for path in (folder / "ckpt").iterdir())
-    assert names == ["eval", "final", "iteration_32", "iteration_36", "iteration_40"]
+    assert names == ["eval", "final", "iteration_32", "iteration_36", "iteration_40", "latest", "replay"]
     assert [row["train_iter"] for row in rows(agent)] == [0, 8, 16, 24, 32, 40]
     assert (folder / "learning_curve.png").read_bytes().startswith(b"\x89PNG")
     assert ding_like.DQNAgent(cfg=json.loads((folder / "cfg.json").read_text())).cfg == agent.cfg
@@ -207,7 +207,7 @@ def test_a_nan_reward_is_named_and_harms_no_checkpoint(algorithm):
     agent = small_agent(
         algorithm, Faulty(9), env__max_eval_steps=7 if algorithm == "PG" else 3, env__collector_env_num=1
     )
-    with pytest.raises(FloatingPointError, match="reward (at step 7|in evaluation)"):
+    with pytest.raises(FloatingPointError, match="reward at step 7"):
         agent.train(32)
     assert weights(agent).isfinite().all()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ALGORITHMS, Counting, Noisy, rows, run_python, small_agent, weights
+from helpers import ALGORITHMS, Counting, Noisy, assert_same, rows, run_python, small_agent, weights
 from torch import nn
 
 import ding_like
@@ -17,10 +17,6 @@ from ding_like.model import DQN
 
 def state(agent):
     return agent.policy.state_dict()
-
-
-def assert_same(first, second):
-    torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

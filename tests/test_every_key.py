@@ -10,6 +10,7 @@ from ding_like.config.tree import flatten, merge, nest
 
 # Keys that do not touch learning, or that the env dictates. Each has a test elsewhere.
 ELSEWHERE = {
+    "step_timeout",
     *("exp_name", "preset", "env_id", "stop_value", "n_confirm_episode", "max_eval_steps", "eval_freq", "cuda"),
     *("evaluator_env_num", "n_evaluator_episode", "deterministic_eval", "obs_shape", "action_shape", "action_space"),
     *("encoder", "impala_cnn_encoder", "compile", "device", "action_mask", "backend"),
@@ -83,8 +84,7 @@ def trained(algorithm, changes):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_every_key_changes_the_weights(algorithm, monkeypatch):
-    monkeypatch.setattr("ding_like.training.run.draw_curve", lambda *args: None)  # most of the time of so short a run
+def test_every_key_changes_the_weights(algorithm, no_curve):
     default, unused = trained(algorithm, {}), []
     for key, value in flatten(default.cfg).items():
         name = key.rpartition(".")[2]

@@ -48,8 +48,7 @@ MASKABLE = [pair for pair in PAIRS + PAIRS_OF_PARTS if pair[1] != "continuous"]
 
 
 @pytest.mark.parametrize(("algorithm", "kind"), MASKABLE)
-def test_no_verb_takes_a_forbidden_action(algorithm, kind, monkeypatch):
-    monkeypatch.setattr("ding_like.training.run.draw_curve", lambda *args: None)
+def test_no_verb_takes_a_forbidden_action(algorithm, kind, no_curve):
     for where in ("obs", "info", "method"):
         agent = small_agent(algorithm, env := Masked(where, kind))
         assert agent.train(80).train_iter

@@ -20,6 +20,8 @@ from ding_like.envs.space_tree import leaves, value_at
 from ding_like.model import DQN
 from ding_like.policy.inputs import Inputs
 
+pytestmark = pytest.mark.usefixtures("no_curve")
+
 DTYPES = [np.float16, np.float32, np.float64, np.uint8, np.int8, np.uint16, np.int32, np.int64, np.uint64]
 KEYS = ["a", "z", "items", "a.b", "x/y", "", "größe"]
 
@@ -81,11 +83,6 @@ def through_every_verb(algorithm, env, **cfg):
         for path, leaf in leaves(env.action_space if column == "action" else env.observation_space):
             emitted = np.array([value_at(step[column], path) for step in Sampling.log], leaf.dtype)
             np.testing.assert_array_equal(value_at(data[column], path), emitted, strict=True)
-
-
-@pytest.fixture(autouse=True)
-def no_curve(monkeypatch):
-    monkeypatch.setattr("ding_like.training.run.draw_curve", lambda *args: None)  # most of the time of so short a run
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -1,11 +1,14 @@
 """The A2C agent."""
 
+from collections.abc import Sequence
+
 from ding_like.bonus.agent import Agent
 from ding_like.bonus.arguments import Default
 from ding_like.bonus.common import TrainingReturn
 from ding_like.config.example.A2C import supported_env_cfg
 from ding_like.config.policy_gradient import A2CConfig
 from ding_like.policy import A2CPolicy
+from ding_like.training.driver import Callback
 
 
 class A2CAgent(Agent):
@@ -28,7 +31,18 @@ class A2CAgent(Agent):
         *,
         max_seconds: float | None = None,
         patience: int | None = None,
+        callbacks: Sequence[Callback] | None = None,
+        save_seconds: float = 60,
+        tensorboard: bool = False,
     ) -> TrainingReturn:
         """``Agent.train``, with this agent's order of arguments in DI-engine."""
         shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
-        return super().train(*shared, n_iter_log_show=n_iter_log_show, max_seconds=max_seconds, patience=patience)
+        return super().train(
+            *shared,
+            n_iter_log_show=n_iter_log_show,
+            max_seconds=max_seconds,
+            patience=patience,
+            callbacks=callbacks,
+            save_seconds=save_seconds,
+            tensorboard=tensorboard,
+        )

@@ -1,7 +1,7 @@
 """The one agent behind the ten: train, best, deploy, collect_data and batch_evaluate, plus act and save."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -9,31 +9,33 @@ import numpy as np
 from easydict import EasyDict
 from torch import nn
 
-from ding_like.bonus.arguments import Default, given, positive, seed_list, whole
+from ding_like.bonus.arguments import Default, functions, given, positive, seed_list, whole
 from ding_like.bonus.assembly import Assembly, assemble, remake, restore
 from ding_like.bonus.common import EvalReturn, TrainingReturn
 from ding_like.bonus.edits import apply_edits
+from ding_like.bonus.resuming import rewind
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
-from ding_like.config.section import ConfigError
-from ding_like.config.tree import differences, merge
+from ding_like.config.tree import ConfigError, differences, merge
 from ding_like.console import say, say_once
 from ding_like.data.batch import Rollout
 from ding_like.data.dataset import dataset_file, write_dataset
 from ding_like.envs.ding_wrapper import DingEnvWrapper
-from ding_like.envs.opening import check_context, open_group
+from ding_like.envs.opening import check_context
 from ding_like.files import PathLike, user_path
 from ding_like.policy.base import Policy
-from ding_like.training.checkpoint import Checkpoint, write_checkpoint
-from ding_like.training.collector import check_finite
+from ding_like.training.checkpoint import Checkpoint, checkpoint_content
 from ding_like.training.core import Core
-from ding_like.training.driver import Plan
+from ding_like.training.driver import Callback
 from ding_like.training.episodes import Player
 from ding_like.training.folder import RunFolder
+from ding_like.training.plan import Plan
 from ding_like.training.process import borrowed
+from ding_like.training.replay_files import whole_replay
 from ding_like.training.replays import film
-from ding_like.training.run import train
+from ding_like.training.run import Run
 from ding_like.training.seeds import Stream, derive
+from ding_like.training.tensor_files import write_tensors
 from ding_like.training.wandb_tracker import sweep_folder
 
 
@@ -79,10 +81,13 @@ class Agent:
         self._sample = core.acting(False, derive(core.config.seed, Stream.ACT))
 
     _curious = False  # PPOF's train sets this from its reward_model
+    _training = False
     _view: ClassVar[type[EasyDict]] = EasyDict
 
     def _current(self) -> Core:
-        """The core, after any edits to ``self.cfg``."""
+        """The core, after any edits to ``self.cfg``. Those of a callback wait until training has ended."""
+        if self._training:
+            return self._parts.core
         try:
             core = apply_edits(self._parts.core, self.cfg)
         except ConfigError as error:
@@ -137,6 +142,9 @@ class Agent:
         n_iter_log_show: int = 500,
         max_seconds: float | None = None,
         patience: int | None = None,
+        callbacks: Sequence[Callback] | None = None,
+        save_seconds: float = 60,
+        tensorboard: bool = False,
     ) -> TrainingReturn:
         """Train for ``step`` more env steps, or until ``cfg.env.stop_value`` is confirmed on fresh episodes.
 
@@ -148,8 +156,13 @@ class Agent:
             wandb_sweep: Trains in a folder named after the wandb sweep and run.
             max_seconds: Also stop after this time.
             patience: Also stop after this many evaluations in a row without a new best.
+            callbacks: Functions that get each row of metrics as a dict. One that returns True ends the run.
+            save_seconds: The longest time between the snapshots from which ``resume`` goes on.
+            tensorboard: Also log to ``exp_name/tensorboard``.
         """
+        self._check_idle("train")
         check_context(context)
+        callbacks = functions("callbacks", callbacks)
         counts = {"collector_env_num": collector_env_num, "evaluator_env_num": evaluator_env_num}
         counts = {name: whole(name, count) for name, count in counts.items() if given(count)}
         core = self._current()
@@ -159,22 +172,43 @@ class Agent:
             patience=None if patience is None else whole("patience", patience),
             n_iter_log_show=whole("n_iter_log_show", n_iter_log_show),
             n_iter_save_ckpt=whole("n_iter_save_ckpt", n_iter_save_ckpt),
+            save_seconds=positive("save_seconds", save_seconds),
             collector_env_num=counts.get("collector_env_num") or core.config.env.collector_env_num,
             evaluator_env_num=counts.get("evaluator_env_num") or core.config.env.evaluator_env_num,
             context=context,
-            debug=debug,
+            debug=bool(debug),
+            tensorboard=bool(tensorboard),
             curious=self._curious,
         )
         if wandb_sweep:
             self.exp_name = sweep_folder()
-            core = self._current()
-        parts, counters = self._parts, core.policy.counters
-        best, url = train(core, parts.source, parts.judge, self._folder, parts.origin, plan, parts.settings)
+        return self._run(plan, callbacks, resuming=False)
+
+    def resume(self, *, callbacks: Sequence[Callback] | None = None) -> TrainingReturn:
+        """Finish the last ``train`` call of the run's folder, from its latest snapshot. Callbacks are not stored."""
+        self._check_idle("resume")
+        callbacks = functions("callbacks", callbacks)
+        self._current()
+        return self._run(rewind(self._parts, self._folder), callbacks, resuming=True)
+
+    def _run(self, plan: Plan, callbacks: Sequence[Callback], *, resuming: bool) -> TrainingReturn:
+        core, parts = self._current(), self._parts
+        run = Run(core, parts.source, parts.judge, self._folder, parts.origin, plan, callbacks, resuming)
+        self._training, counters = True, core.policy.counters
+        try:
+            best, url = run.train(parts.settings)
+        finally:
+            self._training = False
         return TrainingReturn(url, env_step=counters.env_step, train_iter=counters.train_iter, best_eval_value=best)
+
+    def _check_idle(self, verb: str) -> None:
+        if self._training:
+            raise RuntimeError(f"{verb} would change the agent while it trains. Use it once train() has returned.")
 
     @property
     def best(self) -> Self:
         """This agent, with the weights and normalisers that evaluated best in its run's folder."""
+        self._check_idle("best")
         core, path = self._current(), self._folder.best
         if not path.is_file():
             raise FileNotFoundError(f"There is no best checkpoint at {path}. Call train() first, or check exp_name.")
@@ -210,7 +244,7 @@ class Agent:
             if enable_save_replay:
                 scores = film(core, source, folder, seeds, concatenate_all_replay)
             else:
-                with open_group(source, 1, debug=True) as group:
+                with core.envs(source, 1, debug=True) as group:
                     scores = Player(core, group, source.episode_cap).scores(core.acting(True, 0), seeds, alone=True)
         for each, score in zip(seeds, scores, strict=True) if debug else ():
             say(f"Seed {each}: return {score:.4g}.")
@@ -233,7 +267,7 @@ class Agent:
         size, seed = min(whole("env_num", env_num), episodes), self._seed_or_own(seed)
         act = core.acting(core.evaluates_greedily, derive(seed, Stream.BATCH_EVALUATE))
         seeds = (derive(seed, Stream.BATCH_EVALUATE, number) for number in range(episodes))
-        with borrowed(core.policy, seed), open_group(source, size, context, debug) as group:
+        with borrowed(core.policy, seed), core.envs(source, size, context, debug) as group:
             return _summary(Player(core, group, source.episode_cap).scores(act, seeds))
 
     def collect_data(
@@ -265,11 +299,10 @@ class Agent:
 
         def episodes(player: Player) -> Iterator[Rollout]:
             for _, episode in player.record(act, seeds, math.inf if n_sample is None else wanted):
-                check_finite(episode, core.observations, lengths[0])
                 lengths[0] += len(episode.reward)
                 yield episode
 
-        with borrowed(core.policy, seed), open_group(source, size, context, debug) as group:
+        with borrowed(core.policy, seed), core.envs(source, size, context, debug) as group:
             player = Player(core, group, source.episode_cap)
             write_dataset(file, episodes(player), core.observations, core.actions, source.env_id)
         say(f"Saved {lengths[0]:,} transitions in {file}.")
@@ -288,9 +321,13 @@ class Agent:
         batch = np.array(core.observations.array(obs, True if mask is None else mask)[None])
         return core.actions.to_env(core.policy.act(batch) if deterministic else self._sample(batch))[0]
 
-    def save(self, path: PathLike) -> Path:
-        """Write a checkpoint file, which ``ding_like.load`` opens."""
-        write_checkpoint(user_path(path), self._current(), self._parts.origin)
+    def save(self, path: PathLike, *, replay: bool = True) -> Path:
+        """Write a checkpoint file, which ``ding_like.load`` opens. ``replay=False`` leaves the replay buffer out."""
+        core = self._current()
+        content = checkpoint_content(core, self._parts.origin)
+        write_tensors(
+            user_path(path), content | ({"replay": whole_replay(core.replay)} if replay and core.replay else {})
+        )
         return user_path(path)
 
     def _seed_or_own(self, seed: int | None) -> int:

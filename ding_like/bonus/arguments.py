@@ -28,6 +28,12 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def functions(name: str, values: Any) -> list[Any]:
+    if not isinstance(values, list | tuple | None) or not all(map(callable, values or ())):
+        raise TypeError(f"{name} must be a list of functions, not {values!r}.")
+    return list(values or ())
+
+
 def seed_list(seed: Any) -> list[int]:
     seeds = list(seed) if isinstance(seed, list | tuple | range) or np.ndim(seed) else [seed]
     if not seeds:

@@ -17,6 +17,7 @@ from ding_like.envs.source import SHAPING_KEYS, EnvSource
 from ding_like.policy.base import Policy
 from ding_like.training.checkpoint import Checkpoint, Origin
 from ding_like.training.core import Core
+from ding_like.training.replay_files import restore_whole
 from ding_like.training.seeds import seed_process
 
 # Where a checkpoint's cfg stands in for the preset, these still come from the new agent's env and arguments.
@@ -141,6 +142,8 @@ def reassemble(
         stored["policy"].update(device=None, cuda=True)
     core = Core(policy_class, schema.parse(merge(stored, cfg)), checkpoint.interface, model)
     checkpoint.restore(core, own_model=model is not None)
+    if "replay" in checkpoint.content:
+        restore_whole(core, checkpoint.content["replay"])
     origin.own_model, origin.own_env = model is not None, origin.own_env or env is not None
     return Assembly(core, origin, "the checkpoint's cfg", env, eval_env).checked()
 

@@ -1,10 +1,13 @@
 """The DDPG agent."""
 
+from collections.abc import Sequence
+
 from ding_like.bonus.agent import Agent
 from ding_like.bonus.common import TrainingReturn
 from ding_like.config.continuous import DDPGConfig
 from ding_like.config.example.DDPG import supported_env_cfg
 from ding_like.policy import DDPGPolicy
+from ding_like.training.driver import Callback
 
 
 class DDPGAgent(Agent):
@@ -27,7 +30,18 @@ class DDPGAgent(Agent):
         *,
         max_seconds: float | None = None,
         patience: int | None = None,
+        callbacks: Sequence[Callback] | None = None,
+        save_seconds: float = 60,
+        tensorboard: bool = False,
     ) -> TrainingReturn:
         """``Agent.train``, with this agent's order of arguments in DI-engine."""
         shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
-        return super().train(*shared, n_iter_log_show=n_iter_log_show, max_seconds=max_seconds, patience=patience)
+        return super().train(
+            *shared,
+            n_iter_log_show=n_iter_log_show,
+            max_seconds=max_seconds,
+            patience=patience,
+            callbacks=callbacks,
+            save_seconds=save_seconds,
+            tensorboard=tensorboard,
+        )

@@ -4,11 +4,11 @@ from typing import Any
 
 from ding_like.bonus.assembly import remake
 from ding_like.config.resolve import as_tree
-from ding_like.config.section import ConfigError
-from ding_like.config.tree import differences, plain, under
+from ding_like.config.tree import ConfigError, differences, plain, under
 from ding_like.envs.source import SHAPING_KEYS
 from ding_like.training.checkpoint import MEANING
 from ding_like.training.core import Core
+from ding_like.training.replay_files import REPLAY_KEYS
 
 # These chose the env and the first weights.
 _FIXED_AT_BIRTH = (
@@ -16,12 +16,7 @@ _FIXED_AT_BIRTH = (
     *(f"env.{key}" for key in SHAPING_KEYS),
     *("policy.learn.ppo_param_init", "policy.learn.init_w", "policy.learn.value_norm", "policy.learn.baseline"),
 )
-# These shaped the transitions that are stored.
-_FIXED_WITH_REPLAY = (
-    *("policy.other.replay_buffer", "policy.nstep", "policy.priority", "policy.priority_IS_weight"),
-    *("policy.cuda", "policy.device"),
-    *("policy.discount_factor", "policy.learn.discount_factor", "policy.learn.ignore_done", "env.rew_clip"),
-)
+_FIXED_WITH_REPLAY = (*REPLAY_KEYS, "policy.cuda", "policy.device")
 
 
 def apply_edits(core: Core, cfg: Any) -> Core:
@@ -48,5 +43,5 @@ def apply_edits(core: Core, cfg: Any) -> Core:
     new.policy.load_state_dict(
         state if trained else {key: state[key] for key in state.keys() & {"target_model", "baseline"}}
     )
-    new.replay = core.replay if trained else None
+    new.replay = core.replay or None  # an empty one is made anew, from the new cfg
     return new

@@ -1,5 +1,6 @@
 """The PPOF agent."""
 
+from collections.abc import Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -12,6 +13,7 @@ from ding_like.bonus.common import TrainingReturn
 from ding_like.config.example.PPOF import supported_env_cfg
 from ding_like.config.policy_gradient import PPOF_FLAT_KEYS, PPOFConfig
 from ding_like.policy import PPOFPolicy
+from ding_like.training.driver import Callback
 
 
 class _FlatOrNested(EasyDict):
@@ -46,6 +48,9 @@ class PPOF(Agent):
         *,
         max_seconds: float | None = None,
         patience: int | None = None,
+        callbacks: Sequence[Callback] | None = None,
+        save_seconds: float = 60,
+        tensorboard: bool = False,
     ) -> TrainingReturn:
         """``Agent.train``, with this agent's order of arguments in DI-engine.
 
@@ -55,4 +60,12 @@ class PPOF(Agent):
             raise ValueError(f"reward_model must be None or 'rnd', not {reward_model!r}.")
         self._curious = reward_model == "rnd"
         shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
-        return super().train(*shared, n_iter_log_show=n_iter_log_show, max_seconds=max_seconds, patience=patience)
+        return super().train(
+            *shared,
+            n_iter_log_show=n_iter_log_show,
+            max_seconds=max_seconds,
+            patience=patience,
+            callbacks=callbacks,
+            save_seconds=save_seconds,
+            tensorboard=tensorboard,
+        )

@@ -22,7 +22,8 @@ _NATIVE = ["-mcpu=native"] if platform.machine().lower() in ("arm64", "aarch64")
 def _run(command: list[str], source: str) -> bytes:
     compiler = command[0]
     try:
-        done = subprocess.run(command, input=source.encode(), capture_output=True)
+        # In a session of its own, or Ctrl-C would pass for a failure to compile.
+        done = subprocess.run(command, input=source.encode(), capture_output=True, start_new_session=True)
     except OSError as error:
         raise CannotCompile(f"there is no C++ compiler {compiler!r} (install g++ or clang++, or set CXX)") from error
     if done.returncode:

@@ -1,5 +1,5 @@
 """Typed configs in DI-engine's key layout, their merge, and the presets."""
 
-from ding_like.config.section import ConfigError
+from ding_like.config.tree import ConfigError
 
 __all__ = ["ConfigError"]

@@ -40,6 +40,7 @@ class EnvConfig(Section):
     stop_value: Annotated[float, Field(allow_inf_nan=True)] | None = None
     n_confirm_episode: Annotated[int, Field(ge=2)] = 48
     max_eval_steps: Count | None = None
+    step_timeout: Annotated[float, Field(gt=0, allow_inf_nan=True)] = 600.0
     act_scale: bool = False
     rew_clip: bool = False
     reward_scale: Positive = 1.0

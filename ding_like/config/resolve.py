@@ -8,9 +8,8 @@ from typing import Any
 from ding_like.config.common import Config
 from ding_like.config.presets import presets_of
 from ding_like.config.schemas import SCHEMAS
-from ding_like.config.section import ConfigError
 from ding_like.config.tasks import Task
-from ding_like.config.tree import Tree, at, merge, nest, plain
+from ding_like.config.tree import ConfigError, Tree, at, merge, nest, plain
 
 
 def read(schema: type[Config], cfg: Any) -> Tree:

@@ -9,16 +9,23 @@ import numpy as np
 Tree = dict[str, Any]
 
 LIVE_OBJECT = "<object>"  # what a stored cfg holds where the live one held a module or a function
+_DEEPEST = 16  # levels of dicts and lists
 
 
-def plain(value: Any) -> Any:
+class ConfigError(ValueError):
+    """A cfg that cannot be used."""
+
+
+def plain(value: Any, depth: int = 0) -> Any:
     """A private copy made of dicts, lists and Python scalars. Other objects are kept as they are."""
+    if depth > _DEEPEST:
+        raise ConfigError(f"The cfg is nested more than {_DEEPEST} levels deep, or holds itself.")
     if isinstance(value, Mapping):
-        return {key: plain(value[key]) for key in value}  # an EasyDict's key named "items" hides that method
+        return {key: plain(value[key], depth + 1) for key in value}  # an EasyDict's key "items" hides that method
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value

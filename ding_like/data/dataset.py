@@ -14,7 +14,7 @@ from ding_like.envs.actions import Actions
 from ding_like.envs.observations import Observations
 from ding_like.envs.space_format import describe_space, rebuild_space
 from ding_like.envs.space_tree import leaves, name_of, put_together
-from ding_like.files import PathLike, atomic, user_path
+from ding_like.files import PathLike, atomic, check_version, user_path
 
 FORMAT, FORMAT_VERSION = "ding_like.dataset", 1
 _CHUNK_BYTES = 2**18
@@ -110,15 +110,21 @@ def load_dataset(path: PathLike) -> Dataset:
     with source:
         if source.attrs.get("format") != FORMAT:
             raise ValueError(f"{file} was not written by ding_like's collect_data.")
-        if (version := source.attrs["format_version"]) > FORMAT_VERSION:
-            raise ValueError(f"{file} has format version {version}; this ding_like reads {FORMAT_VERSION}. Upgrade it.")
-        arrays = {name: source[name][:] for name in ("reward", "terminated", "truncated")}
-        arrays |= {name: source[name][:] for name in _MASKS if name in source}
-        arrays["reward"] = arrays["reward"].reshape(-1)
-        spaces: dict[str, Any] = {
-            name: rebuild_space(json.loads(source.attrs[name])) for name in ("observation_space", "action_space")
-        }
-        for column in ("obs", "action", "next_obs"):
-            space = spaces["action_space" if column == "action" else "observation_space"]
-            arrays[column] = put_together(space, (source[name][:] for name in _names(column, space)))
-        return Dataset(**arrays, **spaces, env_id=source.attrs["env_id"] or None)
+        check_version(file, source.attrs.get("format_version"), FORMAT_VERSION)
+        try:
+            return _read(source)
+        except (KeyError, OSError) as error:
+            raise ValueError(f"{file} is damaged ({error}).") from error
+
+
+def _read(source: Any) -> Dataset:
+    arrays = {name: source[name][:] for name in ("reward", "terminated", "truncated")}
+    arrays |= {name: source[name][:] for name in _MASKS if name in source}
+    arrays["reward"] = arrays["reward"].reshape(-1)
+    spaces: dict[str, Any] = {
+        name: rebuild_space(json.loads(source.attrs[name])) for name in ("observation_space", "action_space")
+    }
+    for column in ("obs", "action", "next_obs"):
+        space = spaces["action_space" if column == "action" else "observation_space"]
+        arrays[column] = put_together(space, (source[name][:] for name in _names(column, space)))
+    return Dataset(**arrays, **spaces, env_id=source.attrs["env_id"] or None)

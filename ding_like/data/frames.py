@@ -1,6 +1,7 @@
 """Images in replay, each stored once."""
 
-import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,13 @@ from ding_like.envs.observations import Observations
 _SPARE_BYTES = 2**28
 
 
+def _layout(observations: Observations, capacity: int) -> tuple[int, int, int]:
+    """Frames in an observation, bytes in a frame, and places for frames."""
+    depth = 1 if observations.is_packed else observations.frames  # a packed row cannot be sliced into frames
+    frame_bytes = observations.stored_bytes // depth
+    return depth, frame_bytes, capacity + max(capacity // 32, min(capacity, _SPARE_BYTES // frame_bytes))
+
+
 class Frames:
     """Stands between a replay and its observations, of which the replay then holds only frame numbers.
 
@@ -21,22 +29,24 @@ class Frames:
     """
 
     def __init__(self, observations: Observations, capacity: int, device: torch.device) -> None:
-        # A packed row cannot be sliced into frames, and counts as one.
-        self._depth = 1 if observations.is_packed else observations.frames
+        self._depth, _, places = _layout(observations, capacity)
         self._shape, self._capacity = observations.shape, capacity
-        frame_bytes = math.prod(self._shape) // self._depth * observations.dtype.itemsize
-        spare = max(capacity // 32, min(capacity, _SPARE_BYTES // frame_bytes))
-        self._ring = Ring(capacity + spare, device)
+        self.ring = Ring(places, device)
         self._latest: dict[int, tuple[np.ndarray, list[int]]] = {}  # each env's newest observation, and its numbers
         self._oldest = np.zeros(capacity, np.int64)  # for each row: it and later ones use no frame before this one
         self._rows = self.rows_lost = 0
+
+    @staticmethod
+    def bytes_for(observations: Observations, capacity: int) -> int:
+        depth, frame_bytes, places = _layout(observations, capacity)
+        return places * frame_bytes + capacity * 8 * (2 * depth + 1)
 
     def cut(self) -> None:
         self._latest.clear()
 
     def add(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
         """Store what is new, and give ``obs`` and ``next_obs`` of the real steps as places, [rows, depth] each."""
-        ring, rows, envs = self._ring, list[list[list[int]]](), range(rollout.reward.shape[1])
+        ring, rows, envs = self.ring, list[list[list[int]]](), range(rollout.reward.shape[1])
         if not ring.columns:
             ring.capacity += 2 * (self._depth + 1) * len(envs)  # the frames from before the oldest step
         for t, both in enumerate(zip(rollout.obs, rollout.next_obs, strict=True)):
@@ -65,16 +75,25 @@ class Frames:
         numbers = []
         for place, frame in enumerate(frames):
             if not place or not np.array_equal(frame, frames[place - 1]):  # an episode's first stack repeats one frame
-                self._ring.append({"obs": frame[None]})
-            numbers.append(self._ring.written - 1)
+                self.ring.append({"obs": frame[None]})
+            numbers.append(self.ring.written - 1)
         return numbers
 
     def _count_lost(self) -> None:
-        gone, first = self._ring.written - self._ring.capacity, max(self.rows_lost, self._rows - self._capacity)
+        gone, first = self.ring.written - self.ring.capacity, max(self.rows_lost, self._rows - self._capacity)
         while first < self._rows and self._oldest[first % self._capacity] < gone:
             self.rows_lost = first = first + 1
         if first == self._rows:
             raise ValueError("replay_buffer_size is too small to hold the frames of one step of all envs. Raise it.")
 
     def read(self, places: Tensor) -> Tensor:
-        return self._ring.columns.obs.index_select(0, places.flatten()).view(-1, *self._shape)
+        return self.ring.columns.obs.index_select(0, places.flatten()).view(-1, *self._shape)
+
+    def state_dict(self) -> dict[str, Any]:
+        oldest = torch.from_numpy(self._oldest[: self._rows])
+        return {**self.ring.state_dict(), "oldest": oldest, "rows": self._rows, "rows_lost": self.rows_lost}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.ring.load_state_dict(state)
+        self._rows, self.rows_lost = state["rows"], state["rows_lost"]
+        self._oldest[: self._rows] = state["oldest"].numpy()

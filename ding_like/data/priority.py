@@ -1,5 +1,8 @@
 """Prioritised replay (Schaul et al., 2016)."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Generator, Tensor
@@ -21,7 +24,7 @@ class SumTree:
             capacity = -(-capacity // _FAN_OUT)
             self._levels.append(np.zeros((capacity, _FAN_OUT)))
 
-    def get(self, index: np.ndarray) -> np.ndarray:
+    def get(self, index: np.ndarray | slice) -> np.ndarray:
         return self._levels[0].reshape(-1)[index]
 
     def set(self, index: np.ndarray, weight: np.ndarray | float) -> None:
@@ -29,6 +32,12 @@ class SumTree:
             level.reshape(-1)[index] = weight
             index = index // _FAN_OUT
             weight = level[index].sum(1)
+
+    def fill(self, weights: np.ndarray) -> None:
+        """Set the first rows of an empty tree."""
+        for level in self._levels:
+            level.reshape(-1)[: len(weights)] = weights
+            weights = level.sum(1)
 
     def find(self, quantile: np.ndarray) -> np.ndarray:
         """The rows at these points, in [0, 1), of the cumulative weight."""
@@ -86,4 +95,13 @@ class PrioritisedReplay(Replay):
         priority = (np.abs(td_error.cpu().numpy().astype(np.float64)) + 1e-6) ** self._cfg.alpha
         if np.isfinite(priority).all():  # a diverged run is reported by the loop, with its cause
             self._tree.set(drawn.index.cpu().numpy(), priority)
-            self._highest = max(self._highest, priority.max())
+            self._highest = max(self._highest, float(priority.max()))
+
+    def state_dict(self) -> dict[str, Any]:
+        priorities = torch.from_numpy(self._tree.get(slice(self.written)))
+        return {**super().state_dict(), "priorities": priorities, "highest": self._highest, "draws": self._draws}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._tree.fill(state["priorities"].numpy())
+        self._highest, self._draws = state["highest"], state["draws"]

@@ -1,5 +1,8 @@
 """Replay of transitions, with n-step returns."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -66,3 +69,18 @@ class Replay(Ring):
         if self._frames:
             obs, next_obs = self._frames.read(obs), self._frames.read(next_obs)
         return Batch(obs=obs, action=action, reward=reward, next_obs=next_obs, discount=discount)
+
+    def rings(self) -> dict[str, Ring]:
+        return super().rings() | ({"frames": self._frames.ring} if self._frames else {})
+
+    @property
+    def settled(self) -> int:
+        return int(self._newest.min(initial=self.written))
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | ({"frames": self._frames.state_dict()} if self._frames else {})
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self._frames:
+            self._frames.load_state_dict(state["frames"])

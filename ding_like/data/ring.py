@@ -1,6 +1,6 @@
 """First-in, first-out storage of named columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import torch
 from torch import Generator, Tensor
 
 from ding_like.data.batch import Batch
+
+_PIECE_BYTES = 2**26
 
 
 class Ring:
@@ -68,3 +70,38 @@ class Ring:
 
     def learned(self, drawn: Batch, td_error: Tensor | None) -> None:
         """Told how well the rows of a draw were predicted."""
+
+    # Saving. Rows go in pieces, apart from the rest of the state, so that only new ones need be written.
+
+    def rings(self) -> dict[str, "Ring"]:
+        """This ring, and any that it refers to."""
+        return {"rows": self}
+
+    @property
+    def settled(self) -> int:
+        """Rows before this number will not change."""
+        return self.written
+
+    def pieces(self, start: int = 0) -> Iterator[dict[str, Any]]:
+        """The rows that are still held, from number ``start`` on. They may share memory with the ring."""
+        start, row_bytes = max(start, self.written - self.capacity), sum(c[0].nbytes for c in self.columns.values())
+        while start < self.written:
+            place = start % self.capacity
+            size = min(self.written - start, self.capacity - place, 1 + _PIECE_BYTES // row_bytes)
+            # By way of NumPy, or torch would save the whole column that a slice is a view of.
+            parts = {name: column[place : place + size].cpu().numpy() for name, column in self.columns.items()}
+            yield {"start": start, "columns": {name: torch.from_numpy(part) for name, part in parts.items()}}
+            start += size
+
+    def put_back(self, piece: Mapping[str, Any]) -> None:
+        """After ``load_state_dict``, and in the order in which the pieces were taken."""
+        written, self.written = self.written, piece["start"]
+        self.append(piece["columns"])
+        self.written = written
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"capacity": self.capacity, "written": self.written, "dropped": self.dropped}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """For a new ring. The episodes that were under way are cut."""
+        self.capacity, self.written, self.dropped = state["capacity"], state["written"], state["dropped"]

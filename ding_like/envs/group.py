@@ -63,6 +63,12 @@ class LocalGroup(EnvGroup):
 class ProcessGroup(EnvGroup):
     def __init__(self, make: Make, size: int, method: str) -> None:
         self._workers = self._open(size, lambda index: Worker(functools.partial(make, index), method))
+        for worker in self._workers:
+            self.callback(worker.dismiss)  # all at once, so that those that are stuck share one wait
+
+    def kill(self) -> None:
+        for worker in self._workers:
+            worker.kill()
 
     def _ask(self, command: str, which: Sequence[int], values: Sequence[Any]) -> list[Any]:
         for index, value in zip(which, values, strict=True):

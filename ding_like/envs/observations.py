@@ -68,6 +68,8 @@ class Observations:
         self._record = np.dtype(fields + [(_MASK, np.dtype(bool), (mask_size,))] * bool(mask_size), align=True)
         self.shape = (self._record.itemsize,) if self.is_packed else self.leaves[0].shape
         self.dtype = np.dtype(np.uint8) if self.is_packed else self.leaves[0].dtype
+        self.stored_bytes = math.prod(self.shape) * min(self.dtype.itemsize, 4)  # replay keeps floats as float32
+        self._floats = [number for number, leaf in enumerate(self.leaves) if leaf.dtype.kind == "f"]
 
     @property
     def model_shape(self) -> Any:
@@ -99,6 +101,16 @@ class Observations:
     def split(self, rows: np.ndarray) -> list[np.ndarray]:
         """Stored rows as an array for each leaf."""
         return [self._field(rows, f"/{n}") for n in range(len(self.leaves))] if self.is_packed else [rows]
+
+    def unusable(self, rows: np.ndarray) -> tuple[int, str] | None:
+        """The first of some stored rows with a NaN or an infinity, and what to call the part that has it."""
+        for number in self._floats:
+            values = self._field(rows, f"/{number}") if self.is_packed else rows
+            # The product is the quickest look, but can overflow.
+            if not math.isfinite(np.vdot(values, values)) and (bad := ~np.isfinite(values)).any():
+                name = self.leaves[number].name
+                return int(bad.reshape(len(rows), -1).any(1).argmax()), f"observation{name and f' part {name!r}'}"
+        return None
 
     def masks(self, rows: np.ndarray) -> np.ndarray:
         return self._field(rows, _MASK)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import multiprocessing
 import statistics
 import time
@@ -13,6 +14,7 @@ from ding_like.envs.group import EnvGroup, LocalGroup, ProcessGroup
 from ding_like.envs.packing import packed, stacked
 from ding_like.envs.source import EnvSource
 from ding_like.envs.vector import VectorGroup
+from ding_like.envs.watchdog import watched
 
 _WORTH_A_PROCESS = 5e-4  # seconds a step; a trip through a pipe and back costs about a fifth of this
 _PROBE_STEPS, _PROBE_SECONDS = 5, 0.05
@@ -25,7 +27,13 @@ def check_context(context: str | None) -> None:
 
 @contextlib.contextmanager
 def open_group(
-    source: EnvSource, size: int, context: str | None = None, debug: bool = False, *, render: bool = False
+    source: EnvSource,
+    size: int,
+    context: str | None = None,
+    debug: bool = False,
+    *,
+    render: bool = False,
+    timeout: float = math.inf,
 ) -> Iterator[EnvGroup]:
     """In-process with ``debug``, in subprocesses with a ``context``, and otherwise whichever is faster.
 
@@ -36,19 +44,22 @@ def open_group(
     if source.is_vector:
         frames, interface = source.interface.frames, source.interface
         with source.vector(render=render) as vector:
-            yield VectorGroup(vector, interface, lambda env: packed(stacked(env, frames), interface))
+            group: EnvGroup = VectorGroup(vector, interface, lambda env: packed(stacked(env, frames), interface))
+            with watched(group, timeout) as group:
+                yield group
         return
     size = source.size or size
     if context is None and not debug and size > 1:
-        context = _faster_context(source)
+        context = _faster_context(source, timeout)
     make = functools.partial(source.make, render=render)
-    with LocalGroup(make, size) if debug or context is None else ProcessGroup(make, size, context) as group:
+    group = LocalGroup(make, size) if debug or context is None else ProcessGroup(make, size, context)
+    with group, watched(group, timeout) as group:
         yield group
 
 
-def _faster_context(source: EnvSource) -> str | None:
+def _faster_context(source: EnvSource, timeout: float) -> str | None:
     if source.step_seconds is None:
-        source.step_seconds = _time_steps(source)
+        source.step_seconds = _time_steps(source, timeout)
     if source.step_seconds < _WORTH_A_PROCESS or multiprocessing.current_process().daemon:
         return None
     method = multiprocessing.get_all_start_methods()[0]  # the platform's default
@@ -60,15 +71,15 @@ def _faster_context(source: EnvSource) -> str | None:
     return method
 
 
-def _time_steps(source: EnvSource) -> float:
+def _time_steps(source: EnvSource, timeout: float) -> float:
     """Timed on a copy that is thrown away, so that the choice cannot change any result."""
     seconds: list[float] = []
-    with contextlib.closing(source.make()) as env:
-        obs = env.reset(seed=0)[0]
+    with open_group(source, 1, debug=True, timeout=timeout) as group:
+        (obs,) = group.reset([0], [0])
         while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
             action, start = source.interface.any_action(obs), time.perf_counter()
-            obs, _, terminated, truncated, _ = env.step(action)
+            obs, _, terminated, truncated, _ = group.step([0], [action])[0]
             seconds.append(time.perf_counter() - start)
             if terminated or truncated:
-                obs = env.reset()[0]
+                (obs,) = group.reset([0], [None])
     return statistics.median(seconds)

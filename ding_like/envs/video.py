@@ -50,7 +50,11 @@ def recording(env: gym.Env, path: Path) -> Iterator[Callable[[], None]]:
 
     shape = _frame(env).shape  # fails before any file is made
 
+    added = 0
+
     def add_frame() -> None:
+        nonlocal added
+        added += 1
         frame = _frame(env)
         if frame.shape != shape:
             raise ValueError(f"The env's frames changed size, from {shape} to {frame.shape}.")
@@ -63,5 +67,9 @@ def recording(env: gym.Env, path: Path) -> Iterator[Callable[[], None]]:
         with closing(writer):
             writer.send(None)
             yield add_frame
-        if not scratch.is_file() or not scratch.stat().st_size:  # ffmpeg's failure raises nothing
-            raise OSError(f"ffmpeg could not write {path}.")
+        try:  # a failure of ffmpeg's, on a full disk say, raises nothing by itself
+            written = imageio_ffmpeg.count_frames_and_secs(scratch.resolve())[0]
+        except RuntimeError:
+            written = None
+        if written != added:
+            raise OSError(f"ffmpeg could not write all of {path}. Is the disk full?")

@@ -7,6 +7,7 @@ import pickle
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -18,6 +19,8 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from ding_like.envs.atari import LIFE_LOST
 from ding_like.envs.base_env import RAW_RETURN
+
+_SECONDS_TO_CLOSE = 3
 
 
 def _send(pipe: Connection, message: Any) -> None:
@@ -34,6 +37,7 @@ def _end_with_parent() -> None:
 
 def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes us
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the parent's handler
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         with contextlib.closing(make()) as env:
@@ -72,6 +76,7 @@ class Worker:
         with _main_hidden(method):
             self._process.start()
         theirs.close()
+        self._deadline: float | None = None
 
     def send(self, command: str, value: Any) -> None:
         with contextlib.suppress(OSError):  # `receive` reports a dead worker, with its traceback
@@ -87,9 +92,18 @@ class Worker:
             raise RuntimeError(f"An env failed in its process:\n{result}")
         return result
 
-    def close(self) -> None:
-        self.send("close", None)
-        self._process.join(2)
+    def dismiss(self) -> None:
+        if self._deadline is None:
+            self._deadline = time.monotonic() + _SECONDS_TO_CLOSE
+            self.send("close", None)
+
+    def kill(self) -> None:
         self._process.kill()
+
+    def close(self) -> None:
+        self.dismiss()
+        assert self._deadline is not None
+        self._process.join(max(self._deadline - time.monotonic(), 0))
+        self.kill()
         self._process.join()
         self._pipe.close()

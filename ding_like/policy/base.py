@@ -126,6 +126,10 @@ class Policy(Generic[ConfigT]):
     def after_update(self) -> None:
         """Work that is due only now and then."""
 
+    def replay_bytes(self) -> int:
+        """About what its replay buffer takes when full, if it has one."""
+        return 0
+
     def start_exploring(self, n_env: int) -> None:
         """Training is about to call ``explore``, with the policy's own generator, for this many envs."""
 
@@ -157,6 +161,10 @@ class Policy(Generic[ConfigT]):
     @property
     def iteration(self) -> int:
         return self.counters.cycle if self.counts_cycles else self.counters.train_iter
+
+    @property
+    def action_bytes(self) -> int:
+        return 4 * self.action_size + (0 if self.action_kind == "continuous" else 8 * len(self.choices.sizes))
 
     @property
     def optimizers(self) -> list[Adam]:
@@ -192,6 +200,13 @@ class Policy(Generic[ConfigT]):
         for name, part in self.parts.items():
             if name in state:
                 part.load_state_dict(state[name])
+
+    def unusable_part(self) -> str | None:
+        """What holds a NaN or an infinity, if anything does. A model's constant buffers may."""
+        tensors = [("a weight", optimizer.values) for optimizer in self.optimizers]
+        tensors += [("a gradient's square", optimizer.square) for optimizer in self.optimizers]
+        tensors += [("a normaliser", statistic) for statistic in self.inputs.buffers()]
+        return next((name for name, tensor in tensors if not tensor.isfinite().all()), None)
 
     def _check_model(self) -> None:
         rows = 2

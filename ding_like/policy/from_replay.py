@@ -30,6 +30,12 @@ class ReplayPolicy(Policy[ReplayConfigT]):
             return PrioritisedReplay(buffer, self.device, cfg.gamma, cfg.nstep, cfg.priority_IS_weight, frames)
         return Replay(buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep, frames)
 
+    def replay_bytes(self) -> int:
+        cfg: Any = self.cfg
+        layout, rows = self.inputs.layout, cfg.other.replay_buffer.replay_buffer_size
+        obs = Frames.bytes_for(layout, rows) if layout.has_images else rows * 2 * layout.stored_bytes
+        return obs + rows * (self.action_bytes + 8 + 8 * (cfg.nstep > 1) + 8 * cfg.priority)
+
     def to_store(self, rollout: Rollout) -> Rollout:
         self.inputs.observe(rollout)
         return rollout

@@ -86,6 +86,10 @@ class Inputs(nn.Module):
         if self.return_moments is not None:
             self.return_moments.update(rollout.flat(self._discounted_returns(rollout)))
 
+    def cut(self) -> None:
+        """The rollouts to come do not continue those before."""
+        self._returns = np.zeros(0)
+
     def _discounted_returns(self, rollout: Rollout) -> np.ndarray:
         """Rewards are measured against the spread of their running discounted sum."""
         if self._returns.shape != rollout.reward.shape[1:]:

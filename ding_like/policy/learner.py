@@ -1,5 +1,6 @@
 """Runs a policy's gradient steps and sums their metrics on the device."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -59,6 +60,14 @@ class Learner:
         """The sum of a metric since the last ``report``."""
         phases = (phase for phase, names in self._names.items() if name in names)
         return sum(self._sums[phase][self._names[phase].index(name)].item() for phase in phases)
+
+    def unusable_metric(self) -> str | None:
+        """The first that has been NaN or infinite since the last ``report``."""
+        for phase, names in self._names.items():
+            for name, total in zip(names, self._sums[phase].tolist(), strict=False):
+                if not math.isfinite(total):
+                    return name
+        return None
 
     def report(self) -> dict[str, float]:
         """The mean of each metric since the last call."""

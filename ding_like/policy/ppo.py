@@ -69,5 +69,10 @@ class PPOOffPolicy(PPOPolicy[PPOOffPolicyConfig]):
     def make_replay(self) -> Ring:
         return Ring(self.cfg.other.replay_buffer.replay_buffer_size, self.device)
 
+    def replay_bytes(self) -> int:
+        return self.cfg.other.replay_buffer.replay_buffer_size * (
+            self.inputs.layout.stored_bytes + self.action_bytes + 16
+        )
+
     def to_store(self, rollout: Rollout) -> Batch:
         return self.estimate(self.record(rollout))

@@ -1,22 +1,23 @@
 """Checkpoint files: ours, and those that DI-engine wrote."""
 
-import pickle
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import torch
-
 from ding_like.config.resolve import as_tree
-from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, nest, storable, under
+from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, nest, plain, storable, under
 from ding_like.envs.interface import Interface
-from ding_like.files import PathLike, atomic, user_path
+from ding_like.files import PathLike, check_version, user_path
 from ding_like.training.core import Core
+from ding_like.training.tensor_files import read_tensors
 from ding_like.version import __version__
 
 FORMAT, FORMAT_VERSION = "ding_like.checkpoint", 1
+
+_ALWAYS_STORED = (
+    *("algorithm", "cfg", "origin", "counters", "inputs", "eval_value"),
+    *("observation_space", "action_space", "frames", "masked"),
+)
 
 # The cfg keys that say what stored weights and statistics mean.
 MEANING = (
@@ -42,15 +43,23 @@ class Origin:
     run_id: str | None = None
 
 
-def write_checkpoint(path: Path, core: Core, origin: Origin, eval_value: float | None = None) -> None:
+def check_state(core: Core) -> None:
     policy = core.policy
-    if not all(optimizer.values.isfinite().all() for optimizer in policy.optimizers):
-        raise FloatingPointError(
-            f"The weights are NaN or infinite at env step {policy.counters.env_step}, and were not saved. "
-            "Try a lower learning rate, or cfg.env.norm_obs and cfg.env.norm_reward."
-        )
-    content = {
-        **policy.state_dict(),
+    if name := policy.unusable_part():
+        raise diverged(name, policy.counters.env_step)
+
+
+def diverged(what: str, env_step: int) -> FloatingPointError:
+    return FloatingPointError(
+        f"Training diverged: {what} became NaN or infinite at env step {env_step}, which no checkpoint holds. "
+        "Try a lower learning rate, or cfg.env.norm_obs and cfg.env.norm_reward."
+    )
+
+
+def checkpoint_content(core: Core, origin: Origin, eval_value: float | None = None) -> dict[str, Any]:
+    check_state(core)
+    return {
+        **core.policy.state_dict(),
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
@@ -60,8 +69,6 @@ def write_checkpoint(path: Path, core: Core, origin: Origin, eval_value: float |
         "origin": vars(origin),
         "eval_value": eval_value,
     }
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        torch.save(content, file)
 
 
 class Checkpoint:
@@ -69,14 +76,19 @@ class Checkpoint:
 
     def __init__(self, source: PathLike | Mapping[str, Any]) -> None:
         self.name = "The state dict" if isinstance(source, Mapping) else str(source)
-        self.content = source if isinstance(source, Mapping) else _read(user_path(source))
+        self.content = source if isinstance(source, Mapping) else read_tensors(user_path(source))
         if not isinstance(self.content, Mapping) or not isinstance(self.content.get("model"), Mapping):
             raise ValueError(f"{self.name} is not an agent's checkpoint: it has no weights under the key 'model'.")
         self.is_ours = self.content.get("format") == FORMAT
-        if self.is_ours and (version := self.content["format_version"]) > FORMAT_VERSION:
-            raise ValueError(
-                f"{self.name} has format version {version}; this ding_like reads {FORMAT_VERSION}. Upgrade it."
-            )
+        if self.is_ours:
+            check_version(self.name, self.content.get("format_version"), FORMAT_VERSION)
+            if missing := [key for key in _ALWAYS_STORED if key not in self.content]:
+                raise ValueError(f"{self.name} is damaged: it lacks {missing[0]!r}.")
+            plain(self.content["cfg"])  # refuses one that is nested too deep
+
+    @property
+    def env_step(self) -> int:
+        return self.content["counters"]["env_step"] if self.is_ours else 0
 
     @property
     def origin(self) -> Origin:
@@ -140,16 +152,3 @@ class Checkpoint:
                 f"{self.name} does not fit the model: the weight {name!r} is {stored.get(name, 'missing')} there "
                 f"and {wanted.get(name, 'missing')} in the model. {fix}"
             )
-
-
-def _read(path: Path) -> Any:
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no checkpoint file at {path}.")
-    if not zipfile.is_zipfile(path):
-        raise ValueError(f"{path} is not a checkpoint: it is cut short, or another kind of file.")
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise ValueError(f"{path} holds more than tensors and plain data. Loading it could run code.") from error
-    except RuntimeError as error:
-        raise ValueError(f"{path} is not a checkpoint, or is damaged ({error}).") from error

@@ -1,5 +1,6 @@
 """Fixed numbers of steps from envs that run on and on. Only this file resets an env in the middle of a rollout."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -11,10 +12,10 @@ from ding_like.envs.atari import LIFE_LOST
 from ding_like.envs.base_env import RAW_RETURN
 from ding_like.envs.ding_wrapper import REWARD_FLOOR
 from ding_like.envs.group import NO_STEP, EnvGroup
-from ding_like.envs.observations import Observations
 from ding_like.training.core import Act, Core
 
 RECENT_EPISODES = 20
+LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 
 class Collector:
@@ -58,15 +59,19 @@ class Collector:
         obs, next_obs = np.empty((2, steps, *current.shape), current.dtype)
         terminated, truncated = np.zeros((2, steps, group.size), bool)
         reward = np.empty((steps, group.size), np.float32)
-        actions, real = [], None
+        actions, real, fresh = [], None, self._between
         for t in range(steps):
             obs[t] = current
+            if fresh:
+                self._check(current, t - 1, "after a reset ")
             actions.append(act(current))
             results = group.step(self._all, to_env(actions[t]))
             next_obs[t] = current[:] = as_batch([result[0] for result in results])
-            reward[t] = [result[1] for result in results]
+            self._check(current, t)
             ended, idle = [], []
             for index, (_, gain, ends, times_out, info) in enumerate(results):
+                if not abs(gain) <= LARGEST_REWARD:
+                    raise unusable("reward", f"at step {self._step_number(t, index)}")
                 running[index] += gain
                 if ends or times_out:
                     terminated[t, index], truncated[t, index] = ends, times_out
@@ -77,6 +82,7 @@ class Collector:
                     terminated[t, index] = True
                 elif NO_STEP in info:
                     idle.append(index)
+            reward[t], fresh = [result[1] for result in results], ended
             if idle:
                 real = np.ones_like(truncated) if real is None else real
                 real[t, idle], truncated[t, idle] = False, True
@@ -85,10 +91,24 @@ class Collector:
         self._between = ended + idle
         return Rollout(obs, np.array(actions), reward, next_obs, terminated, truncated, real)
 
+    def _check(self, obs: np.ndarray, t: int, when: str = "") -> None:
+        """At every step, or a NaN would come back to the env as an action, and fail there in some other way."""
+        if found := self.core.observations.unusable(obs):
+            raise unusable(found[1], f"{when}at step {max(self._step_number(t, found[0]), 0)}")
+
+    def _step_number(self, t: int, index: int) -> int:
+        return self.core.policy.counters.env_step + t * self.group.size + index + 1
+
+
+def unusable(what: str, when: str) -> FloatingPointError:
+    return FloatingPointError(f"The env gave a NaN or infinite {what} {when}.")
+
 
 def episode_score(total_reward: float, info: dict) -> float:
     """An env that shapes its rewards may report the true score itself."""
-    return float(np.asarray(info.get(RAW_RETURN, total_reward)).item())
+    if not math.isfinite(score := float(np.asarray(info.get(RAW_RETURN, total_reward)).item())):
+        raise unusable(f"info[{RAW_RETURN!r}]" if RAW_RETURN in info else "return", "at the end of an episode")
+    return score
 
 
 def for_learning(rollout: Rollout, cfg: EnvConfig, ignore_done: bool) -> Rollout:
@@ -101,13 +121,3 @@ def for_learning(rollout: Rollout, cfg: EnvConfig, ignore_done: bool) -> Rollout
         ended = rollout.terminated | rollout.truncated
         rollout = rollout._replace(terminated=np.zeros_like(ended), truncated=ended)
     return rollout
-
-
-def check_finite(rollout: Rollout, observations: Observations, steps_before: int) -> None:
-    """Stop before a NaN or an infinity from the env reaches any weight or file."""
-    before, after = observations.split(rollout.obs), observations.split(rollout.next_obs)
-    for name, columns in (("observation", before), ("reward", [rollout.reward]), ("observation", after)):
-        for values in columns:
-            if values.dtype.kind == "f" and not np.isfinite(values).all():
-                row = np.isfinite(values).reshape(rollout.reward.size, -1).all(1).argmin()
-                raise FloatingPointError(f"The env gave a NaN or infinite {name} at step {steps_before + row + 1}.")

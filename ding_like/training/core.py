@@ -1,6 +1,7 @@
 """A policy together with the cfg and the spaces that give its inputs and outputs their meaning."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,10 @@ from torch import nn
 
 from ding_like.config.common import Config
 from ding_like.envs.actions import Actions
+from ding_like.envs.group import EnvGroup
 from ding_like.envs.interface import Interface
+from ding_like.envs.opening import open_group
+from ding_like.envs.source import EnvSource
 from ding_like.policy.base import Policy
 from ding_like.policy.inputs import Inputs
 from ding_like.policy.q_actor_critic import QACPolicy
@@ -36,6 +40,11 @@ class Core:
         """The policy as a function. Its noise is its own, so using it does not change how training goes on."""
         generator = None if deterministic else torch.Generator(self.policy.device).manual_seed(seed)
         return lambda obs: self.policy.act(obs, generator)
+
+    def envs(
+        self, source: EnvSource, size: int, context: str | None = None, debug: bool = False, *, render: bool = False
+    ) -> AbstractContextManager[EnvGroup]:
+        return open_group(source, size, context, debug, render=render, timeout=self.config.env.step_timeout)
 
     @property
     def evaluates_greedily(self) -> bool:

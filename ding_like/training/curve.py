@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ding_like.files import atomic
-from ding_like.training.trackers import Row
+from ding_like.training.table import Row
 
 
 def draw_curve(path: Path, rows: list[Row], title: str, stop_value: float) -> None:

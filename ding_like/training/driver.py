@@ -3,141 +3,202 @@
 import math
 import statistics
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from ding_like.console import say
 from ding_like.policy.actor import Actor
 from ding_like.policy.compiling import Compilation
-from ding_like.training.checkpoint import Checkpoint, Origin, write_checkpoint
+from ding_like.training.checkpoint import Checkpoint, Origin, check_state, checkpoint_content, diverged
 from ding_like.training.episodes import Player
 from ding_like.training.evaluator import Evaluation, evaluate
 from ding_like.training.folder import RunFolder
+from ding_like.training.interrupts import Interrupts
 from ding_like.training.loops import Loop
+from ding_like.training.plan import Plan, Standing
 from ding_like.training.process import borrowed
 from ding_like.training.seeds import Stream, derive
-from ding_like.training.trackers import Progress, Row, Tracker
+from ding_like.training.snapshots import Snapshots
+from ding_like.training.table import Row, Table
+from ding_like.training.tensor_files import write_tensors
+from ding_like.training.trackers import Progress, Tracker
+
+Callback = Callable[[Row], object]
+
+_CALLED_OFF = "a callback returned True"
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What one ``train`` call was asked for."""
+class Records:
+    """Where a run leaves its traces."""
 
-    step: int
-    max_seconds: float | None
-    patience: int | None
-    n_iter_log_show: int
-    n_iter_save_ckpt: int
-    collector_env_num: int
-    evaluator_env_num: int
-    context: str | None
-    debug: bool
-    curious: bool = False  # whether random network distillation adds to the rewards
-
-    def ending(self, stop_value: float) -> str:
-        ends = [f"when a return of {stop_value:g} is confirmed"] if stop_value < math.inf else []
-        ends += [f"after {self.max_seconds:g} s"] if self.max_seconds else []
-        ends += [f"after {self.patience} evaluations without a gain"] if self.patience else []
-        if not ends:
-            return f"It ends after {self.step:,} steps; max_seconds=, patience= or cfg.env.stop_value end it sooner."
-        return f"It ends {', '.join(ends)}, or after {self.step:,} steps."
-
-
-class _Every:
-    """Due whenever a count has passed another multiple of ``period``."""
-
-    def __init__(self, period: int, count: int) -> None:
-        self._period, self._multiple = period, count // period
-
-    def due(self, count: int) -> bool:
-        before, self._multiple = self._multiple, count // self._period
-        return self._multiple > before
+    folder: RunFolder
+    origin: Origin
+    snapshots: Snapshots
+    table: Table
+    progress: Progress
+    trackers: Sequence[Tracker]
+    callbacks: Sequence[Callback]
 
 
 class Driver:
-    def __init__(self, loop: Loop, player: Player, folder: RunFolder, origin: Origin, trackers: list[Tracker]) -> None:
-        self.loop, self.player, self.folder, self.origin, self.trackers = loop, player, folder, origin, trackers
+    def __init__(
+        self, loop: Loop, player: Player, plan: Plan, standing: Standing, records: Records, interrupts: Interrupts
+    ) -> None:
+        self.loop, self.player, self.plan, self.standing = loop, player, plan, standing
+        self.records, self.folder, self.interrupts = records, records.folder, interrupts
         self.core, self.policy, self.counters = loop.core, loop.policy, loop.policy.counters
-        self.best: float = Checkpoint(folder.best).content["eval_value"] if folder.best.is_file() else -math.inf
-        self._earlier_seconds = sum(row["seconds"] for row in folder.rows()[-1:])
-        self._began, self._first_iter = time.monotonic(), self.counters.train_iter
-        self._without_gain = 0
+        best = self.folder.best
+        self.best: float = Checkpoint(best).content["eval_value"] if best.is_file() else -math.inf
+        self._began = time.monotonic() - standing.seconds
         self._greedy = Actor(self.policy, Compilation(self.policy), player.group.size)
+        self._can_save = True  # false while learning or saving, which leave things half done if they fail
 
-    def run(self, plan: Plan, progress: Progress) -> None:
-        policy, counters, last_step = self.policy, self.counters, self.counters.env_step + plan.step
-        deadline = self._began + (plan.max_seconds or math.inf)
-        periods = (self.core.config.policy.eval.evaluator.eval_freq, plan.n_iter_log_show, plan.n_iter_save_ckpt)
-        evaluating, logging, saving = (_Every(period, policy.iteration) for period in periods)
-
-        if not self.folder.best.is_file():
-            self._evaluate()  # the curve's start, and the mark that loaded weights have set
-        reason = None
-        while reason is None:
-            self.loop.cycle()
-            progress.advance(counters.env_step)
-            if counters.env_step >= last_step:
-                reason = "the steps are used up"
-            elif time.monotonic() >= deadline:
-                reason = "the time is up"
-
-            iteration = policy.iteration
-            log_due = logging.due(iteration)
-            if evaluating.due(iteration) or reason:
-                if (evaluation := self._evaluate(last=reason is not None)).solved:
-                    reason = f"solved, with {evaluation.mean:.4g} over {evaluation.episodes} fresh episodes"
-                elif self._without_gain >= (plan.patience or math.inf):
-                    reason = reason or f"{plan.patience} evaluations brought no gain"
-            elif log_due:
-                self._log({})
-            if saving.due(iteration):
-                self._save(self.folder.periodic(iteration))
-                self.folder.prune()
-
-        self._save(self.folder.final)
-        progress.close()
+    def run(self) -> None:
+        with self.interrupts.holding():
+            try:
+                self._snapshot()
+                while not self._tend():
+                    self._cycle()
+                self._snapshot()
+            except BaseException as error:
+                self._rescue(error)
+                raise
+            self._save(self.folder.final)
+        self.records.progress.close()
         say(
-            f"Stopped at step {counters.env_step:,} after {time.monotonic() - self._began:.1f} s: {reason}. "
+            f"Stopped at step {self.counters.env_step:,} after {self.standing.seconds:.1f} s: {self.standing.ended}. "
             f"The best evaluation, {self.best:.4g}, is in {self.folder.best}."
         )
 
-    def _evaluate(self, last: bool = False) -> Evaluation:
+    def _cycle(self) -> None:
+        with self.interrupts.holding(False):
+            rollout = self.loop.collect()
+        self._can_save = False
+        self.loop.learn(rollout)
+        if name := self.loop.learner.unusable_metric():
+            raise diverged(name, self.counters.env_step)
+        self._can_save = True
+        self.records.progress.advance(self.counters.env_step)
+
+    def _tend(self) -> bool:
+        """Do what is due, and say whether the run has ended. A duty that is broken off stays due."""
+        plan, standing, iteration = self.plan, self.standing, self.policy.iteration
+        if standing.ended:
+            return True
+
+        def due(period: int, last: int) -> bool:
+            return iteration // period > last // period
+
+        reason, row = self._limit_reached(), None
+        # The first evaluation is the curve's start, and the mark that loaded weights have set.
+        evaluating = self.best == -math.inf or due(self.core.config.policy.eval.evaluator.eval_freq, standing.evaluated)
+        if not (reason or evaluating) and due(plan.n_iter_log_show, standing.logged):
+            if self._called_off(row := self._row()):
+                reason = _CALLED_OFF
+            else:
+                self._log(row)
+        if reason or evaluating:
+            self._judge(row or self._row(), reason)
+
+        if saving := due(plan.n_iter_save_ckpt, standing.saved):
+            self._save(self.folder.periodic(iteration), durable=False)  # there are many, and the snapshot is
+            self.folder.prune()
+            standing.saved = iteration
+        if not standing.ended and self.records.snapshots.due(saving):
+            self._snapshot()
+        return bool(standing.ended)
+
+    def _limit_reached(self) -> str | None:
+        steps = self.counters.env_step - self.standing.first_step
+        if steps >= self.plan.step:
+            return "the steps are used up"
+        is_new = self.counters.env_step != self.standing.logged_step
+        return "the time is up" if steps and is_new and self._seconds() >= (self.plan.max_seconds or math.inf) else None
+
+    def _judge(self, row: Row, reason: str | None) -> None:
+        standing = self.standing
+        with self.interrupts.holding(False):
+            result = self._evaluate(last=reason is not None)
+        improved = result.solved or result.mean > self.best
+        standing.evaluated, standing.without_gain = self.policy.iteration, 0 if improved else standing.without_gain + 1
+        if result.solved:
+            reason = f"solved, with {result.mean:.4g} over {result.episodes} fresh episodes"
+        elif standing.without_gain >= (self.plan.patience or math.inf):
+            reason = reason or f"{self.plan.patience} evaluations brought no gain"
+        standing.ended = reason
+        if improved:
+            self.best, standing.best_step = result.mean, self.counters.env_step
+        row |= {"eval_return": result.mean, "eval_std": result.std, "eval_episodes": result.episodes}
+        self._log(row := row | {"seconds": self._run_seconds()})
+        if improved:
+            self._snapshot()
+        if self._called_off(row):
+            standing.ended = reason or _CALLED_OFF
+
+    def _evaluate(self, last: bool) -> Evaluation:
         if self.player.group is self.loop.group and not last:
             self.loop.lend_envs(self.player.cap)
-        core, learned = self.core, self.counters.train_iter > self._first_iter
-        metrics = self._learner_metrics()
+        core, learned = self.core, self.counters.train_iter > self.standing.first_iter
 
         def seed(*position: int) -> int:
             return derive(core.config.seed, Stream.EVALUATE, self.counters.env_step, *position)
 
         act = self._greedy if core.evaluates_greedily else core.acting(False, seed())
         with borrowed(self.policy, seed()):  # a model that draws noise of its own must not use up training's
-            result = evaluate(lambda numbers: self.player.scores(act, map(seed, numbers)), core.config.env, learned)
-        if result.solved or result.mean > self.best:
-            self._save(self.folder.best, result.mean)
-            self.best, self._without_gain = result.mean, 0
-        else:
-            self._without_gain += 1
-        self._log({**metrics, "eval_return": result.mean, "eval_std": result.std, "eval_episodes": result.episodes})
-        return result
+            return evaluate(lambda numbers: self.player.scores(act, map(seed, numbers)), core.config.env, learned)
 
-    def _learner_metrics(self) -> Row:
-        metrics = self.loop.learner.report()
-        if bad := [name for name, value in metrics.items() if not math.isfinite(value)]:
-            raise FloatingPointError(
-                f"Training diverged: {bad[0]} was NaN or infinite by env step {self.counters.env_step}. "
-                "Try a lower learning rate, or cfg.env.norm_obs and cfg.env.norm_reward."
-            )
-        return metrics
+    def _seconds(self) -> float:
+        return time.monotonic() - self._began
 
-    def _log(self, extra: Row) -> None:
+    def _run_seconds(self) -> float:
+        return round(self.standing.earlier_seconds + self._seconds(), 3)
+
+    def _row(self) -> Row:
         row: Row = {"env_step": self.counters.env_step, "train_iter": self.counters.train_iter}
-        row["seconds"] = round(self._earlier_seconds + time.monotonic() - self._began, 3)
+        row["seconds"] = self._run_seconds()
         if self.loop.returns:
             row["train_return"] = statistics.fmean(self.loop.returns)
-        row |= self._learner_metrics() | extra
-        for tracker in self.trackers:
+        return row | self.loop.learner.report()
+
+    def _log(self, row: Row) -> None:
+        self._can_save = False
+        self.records.table.log(row)
+        self.standing.logged, self.standing.logged_step = self.policy.iteration, self.counters.env_step
+        self._can_save = True
+        for tracker in (*self.records.trackers, self.records.progress):
             tracker.log(row)
 
-    def _save(self, path: Path, eval_value: float | None = None) -> None:
-        write_checkpoint(path, self.core, self.origin, eval_value)
+    def _called_off(self, row: Row) -> bool:
+        answers = [callback(dict(row)) for callback in self.records.callbacks]
+        return any(answer is True or answer is np.True_ for answer in answers)  # not whatever a lambda gives back
+
+    def _save(self, path: Path, durable: bool = True) -> None:
+        write_tensors(path, checkpoint_content(self.core, self.records.origin), durable=durable)
+
+    def _snapshot(self) -> None:
+        standing, self._can_save = self.standing, False
+        standing.seconds = self._seconds()
+        is_best = standing.best_step == self.counters.env_step
+        self.records.snapshots.take(standing, self.records.table, self.best if is_best else None)
+        self._can_save = True
+
+    def _rescue(self, error: BaseException) -> None:
+        self.records.progress.close()
+        if isinstance(error, Exception) and self._can_save:
+            check_state(self.core)  # NaN weights give NaN actions, for which the env would get the blame
+        try:
+            if saved := self._can_save:
+                self._snapshot()
+        except (OSError, FloatingPointError) as failure:
+            saved = False
+            say(f"Saving failed: {failure}")
+        if self.folder.snapshot.is_file():
+            state = "It is saved" if saved else "Its last snapshot stands"
+            say(
+                f"Training broke off at env step {self.counters.env_step:,}. {state}: "
+                f"ding_like.load({str(self.folder.path)!r}).resume() goes on."
+            )

@@ -11,7 +11,7 @@ import numpy as np
 from ding_like.console import say
 from ding_like.data.batch import Rollout
 from ding_like.envs.group import EnvGroup
-from ding_like.training.collector import episode_score
+from ding_like.training.collector import LARGEST_REWARD, episode_score, unusable
 from ding_like.training.core import Act, Core
 
 
@@ -53,8 +53,6 @@ class Player:
         seeds, scores = iter(seeds), list[float]()
         while batch := list(islice(seeds, 1 if alone else self.group.size)):
             scores += [episode.score for episode in self._play(act, batch, False, math.inf, on_frame)]
-        if not np.isfinite(scores).all():
-            raise FloatingPointError("The env gave a NaN or infinite reward in evaluation.")
         return np.array(scores)
 
     def record(self, act: Act, seeds: Iterable[int], steps: float = math.inf) -> Iterator[tuple[float, Rollout]]:
@@ -71,7 +69,13 @@ class Player:
     ) -> list[Episode]:
         observations, to_env = self.core.observations, self.core.actions.to_env
         episodes, live = [Episode() for _ in seeds], list(range(len(seeds)))
-        obs = observations.first(self.group.reset(live, seeds))
+        obs, step = observations.first(self.group.reset(live, seeds)), 0
+
+        def fault(row: int, what: str) -> FloatingPointError:
+            return unusable(what, f"at step {step} of the episode with seed {seeds[live[row]]}")
+
+        if found := observations.unusable(obs):
+            raise fault(*found)
         for episode, first in zip(episodes, obs, strict=True):
             episode.obs.append(first)
         if on_frame:
@@ -79,9 +83,13 @@ class Player:
         while live:
             action = act(obs)
             results = self.group.step(live, to_env(action))
-            obs = observations.batch([result[0] for result in results])
+            obs, step = observations.batch([result[0] for result in results]), step + 1
+            if found := observations.unusable(obs):
+                raise fault(*found)
             going = []
             for row, (_, reward, terminated, truncated, info) in enumerate(results):
+                if not abs(reward) <= LARGEST_REWARD:
+                    raise fault(row, "reward")
                 episode = episodes[live[row]]
                 episode.score += float(reward)
                 episode.length += 1

@@ -1,17 +1,19 @@
 """A run's folder."""
 
-import csv
 import glob
 import json
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
 from ding_like.console import say
-from ding_like.files import PathLike, aside, atomic, user_path
+from ding_like.files import PathLike, aside, atomic, check_version, user_path
 from ding_like.training.checkpoint import Checkpoint
+from ding_like.training.table import Row, read_table
 
 FORMAT_VERSION = 1
 _KEPT_CHECKPOINTS = 3
@@ -23,6 +25,9 @@ class RunFolder:
         self.checkpoints = self.path / "ckpt"
         self.best = self.checkpoints / "eval.pth.tar"
         self.final = self.checkpoints / "final.pth.tar"
+        self.snapshot = self.checkpoints / "latest.pth.tar"
+        self.replay = self.checkpoints / "replay"
+        self.tensorboard = self.path / "tensorboard"
         self.identity = self.path / "run.json"
         self.cfg = self.path / "cfg.json"
         self.metrics = self.path / "metrics.csv"
@@ -32,7 +37,15 @@ class RunFolder:
 
     @property
     def run_id(self) -> str | None:
-        return json.loads(self.identity.read_bytes())["run_id"] if self.identity.is_file() else None
+        if not self.identity.is_file():
+            return None
+        try:
+            identity = json.loads(self.identity.read_bytes())
+            version, run_id = identity["format_version"], identity["run_id"]
+        except (ValueError, LookupError, TypeError) as error:
+            raise ValueError(f"{self.identity} is damaged, or was not written by ding_like ({error!r}).") from None
+        check_version(self.identity, version, FORMAT_VERSION)
+        return run_id
 
     def holding(self, run_id: str | None) -> "RunFolder":
         """This folder, or the one that the run was moved to when another took its place."""
@@ -42,18 +55,48 @@ class RunFolder:
         moved = (RunFolder(path) for path in home.parent.glob(f"{glob.escape(home.name)}_[0-9]*"))
         return next((folder for folder in moved if folder.run_id == run_id), self)
 
-    def claim(self, config: Config, run_id: str | None, env_step: int) -> str:
-        """Get ready for training, and return the run's id. A run goes on in its folder only from where it ended."""
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process ends, however that comes."""
+        import filelock
+
         if self.path.exists() and not self.path.is_dir():
             raise NotADirectoryError(f"exp_name {str(self.path)!r} is a file. Choose another name.")
-        if run_id is None or run_id != self.run_id or any(row["env_step"] > env_step for row in self.rows()[-1:]):
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise RuntimeError(
+                f"Another agent is training in {self.path}. Wait until it ends, or choose another exp_name."
+            ) from None
+        with lock:
+            yield
+
+    def claim(self, run_id: str | None, env_step: int, *, must_match: bool) -> tuple[str, Checkpoint | None]:
+        """The id under which to train, and the run's snapshot if that was taken at ``env_step``.
+
+        A run goes on in its folder only from where it ended. Anything else starts a new one.
+        """
+        latest = self._latest() if run_id is not None else None
+        if latest and not (latest.is_ours and latest.origin.run_id == run_id):
+            latest = None
+        snapshot = latest if latest and latest.env_step == env_step and "snapshot" in latest.content else None
+        if must_match and not snapshot:
+            raise RuntimeError(f"{self.path} has changed since its snapshot was read. Call resume() again.")
+        if run_id is None or latest is None or latest.env_step > env_step:
             self._move_aside()
-            run_id = uuid.uuid4().hex
+            return uuid.uuid4().hex, None
+        return run_id, snapshot
+
+    def prepare(self, config: Config, run_id: str, iteration: int) -> None:
+        """Describe the run, and clear away what a crash left from after ``iteration``."""
         identity = {"format_version": FORMAT_VERSION, "algorithm": config.algorithm, "run_id": run_id}
         for path, content in ((self.identity, identity), (self.cfg, storable(as_tree(config)))):
             with atomic(path) as scratch:
                 scratch.write_text(json.dumps(content, indent=2) + "\n")
-        return run_id
+        later = [path for number, path in self._periodic_files().items() if number > iteration]
+        for path in (*later, *self.checkpoints.rglob(".*.part")):
+            path.unlink()
 
     def _move_aside(self) -> None:
         """Only what a run writes is moved: the folder may be the user's working directory."""
@@ -61,34 +104,37 @@ class RunFolder:
         if any(path.exists() for path in training):
             destination = aside(self.path.resolve())
             destination.mkdir()
-            for path in (*training, self.videos, self.demo_data, self.path / "wandb"):
+            for path in (*training, self.videos, self.demo_data, self.tensorboard, self.path / "wandb"):
                 if path.exists():
                     path.rename(destination / path.name)
             say(f"Moved the earlier run in {self.path} to {destination}.")
 
-    def rows(self) -> list[dict[str, float]]:
-        """The metrics table, without its empty cells."""
-        if not self.metrics.is_file():
-            return []
-        with self.metrics.open(newline="", encoding="utf-8-sig") as file:
-            return [{name: float(cell) for name, cell in row.items() if cell} for row in csv.DictReader(file)]
+    def rows(self) -> list[Row]:
+        return read_table(self.metrics)
 
     def periodic(self, iteration: int) -> Path:
         return self.checkpoints / f"iteration_{iteration}.pth.tar"
 
-    def _periodic_files(self) -> list[Path]:
+    def _periodic_files(self) -> dict[int, Path]:
         """Oldest first."""
         numbered = {
             path.name[len("iteration_") : -len(".pth.tar")]: path for path in self.checkpoints.glob("iteration_*")
         }
-        return [numbered[number] for number in sorted(filter(str.isdecimal, numbered), key=int)]
+        return {int(number): numbered[number] for number in sorted(filter(str.isdecimal, numbered), key=int)}
 
     def prune(self) -> None:
-        for path in self._periodic_files()[:-_KEPT_CHECKPOINTS]:
+        for path in list(self._periodic_files().values())[:-_KEPT_CHECKPOINTS]:
             path.unlink()
 
+    def _latest(self) -> Checkpoint | None:
+        if self.snapshot.is_file():
+            return Checkpoint(self.snapshot)
+        paths = (self.final, *list(self._periodic_files().values())[-1:], self.best)
+        return max((Checkpoint(path) for path in paths if path.is_file()), key=lambda c: c.env_step, default=None)
+
     def latest(self) -> Checkpoint:
-        found = [Checkpoint(path) for path in (self.final, *self._periodic_files()[-1:], self.best) if path.is_file()]
-        if not found:
+        """The snapshot or, without one, the newest checkpoint."""
+        _ = self.run_id  # refuses a newer format
+        if (latest := self._latest()) is None:
             raise FileNotFoundError(f"{self.path} holds no checkpoint. Give a run's folder or a checkpoint file.")
-        return max(found, key=lambda checkpoint: checkpoint.content.get("counters", {}).get("env_step", 0))
+        return latest

@@ -11,22 +11,29 @@ from ding_like.policy.from_replay import ReplayPolicy
 from ding_like.policy.learner import Learner
 from ding_like.policy.pg import PGPolicy
 from ding_like.policy.rnd import Curiosity
-from ding_like.training.collector import RECENT_EPISODES, Collector, check_finite, for_learning
+from ding_like.training.collector import RECENT_EPISODES, Collector, for_learning
 from ding_like.training.core import Act, Core
 from ding_like.training.episodes import Player
 from ding_like.training.seeds import Stream, derive
 
 
 class Loop:
+    """``collect`` changes nothing that is saved, so it can be broken off at any point. ``learn`` cannot."""
+
     returns: deque[float]  # of the latest training episodes
+    owed = 0  # of an update, in parts of n_sample
 
     def __init__(self, core: Core, group: EnvGroup, learner: Learner) -> None:
         self.core, self.policy, self.cfg, self.learner = core, core.policy, core.policy.cfg, learner
         self.group = group
+        self.policy.inputs.cut()
         self.policy.start_exploring(group.size)
         self.explore: Act = Actor(self.policy, learner.compilation, group.size, self.policy.generator)
 
-    def cycle(self) -> None:
+    def collect(self) -> Rollout:
+        return self.collector.collect(self.behaviour, self.steps_per_env)
+
+    def learn(self, rollout: Rollout) -> None:
         raise NotImplementedError
 
     def lend_envs(self, episode_cap: int, /) -> None:
@@ -46,7 +53,6 @@ class Loop:
         self.steps_per_env = -(-self.cfg.collect.n_sample // group.size)
 
     def accept(self, rollout: Rollout) -> Rollout:
-        check_finite(rollout, self.core.observations, self.policy.counters.env_step)
         self.policy.counters.env_step += rollout.size
         return for_learning(rollout, self.core.config.env, self.cfg.learn.ignore_done)
 
@@ -55,28 +61,27 @@ class ReplayLoop(Loop):
     """Store ``n_sample`` steps, then take ``update_per_collect`` gradient steps on samples of all that is stored."""
 
     def __init__(self, core: Core, group: EnvGroup) -> None:
-        self.replay = core.replay = core.policy.make_replay() if core.replay is None else core.replay
-        self.replay.cut()
-        super().__init__(core, group, Learner(core.policy, self.replay.gather))
+        core.replay = core.policy.make_replay() if core.replay is None else core.replay
+        core.replay.cut()
+        # A stored buffer may yet take this one's place.
+        super().__init__(core, group, Learner(core.policy, lambda drawn: core.replay.gather(drawn)))
         self.start_collector(group)
-        self._enough = min(max(self.cfg.random_collect_size, self.cfg.learn.batch_size), self.replay.capacity)
+        self._enough = min(max(self.cfg.random_collect_size, self.cfg.learn.batch_size), core.replay.capacity)
         # PPO needs the probabilities of what it stores, so it warms up with its own policy.
         self._random_until = self.cfg.random_collect_size if isinstance(self.policy, ReplayPolicy) else 0
-        self._owed = 0
 
     @property
     def behaviour(self) -> Act:
         return self.policy.random_actions if self.policy.counters.env_step < self._random_until else self.explore
 
-    def cycle(self) -> None:
-        policy, replay, learn = self.policy, self.replay, self.cfg.learn
-        rollout = self.accept(self.collector.collect(self.behaviour, self.steps_per_env))
-        replay.add(policy.to_store(rollout))
+    def learn(self, rollout: Rollout) -> None:
+        policy, replay, learn = self.policy, self.core.replay, self.cfg.learn
+        replay.add(policy.to_store(self.accept(rollout)))
         if replay.written < self._enough or policy.counters.env_step < self.cfg.random_collect_size:
             return
         # All envs step together, which can give more than n_sample steps; updates keep their ratio to those.
-        owed = self._owed + learn.update_per_collect * rollout.size
-        updates, self._owed = divmod(owed, self.cfg.collect.n_sample)
+        owed = self.owed + learn.update_per_collect * rollout.size
+        updates, self.owed = divmod(owed, self.cfg.collect.n_sample)
         with policy.learning():
             for _ in range(updates):
                 drawn = replay.draw(learn.batch_size, policy.generator)
@@ -87,8 +92,9 @@ class OnPolicyLoop(Loop):
     """Shuffled passes over one rollout, which is then thrown away."""
 
     curiosity: Curiosity | None = None
+    batch_size: int
 
-    def learn(self, rollout: Rollout, batch_size: int) -> None:
+    def learn(self, rollout: Rollout) -> None:
         policy, learn = self.policy, self.cfg.learn
         steps = policy.record(self.accept(rollout))
         if self.curiosity:
@@ -101,7 +107,7 @@ class OnPolicyLoop(Loop):
                     rows = policy.estimate(steps)
                     policy.set_training(True)
                 kl_before = self.learner.total("approx_kl") if target_kl else 0
-                minibatches = self.shuffled(rollout.size, batch_size)
+                minibatches = self.shuffled(rollout.size, self.batch_size)
                 for index in minibatches:
                     self.learner.step(rows.rows(index))
                 if target_kl and self.learner.total("approx_kl") - kl_before > target_kl * len(minibatches):
@@ -119,31 +125,25 @@ class StepsLoop(OnPolicyLoop):
         super().__init__(core, group, Learner(core.policy))
         self.start_collector(group)
         self.curiosity = core.policy.curiosity if curious else None
-
-    def cycle(self) -> None:
-        rollout = self.collector.collect(self.explore, self.steps_per_env)
-        self.learn(rollout, min(self.cfg.learn.batch_size, self.steps_per_env * self.group.size))
+        self.batch_size = min(self.cfg.learn.batch_size, self.steps_per_env * group.size)
 
 
 class EpisodesLoop(OnPolicyLoop):
     def __init__(self, core: Core, group: EnvGroup, episode_cap: int) -> None:
         super().__init__(core, group, Learner(core.policy))
         core.observations.first(group.reset([0], [0]))  # a wrong shape shows now, as in the other loops
-        self.player = Player(core, group, episode_cap)
+        self.player, self.batch_size = Player(core, group, episode_cap), self.cfg.learn.batch_size
         self.returns = deque(maxlen=RECENT_EPISODES)
 
     def lend_envs(self, _episode_cap: int, /) -> None:
         """No episode is under way between cycles."""
 
-    def cycle(self) -> None:
+    def collect(self) -> Rollout:
         recorded = self.player.record(self.explore, self.env_seeds(self.cfg.collect.n_episode))
         scores, episodes = zip(*recorded, strict=True)
         self.returns.extend(scores)
         # End to end, the episodes are the rollout of a single env.
-        self.learn(
-            Rollout._make([*(column[:, None] for column in Rollout.joined(episodes)[:-1]), None]),
-            self.cfg.learn.batch_size,
-        )
+        return Rollout._make([*(column[:, None] for column in Rollout.joined(episodes)[:-1]), None])
 
 
 def make_loop(core: Core, group: EnvGroup, episode_cap: int, curious: bool = False) -> Loop:

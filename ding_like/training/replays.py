@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ding_like.envs.opening import open_group
 from ding_like.envs.source import EnvSource
 from ding_like.envs.video import recording
 from ding_like.training.core import Core
@@ -13,7 +12,7 @@ from ding_like.training.episodes import Player
 
 def film(core: Core, source: EnvSource, folder: Path, seeds: list[int], concatenate: bool) -> np.ndarray:
     """Play a greedy episode per seed into one video each, or one in all, and give the returns."""
-    with open_group(source, 1, debug=True, render=True) as group:
+    with core.envs(source, 1, debug=True, render=True) as group:
         env, player, act = group.envs[0], Player(core, group, source.episode_cap), core.acting(True, 0)
         if source.records_itself:
             env.unwrapped.inner.enable_save_replay(str(folder))  # type: ignore[attr-defined]

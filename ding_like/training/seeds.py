@@ -2,9 +2,12 @@
 
 import random
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import torch
+
+from ding_like.config.tree import plain
 
 
 class Stream(IntEnum):
@@ -28,3 +31,23 @@ def seed_process(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.manual_seed(seed % 2**64)
+
+
+def random_state(generator: torch.Generator) -> dict[str, Any]:
+    """Of a policy's generator and of the process's, as tensors and plain data."""
+    version, python, gauss = random.getstate()
+    state = {"python": [version, torch.tensor(python), gauss], "numpy": plain(np.random.get_state(legacy=False))}
+    state |= {"torch": torch.get_rng_state(), "policy": generator.get_state(), "device": generator.device.type}
+    return state | ({"cuda": torch.cuda.get_rng_state(generator.device)} if state["device"] == "cuda" else {})
+
+
+def set_random_state(generator: torch.Generator, state: dict[str, Any]) -> None:
+    version, python, gauss = state["python"]
+    random.setstate((version, tuple(python.tolist()), gauss))
+    if state["numpy"]["bit_generator"] == np.random.get_state(legacy=False)["bit_generator"]:
+        np.random.set_state(state["numpy"])
+    torch.set_rng_state(state["torch"])
+    if state["device"] == generator.device.type:  # another kind of device keeps its fresh seed
+        generator.set_state(state["policy"])
+        if "cuda" in state:
+            torch.cuda.set_rng_state(state["cuda"], generator.device)

@@ -1,17 +1,16 @@
-"""Where metrics go: a table in the run's folder, and the terminal."""
+"""Who is told of metrics, beside the run's table: the terminal, and other programs."""
 
-import csv
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
 from ding_like.console import say
+from ding_like.training.table import Row
 
-Row = dict[str, float]
-
-COLUMNS = ("env_step", "train_iter", "seconds", "train_return", "eval_return", "eval_std", "eval_episodes")
 _SECONDS_BETWEEN_LINES = 5.0
 
 
@@ -23,33 +22,63 @@ class Tracker:
         raise NotImplementedError
 
 
-class Table(Tracker):
-    def __init__(self, path: Path, metrics: Sequence[str]) -> None:
-        self._file = path.open("a", newline="", encoding="utf-8")
-        self._writer = csv.DictWriter(self._file, [*COLUMNS, *metrics])
-        if self._file.tell() == 0:
-            self._writer.writeheader()
+class Forgiven(Tracker):
+    """Another program's tracker. Its first failure costs a warning, and is the end of it."""
+
+    def __init__(self, name: str, start: Callable[[], Tracker]) -> None:
+        self._name, self._failed = name, False
+        self.inner: Any = None
+        with self.forgiving():
+            self.inner = start()
+
+    @contextmanager
+    def forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._failed:
+                say(f"Warning: {self._name} failed, and gets no more of this run ({type(error).__name__}: {error}).")
+            self._failed = True
 
     def log(self, row: Row) -> None:
-        self._writer.writerow(
-            {name: value if isinstance(value, int) else f"{value:.7g}" for name, value in row.items()}
-        )
-        self._file.flush()
+        if not self._failed:
+            with self.forgiving():
+                self.inner.log(row)
 
     def close(self) -> None:
-        self._file.close()
+        if self.inner:
+            with self.forgiving():
+                self.inner.close()
+
+
+class TensorBoard(Tracker):
+    def __init__(self, folder: Path, env_step: int) -> None:
+        """Hides what an earlier attempt logged after ``env_step``."""
+        try:
+            from torch.utils.tensorboard import SummaryWriter
+        except ImportError as error:
+            raise ImportError("it needs ding_like's 'tensorboard' extra") from error
+        self._writer = SummaryWriter(str(folder.resolve()), purge_step=env_step + 1, flush_secs=10)
+
+    def log(self, row: Row) -> None:
+        for name, value in row.items():
+            if name != "env_step":
+                self._writer.add_scalar(name, value, row["env_step"])
+
+    def close(self) -> None:
+        self._writer.close()
 
 
 class Progress(Tracker):
     """A bar on a terminal; elsewhere a plain line every few seconds. ``verbose`` prints every row."""
 
     def __init__(self, start: int, end: int, verbose: bool) -> None:
-        self._start, self._end, self._verbose = start, end, verbose
+        self._start, self._end, self._verbose = start, max(start, end), verbose
         self._began = self._last_line = time.monotonic()
         self._latest: Row = {}
         # No time remaining is shown: most runs stop long before their last step.
         layout = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}, {rate_noinv_fmt}{postfix}]"
-        self._bar = tqdm(total=end - start, unit=" steps", unit_scale=True, bar_format=layout, disable=None)
+        self._bar = tqdm(total=self._end - start, unit=" steps", unit_scale=True, bar_format=layout, disable=None)
 
     def advance(self, env_step: int) -> None:
         if not self._bar.disable:

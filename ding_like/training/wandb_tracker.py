@@ -3,10 +3,14 @@
 import netrc
 import os
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from ding_like.config.tree import Tree
-from ding_like.training.trackers import Row, Tracker
+from ding_like.training.table import Row
+from ding_like.training.trackers import Tracker
+
+_PATIENCE = {"init_timeout": 30, "finish_timeout": 60}  # seconds; wandb itself would wait for ever at the end
 
 
 def wandb_wanted() -> bool:
@@ -32,14 +36,18 @@ def sweep_folder() -> str:
 
 
 class WandbTracker(Tracker):
-    """Logs to the run that the program has open, or else to a new one."""
+    """Logs to the run that the program has open, else to the one at ``address``, else to a new one."""
 
-    def __init__(self, folder: Path, cfg: Tree) -> None:
+    def __init__(self, folder: Path, cfg: Tree, address: dict[str, str] | None) -> None:
         import wandb
 
         self._ours = wandb.run is None
-        project = os.environ.get("WANDB_PROJECT", "ding_like")
-        self._run = wandb.run or wandb.init(project=project, name=folder.resolve().name, dir=folder)
+        run: dict[str, Any] = {"project": os.environ.get("WANDB_PROJECT", "ding_like"), "name": folder.resolve().name}
+        if address:
+            run = {key: address.get(key) for key in ("entity", "project", "id")} | {"resume": "allow"}
+        waits: Any = {key: value for key, value in _PATIENCE.items() if f"WANDB_{key.upper()}" not in os.environ}
+        self._run = wandb.run or wandb.init(**run, dir=folder, settings=wandb.Settings(**waits))
+        self.address = {key: value for key in ("entity", "project", "id") if (value := getattr(self._run, key))}
         self._run.config.setdefaults(cfg)
         self._run.define_metric("*", step_metric="env_step")
         self.url: str | None = self._run.url

@@ -1,0 +1,34 @@
+"""Puts an agent back where its run's snapshot was taken."""
+
+from ding_like.bonus.assembly import Assembly, restore
+from ding_like.config.resolve import as_tree
+from ding_like.config.tree import ConfigError, at, differences, storable
+from ding_like.envs.opening import check_context
+from ding_like.training.folder import RunFolder
+from ding_like.training.plan import Plan
+
+_MAY_DIFFER = ("exp_name", "policy.cuda", "policy.device")
+
+
+def rewind(parts: Assembly, folder: RunFolder) -> Plan:
+    """Gives the plan that is to be finished. The replay buffer follows once the folder is locked."""
+    if not folder.snapshot.is_file():
+        raise FileNotFoundError(f"There is nothing to resume: {folder.snapshot} does not exist. Call train() first.")
+    snapshot, core, origin = folder.latest(), parts.core, parts.origin
+    snapshot.check_algorithm(core.config.algorithm)
+    if "snapshot" not in snapshot.content:
+        raise ValueError(f"{snapshot.name} is only a checkpoint. It can train(), but not resume().")
+    load = f"ding_like.load({str(folder.path)!r}).resume()"
+    if origin.run_id is None:  # a new agent, made by the same script as before
+        for key in differences(snapshot.content["cfg"], storable(as_tree(core.config))):
+            if key not in _MAY_DIFFER:
+                raise ConfigError(
+                    f"The run has cfg key {key!r} = {at(snapshot.cfg, key)!r}, unlike this agent. Use {load}."
+                )
+    elif origin.run_id != snapshot.origin.run_id:
+        raise ValueError(f"{folder.path} holds another run than this agent's. {load} goes on with that one.")
+    plan = Plan(**snapshot.content["snapshot"]["plan"])
+    check_context(plan.context)
+    restore(snapshot, core, own_model=origin.own_model)
+    core.replay, origin.run_id = None, snapshot.origin.run_id
+    return plan

@@ -1,0 +1,59 @@
+"""Ctrl-C and SIGTERM, held back while the training state is half changed."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+_INSISTING = 1.0  # seconds after which another Ctrl-C is meant; wrappers such as `timeout` repeat a signal at once
+
+
+class Interrupts:
+    """A signal still has its usual effect, but only where the run can be saved, and a fatal one only after that."""
+
+    def __init__(self) -> None:
+        self._handlers: dict[int, Any] = {}
+        self._pending: dict[int, float] = {}  # when each came
+        self._held = self._leaving = False
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if (handler := signal.getsignal(number)) not in (None, signal.SIG_IGN):
+                    self._handlers[number] = handler
+                    signal.signal(number, self._receive)
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        for number in self._pending:
+            if kind is None or not callable(self._handlers[number]):
+                signal.raise_signal(number)
+
+    @contextmanager
+    def holding(self, held: bool = True) -> Iterator[None]:
+        before, self._held = self._held, held
+        try:
+            if not held:
+                self._leaving = False  # an env may have swallowed the exception
+                for number in list(self._pending):
+                    self._deliver(number)
+            yield
+        finally:
+            self._held = before
+
+    def _receive(self, number: int, _frame: object) -> None:
+        waited = time.monotonic() - self._pending.setdefault(number, time.monotonic())
+        if not (self._held or self._leaving) or (number == signal.SIGINT and waited > _INSISTING):
+            self._deliver(number)
+
+    def _deliver(self, number: int) -> None:
+        self._leaving, handler = True, self._handlers[number]
+        if not callable(handler):
+            raise SystemExit(128 + number)
+        handler(number, None)
+        self._leaving = False
+        self._pending.pop(number, None)

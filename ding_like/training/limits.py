@@ -1,0 +1,31 @@
+"""What cannot fit in memory is refused before training starts, and not hours into it."""
+
+from pathlib import Path
+
+import psutil
+import torch
+
+from ding_like.training.core import Core
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_of(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.is_file()]
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdecimal())])
+
+
+def check_memory(core: Core) -> None:
+    policy, transition = core.policy, 2 * core.observations.stored_bytes + core.policy.action_bytes
+    needs = {
+        "other.replay_buffer.replay_buffer_size": policy.replay_bytes(),
+        "collect.n_sample": getattr(policy.cfg.collect, "n_sample", 0) * transition,
+        "learn.batch_size": policy.cfg.learn.batch_size * transition if policy.replay_bytes() else 0,
+    }
+    if (needed := sum(needs.values())) > (memory := memory_of(policy.device)):
+        raise ValueError(
+            f"Training would need {needed / 1e9:,.1f} GB of memory, but there are {memory / 1e9:,.1f} GB. "
+            f"Lower cfg.policy.{max(needs, key=needs.__getitem__)}."
+        )

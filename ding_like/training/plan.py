@@ -1,0 +1,45 @@
+"""What one ``train`` call was asked for, and how far it has come. A snapshot stores both."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Plan:
+    step: int
+    max_seconds: float | None
+    patience: int | None
+    n_iter_log_show: int
+    n_iter_save_ckpt: int
+    save_seconds: float
+    collector_env_num: int
+    evaluator_env_num: int
+    context: str | None
+    debug: bool
+    tensorboard: bool
+    curious: bool = False  # whether random network distillation adds to the rewards
+
+    def ending(self, stop_value: float) -> str:
+        ends = [f"when a return of {stop_value:g} is confirmed"] if stop_value < math.inf else []
+        ends += [f"after {self.max_seconds:g} s"] if self.max_seconds else []
+        ends += [f"after {self.patience} evaluations without a gain"] if self.patience else []
+        if not ends:
+            return f"It ends after {self.step:,} steps; max_seconds=, patience= or cfg.env.stop_value end it sooner."
+        return f"It ends {', '.join(ends)}, or after {self.step:,} steps."
+
+
+@dataclass
+class Standing:
+    first_step: int
+    first_iter: int
+    # The iterations at which each of these was last done.
+    evaluated: int
+    logged: int
+    saved: int
+    earlier_seconds: float  # of the run's earlier calls
+    seconds: float = 0.0
+    logged_step: int | None = None  # the env step of its latest row
+    without_gain: int = 0  # evaluations in a row
+    best_step: int | None = None  # the env step of this call's best checkpoint
+    ended: str | None = None  # why, once it has
+    wandb: dict[str, str] | None = None  # what finds its wandb run again

@@ -25,6 +25,10 @@ def check_version(name: PathLike, version: object, known: int) -> None:
         raise ValueError(f"{name} has format version {version}; this ding_like reads {known}. Upgrade it.")
 
 
+def not_saved(path: Path, cause: OSError) -> OSError:
+    return OSError(cause.errno, f"{cause.strerror}, so this was not saved", str(path))
+
+
 def aside(path: Path, suffix: str = "") -> Path:
     """An unused, time-stamped name beside ``path`` that still ends in ``suffix``."""
     stem = f"{path.name.removesuffix(suffix)}_{time.strftime('%y%m%d_%H%M%S')}"

@@ -1,5 +1,6 @@
 """Small envs whose right answers are known, and agents small enough to train in a blink."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -151,12 +152,21 @@ def rows(agent):
     return RunFolder(agent.exp_name).rows()
 
 
-def run_python(script, **environment):
-    """Run a script as a user would: in a new process, with no input."""
+@contextlib.contextmanager
+def start_python(script, **environment):
+    """Start a script as a user would: in a new process, with no input. It is killed at the end of the block."""
     Path("script.py").write_text(script)
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent), **environment}
-    done = subprocess.run(
-        [sys.executable, "script.py"], stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment
-    )
-    assert done.returncode == 0, done.stderr
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "script.py"], **pipes, env=environment, start_new_session=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def run_python(script, **environment):
+    with start_python(script, **environment) as process:
+        done = subprocess.CompletedProcess(script, None, *process.communicate())
+    assert process.returncode == 0, done.stderr
     return done

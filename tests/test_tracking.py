@@ -1,9 +1,11 @@
 import io
+import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import run_python, small_agent
+from helpers import rows, run_python, small_agent
 
 from ding_like.training.wandb_tracker import wandb_wanted
 
@@ -26,15 +28,20 @@ def test_what_counts_as_asking_for_wandb(monkeypatch, tmp_path):
     assert not wandb_wanted()
 
 
+def private_wandb(folder):
+    return {f"WANDB_{name}_DIR": str(folder) for name in ("CONFIG", "CACHE", "DATA")} | {
+        "WANDB_ERROR_REPORTING": "false"
+    }
+
+
 def test_real_wandb_offline_gets_cfg_metrics_and_replay(tmp_path):
-    folders = {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CONFIG", "CACHE", "DATA")}
     script = """
 import helpers
 agent = helpers.small_agent("DQN", helpers.Counting())
 agent.train(32)
 agent.train(32)
 """
-    run_python(script, WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", **folders)
+    run_python(script, WANDB_MODE="offline", **private_wandb(tmp_path))
     runs = list(Path("run/wandb").glob("offline-run-*"))
     assert len(runs) == 2
     log = next(runs[0].glob("*.wandb")).read_bytes()
@@ -61,3 +68,48 @@ def test_progress_shows_speed_and_return(terminal, monkeypatch):
     small_agent("DQN").train(64)
     shown = sys.stderr.getvalue()
     assert "steps/s" in shown and "eval return" in shown and ("\r" in shown) == terminal
+
+
+def test_resume_goes_on_in_the_same_wandb_run(tmp_path):
+    script = """
+import time, helpers, ding_like
+try:
+    agent = helpers.small_agent("DQN", "CartPole-v1")
+    agent.train(32, n_iter_log_show=1, callbacks=[lambda row: 1 / (row["env_step"] - 16)])
+except ZeroDivisionError:
+    time.sleep(1)  # an offline folder is named after its second
+    ding_like.load("run").resume()
+"""
+    run_python(script, WANDB_MODE="offline", **private_wandb(tmp_path))
+    first, second = (path.name.rpartition("-")[2] for path in Path("run/wandb").glob("offline-run-*"))
+    assert first == second
+
+
+def test_trackers_that_fail_cost_one_warning_each(monkeypatch, capsys):
+    def fail(*_, **__):
+        raise ConnectionError("no route")
+
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setattr("ding_like.training.run.WandbTracker", fail)
+    monkeypatch.setattr("torch.utils.tensorboard.SummaryWriter.add_scalar", fail)
+    result = small_agent("DQN").train(48, n_iter_log_show=1, tensorboard=True)
+    said = capsys.readouterr().err
+    assert (result.env_step, result.wandb_url) == (48, None)
+    assert said.count("wandb failed") == said.count("TensorBoard failed") == 1 and "no route" in said
+
+
+def test_tensorboard_gets_the_table_without_what_a_crash_undid(monkeypatch):
+    from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+    def keep_snapshot(row):
+        if row["env_step"] == 32:
+            shutil.copytree("run/ckpt", "early")
+
+    agent = small_agent("DQN")
+    agent.train(64, n_iter_log_show=1, save_seconds=1e-9, tensorboard=True, callbacks=[keep_snapshot])
+    shutil.rmtree("run/ckpt"), os.rename("early", "run/ckpt")
+    agent.resume()
+    events = EventAccumulator("run/tensorboard").Reload().Tensors("total_loss")
+    assert [event.step for event in events] == [16, 32, 48, 64]
+    losses = [row["total_loss"] for row in rows(agent)[1:]]
+    assert [event.tensor_proto.float_val[0] for event in events] == pytest.approx(losses)

@@ -1,7 +1,7 @@
 """The one agent behind the ten: train, best, deploy, collect_data and batch_evaluate, plus act and save."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -18,14 +18,14 @@ from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import ConfigError, differences, merge
 from ding_like.console import say, say_once
-from ding_like.data.batch import Rollout
-from ding_like.data.dataset import dataset_file, write_dataset
+from ding_like.data.dataset import dataset_file
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.opening import check_context
 from ding_like.files import PathLike, user_path
 from ding_like.policy.base import Policy
 from ding_like.training.checkpoint import Checkpoint, checkpoint_content
 from ding_like.training.core import Core
+from ding_like.training.demos import write_demos
 from ding_like.training.driver import Callback
 from ding_like.training.episodes import Player
 from ding_like.training.folder import RunFolder
@@ -295,17 +295,13 @@ class Agent:
         size = min(whole("env_num", env_num), wanted)
         file = dataset_file(self._folder.demo_data if save_data_path is None else save_data_path)
         seeds = (derive(seed, Stream.DATASET, number) for number in range(wanted))
-        act, lengths = core.acting(deterministic, derive(seed, Stream.DATASET)), [0]
-
-        def episodes(player: Player) -> Iterator[Rollout]:
-            for _, episode in player.record(act, seeds, math.inf if n_sample is None else wanted):
-                lengths[0] += len(episode.reward)
-                yield episode
-
+        act = core.acting(deterministic, derive(seed, Stream.DATASET))
         with borrowed(core.policy, seed), core.envs(source, size, context, debug) as group:
-            player = Player(core, group, source.episode_cap)
-            write_dataset(file, episodes(player), core.observations, core.actions, source.env_id)
-        say(f"Saved {lengths[0]:,} transitions in {file}.")
+            recorded = Player(core, group, source.episode_cap).record(
+                act, seeds, math.inf if n_sample is None else wanted
+            )
+            transitions = write_demos(file, recorded, core, source.env_id)
+        say(f"Saved {transitions:,} transitions in {file}.")
 
     def act(self, obs: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:
         """The action, in the env's space, for one observation as the env gives it.

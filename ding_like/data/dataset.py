@@ -1,5 +1,6 @@
 """Demonstration files: HDF5, written an episode at a time."""
 
+import io
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from ding_like.envs.actions import Actions
 from ding_like.envs.observations import Observations
 from ding_like.envs.space_format import describe_space, rebuild_space
 from ding_like.envs.space_tree import leaves, name_of, put_together
-from ding_like.files import PathLike, atomic, check_version, user_path
+from ding_like.files import PathLike, atomic, check_version, not_saved, user_path
 
 FORMAT, FORMAT_VERSION = "ding_like.dataset", 1
 _CHUNK_BYTES = 2**18
@@ -73,25 +74,54 @@ def _columns(episode: Rollout, observations: Observations, actions: Actions) -> 
     return columns
 
 
+class _Quiet(io.FileIO):
+    """Keeps a failed write to itself until asked, as HDF5 crashes the process when it learns of one."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = whole = memoryview(data).cast("B")
+        try:
+            while left:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.error = error.with_traceback(None)
+        return len(whole)
+
+    def truncate(self, size: Any = None) -> int:
+        try:
+            super().truncate(size)
+        except OSError as error:
+            self.error = error
+        return size
+
+    def check(self, path: Path) -> None:
+        if self.error:
+            raise not_saved(path, self.error)
+
+
 def write_dataset(
     file: Path, episodes: Iterable[Rollout], observations: Observations, actions: Actions, env_id: str | None
 ) -> None:
     """``file`` appears only once it is whole, and an earlier one is moved aside."""
     import h5py
 
-    with atomic(file, keep_earlier=True) as scratch, h5py.File(scratch, "w") as out:
-        out.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, env_id=env_id or "")
-        out.attrs["observation_space"] = json.dumps(describe_space(observations.space))
-        out.attrs["action_space"] = json.dumps(describe_space(actions.space))
-        stored: dict[str, Any] = {}  # open datasets keep their last chunk cached, uncompressed
-        for episode in episodes:
-            for name, rows in _columns(episode, observations, actions).items():
-                if name not in stored:
-                    shape, per_chunk = rows.shape[1:], max(min(_CHUNK_BYTES // rows[:1].nbytes, 4096), 1)
-                    layout = {"maxshape": (None, *shape), "chunks": (per_chunk, *shape), "compression": "gzip"}
-                    stored[name] = out.create_dataset(name, (0, *shape), rows.dtype, **layout)
-                stored[name].resize(len(stored[name]) + len(rows), axis=0)
-                stored[name][-len(rows) :] = rows
+    with atomic(file, keep_earlier=True) as scratch, _Quiet(scratch, "w+") as disk:
+        with h5py.File(disk, "w") as out:
+            out.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, env_id=env_id or "")
+            out.attrs["observation_space"] = json.dumps(describe_space(observations.space))
+            out.attrs["action_space"] = json.dumps(describe_space(actions.space))
+            stored: dict[str, Any] = {}  # open datasets keep their last chunk cached, uncompressed
+            for episode in episodes:
+                for name, rows in _columns(episode, observations, actions).items():
+                    if name not in stored:
+                        shape, per_chunk = rows.shape[1:], max(min(_CHUNK_BYTES // rows[:1].nbytes, 4096), 1)
+                        layout = {"maxshape": (None, *shape), "chunks": (per_chunk, *shape), "compression": "gzip"}
+                        stored[name] = out.create_dataset(name, (0, *shape), rows.dtype, **layout)
+                    stored[name].resize(len(stored[name]) + len(rows), axis=0)
+                    stored[name][-len(rows) :] = rows
+                    disk.check(file)
+        disk.check(file)
 
 
 def load_dataset(path: PathLike) -> Dataset:

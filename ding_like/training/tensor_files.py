@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ding_like.files import atomic
+from ding_like.files import atomic, not_saved
 
 
 def write_tensors(path: Path, content: Any, *, durable: bool = True) -> None:
@@ -18,7 +18,7 @@ def write_tensors(path: Path, content: Any, *, durable: bool = True) -> None:
         cause = error if isinstance(error, OSError) else error.__context__  # torch hides it behind an error of its own
         if not isinstance(cause, OSError) or cause.errno is None:
             raise
-        raise OSError(cause.errno, f"{cause.strerror}, so nothing was saved", str(path)) from None
+        raise not_saved(path, cause) from None
 
 
 def read_tensors(path: Path) -> Any:

@@ -1,0 +1,45 @@
+"""Files that a release stored open, whole, in every later one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import assert_same, rows, training_state
+
+import ding_like
+from ding_like.data import dataset, load_dataset
+from ding_like.training import checkpoint, folder
+
+FIXTURES = Path(__file__).parent / "fixtures"
+NEWEST = max(module.FORMAT_VERSION for module in (dataset, checkpoint, folder))
+
+
+@pytest.fixture(params=range(1, NEWEST + 1))
+def facts(request):
+    shutil.copytree(FIXTURES / f"v{request.param}", ".", dirs_exist_ok=True)
+    return json.loads(Path("facts.json").read_text())
+
+
+def test_a_checkpoint(facts):
+    agent = ding_like.load("agent.pth.tar")
+    assert [agent.act(obs) for obs in facts["obs"]] == facts["actions"]
+    assert agent.policy.optimizer.values.sum().item() == pytest.approx(facts["weights"], rel=1e-5)
+    assert agent._parts.core.replay.columns.obs.sum().item() == pytest.approx(facts["replay_obs"], rel=1e-5)
+
+
+def test_a_run_that_broke_off(facts):
+    shutil.copytree("run", "copy")
+    from_file, from_folder = ding_like.load("agent.pth.tar"), ding_like.load("copy")
+    from_file.exp_name = "new"
+    from_file.train(16), from_folder.train(16)
+    assert_same(training_state(from_folder), training_state(from_file))
+    agent = ding_like.load("run")
+    assert agent.resume().env_step == 96 and agent.best.deploy().eval_value > 0
+    assert [row["env_step"] for row in rows(agent)] == list(range(0, 97, 16))
+
+
+def test_a_dataset(facts):
+    data = load_dataset("demos.hdf5")
+    assert (len(data), data.env_id, data.action_space.n, data.reward.sum()) == (12, "CartPole-v1", 2, 12)
+    assert data.obs.sum() == pytest.approx(facts["dataset_obs"], rel=1e-5)

@@ -21,5 +21,5 @@ lint: $(VENV)/.ready
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet '$(TORCH)'
-	$(BIN)/python -m pip install --quiet --editable '.[dev,atari,envpool,mujoco,tensorboard]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,atari,envpool,minari,mujoco]'
 	touch $@

@@ -87,7 +87,7 @@ def verdict(folder: Path) -> dict[str, Any]:
     checks = {
         "it stopped as solved": run.latest().content["snapshot"]["standing"]["ended"].startswith("solved"),
         "best is good on 100 more episodes": score >= goal,
-        "best is the last row": (best.env_step, agent.policy.counters.env_step) == (rows[-1]["env_step"],) * 2,
+        "best is the last row": (best.step, agent.policy.counters.env_step) == (rows[-1]["env_step"],) * 2,
         "no row is repeated": all(a["env_step"] < b["env_step"] and a["seconds"] <= b["seconds"] for a, b in pairs),
         "no row is lost": all(b["train_iter"] // ROW_EVERY - a["train_iter"] // ROW_EVERY <= 1 for a, b in pairs),
         "each evaluation is there once": evaluated == list(range(len(evaluated))),

@@ -15,10 +15,12 @@ ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 
 
-def on_one_core(core: int, script: str, *arguments: str, **environment: str) -> tuple[float, Any]:
+def on_one_core(
+    core: int, script: str, *arguments: str, python: str = sys.executable, **environment: str
+) -> tuple[float, Any]:
     """When the child was started, and the JSON that it printed last. It imports the ding_like beside this file."""
     environment |= {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "WANDB_MODE": "disabled", "PYTHONPATH": str(ROOT)}
-    command = ["taskset", "--cpu-list", str(core), sys.executable, script, *arguments]
+    command = ["taskset", "--cpu-list", str(core), python, script, *arguments]
     began = time.time()
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     if done.returncode:

@@ -53,3 +53,17 @@ def atomic(path: Path, *, keep_earlier: bool = False, durable: bool = True) -> I
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, refusal: str) -> Iterator[None]:
+    """The system frees the lock when its process ends, however that comes."""
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(path).acquire(blocking=False)
+    except filelock.Timeout:
+        raise RuntimeError(refusal) from None
+    with lock:
+        yield

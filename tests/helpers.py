@@ -170,3 +170,30 @@ def run_python(script, **environment):
         done = subprocess.CompletedProcess(script, None, *process.communicate())
     assert process.returncode == 0, done.stderr
     return done
+
+
+OFFLINE_PAIRS = [(name, kind) for name in ("BC", "CQL", "IQL") for kind in ("discrete", "continuous")]
+OFFLINE_PAIRS += [("TD3BC", "continuous"), ("MOPO", "continuous")]
+
+
+def random_play(env, transitions, seed=0):
+    """Arrays under our own names."""
+    rows, (obs, _) = [], env.reset(seed=seed)
+    env.action_space.seed(seed)
+    for _ in range(transitions):
+        next_obs, reward, *ends, _ = env.step(action := env.action_space.sample())
+        rows.append((obs, action, reward, next_obs, *ends))
+        obs = env.reset()[0] if any(ends) else next_obs
+    names = ("obs", "action", "reward", "next_obs", "terminated", "truncated")
+    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+def small_offline(algorithm, kind="continuous", *, data=None, exp_name="run", seed=0, **dotted):
+    """``env=None`` leaves it without one."""
+    env = dotted.pop("env", Noisy(action_space=kind))
+    cfg = {"policy.learn.batch_size": 8, "policy.eval.evaluator.eval_freq": 10, "policy.fqe.steps": 5}
+    if algorithm == "MOPO":
+        cfg |= {"policy.dynamics.steps": 4, "policy.rollout.starts": 8, "policy.rollout.every": 5}
+    cfg = merge(nest(cfg), nest({key.replace("__", "."): value for key, value in dotted.items()}))
+    data = random_play(Noisy(action_space=kind), 60) if data is None else data
+    return getattr(ding_like, f"{algorithm}Agent")(data, env=env, seed=seed, exp_name=exp_name, cfg=cfg)

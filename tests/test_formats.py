@@ -5,14 +5,16 @@ import shutil
 from pathlib import Path
 
 import pytest
+from fixtures.make import answers, staged
 from helpers import assert_same, rows, training_state
 
 import ding_like
-from ding_like.data import dataset, load_dataset
+from ding_like.data import dataset_file, load_dataset
+from ding_like.offline.staged import files, model_files
 from ding_like.training import checkpoint, folder
 
 FIXTURES = Path(__file__).parent / "fixtures"
-NEWEST = max(module.FORMAT_VERSION for module in (dataset, checkpoint, folder))
+NEWEST = max(module.FORMAT_VERSION for module in (dataset_file, checkpoint, folder, files, model_files))
 
 
 @pytest.fixture(params=range(1, NEWEST + 1))
@@ -43,3 +45,11 @@ def test_a_dataset(facts):
     data = load_dataset("demos.hdf5")
     assert (len(data), data.env_id, data.action_space.n, data.reward.sum()) == (12, "CartPole-v1", 2, 12)
     assert data.obs.sum() == pytest.approx(facts["dataset_obs"], rel=1e-5)
+
+
+def test_a_trainers_stages(facts, capsys):
+    agent, trainer = staged()
+    trainer.train()
+    said = capsys.readouterr().err
+    assert said.count("already trained") == 4 and "has had its 4 steps" in said
+    assert answers(agent) == pytest.approx(facts["staged"], rel=1e-4, abs=1e-6)

@@ -13,7 +13,6 @@ from ding_like.bonus.catalog import (
 from ding_like.bonus.common import EvalReturn, TrainingReturn
 from ding_like.bonus.ddpg import DDPGAgent
 from ding_like.bonus.dqn import DQNAgent
-from ding_like.bonus.loading import load
 from ding_like.bonus.pg import PGAgent
 from ding_like.bonus.ppo_offpolicy import PPOOffPolicyAgent
 from ding_like.bonus.ppof import PPOF
@@ -37,7 +36,6 @@ __all__ = [
     "algo_supported",
     "env_supported",
     "is_supported",
-    "load",
     "supported_algo",
     "supported_algo_list",
     "supported_env",

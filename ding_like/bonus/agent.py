@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -9,8 +10,8 @@ import numpy as np
 from easydict import EasyDict
 from torch import nn
 
-from ding_like.bonus.arguments import Default, functions, given, positive, seed_list, whole
-from ding_like.bonus.assembly import Assembly, assemble, remake, restore
+from ding_like.bonus.arguments import Default, functions, given, positive, seed_list, share, whole
+from ding_like.bonus.assembly import Assembly, Request, assemble, remake, restore
 from ding_like.bonus.common import EvalReturn, TrainingReturn
 from ding_like.bonus.edits import apply_edits
 from ding_like.bonus.resuming import rewind
@@ -18,17 +19,20 @@ from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import ConfigError, differences, merge
 from ding_like.console import say, say_once
-from ding_like.data.dataset import dataset_file
+from ding_like.data.dataset_file import dataset_file
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.opening import check_context
 from ding_like.files import PathLike, user_path
 from ding_like.policy.base import Policy
+from ding_like.policy.from_replay import ReplayPolicy
 from ding_like.training.checkpoint import Checkpoint, checkpoint_content
 from ding_like.training.core import Core
 from ding_like.training.demos import write_demos
 from ding_like.training.driver import Callback
 from ding_like.training.episodes import Player
 from ding_like.training.folder import RunFolder
+from ding_like.training.lessons import Lessons
+from ding_like.training.online import OnlineRun
 from ding_like.training.plan import Plan
 from ding_like.training.process import borrowed
 from ding_like.training.replay_files import whole_replay
@@ -69,7 +73,9 @@ class Agent:
     ) -> None:
         arguments = {"env_id": env_id, "env": env, "seed": seed, "exp_name": exp_name, "model": model, "cfg": cfg}
         arguments |= {"policy_state_dict": policy_state_dict, "eval_env": eval_env}
-        self._adopt(assemble(self._schema, self._policy_class, arguments))
+        request = Request(self._schema, arguments)
+        source = request.source()
+        self._adopt(assemble(request, self._policy_class, source, source.name))
 
     def _adopt(self, assembly: Assembly) -> None:
         self._parts = assembly
@@ -145,6 +151,8 @@ class Agent:
         callbacks: Sequence[Callback] | None = None,
         save_seconds: float = 60,
         tensorboard: bool = False,
+        demonstrations: Any = None,
+        demo_share: float | None = None,
     ) -> TrainingReturn:
         """Train for ``step`` more env steps, or until ``cfg.env.stop_value`` is confirmed on fresh episodes.
 
@@ -159,44 +167,87 @@ class Agent:
             callbacks: Functions that get each row of metrics as a dict. One that returns True ends the run.
             save_seconds: The longest time between the snapshots from which ``resume`` goes on.
             tensorboard: Also log to ``exp_name/tensorboard``.
+            demonstrations: A dataset, or whatever ``load_dataset`` takes, that gives a part of every batch.
+            demo_share: The size of that part; by default a half.
         """
         self._check_idle("train")
-        check_context(context)
+        lessons = self._demonstrations(demonstrations)
+        if demo_share is not None and not lessons:
+            raise ValueError("demo_share is the share of demonstrations= in a batch. Pass those, or leave it out.")
+        plan = self._plan(
+            {"step": step, "n_iter_log_show": n_iter_log_show, "n_iter_save_ckpt": n_iter_save_ckpt},
+            {"collector_env_num": collector_env_num, "evaluator_env_num": evaluator_env_num},
+            *(max_seconds, patience, save_seconds, context, debug, tensorboard),
+        )
+        if lessons:
+            part = 0.5 if demo_share is None else share("demo_share", demo_share)
+            plan = replace(plan, demonstrations=lessons.note, demo_share=part)
         callbacks = functions("callbacks", callbacks)
-        counts = {"collector_env_num": collector_env_num, "evaluator_env_num": evaluator_env_num}
-        counts = {name: whole(name, count) for name, count in counts.items() if given(count)}
-        core = self._current()
-        plan = Plan(
-            step=whole("step", step),
+        if wandb_sweep:
+            self.exp_name = sweep_folder()
+        return self._run(plan, callbacks, lessons, resuming=False)
+
+    def _demonstrations(self, source: Any) -> Lessons | None:
+        if source is None:
+            return None
+        if not isinstance(self.policy, ReplayPolicy):
+            raise ValueError(
+                f"{self._schema.algorithm} learns only from its own actions. For demonstrations, use one of: "
+                "C51, DDPG, DQN, SAC, SQL, TD3."
+            )
+        return Lessons.of(source, self._parts.core.interface, self._parts.source.episode_cap)
+
+    def _plan(
+        self,
+        counts: dict[str, Any],
+        env_nums: dict[str, Any],
+        max_seconds: float | None,
+        patience: int | None,
+        save_seconds: float,
+        context: str | None,
+        debug: bool,
+        tensorboard: bool,
+    ) -> Plan:
+        check_context(context)
+        cfg = self._current().config.env
+        counts = {"collector_env_num": cfg.collector_env_num, "evaluator_env_num": cfg.evaluator_env_num} | counts
+        counts |= {name: count for name, count in env_nums.items() if given(count)}
+        checked: Any = {name: whole(name, count) for name, count in counts.items()}
+        return Plan(
+            **checked,
             max_seconds=None if max_seconds is None else positive("max_seconds", max_seconds),
             patience=None if patience is None else whole("patience", patience),
-            n_iter_log_show=whole("n_iter_log_show", n_iter_log_show),
-            n_iter_save_ckpt=whole("n_iter_save_ckpt", n_iter_save_ckpt),
             save_seconds=positive("save_seconds", save_seconds),
-            collector_env_num=counts.get("collector_env_num") or core.config.env.collector_env_num,
-            evaluator_env_num=counts.get("evaluator_env_num") or core.config.env.evaluator_env_num,
             context=context,
             debug=bool(debug),
             tensorboard=bool(tensorboard),
             curious=self._curious,
         )
-        if wandb_sweep:
-            self.exp_name = sweep_folder()
-        return self._run(plan, callbacks, resuming=False)
 
-    def resume(self, *, callbacks: Sequence[Callback] | None = None) -> TrainingReturn:
-        """Finish the last ``train`` call of the run's folder, from its latest snapshot. Callbacks are not stored."""
+    def resume(self, *, callbacks: Sequence[Callback] | None = None, demonstrations: Any = None) -> TrainingReturn:
+        """Finish the last ``train`` call of the run's folder, from its latest snapshot.
+
+        Callbacks are not stored, and neither are demonstrations that did not come from a file.
+        """
         self._check_idle("resume")
-        callbacks = functions("callbacks", callbacks)
-        self._current()
-        return self._run(rewind(self._parts, self._folder), callbacks, resuming=True)
+        callbacks, interface = functions("callbacks", callbacks), self._current().interface
+        plan, lessons = rewind(self._parts, self._folder), None
+        if plan.demonstrations:
+            lessons = Lessons.again(plan.demonstrations, demonstrations, interface, "resume(demonstrations=...)")
+        elif demonstrations is not None:
+            raise ValueError("The run had no demonstrations. To start using some, call train(demonstrations=...).")
+        return self._run(plan, callbacks, lessons, resuming=True)
 
-    def _run(self, plan: Plan, callbacks: Sequence[Callback], *, resuming: bool) -> TrainingReturn:
+    def _run(self, plan: Plan, callbacks: Sequence[Callback], lessons: Any, *, resuming: bool) -> TrainingReturn:
         core, parts = self._current(), self._parts
-        run = Run(core, parts.source, parts.judge, self._folder, parts.origin, plan, callbacks, resuming)
-        self._training, counters = True, core.policy.counters
+        source = parts.source
+        run = OnlineRun(core, parts.judge, self._folder, parts.origin, plan, callbacks, resuming, source, lessons)
+        return self._drive(run, source.name)
+
+    def _drive(self, run: Run, task: str) -> TrainingReturn:
+        self._training, counters = True, run.core.policy.counters
         try:
-            best, url = run.train(parts.settings)
+            best, url = run.train(task, self._parts.settings)
         finally:
             self._training = False
         return TrainingReturn(url, env_step=counters.env_step, train_iter=counters.train_iter, best_eval_value=best)
@@ -212,7 +263,7 @@ class Agent:
         core, path = self._current(), self._folder.best
         if not path.is_file():
             raise FileNotFoundError(f"There is no best checkpoint at {path}. Call train() first, or check exp_name.")
-        checkpoint, untrained = Checkpoint(path), core.policy.counters.env_step == 0
+        checkpoint, untrained = Checkpoint(path), core.policy.counters.step == 0
         checkpoint.check_algorithm(self._schema.algorithm)
         tree, own_model = as_tree(core.config), self._parts.origin.own_model
         if untrained and checkpoint.is_ours and differences(tree, merge(tree, checkpoint.meaning)):

@@ -28,6 +28,12 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def share(name: str, value: Any) -> float:
+    if positive(name, value) >= 1:
+        raise ValueError(f"{name} must be a number between 0 and 1, not {value!r}.")
+    return float(value)
+
+
 def functions(name: str, values: Any) -> list[Any]:
     if not isinstance(values, list | tuple | None) or not all(map(callable, values or ())):
         raise TypeError(f"{name} must be a list of functions, not {values!r}.")

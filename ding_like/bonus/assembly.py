@@ -1,7 +1,7 @@
 """Everything that an agent is made of, and how it is put together from arguments or from a checkpoint."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from torch import nn
@@ -11,6 +11,8 @@ from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree, check_actions, choose_preset, default_exp_name, read, resolve
 from ding_like.config.tasks import Task
 from ding_like.config.tree import Tree, flatten, merge, nest, under
+from ding_like.data.dataset import Dataset
+from ding_like.data.variety import action_variety
 from ding_like.envs.interface import Interface
 from ding_like.envs.pool import pool_arguments
 from ding_like.envs.source import SHAPING_KEYS, EnvSource
@@ -39,17 +41,19 @@ class Assembly:
     def source(self) -> EnvSource:
         """Made on first use after loading, since acting needs no env."""
         cfg = self.core.config.env
-        if self.env is None and (self.origin.own_env or cfg.env_id is None):
+        if self.env is None and self.origin.own_env:
             raise ValueError("This agent was trained on an env of your own. Pass it again: load(path, env=...).")
+        if self.env is None and cfg.env_id is None:
+            raise ValueError("This agent has no env. Give it one with env_id= or env=, or with load(path, env=...).")
         # The part before a colon would be imported, and a file must not choose what is imported.
-        return self._fitting(str(cfg.env_id).rpartition(":")[2] if self.env is None else self.env, "The env")
+        return self.fitting(str(cfg.env_id).rpartition(":")[2] if self.env is None else self.env, "The env")
 
     @functools.cached_property
     def judge(self) -> EnvSource:
         """The envs that evaluate."""
-        return self.source if self.eval_env is None else self._fitting(self.eval_env, "eval_env")
+        return self.source if self.eval_env is None else self.fitting(self.eval_env, "eval_env")
 
-    def _fitting(self, env: Any, name: str) -> EnvSource:
+    def fitting(self, env: Any, name: str) -> EnvSource:
         source = EnvSource(env, {key: getattr(self.core.config.env, key) for key in SHAPING_KEYS})
         _check_fit(self.core, source.interface, name, masks=True)
         return source
@@ -63,51 +67,72 @@ class Assembly:
         return self
 
 
-def task_of(source: EnvSource) -> Task:
-    actions, obs_shape = source.interface.actions, source.interface.observations.model_shape
-    facts = source.reward_threshold, actions.bounded, source.is_atari
-    return Task(source.env_id, obs_shape, actions.kind, actions.model_shape, *facts)
+def task_of(source: EnvSource | Interface) -> Task:
+    interface = source.interface if isinstance(source, EnvSource) else source
+    actions = interface.actions
+    task = Task(None, interface.observations.model_shape, actions.kind, actions.model_shape, bounded=actions.bounded)
+    if isinstance(source, Interface):
+        return task
+    return replace(task, env_id=source.env_id, reward_threshold=source.reward_threshold, is_atari=source.is_atari)
 
 
-def assemble(schema: type[Config], policy_class: type[Policy], arguments: dict[str, Any]) -> Assembly:
-    """From the constructor's arguments."""
-    env_id, env, model = arguments["env_id"], arguments["env"], arguments["model"]
-    if not isinstance(env_id, str | None):
-        raise TypeError(f"env_id must be a string, not {type(env_id).__name__}. Pass an env as env=.")
-    overrides = {"exp_name": arguments["exp_name"]} if arguments["exp_name"] is not None else {}
-    if given(arguments["seed"]):
-        overrides["seed"] = whole("seed", arguments["seed"], least=0)
-    user = merge(read(schema, arguments["cfg"]), read(schema, overrides))
-    checkpoint = None if arguments["policy_state_dict"] is None else Checkpoint(arguments["policy_state_dict"])
-    if checkpoint:
-        checkpoint.check_algorithm(schema.algorithm)
+class Request:
+    """The constructor's arguments, read. ``env`` is an id, an env, or None if they name neither."""
 
-    stated = user.get("env", {})
-    if checkpoint and checkpoint.is_ours:
-        stated = {key: checkpoint.cfg["env"][key] for key in ("frame_stack", "action_mask")} | stated
-    if isinstance(env, str):
-        env_id, env = env, None
-    env_id = env_id or stated.get("env_id")
-    if env is None and env_id is None:
-        raise ValueError("Say which env to use: pass env_id=, env=, or a cfg with env.env_id.")
-    source = EnvSource(env_id if env is None else env, stated)
-    task = task_of(source)
+    def __init__(self, schema: type[Config], arguments: dict[str, Any]) -> None:
+        env_id, env = arguments["env_id"], arguments["env"]
+        if not isinstance(env_id, str | None):
+            raise TypeError(f"env_id must be a string, not {type(env_id).__name__}. Pass an env as env=.")
+        overrides = {"exp_name": arguments["exp_name"]} if arguments["exp_name"] is not None else {}
+        if given(arguments["seed"]):
+            overrides["seed"] = whole("seed", arguments["seed"], least=0)
+        self.schema, self.model, self.eval_env = schema, arguments["model"], arguments.get("eval_env")
+        self.user = merge(read(schema, arguments["cfg"]), read(schema, overrides))
+        stored = arguments["policy_state_dict"]
+        self.checkpoint = checkpoint = None if stored is None else Checkpoint(stored)
+        if checkpoint:
+            checkpoint.check_algorithm(schema.algorithm)
+
+        self.stated = self.user.get("env", {})  # what is known of cfg.env before there is an env
+        if checkpoint and checkpoint.is_ours:
+            self.stated = {key: checkpoint.cfg["env"][key] for key in ("frame_stack", "action_mask")} | self.stated
+        self.env = (env_id or self.stated.get("env_id")) if env is None else env
+
+    def source(self) -> EnvSource:
+        if self.env is None:
+            raise ValueError("Say which env to use: pass env_id=, env=, or a cfg with env.env_id.")
+        return EnvSource(self.env, self.stated)
+
+
+def assemble(
+    request: Request, policy_class: type[Policy], source: EnvSource | Interface, name: str, data: Dataset | None = None
+) -> Assembly:
+    """For an env or, without one, for its spaces. ``name`` is the task's part of the default ``exp_name``."""
+    schema, user, model, checkpoint = request.schema, request.user, request.model, request.checkpoint
+    task, env = task_of(source), None if isinstance(request.env, str) else request.env
     check_actions(schema, task)
+    if data is not None and task.has_amounts:
+        task = replace(task, action_variety=action_variety(data))
 
     settings, base = _base(schema, user, task, checkpoint)
-    name = default_exp_name(str(env_id).rpartition(":")[2] if env is None else source.name, schema.algorithm)
-    facts = {"exp_name": user.get("exp_name") or name, "env": source.shaping}
-    config = resolve(schema, merge(base, {"env": source.settings}, user, facts), task)
-    if config.env.backend == "envpool":
-        pool_arguments(source)
+    name = request.env.rpartition(":")[2] if isinstance(request.env, str) else name
+    user = merge(user, {"exp_name": user.get("exp_name") or default_exp_name(name, schema.algorithm)})
+    if isinstance(source, EnvSource):
+        own = {key: value for key, value in source.settings.items() if f"env.{key}" not in schema.always_idle}
+        config = resolve(schema, merge(base, {"env": own}, user, {"env": source.shaping}), task)
+        if config.env.backend == "envpool":
+            pool_arguments(source)
+    else:
+        config = resolve(schema, merge(base, user), task)
 
     seed_process(config.seed)
-    core = Core(policy_class, config, source.interface, model)
+    core = Core(policy_class, config, source.interface if isinstance(source, EnvSource) else source, model)
     if checkpoint:
         restore(checkpoint, core, own_model=model is not None)
     origin = Origin(own_model=model is not None, own_env=env is not None)
-    assembly = Assembly(core, origin, settings, env, arguments["eval_env"])
-    assembly.source = source
+    assembly = Assembly(core, origin, settings, env, request.eval_env)
+    if isinstance(source, EnvSource):
+        assembly.source = source
     return assembly.checked()
 
 

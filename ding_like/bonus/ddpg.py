@@ -1,6 +1,7 @@
 """The DDPG agent."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ding_like.bonus.agent import Agent
 from ding_like.bonus.common import TrainingReturn
@@ -33,6 +34,8 @@ class DDPGAgent(Agent):
         callbacks: Sequence[Callback] | None = None,
         save_seconds: float = 60,
         tensorboard: bool = False,
+        demonstrations: Any = None,
+        demo_share: float | None = None,
     ) -> TrainingReturn:
         """``Agent.train``, with this agent's order of arguments in DI-engine."""
         shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
@@ -44,4 +47,6 @@ class DDPGAgent(Agent):
             callbacks=callbacks,
             save_seconds=save_seconds,
             tensorboard=tensorboard,
+            demonstrations=demonstrations,
+            demo_share=demo_share,
         )

@@ -29,7 +29,7 @@ def apply_edits(core: Core, cfg: Any) -> Core:
     if not changed:
         return core
 
-    trained = core.policy.counters.env_step > 0
+    trained = core.policy.counters.step > 0
     fixed: tuple[str, ...] = _FIXED_AT_BIRTH
     if trained:
         fixed += MEANING + (("policy.learn.alpha",) if edited["policy"]["learn"].get("auto_alpha") else ())

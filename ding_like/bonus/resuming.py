@@ -27,6 +27,8 @@ def rewind(parts: Assembly, folder: RunFolder) -> Plan:
                 )
     elif origin.run_id != snapshot.origin.run_id:
         raise ValueError(f"{folder.path} holds another run than this agent's. {load} goes on with that one.")
+    if origin.dataset and origin.dataset["fingerprint"] != (snapshot.origin.dataset or {}).get("fingerprint"):
+        raise ValueError(f"The run in {folder.path} learned from other data than this agent has. Use {load}.")
     plan = Plan(**snapshot.content["snapshot"]["plan"])
     check_context(plan.context)
     restore(snapshot, core, own_model=origin.own_model)

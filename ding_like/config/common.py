@@ -99,7 +99,7 @@ class PriorityBuffer(Buffer):
 
 
 class PolicyConfig(Section):
-    plumbing = (
+    plumbing: ClassVar[tuple[str, ...]] = (
         *("type", "cfg_type", "on_policy", "multi_gpu", "multi_agent", "bp_update_sync", "traj_len_inf"),
         *("transition_with_policy_data", "priority", "priority_IS_weight", "recompute_adv", "nstep_return"),
         *("command", "unroll_len"),
@@ -130,9 +130,10 @@ class ReplayPolicyConfig(PolicyConfig):
 class Config(Section):
     """A whole cfg. Each algorithm narrows ``policy``."""
 
-    plumbing = ("wandb_logger", "type", "cfg_type")
+    plumbing: ClassVar[tuple[str, ...]] = ("wandb_logger", "type", "cfg_type")
     algorithm: ClassVar[str]
     action_kinds: ClassVar[tuple[ActionKind, ...]]
+    always_idle: ClassVar[tuple[str, ...]] = ()  # keys of the shared sections that have no part in the algorithm
 
     exp_name: Annotated[str, Field(min_length=1)] | None = None
     seed: Natural = 0

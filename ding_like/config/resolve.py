@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ding_like.config.common import Config
+from ding_like.config.offline_presets import OFFLINE_PRESETS
 from ding_like.config.presets import presets_of
-from ding_like.config.schemas import SCHEMAS
+from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
 from ding_like.config.tasks import Task
 from ding_like.config.tree import ConfigError, Tree, at, merge, nest, plain
 
@@ -32,16 +33,17 @@ def choose_preset(schema: type[Config], user: Tree, task: Task, *, ding_checkpoi
             return "no preset (the weights are DI-engine's)", {}
         if at(user, "policy.model.obs_shape") is not None:
             return "no preset (the cfg states obs_shape, so it is whole)", {}
-    name, settings = presets_of(schema.algorithm).choose(task)
+    name, settings = (OFFLINE_PRESETS.get(schema.algorithm) or presets_of(schema.algorithm)).choose(task)
     return f"the {name} preset", settings
 
 
 def check_actions(schema: type[Config], task: Task) -> None:
     if task.action_kind not in schema.action_kinds:
-        able = ", ".join(name for name, other in SCHEMAS.items() if task.action_kind in other.action_kinds)
+        family = SCHEMAS if schema.algorithm in SCHEMAS else OFFLINE_SCHEMAS
+        able = ", ".join(name for name, other in family.items() if task.action_kind in other.action_kinds)
         raise ConfigError(
             f"{schema.algorithm} needs {' or '.join(schema.action_kinds)} actions, but the action space of "
-            f"{task.env_id or 'this env'} is {task.action_kind}. Use one of: {able}."
+            f"{task.env_id or 'this env'} is {task.action_kind}." + (able and f" Use one of: {able}.")
         )
 
 

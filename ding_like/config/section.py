@@ -50,6 +50,8 @@ class Section(BaseModel):
             return f"Unknown cfg key {path!r}. The nearest key is {cls._nearest(path)!r}."
         if fault["type"] == "model_type":
             return f"cfg key {path!r} must be a dict, not {fault['input']!r}."
+        if not path:  # about several keys
+            return f"cfg: {fault['msg'].removeprefix('Value error, ')}."
         given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
         return f"cfg key {path!r}: {fault['msg'].removeprefix('Value error, ')}{given}."
 

@@ -25,6 +25,7 @@ class Task:
     reward_threshold: float | None = None
     bounded: bool = True  # whether continuous actions have finite bounds
     is_atari: bool = False
+    action_variety: float | None = None  # of an offline agent's data, if its actions are continuous
 
     @property
     def _shapes(self) -> list[Any]:

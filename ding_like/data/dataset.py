@@ -1,32 +1,42 @@
-"""Demonstration files: HDF5, written an episode at a time."""
+"""Transitions as arrays, in the env's own units."""
 
-import io
-import json
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from ding_like.data.batch import Rollout
-from ding_like.envs.actions import Actions
-from ding_like.envs.observations import Observations
-from ding_like.envs.space_format import describe_space, rebuild_space
-from ding_like.envs.space_tree import leaves, name_of, put_together
-from ding_like.files import PathLike, atomic, check_version, not_saved, user_path
+from ding_like.data.summary import Summary
 
-FORMAT, FORMAT_VERSION = "ding_like.dataset", 1
-_CHUNK_BYTES = 2**18
-_MASKS = ("action_mask", "next_action_mask")
+MASKS = ("action_mask", "next_action_mask")
+COLUMNS = ("obs", "action", "reward", "next_obs", "terminated", "truncated", *MASKS)
 
 
-@dataclass(frozen=True)
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """``function`` of an array, or of each in dicts and tuples of them."""
+    if isinstance(value, Mapping):
+        return {key: mapped(function, value[key]) for key in value}
+    if isinstance(value, tuple):
+        return tuple(mapped(function, part) for part in value)
+    return None if value is None else function(value)
+
+
+def named(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(value, Mapping | tuple):
+        for key in value if isinstance(value, Mapping) else range(len(value)):
+            yield from named(f"{name}/{key}", value[key])
+    elif value is not None:
+        yield name, value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """One row per transition, episodes contiguous. Fields can also be read as ``dataset['obs']``.
 
-    Observations and actions of a Dict or Tuple space are dicts and tuples of arrays.
+    Observations and actions of a Dict or Tuple space are dicts and tuples of arrays. A space that the source does not
+    state is None. Make one with ``load_dataset``.
     """
 
     obs: Any
@@ -35,11 +45,13 @@ class Dataset:
     next_obs: Any
     terminated: np.ndarray
     truncated: np.ndarray
-    observation_space: gym.Space
-    action_space: gym.Space
-    env_id: str | None
+    observation_space: gym.Space | None = None
+    action_space: gym.Space | None = None
+    env_id: str | None = None
     action_mask: np.ndarray | None = None
     next_action_mask: np.ndarray | None = None
+    frames: int = field(default=1, kw_only=True)  # stacked in each observation
+    _doubts: tuple[str, ...] = field(default=(), kw_only=True)  # what only the env can settle
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -47,114 +59,38 @@ class Dataset:
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
+    def __repr__(self) -> str:
+        return f"Dataset({len(self):,} transitions, env_id={self.env_id!r})"
 
-def dataset_file(path: PathLike) -> Path:
-    """The file that a path stands for: itself, DI-engine's name for a ``.pkl``, or the file in a folder."""
-    path = user_path(path)
-    if path.suffix.lower() in (".hdf5", ".h5"):
-        return path
-    if path.suffix.lower() == ".pkl":
-        return path.with_name(f"{path.stem}_demos.hdf5")
-    return path / "demos.hdf5"
+    def summary(self) -> Summary:
+        """Episodes, their returns and a histogram of those. It prints as a few lines of text."""
+        starts = episode_starts(self)
+        returns, lengths = np.add.reduceat(self.reward.astype(np.float64), starts), np.diff(starts, append=len(self))
+        return Summary(len(self), len(starts), int(self.terminated.sum()), returns, lengths)
 
+    def to_minari(self, dataset_id: str) -> Any:
+        """Store it under an id such as ``'mine/pendulum-v0'`` in Minari's folder, and return Minari's dataset."""
+        from ding_like.data.minari import write_minari
 
-def _names(column: str, space: gym.Space) -> list[str]:
-    """A column is a dataset in the file or, for a nested space, a group with one for each leaf."""
-    return [f"{column}/{name_of(path)}" if path else column for path, _ in leaves(space)]
-
-
-def _columns(episode: Rollout, observations: Observations, actions: Actions) -> dict[str, np.ndarray]:
-    columns = {"reward": episode.reward[:, None], "terminated": episode.terminated, "truncated": episode.truncated}
-    columns["done"] = episode.terminated | episode.truncated
-    columns.update(zip(_names("action", actions.space), actions.split(episode.action), strict=True))
-    for name, mask, rows in zip(("obs", "next_obs"), _MASKS, (episode.obs, episode.next_obs), strict=True):
-        columns.update(zip(_names(name, observations.space), observations.split(rows), strict=True))
-        if observations.mask_size:
-            columns[mask] = observations.masks(rows)
-    return columns
+        return write_minari(self, dataset_id)
 
 
-class _Quiet(io.FileIO):
-    """Keeps a failed write to itself until asked, as HDF5 crashes the process when it learns of one."""
-
-    error: OSError | None = None
-
-    def write(self, data: Any) -> int:
-        left = whole = memoryview(data).cast("B")
-        try:
-            while left:
-                left = left[super().write(left) :]
-        except OSError as error:
-            self.error = error.with_traceback(None)
-        return len(whole)
-
-    def truncate(self, size: Any = None) -> int:
-        try:
-            super().truncate(size)
-        except OSError as error:
-            self.error = error
-        return size
-
-    def check(self, path: Path) -> None:
-        if self.error:
-            raise not_saved(path, self.error)
+def episode_starts(dataset: Dataset) -> np.ndarray:
+    return np.flatnonzero(np.r_[True, (dataset.terminated | dataset.truncated)[:-1]])
 
 
-def write_dataset(
-    file: Path, episodes: Iterable[Rollout], observations: Observations, actions: Actions, env_id: str | None
-) -> None:
-    """``file`` appears only once it is whole, and an earlier one is moved aside."""
-    import h5py
-
-    with atomic(file, keep_earlier=True) as scratch, _Quiet(scratch, "w+") as disk:
-        with h5py.File(disk, "w") as out:
-            out.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, env_id=env_id or "")
-            out.attrs["observation_space"] = json.dumps(describe_space(observations.space))
-            out.attrs["action_space"] = json.dumps(describe_space(actions.space))
-            stored: dict[str, Any] = {}  # open datasets keep their last chunk cached, uncompressed
-            for episode in episodes:
-                for name, rows in _columns(episode, observations, actions).items():
-                    if name not in stored:
-                        shape, per_chunk = rows.shape[1:], max(min(_CHUNK_BYTES // rows[:1].nbytes, 4096), 1)
-                        layout = {"maxshape": (None, *shape), "chunks": (per_chunk, *shape), "compression": "gzip"}
-                        stored[name] = out.create_dataset(name, (0, *shape), rows.dtype, **layout)
-                    stored[name].resize(len(stored[name]) + len(rows), axis=0)
-                    stored[name][-len(rows) :] = rows
-                    disk.check(file)
-        disk.check(file)
+def arrays_of(dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
+    return (each for column in COLUMNS for each in named(column, dataset[column]))
 
 
-def load_dataset(path: PathLike) -> Dataset:
-    """Read what ``collect_data`` wrote, given the same path."""
-    import h5py
-
-    file = user_path(path)
-    if not file.is_file() or file.suffix.lower() == ".pkl":
-        file = dataset_file(file)
-    if not file.is_file():
-        raise FileNotFoundError(f"There is no dataset at {file}. Write one with collect_data.")
-    try:
-        source = h5py.File(file, "r")
-    except OSError as error:
-        raise ValueError(f"{file} is not a whole HDF5 file ({error}).") from error
-    with source:
-        if source.attrs.get("format") != FORMAT:
-            raise ValueError(f"{file} was not written by ding_like's collect_data.")
-        check_version(file, source.attrs.get("format_version"), FORMAT_VERSION)
-        try:
-            return _read(source)
-        except (KeyError, OSError) as error:
-            raise ValueError(f"{file} is damaged ({error}).") from error
+def take(dataset: Dataset, rows: Any) -> Dataset:
+    return replace(dataset, **{column: mapped(lambda array: array[rows], dataset[column]) for column in COLUMNS})
 
 
-def _read(source: Any) -> Dataset:
-    arrays = {name: source[name][:] for name in ("reward", "terminated", "truncated")}
-    arrays |= {name: source[name][:] for name in _MASKS if name in source}
-    arrays["reward"] = arrays["reward"].reshape(-1)
-    spaces: dict[str, Any] = {
-        name: rebuild_space(json.loads(source.attrs[name])) for name in ("observation_space", "action_space")
-    }
-    for column in ("obs", "action", "next_obs"):
-        space = spaces["action_space" if column == "action" else "observation_space"]
-        arrays[column] = put_together(space, (source[name][:] for name in _names(column, space)))
-    return Dataset(**arrays, **spaces, env_id=source.attrs["env_id"] or None)
+def fingerprint(dataset: Dataset) -> str:
+    """Of the values as training sees them, in float32."""
+    digest = hashlib.sha256()
+    for name, array in arrays_of(dataset):
+        digest.update(name.encode())
+        digest.update(np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None).data)
+    return digest.hexdigest()

@@ -32,7 +32,7 @@ class Ring:
         """Store arrays or tensors of equal length."""
         if not self.columns:
             self._allocate(rows)
-        n = len(rows["obs"])
+        n = len(next(iter(rows.values())))
         done = max(n - self.capacity, 0)
         while done < n:
             start = (self.written + done) % self.capacity

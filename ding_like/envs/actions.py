@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ding_like.config.common import ActionKind
-from ding_like.envs.space_tree import categories, leaves, put_together
+from ding_like.envs.space_tree import categories, leaves, put_together, value_at
 
 
 class _Choice:
@@ -20,6 +20,9 @@ class _Choice:
 
     def to_env(self, outputs: np.ndarray) -> np.ndarray:
         return (outputs.astype(np.int64) + self.start).astype(self.space.dtype).reshape(-1, *self.space.shape)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return actions.reshape(-1, self.width).astype(np.int64) - self.start
 
 
 class _Amount:
@@ -38,6 +41,10 @@ class _Amount:
         if box.dtype.kind != "f":  # type: ignore[union-attr]
             moved = np.rint(moved)
         return np.minimum(np.maximum(moved, box.low), box.high).astype(box.dtype)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        moved = actions.reshape(-1, *self.space.shape) - self._centre
+        return (moved / np.where(self._radius == 0, 1, self._radius)).reshape(-1, self.width)
 
 
 class Actions:
@@ -77,6 +84,12 @@ class Actions:
         """A batch of policy outputs as a batch of env actions for each leaf."""
         rows = outputs.reshape(len(outputs), -1)
         return [leaf.to_env(rows[:, self._columns[leaf]]) for leaf in self._leaves]
+
+    def from_env(self, actions: Any) -> np.ndarray:
+        """The reverse of ``split``, given its arrays in the form of the space."""
+        paths = dict(zip(self._leaves, (path for path, _ in leaves(self.space)), strict=True))
+        rows = np.hstack([leaf.from_env(np.asarray(value_at(actions, paths[leaf]))) for leaf in self._columns])
+        return rows[:, 0] if self.kind == "discrete" else rows.astype(np.float32 if self.amounts else np.int64)
 
     def to_env(self, outputs: np.ndarray) -> Any:
         """A batch of policy outputs as a sequence of env actions."""

@@ -90,6 +90,21 @@ class Observations:
         row.view(self._record)[0] = (*arrays, mask) if self.mask_size else (*arrays,)
         return row
 
+    def rows(self, obs: Any, masks: np.ndarray | None = None) -> np.ndarray:
+        """Many observations as they are stored, given an array of them for each leaf."""
+        arrays = [np.asarray(value_at(obs, leaf.path), leaf.dtype) for leaf in self.leaves]
+        for leaf, array in zip(self.leaves, arrays, strict=True):
+            if array.shape[1:] != leaf.shape:
+                raise ValueError(f"Expected a batch of observations of shape {leaf.shape}, but got {array.shape}.")
+        if not self.is_packed:
+            return np.array(arrays[0])
+        rows = np.zeros((len(arrays[0]), *self.shape), np.uint8)
+        for field, array in zip(self.split(rows), arrays, strict=True):
+            field[:] = array
+        if self.mask_size:
+            self.masks(rows)[:] = True if masks is None else masks | ~masks.any(1, keepdims=True)
+        return rows
+
     def batch(self, rows: list[Any]) -> np.ndarray:
         """A copy of what some envs emitted, packed already if they need to be."""
         return np.array(rows, self.dtype).reshape(len(rows), *self.shape)

@@ -3,8 +3,8 @@
 from ding_like.config.policy_gradient import A2CPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.model import VAC
-from ding_like.policy.base import Metrics
 from ding_like.policy.gradient import GradientPolicy
+from ding_like.policy.trainable import Metrics
 
 
 class A2CPolicy(GradientPolicy[A2CPolicyConfig]):

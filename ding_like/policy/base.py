@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 import gymnasium as gym
@@ -18,28 +17,14 @@ from ding_like.envs.observations import Observations
 from ding_like.model.layers import Obs, action_size, blank, dims, has_images, hybrid_shapes
 from ding_like.policy.choices import Choices, Expected
 from ding_like.policy.inputs import Inputs
-from ding_like.policy.optimizer import Adam
+from ding_like.policy.trainable import Trainable
 
 ConfigT = TypeVar("ConfigT", bound=PolicyConfig)
-Metrics = dict[str, Tensor]
 
 _LARGE_MODEL = 500_000  # parameters
 
 
-@dataclass
-class Counters:
-    env_step: int = 0
-    train_iter: int = 0  # gradient steps
-    cycle: int = 0  # rounds of collecting and then learning
-
-    def state_dict(self) -> dict[str, int]:
-        return asdict(self)
-
-    def load_state_dict(self, state: dict[str, int]) -> None:
-        self.env_step, self.train_iter, self.cycle = state["env_step"], state["train_iter"], state["cycle"]
-
-
-class Policy(Generic[ConfigT]):
+class Policy(Trainable, Generic[ConfigT]):
     """``cfg`` is an agent's ``cfg.policy``, with the shapes in ``cfg.model``.
 
     ``greedy``, ``explore`` and ``update`` take observations that have been through ``inputs``, and action masks.
@@ -47,9 +32,7 @@ class Policy(Generic[ConfigT]):
 
     schema: ClassVar[type[PolicyConfig]]
     model_class: ClassVar[type[nn.Module]]
-    metrics: ClassVar[tuple[str, ...]]  # the scalars that `update` returns
     choices: Choices  # the discrete part of an action, if it has one
-    noise_per_row: tuple[int, ...] | None = None  # the shape of the standard normal draws in `batch.noise`
     counts_cycles = False  # whether an "iteration" of the evaluation and checkpoint intervals is a whole cycle
 
     def __init__(self, cfg: Any, model: nn.Module | None = None, *, inputs: Inputs | None = None) -> None:
@@ -62,8 +45,8 @@ class Policy(Generic[ConfigT]):
             raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
 
         self.model: Any = self.build_model() if model is None else model
-        self.is_large = has_images(obs_shape) or sum(p.numel() for p in self.model.parameters()) > _LARGE_MODEL
-        self.device = choose_device(self.cfg, self.is_large)
+        is_large = has_images(obs_shape) or sum(p.numel() for p in self.model.parameters()) > _LARGE_MODEL
+        super().__init__(choose_device(self.cfg, is_large), self.cfg.compile, is_large)
         self.model.to(self.device)
         if self.action_kind == "continuous":
             self.action_size = action_size(action_shape)  # how many continuous values an action has
@@ -78,10 +61,7 @@ class Policy(Generic[ConfigT]):
         self.model.eval()
         self._check_model()
 
-        self.counters = Counters()
-        self.generator = Generator(self.device)
-        self.generator.manual_seed(torch.initial_seed())
-        self.parts: dict[str, Any] = {"model": self.model, "inputs": self.inputs, "counters": self.counters}
+        self.parts.update(model=self.model, inputs=self.inputs)
         self.setup()
 
     @classmethod
@@ -111,20 +91,6 @@ class Policy(Generic[ConfigT]):
 
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         raise NotImplementedError
-
-    def update(self, batch: Batch) -> Metrics:
-        """One gradient step. It may depend on ``phase``, but on no other Python value that changes, and it
-        reads no tensor's value: it must do the same when replayed as a graph. It may add ``td_error`` [B].
-        """
-        raise NotImplementedError
-
-    @property
-    def phase(self) -> bool:
-        """Which of two kinds of update is next."""
-        return True
-
-    def after_update(self) -> None:
-        """Work that is due only now and then."""
 
     def replay_bytes(self) -> int:
         """About what its replay buffer takes when full, if it has one."""
@@ -166,22 +132,22 @@ class Policy(Generic[ConfigT]):
     def action_bytes(self) -> int:
         return 4 * self.action_size + (0 if self.action_kind == "continuous" else 8 * len(self.choices.sizes))
 
-    @property
-    def optimizers(self) -> list[Adam]:
-        return [part for part in self.parts.values() if isinstance(part, Adam)]
-
     def set_training(self, training: bool) -> None:
         """Like ``model.train(training)``, but cheap enough to do around every update."""
         for attributes in self._switching:
             attributes["training"] = training
 
     @contextmanager
-    def learning(self) -> Iterator[None]:
-        """One cycle's updates. Dropout and batch statistics are live only in here."""
+    def learning(self, position: int | None = None) -> Iterator[None]:
+        """One cycle's updates. Dropout and batch statistics are live only in here.
+
+        ``position`` is the place in the learning rate's schedule; by default, the cycle.
+        """
         if self.cfg.learn.lr_scheduler:
-            cycles, final = self.cfg.learn.lr_scheduler
+            length, final = self.cfg.learn.lr_scheduler
+            share = min((self.counters.cycle if position is None else position) / length, 1)
             for optimizer in self.optimizers:
-                torch.mul(optimizer.base_lr, 1 + (final - 1) * min(self.counters.cycle / cycles, 1), out=optimizer.lr)
+                torch.mul(optimizer.base_lr, 1 + (final - 1) * share, out=optimizer.lr)
         self.set_training(True)
         # Adam's averages for dead units decay into denormal numbers, which are many times slower.
         torch.set_flush_denormal(True)
@@ -191,15 +157,6 @@ class Policy(Generic[ConfigT]):
             torch.set_flush_denormal(False)
             self.set_training(False)
         self.counters.cycle += 1
-
-    def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self.parts.items()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Restore, in place, the parts that ``state`` holds."""
-        for name, part in self.parts.items():
-            if name in state:
-                part.load_state_dict(state[name])
 
     def unusable_part(self) -> str | None:
         """What holds a NaN or an infinity, if anything does. A model's constant buffers may."""
@@ -230,7 +187,7 @@ def _space_of(shape: Any) -> gym.Space:
     return gym.spaces.Box(-np.inf, np.inf, dims(shape))
 
 
-def choose_device(cfg: PolicyConfig, is_large: bool) -> torch.device:
+def choose_device(cfg: Any, is_large: bool) -> torch.device:
     """``cuda`` is a wish, as in DI-engine; ``device`` is an order."""
     if cfg.device is None:
         wish = is_large if cfg.cuda is None else cfg.cuda

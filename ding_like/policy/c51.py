@@ -10,9 +10,9 @@ from ding_like.data.batch import Batch
 from ding_like.model import C51DQN
 from ding_like.model.layers import Obs
 from ding_like.ops.projection import project
-from ding_like.policy.base import Metrics
 from ding_like.policy.choices import Expected
 from ding_like.policy.q_learning import QPolicy
+from ding_like.policy.trainable import Metrics
 
 
 class C51Policy(QPolicy[C51PolicyConfig]):

@@ -7,7 +7,7 @@ from torch import Tensor
 from ding_like.compiler.captured import Captured, Function
 from ding_like.compiler.tracing import CannotCompile
 from ding_like.console import say_once
-from ding_like.policy.base import Policy
+from ding_like.policy.trainable import Trainable
 
 # 'auto' waits until eager calls have cost a good part of what compiling does. These are counts and not seconds,
 # so that neither the machine's load nor the cache can change a result.
@@ -18,11 +18,11 @@ ACTIONS_BEFORE_COMPILING = 500
 class Compilation:
     """Lives for one ``train`` call, within which no tensor of the policy is replaced."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._device, self._insisted = policy.device, policy.cfg.compile is True
+    def __init__(self, policy: Trainable) -> None:
+        self._device, self._insisted = policy.device, policy.compile is True
         # On a CPU, a large model spends its time in torch's own kernels, on all cores, and would gain nothing.
         pays = policy.device.type == "cuda" or not policy.is_large
-        self.wanted = self._insisted or (policy.cfg.compile == "auto" and pays)
+        self.wanted = self._insisted or (policy.compile == "auto" and pays)
 
     def of(self, function: Function, eager_calls: int) -> Function:
         captured, left = Captured(function, self._device, self._refused), 0 if self._insisted else eager_calls

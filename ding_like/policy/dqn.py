@@ -5,8 +5,8 @@ import torch
 from ding_like.config.q_learning import DQNPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.model import DQN
-from ding_like.policy.base import Metrics
 from ding_like.policy.q_learning import QPolicy
+from ding_like.policy.trainable import Metrics
 
 
 class DQNPolicy(QPolicy[DQNPolicyConfig]):

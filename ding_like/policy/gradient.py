@@ -16,9 +16,10 @@ from ding_like.model.layers import Obs, blank, has_images, output_layer
 from ding_like.ops.returns import gae
 from ding_like.ops.statistics import standardize
 from ding_like.policy.amounts import Amounts, Hybrid
-from ding_like.policy.base import Metrics, Policy
+from ding_like.policy.base import Policy
 from ding_like.policy.choices import Choices, Expected
 from ding_like.policy.optimizer import Adam, unused_by
+from ding_like.policy.trainable import Metrics
 from ding_like.policy.value_scale import make_value_scale
 
 GradientConfigT = TypeVar("GradientConfigT", bound=GradientPolicyConfig)

@@ -80,11 +80,19 @@ class Inputs(nn.Module):
 
     def observe(self, rollout: Rollout) -> None:
         """Update the statistics. Only training calls this."""
-        for each, values in zip(self._leaves, self.layout.split(rollout.flat(rollout.obs)), strict=True):
-            if each.moments is not None:
-                each.moments.update(values.astype(np.float64))
+        self.observe_obs(rollout.flat(rollout.obs))
         if self.return_moments is not None:
             self.return_moments.update(rollout.flat(self._discounted_returns(rollout)))
+
+    def observe_obs(self, obs: np.ndarray) -> None:
+        for each, values in zip(self._leaves, self.layout.split(obs), strict=True):
+            if each.moments is not None:
+                each.moments.update(values.astype(np.float64))
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has statistics that nothing has been observed for."""
+        return any(isinstance(module, RunningMoments) and not module.count for module in self.modules())
 
     def cut(self) -> None:
         """The rollouts to come do not continue those before."""

@@ -72,8 +72,7 @@ class Adam(FlatParameters):
 
     def minimize(self, loss: Tensor) -> None:
         """One step down ``loss``. No gradient is computed for parameters of other optimisers."""
-        parts = torch.autograd.grad(loss, self.parameters, allow_unused=True, materialize_grads=True)
-        self.step(torch.cat([part.flatten() for part in parts]))
+        minimize_jointly(loss, self)
 
     def step(self, gradient: Tensor) -> None:
         """One step with a flat gradient, which is used up."""
@@ -96,6 +95,14 @@ class Adam(FlatParameters):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, tensor in self.state_dict().items():
             tensor.copy_(state[name])
+
+
+def minimize_jointly(loss: Tensor, *optimizers: Adam) -> None:
+    """One backward pass, and a step of each."""
+    parameters = [parameter for optimizer in optimizers for parameter in optimizer.parameters]
+    parts = iter(torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True))
+    for optimizer in optimizers:
+        optimizer.step(torch.cat([next(parts).flatten() for _ in optimizer.parameters]))
 
 
 class Follower:

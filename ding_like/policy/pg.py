@@ -10,9 +10,9 @@ from ding_like.data.batch import Batch
 from ding_like.model import PG
 from ding_like.model.encoders import make_encoder
 from ding_like.model.layers import Obs, Style, has_images, rows_in
-from ding_like.policy.base import Metrics
 from ding_like.policy.choices import Expected
 from ding_like.policy.gradient import GradientPolicy
+from ding_like.policy.trainable import Metrics
 
 
 class PGPolicy(GradientPolicy[PGPolicyConfig]):

@@ -8,9 +8,9 @@ from ding_like.config.policy_gradient import PPOFPolicyConfig, PPOOffPolicyConfi
 from ding_like.data.batch import Batch, Rollout
 from ding_like.data.ring import Ring
 from ding_like.model import VAC, PPOFModel
-from ding_like.policy.base import Metrics
 from ding_like.policy.gradient import GradientPolicy
 from ding_like.policy.rnd import Curiosity
+from ding_like.policy.trainable import Metrics
 
 PPOConfigT = TypeVar("PPOConfigT", bound=PPOPolicyConfig)
 

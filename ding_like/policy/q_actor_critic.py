@@ -12,10 +12,11 @@ from ding_like.config.continuous import QACPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.model import ContinuousQAC
 from ding_like.model.layers import Obs, blank, rows_in
-from ding_like.policy.base import Metrics, weighted_mean
+from ding_like.policy.base import weighted_mean
 from ding_like.policy.choices import Expected
 from ding_like.policy.from_replay import ReplayPolicy
 from ding_like.policy.optimizer import Adam, Follower, unused_by
+from ding_like.policy.trainable import Metrics
 
 QACConfigT = TypeVar("QACConfigT", bound=QACPolicyConfig)
 
@@ -73,11 +74,15 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
         """Whether the next update also trains the actor."""
         return (self.counters.train_iter + 1) % self.cfg.learn.actor_update_freq == 0
 
+    def penalised(self, loss: Tensor, _batch: Batch, _q: Tensor, /) -> Tensor:
+        """What the critics descend, given their squared error and their values [critics, B]."""
+        return loss
+
     def update_critics(self, batch: Batch, target: Tensor) -> Metrics:
         q = torch.stack(tuple(self.q_taken(batch.obs, batch.action)))
         td_error = q - target
         loss = weighted_mean((td_error * td_error).sum(0), batch)
-        self.critic_optimizer.minimize(loss)
+        self.critic_optimizer.minimize(self.penalised(loss, batch, q))
         self.critic_follower.follow(self.cfg.learn.target_theta)
         metrics = {"critic_loss": loss, "q_value": q.detach().mean()}
         return {**metrics, "td_error": td_error.detach().abs().mean(0)} if self.cfg.priority else metrics

@@ -8,10 +8,11 @@ from torch import Generator, Tensor
 from ding_like.config.q_learning import QPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.model.layers import Obs
-from ding_like.policy.base import Metrics, weighted_mean
+from ding_like.policy.base import weighted_mean
 from ding_like.policy.choices import Expected
 from ding_like.policy.from_replay import ReplayPolicy
 from ding_like.policy.optimizer import Adam, Follower
+from ding_like.policy.trainable import Metrics
 
 QConfigT = TypeVar("QConfigT", bound=QPolicyConfig)
 

@@ -8,10 +8,11 @@ from ding_like.data.batch import Batch
 from ding_like.model.heads import GaussianHead
 from ding_like.model.layers import Obs, rows_in
 from ding_like.ops.distributions import squashed_gaussian
-from ding_like.policy.base import Metrics, Policy
+from ding_like.policy.base import Policy
 from ding_like.policy.q_actor_critic import lowest_q
 from ding_like.policy.sac_discrete import DiscreteSACPolicy
 from ding_like.policy.soft import SoftPolicy
+from ding_like.policy.trainable import Metrics
 
 
 class SACPolicy(SoftPolicy):
@@ -40,12 +41,14 @@ class SACPolicy(SoftPolicy):
     def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
         return torch.addcmul(*self.gaussian(obs), self.noise(rows_in(obs), generator)).tanh_()
 
+    def next_value(self, batch: Batch, action: Tensor, log_p: Tensor, alpha: Tensor, /) -> Tensor:
+        return lowest_q(self.target_model, batch.next_obs, action).addcmul(alpha, log_p, value=-1)
+
     def update(self, batch: Batch) -> Metrics:
-        alpha, (next_noise, noise) = self.temperature(), batch.noise.unbind(1)
+        alpha, (next_noise, noise) = self.temperature(), batch.noise[:, :2].unbind(1)
         with torch.no_grad():
-            next_action, next_log_p = squashed_gaussian(*self.gaussian(batch.next_obs), next_noise)
-            soft_value = lowest_q(self.target_model, batch.next_obs, next_action).addcmul(alpha, next_log_p, value=-1)
-        metrics = self.update_critics(batch, torch.addcmul(batch.reward, batch.discount, soft_value))
+            next_value = self.next_value(batch, *squashed_gaussian(*self.gaussian(batch.next_obs), next_noise), alpha)
+        metrics = self.update_critics(batch, torch.addcmul(batch.reward, batch.discount, next_value))
         if not self.phase:
             return metrics
 

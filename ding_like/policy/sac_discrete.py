@@ -12,16 +12,16 @@ from ding_like.data.batch import Batch
 from ding_like.model import DiscreteQAC
 from ding_like.model.layers import Obs, output_layer
 from ding_like.ops.distributions import pick
-from ding_like.policy.base import Metrics
 from ding_like.policy.choices import Expected
 from ding_like.policy.soft import SoftPolicy
+from ding_like.policy.trainable import Metrics
 
 # The default target, as a share of the entropy of a uniform choice among the allowed actions. The paper's 0.98
 # leaves the actor almost random.
 _ENTROPY_SHARE = 0.3
 
 
-def _q_tables(model: Any, obs: Obs) -> Sequence[Tensor]:
+def q_tables(model: Any, obs: Obs) -> Sequence[Tensor]:
     q = model(obs, mode="compute_critic")["q_value"]
     return q if isinstance(q, list | tuple) else [q]
 
@@ -38,10 +38,10 @@ class DiscreteSACPolicy(SoftPolicy):
         return self.model(obs, mode="compute_actor")["logit"]
 
     def sample_outputs(self, obs: Obs) -> Expected:
-        return self.choices.expected(self.logit(obs)) | self.choices.expected(_q_tables(self.model, obs)[0], "q_value")
+        return self.choices.expected(self.logit(obs)) | self.choices.expected(q_tables(self.model, obs)[0], "q_value")
 
     def q_taken(self, obs: Obs, action: Tensor) -> Sequence[Tensor]:
-        return [pick(q, action) for q in _q_tables(self.model, obs)]
+        return [pick(q, action) for q in q_tables(self.model, obs)]
 
     def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
         return self.choices.mode(self.logit(obs), mask)
@@ -52,7 +52,7 @@ class DiscreteSACPolicy(SoftPolicy):
     def value_and_entropy(self, critics: nn.Module, obs: Obs, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """The lower critic's values averaged over the actor's choice, and that choice's entropy."""
         with torch.no_grad():
-            q = reduce(torch.minimum, _q_tables(critics, obs))
+            q = reduce(torch.minimum, q_tables(critics, obs))
         log_p = self.choices.table(self.logit(obs), mask).log_softmax(-1)
         p = log_p.exp()
         return (p * q).sum(-1), -(p * log_p).sum(-1)

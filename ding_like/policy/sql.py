@@ -8,8 +8,8 @@ from ding_like.data.batch import Batch
 from ding_like.model import DQN
 from ding_like.model.layers import Obs
 from ding_like.ops.distributions import sample_categorical
-from ding_like.policy.base import Metrics
 from ding_like.policy.q_learning import QPolicy
+from ding_like.policy.trainable import Metrics
 
 
 class SQLPolicy(QPolicy[SQLPolicyConfig]):

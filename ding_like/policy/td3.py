@@ -9,9 +9,9 @@ from ding_like.config.continuous import DDPGPolicyConfig, TD3PolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.model.layers import Obs, rows_in
 from ding_like.ops.statistics import standardize
-from ding_like.policy.base import Metrics
 from ding_like.policy.optimizer import Follower
 from ding_like.policy.q_actor_critic import QACPolicy, lowest_q, q_values
+from ding_like.policy.trainable import Metrics
 
 
 class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
@@ -43,10 +43,13 @@ class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
         metrics = self.update_critics(batch, torch.addcmul(reward, batch.discount, next_value))
 
         if self.phase:
-            metrics["actor_loss"] = -q_values(self.model, batch.obs, self.greedy(batch.obs))[0].mean()
+            metrics["actor_loss"] = self.actor_loss(batch)
             self.actor_optimizer.minimize(metrics["actor_loss"])
         self.actor_follower.follow(learn.target_theta)
         return metrics
+
+    def actor_loss(self, batch: Batch) -> Tensor:
+        return -q_values(self.model, batch.obs, self.greedy(batch.obs))[0].mean()
 
 
 class TD3Policy(DDPGPolicy):

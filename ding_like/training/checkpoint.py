@@ -8,6 +8,7 @@ from ding_like.config.resolve import as_tree
 from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, nest, plain, storable, under
 from ding_like.envs.interface import Interface
 from ding_like.files import PathLike, check_version, user_path
+from ding_like.policy.trainable import Counters, step_of
 from ding_like.training.core import Core
 from ding_like.training.tensor_files import read_tensors
 from ding_like.version import __version__
@@ -22,7 +23,7 @@ _ALWAYS_STORED = (
 # The cfg keys that say what stored weights and statistics mean.
 MEANING = (
     *("policy.model", "policy.action_space", "policy.learn.value_norm", "policy.learn.log_space"),
-    *("policy.learn.baseline", "env.norm_obs", "env.norm_reward", "env.act_scale"),
+    *("policy.learn.baseline", "policy.dynamics", "env.norm_obs", "env.norm_reward", "env.act_scale"),
 )
 
 # DI-engine's checkpoints do not name their algorithm, but each family has keys of its own.
@@ -41,17 +42,18 @@ class Origin:
     own_model: bool  # whether the user must pass it again
     own_env: bool
     run_id: str | None = None
+    dataset: dict[str, Any] | None = None  # what finds an offline agent's data again
 
 
 def check_state(core: Core) -> None:
     policy = core.policy
     if name := policy.unusable_part():
-        raise diverged(name, policy.counters.env_step)
+        raise diverged(name, policy.counters)
 
 
-def diverged(what: str, env_step: int) -> FloatingPointError:
+def diverged(what: str, counters: Counters) -> FloatingPointError:
     return FloatingPointError(
-        f"Training diverged: {what} became NaN or infinite at env step {env_step}, which no checkpoint holds. "
+        f"Training diverged: {what} became NaN or infinite at {counters}, which no checkpoint holds. "
         "Try a lower learning rate, or cfg.env.norm_obs and cfg.env.norm_reward."
     )
 
@@ -87,14 +89,14 @@ class Checkpoint:
             plain(self.content["cfg"])  # refuses one that is nested too deep
 
     @property
-    def env_step(self) -> int:
-        return self.content["counters"]["env_step"] if self.is_ours else 0
+    def step(self) -> int:
+        return step_of(self.content["counters"]) if self.is_ours else 0
 
     @property
     def origin(self) -> Origin:
         stored, live = self.content["origin"], [k for k, v in flatten(self.content["cfg"]).items() if v == LIVE_OBJECT]
         own_model = stored["own_model"] or any(key.startswith("policy.") for key in live)
-        return Origin(own_model, stored["own_env"] or "env.env_wrapper" in live, stored["run_id"])
+        return Origin(own_model, stored["own_env"] or "env.env_wrapper" in live, stored["run_id"], stored["dataset"])
 
     @property
     def cfg(self) -> Tree:

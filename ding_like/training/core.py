@@ -14,6 +14,7 @@ from ding_like.envs.group import EnvGroup
 from ding_like.envs.interface import Interface
 from ding_like.envs.opening import open_group
 from ding_like.envs.source import EnvSource
+from ding_like.envs.space_tree import put_together
 from ding_like.policy.base import Policy
 from ding_like.policy.inputs import Inputs
 from ding_like.policy.q_actor_critic import QACPolicy
@@ -40,6 +41,11 @@ class Core:
         """The policy as a function. Its noise is its own, so using it does not change how training goes on."""
         generator = None if deterministic else torch.Generator(self.policy.device).manual_seed(seed)
         return lambda obs: self.policy.act(obs, generator)
+
+    def act_on_batch(self, obs: Any, masks: np.ndarray | None = None) -> Any:
+        """Greedy actions for many observations, both in the form that a dataset has."""
+        actions = self.actions.split(self.policy.act(self.observations.rows(obs, masks)))
+        return put_together(self.actions.space, actions)
 
     def envs(
         self, source: EnvSource, size: int, context: str | None = None, debug: bool = False, *, render: bool = False

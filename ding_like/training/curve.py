@@ -9,7 +9,7 @@ from ding_like.files import atomic
 from ding_like.training.table import Row
 
 
-def draw_curve(path: Path, rows: list[Row], title: str, stop_value: float) -> None:
+def draw_curve(path: Path, rows: list[Row], title: str, stop_value: float, axis: str) -> None:
     from matplotlib.figure import Figure  # not pyplot, which would choose a backend for the user's process
 
     def columns(*names: str) -> np.ndarray:
@@ -18,13 +18,14 @@ def draw_curve(path: Path, rows: list[Row], title: str, stop_value: float) -> No
     figure = Figure(figsize=(7, 4))
     figure.subplots_adjust(left=0.12, right=0.97, bottom=0.13, top=0.91)
     axes = figure.subplots()
-    axes.plot(*columns("env_step", "train_return"), color="0.6", linewidth=1, label="training (exploring)")
-    steps, mean, std = columns("env_step", "eval_return", "eval_std")
+    if online := axis == "env_step":
+        axes.plot(*columns(axis, "train_return"), color="0.6", linewidth=1, label="training (exploring)")
+    steps, mean, std = columns(axis, "eval_return", "eval_std")
     axes.plot(steps, mean, marker=".", color="C0", label="evaluation, with standard deviation")
     axes.fill_between(steps, mean - std, mean + std, color="C0", alpha=0.2, linewidth=0)
     if math.isfinite(stop_value) and stop_value < mean.max() + 10 * np.ptp(mean):  # one far off would flatten the curve
         axes.axhline(stop_value, color="C2", linestyle="--", linewidth=1, label="stop value")
-    axes.set(xlabel="env steps", ylabel="return")
+    axes.set(xlabel="env steps" if online else "gradient steps", ylabel="return")
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")

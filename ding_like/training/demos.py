@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ding_like.data.batch import Rollout
-from ding_like.data.dataset import write_dataset
+from ding_like.data.dataset_file import write_dataset
 from ding_like.training.core import Core
 from ding_like.training.interrupts import Interrupts
 

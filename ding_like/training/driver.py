@@ -10,17 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from ding_like.console import say
-from ding_like.policy.actor import Actor
-from ding_like.policy.compiling import Compilation
 from ding_like.training.checkpoint import Checkpoint, Origin, check_state, checkpoint_content, diverged
-from ding_like.training.episodes import Player
-from ding_like.training.evaluator import Evaluation, evaluate
 from ding_like.training.folder import RunFolder
 from ding_like.training.interrupts import Interrupts
+from ding_like.training.judge import Judge
 from ding_like.training.loops import Loop
 from ding_like.training.plan import Plan, Standing
-from ding_like.training.process import borrowed
-from ding_like.training.seeds import Stream, derive
 from ding_like.training.snapshots import Snapshots
 from ding_like.training.table import Row, Table
 from ding_like.training.tensor_files import write_tensors
@@ -46,15 +41,15 @@ class Records:
 
 class Driver:
     def __init__(
-        self, loop: Loop, player: Player, plan: Plan, standing: Standing, records: Records, interrupts: Interrupts
+        self, loop: Loop, judge: Judge, plan: Plan, standing: Standing, records: Records, interrupts: Interrupts
     ) -> None:
-        self.loop, self.player, self.plan, self.standing = loop, player, plan, standing
+        self.loop, self.judge, self.plan, self.standing = loop, judge, plan, standing
         self.records, self.folder, self.interrupts = records, records.folder, interrupts
         self.core, self.policy, self.counters = loop.core, loop.policy, loop.policy.counters
         best = self.folder.best
         self.best: float = Checkpoint(best).content["eval_value"] if best.is_file() else -math.inf
         self._began = time.monotonic() - standing.seconds
-        self._greedy = Actor(self.policy, Compilation(self.policy), player.group.size)
+        loop.aim_at(standing.first_step + plan.step)
         self._can_save = True  # false while learning or saving, which leave things half done if they fail
 
     def run(self) -> None:
@@ -70,7 +65,7 @@ class Driver:
             self._save(self.folder.final)
         self.records.progress.close()
         say(
-            f"Stopped at step {self.counters.env_step:,} after {self.standing.seconds:.1f} s: {self.standing.ended}. "
+            f"Stopped at step {self.counters.step:,} after {self.standing.seconds:.1f} s: {self.standing.ended}. "
             f"The best evaluation, {self.best:.4g}, is in {self.folder.best}."
         )
 
@@ -80,9 +75,9 @@ class Driver:
         self._can_save = False
         self.loop.learn(rollout)
         if name := self.loop.learner.unusable_metric():
-            raise diverged(name, self.counters.env_step)
+            raise diverged(name, self.counters)
         self._can_save = True
-        self.records.progress.advance(self.counters.env_step)
+        self.records.progress.advance(self.counters.step)
 
     def _tend(self) -> bool:
         """Do what is due, and say whether the run has ended. A duty that is broken off stays due."""
@@ -95,7 +90,8 @@ class Driver:
 
         reason, row = self._limit_reached(), None
         # The first evaluation is the curve's start, and the mark that loaded weights have set.
-        evaluating = self.best == -math.inf or due(self.core.config.policy.eval.evaluator.eval_freq, standing.evaluated)
+        evaluating = self.best == -math.inf and self.judge.scores_untrained
+        evaluating |= due(self.core.config.policy.eval.evaluator.eval_freq, standing.evaluated)
         if not (reason or evaluating) and due(plan.n_iter_log_show, standing.logged):
             if self._called_off(row := self._row()):
                 reason = _CALLED_OFF
@@ -113,16 +109,16 @@ class Driver:
         return bool(standing.ended)
 
     def _limit_reached(self) -> str | None:
-        steps = self.counters.env_step - self.standing.first_step
+        steps = self.counters.step - self.standing.first_step
         if steps >= self.plan.step:
             return "the steps are used up"
-        is_new = self.counters.env_step != self.standing.logged_step
+        is_new = self.counters.step != self.standing.logged_step
         return "the time is up" if steps and is_new and self._seconds() >= (self.plan.max_seconds or math.inf) else None
 
     def _judge(self, row: Row, reason: str | None) -> None:
         standing = self.standing
         with self.interrupts.holding(False):
-            result = self._evaluate(last=reason is not None)
+            result = self.judge.evaluate(learned=self.counters.train_iter > standing.first_iter, last=bool(reason))
         improved = result.solved or result.mean > self.best
         standing.evaluated, standing.without_gain = self.policy.iteration, 0 if improved else standing.without_gain + 1
         if result.solved:
@@ -131,25 +127,13 @@ class Driver:
             reason = reason or f"{self.plan.patience} evaluations brought no gain"
         standing.ended = reason
         if improved:
-            self.best, standing.best_step = result.mean, self.counters.env_step
+            self.best, standing.best_step = result.mean, self.counters.step
         row |= {"eval_return": result.mean, "eval_std": result.std, "eval_episodes": result.episodes}
         self._log(row := row | {"seconds": self._run_seconds()})
         if improved:
             self._snapshot()
         if self._called_off(row):
             standing.ended = reason or _CALLED_OFF
-
-    def _evaluate(self, last: bool) -> Evaluation:
-        if self.player.group is self.loop.group and not last:
-            self.loop.lend_envs(self.player.cap)
-        core, learned = self.core, self.counters.train_iter > self.standing.first_iter
-
-        def seed(*position: int) -> int:
-            return derive(core.config.seed, Stream.EVALUATE, self.counters.env_step, *position)
-
-        act = self._greedy if core.evaluates_greedily else core.acting(False, seed())
-        with borrowed(self.policy, seed()):  # a model that draws noise of its own must not use up training's
-            return evaluate(lambda numbers: self.player.scores(act, map(seed, numbers)), core.config.env, learned)
 
     def _seconds(self) -> float:
         return time.monotonic() - self._began
@@ -167,7 +151,7 @@ class Driver:
     def _log(self, row: Row) -> None:
         self._can_save = False
         self.records.table.log(row)
-        self.standing.logged, self.standing.logged_step = self.policy.iteration, self.counters.env_step
+        self.standing.logged, self.standing.logged_step = self.policy.iteration, self.counters.step
         self._can_save = True
         for tracker in (*self.records.trackers, self.records.progress):
             tracker.log(row)
@@ -182,7 +166,7 @@ class Driver:
     def _snapshot(self) -> None:
         standing, self._can_save = self.standing, False
         standing.seconds = self._seconds()
-        is_best = standing.best_step == self.counters.env_step
+        is_best = standing.best_step == self.counters.step
         self.records.snapshots.take(standing, self.records.table, self.best if is_best else None)
         self._can_save = True
 
@@ -199,6 +183,6 @@ class Driver:
         if self.folder.snapshot.is_file():
             state = "It is saved" if saved else "Its last snapshot stands"
             say(
-                f"Training broke off at env step {self.counters.env_step:,}. {state}: "
+                f"Training broke off at {self.counters}. {state}: "
                 f"ding_like.load({str(self.folder.path)!r}).resume() goes on."
             )

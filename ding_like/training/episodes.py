@@ -11,6 +11,7 @@ import numpy as np
 from ding_like.console import say
 from ding_like.data.batch import Rollout
 from ding_like.envs.group import EnvGroup
+from ding_like.envs.interface import Interface
 from ding_like.training.collector import LARGEST_REWARD, episode_score, unusable
 from ding_like.training.core import Act, Core
 
@@ -41,9 +42,10 @@ class Player:
     Every env has a fixed quota and every episode that starts is finished, so short episodes are not favoured.
     """
 
-    def __init__(self, core: Core, group: EnvGroup, default_cap: int) -> None:
+    def __init__(self, core: Core | Interface, group: EnvGroup, default_cap: int) -> None:
+        """With an ``Interface``, actions are in the env's units."""
         self.core, self.group = core, group
-        self.cap = core.config.env.max_eval_steps or default_cap
+        self.cap = (isinstance(core, Core) and core.config.env.max_eval_steps) or default_cap
         self._told_of_cap = False
 
     def scores(

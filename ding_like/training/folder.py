@@ -3,15 +3,14 @@
 import glob
 import json
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
 from ding_like.console import say
-from ding_like.files import PathLike, aside, atomic, check_version, user_path
+from ding_like.files import PathLike, aside, atomic, check_version, locked, user_path
 from ding_like.training.checkpoint import Checkpoint
 from ding_like.training.table import Row, read_table
 
@@ -55,35 +54,24 @@ class RunFolder:
         moved = (RunFolder(path) for path in home.parent.glob(f"{glob.escape(home.name)}_[0-9]*"))
         return next((folder for folder in moved if folder.run_id == run_id), self)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system frees the lock when its process ends, however that comes."""
-        import filelock
-
+    def locked(self) -> AbstractContextManager[None]:
         if self.path.exists() and not self.path.is_dir():
             raise NotADirectoryError(f"exp_name {str(self.path)!r} is a file. Choose another name.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise RuntimeError(
-                f"Another agent is training in {self.path}. Wait until it ends, or choose another exp_name."
-            ) from None
-        with lock:
-            yield
+        refusal = f"Another agent is training in {self.path}. Wait until it ends, or choose another exp_name."
+        return locked(self.path / ".lock", refusal)
 
-    def claim(self, run_id: str | None, env_step: int, *, must_match: bool) -> tuple[str, Checkpoint | None]:
-        """The id under which to train, and the run's snapshot if that was taken at ``env_step``.
+    def claim(self, run_id: str | None, step: int, *, must_match: bool) -> tuple[str, Checkpoint | None]:
+        """The id under which to train, and the run's snapshot if that was taken at ``step``.
 
         A run goes on in its folder only from where it ended. Anything else starts a new one.
         """
         latest = self._latest() if run_id is not None else None
         if latest and not (latest.is_ours and latest.origin.run_id == run_id):
             latest = None
-        snapshot = latest if latest and latest.env_step == env_step and "snapshot" in latest.content else None
+        snapshot = latest if latest and latest.step == step and "snapshot" in latest.content else None
         if must_match and not snapshot:
             raise RuntimeError(f"{self.path} has changed since its snapshot was read. Call resume() again.")
-        if run_id is None or latest is None or latest.env_step > env_step:
+        if run_id is None or latest is None or latest.step > step:
             self._move_aside()
             return uuid.uuid4().hex, None
         return run_id, snapshot
@@ -130,7 +118,7 @@ class RunFolder:
         if self.snapshot.is_file():
             return Checkpoint(self.snapshot)
         paths = (self.final, *list(self._periodic_files().values())[-1:], self.best)
-        return max((Checkpoint(path) for path in paths if path.is_file()), key=lambda c: c.env_step, default=None)
+        return max((Checkpoint(path) for path in paths if path.is_file()), key=lambda c: c.step, default=None)
 
     def latest(self) -> Checkpoint:
         """The snapshot or, without one, the newest checkpoint."""

@@ -33,6 +33,10 @@ class Interrupts:
             if kind is None or not callable(self._handlers[number]):
                 signal.raise_signal(number)
 
+    @property
+    def waiting(self) -> bool:
+        return bool(self._pending)
+
     @contextmanager
     def holding(self, held: bool = True) -> Iterator[None]:
         before, self._held = self._held, held

@@ -24,8 +24,21 @@ def check_memory(core: Core) -> None:
         "collect.n_sample": getattr(policy.cfg.collect, "n_sample", 0) * transition,
         "learn.batch_size": policy.cfg.learn.batch_size * transition if policy.replay_bytes() else 0,
     }
-    if (needed := sum(needs.values())) > (memory := memory_of(policy.device)):
+    _check(needs, policy.device)
+
+
+def check_dataset_memory(core: Core, rows: int) -> None:
+    cfg, transition = core.policy.cfg, 2 * core.observations.stored_bytes + core.policy.action_bytes
+    needs = {"learn.batch_size": cfg.learn.batch_size * transition}
+    if rollout := getattr(cfg, "rollout", None):
+        needs["rollout.starts"] = rollout.kept * rollout.starts * rollout.length * transition
+    _check(needs, core.policy.device, rows * transition)
+
+
+def _check(needs: dict[str, int], device: torch.device, data: int = 0) -> None:
+    largest = max(needs, key=needs.__getitem__)
+    if (needed := data + sum(needs.values())) > (memory := memory_of(device)):
         raise ValueError(
             f"Training would need {needed / 1e9:,.1f} GB of memory, but there are {memory / 1e9:,.1f} GB. "
-            f"Lower cfg.policy.{max(needs, key=needs.__getitem__)}."
+            + (f"Lower cfg.policy.{largest}." if needs[largest] > data else "Use a part of the dataset.")
         )

@@ -1,10 +1,13 @@
 """One cycle of collecting and learning, for each way in which algorithms use their data."""
 
 from collections import deque
+from typing import Any
 
 import torch
 
 from ding_like.data.batch import Rollout
+from ding_like.data.mixture import Mixture
+from ding_like.data.ring import Ring
 from ding_like.envs.group import EnvGroup
 from ding_like.policy.actor import Actor
 from ding_like.policy.from_replay import ReplayPolicy
@@ -20,11 +23,25 @@ from ding_like.training.seeds import Stream, derive
 class Loop:
     """``collect`` changes nothing that is saved, so it can be broken off at any point. ``learn`` cannot."""
 
-    returns: deque[float]  # of the latest training episodes
     owed = 0  # of an update, in parts of n_sample
 
-    def __init__(self, core: Core, group: EnvGroup, learner: Learner) -> None:
+    def __init__(self, core: Core, learner: Learner) -> None:
         self.core, self.policy, self.cfg, self.learner = core, core.policy, core.policy.cfg, learner
+        self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)  # of the latest training episodes
+
+    def aim_at(self, _last_step: int, /) -> None:
+        """Told where the run ends. A loop that collects may overshoot."""
+
+    def collect(self) -> Any:
+        raise NotImplementedError
+
+    def learn(self, collected: Any, /) -> None:
+        raise NotImplementedError
+
+
+class OnlineLoop(Loop):
+    def __init__(self, core: Core, group: EnvGroup, learner: Learner) -> None:
+        super().__init__(core, learner)
         self.group = group
         self.policy.inputs.cut()
         self.policy.start_exploring(group.size)
@@ -32,9 +49,6 @@ class Loop:
 
     def collect(self) -> Rollout:
         return self.collector.collect(self.behaviour, self.steps_per_env)
-
-    def learn(self, rollout: Rollout) -> None:
-        raise NotImplementedError
 
     def lend_envs(self, episode_cap: int, /) -> None:
         """Evaluation is about to use the envs that collect."""
@@ -57,18 +71,23 @@ class Loop:
         return for_learning(rollout, self.core.config.env, self.cfg.learn.ignore_done)
 
 
-class ReplayLoop(Loop):
+class ReplayLoop(OnlineLoop):
     """Store ``n_sample`` steps, then take ``update_per_collect`` gradient steps on samples of all that is stored."""
 
-    def __init__(self, core: Core, group: EnvGroup) -> None:
+    def __init__(self, core: Core, group: EnvGroup, demos: tuple[Ring, float] | None = None) -> None:
+        """``demos`` are further transitions, and their share of each batch."""
         core.replay = core.policy.make_replay() if core.replay is None else core.replay
         core.replay.cut()
-        # A stored buffer may yet take this one's place.
-        super().__init__(core, group, Learner(core.policy, lambda drawn: core.replay.gather(drawn)))
+        self._demos = demos
+        super().__init__(core, group, Learner(core.policy, lambda drawn: self._sampled().gather(drawn)))
         self.start_collector(group)
         self._enough = min(max(self.cfg.random_collect_size, self.cfg.learn.batch_size), core.replay.capacity)
         # PPO needs the probabilities of what it stores, so it warms up with its own policy.
         self._random_until = self.cfg.random_collect_size if isinstance(self.policy, ReplayPolicy) else 0
+
+    def _sampled(self) -> Ring | Mixture:
+        """Looked up late, since a stored buffer may yet take the place of the new one."""
+        return Mixture(self.core.replay, *self._demos, self.cfg.learn.batch_size) if self._demos else self.core.replay
 
     @property
     def behaviour(self) -> Act:
@@ -82,13 +101,14 @@ class ReplayLoop(Loop):
         # All envs step together, which can give more than n_sample steps; updates keep their ratio to those.
         owed = self.owed + learn.update_per_collect * rollout.size
         updates, self.owed = divmod(owed, self.cfg.collect.n_sample)
+        sampled = self._sampled()
         with policy.learning():
             for _ in range(updates):
-                drawn = replay.draw(learn.batch_size, policy.generator)
-                replay.learned(drawn, self.learner.step(drawn))
+                drawn = sampled.draw(learn.batch_size, policy.generator)
+                sampled.learned(drawn, self.learner.step(drawn))
 
 
-class OnPolicyLoop(Loop):
+class OnPolicyLoop(OnlineLoop):
     """Shuffled passes over one rollout, which is then thrown away."""
 
     curiosity: Curiosity | None = None
@@ -133,7 +153,6 @@ class EpisodesLoop(OnPolicyLoop):
         super().__init__(core, group, Learner(core.policy))
         core.observations.first(group.reset([0], [0]))  # a wrong shape shows now, as in the other loops
         self.player, self.batch_size = Player(core, group, episode_cap), self.cfg.learn.batch_size
-        self.returns = deque(maxlen=RECENT_EPISODES)
 
     def lend_envs(self, _episode_cap: int, /) -> None:
         """No episode is under way between cycles."""
@@ -146,9 +165,11 @@ class EpisodesLoop(OnPolicyLoop):
         return Rollout._make([*(column[:, None] for column in Rollout.joined(episodes)[:-1]), None])
 
 
-def make_loop(core: Core, group: EnvGroup, episode_cap: int, curious: bool = False) -> Loop:
+def make_loop(
+    core: Core, group: EnvGroup, episode_cap: int, curious: bool = False, demos: tuple[Ring, float] | None = None
+) -> OnlineLoop:
     if hasattr(core.policy, "make_replay"):
-        return ReplayLoop(core, group)
+        return ReplayLoop(core, group, demos)
     if isinstance(core.policy, PGPolicy):
         return EpisodesLoop(core, group, episode_cap)
     return StepsLoop(core, group, curious)

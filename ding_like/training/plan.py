@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Plan:
     debug: bool
     tensorboard: bool
     curious: bool = False  # whether random network distillation adds to the rewards
+    demonstrations: dict[str, Any] | None = None  # what finds them again
+    demo_share: float = 0.0
 
     def ending(self, stop_value: float) -> str:
         ends = [f"when a return of {stop_value:g} is confirmed"] if stop_value < math.inf else []
@@ -38,8 +41,8 @@ class Standing:
     saved: int
     earlier_seconds: float  # of the run's earlier calls
     seconds: float = 0.0
-    logged_step: int | None = None  # the env step of its latest row
+    logged_step: int | None = None  # the step of its latest row
     without_gain: int = 0  # evaluations in a row
-    best_step: int | None = None  # the env step of this call's best checkpoint
+    best_step: int | None = None  # the step of this call's best checkpoint
     ended: str | None = None  # why, once it has
     wandb: dict[str, str] | None = None  # what finds its wandb run again

@@ -1,27 +1,24 @@
-"""One ``train`` call: opens its envs, folder and trackers, drives the loop, and closes everything."""
+"""One ``train`` call: opens its folder and trackers, drives the loop, and closes everything."""
 
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
-from ding_like.console import say, say_once
-from ding_like.envs.group import EnvGroup
-from ding_like.envs.pool import open_pool
+from ding_like.console import say
 from ding_like.envs.source import EnvSource
-from ding_like.envs.watchdog import watched
 from ding_like.training.checkpoint import Origin
 from ding_like.training.core import Core
 from ding_like.training.curve import draw_curve
 from ding_like.training.driver import Callback, Driver, Records
-from ding_like.training.episodes import Player
 from ding_like.training.folder import RunFolder
 from ding_like.training.interrupts import Interrupts
-from ding_like.training.limits import check_memory
-from ding_like.training.loops import Loop, make_loop
+from ding_like.training.judge import Judge
+from ding_like.training.loops import Loop
 from ding_like.training.plan import Plan, Standing
 from ding_like.training.process import borrowed
 from ding_like.training.replays import film
@@ -34,25 +31,27 @@ from ding_like.training.wandb_tracker import WandbTracker, wandb_wanted
 
 @dataclass
 class Run:
-    """``judge`` gives the envs that evaluate, and may be ``source``. With ``resuming``, the policy already has the
-    state of the folder's snapshot.
-    """
+    """``judge`` gives the envs that evaluate. With ``resuming``, the policy has the state of the folder's snapshot."""
+
+    axis: ClassVar[str]  # the column of the table in which the run's steps are counted
 
     core: Core
-    source: EnvSource
-    judge: EnvSource
+    judge: EnvSource | None
     folder: RunFolder
     origin: Origin
     plan: Plan
     callbacks: Sequence[Callback]
     resuming: bool
 
-    def train(self, settings: str) -> tuple[float, str | None]:
-        """Returns the best evaluation and the wandb run's URL. ``settings`` names the preset, for the log."""
-        core, config, policy, start = self.core, self.core.config, self.core.policy, self.core.policy.counters.env_step
-        stop_value, title = config.env.stop_value, f"{config.algorithm} on {self.source.name}"
+    def start(self, stack: ExitStack) -> tuple[Loop, Judge]:
+        """Open what the run needs, on ``stack``. No file of the run may be touched yet."""
+        raise NotImplementedError
+
+    def train(self, task: str, settings: str) -> tuple[float, str | None]:
+        """Returns the best evaluation and the wandb run's URL. ``task`` and ``settings`` are for the log."""
+        config, policy, start = self.core.config, self.core.policy, self.core.policy.counters.step
+        stop_value, title = config.env.stop_value, f"{config.algorithm} on {task}"
         assert stop_value is not None
-        check_memory(core)
         opening = f"Resuming {title} at step {start:,}" if self.resuming else f"Training {title} with {settings}"
         say(f"{opening}. {self.plan.ending(stop_value)}")
         policy.generator.manual_seed(derive(config.seed, Stream.POLICY, start))
@@ -61,8 +60,7 @@ class Run:
 
         seed = derive(config.seed, Stream.PROCESS, start)
         with Interrupts() as interrupts, borrowed(policy, seed), ExitStack() as stack:
-            collecting, evaluating = self._open_envs(stack)
-            loop = make_loop(core, collecting, self.source.episode_cap, self.plan.curious)
+            loop, judge = self.start(stack)
             # Only now, when the envs have shown that they work, is any file touched.
             stack.enter_context(self.folder.locked())
             with interrupts.holding():
@@ -70,63 +68,47 @@ class Run:
             wandb = self._start_wandb(stack, standing)
             trackers = [wandb] if wandb else []
             if self.plan.tensorboard:
-                board = Forgiven("TensorBoard", lambda: TensorBoard(self.folder.tensorboard, start))
+                board = Forgiven("TensorBoard", lambda: TensorBoard(self.folder.tensorboard, start, self.axis))
                 trackers.append(stack.enter_context(closing(board)))
             last_step = standing.first_step + self.plan.step
             progress = stack.enter_context(closing(Progress(start, last_step, self.plan.debug)))
 
             records = Records(self.folder, self.origin, snapshots, table, progress, trackers, self.callbacks)
-            player = Player(core, evaluating, self.judge.episode_cap)
-            driver = Driver(loop, player, self.plan, standing, records, interrupts)
+            driver = Driver(loop, judge, self.plan, standing, records, interrupts)
             driver.run()
-            draw_curve(self.folder.curve, self.folder.rows(), title, stop_value)
+            draw_curve(self.folder.curve, self.folder.rows(), title, stop_value, self.axis)
             if not (wandb and wandb.inner):
                 return driver.best, None
             with wandb.forgiving():
                 self._send_replay(wandb.inner)
             return driver.best, wandb.inner.url
 
-    def _open_envs(self, stack: ExitStack) -> tuple[EnvGroup, EnvGroup]:
-        """Those that collect, and those that evaluate."""
-        core, source, judge, plan, size = self.core, self.source, self.judge, self.plan, self.plan.collector_env_num
-        if core.config.env.backend == "envpool":
-            pool = open_pool(source, size, derive(core.config.seed, Stream.COLLECT, core.policy.counters.env_step))
-            collecting = stack.enter_context(watched(stack.enter_context(pool), core.config.env.step_timeout))
-        else:
-            if source.size not in (None, size):
-                say_once(
-                    f"collector_env_num is {size}, but {source.name} has {source.size}, and that many will collect."
-                )
-            collecting = stack.enter_context(core.envs(source, size, plan.context, plan.debug))
-        if source.shares_instance_with(judge):
-            return collecting, collecting
-        context = None if judge.size else plan.context
-        return collecting, stack.enter_context(core.envs(judge, plan.evaluator_env_num, context, plan.debug))
-
     def _take_folder(self, stack: ExitStack, loop: Loop) -> tuple[Snapshots, Table, Standing]:
         folder, origin, policy, counters = self.folder, self.origin, loop.policy, loop.policy.counters
-        origin.run_id, snapshot = folder.claim(origin.run_id, counters.env_step, must_match=self.resuming)
+        origin.run_id, snapshot = folder.claim(origin.run_id, counters.step, must_match=self.resuming)
         snapshots = Snapshots(loop, folder, origin, self.plan)
         if snapshot:
             snapshots.go_on_from(snapshot)
         rows = snapshot.content["snapshot"]["rows"] if snapshot else None
-        table = stack.enter_context(closing(Table(folder.metrics, policy.metrics, counters.env_step, rows)))
+        table = stack.enter_context(closing(Table(folder.metrics, policy.metrics, counters.step, rows)))
         folder.prepare(self.core.config, origin.run_id, policy.iteration)
         if snapshot and self.resuming:
             return snapshots, table, snapshots.resume(snapshot)
         now = policy.iteration
-        return snapshots, table, Standing(counters.env_step, counters.train_iter, now, now, now, table.seconds)
+        return snapshots, table, Standing(counters.step, counters.train_iter, now, now, now, table.seconds)
 
     def _start_wandb(self, stack: ExitStack, standing: Standing) -> Forgiven | None:
         if standing.ended or not wandb_wanted():
             return None
         cfg = storable(as_tree(self.core.config))
-        wandb = Forgiven("wandb", lambda: WandbTracker(self.folder.path, cfg, standing.wandb))
+        wandb = Forgiven("wandb", lambda: WandbTracker(self.folder.path, cfg, standing.wandb, self.axis))
         if wandb.inner:
             standing.wandb = wandb.inner.address
         return stack.enter_context(closing(wandb))
 
     def _send_replay(self, wandb: WandbTracker) -> None:
+        if self.judge is None:
+            return
         with tempfile.TemporaryDirectory() as scratch:
             try:
                 film(self.core, self.judge, Path(scratch), [self.core.config.seed], concatenate=True)

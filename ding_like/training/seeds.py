@@ -20,6 +20,7 @@ class Stream(IntEnum):
     BATCH_EVALUATE = 4
     DATASET = 5
     ACT = 6
+    FIT = 7
 
 
 def derive(seed: int, stream: Stream, *position: int) -> int:

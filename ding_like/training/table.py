@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ding_like.files import atomic
+from ding_like.policy.trainable import step_of
 
 Row = dict[str, float]
 
@@ -36,11 +37,11 @@ def read_table(path: Path) -> list[Row]:
 
 
 class Table:
-    """Goes on from ``env_step`` and, if given, from that many ``rows``. Later ones tell of training that was lost."""
+    """Goes on from ``step`` and, if given, from that many ``rows``. Later ones tell of training that was lost."""
 
-    def __init__(self, path: Path, metrics: Sequence[str], env_step: int, rows: int | None) -> None:
+    def __init__(self, path: Path, metrics: Sequence[str], step: int, rows: int | None) -> None:
         earlier = [(record, _numbers(path, record)) for record in _records(path)[:rows]]
-        earlier = [(record, row) for record, row in earlier if row.get("env_step", env_step + 1) <= env_step]
+        earlier = [(record, row) for record, row in earlier if "train_iter" in row and step_of(row) <= step]
         columns = list(dict.fromkeys([*(earlier[0][0] if earlier else ()), *COLUMNS, *metrics]))
         self.seconds, self._rows = earlier[-1][1].get("seconds", 0.0) if earlier else 0.0, len(earlier)
         with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:

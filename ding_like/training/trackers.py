@@ -4,12 +4,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
 from ding_like.console import say
 from ding_like.training.table import Row
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -51,19 +54,21 @@ class Forgiven(Tracker):
                 self.inner.close()
 
 
+def summary_writer(folder: Path, step: int = 0) -> "SummaryWriter":
+    """Hides what an earlier attempt logged after ``step``."""
+    from torch.utils.tensorboard import SummaryWriter
+
+    return SummaryWriter(str(folder.resolve()), purge_step=step + 1, flush_secs=10)
+
+
 class TensorBoard(Tracker):
-    def __init__(self, folder: Path, env_step: int) -> None:
-        """Hides what an earlier attempt logged after ``env_step``."""
-        try:
-            from torch.utils.tensorboard import SummaryWriter
-        except ImportError as error:
-            raise ImportError("it needs ding_like's 'tensorboard' extra") from error
-        self._writer = SummaryWriter(str(folder.resolve()), purge_step=env_step + 1, flush_secs=10)
+    def __init__(self, folder: Path, step: int, axis: str) -> None:
+        self._writer, self._axis = summary_writer(folder, step), axis
 
     def log(self, row: Row) -> None:
         for name, value in row.items():
-            if name != "env_step":
-                self._writer.add_scalar(name, value, row["env_step"])
+            if name not in ("env_step", self._axis):
+                self._writer.add_scalar(name, value, row[self._axis])
 
     def close(self) -> None:
         self._writer.close()
@@ -80,13 +85,13 @@ class Progress(Tracker):
         layout = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}, {rate_noinv_fmt}{postfix}]"
         self._bar = tqdm(total=self._end - start, unit=" steps", unit_scale=True, bar_format=layout, disable=None)
 
-    def advance(self, env_step: int) -> None:
+    def advance(self, step: int) -> None:
         if not self._bar.disable:
-            self._bar.update(min(env_step, self._end) - self._start - self._bar.n)
+            self._bar.update(min(step, self._end) - self._start - self._bar.n)
         elif (now := time.monotonic()) - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now
-            rate = (env_step - self._start) / (now - self._began)
-            say(", ".join([f"step {env_step:,}", f"{rate:,.0f} steps/s", *self._returns()]))
+            rate = (step - self._start) / (now - self._began)
+            say(", ".join([f"step {step:,}", f"{rate:,.0f} steps/s", *self._returns()]))
 
     def _returns(self) -> list[str]:
         names = [name for name in ("train_return", "eval_return") if name in self._latest]

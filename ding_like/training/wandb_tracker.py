@@ -2,6 +2,7 @@
 
 import netrc
 import os
+import sys
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,7 +15,9 @@ _PATIENCE = {"init_timeout": 30, "finish_timeout": 60}  # seconds; wandb itself 
 
 
 def wandb_wanted() -> bool:
-    """Whether WANDB_MODE is set or the user is logged in. Asking wandb itself could prompt or use the network."""
+    """Whether a run is open, WANDB_MODE is set or the user is logged in. Asking wandb could prompt or connect."""
+    if (run := getattr(sys.modules.get("wandb"), "run", None)) is not None:
+        return not run.disabled
     if mode := os.environ.get("WANDB_MODE"):
         return mode != "disabled"
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
@@ -38,7 +41,8 @@ def sweep_folder() -> str:
 class WandbTracker(Tracker):
     """Logs to the run that the program has open, else to the one at ``address``, else to a new one."""
 
-    def __init__(self, folder: Path, cfg: Tree, address: dict[str, str] | None) -> None:
+    def __init__(self, folder: Path, cfg: Tree, address: dict[str, str] | None, axis: str, **options: Any) -> None:
+        """``options`` are further arguments of ``wandb.init``."""
         import wandb
 
         self._ours = wandb.run is None
@@ -46,10 +50,10 @@ class WandbTracker(Tracker):
         if address:
             run = {key: address.get(key) for key in ("entity", "project", "id")} | {"resume": "allow"}
         waits: Any = {key: value for key, value in _PATIENCE.items() if f"WANDB_{key.upper()}" not in os.environ}
-        self._run = wandb.run or wandb.init(**run, dir=folder, settings=wandb.Settings(**waits))
+        self._run = wandb.run or wandb.init(**run | options, dir=folder, settings=wandb.Settings(**waits))
         self.address = {key: value for key in ("entity", "project", "id") if (value := getattr(self._run, key))}
         self._run.config.setdefaults(cfg)
-        self._run.define_metric("*", step_metric="env_step")
+        self._run.define_metric("*", step_metric=axis)
         self.url: str | None = self._run.url
 
     def log(self, row: Row) -> None:

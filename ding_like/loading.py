@@ -8,14 +8,21 @@ from ding_like.bonus.agent import Agent
 from ding_like.bonus.assembly import reassemble
 from ding_like.bonus.catalog import supported_algo
 from ding_like.files import PathLike, user_path
+from ding_like.offline.agent import OfflineAgent
+from ding_like.offline.agents import OFFLINE_AGENTS
 from ding_like.training.checkpoint import Checkpoint
 from ding_like.training.folder import RunFolder
 
+_KINDS: dict[str, type[Agent]] = {**supported_algo, **OFFLINE_AGENTS}
 
-def load(path: PathLike, *, model: nn.Module | None = None, env: Any = None, eval_env: Any = None) -> Agent:
+
+def load(
+    path: PathLike, *, model: nn.Module | None = None, env: Any = None, eval_env: Any = None, dataset: Any = None
+) -> Agent:
     """Open a checkpoint file, or the latest state in a run's folder. Nothing in the file is run or imported.
 
-    A model of your own must be passed again. So must an env of your own, unless you only call ``act``.
+    A model of your own must be passed again. So must an env of your own, unless you only call ``act``. An offline
+    agent that is to train further needs its ``dataset`` again if that has moved, or was never a file.
     """
     path = user_path(path)
     folder = RunFolder(path if path.is_dir() else path.resolve().parent.parent)
@@ -25,12 +32,16 @@ def load(path: PathLike, *, model: nn.Module | None = None, env: Any = None, eva
             f"{checkpoint.name} was not written by ding_like. If DI-engine wrote it, pass it to its algorithm's "
             "agent with its cfg: DQNAgent(cfg=cfg, policy_state_dict=path)."
         )
-    if (algorithm := checkpoint.content["algorithm"]) not in supported_algo:
+    if (algorithm := checkpoint.content["algorithm"]) not in _KINDS:
         raise ValueError(f"{checkpoint.name} is a checkpoint of {algorithm!r}, which this ding_like does not have.")
-    kind = supported_algo[algorithm]
+    kind = _KINDS[algorithm]
     # A run's folder may have been moved or renamed since.
     in_folder = path.is_dir() or path.resolve().parent == folder.checkpoints
     cfg = {"exp_name": str(folder.path)} if in_folder else {}
     agent = kind.__new__(kind)
     agent._adopt(reassemble(kind._schema, kind._policy_class, checkpoint, cfg, model, env, eval_env))
+    if dataset is not None:
+        if not isinstance(agent, OfflineAgent):
+            raise ValueError(f"{algorithm} takes no dataset. Pass demonstrations to train() or resume().")
+        agent._find_data(dataset)
     return agent

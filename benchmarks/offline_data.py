@@ -1,0 +1,54 @@
+"""The datasets of ``offline.py``, made by our own agents."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+import ding_like
+from ding_like.data import Dataset, load_dataset
+
+# For each env: who plays, the returns at which its training stops for medium and for expert play, and the transitions.
+TEACHERS = {
+    "Pendulum-v1": ("SAC", -900, -170, 20_000),
+    "LunarLander-v3": ("PPOF", 0, 260, 100_000),
+    "LunarLanderContinuous-v3": ("SAC", 0, 260, 100_000),
+}
+COLUMNS = ("obs", "action", "reward", "next_obs", "terminated", "truncated")
+
+
+def random_play(env_id: str, transitions: int) -> Dataset:
+    env, rows = gym.make(env_id), []
+    env.action_space.seed(0)
+    obs, _ = env.reset(seed=0)
+    for _ in range(transitions):
+        next_obs, reward, *ends, _ = env.step(action := env.action_space.sample())
+        rows.append((obs, action, reward, next_obs, *ends))
+        obs = env.reset()[0] if any(ends) else next_obs
+    return load_dataset(dict(zip(COLUMNS, map(np.array, zip(*rows, strict=True)), strict=True)), env=env_id)
+
+
+def make_datasets(env_id: str, folder: Path) -> dict[str, float]:
+    """Writes ``medium.npz``, ``expert.npz`` and ``mixed.npz``, unless they are there, and gives mean returns."""
+    if (known := folder / "returns.json").is_file():
+        return json.loads(known.read_bytes())
+    algorithm, medium, expert, transitions = TEACHERS[env_id]
+    data = {"random": random_play(env_id, transitions)}
+    with tempfile.TemporaryDirectory() as scratch:
+        agent = ding_like.supported_algo[algorithm](env_id, seed=100, exp_name=f"{scratch}/run")
+        usual = agent.cfg.policy.eval.evaluator.eval_freq
+        for name, goal, every in (("medium", medium, max(usual // 10, 1)), ("expert", expert, usual)):
+            agent.cfg.env.stop_value, agent.cfg.policy.eval.evaluator.eval_freq = goal, every
+            agent.train(3_000_000)
+            agent.best.collect_data(8, scratch, n_sample=transitions, deterministic=name == "expert")
+            data[name] = load_dataset(scratch)
+    halves = {key: np.concatenate([data[n][key][: transitions // 2] for n in ("random", "expert")]) for key in COLUMNS}
+    data["mixed"] = load_dataset(halves, env=env_id)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ("medium", "expert", "mixed"):
+        np.savez(folder / f"{name}.npz", **{key: data[name][key] for key in COLUMNS})
+    returns = {name: float(each.summary().returns.mean()) for name, each in data.items()}
+    known.write_text(json.dumps(returns))
+    return returns

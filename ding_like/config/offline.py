@@ -1,0 +1,251 @@
+"""Schemas of the offline algorithms, and of the other models that are fitted to a dataset."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ding_like.config.common import Config, EnvConfig, Learn, PolicyConfig
+from ding_like.config.continuous import NoiseRange
+from ding_like.config.models import OneHeadConfig, QACModelConfig, SACModelConfig, Sizes, TD3ModelConfig
+from ding_like.config.section import Count, Fraction, NonNegative, Positive, Section, section
+from ding_like.config.tree import at
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class FitConfig(Section):
+    steps: Count = 10_000  # over which the learning rate falls to 0
+    batch_size: Count = 256
+    learning_rate: Positive = 2e-3
+
+
+class NetworkFitConfig(FitConfig):
+    hidden_size_list: Sizes = [64, 64]
+
+
+class FittedQConfig(NetworkFitConfig):
+    discount: Fraction = 0.99
+    update_rate: Annotated[float, Field(gt=0, le=1)] = 0.1  # values settle in some 3 / (rate * (1 - discount)) steps
+
+
+class VAEConfig(NetworkFitConfig):
+    latent_size: Count | None = None  # by default the size of an observation, up to 32
+    kl_weight: Positive = 0.01
+
+
+class DynamicsConfig(NetworkFitConfig):
+    steps: Count = 5000
+    batch_size: Count = 128
+    hidden_size_list: Sizes = [64, 64, 64]
+    members: Count = 7
+    elites: Count = 5
+    holdout: Share = 0.1
+    probabilistic: bool = True
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        if self.elites > self.members:
+            raise ValueError(f"elites ({self.elites}) must not exceed members ({self.members})")
+        return self
+
+
+class BCLearn(Learn):
+    plumbing = ()
+
+    batch_size: Count = 256
+    learning_rate: Positive = 3e-4
+
+
+class ValueLearn(Learn):
+    plumbing = ()
+
+    batch_size: Count = 256
+    target_theta: Fraction = 0.005
+    discount_factor: Fraction = 0.99
+    actor_update_freq: Count = 1
+
+
+class ActorCriticLearn(ValueLearn):
+    learning_rate_actor: Positive = 3e-4
+    learning_rate_critic: Positive = 3e-4
+
+
+class TD3BCLearn(ActorCriticLearn):
+    actor_update_freq: Count = 2
+    alpha: Positive = 2.5  # the weight of Q against imitation
+    noise: bool = True
+    noise_sigma: NonNegative = 0.2
+    noise_range: NoiseRange = section(NoiseRange)
+
+
+class IQLLearn(ActorCriticLearn):
+    expectile: Share = 0.7
+    beta: NonNegative = 3.0
+    max_weight: Positive = 100.0
+
+
+class SoftLearn(ValueLearn):
+    learning_rate_q: Positive = 3e-4
+    learning_rate_policy: Positive = 1e-4
+    learning_rate_alpha: Positive = 1e-4
+    alpha: Positive = 0.2
+    auto_alpha: bool = True
+    log_space: bool = True
+    target_entropy: float | None = None
+    init_w: Positive = 3e-3
+
+
+class CQLLearn(SoftLearn):
+    min_q_weight: NonNegative = 5.0
+    num_actions: Count = 10
+
+
+class OfflinePolicyConfig(PolicyConfig):
+    plumbing = ()
+    priority: ClassVar[bool] = False
+    reward_batch_norm: ClassVar[bool] = False
+
+    fqe: FittedQConfig = section(FittedQConfig)  # evaluates where there is no env
+
+    @property
+    def gamma(self) -> float:
+        return getattr(self.learn, "discount_factor", 1.0)
+
+
+class BCModelConfig(OneHeadConfig):
+    encoder_hidden_size_list: Sizes = [256]
+
+
+class BCPolicyConfig(OfflinePolicyConfig):
+    action_space: Literal["discrete", "continuous"] = "continuous"
+    model: BCModelConfig = section(BCModelConfig)
+    learn: BCLearn = section(BCLearn)
+
+
+class Noise(Section):
+    noise_sigma: NonNegative = 0.1  # of `act(deterministic=False)`
+
+
+class TD3BCPolicyConfig(OfflinePolicyConfig):
+    action_space: Literal["continuous"] = "continuous"
+    nstep: Count = 1
+    model: TD3ModelConfig = section(TD3ModelConfig)
+    learn: TD3BCLearn = section(TD3BCLearn)
+    collect: Noise = section(Noise)
+
+
+class IQLModelConfig(QACModelConfig):
+    twin_critic: bool = True
+
+
+class IQLPolicyConfig(OfflinePolicyConfig):
+    action_space: Literal["discrete", "continuous"] = "continuous"
+    nstep: Count = 1
+    model: IQLModelConfig = section(IQLModelConfig)
+    learn: IQLLearn = section(IQLLearn)
+
+
+class CQLPolicyConfig(OfflinePolicyConfig):
+    action_space: Literal["discrete", "continuous"] = "continuous"
+    nstep: Count = 1
+    model: SACModelConfig = section(SACModelConfig)
+    learn: CQLLearn = section(CQLLearn)
+
+
+class Imagination(Section):
+    every: Count = 500  # updates
+    starts: Count = 2000
+    length: Count = 5
+    kept: Count = 5  # rounds
+    penalty: NonNegative = 1.0
+    real_share: Share = 0.05
+
+
+class MOPOPolicyConfig(OfflinePolicyConfig):
+    action_space: Literal["continuous"] = "continuous"
+    model: SACModelConfig = section(SACModelConfig)
+    learn: SoftLearn = section(SoftLearn)
+    dynamics: DynamicsConfig = section(DynamicsConfig)
+    rollout: Imagination = section(Imagination)
+
+
+class OfflineEnvConfig(EnvConfig):
+    n_evaluator_episode: Count = 10
+    evaluator_env_num: Count = 10
+
+
+class OfflineConfig(Config):
+    plumbing = ()
+    always_idle: ClassVar[tuple[str, ...]] = ("env.collector_env_num", "env.backend")
+
+    env: OfflineEnvConfig = section(OfflineEnvConfig)
+
+    def idle_keys(self) -> tuple[str, ...]:
+        return self.always_idle
+
+    @model_validator(mode="after")
+    def _refuse_idle_keys(self) -> Self:
+        tree, defaults = self.model_dump(), type(self).model_construct().model_dump()
+        for key in self.idle_keys():
+            if at(tree, key) != at(defaults, key):
+                raise ValueError(f"{key} has no effect on {self.algorithm} here, so leave it out")
+        return self
+
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, Any]:
+        return {"policy.action_space": action_space}
+
+
+class BCConfig(OfflineConfig):
+    algorithm = "BC"
+    action_kinds = ("discrete", "multi-discrete", "continuous")
+    always_idle = (
+        *OfflineConfig.always_idle,
+        *("env.norm_reward", "env.reward_scale", "env.rew_clip", "policy.learn.ignore_done"),
+    )
+    policy: BCPolicyConfig = section(BCPolicyConfig)
+
+
+class TD3BCConfig(OfflineConfig):
+    algorithm = "TD3BC"
+    action_kinds = ("continuous",)
+    policy: TD3BCPolicyConfig = section(TD3BCPolicyConfig)
+
+
+class IQLConfig(OfflineConfig):
+    algorithm = "IQL"
+    action_kinds = ("discrete", "continuous")
+    policy: IQLPolicyConfig = section(IQLPolicyConfig)
+
+
+_OF_AN_ACTOR = (
+    *("model.actor_head_hidden_size", "model.actor_head_layer_num", "model.share_encoder", "model.twin_critic"),
+    *(f"learn.{key}" for key in ("learning_rate_policy", "learning_rate_alpha", "alpha", "auto_alpha", "log_space")),
+    *(f"learn.{key}" for key in ("target_entropy", "init_w", "num_actions", "actor_update_freq")),
+)
+
+
+class CQLConfig(OfflineConfig):
+    algorithm = "CQL"
+    action_kinds = ("discrete", "multi-discrete", "continuous")
+    policy: CQLPolicyConfig = section(CQLPolicyConfig)
+
+    def idle_keys(self) -> tuple[str, ...]:
+        idle = _OF_AN_ACTOR if self.policy.action_space == "discrete" else ()
+        return (*self.always_idle, *(f"policy.{key}" for key in idle))
+
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, Any]:
+        head = "discrete" if action_space == "discrete" else "reparameterization"
+        return {"policy.action_space": action_space, "policy.model.action_space": head}
+
+
+class MOPOConfig(OfflineConfig):
+    algorithm = "MOPO"
+    action_kinds = ("continuous",)
+    always_idle = (*OfflineConfig.always_idle, "env.rew_clip", "policy.learn.ignore_done")
+    policy: MOPOPolicyConfig = section(MOPOPolicyConfig)
+
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, Any]:
+        return {"policy.action_space": action_space, "policy.model.action_space": "reparameterization"}

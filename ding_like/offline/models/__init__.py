@@ -1,0 +1,1 @@
+"""The models that are fitted to a dataset beside the policy."""

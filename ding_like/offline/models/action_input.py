@@ -1,0 +1,29 @@
+"""Actions as the input of a network."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+
+class ActionInput(nn.Module):
+    """A policy's choices as one-hot vectors, followed by its amounts."""
+
+    part: Tensor
+    option: Tensor
+
+    def __init__(self, choices: Sequence[int], amounts: int) -> None:
+        super().__init__()
+        self.size, self._choices = sum(choices) + amounts, len(choices)
+        pairs = torch.tensor([(part, option) for part, size in enumerate(choices) for option in range(size)]).view(
+            -1, 2
+        )
+        self.register_buffer("part", pairs[:, 0].long().contiguous(), persistent=False)
+        self.register_buffer("option", pairs[:, 1].float().contiguous(), persistent=False)
+
+    def forward(self, action: Tensor) -> Tensor:
+        rows = action.reshape(len(action), -1).float()
+        if not self._choices:
+            return rows
+        one_hot = (rows.index_select(1, self.part) == self.option).float()
+        return one_hot if rows.shape[1] == self._choices else torch.cat([one_hot, rows[:, self._choices :]], 1)

@@ -1,0 +1,185 @@
+"""An ensemble of probabilistic models of an env's step (Chua et al., 2018)."""
+
+import copy
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Generator, Tensor, nn
+from torch.nn.functional import silu, softplus
+
+from ding_like.config.offline import DynamicsConfig
+from ding_like.data.batch import Batch
+from ding_like.envs.observations import Observations
+from ding_like.offline.models.action_input import ActionInput
+from ding_like.offline.models.fitter import ROUND, Fitter, first_steps
+from ding_like.ops.statistics import RunningMoments
+from ding_like.policy.optimizer import Adam
+from ding_like.policy.trainable import Metrics
+
+_MOST_HELD_OUT, _STARTS = 2000, 64
+
+
+class _Ensemble(nn.Module):
+    """Every parameter's first axis is the member. Outputs are the mean and log spread of the standardised change of
+    state and reward, and the log odds of an end.
+    """
+
+    def __init__(self, members: int, sizes: list[int], targets: int) -> None:
+        super().__init__()
+        shapes = list(pairwise([*sizes, 2 * targets + 1]))
+        self.weights = nn.ParameterList(torch.randn(members, *shape) / math.sqrt(shape[0]) for shape in shapes)
+        self.biases = nn.ParameterList(torch.zeros(members, 1, n_out) for _, n_out in shapes)
+        self.high, self.low = (nn.Parameter(torch.full((members, 1, targets), bound)) for bound in (0.5, -5.0))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        for number, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = torch.baddbmm(bias, silu(x) if number else x, weight)
+        mean, log_sigma, end = x.split([self.high.shape[-1]] * 2 + [1], -1)
+        return mean, self.low + softplus(self.high - softplus(self.high - log_sigma) - self.low), end.squeeze(-1)
+
+
+class _Facts(nn.Module):
+    errors: Tensor
+    low: Tensor
+    high: Tensor
+    starts: Tensor
+
+    def __init__(self, members: int, features: int, state: int) -> None:
+        super().__init__()
+        self.inputs, self.targets = RunningMoments((features,)), RunningMoments((state + 1,))
+        self.register_buffer("errors", torch.full((members,), math.inf))  # each member's least, on the holdout
+        self.register_buffer("low", torch.zeros(state + 1))  # of the states and the rewards in the data
+        self.register_buffer("high", torch.zeros(state + 1))
+        self.register_buffer("starts", torch.zeros(_STARTS, state))  # of some of the data's episodes
+
+
+class Dynamics(Fitter):
+    """Each member learns from a resample of its own, and keeps the weights that did best on held-out steps."""
+
+    metrics = ("dynamics_loss",)
+
+    def __init__(
+        self,
+        cfg: DynamicsConfig,
+        observations: Observations,
+        amounts: int,
+        device: torch.device,
+        compile: bool | str,
+        choices: Sequence[int] = (),
+    ) -> None:
+        if observations.is_packed or observations.has_images:
+            raise ValueError(
+                f"A dynamics model needs observations that are a Box of numbers, unlike {observations.space}, and no "
+                "action masks. Flatten them, or use an algorithm without a model."
+            )
+        super().__init__(cfg, device, compile)
+        self.shape, self._action = observations.shape, ActionInput(choices, amounts).to(device)
+        state = math.prod(self.shape)
+        features = state + self._action.size
+        self._model = _Ensemble(cfg.members, [features, *cfg.hidden_size_list], state + 1).to(device)
+        self._best = copy.deepcopy(self._model).requires_grad_(False)
+        self._facts = _Facts(cfg.members, features, state).to(device)
+        self._optimizer = Adam(self._model.parameters(), cfg.learning_rate, weight_decay=1e-4)
+        self.parts.update(model=self._model, best=self._best, facts=self._facts, optimizer=self._optimizer)
+
+    def _input(self, obs: Tensor, action: Tensor) -> Tensor:
+        return torch.cat([obs.reshape(len(obs), -1).float(), self._action(action)], 1)
+
+    def _target(self, rows: Batch) -> Tensor:
+        return torch.cat([(rows.next_obs.float() - rows.obs).reshape(len(rows.obs), -1), rows.reward[:, None]], 1)
+
+    def study(self, rows: Batch, seed: int) -> None:
+        if (size := len(rows.obs)) < 2:
+            raise ValueError("A dynamics model needs two transitions at least: one to learn from, one to hold out.")
+        split = Generator().manual_seed(seed % 2**64)  # the same after a break
+        held = min(max(round(self.cfg.holdout * size), 1), size - 1, _MOST_HELD_OUT)
+        order = torch.randperm(size, generator=split)
+        self.holdout = rows.rows(order[:held].to(self.device))
+        self._resamples = order[torch.randint(held, size, (self.cfg.members, size - held), generator=split)].to(
+            self.device
+        )
+        super().study(rows, seed)
+
+    def measure(self) -> None:
+        rows, facts = self.rows, self._facts
+        facts.inputs.update(self._input(rows.obs, rows.action))
+        facts.targets.update(self._target(rows))
+        seen = torch.cat(
+            [torch.cat([rows.obs, rows.next_obs]).reshape(2 * len(rows.obs), -1), rows.reward.repeat(2)[:, None]], 1
+        )
+        facts.low.copy_(seen.amin(0))
+        facts.high.copy_(seen.amax(0))
+        starts = first_steps(rows)
+        facts.starts.copy_(rows.obs[starts[torch.arange(_STARTS) * len(starts) // _STARTS]].reshape(_STARTS, -1))
+
+    @property
+    def starts(self) -> Tensor:
+        return self._facts.starts.view(-1, *self.shape)
+
+    def draw(self) -> Tensor:
+        shape = (self.cfg.members, self.cfg.batch_size)
+        places = torch.randint(self._resamples.shape[1], shape, generator=self.generator, device=self.device)
+        return self._resamples.gather(1, places).flatten()
+
+    def _standardised(self, rows: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Inputs, targets, and which targets count: the state after a true end does not, and may be unknown."""
+        inputs, targets = self._facts.inputs, self._facts.targets
+        x, y = self._input(rows.obs, rows.action), self._target(rows)
+        goes_on = 1 - rows.terminated.float()[:, None]
+        counts = torch.cat([goes_on.expand(-1, y.shape[1] - 1), torch.ones_like(goes_on)], 1)
+        return (x - inputs.mean) / inputs.std, (y - targets.mean) / targets.std, counts
+
+    def update(self, batch: Batch) -> Metrics:
+        members, model = self.cfg.members, self._model
+        x, y, counts = (each.view(members, self.cfg.batch_size, -1) for each in self._standardised(batch))
+        mean, log_sigma, end = model(x)
+        if self.cfg.probabilistic:
+            losses = 0.5 * ((mean - y) * (-log_sigma).exp()).square() + log_sigma
+        else:
+            losses = (mean - y).square()
+        ending = softplus(end) - end * batch.terminated.float().view(members, -1)
+        loss = (losses * counts).mean() + ending.mean() + 0.01 * (model.high - model.low).mean()
+        self._optimizer.minimize(loss)
+        return {"dynamics_loss": loss}
+
+    @torch.no_grad()
+    def after_update(self) -> None:
+        if self.counters.train_iter % ROUND and not self.finished:
+            return
+        x, y, counts = self._standardised(self.holdout)
+        errors = ((self._model(x.expand(self.cfg.members, -1, -1))[0] - y).square() * counts).mean((1, 2))
+        better = errors < self._facts.errors
+        self._facts.errors[better] = errors[better]
+        for best, latest in zip(self._best.parameters(), self._model.parameters(), strict=True):
+            best[better] = latest[better]
+
+    def findings(self) -> dict[str, float]:
+        error = self._facts.errors.topk(self.cfg.elites, largest=False).values.mean().item()
+        return {"holdout_error": error} if math.isfinite(error) else {}
+
+    @torch.no_grad()
+    def predict(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each elite: the mean and the spread of the next state and the reward, in one row, and whether it ends."""
+        facts, x = self._facts, self._input(obs, action)
+        outputs = self._best(((x - facts.inputs.mean) / facts.inputs.std).expand(self.cfg.members, -1, -1))
+        elites = facts.errors.argsort(stable=True)[: self.cfg.elites]
+        mean, log_sigma, end = (output[elites] for output in outputs)
+        mean = torch.addcmul(facts.targets.mean, mean, facts.targets.std)
+        mean[..., :-1] += obs.reshape(len(obs), -1)
+        return mean, log_sigma.exp() * facts.targets.std * self.cfg.probabilistic, end > 0
+
+    def sample(self, obs: Tensor, action: Tensor, generator: Generator) -> Batch:
+        """A step of a random elite for each row, within the range of the data.
+
+        ``doubt`` is the largest norm of an elite's standardised spread, times the spread of the data's rewards.
+        """
+        (mean, sigma, end), facts, rows = self.predict(obs, action), self._facts, torch.arange(len(obs))
+        elite = torch.randint(len(mean), (len(obs),), generator=generator, device=self.device)
+        noise = torch.randn(mean.shape[1:], generator=generator, device=self.device)
+        drawn = torch.addcmul(mean[elite, rows], sigma[elite, rows], noise).clamp(facts.low, facts.high)
+        spread = sigma if self.cfg.probabilistic else mean - mean.mean(0)
+        doubt = (spread / facts.targets.std).norm(dim=-1).amax(0) * facts.targets.std[-1]
+        next_obs, reward = drawn[:, :-1].reshape(-1, *self.shape), drawn[:, -1]
+        return Batch(obs=obs, action=action, next_obs=next_obs, reward=reward, terminated=end[elite, rows], doubt=doubt)

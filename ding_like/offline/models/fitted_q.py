@@ -1,0 +1,121 @@
+"""Fitted-Q evaluation (Le et al., 2019): the value of a policy, from data alone."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ding_like.config.offline import FittedQConfig
+from ding_like.data.batch import Batch
+from ding_like.envs.actions import Actions
+from ding_like.envs.observations import Observations
+from ding_like.model.encoders import make_encoder
+from ding_like.model.layers import Chain, Style, dims
+from ding_like.offline.models.action_input import ActionInput
+from ding_like.offline.models.fitter import Fitter, chunks, first_steps, normaliser, observe
+from ding_like.policy.optimizer import Adam, Follower
+from ding_like.policy.trainable import Metrics
+
+
+class _Network(nn.Module):
+    def __init__(self, observations: Observations, actions: Actions, sizes: list[int]) -> None:
+        super().__init__()
+        shape, style = observations.model_shape, Style(layer_norm=True)
+        is_vector, encoded = isinstance(shape, int), [32, 64, 64, 256] if observations.has_images else sizes[:1]
+        self.encoder = Chain() if is_vector else make_encoder(shape, encoded, style)
+        self.action = ActionInput(actions.choices, actions.amounts)
+        features = (dims(shape)[0] if is_vector else encoded[-1]) + self.action.size
+        self.head = Chain(style.hidden([features, *sizes]), nn.Linear(sizes[-1], 1))
+
+    def forward(self, obs: Any, action: Tensor) -> Tensor:
+        return self.head(torch.cat([self.encoder(obs), self.action(action)], 1)).squeeze(-1)
+
+
+class _Units(nn.Module):
+    """Values are ``centre + scale * output``, and lie between ``low`` and ``high``."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("numbers", torch.tensor([0.0, 1, 0, 0]))
+
+
+class FittedQ(Fitter):
+    """Its rows also have ``next_action``, of the policy that is judged, and ``known``: whether there is one."""
+
+    metrics = ("q_loss",)
+
+    def __init__(
+        self,
+        cfg: FittedQConfig,
+        observations: Observations,
+        actions: Actions,
+        device: torch.device,
+        compile: bool | str,
+    ) -> None:
+        super().__init__(cfg, device, compile, observations.has_images)
+        self._observations, self._actions, self._inputs = observations, actions, normaliser(observations, device)
+        self._model = _Network(observations, actions, cfg.hidden_size_list).to(device)
+        self._target, units = copy.deepcopy(self._model).requires_grad_(False), _Units().to(device)
+        self._units: Any = units.numbers
+        self._optimizer = Adam(self._model.parameters(), cfg.learning_rate)
+        self._follower = Follower(self._optimizer, self._model, self._target)
+        self.parts.update(model=self._model, target_model=self._target, inputs=self._inputs, units=units)
+        self.parts["optimizer"] = self._optimizer
+
+    def measure(self) -> None:
+        """Starting from the value of the mean reward saves most of the way."""
+        observe(self._inputs, self.rows.obs)
+        reward, discount = self.rows.reward, self.cfg.discount
+        horizon = 1 / max(1 - discount * (1 - self.rows.terminated.float().mean().item()), 1e-3)
+        spread = reward.std(correction=0).item() or reward.abs().max().item() or 1
+        longest = 1 / max(1 - discount, 1e-9)
+        bounds = reward.min().clamp(max=0).item() * longest, reward.max().clamp(min=0).item() * longest
+        self._units.copy_(torch.tensor([reward.mean().item() * horizon, spread * horizon**0.5, *bounds]))
+
+    def _q(self, model: nn.Module, obs: Tensor, action: Tensor) -> Tensor:
+        return torch.addcmul(self._units[0], self._units[1], model(self._inputs.obs(obs), action))
+
+    def update(self, batch: Batch) -> Metrics:
+        _, scale, low, high = self._units
+        with torch.no_grad():
+            later = self._q(self._target, batch.next_obs, batch.next_action).maximum(low).minimum(high)
+            target = batch.reward + self.cfg.discount * torch.where(batch.terminated, 0, later)
+        error = (self._q(self._model, batch.obs, batch.action) - target) / scale
+        self._optimizer.minimize(loss := torch.where(batch.known, error.square(), 0).mean())
+        self._follower.follow(self.cfg.update_rate)
+        return {"q_loss": loss}
+
+    @torch.no_grad()
+    def values(self, obs: Tensor, action: Tensor) -> Tensor:
+        """Of stored observations, and actions in the policy's units."""
+        parts = list(chunks(obs))
+        pairs = zip(parts, action.split(len(parts[0])), strict=True)
+        return torch.cat([self._q(self._model, *pair) for pair in pairs])
+
+    def __call__(self, obs: Any, action: Any) -> Any:
+        """The discounted returns to expect, for observations and actions in the form that a dataset has."""
+        stored = self._observations.rows(obs), self._actions.from_env(action)
+        return self.values(*(torch.as_tensor(each, device=self.device) for each in stored)).cpu().numpy()
+
+    def findings(self) -> dict[str, float]:
+        starts = first_steps(self.rows)[:1000]
+        return {"data_value": self.values(self.rows.obs[starts], self.rows.action[starts]).mean().item()}
+
+
+def with_logged_actions(rows: Batch) -> Batch:
+    """For the value of whatever made the data. Where an episode was cut, its next action is unknown."""
+    known = ~rows.truncated  # keeping only the true ends among the steps at a time limit would make ends seem likelier
+    if not (rows.terminated & known).any():
+        known |= rows.terminated
+    return Batch(rows, next_action=rows.action.roll(-1, 0), known=known)
+
+
+def start_values(fitted: FittedQ, rows: Batch, act: Callable[[Tensor], Tensor], seed: int) -> Tensor:
+    """Fit a new model to the policy ``act``, and give the value of that policy at the start of each episode."""
+    next_action = torch.cat([act(chunk) for chunk in chunks(rows.next_obs)])
+    fitted.study(Batch(rows, next_action=next_action, known=torch.ones_like(rows.terminated)), seed)
+    fitted.fit()
+    starts = rows.obs[first_steps(rows)]
+    return fitted.values(starts, torch.cat([act(chunk) for chunk in chunks(starts)]))

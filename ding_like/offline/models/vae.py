@@ -1,0 +1,71 @@
+"""A variational autoencoder of states, which tells how unfamiliar one is."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ding_like.config.offline import VAEConfig
+from ding_like.data.batch import Batch
+from ding_like.envs.observations import Observations
+from ding_like.model.layers import Chain, Style, dims
+from ding_like.offline.models.fitter import Fitter, chunks, normaliser, observe
+from ding_like.policy.optimizer import Adam
+from ding_like.policy.trainable import Metrics
+
+_USUAL = 0.99  # the share of the data that scores 1 or less
+
+
+class _Networks(nn.Module):
+    usual: Tensor
+
+    def __init__(self, features: int, latent: int, sizes: list[int]) -> None:
+        super().__init__()
+        self.encoder = Chain(Style().hidden([features, *sizes]), nn.Linear(sizes[-1], 2 * latent))
+        self.decoder = Chain(Style().hidden([latent, *sizes]), nn.Linear(sizes[-1], features))
+        self.register_buffer("usual", torch.ones(()))
+
+
+class StateVAE(Fitter):
+    metrics = ("reconstruction_loss", "kl")
+
+    def __init__(self, cfg: VAEConfig, observations: Observations, device: torch.device, compile: bool | str) -> None:
+        super().__init__(cfg, device, compile, observations.has_images)
+        features = sum(math.prod(dims(leaf.model_shape)) for leaf in observations.leaves)
+        self.noise_per_row = (cfg.latent_size or min(features, 32),)
+        self._observations, self._inputs = observations, normaliser(observations, device)
+        self._model = _Networks(features, *self.noise_per_row, cfg.hidden_size_list).to(device)
+        self._optimizer = Adam(self._model.parameters(), cfg.learning_rate)
+        self.parts.update(model=self._model, inputs=self._inputs, optimizer=self._optimizer)
+
+    def measure(self) -> None:
+        observe(self._inputs, self.rows.obs)
+
+    def _terms(self, obs: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
+        """The squared error of the reconstruction, and the code's divergence from a standard normal; each [B]."""
+        parts = self._inputs.obs(obs)
+        x = torch.cat([part.flatten(1) for part in (parts.values() if isinstance(parts, dict) else [parts])], 1)
+        mu, log_sigma = self._model.encoder(x).chunk(2, 1)
+        sigma = (log_sigma := log_sigma.clamp(-8, 4)).exp()
+        error = (self._model.decoder(mu + sigma * noise) - x).square().sum(1)
+        return error, (0.5 * (mu.square() + sigma.square() - 1) - log_sigma).sum(1)
+
+    def update(self, batch: Batch) -> Metrics:
+        error, kl = (term.mean() for term in self._terms(batch.obs, batch.noise))
+        self._optimizer.minimize(error + self.cfg.kl_weight * kl)
+        return {"reconstruction_loss": error, "kl": kl}
+
+    @torch.no_grad()
+    def _losses(self, obs: Tensor) -> Tensor:
+        terms = (self._terms(chunk, 0.0) for chunk in chunks(obs))
+        return torch.cat([error + self.cfg.kl_weight * kl for error, kl in terms])
+
+    def conclude(self) -> None:
+        losses = self._losses(self.rows.obs)
+        self._model.usual.copy_(losses.kthvalue(math.ceil(_USUAL * len(losses))).values.clamp(min=1e-12))
+
+    def __call__(self, obs: Any) -> Any:
+        """How unfamiliar each of a batch of observations is: its loss, over that which 99% of the data stay under."""
+        stored = torch.as_tensor(self._observations.rows(obs), device=self.device)
+        return (self._losses(stored) / self._model.usual).cpu().numpy()

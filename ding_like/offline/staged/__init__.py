@@ -1,0 +1,1 @@
+"""The Trainer, which has D2C's API, and those that it works with."""

@@ -1,0 +1,85 @@
+"""The offline algorithms' losses, on networks so simple that the right values can be worked out by hand."""
+
+import math
+
+import pytest
+import torch
+from test_updates import Table, make, transition
+from torch import nn, tensor
+
+from ding_like.offline.policies.bc import BCPolicy
+from ding_like.offline.policies.cql import CQLPolicy, DiscreteCQLPolicy
+from ding_like.offline.policies.iql import IQLPolicy
+from ding_like.offline.policies.td3_bc import TD3BCPolicy
+
+FROZEN = 1e-12  # a learning rate at which one loss does not change the next
+
+
+class Linear(nn.Module):
+    """The actor gives 0.5. The critics give 2a + s + 1 and 2a + s + 3."""
+
+    def __init__(self, gaussian=False, slope=2.0):
+        super().__init__()
+        self.gaussian = gaussian
+        self.actor, self.critic = nn.ParameterList([tensor(0.5)]), nn.ParameterList([tensor(slope)])
+
+    def forward(self, x, mode):
+        if mode == "compute_actor":
+            action = self.actor[0] + 0 * x
+            return {"logit": [0 * action, 2 * action]} if self.gaussian else {"action": action}
+        q = (self.critic[0] * x["action"] + x["obs"])[:, 0]
+        return {"q_value": [q + 1, q + 3]}
+
+
+def test_bc_descends_the_cross_entropy():
+    policy = make(BCPolicy, Table([[0.0, math.log(3)]]), action_space="discrete")
+    assert policy.update(transition(1))["total_loss"].item() == pytest.approx(-math.log(0.75))
+    assert policy.update(transition(0, mask=[[True, False]]))["total_loss"].item() == pytest.approx(0)
+
+
+def test_td3_bc_weighs_q_against_imitation():
+    policy = make(
+        TD3BCPolicy, Linear(), 1, learn__noise=False, learn__actor_update_freq=1, learn__learning_rate_critic=FROZEN
+    )
+    metrics = policy.update(transition([-0.5]))
+    assert metrics["critic_loss"].item() == pytest.approx((0 - 2.5) ** 2 + (2 - 2.5) ** 2)  # target 1 + 0.5 * 3
+    assert metrics["actor_loss"].item() == pytest.approx(1 - 2.5)
+    # The gradient is 2 * (0.5 + 0.5) - 2.5 / |2| * 2, with the weight held constant. Adam keeps a tenth of it.
+    assert policy.actor_optimizer.mean.item() == pytest.approx(0.1 * -0.5)
+
+
+@pytest.mark.parametrize(("action", "advantage", "side"), [(0.0, -1, 0.3), (1.0, 1, 0.7), (2.0, 3, 0.7)])
+def test_iql(action, advantage, side):
+    policy = make(IQLPolicy, Linear(), 1)
+    *_, weight, bias = policy.extras.value.parameters()
+    nn.init.zeros_(weight), nn.init.constant_(bias, 2)
+    metrics, q = policy.update(transition([action])), 2 * action + 1
+    assert metrics["value_loss"].item() == pytest.approx(side * advantage**2)
+    assert metrics["critic_loss"].item() == pytest.approx((q - 2) ** 2 + q**2)  # target 1 + 0.5 * 2
+    mismatch = 1.5 * (action - 0.5) ** 2 + 0.5 * math.log(2 * math.pi)
+    assert metrics["actor_loss"].item() == pytest.approx(min(math.exp(3 * advantage), 100) * mismatch)
+
+
+def test_discrete_cql_is_double_dqn_with_a_penalty():
+    policy = make(
+        DiscreteCQLPolicy, Table([[0.0, math.log(3)], [1, 2]]), action_space="discrete", learn__min_q_weight=2
+    )
+    policy.target_model.table.data[1] = tensor([100.0, 4])
+    assert policy.update(transition(0))["total_loss"].item() == pytest.approx((1 + 0.5 * 4) ** 2 + 2 * math.log(4))
+
+
+def test_cql_backs_up_no_entropy_and_penalises_sampled_actions():
+    policy = make(CQLPolicy, Linear(gaussian=True), 1, learn__num_actions=1, learn__min_q_weight=3)
+    batch = transition([0.5], noise=[[[0.0], [0], [0.6744898], [0], [1]]])  # the third is the uniform action 0.5
+    here, on = 0.0, math.tanh(1)
+    densities = 0.5, 1 / math.sqrt(2 * math.pi), math.exp(-0.5) / math.sqrt(2 * math.pi) / (1 - on**2)
+    integral = sum(math.exp(2 * action) / p for action, p in zip((0.5, here, on), densities, strict=True))
+    penalty = policy.penalised(tensor(0.0), batch, tensor([[2.0], [4]]))
+    assert penalty.item() == pytest.approx(3 * 2 * (math.log(integral) - 1), rel=1e-5)
+    assert policy.update(batch)["critic_loss"].item() == pytest.approx((2 - 2) ** 2 + (4 - 2) ** 2)
+
+
+def test_the_penalty_lowers_q_away_from_the_data():
+    policy = make(CQLPolicy, Linear(gaussian=True, slope=0.0), 1, learn__min_q_weight=1000)
+    policy.update(transition([-0.9], noise=torch.randn(1, 32, 1, generator=torch.Generator().manual_seed(0)).tolist()))
+    assert policy.model.critic[0] < 0

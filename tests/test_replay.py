@@ -113,7 +113,7 @@ def test_compact_replay_never_mixes_episodes(depth):
         replay.add(next(steps))
         batch = everything(replay)
         assert (batch.next_obs[:, -1] == batch.obs[:, -1] + 1).all()
-    assert len(replay) == 7 and replay._frames._ring.written == 20 + 7  # a frame a step, and one an episode
+    assert len(replay) == 7 and replay._frames.ring.written == 20 + 7  # a frame a step, and one an episode
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -3,14 +3,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The release that the figures in docs/ were measured with. Any from 2.11 works: make test TORCH=torch==2.11.0
 TORCH ?= torch==2.13.0
+VISION_TORCH ?= torch==2.14.1 torchvision==0.29.1
 
-.PHONY: demo test lint
+.PHONY: demo test test-vision lint
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/lunar_lander.py
 
 test: $(VENV)/.ready
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+test-vision: $(VENV)-vision/.ready
+	$(VENV)-vision/bin/python -m pytest tests/vision
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
@@ -22,4 +26,10 @@ $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet '$(TORCH)'
 	$(BIN)/python -m pip install --quiet --editable '.[dev,atari,envpool,minari,mujoco]'
+	touch $@
+
+# timm's torchvision pins its own torch, so these tests have an environment of their own.
+$(VENV)-vision/.ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)-vision
+	$(VENV)-vision/bin/python -m pip install --quiet $(VISION_TORCH) pytest --editable '.[vision]'
 	touch $@

@@ -38,6 +38,10 @@ def load(
     # A run's folder may have been moved or renamed since.
     in_folder = path.is_dir() or path.resolve().parent == folder.checkpoints
     cfg = {"exp_name": str(folder.path)} if in_folder else {}
+    if checkpoint.origin.definition and model is None and eval_env is None and dataset is None:
+        from ding_like.spec import Model
+
+        return Model.from_checkpoint(checkpoint, folder.path if in_folder else path.parent / "run", env).agent
     agent = kind.__new__(kind)
     agent._adopt(reassemble(kind._schema, kind._policy_class, checkpoint, cfg, model, env, eval_env))
     if dataset is not None:

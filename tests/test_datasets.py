@@ -192,3 +192,22 @@ def test_any_space_returns_to_the_form_that_policies_use(seed):
     data, core = load_dataset("data"), agent._parts.core
     again = core.act_on_batch(data.obs)
     np.testing.assert_allclose(core.actions.from_env(again), core.actions.from_env(data.action), atol=5e-2)
+
+
+def test_done_alone_invents_no_step_and_own_actions_keep_their_units():
+    arrays = random_play(gym.make("Pendulum-v1"), 400)
+    arrays["done"] = arrays.pop("terminated") | arrays.pop("truncated")
+    with h5py.File("own.h5", "w") as file:
+        file.update(arrays | {"reward": arrays["reward"][:, None]})
+    assert load_dataset("own.h5", env="Pendulum-v1").action.tolist() == arrays["action"].tolist()
+    next_obs = arrays.pop("next_obs")
+    assert load_dataset(arrays, env="Pendulum-v1").next_obs.tolist() == next_obs[~arrays["done"]].tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "env_id"),
+    [({"render_mode": "rgb_array"}, "Pendulum-v1"), ({"g": 2.0}, None), ({"max_episode_steps": 9}, None)],
+)
+def test_data_names_only_an_env_that_its_id_makes(options, env_id):
+    small_agent("SAC", gym.make("Pendulum-v1", **options)).collect_data(1, "data", n_sample=3)
+    assert load_dataset("data").env_id == env_id

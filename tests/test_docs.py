@@ -22,7 +22,9 @@ def test_links_and_keys(page):
     assert not set(re.findall(r"`(?:cfg\.)?((?:env|policy)\.[\w.]+)`", text)) - known
 
 
-@pytest.mark.parametrize("page", ["agents.md", "config.md", "offline.md", "datasets.md", "trainer.md"])
+@pytest.mark.parametrize(
+    "page", ["agents.md", "config.md", "offline.md", "datasets.md", "trainer.md", "definitions.md"]
+)
 def test_examples_run(page):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
     names = {}

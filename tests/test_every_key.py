@@ -13,7 +13,7 @@ ELSEWHERE = {
     "step_timeout",
     *("exp_name", "preset", "env_id", "stop_value", "n_confirm_episode", "max_eval_steps", "eval_freq", "cuda"),
     *("evaluator_env_num", "n_evaluator_episode", "deterministic_eval", "obs_shape", "action_shape", "action_space"),
-    *("encoder", "impala_cnn_encoder", "compile", "device", "action_mask", "backend"),
+    *("encoder", "impala_cnn_encoder", "compile", "device", "action_mask", "backend", "compact"),
 }
 # A value where flipping or halving the default will not do.
 OTHER_VALUE = {
@@ -45,17 +45,19 @@ OTHER_VALUE = {
     "end": 0.9,
     "nstep": 2,
     "actor_update_freq": 3,
-    "target_update_freq": 1,
+    "target_update_freq": 2,
     "anneal_step": 1,
     "random_collect_size": 48,
     "replay_buffer_size": 10,
     "min": -0.01,
     "max": 0.01,
+    "sde_sample_freq": 3,
 }
 PRIORITY = {"policy.priority": True}
 SMOOTHING = {"policy.learn.noise": True}
 # What must be on for a key to matter, by the key's last parts.
 NEEDS = {
+    **dict.fromkeys(("sde_log_std_init", "sde_sample_freq", "use_sde_at_warmup"), {"policy.model.use_sde": True}),
     "priority_IS_weight": PRIORITY,
     "replay_buffer.alpha": PRIORITY,
     "replay_buffer.beta": PRIORITY,

@@ -11,6 +11,7 @@ from helpers import assert_same, rows, training_state
 import ding_like
 from ding_like.data import dataset_file, load_dataset
 from ding_like.offline.staged import files, model_files
+from ding_like.spec import Model
 from ding_like.training import checkpoint, folder
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -39,6 +40,13 @@ def test_a_run_that_broke_off(facts):
     agent = ding_like.load("run")
     assert agent.resume().env_step == 96 and agent.best.deploy().eval_value > 0
     assert [row["env_step"] for row in rows(agent)] == list(range(0, 97, 16))
+
+
+def test_a_model_from_a_definition(facts):
+    model = Model.load("defined", "CartPole-v1")
+    assert model.agent.policy.optimizer.values.sum().item() == pytest.approx(facts["defined"], rel=1e-5)
+    assert model.definition.learning_rate == "lin_1e-3"
+    assert model.learn(8, reset_num_timesteps=False).num_timesteps == 16
 
 
 def test_a_dataset(facts):

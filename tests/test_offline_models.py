@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import Counting, Noisy, random_play, small_offline
 
-from ding_like.offline import MBOPE, BaseAgent, FQEval, LeaEnv, Trainer, load_config, load_dataset
+from ding_like.offline import MBOPE, BaseAgent, FQEval, LeaEnv, ReplayBuffer, Trainer, load_config, load_dataset
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -142,3 +142,17 @@ def test_mopo_pays_for_its_doubt_and_stops_at_ends():
 
     (agent := small_offline("MOPO")).train(1)
     assert agent.policy.imagine(obs[:3], first_ends).discount.tolist() == pytest.approx([0, 0.99, 0.99, 0, 0.99, 0])
+
+
+def test_shuffled_rows_need_their_next_actions():
+    arrays = random_play(Counting(50, action_space="continuous"), 300)
+    order = np.random.default_rng(0).permutation(300)
+    rows = {name: column[order] for name, column in arrays.items()}
+    keys = {"train.discount": 0.5, "train.total_train_steps": 500}
+    with pytest.raises(ValueError, match="rows in order"):
+        trained(rows, "q", **keys)
+    rows["reward"], buffer = rows["action"][:, 0], ReplayBuffer(1, 1, 300)
+    buffer.add_transitions(
+        rows["obs"], rows["action"], rows["next_obs"], np.ones(300), rows["reward"], rows["terminated"]
+    )
+    assert trained(buffer, "q", **keys)([[5.0]], [[-0.5]]) == pytest.approx(-0.5 + 1, abs=0.15)

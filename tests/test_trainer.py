@@ -116,7 +116,7 @@ def test_only_what_has_changed_is_trained_again_and_nothing_is_lost(data, fitted
     earlier = Path("models/m/Q/q.pth").read_bytes()
     fitted.clear()
     Trainer(agent := Mine(data), data, config(ALL, q={"discount": 0.5}, print_freq=3, seed=1)).train()
-    assert fitted == {"FittedQ": 20} and not agent.calls and agent.global_step == 20
+    assert fitted == {"FittedQ": 20} and len(agent.calls) == 20  # which may have used that model
     assert [path.read_bytes() for path in Path("models/m/Q").glob("q_2*/q.pth")] == [earlier]
     fitted.clear()
     (buffer := ReplayBuffer.from_dataset(data)).data["reward"][3] += 1
@@ -226,7 +226,7 @@ def test_mopo_uses_the_learned_env_and_the_apps_rules(data):
     app = SimpleNamespace(reward_fn=lambda before, s, a, s2: seen.append(len(s)) or s[:, 0])
     settings, agent = config(["d", "agent"], app=app, dynamics={"members": 3, "elites": 2}), small_offline("MOPO")
     Trainer(agent, data, settings, env := LeaEnv(settings)).train()
-    assert env.d_num == 2 and seen[0] == 8
+    assert env.d_num == 2 and 8 in seen
     assert_same(agent.policy.dynamics.state_dict(), env._model.state_dict())
 
 
@@ -328,3 +328,24 @@ def test_real_scores_and_their_file():
     assert scores == [{"main-episode_mean_score": 10, "main-episode_mean_score_norm": 50}]
     tables = [np.load(path).tolist() for path in sorted(Path("out").iterdir())]
     assert tables == [[[1, 10, 50], [2, 10, 50]], [[1, 10, 50], [2, 10, 50], [3, 10, 50]]]
+
+
+def test_mopos_rules_are_neither_lost_nor_mistaken(data):
+    def run(sign, steps=20):
+        app = {"reward_fn": lambda before, s, a, s2: sign * s[:, 0]}
+        Trainer(agent := small_offline("MOPO"), data, config(app=app, total_train_steps=steps), evaluator=judge).train()
+        return agent
+
+    judge = Steps()
+    run(1), run(1), run(1, 30)
+    assert judge.steps == [10, 20, 30]
+    assert run(-1).cfg.policy.dynamics.steps == 4 and judge.steps[3:] == [10, 20]
+    with pytest.raises(ValueError, match="Run that Trainer"):
+        ding_like.load(f"{AGENT}_run", dataset=data).train(5)
+
+
+def test_tensors_of_an_agent_are_saved(data):
+    first, second = Mine(data), Mine(data)
+    first.log_alpha, second.log_alpha = nn.Parameter(torch.ones(())), nn.Parameter(torch.zeros(()))
+    first.save("a"), second.restore("a")
+    assert second.log_alpha == 1

@@ -21,6 +21,7 @@ from ding_like.config.tree import ConfigError, differences, merge
 from ding_like.console import say, say_once
 from ding_like.data.dataset_file import dataset_file
 from ding_like.envs.ding_wrapper import DingEnvWrapper
+from ding_like.envs.makers import Sole
 from ding_like.envs.opening import check_context
 from ding_like.files import PathLike, user_path
 from ding_like.policy.base import Policy
@@ -33,6 +34,7 @@ from ding_like.training.episodes import Player
 from ding_like.training.folder import RunFolder
 from ding_like.training.lessons import Lessons
 from ding_like.training.online import OnlineRun
+from ding_like.training.pilot import Pilot
 from ding_like.training.plan import Plan
 from ding_like.training.process import borrowed
 from ding_like.training.replay_files import whole_replay
@@ -87,6 +89,7 @@ class Agent:
         self._sample = core.acting(False, derive(core.config.seed, Stream.ACT))
 
     _curious = False  # PPOF's train sets this from its reward_model
+    _pilot: Pilot | None = None  # of an agent that a definition has made
     _training = False
     _view: ClassVar[type[EasyDict]] = EasyDict
 
@@ -117,7 +120,8 @@ class Agent:
         if self._parts.env is None and "_env" not in vars(self):
             cfg = {key: self.cfg.env[key] for key in ("act_scale", "rew_clip")}
             self._env = DingEnvWrapper(self._parts.source.preprocessed(), cfg)
-        return self._env if self._parts.env is None else self._parts.env
+        env = self._env if self._parts.env is None else self._parts.env
+        return env.env if isinstance(env, Sole) else env
 
     @property
     def exp_name(self) -> str:
@@ -240,9 +244,8 @@ class Agent:
 
     def _run(self, plan: Plan, callbacks: Sequence[Callback], lessons: Any, *, resuming: bool) -> TrainingReturn:
         core, parts = self._current(), self._parts
-        source = parts.source
-        run = OnlineRun(core, parts.judge, self._folder, parts.origin, plan, callbacks, resuming, source, lessons)
-        return self._drive(run, source.name)
+        shared = (core, parts.judge, self._folder, parts.origin, plan, callbacks, resuming)
+        return self._drive(OnlineRun(*shared, parts.source, lessons, self._pilot), parts.source.name)
 
     def _drive(self, run: Run, task: str) -> TrainingReturn:
         self._training, counters = True, run.core.policy.counters
@@ -351,7 +354,7 @@ class Agent:
             recorded = Player(core, group, source.episode_cap).record(
                 act, seeds, math.inf if n_sample is None else wanted
             )
-            transitions = write_demos(file, recorded, core, source.env_id)
+            transitions = write_demos(file, recorded, core, source.plain_id)
         say(f"Saved {transitions:,} transitions in {file}.")
 
     def act(self, obs: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:

@@ -1,8 +1,7 @@
 """Puts an agent back where its run's snapshot was taken."""
 
 from ding_like.bonus.assembly import Assembly, restore
-from ding_like.config.resolve import as_tree
-from ding_like.config.tree import ConfigError, at, differences, storable
+from ding_like.config.tree import ConfigError, at
 from ding_like.envs.opening import check_context
 from ding_like.training.folder import RunFolder
 from ding_like.training.plan import Plan
@@ -20,7 +19,7 @@ def rewind(parts: Assembly, folder: RunFolder) -> Plan:
         raise ValueError(f"{snapshot.name} is only a checkpoint. It can train(), but not resume().")
     load = f"ding_like.load({str(folder.path)!r}).resume()"
     if origin.run_id is None:  # a new agent, made by the same script as before
-        for key in differences(snapshot.content["cfg"], storable(as_tree(core.config))):
+        for key in snapshot.changed_keys(core.config):
             if key not in _MAY_DIFFER:
                 raise ConfigError(
                     f"The run has cfg key {key!r} = {at(snapshot.cfg, key)!r}, unlike this agent. Use {load}."

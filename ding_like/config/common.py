@@ -96,6 +96,7 @@ class PriorityBuffer(Buffer):
     alpha: Fraction = 0.6
     beta: Fraction = 0.4
     anneal_step: Count = 100_000
+    compact: bool = False  # store each observation once
 
 
 class PolicyConfig(Section):

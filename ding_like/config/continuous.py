@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ding_like.config.common import Collect, Config, Learn, PriorityBuffer, ReplayPolicyConfig
 from ding_like.config.models import DDPGModelConfig, QACModelConfig, SACModelConfig, TD3ModelConfig
-from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Section, section
+from ding_like.config.section import Count, CountOrMinusOne, Fraction, Natural, NonNegative, Positive, Section, section
 
 
 class QACLearn(Learn):
@@ -45,11 +45,18 @@ class SACLearn(QACLearn):
     learning_rate_q: Positive = 3e-4
     learning_rate_policy: Positive = 3e-4
     learning_rate_alpha: Positive = 3e-4
-    alpha: Positive = 0.2
+    alpha: NonNegative = 0.2
     auto_alpha: bool = True
     log_space: bool = True
     target_entropy: float | None = None
     init_w: Positive = 3e-3
+    target_update_freq: Count = 1
+
+    @model_validator(mode="after")
+    def _has_a_logarithm(self) -> Self:
+        if self.log_space and not self.alpha:
+            raise ValueError("an alpha of 0 needs log_space=False")
+        return self
 
 
 class QACCollect(Collect):
@@ -59,6 +66,11 @@ class QACCollect(Collect):
 
 class DDPGCollect(QACCollect):
     noise_sigma: NonNegative = 0.1
+
+
+class SACCollect(QACCollect):
+    sde_sample_freq: CountOrMinusOne = -1
+    use_sde_at_warmup: bool = False
 
 
 class DDPGBuffer(PriorityBuffer):
@@ -107,13 +119,15 @@ class SACPolicyConfig(QACPolicyConfig):
     random_collect_size: Natural = 10_000
     model: SACModelConfig = section(SACModelConfig)
     learn: SACLearn = section(SACLearn)
-    collect: QACCollect = section(QACCollect)
+    collect: SACCollect = section(SACCollect)
     other: SACOther = section(SACOther)
 
     @model_validator(mode="after")
     def _noise_needs_amounts(self) -> Self:
         if self.action_space == "discrete" and self.collect.noise_correlation:
             raise ValueError("collect.noise_correlation is for continuous actions, so leave it out")
+        if self.action_space == "discrete" and self.model.use_sde:
+            raise ValueError("model.use_sde is for continuous actions, so leave it out")
         return self
 
 

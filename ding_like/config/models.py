@@ -86,6 +86,8 @@ class VACModelConfig(StochasticActorConfig, TwoHeadConfig):
     encoder_hidden_size_list: Sizes = [128, 128, 64]
     encoder: Any = None
     impala_cnn_encoder: bool = False
+    use_sde: bool = False
+    sde_log_std_init: float = -2
 
 
 class QACModelConfig(TwoHeadConfig):
@@ -103,6 +105,11 @@ class TD3ModelConfig(DDPGModelConfig):
     twin_critic: bool = True
 
 
-class SACModelConfig(QACModelConfig):
+class SoftModelConfig(QACModelConfig):
     action_space: Literal["reparameterization", "discrete"] = "reparameterization"
     twin_critic: bool = True
+
+
+class SACModelConfig(SoftModelConfig):
+    use_sde: bool = False
+    sde_log_std_init: float = -3

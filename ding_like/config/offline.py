@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ding_like.config.common import Config, EnvConfig, Learn, PolicyConfig
 from ding_like.config.continuous import NoiseRange
-from ding_like.config.models import OneHeadConfig, QACModelConfig, SACModelConfig, Sizes, TD3ModelConfig
+from ding_like.config.models import OneHeadConfig, QACModelConfig, Sizes, SoftModelConfig, TD3ModelConfig
 from ding_like.config.section import Count, Fraction, NonNegative, Positive, Section, section
 from ding_like.config.tree import at
 
@@ -148,7 +148,7 @@ class IQLPolicyConfig(OfflinePolicyConfig):
 class CQLPolicyConfig(OfflinePolicyConfig):
     action_space: Literal["discrete", "continuous"] = "continuous"
     nstep: Count = 1
-    model: SACModelConfig = section(SACModelConfig)
+    model: SoftModelConfig = section(SoftModelConfig)
     learn: CQLLearn = section(CQLLearn)
 
 
@@ -163,7 +163,7 @@ class Imagination(Section):
 
 class MOPOPolicyConfig(OfflinePolicyConfig):
     action_space: Literal["continuous"] = "continuous"
-    model: SACModelConfig = section(SACModelConfig)
+    model: SoftModelConfig = section(SoftModelConfig)
     learn: SoftLearn = section(SoftLearn)
     dynamics: DynamicsConfig = section(DynamicsConfig)
     rollout: Imagination = section(Imagination)

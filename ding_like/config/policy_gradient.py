@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from ding_like.config.common import ActionKind, Buffer, Collect, Config, EnvConfig, Learn, PolicyConfig
 from ding_like.config.models import ModelConfig, PGModelConfig, VACModelConfig
-from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Section, section
+from ding_like.config.section import Count, CountOrMinusOne, Fraction, Natural, NonNegative, Positive, Section, section
 from ding_like.config.tree import Tree, merge, nest
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
@@ -39,6 +39,7 @@ class A2CLearn(CriticLearn):
 
     betas: tuple[Beta, Beta] = (0.9, 0.999)
     eps: Positive = 1e-8
+    debias: bool = True  # without this, and with a first beta of 0, Adam is RMSprop
     grad_norm: Positive | None = 0.5
 
 
@@ -76,6 +77,7 @@ class PGCollect(DiscountedCollect):
 class GAECollect(DiscountedCollect):
     n_sample: Count = 128
     gae_lambda: Fraction = 0.95
+    sde_sample_freq: CountOrMinusOne = -1
 
 
 class A2CCollect(GAECollect):

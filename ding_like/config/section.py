@@ -4,12 +4,20 @@ import difflib
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ding_like.config.tree import ConfigError, plain
 
+
+def _not_zero(value: int) -> int:
+    if not value:
+        raise ValueError("give -1, or a whole number above 0")
+    return value
+
+
 Count = Annotated[int, Field(gt=0)]
 Natural = Annotated[int, Field(ge=0)]
+CountOrMinusOne = Annotated[int, Field(ge=-1), AfterValidator(_not_zero)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]

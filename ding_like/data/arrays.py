@@ -21,7 +21,7 @@ NAMES = {
 
 # Doubts, which an env settles.
 LIMITS_IN_DONE = "limits in done"  # an episode that reached the time limit counts as terminated
-LIMITS_UNMARKED = "limits unmarked"  # an episode that reached the time limit runs on into the next
+LIMITS_UNMARKED = "limits unmarked"  # the successor of a step at the time limit is made up
 UNIT_ACTIONS = "unit actions"  # actions are in [-1, 1], and not in the env's units
 
 
@@ -90,8 +90,8 @@ def from_arrays(source: Mapping[str, Any]) -> Dataset:
     dataset = replace(dataset, next_obs=mapped(lambda array: array[following], obs))
     if dataset.action_mask is not None and dataset.next_action_mask is None:
         dataset = replace(dataset, next_action_mask=dataset.action_mask[following])
-    if flags.keys() == {"terminated"}:
-        dataset = replace(dataset, _doubts=(LIMITS_UNMARKED,))
+    if flags.keys() in ({"terminated"}, {"done"}):
+        dataset = replace(dataset, _doubts=(*doubts, LIMITS_UNMARKED))
     return without(dataset, truncated & ~terminated)
 
 

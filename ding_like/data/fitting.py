@@ -31,6 +31,8 @@ def fitted(
         if doubts != dataset._doubts and isinstance(action_space, spaces.Box):
             unit = _column("action", action, spaces.Box(-np.inf, np.inf, action_space.shape))
             action = Actions(action_space, scale=True).split(unit)[0]
+            if not np.array_equal(action, unit):
+                say_once(f"The dataset has DI-engine's layout, so its actions were stretched over {action_space}.")
         action = _column("action", action, action_space)
         dataset = replace(dataset, action=action, action_space=action_space, _doubts=doubts)
         _check_masks(dataset, Actions(action_space))
@@ -94,7 +96,8 @@ def _with_limits(dataset: Dataset, time_limit: int) -> Dataset:
     at_limit = steps % time_limit == 0
     if LIMITS_IN_DONE in doubts:
         cut = at_limit & dataset.terminated
-        return replace(dataset, terminated=dataset.terminated & ~cut, truncated=dataset.truncated | cut)
+        dataset = replace(dataset, terminated=dataset.terminated & ~cut, truncated=dataset.truncated | cut)
+        return without(dataset, cut) if LIMITS_UNMARKED in doubts else dataset
     return without(dataset, at_limit & ~dataset.terminated) if LIMITS_UNMARKED in doubts else dataset
 
 

@@ -1,4 +1,4 @@
-"""Images in replay, each stored once."""
+"""Images, or any observations, in replay, each stored once."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,22 +14,27 @@ from ding_like.envs.observations import Observations
 _SPARE_BYTES = 2**28
 
 
-def _layout(observations: Observations, capacity: int) -> tuple[int, int, int]:
+def _layout(observations: Observations, capacity: int, compact: bool) -> tuple[int, int, int]:
     """Frames in an observation, bytes in a frame, and places for frames."""
     depth = 1 if observations.is_packed else observations.frames  # a packed row cannot be sliced into frames
     frame_bytes = observations.stored_bytes // depth
-    return depth, frame_bytes, capacity + max(capacity // 32, min(capacity, _SPARE_BYTES // frame_bytes))
+    return (
+        depth,
+        frame_bytes,
+        capacity + max(capacity // 32, 0 if compact else min(capacity, _SPARE_BYTES // frame_bytes)),
+    )
 
 
 class Frames:
     """Stands between a replay and its observations, of which the replay then holds only frame numbers.
 
     A step adds one frame, and an episode one more. Those extra frames have spare room, 256 MB or 3% of the buffer.
-    If very short episodes overflow it, the oldest transitions go early.
+    If very short episodes overflow it, the oldest transitions go early. ``compact`` leaves only the 3%, and stores no
+    frame after a true end, which no target reads.
     """
 
-    def __init__(self, observations: Observations, capacity: int, device: torch.device) -> None:
-        self._depth, _, places = _layout(observations, capacity)
+    def __init__(self, observations: Observations, capacity: int, device: torch.device, compact: bool = False) -> None:
+        self._compact, (self._depth, _, places) = compact, _layout(observations, capacity, compact)
         self._shape, self._capacity = observations.shape, capacity
         self.ring = Ring(places, device)
         self._latest: dict[int, tuple[np.ndarray, list[int]]] = {}  # each env's newest observation, and its numbers
@@ -37,8 +42,8 @@ class Frames:
         self._rows = self.rows_lost = 0
 
     @staticmethod
-    def bytes_for(observations: Observations, capacity: int) -> int:
-        depth, frame_bytes, places = _layout(observations, capacity)
+    def bytes_for(observations: Observations, capacity: int, compact: bool = False) -> int:
+        depth, frame_bytes, places = _layout(observations, capacity, compact)
         return places * frame_bytes + capacity * 8 * (2 * depth + 1)
 
     def cut(self) -> None:
@@ -50,6 +55,9 @@ class Frames:
         if not ring.columns:
             ring.capacity += 2 * (self._depth + 1) * len(envs)  # the frames from before the oldest step
         for t, both in enumerate(zip(rollout.obs, rollout.next_obs, strict=True)):
+            if self._compact:
+                ends = rollout.terminated[t].reshape(-1, *[1] * len(self._shape))
+                both = both[0], np.where(ends, *both)
             real = [env for env in envs if rollout.real is None or rollout.real[t, env]]
             self._latest = {env: self._latest[env] for env in real if env in self._latest}
             step = [self._step(env, *(column[env].reshape(self._depth, -1) for column in both)) for env in real]
@@ -67,7 +75,10 @@ class Frames:
         if latest is None or not np.array_equal(obs, latest):
             numbers = self._store(obs)
         shifted = np.array_equal(next_obs[:-1], obs[1:])
-        following = numbers[1:] + self._store(next_obs[-1:]) if shifted else self._store(next_obs)
+        if self._compact and np.array_equal(next_obs, obs):
+            following = numbers
+        else:
+            following = numbers[1:] + self._store(next_obs[-1:]) if shifted else self._store(next_obs)
         self._latest[env] = next_obs, following
         return [numbers, following]
 

@@ -53,7 +53,7 @@ def interface_of(dataset: Dataset) -> Interface:
 
 def fitted_to(dataset: Dataset, source: EnvSource) -> Dataset:
     interface = source.interface
-    dataset = replace(dataset, env_id=source.env_id, frames=interface.frames)
+    dataset = replace(dataset, env_id=source.plain_id, frames=interface.frames)
     return fitted(dataset, interface.observation_space, interface.action_space, source.episode_cap)
 
 
@@ -103,10 +103,12 @@ def _read_hdf5(file: Path) -> Dataset:
         try:
             if source.attrs.get("format") == FORMAT:
                 return read_ours(source)
-            arrays = {name: whole(source[name]) if name in _KNOWN else None for name in source}
+            arrays: Any = {name: whole(source[name]) if name in _KNOWN else None for name in source}
         except (KeyError, OSError) as error:
             raise ValueError(f"{file} is damaged ({error}).") from error
     dataset = from_arrays(arrays)
     # DI-engine stores what its policy gave, before act_scale.
-    is_di_engines = arrays.keys() >= {"obs", "action", "next_obs", "done"} and "terminated" not in arrays
+    is_di_engines = arrays.keys() == {"obs", "action", "reward", "next_obs", "done"} and np.ndim(arrays["reward"]) == 2
+    is_di_engines = is_di_engines and getattr(dataset.action, "dtype", None) == np.float32
+    is_di_engines = is_di_engines and np.abs(dataset.action).max() <= 1
     return replace(dataset, _doubts=(*dataset._doubts, UNIT_ACTIONS)) if is_di_engines else dataset

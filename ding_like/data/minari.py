@@ -7,13 +7,16 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from ding_like.data.arrays import UNIT_ACTIONS
 from ding_like.data.dataset import Dataset, episode_starts, mapped
 from ding_like.data.fitting import with_spaces
+from ding_like.envs.registry import plain_id
 from ding_like.envs.space_format import rebuild_space
 from ding_like.envs.space_tree import leaves, put_together, value_at
 
@@ -58,7 +61,7 @@ def read_minari(folder: Path) -> Dataset:
         if (kind := metadata.get("data_format", "hdf5")) != "hdf5":
             raise ValueError(f"it is stored as {kind}; pass what minari.load_dataset gives")
         spaces = _space(metadata["observation_space"]), _space(metadata["action_space"])
-        env_id = json.loads(metadata.get("env_spec") or "{}").get("id")
+        env_id = plain_id(SimpleNamespace(**json.loads(metadata.get("env_spec") or "{}")))
         with h5py.File(folder / _FILE, "r") as file:
             groups = (file[name] for name in sorted(file, key=lambda name: int(name.rpartition("_")[2])))
             episodes = (
@@ -79,7 +82,7 @@ def from_minari(source: Any) -> Dataset:
         (each.observations, each.actions, *(getattr(each, name) for name in _PER_STEP))
         for each in source.iterate_episodes()
     )
-    return _joined(episodes, source.observation_space, source.action_space, getattr(source.env_spec, "id", None))
+    return _joined(episodes, source.observation_space, source.action_space, plain_id(source.env_spec))
 
 
 def _joined(episodes: Iterable[Any], obs_space: gym.Space, action_space: gym.Space, env_id: str | None) -> Dataset:
@@ -111,6 +114,10 @@ def write_minari(dataset: Dataset, dataset_id: str) -> Any:
         raise ImportError("to_minari needs ding_like's 'minari' extra.") from error
     if not re.fullmatch(r"([-\w]{2,}/)*[-\w]+-v\d+", dataset_id):  # Minari finds out only after it has taken the id
         raise ValueError(f"A Minari id looks like 'name-v0' or 'namespace/name-v0', unlike {dataset_id!r}.")
+    if UNIT_ACTIONS in dataset._doubts:
+        raise ValueError(
+            "DI-engine's actions are not in the env's units. Read the file with load_dataset(path, env=...)."
+        )
     dataset, starts = with_spaces(dataset), episode_starts(dataset)
     space: Any = dataset.observation_space
 

@@ -21,7 +21,16 @@ class Makers(NamedTuple):
     obstacle: str | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class Sole:
+    """An env that is to be used itself, and never copied."""
+
+    env: Any
+
+
 def makers_of(env: Any) -> Makers:
+    if isinstance(env, Sole):
+        return Makers([lambda: env.env], "it is the only one")
     if isinstance(env, str):
         spec = find_spec(env)
         if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):

@@ -44,7 +44,9 @@ def open_group(
     if source.is_vector:
         frames, interface = source.interface.frames, source.interface
         with source.vector(render=render) as vector:
-            group: EnvGroup = VectorGroup(vector, interface, lambda env: packed(stacked(env, frames), interface))
+            group: EnvGroup = VectorGroup(
+                vector, interface, lambda env: packed(stacked(env, frames), interface), source.is_sole
+            )
             with watched(group, timeout) as group:
                 yield group
         return

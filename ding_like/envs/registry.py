@@ -2,11 +2,13 @@
 
 import difflib
 from importlib import import_module
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
 from ding_like.config.tasks import SUCCESSORS
+from ding_like.config.tree import plain
 from ding_like.console import say_once
 
 
@@ -47,3 +49,15 @@ def find_spec(env_id: str) -> EnvSpec:
         hint = f"Did you mean {by_lower[nearest[0]]!r}? " if nearest else ""
         raise ValueError(f"Unknown env id {env_id!r}. {hint}Register your env with Gymnasium, or pass it as env=.")
     return gym.registry[env_id]
+
+
+def plain_id(spec: Any) -> str | None:
+    """A spec's id, unless that alone would make another env: one with other arguments, wrappers or time limit."""
+
+    def recipe(each: Any) -> tuple[Any, ...]:
+        given = getattr(each, "kwargs", None) or {}
+        kwargs = {key: plain(given[key]) for key in given.keys() - {"render_mode", "num_envs", "vectorization_mode"}}
+        return kwargs, getattr(each, "max_episode_steps", None), len(getattr(each, "additional_wrappers", None) or ())
+
+    env_id = getattr(spec, "id", None)
+    return env_id if env_id not in gym.registry or recipe(spec) == recipe(gym.registry[env_id]) else None

@@ -15,9 +15,10 @@ from ding_like.envs.actions import Actions
 from ding_like.envs.base_env import as_gymnasium
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.interface import Interface
-from ding_like.envs.makers import makers_of
+from ding_like.envs.makers import Sole, makers_of
 from ding_like.envs.masks import has_masks
 from ding_like.envs.packing import packed, stacked
+from ding_like.envs.registry import plain_id
 from ding_like.envs.vector import Reader, Slot
 from ding_like.envs.wrappers import Lent, frames_of, tame, wrap
 
@@ -32,7 +33,7 @@ class EnvSource:
     def __init__(self, env: Any, stated: Tree | None = None) -> None:
         """``stated`` holds the keys of ``cfg.env`` that the user or a checkpoint gave."""
         self._factories, self.obstacle = makers_of(env)
-        self.is_by_id = isinstance(env, str)
+        self.is_by_id, self.is_sole = isinstance(env, str), isinstance(env, Sole)
         self.step_seconds: float | None = None  # measured when first needed
         made = self._factories[0]()
         self.is_vector = isinstance(made, VectorEnv)
@@ -50,7 +51,7 @@ class EnvSource:
         finally:
             if not self.obstacle:
                 made.close()
-        if self.obstacle and not self.is_vector:
+        if self.obstacle and not self.is_vector and not self.is_sole:
             say_once(
                 f"{self.name} cannot be copied ({self.obstacle}), so this one instance does all the work. "
                 "A factory would be faster: env=lambda: MyEnv(...)."
@@ -67,6 +68,7 @@ class EnvSource:
         cfg = EnvConfig.parse(shaping)
         self.shaping = {key: getattr(cfg, key) for key in SHAPING_KEYS}
         self.wrappers, self.is_atari = cfg.env_wrapper, cfg.env_wrapper == "atari_default"
+        self.plain_id = None if isinstance(self.wrappers, list) else plain_id(described.spec)
         if self.is_vector:
             if self.is_atari or isinstance(self.wrappers, list):
                 raise ValueError(f"cfg.env.env_wrapper cannot wrap the envs inside {self.name}. Wrap it yourself.")

@@ -37,9 +37,10 @@ class Slot(gym.Env):
 
 
 class Reader:
-    """Takes a vector env's batches apart."""
+    """Takes a vector env's batches apart. Unless ``whole_infos``, it saves time by keeping only the keys we use."""
 
-    def __init__(self, vector: VectorEnv) -> None:
+    def __init__(self, vector: VectorEnv, whole_infos: bool = False) -> None:
+        self._whole_infos = whole_infos
         self._vector, self._space = vector, vector.single_observation_space
         self._paths = [path for path, _ in leaves(self._space)]
         inner: Any = vector.unwrapped
@@ -63,8 +64,14 @@ class Reader:
         return put_together(self._space, (np.array(value_at(batch, path)[index]) for path in self._paths))
 
     def info(self, batch: dict[str, Any], index: int) -> dict[str, Any]:
-        found = (key for key in _INFO_KEYS if key in batch and (f"_{key}" not in batch or batch[f"_{key}"][index]))
-        return {key: batch[key][index] for key in found}
+        keys = [key for key in batch if not str(key).startswith("_")] if self._whole_infos else _INFO_KEYS
+        found = (key for key in keys if key in batch and (f"_{key}" not in batch or batch[f"_{key}"][index]))
+        return {key: self._part(batch[key], index) for key in found}
+
+    def _part(self, value: Any, index: int) -> Any:
+        if isinstance(value, dict):
+            return self.info(value, index)
+        return value[index] if isinstance(value, np.ndarray | list | tuple) else value
 
 
 class VectorGroup(EnvGroup):
@@ -72,8 +79,10 @@ class VectorGroup(EnvGroup):
     dropped. A seed resets them all. ``dress`` wraps each slot, up to the packing.
     """
 
-    def __init__(self, vector: VectorEnv, interface: Interface, dress: Callable[[gym.Env], gym.Env]) -> None:
-        self._vector, self._interface, self._reader = vector, interface, Reader(vector)
+    def __init__(
+        self, vector: VectorEnv, interface: Interface, dress: Callable[[gym.Env], gym.Env], whole_infos: bool = False
+    ) -> None:
+        self._vector, self._interface, self._reader = vector, interface, Reader(vector, whole_infos)
         self._mode = AutoresetMode(vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._slots = [Slot(vector, index) for index in range(vector.num_envs)]
         self.envs = self._open(vector.num_envs, lambda index: dress(self._slots[index]))

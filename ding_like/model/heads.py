@@ -87,6 +87,25 @@ class GaussianHead(nn.Module):
         return {"mu": mu, "sigma": sigma}
 
 
+class SDEHead(nn.Module):
+    """A Gaussian whose noise is ``features`` times a random matrix with the spreads ``scale`` (Raffin et al., 2021).
+
+    A ``squashed`` one, for SAC, keeps its mean within 2, and lets its spread train the features.
+    """
+
+    def __init__(self, shape: HeadShape, size: int, log_std_init: float, *, squashed: bool) -> None:
+        super().__init__()
+        self.squashed, self.main, self.mu = squashed, shape.hidden(), nn.Linear(shape.n_out, size)
+        self.log_scale = nn.Parameter(torch.full((shape.n_out, size), float(log_std_init)))
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        x = self.main(x)
+        mu, features = (self.mu(x).clamp(-2, 2), x) if self.squashed else (self.mu(x), x.detach())
+        scale = self.log_scale.exp()
+        sigma = (features.square() @ scale.square() + 1e-6).sqrt()
+        return {"mu": mu, "sigma": sigma, "features": features, "scale": scale}
+
+
 class PopArtStatistics(nn.Module):
     """The mean, spread and second moment of a value output's targets."""
 

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from ding_like.model.encoders import make_encoder
-from ding_like.model.heads import DiscreteHead, GaussianHead, RegressionHead
+from ding_like.model.heads import DiscreteHead, GaussianHead, RegressionHead, SDEHead
 from ding_like.model.layers import (
     Activation,
     Chain,
@@ -60,7 +60,8 @@ class ContinuousQAC(_QAC):
     ('reparameterization'), or ``logit`` and ``action_args`` ('hybrid').
 
     ``forward({'obs':, 'action':}, 'compute_critic')`` gives ``q_value`` [B], a list of two for twin critics.
-    ``layer_norm`` normalises every hidden layer of the critics.
+    ``layer_norm`` normalises every hidden layer of the critics. With ``use_sde`` the actor also gives ``features``
+    and ``scale``; see ``SDEHead``.
     """
 
     def __init__(
@@ -79,9 +80,13 @@ class ContinuousQAC(_QAC):
         share_encoder: bool = False,
         *,
         layer_norm: bool = False,
+        use_sde: bool = False,
+        sde_log_std_init: float = -3,
     ) -> None:
         super().__init__()
         one_of("action_space", action_space, ["regression", "reparameterization", "hybrid"])
+        if use_sde and action_space != "reparameterization":
+            raise ValueError("use_sde needs action_space='reparameterization'.")
         self.action_space = action_space
         style, critic_style = Style(activation, norm_type), Style(activation, norm_type, layer_norm=layer_norm)
         features = self._make_encoders(obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)
@@ -95,7 +100,8 @@ class ContinuousQAC(_QAC):
         else:
             n_action, stochastic = action_size(action_shape), action_space == "reparameterization"
             head = GaussianHead(actor, n_action, "conditioned") if stochastic else RegressionHead(actor, n_action)
-            self.actor_head = _network(features, actor, head)
+            sde = SDEHead(actor, n_action, sde_log_std_init, squashed=True) if use_sde else None
+            self.actor_head = _network(features, actor, sde or head)
 
         critic = HeadShape(critic_head_hidden_size, critic_head_hidden_size, critic_head_layer_num, critic_style)
         n_in = features + n_action
@@ -109,7 +115,7 @@ class ContinuousQAC(_QAC):
         output = self.actor_head(features)
         if self.action_space == "regression":
             return {"action": output.tanh()}
-        return {"logit": [output["mu"], output["sigma"]]}
+        return {"logit": [output.pop("mu"), output.pop("sigma")], **output}
 
     def compute_critic(self, inputs: dict[str, Any]) -> dict[str, Any]:
         features, action = self.critic_encoder(inputs["obs"]), inputs["action"]

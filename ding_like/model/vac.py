@@ -13,6 +13,7 @@ from ding_like.model.heads import (
     PopArtHead,
     PPOFDiscreteHead,
     RegressionHead,
+    SDEHead,
     for_each_choice,
 )
 from ding_like.model.layers import (
@@ -60,6 +61,9 @@ class VAC(nn.Module):
         bound_type: str | None = None,
         encoder: nn.Module | None = None,
         impala_cnn_encoder: bool = False,
+        *,
+        use_sde: bool = False,
+        sde_log_std_init: float = -2,
     ) -> None:
         super().__init__()
         one_of("action_space", action_space, ["discrete", "continuous", "hybrid"])
@@ -80,14 +84,22 @@ class VAC(nn.Module):
         self._critic_shape = HeadShape(features, critic_head_hidden_size, critic_head_layer_num, style)
         self.critic_head: nn.Module = RegressionHead(self._critic_shape, 1)
         shape = HeadShape(features, actor_head_hidden_size, actor_head_layer_num, style)
+
+        def gaussian(size: int) -> nn.Module:
+            if use_sde:
+                return SDEHead(shape, size, sde_log_std_init, squashed=False)
+            return GaussianHead(shape, size, sigma_type, fixed_sigma_value, bound_type)
+
         self.actor_head: nn.Module
         if action_space == "discrete":
+            if use_sde:
+                raise ValueError("use_sde is for continuous actions, so leave it out.")
             self.actor_head = for_each_choice(self._discrete_head, shape, action_shape)
         elif action_space == "continuous":
-            self.actor_head = GaussianHead(shape, action_size(action_shape), sigma_type, fixed_sigma_value, bound_type)
+            self.actor_head = gaussian(action_size(action_shape))
         else:
             choices, n_args = hybrid_shapes(action_shape)
-            arguments = GaussianHead(shape, n_args, sigma_type, fixed_sigma_value, bound_type)
+            arguments = gaussian(n_args)
             self.actor_head = _HybridHead([for_each_choice(self._discrete_head, shape, choices), arguments])
         self.actor = Chain(first, self.actor_head)
         self.critic = Chain(second, self.critic_head)
@@ -137,6 +149,8 @@ class PPOFModel(VAC):
         popart_head: bool = False,
         *,
         impala_cnn_encoder: bool = False,
+        use_sde: bool = False,
+        sde_log_std_init: float = -2,
     ) -> None:
         super().__init__(
             obs_shape,
@@ -155,6 +169,8 @@ class PPOFModel(VAC):
             bound_type,
             encoder,
             impala_cnn_encoder,
+            use_sde=use_sde,
+            sde_log_std_init=sde_log_std_init,
         )
         if popart_head:
             self.critic_head = self.critic[1] = PopArtHead(self._critic_shape)

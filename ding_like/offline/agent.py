@@ -136,6 +136,8 @@ class OfflineAgent(Agent):
 
     def _run(self, plan: Plan, callbacks: Sequence[Callback], lessons: Any, *, resuming: bool) -> TrainingReturn:
         core, parts = self._current(), self._parts
+        if parts.origin.rules and self._rules is None:
+            raise ValueError("This agent learned with a Trainer's reward_fn or done_fn. Run that Trainer to go on.")
         judge = parts.judge if self._has_env else None
         run = OfflineRun(core, judge, self._folder, parts.origin, plan, callbacks, resuming, lessons, self._rules)
         return self._drive(run, f"{len(lessons.dataset):,} transitions" + (f" of {judge.name}" if judge else ""))

@@ -15,7 +15,8 @@ class A2CPolicy(GradientPolicy[A2CPolicyConfig]):
     def setup(self) -> None:
         learn = self.cfg.learn
         self.gae_lambda, self.value_weight = self.cfg.collect.gae_lambda, learn.value_weight
-        self.make_optimizer(self.critic, learn.value_norm, betas=learn.betas, eps=learn.eps, clip_norm=learn.grad_norm)
+        options = {"betas": learn.betas, "eps": learn.eps, "debias": learn.debias, "clip_norm": learn.grad_norm}
+        self.make_optimizer(self.critic, learn.value_norm, **options)
 
     def update(self, batch: Batch) -> Metrics:
         logit, value = self.logit_and_value(batch.obs)

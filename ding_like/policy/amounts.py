@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from ding_like.ops.distributions import gaussian_terms, sample_gaussian
 from ding_like.policy.choices import Choices, Expected
+from ding_like.policy.sde import HeldNoise
 
 
 class Amounts:
@@ -14,11 +15,14 @@ class Amounts:
 
     def __init__(self, size: int) -> None:
         self.size = size
+        self.held: HeldNoise | None = None
 
     def mode(self, logit: Any, _mask: Tensor | None) -> Tensor:
         return logit["mu"]
 
     def sample(self, logit: Any, _mask: Tensor | None, generator: Generator) -> Tensor:
+        if self.held and generator is self.held.generator:
+            return logit["mu"] + self.held.offset(logit)
         return sample_gaussian(logit["mu"], logit["sigma"], generator)
 
     def terms(self, logit: Any, _mask: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:

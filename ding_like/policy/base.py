@@ -17,6 +17,7 @@ from ding_like.envs.observations import Observations
 from ding_like.model.layers import Obs, action_size, blank, dims, has_images, hybrid_shapes
 from ding_like.policy.choices import Choices, Expected
 from ding_like.policy.inputs import Inputs
+from ding_like.policy.sde import HeldNoise
 from ding_like.policy.trainable import Trainable
 
 ConfigT = TypeVar("ConfigT", bound=PolicyConfig)
@@ -33,6 +34,7 @@ class Policy(Trainable, Generic[ConfigT]):
     schema: ClassVar[type[PolicyConfig]]
     model_class: ClassVar[type[nn.Module]]
     choices: Choices  # the discrete part of an action, if it has one
+    held_noise: HeldNoise | None = None  # during training with gSDE
     counts_cycles = False  # whether an "iteration" of the evaluation and checkpoint intervals is a whole cycle
 
     def __init__(self, cfg: Any, model: nn.Module | None = None, *, inputs: Inputs | None = None) -> None:

@@ -25,7 +25,8 @@ class ReplayPolicy(Policy[ReplayConfigT]):
     def make_replay(self) -> Replay:
         cfg: Any = self.cfg
         buffer, layout = cfg.other.replay_buffer, self.inputs.layout
-        frames = Frames(layout, buffer.replay_buffer_size, self.device) if layout.has_images else None
+        once = layout.has_images or buffer.compact
+        frames = Frames(layout, buffer.replay_buffer_size, self.device, buffer.compact) if once else None
         if cfg.priority:
             return PrioritisedReplay(buffer, self.device, cfg.gamma, cfg.nstep, cfg.priority_IS_weight, frames)
         return Replay(buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep, frames)
@@ -33,7 +34,10 @@ class ReplayPolicy(Policy[ReplayConfigT]):
     def replay_bytes(self) -> int:
         cfg: Any = self.cfg
         layout, rows = self.inputs.layout, cfg.other.replay_buffer.replay_buffer_size
-        obs = Frames.bytes_for(layout, rows) if layout.has_images else rows * 2 * layout.stored_bytes
+        compact = cfg.other.replay_buffer.compact
+        obs = (
+            Frames.bytes_for(layout, rows, compact) if layout.has_images or compact else rows * 2 * layout.stored_bytes
+        )
         return obs + rows * (self.action_bytes + 8 + 8 * (cfg.nstep > 1) + 8 * cfg.priority)
 
     def to_store(self, rollout: Rollout) -> Rollout:

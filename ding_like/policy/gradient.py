@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import torch
 from torch import Generator, Tensor, nn
@@ -11,7 +11,7 @@ from torch import Generator, Tensor, nn
 from ding_like.config.policy_gradient import GradientPolicyConfig
 from ding_like.console import say_once
 from ding_like.data.batch import Batch, Rollout
-from ding_like.model.heads import DiscreteHead, GaussianHead, PPOFDiscreteHead
+from ding_like.model.heads import DiscreteHead, GaussianHead, PPOFDiscreteHead, SDEHead
 from ding_like.model.layers import Obs, blank, has_images, output_layer
 from ding_like.ops.returns import gae
 from ding_like.ops.statistics import standardize
@@ -19,6 +19,7 @@ from ding_like.policy.amounts import Amounts, Hybrid
 from ding_like.policy.base import Policy
 from ding_like.policy.choices import Choices, Expected
 from ding_like.policy.optimizer import Adam, unused_by
+from ding_like.policy.sde import HeldNoise
 from ding_like.policy.trainable import Metrics
 from ding_like.policy.value_scale import make_value_scale
 
@@ -34,7 +35,7 @@ def orthogonal_init(model: Any) -> None:
     for head in (model.actor_head if hasattr(model, "actor_head") else model.head).modules():
         if isinstance(head, GaussianHead) and head.sigma_type == "independent":
             nn.init.constant_(head.log_sigma_param, -0.5)
-        if isinstance(head, GaussianHead | DiscreteHead | PPOFDiscreteHead):
+        if isinstance(head, GaussianHead | SDEHead | DiscreteHead | PPOFDiscreteHead):
             for layer in {output_layer(head), getattr(head, "mu", output_layer(head))}:
                 layer.weight.detach().mul_(0.01)
 
@@ -107,6 +108,15 @@ class GradientPolicy(Policy[GradientConfigT]):
         return self.distribution.expected(self.logit(obs))
 
     # Acting.
+
+    def start_exploring(self, n_env: int) -> None:
+        if getattr(cfg := cast(Any, self.cfg).model, "use_sde", False) and self.action_size:
+            amounts, logit = self.distribution, self.logit(blank(cfg.obs_shape, 2, self.device))
+            amounts, logit = (
+                (amounts.amounts, logit["action_args"]) if isinstance(amounts, Hybrid) else (amounts, logit)
+            )
+            self.held_noise = HeldNoise(logit, n_env, cast(Any, self.cfg).collect.sde_sample_freq, self.generator)
+            cast(Amounts, amounts).held = self.held_noise
 
     def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
         return self.distribution.mode(self.logit(obs), mask)

@@ -51,6 +51,7 @@ class Adam(FlatParameters):
         *,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
+        debias: bool = True,
         weight_decay: float = 0.0,
         clip_norm: float | None = None,
         clip_value: float | None = None,
@@ -66,7 +67,7 @@ class Adam(FlatParameters):
             self.base_lr = torch.cat([p.new_full([p.numel()], own_lr.get(p, lr)) for p in self.parameters])
         self.lr = self.base_lr.clone()
         self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
-        self.debias = self.values.new_zeros(2)  # 1 - beta ** steps
+        self.debias = self.values.new_full([2], 0.0 if debias else 1.0)  # 1 - beta ** steps
         self._first, self._second = self.debias.unbind()
         self._ones, self._rates = torch.ones_like(self.debias), self.values.new_tensor([1 - beta for beta in betas])
 

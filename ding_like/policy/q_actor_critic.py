@@ -48,6 +48,7 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
         self.critic_optimizer = Adam(critic, critic_lr)
         self.parts.update(optimizer_actor=self.actor_optimizer, optimizer_critic=self.critic_optimizer)
         self.critic_follower = Follower(self.critic_optimizer, self.model, self.make_target())
+        self._target_period = getattr(self.cfg.learn, "target_update_freq", 1)
 
     def sample_outputs(self, obs: Obs) -> Expected:
         action = torch.zeros(rows_in(obs), self.action_size, device=self.device)
@@ -83,6 +84,11 @@ class QACPolicy(ReplayPolicy[QACConfigT]):
         td_error = q - target
         loss = weighted_mean((td_error * td_error).sum(0), batch)
         self.critic_optimizer.minimize(self.penalised(loss, batch, q))
-        self.critic_follower.follow(self.cfg.learn.target_theta)
+        if self._target_period == 1:
+            self.critic_follower.follow(self.cfg.learn.target_theta)
         metrics = {"critic_loss": loss, "q_value": q.detach().mean()}
         return {**metrics, "td_error": td_error.detach().abs().mean(0)} if self.cfg.priority else metrics
+
+    def after_update(self) -> None:
+        if self._target_period > 1 and self.counters.train_iter % self._target_period == 0:
+            self.critic_follower.follow(self.cfg.learn.target_theta)

@@ -1,5 +1,6 @@
 """What DQN, C51 and SQL share: one Q-network, its target, and epsilon-greedy exploration."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import torch
@@ -26,12 +27,17 @@ class QPolicy(ReplayPolicy[QConfigT]):
         self.parts["optimizer"] = self.optimizer
         self.follower = Follower(self.optimizer, self.model, self.make_target())
         self._options = sum(self.choices.sizes)
-        self._share, self._epsilon_step = torch.zeros((), device=self.device), -1  # of epsilon, for each option
+        self._share = torch.zeros((), device=self.device)  # of epsilon, for each option
+        self.explore_by(self.cfg.other.eps.at)
+
+    def explore_by(self, epsilon: Callable[[int], float]) -> None:
+        """``epsilon`` is a function of the env step."""
+        self._epsilon, self._epsilon_step = epsilon, -1
 
     def follow_schedules(self) -> None:
         if self._epsilon_step != self.counters.env_step:
             self._epsilon_step = self.counters.env_step
-            self._share.fill_(self.cfg.other.eps.at(self._epsilon_step) / self._options)
+            self._share.fill_(self._epsilon(self._epsilon_step) / self._options)
 
     def sample_outputs(self, obs: Obs) -> Expected:
         return self.choices.expected(self.model(obs)["logit"])

@@ -5,12 +5,13 @@ from torch import Generator, Tensor, nn
 
 from ding_like.config.continuous import SACPolicyConfig
 from ding_like.data.batch import Batch
-from ding_like.model.heads import GaussianHead
-from ding_like.model.layers import Obs, rows_in
+from ding_like.model.heads import GaussianHead, SDEHead
+from ding_like.model.layers import Obs, blank, rows_in
 from ding_like.ops.distributions import squashed_gaussian
 from ding_like.policy.base import Policy
 from ding_like.policy.q_actor_critic import lowest_q
 from ding_like.policy.sac_discrete import DiscreteSACPolicy
+from ding_like.policy.sde import HeldNoise
 from ding_like.policy.soft import SoftPolicy
 from ding_like.policy.trainable import Metrics
 
@@ -22,8 +23,8 @@ class SACPolicy(SoftPolicy):
 
     def build_model(self) -> nn.Module:
         model = super().build_model()
-        head = next(module for module in model.modules() if isinstance(module, GaussianHead))
-        self.start_small(head.mu, head.log_sigma_layer)
+        head = next(module for module in model.modules() if isinstance(module, GaussianHead | SDEHead))
+        self.start_small(head.mu, *([head.log_sigma_layer] if isinstance(head, GaussianHead) else []))
         return model
 
     def setup(self) -> None:
@@ -38,7 +39,16 @@ class SACPolicy(SoftPolicy):
     def greedy(self, obs: Obs, _mask: Tensor | None = None, /) -> Tensor:
         return self.gaussian(obs)[0].tanh()
 
+    def start_exploring(self, n_env: int) -> None:
+        super().start_exploring(n_env)
+        if self.cfg.model.use_sde:
+            output = self.model(blank(self.obs_shape, 2, self.device), mode="compute_actor")
+            self.held_noise = HeldNoise(output, n_env, self.cfg.collect.sde_sample_freq, self.generator)
+
     def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
+        if self.held_noise and generator is self.generator:
+            output = self.model(obs, mode="compute_actor")
+            return (output["logit"][0] + self.held_noise.offset(output)).tanh_()
         return torch.addcmul(*self.gaussian(obs), self.noise(rows_in(obs), generator)).tanh_()
 
     def next_value(self, batch: Batch, action: Tensor, log_p: Tensor, alpha: Tensor, /) -> Tensor:

@@ -30,7 +30,8 @@ class DiscreteSACPolicy(SoftPolicy):
     model_class = DiscreteQAC
 
     def build_model(self) -> nn.Module:
-        model = DiscreteQAC(**{key: value for key, value in self.cfg.model if key != "action_space"})
+        continuous = ("action_space", "use_sde", "sde_log_std_init")
+        model = DiscreteQAC(**{key: value for key, value in self.cfg.model if key not in continuous})
         self.start_small(output_layer(model.actor_head))
         return model
 

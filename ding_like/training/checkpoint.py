@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
-from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, nest, plain, storable, under
+from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, merge, nest, plain, storable, under
 from ding_like.envs.interface import Interface
 from ding_like.files import PathLike, check_version, user_path
 from ding_like.policy.trainable import Counters, step_of
@@ -23,7 +24,14 @@ _ALWAYS_STORED = (
 # The cfg keys that say what stored weights and statistics mean.
 MEANING = (
     *("policy.model", "policy.action_space", "policy.learn.value_norm", "policy.learn.log_space"),
-    *("policy.learn.baseline", "policy.dynamics", "env.norm_obs", "env.norm_reward", "env.act_scale"),
+    *(
+        "policy.learn.baseline",
+        "policy.learn.debias",
+        "policy.dynamics",
+        "env.norm_obs",
+        "env.norm_reward",
+        "env.act_scale",
+    ),
 )
 
 # DI-engine's checkpoints do not name their algorithm, but each family has keys of its own.
@@ -43,6 +51,8 @@ class Origin:
     own_env: bool
     run_id: str | None = None
     dataset: dict[str, Any] | None = None  # what finds an offline agent's data again
+    rules: bool = False  # whether a Trainer's reward_fn or done_fn shapes what it imagines
+    definition: dict[str, Any] | None = None  # of an agent that ding_like.spec has made
 
 
 def check_state(core: Core) -> None:
@@ -96,12 +106,17 @@ class Checkpoint:
     def origin(self) -> Origin:
         stored, live = self.content["origin"], [k for k, v in flatten(self.content["cfg"]).items() if v == LIVE_OBJECT]
         own_model = stored["own_model"] or any(key.startswith("policy.") for key in live)
-        return Origin(own_model, stored["own_env"] or "env.env_wrapper" in live, stored["run_id"], stored["dataset"])
+        return Origin(**stored | {"own_model": own_model, "own_env": stored["own_env"] or "env.env_wrapper" in live})
 
     @property
     def cfg(self) -> Tree:
         """The stored cfg, less the keys that held objects."""
         return nest({key: value for key, value in flatten(self.content["cfg"]).items() if value != LIVE_OBJECT})
+
+    def changed_keys(self, config: Config) -> list[str]:
+        """Where a cfg differs from the stored one. A key that is newer than the file had its default."""
+        defaults = storable(as_tree(type(config).parse({})))
+        return differences(merge(defaults, self.content["cfg"]), storable(as_tree(config)))
 
     @property
     def meaning(self) -> Tree:
@@ -132,7 +147,7 @@ class Checkpoint:
 
     def _check_meaning(self, core: Core, own_model: bool) -> None:
         stored, wanted = self.content["cfg"], storable(as_tree(core.config))
-        for key in differences(stored, wanted):
+        for key in self.changed_keys(core.config):
             if under(key, MEANING) and not (own_model and under(key, ("policy.model",))):
                 was = flatten(stored).get(key)
                 raise ValueError(

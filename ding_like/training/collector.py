@@ -13,6 +13,7 @@ from ding_like.envs.base_env import RAW_RETURN
 from ding_like.envs.ding_wrapper import REWARD_FLOOR
 from ding_like.envs.group import NO_STEP, EnvGroup
 from ding_like.training.core import Act, Core
+from ding_like.training.pilot import Pilot
 
 RECENT_EPISODES = 20
 LARGEST_REWARD = float(np.finfo(np.float32).max)
@@ -23,6 +24,7 @@ class Collector:
         """``seeds`` gives that many seeds, whenever all envs start anew."""
         self.core, self.group, self._seeds = core, group, seeds
         self._all = range(group.size)
+        self.pilot: Pilot | None = None
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)  # raw, of the latest finished episodes
         self._backlog: list[Rollout] = []
         self._start()
@@ -38,6 +40,9 @@ class Collector:
             self._start()
         while not (rollout := self._steps(act, steps)).size:
             pass
+        # Steps that a vector env spends on resets do not count, or a budget of one rollout would take two.
+        while self.pilot and not self.pilot.ends and (missing := steps * self.group.size - rollout.size) > 0:
+            rollout = Rollout.joined([rollout, self._steps(act, -(-missing // self.group.size))])
         if self._backlog:
             rollout, self._backlog = Rollout.joined([*self._backlog, rollout]), []
         return rollout
@@ -54,7 +59,7 @@ class Collector:
         self._lent, self._between = True, self._all
 
     def _steps(self, act: Act, steps: int) -> Rollout:
-        group, running, current = self.group, self._running, self._obs
+        group, running, current, pilot = self.group, self._running, self._obs, self.pilot
         as_batch, to_env = self.core.observations.batch, self.core.actions.to_env
         obs, next_obs = np.empty((2, steps, *current.shape), current.dtype)
         terminated, truncated = np.zeros((2, steps, group.size), bool)
@@ -65,7 +70,7 @@ class Collector:
             if fresh:
                 self._check(current, t - 1, "after a reset ")
             actions.append(act(current))
-            results = group.step(self._all, to_env(actions[t]))
+            results = group.step(self._all, taken := to_env(actions[t]))
             next_obs[t] = current[:] = as_batch([result[0] for result in results])
             self._check(current, t)
             ended, idle = [], []
@@ -88,8 +93,13 @@ class Collector:
                 real[t, idle], truncated[t, idle] = False, True
             if ended:
                 current[ended] = as_batch(group.reset(ended, [None] * len(ended)))
+            if pilot:
+                pilot.after_step(taken, results)
+                if pilot.ends:
+                    break
         self._between = ended + idle
-        return Rollout(obs, np.array(actions), reward, next_obs, terminated, truncated, real)
+        rollout = Rollout(obs, np.array(actions), reward, next_obs, terminated, truncated, real)
+        return rollout if len(actions) == steps else Rollout._make(c if c is None else c[: t + 1] for c in rollout)
 
     def _check(self, obs: np.ndarray, t: int, when: str = "") -> None:
         """At every step, or a NaN would come back to the env as an action, and fail there in some other way."""

@@ -21,9 +21,10 @@ def draw_curve(path: Path, rows: list[Row], title: str, stop_value: float, axis:
     if online := axis == "env_step":
         axes.plot(*columns(axis, "train_return"), color="0.6", linewidth=1, label="training (exploring)")
     steps, mean, std = columns(axis, "eval_return", "eval_std")
-    axes.plot(steps, mean, marker=".", color="C0", label="evaluation, with standard deviation")
-    axes.fill_between(steps, mean - std, mean + std, color="C0", alpha=0.2, linewidth=0)
-    if math.isfinite(stop_value) and stop_value < mean.max() + 10 * np.ptp(mean):  # one far off would flatten the curve
+    if len(steps):
+        axes.plot(steps, mean, marker=".", color="C0", label="evaluation, with standard deviation")
+        axes.fill_between(steps, mean - std, mean + std, color="C0", alpha=0.2, linewidth=0)
+    if len(steps) and -math.inf < stop_value < mean.max() + 10 * np.ptp(mean):  # one far off would flatten the curve
         axes.axhline(stop_value, color="C2", linestyle="--", linewidth=1, label="stop value")
     axes.set(xlabel="env steps" if online else "gradient steps", ylabel="return")
     axes.set_title(title, parse_math=False)

@@ -41,7 +41,7 @@ class Records:
 
 class Driver:
     def __init__(
-        self, loop: Loop, judge: Judge, plan: Plan, standing: Standing, records: Records, interrupts: Interrupts
+        self, loop: Loop, judge: Judge | None, plan: Plan, standing: Standing, records: Records, interrupts: Interrupts
     ) -> None:
         self.loop, self.judge, self.plan, self.standing = loop, judge, plan, standing
         self.records, self.folder, self.interrupts = records, records.folder, interrupts
@@ -64,10 +64,8 @@ class Driver:
                 raise
             self._save(self.folder.final)
         self.records.progress.close()
-        say(
-            f"Stopped at step {self.counters.step:,} after {self.standing.seconds:.1f} s: {self.standing.ended}. "
-            f"The best evaluation, {self.best:.4g}, is in {self.folder.best}."
-        )
+        best = f" The best evaluation, {self.best:.4g}, is in {self.folder.best}." if self.judge else ""
+        say(f"Stopped at step {self.counters.step:,} after {self.standing.seconds:.1f} s: {self.standing.ended}.{best}")
 
     def _cycle(self) -> None:
         with self.interrupts.holding(False):
@@ -90,15 +88,23 @@ class Driver:
 
         reason, row = self._limit_reached(), None
         # The first evaluation is the curve's start, and the mark that loaded weights have set.
-        evaluating = self.best == -math.inf and self.judge.scores_untrained
-        evaluating |= due(self.core.config.policy.eval.evaluator.eval_freq, standing.evaluated)
-        if not (reason or evaluating) and due(plan.n_iter_log_show, standing.logged):
+        evaluating = self.judge is not None and (
+            (self.best == -math.inf and self.judge.scores_untrained)
+            or due(self.core.config.policy.eval.evaluator.eval_freq, standing.evaluated)
+        )
+        asked = pilot.logs if (pilot := self.loop.pilot) else False
+        if not (reason or evaluating) and (asked or due(plan.n_iter_log_show, standing.logged)):
             if self._called_off(row := self._row()):
                 reason = _CALLED_OFF
             else:
                 self._log(row)
-        if reason or evaluating:
-            self._judge(row or self._row(), reason)
+        if self.judge and (reason or evaluating):
+            self._judge(self.judge, row or self._row(), reason)
+        elif reason:
+            standing.ended = reason
+            self._log(last := row or self._row())
+            if row is None:
+                self._called_off(last)
 
         if saving := due(plan.n_iter_save_ckpt, standing.saved):
             self._save(self.folder.periodic(iteration), durable=False)  # there are many, and the snapshot is
@@ -112,13 +118,15 @@ class Driver:
         steps = self.counters.step - self.standing.first_step
         if steps >= self.plan.step:
             return "the steps are used up"
+        if self.loop.pilot and self.loop.pilot.ends:
+            return "a callback has ended it"
         is_new = self.counters.step != self.standing.logged_step
         return "the time is up" if steps and is_new and self._seconds() >= (self.plan.max_seconds or math.inf) else None
 
-    def _judge(self, row: Row, reason: str | None) -> None:
+    def _judge(self, judge: Judge, row: Row, reason: str | None) -> None:
         standing = self.standing
         with self.interrupts.holding(False):
-            result = self.judge.evaluate(learned=self.counters.train_iter > standing.first_iter, last=bool(reason))
+            result = judge.evaluate(learned=self.counters.train_iter > standing.first_iter, last=bool(reason))
         improved = result.solved or result.mean > self.best
         standing.evaluated, standing.without_gain = self.policy.iteration, 0 if improved else standing.without_gain + 1
         if result.solved:

@@ -3,6 +3,7 @@
 from collections import deque
 from typing import Any
 
+import numpy as np
 import torch
 
 from ding_like.data.batch import Rollout
@@ -17,6 +18,7 @@ from ding_like.policy.rnd import Curiosity
 from ding_like.training.collector import RECENT_EPISODES, Collector, for_learning
 from ding_like.training.core import Act, Core
 from ding_like.training.episodes import Player
+from ding_like.training.pilot import Pilot
 from ding_like.training.seeds import Stream, derive
 
 
@@ -24,6 +26,7 @@ class Loop:
     """``collect`` changes nothing that is saved, so it can be broken off at any point. ``learn`` cannot."""
 
     owed = 0  # of an update, in parts of n_sample
+    pilot: Pilot | None = None
 
     def __init__(self, core: Core, learner: Learner) -> None:
         self.core, self.policy, self.cfg, self.learner = core, core.policy, core.policy.cfg, learner
@@ -45,9 +48,21 @@ class OnlineLoop(Loop):
         self.group = group
         self.policy.inputs.cut()
         self.policy.start_exploring(group.size)
-        self.explore: Act = Actor(self.policy, learner.compilation, group.size, self.policy.generator)
+        self._actor = Actor(self.policy, learner.compilation, group.size, self.policy.generator)
+        self.explore: Act = self._with_held_noise if self.policy.held_noise else self._actor
+
+    def _with_held_noise(self, obs: np.ndarray) -> np.ndarray:
+        self.policy.held_noise.start_step()
+        return self._actor(obs)
+
+    def obey(self, pilot: Pilot) -> None:
+        self.pilot = self.collector.pilot = pilot
 
     def collect(self) -> Rollout:
+        if self.pilot:
+            self.pilot.before_rollout()
+        if self.policy.held_noise:
+            self.policy.held_noise.start_rollout()
         return self.collector.collect(self.behaviour, self.steps_per_env)
 
     def lend_envs(self, episode_cap: int, /) -> None:
@@ -68,6 +83,8 @@ class OnlineLoop(Loop):
 
     def accept(self, rollout: Rollout) -> Rollout:
         self.policy.counters.env_step += rollout.size
+        if self.pilot:
+            self.pilot.before_learning(rollout.size)
         return for_learning(rollout, self.core.config.env, self.cfg.learn.ignore_done)
 
 
@@ -84,6 +101,13 @@ class ReplayLoop(OnlineLoop):
         self._enough = min(max(self.cfg.random_collect_size, self.cfg.learn.batch_size), core.replay.capacity)
         # PPO needs the probabilities of what it stores, so it warms up with its own policy.
         self._random_until = self.cfg.random_collect_size if isinstance(self.policy, ReplayPolicy) else 0
+        if self.policy.held_noise and getattr(self.cfg.collect, "use_sde_at_warmup", False):
+            self._random_until = 0
+
+    def obey(self, pilot: Pilot) -> None:
+        """Updates then start after the warm-up, even if that is shorter than a batch."""
+        super().obey(pilot)
+        self._enough = min(max(self.cfg.random_collect_size, 1), self.core.replay.capacity)
 
     def _sampled(self) -> Ring | Mixture:
         """Looked up late, since a stored buffer may yet take the place of the new one."""
@@ -117,6 +141,8 @@ class OnPolicyLoop(OnlineLoop):
     def learn(self, rollout: Rollout) -> None:
         policy, learn = self.policy, self.cfg.learn
         steps = policy.record(self.accept(rollout))
+        if self.pilot and self.pilot.ends:  # a rollout that was cut short could be overfitted
+            return
         if self.curiosity:
             steps["bonus"] = self.curiosity.bonus(rollout, policy.generator)
         rows, target_kl = policy.estimate(steps), getattr(learn, "target_kl", None)

@@ -13,6 +13,7 @@ from ding_like.training.judge import EpisodeJudge, Judge
 from ding_like.training.lessons import Lessons
 from ding_like.training.limits import check_memory
 from ding_like.training.loops import Loop, make_loop
+from ding_like.training.pilot import Pilot
 from ding_like.training.run import Run
 from ding_like.training.seeds import Stream, derive
 
@@ -24,8 +25,9 @@ class OnlineRun(Run):
     judge: EnvSource
     source: EnvSource  # may be the same
     demonstrations: Lessons | None
+    pilot: Pilot | None
 
-    def start(self, stack: ExitStack) -> tuple[Loop, Judge]:
+    def start(self, stack: ExitStack) -> tuple[Loop, Judge | None]:
         core, plan, demos = self.core, self.plan, None
         check_memory(core)
         collecting, evaluating = self._open_envs(stack)
@@ -33,6 +35,11 @@ class OnlineRun(Run):
             self.demonstrations.observe(core)
             demos = self.demonstrations.replay(core), plan.demo_share
         loop = make_loop(core, collecting, self.source.episode_cap, plan.curious, demos)
+        if self.pilot:
+            self.pilot.begin(core, plan, self.resuming)
+            loop.obey(self.pilot)
+        if not plan.evaluates:
+            return loop, None
         player = Player(core, evaluating, self.judge.episode_cap)
         return loop, EpisodeJudge(core, player, loop.lend_envs if evaluating is collecting else None)
 
@@ -48,7 +55,7 @@ class OnlineRun(Run):
                     f"collector_env_num is {size}, but {source.name} has {source.size}, and that many will collect."
                 )
             collecting = stack.enter_context(core.envs(source, size, plan.context, plan.debug))
-        if source.shares_instance_with(judge):
+        if not plan.evaluates or source.shares_instance_with(judge):
             return collecting, collecting
         context = None if judge.size else plan.context
         return collecting, stack.enter_context(core.envs(judge, plan.evaluator_env_num, context, plan.debug))

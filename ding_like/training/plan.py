@@ -21,8 +21,12 @@ class Plan:
     curious: bool = False  # whether random network distillation adds to the rewards
     demonstrations: dict[str, Any] | None = None  # what finds them again
     demo_share: float = 0.0
+    evaluates: bool = True
+    shows_progress: bool = True
 
     def ending(self, stop_value: float) -> str:
+        if not self.evaluates:
+            return f"It ends after {self.step:,} steps."
         ends = [f"when a return of {stop_value:g} is confirmed"] if stop_value < math.inf else []
         ends += [f"after {self.max_seconds:g} s"] if self.max_seconds else []
         ends += [f"after {self.patience} evaluations without a gain"] if self.patience else []

@@ -43,11 +43,11 @@ class Run:
     callbacks: Sequence[Callback]
     resuming: bool
 
-    def start(self, stack: ExitStack) -> tuple[Loop, Judge]:
+    def start(self, stack: ExitStack) -> tuple[Loop, Judge | None]:
         """Open what the run needs, on ``stack``. No file of the run may be touched yet."""
         raise NotImplementedError
 
-    def train(self, task: str, settings: str) -> tuple[float, str | None]:
+    def train(self, task: str, settings: str) -> tuple[float | None, str | None]:
         """Returns the best evaluation and the wandb run's URL. ``task`` and ``settings`` are for the log."""
         config, policy, start = self.core.config, self.core.policy, self.core.policy.counters.step
         stop_value, title = config.env.stop_value, f"{config.algorithm} on {task}"
@@ -71,17 +71,20 @@ class Run:
                 board = Forgiven("TensorBoard", lambda: TensorBoard(self.folder.tensorboard, start, self.axis))
                 trackers.append(stack.enter_context(closing(board)))
             last_step = standing.first_step + self.plan.step
-            progress = stack.enter_context(closing(Progress(start, last_step, self.plan.debug)))
+            progress = stack.enter_context(
+                closing(Progress(start, last_step, self.plan.debug, self.plan.shows_progress))
+            )
 
             records = Records(self.folder, self.origin, snapshots, table, progress, trackers, self.callbacks)
             driver = Driver(loop, judge, self.plan, standing, records, interrupts)
             driver.run()
             draw_curve(self.folder.curve, self.folder.rows(), title, stop_value, self.axis)
+            best = driver.best if judge else None
             if not (wandb and wandb.inner):
-                return driver.best, None
+                return best, None
             with wandb.forgiving():
                 self._send_replay(wandb.inner)
-            return driver.best, wandb.inner.url
+            return best, wandb.inner.url
 
     def _take_folder(self, stack: ExitStack, loop: Loop) -> tuple[Snapshots, Table, Standing]:
         folder, origin, policy, counters = self.folder, self.origin, loop.policy, loop.policy.counters
@@ -107,7 +110,7 @@ class Run:
         return stack.enter_context(closing(wandb))
 
     def _send_replay(self, wandb: WandbTracker) -> None:
-        if self.judge is None:
+        if self.judge is None or not self.plan.evaluates:
             return
         with tempfile.TemporaryDirectory() as scratch:
             try:

@@ -4,8 +4,7 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from ding_like.config.resolve import as_tree
-from ding_like.config.tree import ConfigError, at, differences, storable, under
+from ding_like.config.tree import ConfigError, at, under
 from ding_like.console import say
 from ding_like.training.checkpoint import Checkpoint, Origin, checkpoint_content
 from ding_like.training.core import Core
@@ -74,8 +73,16 @@ class Snapshots:
         return Standing(**stored["standing"])
 
 
+def borrow_replay(core: Core, folder: RunFolder, checkpoint: Checkpoint) -> None:
+    """Read a snapshot's buffer now, for an agent that goes on in another folder."""
+    if (stored := checkpoint.content.get("snapshot", {}).get("replay")) and folder.replay.is_dir():
+        _check_replay_keys(core, checkpoint)
+        core.replay = core.policy.make_replay()
+        ReplayFiles(folder.replay).adopt(stored, core)
+
+
 def _check_replay_keys(core: Core, snapshot: Checkpoint) -> None:
-    for key in differences(snapshot.content["cfg"], storable(as_tree(core.config))):
+    for key in snapshot.changed_keys(core.config):
         if under(key, REPLAY_KEYS):
             raise ConfigError(
                 f"The run's replay buffer was filled with cfg key {key!r} = {at(snapshot.cfg, key)!r}. Set it back, "

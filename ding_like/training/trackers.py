@@ -77,18 +77,19 @@ class TensorBoard(Tracker):
 class Progress(Tracker):
     """A bar on a terminal; elsewhere a plain line every few seconds. ``verbose`` prints every row."""
 
-    def __init__(self, start: int, end: int, verbose: bool) -> None:
+    def __init__(self, start: int, end: int, verbose: bool, shown: bool = True) -> None:
         self._start, self._end, self._verbose = start, max(start, end), verbose
         self._began = self._last_line = time.monotonic()
         self._latest: Row = {}
+        self._shown, hidden = shown, None if shown else True
         # No time remaining is shown: most runs stop long before their last step.
         layout = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}, {rate_noinv_fmt}{postfix}]"
-        self._bar = tqdm(total=self._end - start, unit=" steps", unit_scale=True, bar_format=layout, disable=None)
+        self._bar = tqdm(total=self._end - start, unit=" steps", unit_scale=True, bar_format=layout, disable=hidden)
 
     def advance(self, step: int) -> None:
         if not self._bar.disable:
             self._bar.update(min(step, self._end) - self._start - self._bar.n)
-        elif (now := time.monotonic()) - self._last_line >= _SECONDS_BETWEEN_LINES:
+        elif self._shown and (now := time.monotonic()) - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now
             rate = (step - self._start) / (now - self._began)
             say(", ".join([f"step {step:,}", f"{rate:,.0f} steps/s", *self._returns()]))

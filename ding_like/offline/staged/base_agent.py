@@ -13,7 +13,7 @@ from ding_like.training.tensor_files import read_tensors, write_tensors
 
 
 class BaseAgent:
-    """Define ``update`` and ``test_policies``. Attributes that are modules or optimisers are saved."""
+    """Define ``update`` and ``test_policies``. Attributes that are modules, optimisers or tensors are saved."""
 
     global_step = 0
     train_info: Mapping[str, Any] = {}  # the metrics of the latest step
@@ -45,12 +45,14 @@ class BaseAgent:
         show("agent", self.global_step, self.train_info)
 
     def _parts(self) -> dict[str, Any]:
-        kinds = (torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
+        kinds = (torch.Tensor, torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
         return {name: part for name, part in vars(self).items() if isinstance(part, kinds)}
 
     def save(self, ckpt_name: str) -> None:
         """Write ``<ckpt_name>.pth`` and, if the main policy is a module, ``<ckpt_name>_policy.pth``."""
-        state = {name: part.state_dict() for name, part in self._parts().items()}
+        state = {
+            name: part.detach() if torch.is_tensor(part) else part.state_dict() for name, part in self._parts().items()
+        }
         write_tensors(Path(f"{ckpt_name}.pth"), {**state, "global_step": self.global_step})
         if isinstance(policy := getattr(self, "test_policies", {}).get("main"), torch.nn.Module):
             write_tensors(Path(f"{ckpt_name}_policy.pth"), policy.state_dict())
@@ -60,7 +62,7 @@ class BaseAgent:
         if missing := [name for name in (*self._parts(), "global_step") if name not in state]:
             raise ValueError(f"{path} was not saved by an agent like this one: it lacks {missing[0]!r}.")
         for name, part in self._parts().items():
-            part.load_state_dict(state[name])
+            part.detach().copy_(state[name]) if torch.is_tensor(part) else part.load_state_dict(state[name])
         self.global_step = state["global_step"]
 
 

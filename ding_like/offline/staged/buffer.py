@@ -43,8 +43,7 @@ class ReplayBuffer:
 
     def to_dataset(self) -> Dataset:
         """Oldest first. An episode also ends where ``s2`` is not the next row's ``s1``."""
-        order = torch.arange(self._ring.written - self.size, self._ring.written) % self.capacity
-        rows = {name: column.cpu().numpy() for name, column in self._rows(order).items()}
+        rows = self._oldest_first()
         names = {"obs": "s1", "action": "a1", "next_obs": "s2", "terminated": "done"}
         arrays = {name: rows[names.get(name, name)] for name in (*names, "reward", "truncated")}
         if (like := self._like) is None:
@@ -53,6 +52,10 @@ class ReplayBuffer:
             arrays[name] = arrays[name].reshape(-1, *like[name].shape[1:]).astype(like[name].dtype, copy=False)
         known = ("observation_space", "action_space", "env_id", "frames", "_doubts")
         return replace(from_arrays(arrays), **{name: like[name] for name in known})
+
+    def _oldest_first(self) -> dict[str, np.ndarray]:
+        order = torch.arange(self._ring.written - self.size, self._ring.written) % self.capacity
+        return {name: column.cpu().numpy() for name, column in self._rows(order).items()}
 
     def add(
         self,

@@ -10,6 +10,7 @@ from torch import Tensor
 from ding_like.config.offline import DynamicsConfig
 from ding_like.config.tree import ConfigError
 from ding_like.data.batch import Batch
+from ding_like.data.dataset import Dataset, take
 from ding_like.envs.actions import Actions
 from ding_like.envs.interface import Interface
 from ding_like.offline.models.dynamics import Dynamics
@@ -28,6 +29,13 @@ class AppRules:
             raise ConfigError("env.learned.with_reward is False, so app_config needs a reward_fn.")
         functions = {"reward": None if with_reward else reward_fn, "terminated": member(app, "done_fn")}
         self.functions = {column: function for column, function in functions.items() if function is not None}
+
+    def answers(self, data: Dataset) -> dict[str, float]:
+        """For some of the data's steps, as a number each. Functions that agree on those count as the same."""
+        rows = take(data, np.linspace(0, len(data) - 1, 256).astype(int))
+        arguments = rows.action[::-1].copy(), rows.obs, rows.action, rows.next_obs
+        values = {column: as_array(function(*arguments)).ravel() for column, function in self.functions.items()}
+        return {column: float(f"{each @ np.linspace(1, 2, len(each)):.6g}") for column, each in values.items()}
 
     def apply(self, actions: Actions, previous: Tensor, step: Batch) -> None:
         """The functions get NumPy arrays, in the env's units."""

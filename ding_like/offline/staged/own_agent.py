@@ -32,18 +32,23 @@ def configure(agent: OfflineAgent, cfg: TrainerConfig) -> None:
     shared = {"batch_size": train.batch_size, "discount_factor": train.discount, "target_theta": train.update_rate}
     learn = tree["policy"]["learn"]
     changes: Tree = {f"policy.learn.{key}": value for key, value in shared.items() if key in learn}
+    changes["policy.fqe.discount"] = train.discount
     changes |= {"policy.device": train.device, "env.n_evaluator_episode": cfg.eval.n_eval_episodes}
     changes = {key: value for key, value in changes.items() if value is not None}
     for key, value in cfg.model.chosen.hyper_params.items():
         changes[f"policy.{key}" if key in tree["policy"] else f"policy.learn.{key}"] = value
     if (dynamics := at(merge(tree, nest(changes)), "policy.dynamics")) and not agent.global_step:
-        changes["policy.dynamics"] = cfg.stage("d", dynamics).model_dump()
+        has_budget = "d" in cfg.model.chosen.train_schedule or "steps" in train.dynamics.model_fields_set
+        own = {} if has_budget else {"steps": dynamics["steps"]}
+        changes["policy.dynamics"] = cfg.stage("d", dynamics).model_dump() | own
     edit(agent, changes | {"policy.eval.evaluator.eval_freq": train.eval_freq})
 
 
 def learning_settings(agent: OfflineAgent) -> Tree:
     """The part of its cfg that decides what it learns, and the shapes of its weights."""
-    flat = flatten(storable(as_tree(agent._current().config)))
+    config = agent._current().config
+    own, defaults = (flatten(storable(as_tree(each))) for each in (config, config.parse({})))
+    flat = {key: value for key, value in own.items() if value != defaults.get(key)}  # so that new keys change nothing
     settings = {key: value for key, value in flat.items() if under(key, _LEARNING) and not under(key, _NOT_LEARNING)}
     return settings | {"shapes": [list(each.shape) for each in agent.policy.model.parameters()]}
 

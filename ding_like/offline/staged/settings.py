@@ -1,6 +1,5 @@
 """The Trainer's config, from a file, a dict or an object with attributes."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from easydict import EasyDict
 
+from ding_like.config.text_files import read_text_file
 from ding_like.config.trainer import STAGES, TrainerConfig
 from ding_like.config.tree import ConfigError, Tree, merge, nest, plain
 from ding_like.files import user_path
@@ -62,10 +62,4 @@ def _as_dicts(value: Any, levels: int = 4) -> Any:
 def _read(path: Path) -> Any:
     import json5
 
-    if path.stat().st_size > _LARGEST_FILE:
-        raise ConfigError(f"{path} is larger than a config may be ({_LARGEST_FILE:,} bytes).")
-    content = path.read_bytes()
-    try:
-        return json5.loads(content.decode(json.detect_encoding(content)), allow_duplicate_keys=False)
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid JSON5: {str(error).replace('<string>:', 'line ')}") from None
+    return read_text_file(path, "JSON5", lambda text: json5.loads(text, allow_duplicate_keys=False), _LARGEST_FILE)

@@ -25,6 +25,7 @@ from ding_like.offline.models.fitted_q import FittedQ, with_logged_actions
 from ding_like.offline.models.fitter import Fitter
 from ding_like.offline.models.vae import StateVAE
 from ding_like.offline.staged.base_trainer import BaseTrainer
+from ding_like.offline.staged.buffer import ReplayBuffer
 from ding_like.offline.staged.duties import Duties
 from ding_like.offline.staged.files import StageFiles
 from ding_like.offline.staged.lea_env import AppRules, LeaEnv
@@ -34,6 +35,8 @@ from ding_like.training.core import Core
 from ding_like.training.process import borrowed, borrowed_for
 from ding_like.training.trackers import Forgiven, Tracker, summary_writer
 from ding_like.training.wandb_tracker import WandbTracker, wandb_wanted
+
+_IN_ORDER = 0.25  # the least share of rows that end an episode, or that the next row goes on from
 
 
 class Trainer(BaseTrainer):
@@ -92,7 +95,19 @@ class Trainer(BaseTrainer):
         def make(cfg: Any, core: Core) -> Fitter:
             return FittedQ(cfg, core.observations, core.actions, core.policy.device, core.policy.compile)
 
-        self._train_model("q", make, with_logged_actions)
+        def prepare(rows: Batch) -> Batch:
+            logged = with_logged_actions(rows)
+            if logged.known.float().mean() >= _IN_ORDER:
+                return logged
+            if not isinstance(buffer := self._train_data, ReplayBuffer):
+                raise ValueError("Stage 'q' needs each step's next action: rows in order, or a ReplayBuffer with a2.")
+            stated = buffer._oldest_first()
+            next_action = self._student._parts.core.actions.from_env(stated["a2"])
+            known = (stated["truncated"] == 0) | (stated["done"] != 0)
+            columns = {"next_action": next_action, "known": known}
+            return Batch(rows, **{name: torch.as_tensor(each).to(rows.obs.device) for name, each in columns.items()})
+
+        self._train_model("q", make, prepare)
 
     def _train_vae_s(self) -> None:
         def make(cfg: Any, core: Core) -> Fitter:
@@ -104,8 +119,13 @@ class Trainer(BaseTrainer):
         agent, budget = self._agent, self._cfg.stage("agent").steps
         ours = isinstance(agent, OfflineAgent)
         settings = learning_settings(self._student) if ours else self._settings_of_own_code()
-        settings |= {key: self._settings[key] for key in ("b", "d") if key in self._settings}
-        settings["app_config"] = {name: getattr(each, "__name__", "") for name, each in self._rules.functions.items()}
+        imagines = ours and hasattr(agent.policy, "dynamics")
+        for key in (("b", "d") if imagines else ("b",)) if ours else ("b", "d", "q", "vae_s"):
+            if key in self._settings:  # a larger budget for all stages is no reason to start again
+                settings[key] = {name: value for name, value in self._settings[key].items() if name != "steps"}
+        if self._rules.functions and (imagines or (not ours and "d" in self.models)):
+            with borrowed(self._student.policy, 0):
+                settings["app_config"] = self._rules.answers(self._student.dataset)
         with self._files("agent", settings) as files:
             stage = OwnAgentStage(agent, files.prefix) if ours else AgentStage(agent)
             if not stage.step and (ours or files.path(".pth").is_file()):
@@ -124,7 +144,8 @@ class Trainer(BaseTrainer):
 
     def _hand_over(self, agent: OfflineAgent) -> None:
         core = agent._current()
-        agent._rules = functools.partial(self._rules.apply, core.actions)
+        if self._rules.functions and hasattr(core.policy, "dynamics"):
+            agent._rules, agent._parts.origin.rules = functools.partial(self._rules.apply, core.actions), True
         if not agent.global_step and "b" in self.models:
             self.models["b"].warm_start(core)
         if not agent.global_step and "d" in self.models and hasattr(core.policy, "dynamics"):
@@ -135,7 +156,9 @@ class Trainer(BaseTrainer):
         """An agent of ours with the Trainer's data, which gives the models their spaces and their device."""
         if isinstance(agent := self._agent, OfflineAgent):
             lessons, before = agent._lessons_from(self._train_data), agent._parts.origin.dataset or {}
-            if lessons.note["fingerprint"] != before.get("fingerprint") or not agent._lessons:
+            if differs := lessons.note["fingerprint"] != before.get("fingerprint"):
+                say("The agent learns from train_data, though its preset was chosen for the dataset that it was given.")
+            if differs or not agent._lessons:
                 agent._study(lessons)
             return agent
         with borrowed_for(torch.device("cpu"), False, self._cfg.train.seed):

@@ -1,0 +1,77 @@
+"""From observations to the features that a definition's networks read."""
+
+import functools
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ding_like.envs.observations import Observations
+from ding_like.model.encoders import ConvEncoder, feature_size
+from ding_like.model.layers import Chain, Style, dims
+from ding_like.spec.trunks import FrozenTrunk
+
+Extractor = Callable[[], nn.Module]  # each has trainable weights of its own
+
+_PART_FEATURES = 256
+
+
+class PretrainedExtractor(Chain):
+    """A frozen trunk and then, unless ``without_linear``, a trainable layer."""
+
+    def __init__(self, trunk: FrozenTrunk, shape: Any, features: int, without_linear: bool) -> None:
+        if shape[0] not in (1, 3):
+            raise ValueError(f"A pretrained trunk needs images with 1 or 3 channels, but these have {shape[0]}.")
+        super().__init__(trunk)
+        if not without_linear:
+            self.extend([nn.Linear(feature_size(trunk, shape), features), nn.ReLU()])
+
+
+class _Parts(nn.Module):
+    def __init__(self, parts: Mapping[str, nn.Module]) -> None:
+        super().__init__()
+        self.names, self.parts = list(parts), nn.ModuleList(parts.values())
+
+    def forward(self, x: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([part(x[name]) for name, part in zip(self.names, self.parts, strict=True)], 1)
+
+
+def make_extractor(
+    policy: str,
+    observations: Observations,
+    trunk_name: str | None,
+    without_linear: bool,
+    weights: str | None,
+    pretrained: bool,
+    logger: logging.Logger,
+) -> Extractor:
+    fitting = "MultiInputPolicy" if observations.is_nested else "CnnPolicy" if observations.has_images else "MlpPolicy"
+    if policy != fitting and (policy, fitting) != ("MlpPolicy", "CnnPolicy"):
+        raise ValueError(f"policy {policy!r} does not fit the observations {observations.space}. Use {fitting!r}.")
+    # Beside other parts, only pixels count as images.
+    images = {
+        leaf.name for leaf in observations.leaves if (leaf.is_pixels if observations.is_nested else leaf.is_image)
+    }
+    if trunk_name and not images:
+        raise ValueError(f"use_custom_feature_extractor needs images, but the observations are {observations.space}.")
+    if trunk_name and policy == "MlpPolicy":
+        logger.warning("With use_custom_feature_extractor, MlpPolicy works as CnnPolicy does.")
+    trunk = FrozenTrunk(trunk_name, weights, pretrained=pretrained) if trunk_name else None
+
+    def part(shape: Any, features: int | None) -> nn.Module:
+        if isinstance(shape, int):
+            return Chain()
+        if trunk:
+            return PretrainedExtractor(trunk, shape, features or 128, without_linear)
+        if policy == "MlpPolicy":
+            return nn.Flatten()
+        return Chain(ConvEncoder(dims(shape), [32, 64, 64, features or 512], Style()), nn.ReLU())
+
+    shape = observations.model_shape
+    if observations.is_nested:
+        return lambda: _Parts(
+            {name: part(each, _PART_FEATURES) if name in images else nn.Flatten() for name, each in shape.items()}
+        )
+    return functools.partial(part, shape, None)

@@ -1,0 +1,184 @@
+"""The definitions of SAC, DDPG and DQN."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+from torch import nn
+
+from ding_like import bonus
+from ding_like.config.tree import Tree
+from ding_like.envs.interface import Interface
+from ding_like.model.heads import GaussianHead, SDEHead
+from ding_like.model.layers import HeadShape
+from ding_like.spec.base import TrainingDefinition
+from ding_like.spec.extractors import Extractor
+from ding_like.spec.fields import (
+    Count,
+    DDPGKwargs,
+    DQNKwargs,
+    EntropyWeight,
+    Fraction,
+    LearningRate,
+    Natural,
+    Period,
+    Positive,
+    Rate,
+    SACKwargs,
+    Steps,
+    TargetEntropy,
+)
+from ding_like.spec.networks import ActorQ, Layers, QNetwork
+
+NEVER = 2**62
+
+
+class _OffPolicy(TrainingDefinition):
+    buffer_size: Count = 1_000_000
+    """The transitions that the replay buffer holds."""
+    learning_starts: Natural = 100
+    """Steps with random actions, before the first update."""
+    batch_size: Count | None = 64
+    """None is the default."""
+    tau: Rate = 0.005
+    """How far an update moves the target networks."""
+    optimize_memory_usage: bool = False
+    """Store each observation once."""
+    train_freq: Steps = 1
+    """Steps of each env in a rollout."""
+    gradient_steps: Period = 1
+    """Updates after each rollout; -1 is one for each of its steps."""
+
+    def _policy_cfg(self, n_env: int, rate: float) -> Tree:  # noqa: ARG002
+        steps = self.train_freq * n_env
+        return {
+            "random_collect_size": self.learning_starts,
+            "collect.n_sample": steps,
+            "learn.update_per_collect": steps if self.gradient_steps < 0 else self.gradient_steps,
+            "learn.batch_size": self.batch_size or type(self).model_fields["batch_size"].default,
+            "other.replay_buffer.replay_buffer_size": self.buffer_size,
+            "other.replay_buffer.compact": self.optimize_memory_usage,
+        }
+
+
+def _layers(interface: Interface, extractor: Extractor, kwargs: Any) -> Layers:
+    return Layers(interface, extractor, kwargs.activation_fn or nn.ReLU, bool(kwargs.ortho_init))
+
+
+def _widths(net_arch: Any, default: list[int]) -> tuple[list[int], list[int]]:
+    widths = default if net_arch is None else net_arch
+    return (widths, widths) if isinstance(widths, list) else (widths.pi, widths.qf)
+
+
+class SACAgent(_OffPolicy):
+    """Soft actor-critic, for bounded continuous actions."""
+
+    agent_class, kwargs_schema = bonus.SACAgent, SACKwargs
+
+    agent_type: Literal["SAC"] = Field(alias="type")
+    ent_coef: EntropyWeight = "auto"
+    """The weight of the entropy. 'auto' learns it from 1, and 'auto_0.1' from 0.1."""
+    target_update_interval: Count = 1
+    """Gradient steps between updates of the target networks."""
+    target_entropy: TargetEntropy = "auto"
+    """What a learned weight steers toward. 'auto' is minus the size of an action."""
+    use_sde: bool = False
+    """Explore with state-dependent noise (gSDE)."""
+    sde_sample_freq: Period = -1
+    """Steps between draws of that noise; -1 is one for each rollout."""
+    use_sde_at_warmup: bool = False
+    """Use that noise, and not random actions, before learning starts."""
+
+    def _idle_fields(self) -> dict[str, str]:
+        idle = {} if self.use_sde else dict.fromkeys(("sde_sample_freq", "use_sde_at_warmup"), "use_sde")
+        return super()._idle_fields() | idle | ({} if self._learns_alpha else {"target_entropy": "ent_coef='auto'"})
+
+    @property
+    def _learns_alpha(self) -> bool:
+        return isinstance(self.ent_coef, str)
+
+    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
+        return super()._policy_cfg(n_env, rate) | {
+            **{f"learn.learning_rate_{part}": rate for part in ("q", "policy", "alpha")},
+            "learn.discount_factor": self.gamma,
+            "learn.target_theta": self.tau,
+            "learn.target_update_freq": self.target_update_interval,
+            "learn.auto_alpha": self._learns_alpha,
+            "learn.log_space": self._learns_alpha,
+            "learn.alpha": float(self.ent_coef.partition("_")[2] or 1) if self._learns_alpha else self.ent_coef,
+            "learn.target_entropy": None if self.target_entropy == "auto" else self.target_entropy,
+            "model.use_sde": self.use_sde,
+            "collect.sde_sample_freq": self.sde_sample_freq,
+            "collect.use_sde_at_warmup": self.use_sde_at_warmup,
+        }
+
+    def _networks(self, interface: Interface, extractor: Extractor, kwargs: Any) -> nn.Module:
+        size, log_std = interface.actions.amounts, kwargs.log_std_init
+        if interface.actions.kind != "continuous":
+            raise ValueError(f"SAC needs continuous actions, unlike {interface.action_space}. Use PPO, A2C or DQN.")
+
+        def head(shape: HeadShape) -> nn.Module:
+            if self.use_sde:
+                return SDEHead(shape, size, -3 if log_std is None else log_std, squashed=True)
+            return GaussianHead(shape, size, "conditioned")
+
+        pi, qf = _widths(kwargs.net_arch, [256, 256])
+        model = ActorQ(_layers(interface, extractor, kwargs), pi, qf, kwargs.n_critics or 2, head)
+        for module in model.modules():
+            if isinstance(module, GaussianHead) and log_std is not None:
+                nn.init.constant_(module.log_sigma_layer.bias, log_std)
+        return model
+
+
+class DDPGAgent(_OffPolicy):
+    """Deep deterministic policy gradient, for bounded continuous actions. After the warm-up it adds no noise."""
+
+    agent_class, kwargs_schema = bonus.DDPGAgent, DDPGKwargs
+
+    agent_type: Literal["DDPG"] = Field(alias="type")
+    buffer_size: Count = 100_000
+
+    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
+        return super()._policy_cfg(n_env, rate) | {
+            **{f"learn.learning_rate_{part}": rate for part in ("actor", "critic")},
+            "learn.discount_factor": self.gamma,
+            "learn.target_theta": self.tau,
+            "collect.noise_sigma": 0,
+        }
+
+    def _networks(self, interface: Interface, extractor: Extractor, kwargs: Any) -> nn.Module:
+        layers, size = _layers(interface, extractor, kwargs), interface.actions.amounts
+        pi, qf = _widths(kwargs.net_arch, [256, 256] if self._has_own_cnn else [400, 300])
+        return ActorQ(layers, pi, qf, kwargs.n_critics or 1, lambda shape: nn.Linear(shape.n_in, size))
+
+
+class DQNAgent(_OffPolicy):
+    """Double DQN, for discrete actions."""
+
+    agent_class, kwargs_schema = bonus.DQNAgent, DQNKwargs
+
+    agent_type: Literal["DQN"] = Field(alias="type")
+    learning_rate: LearningRate = 1e-4
+    learning_starts: Natural = 256
+    batch_size: Count | None = 32
+    tau: Rate = 1.0
+    train_freq: Steps = 4
+    target_update_interval: Count = 256
+    """Env steps between updates of the target network."""
+    exploration_fraction: Fraction = 0.1
+    """The share of `learn`'s steps over which epsilon falls."""
+    exploration_initial_eps: Fraction = 1.0
+    exploration_final_eps: Fraction = 0.05
+    max_grad_norm: Positive = 10.0
+
+    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
+        return super()._policy_cfg(n_env, rate) | {
+            "learn.learning_rate": rate,
+            "discount_factor": self.gamma,
+            "learn.target_tau": self.tau,
+            "learn.target_update_freq": NEVER,  # that key counts gradient steps, so the pilot does this
+            "learn.grad_norm": self.max_grad_norm,
+        }
+
+    def _networks(self, interface: Interface, extractor: Extractor, kwargs: Any) -> nn.Module:
+        widths, _ = _widths(kwargs.net_arch, [] if self._has_own_cnn else [64, 64])
+        return QNetwork(_layers(interface, extractor, kwargs), widths)

@@ -1,0 +1,75 @@
+"""Pretrained image networks from timm, frozen."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+_TIMM_NAMES = {"resnet18": "resnet18.a1_in1k", "mobilenet_v2": "mobilenetv2_100.ra_in1k"}
+_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
+_REMEMBERED = 8
+
+
+class FrozenTrunk(nn.Module):
+    """From images [B, 1 or 3, H, W] in [0, 1] to their last feature map, flattened.
+
+    Nothing in it ever changes. So actor, critics and targets share one, and it answers a repeated question from memory.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, weights: str | None = None, *, pretrained: bool = True) -> None:
+        super().__init__()
+        self.network = _network(name, weights, pretrained).requires_grad_(False)
+        for buffer, values in (("mean", _MEAN), ("std", _STD)):
+            self.register_buffer(buffer, torch.tensor(values).view(3, 1, 1), persistent=False)
+        self._answers: list[tuple[Tensor, int, Tensor]] = []
+        self.eval()
+
+    def train(self, _mode: bool = True, /) -> Self:  # type: ignore[override]
+        return super().train(False)
+
+    def __deepcopy__(self, _memo: Any) -> Self:
+        return self
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.is_inference() or torch.is_inference_mode_enabled():
+            return self._features(images)
+        for asked, version, features in self._answers:
+            if asked is images and version == images._version:
+                return features
+        self._answers = [(images, images._version, self._features(images)), *self._answers][:_REMEMBERED]
+        return self._answers[0][2]
+
+    @torch.no_grad()
+    def _features(self, images: Tensor) -> Tensor:
+        return self.network.forward_features((images - self.mean) / self.std).flatten(1)
+
+
+def _network(name: str, weights: str | None, pretrained: bool) -> Any:
+    try:
+        import timm
+    except ImportError as error:
+        raise ImportError(f"{name} needs timm: install ding_like with its 'vision' extra.") from error
+    from_hub, timm_name = pretrained and weights is None, _TIMM_NAMES[name]
+    try:
+        network = timm.create_model(timm_name, pretrained=from_hub, num_classes=0)
+    except Exception as error:
+        raise RuntimeError(
+            f"The weights of {name} cannot be had from timm/{timm_name} on the Hugging Face hub ({error}). "
+            "Give a file that holds them as cfe_weights."
+        ) from error
+    if pretrained and weights is not None:
+        if not (path := Path(weights).expanduser()).is_file():
+            raise FileNotFoundError(f"cfe_weights: there is no file at {path}.")
+        try:
+            stored = timm.models.load_state_dict(str(path), weights_only=True)
+            network.load_state_dict({key: stored[key] for key in network.state_dict() if key in stored})
+        except Exception as error:
+            reason = str(error)[:300]
+            raise ValueError(
+                f"cfe_weights: {path} does not hold the weights of timm's {timm_name} ({reason})."
+            ) from error
+    return network

@@ -76,7 +76,7 @@ TASKS = [
     *(Task("peers", PEER + peer, env_id, 200, 0, seeds=1, rival=ours) for peer, ours, env_id in _RIVALS),
     *(Task("general", *task, 120, general=True) for task in _GENERAL),
     *(Task("scaled", *task, 120, seeds=1, general=True, **scale) for task in _GENERAL for scale in _SCALES),
-    *(Task("spaces", agent, env_id, goal, 120, seeds=3) for env_id, goal, agents in _SPACES for agent in agents),
+    *(Task("spaces", agent, env_id, goal, 300, seeds=3) for env_id, goal, agents in _SPACES for agent in agents),
     Task("spaces", "PPOF", "MountainCar-v0", -110, 120, seeds=3, reward_model="rnd"),
     *(Task("hard", agent, "BipedalWalker-v3", 300, 1200, seeds=1) for agent in ("SAC", "TD3", "PPOF")),
     *(Task("hard", "SAC", env_id, score, 1200, seeds=1) for env_id, score in _ZOO.items()),

@@ -24,12 +24,12 @@ lint: $(VENV)/.ready
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet '$(TORCH)'
-	$(BIN)/python -m pip install --quiet --editable '.[dev,atari,envpool,minari,mujoco]'
+	$(BIN)/python -m pip install --quiet --no-compile '$(TORCH)'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev,atari,envpool,minari,mujoco]'
 	touch $@
 
 # timm's torchvision pins its own torch, so these tests have an environment of their own.
 $(VENV)-vision/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)-vision
-	$(VENV)-vision/bin/python -m pip install --quiet $(VISION_TORCH) pytest --editable '.[vision]'
+	$(VENV)-vision/bin/python -m pip install --quiet --no-compile $(VISION_TORCH) pytest jsonschema --editable '.[vision]'
 	touch $@

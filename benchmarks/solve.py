@@ -28,7 +28,7 @@ def finished(folder: Path, task: Task) -> list[dict[str, Any]]:
 
 
 def peer_arguments(folder: Path, task: Task) -> list[Any]:
-    (rival,) = (each for each in TASKS if (each.group, each.agent, each.env_id) == ("main", task.rival, task.env_id))
+    rival = task.rival_task
     if len(runs := finished(folder, rival)) < rival.seeds:
         raise SystemExit(f"A peer's time limit follows from our median. Run {rival.name} first.")
     ours = statistics.median(run["env_steps"] / (len(run["curve"]) - 1) for run in runs)

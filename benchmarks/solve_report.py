@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import statistics
 from itertools import groupby
 from pathlib import Path
@@ -34,11 +35,12 @@ def _row(task: Task, runs: Runs) -> list[str]:
 
     median, solved = median_seconds(runs), f"{sum(run['solved'] for run in runs)}/{len(runs)}"
     middle = [solved, f"{median:.0f}" if median < math.inf else "-", each("seconds"), _steps(runs), each("score")]
-    return [f"{task.env_name} ({task.threshold:g})", task.agent, *middle]
+    cpus = {re.sub(r"\(R\)| Processor| @.*", "", run["machine"]["cpu"]) for run in runs}
+    return [f"{task.env_name} ({task.threshold:g})", task.agent, *middle, " and ".join(sorted(cpus))]
 
 
 def _peer_row(task: Task, runs: Runs, results: dict[Task, Runs]) -> list[str]:
-    ours = next(own for each, own in results.items() if (each.agent, each.env_id) == (task.rival, task.env_id))
+    ours = results[task.rival_task]
     (run,), median = runs, median_seconds(ours)
     outcome = f"{'solved' if run['solved'] else 'unsolved'} at {run['seconds']:.0f} s, score {run['score']:.0f}"
     ratio = f"{'' if run['solved'] else 'over '}{math.floor(run['seconds'] / median * 10) / 10}"
@@ -53,7 +55,7 @@ def tables(results: dict[Task, Runs]) -> str:
             header = "Env; Our median; Steps; Peer; Steps; Times sooner"
             rows = [_peer_row(task, results[task], results) for task in tasks]
         else:
-            header = "Env (threshold); Agent; Solved; Median s; Seconds by seed; Median steps; Score by seed"
+            header = "Env (threshold); Agent; Solved; Median s; Seconds by seed; Median steps; Score by seed; CPU"
             rows = [_row(task, results[task]) for task in tasks]
         text += f"\n## {group.capitalize()}\n\n{_table(header, rows)}"
     return text
@@ -64,12 +66,13 @@ def draw(results: dict[Task, Runs], path: Path) -> None:
     from matplotlib.figure import Figure
 
     shown = [task for task in results if task.group not in ("scaled", "spaces")]
-    envs, agents = (list(dict.fromkeys(getattr(task, key) for task in shown)) for key in ("env_id", "agent"))
+    titles = {task: task.env_id + ", beside SB3" * (task.group in ("rivals", "peers")) for task in shown}
+    envs, agents = list(dict.fromkeys(titles.values())), list(dict.fromkeys(task.agent for task in shown))
     n_rows = math.ceil(len(envs) / 3)
     figure = Figure(figsize=(13, 3.1 * n_rows), layout="constrained")
     panels = {env: figure.add_subplot(n_rows, 3, place + 1) for place, env in enumerate(envs)}
     for task in shown:
-        curves, axes = [np.array(run["curve"]) for run in results[task]], panels[task.env_id]
+        curves, axes = [np.array(run["curve"]) for run in results[task]], panels[titles[task]]
         seconds = np.geomspace(0.5, max(curve[-1, 0] for curve in curves), 200)
         returns = [np.interp(seconds, curve[:, 0], curve[:, 2]) for curve in curves]
         colour = f"C{agents.index(task.rival if task.rival in agents else task.agent)}"
@@ -90,7 +93,9 @@ def report(results: dict[Task, Runs], folder: Path) -> None:
     kept = ("seed", "solved", "stopped", "seconds", "empty_cache", "env_steps", "score")
     lines = []
     for task, runs in results.items():
-        own = [{key: run[key] for key in kept} | {"commit": run["machine"]["commit"]} for run in runs]
+        own = [
+            {key: run[key] for key in kept} | {key: run["machine"][key] for key in ("commit", "cpu")} for run in runs
+        ]
         summary = {"runs": own, "machine": runs[0]["machine"], "cfg": runs[0]["cfg"]}
         lines.append(f"{json.dumps(task.name)}: {json.dumps(summary)}")
     folder.mkdir(parents=True, exist_ok=True)

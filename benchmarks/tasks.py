@@ -32,6 +32,10 @@ class Task:
     def name(self) -> str:
         return f"{self.group} {self.agent} {self.env_name}"
 
+    @property
+    def rival_task(self) -> "Task":
+        return next(each for each in TASKS if each.name == f"rivals {self.rival} {self.env_id}")
+
     def make_env(self) -> gym.Env:
         """The env as if it were a user's own."""
         env = gym.make(self.env_id, disable_env_checker=True)
@@ -73,6 +77,8 @@ TASKS = [
     *(Task("main", agent, "LunarLander-v3", 200, 180) for agent in DISCRETE if agent != "PG"),
     *(Task("main", agent, "LunarLanderContinuous-v3", 200, 180) for agent in ("PPOF", "SAC", "TD3", "DDPG", "A2C")),
     Task("main", "PG", "LunarLanderContinuous-v3", 200, 400),
+    # Four of those again, since a ratio holds only between runs on one machine at one time.
+    *(Task("rivals", ours, env_id, 200, 180) for _, ours, env_id in _RIVALS),
     *(Task("peers", PEER + peer, env_id, 200, 0, seeds=1, rival=ours) for peer, ours, env_id in _RIVALS),
     *(Task("general", *task, 120, general=True) for task in _GENERAL),
     *(Task("scaled", *task, 120, seeds=1, general=True, **scale) for task in _GENERAL for scale in _SCALES),

@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 # The release that the figures in docs/ were measured with. Any from 2.11 works: make test TORCH=torch==2.11.0
 TORCH ?= torch==2.13.0
 VISION_TORCH ?= torch==2.14.1 torchvision==0.29.1
+# Python then compiles only the modules that are used, once, which is far quicker than pip compiling all.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-vision lint
 

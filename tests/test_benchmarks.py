@@ -48,7 +48,7 @@ def test_solve_runs_only_what_is_missing_and_reports_all():
     folder.mkdir(parents=True)
     failed = {"solved": False, "stopped": False, "seconds": 60, "empty_cache": False, "env_steps": 9, "score": 7}
     for seed in range(4):
-        rest = {"seed": seed, "curve": [[0, 0, 1], [60, 9, 7]], "machine": {"commit": "0"}, "cfg": {}}
+        rest = {"seed": seed, "curve": [[0, 0, 1], [60, 9, 7]], "machine": {"commit": "0", "cpu": "A"}, "cfg": {}}
         (folder / f"{seed}.json").write_text(json.dumps(failed | rest))
     options = ["--agents", "PPOF", "--envs", "CartPole-v1", "--runs", "runs", "--out", "out"]
     subprocess.run([sys.executable, BENCHMARKS / "solve.py", *options], check=True)

@@ -35,7 +35,7 @@ def _row(task: Task, runs: Runs) -> list[str]:
 
     median, solved = median_seconds(runs), f"{sum(run['solved'] for run in runs)}/{len(runs)}"
     middle = [solved, f"{median:.0f}" if median < math.inf else "-", each("seconds"), _steps(runs), each("score")]
-    cpus = {re.sub(r"\(R\)| Processor| @.*", "", run["machine"]["cpu"]) for run in runs}
+    cpus = {re.sub(r"\(R\)| Processor @", "", run["machine"]["cpu"]) for run in runs}
     return [f"{task.env_name} ({task.threshold:g})", task.agent, *middle, " and ".join(sorted(cpus))]
 
 

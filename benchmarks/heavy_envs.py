@@ -1,6 +1,6 @@
 """Envs that are slow or large: parallel collection, a million Atari frames in replay, and short runs on Pong.
 
-Needs Linux, the `atari` extra and 8 GB of free memory.
+Needs Linux, the `atari` extra, two idle cores and 8 GB of free memory.
 """
 
 import json
@@ -22,19 +22,21 @@ class Sleepy(gym.Wrapper):
         return self.env.step(action)
 
 
-def slow_envs() -> dict[str, float]:
+def slow_envs(cores: int) -> dict[str, float]:
     import ding_like
     from ding_like.envs.opening import open_group
     from ding_like.training.loops import make_loop
     from ding_like.training.process import borrowed
 
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(os.getppid()))[:cores])
     parts = ding_like.PPOF(env=lambda: Sleepy(gym.make("CartPole-v1")))._parts
     with borrowed(parts.core.policy, 0), open_group(parts.source, 8) as group:
         loop = make_loop(parts.core, group, 500)
         loop.collector.collect(loop.explore, 600)  # acting is compiled by then
         began = time.perf_counter()
         steps = loop.collector.collect(loop.explore, 400).size
-        return {"steps a second from 8 envs that sleep 10 ms a step": steps / (time.perf_counter() - began)}
+        rate = steps / (time.perf_counter() - began)
+        return {f"steps a second from 8 envs that sleep 10 ms a step, on {cores} of the cores": rate}
 
 
 def atari_replay() -> dict[str, float]:
@@ -68,7 +70,7 @@ def pong(algorithm: str) -> dict[str, float]:
     return {f"{algorithm} on Pong: updates in 4,000 steps": result.train_iter, f"{algorithm}: video frames": frames}
 
 
-PARTS = {"slow": slow_envs, "replay": atari_replay}
+PARTS = {"slow on one": lambda: slow_envs(1), "slow on two": lambda: slow_envs(2), "replay": atari_replay}
 PARTS |= {name: lambda name=name: pong(name) for name in ("DQN", "C51", "PPOF", "PPOOffPolicy")}
 
 

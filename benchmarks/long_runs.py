@@ -30,7 +30,9 @@ class Gauged(gym.Wrapper):
     def reset(self, **options):
         if time.monotonic() - Gauged.last > 1:
             Gauged.last, own = time.monotonic(), psutil.Process()
-            self.samples.append(sum(each.memory_info().rss for each in (own, *own.children())) / 2**20)
+            # Without the pages of files, which the system may drop at any time, and so hide a leak.
+            used = [each.memory_info() for each in (own, *own.children())]
+            self.samples.append(sum(each.rss - each.shared for each in used) / 2**20)
         return self.env.reset(**options)
 
 

@@ -43,10 +43,8 @@ def child(library: str, env_id: str, seed: int) -> dict[str, float]:
 
     fields, steps, _ = TASKS[env_id]
     with tempfile.TemporaryDirectory() as folder:
-        definition, env = (
-            SACAgent(type="SAC", policy="MlpPolicy", save_location=folder, seed=seed, **fields),
-            gym.make(env_id),
-        )
+        definition = SACAgent(type="SAC", policy="MlpPolicy", save_location=folder, seed=seed, **fields)
+        env = gym.make(env_id)
         if library == "ding_like":
             model = definition.get_agent(env)
         else:

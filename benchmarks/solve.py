@@ -2,6 +2,7 @@
 
 Needs Linux; the group `peers` needs the `bench` extra, and InvertedPendulum and the group `hard` need `mujoco`.
 Each run has one core. Finished runs are kept in --runs and skipped, so delete those that you want again.
+A task that is not there keeps its earlier result in --out.
 """
 
 import argparse
@@ -9,7 +10,6 @@ import json
 import os
 import queue
 import statistics
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -23,38 +23,36 @@ PATIENCE_WITH_PEERS = 12  # times our median
 PEER_EVALUATION_STEPS = 10_000  # at least, so that evaluating is a small part of a peer's time
 
 
-def finished(folder: Path, task: Task) -> list[dict[str, Any]]:
-    return [json.loads(path.read_bytes()) for path in sorted((folder / task.name).glob("*.json"))]
+def finished(folder: Path, task: Task) -> dict[str, Any] | None:
+    return json.loads(path.read_bytes()) if (path := folder / f"{task.name}.json").is_file() else None
 
 
 def peer_arguments(folder: Path, task: Task) -> list[Any]:
-    rival = task.rival_task
-    if len(runs := finished(folder, rival)) < rival.seeds:
-        raise SystemExit(f"A peer's time limit follows from our median. Run {rival.name} first.")
-    ours = statistics.median(run["env_steps"] / (len(run["curve"]) - 1) for run in runs)
-    return [PATIENCE_WITH_PEERS * median_seconds(runs), runs[0]["cfg"], max(int(ours), PEER_EVALUATION_STEPS)]
+    if not (rival := finished(folder, task.rival_task)):
+        raise SystemExit(f"A peer's time limit follows from our median. Run {task.rival_task.name} first.")
+    ours = statistics.median(run["env_steps"] / (len(run["curve"]) - 1) for run in rival["runs"])
+    return [PATIENCE_WITH_PEERS * median_seconds(rival["runs"]), rival["cfg"], max(int(ours), PEER_EVALUATION_STEPS)]
 
 
 def run_task(task: Task, folder: Path, cores: "queue.Queue[int]", machine: dict[str, Any]) -> None:
-    """A task's seeds run in turn and share a compile cache, which is empty for the first."""
-    core = cores.get()
+    """A task's seeds share a compile cache, which is empty for the first."""
+    if finished(folder, task):
+        return
+    own, core = folder / task.name, cores.get()
     try:
-        with tempfile.TemporaryDirectory() as cache:
-            for seed in range(task.seeds):
-                if (path := folder / task.name / f"{seed}.json").is_file():
-                    continue
-                job = json.dumps([task.name, seed, *(peer_arguments(folder, task) if task.rival else [])])
-                cold = not os.listdir(cache)
-                began, run = on_one_core(core, __file__, "--child", job, DING_LIKE_CACHE=cache)
-                run |= {"seed": seed, "seconds": run.pop("ended") - began, "empty_cache": cold, "machine": machine}
-                run["solved"] = run["stopped"] and run["score"] >= task.threshold
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.with_suffix(".part").write_text(json.dumps(run))
-                path.with_suffix(".part").replace(path)
-                outcome = f"{run['seconds']:.1f} s, {run['env_steps']:,} steps, score {run['score']:.4g}"
-                print(f"{task.name}, seed {seed}: {'solved' if run['solved'] else 'FAILED'}, {outcome}", flush=True)
+        job = json.dumps([task.name, *(peer_arguments(folder, task) if task.rival else [str(own)])])
+        began, found = on_one_core(core, __file__, "--child", job, DING_LIKE_CACHE=str(own / "compiled"))
     finally:
         cores.put(core)
+    runs = [found | {"seconds": found["ended"] - began}] if task.rival else found
+    kept = [
+        {"seed": seed, "solved": run["stopped"] and run["score"] >= task.threshold}
+        | {key: run[key] for key in ("stopped", "seconds", "env_steps", "score")}
+        | {"curve": [[round(value, 2) for value in point] for point in run["curve"]]}
+        for seed, run in enumerate(runs)
+    ]
+    (folder / f"{task.name}.json").write_text(json.dumps({"runs": kept, "machine": machine, "cfg": runs[0]["cfg"]}))
+    print(f"{task.name}: {sum(run['solved'] for run in kept)} solved, median {median_seconds(kept):.1f} s", flush=True)
 
 
 def main() -> None:
@@ -79,11 +77,14 @@ def main() -> None:
     cores: queue.Queue[int] = queue.Queue()
     for core in arguments.cores:
         cores.put(core)
-    machine = describe()
+    machine, arguments.runs = describe(), arguments.runs.resolve()
+    arguments.runs.mkdir(parents=True, exist_ok=True)
     for stage in ([task for task in chosen if not task.rival], [task for task in chosen if task.rival]):
         with ThreadPoolExecutor(len(arguments.cores)) as pool:
             list(pool.map(lambda task: run_task(task, arguments.runs, cores, machine), stage))
-    report({task: runs for task in TASKS if (runs := finished(arguments.runs, task))}, arguments.out)
+    earlier = json.loads(path.read_bytes()) if (path := arguments.out / "solve.json").is_file() else {}
+    results = {task: finished(arguments.runs, task) or earlier.get(task.name) for task in TASKS}
+    report({task: result for task, result in results.items() if result}, arguments.out)
 
 
 if __name__ == "__main__":

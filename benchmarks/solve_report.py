@@ -35,7 +35,7 @@ def _row(task: Task, runs: Runs) -> list[str]:
 
     median, solved = median_seconds(runs), f"{sum(run['solved'] for run in runs)}/{len(runs)}"
     middle = [solved, f"{median:.0f}" if median < math.inf else "-", each("seconds"), _steps(runs), each("score")]
-    cpus = {re.sub(r"\(R\)| Processor @", "", run["machine"]["cpu"]) for run in runs}
+    cpus = {re.sub(r"\(R\)| Processor @", "", run["cpu"]) for run in runs}
     return [f"{task.env_name} ({task.threshold:g})", task.agent, *middle, " and ".join(sorted(cpus))]
 
 
@@ -65,7 +65,7 @@ def draw(results: dict[Task, Runs], path: Path) -> None:
     """The median and range over seeds. A run that has stopped keeps its last evaluation."""
     from matplotlib.figure import Figure
 
-    shown = [task for task in results if task.group not in ("scaled", "spaces")]
+    shown = [task for task in results if task.group in ("main", "rivals", "peers") and "curve" in results[task][0]]
     titles = {task: task.env_id + ", beside SB3" * (task.group in ("rivals", "peers")) for task in shown}
     envs, agents = list(dict.fromkeys(titles.values())), list(dict.fromkeys(task.agent for task in shown))
     n_rows = math.ceil(len(envs) / 3)
@@ -74,7 +74,7 @@ def draw(results: dict[Task, Runs], path: Path) -> None:
     for task in shown:
         curves, axes = [np.array(run["curve"]) for run in results[task]], panels[titles[task]]
         seconds = np.geomspace(0.5, max(curve[-1, 0] for curve in curves), 200)
-        returns = [np.interp(seconds, curve[:, 0], curve[:, 2]) for curve in curves]
+        returns = [np.interp(seconds, curve[:, 0], curve[:, 1]) for curve in curves]
         colour = f"C{agents.index(task.rival if task.rival in agents else task.agent)}"
         axes.plot(seconds, np.median(returns, 0), "--" if task.rival else "-", color=colour, label=task.agent)
         axes.fill_between(seconds, np.min(returns, 0), np.max(returns, 0), color=colour, alpha=0.12, linewidth=0)
@@ -87,18 +87,13 @@ def draw(results: dict[Task, Runs], path: Path) -> None:
     figure.savefig(path, dpi=80)
 
 
-def report(results: dict[Task, Runs], folder: Path) -> None:
+def report(results: dict[Task, dict[str, Any]], folder: Path) -> None:
+    """A task's result has its ``runs``, ``machine`` and ``cfg``."""
     if not results:
         raise SystemExit("No run matches these options, and none has finished before.")
-    kept = ("seed", "solved", "stopped", "seconds", "empty_cache", "env_steps", "score")
-    lines = []
-    for task, runs in results.items():
-        own = [
-            {key: run[key] for key in kept} | {key: run["machine"][key] for key in ("commit", "cpu")} for run in runs
-        ]
-        summary = {"runs": own, "machine": runs[0]["machine"], "cfg": runs[0]["cfg"]}
-        lines.append(f"{json.dumps(task.name)}: {json.dumps(summary)}")
+    lines = [f"{json.dumps(task.name)}: {json.dumps(result)}" for task, result in results.items()]
+    runs = {task: [{"cpu": each["machine"]["cpu"]} | run for run in each["runs"]] for task, each in results.items()}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "solve.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    (folder / "solve.md").write_text(tables(results))
-    draw(results, folder / "solve.png")
+    (folder / "solve.md").write_text(tables(runs))
+    draw(runs, folder / "solve.png")

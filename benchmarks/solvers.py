@@ -1,5 +1,6 @@
-"""One run of one task, by ding_like or by Stable-Baselines3 with RL Zoo's preset."""
+"""The runs of one task, by ding_like or by Stable-Baselines3 with RL Zoo's preset."""
 
+import json
 import math
 import os
 import tempfile
@@ -12,35 +13,38 @@ from tasks import PEER, Task
 TEST_EPISODES, TEST_SEED = 100, 987_654  # no training or tuning run has this seed
 
 
-def solve_ours(task: Task, seed: int) -> dict[str, Any]:
-    import ding_like
+def solve_ours(task: Task, folder: str) -> list[dict[str, Any]]:
+    """The seeds run in turn."""
+    from ding_like.experiments import compare
     from ding_like.training.folder import RunFolder
 
-    with tempfile.TemporaryDirectory() as folder:
-        env: dict[str, Any] = {"env_id": task.env_id}
-        if task.group == "spaces":
-            env["cfg"] = {"env": {"stop_value": task.threshold}}
-        if task.general:
-            env = {"env": task.make_env, "cfg": {"env": {"stop_value": task.threshold * task.reward_scale}}}
-        agent = ding_like.supported_algo[task.agent](**env, seed=seed, exp_name=folder)
-        if task.general and agent.cfg.env.env_id is not None:
+    stop = {"env.stop_value": task.threshold * task.reward_scale} if task.general or task.group == "spaces" else {}
+    envs, runs = {task.env_id: task.make_env if task.general else task.env_id}, []
+    options = {"max_seconds": task.max_seconds, **({"reward_model": task.reward_model} if task.reward_model else {})}
+    results = compare(
+        task.agent, envs, task.seeds, folder=folder, cfg=stop, episodes=TEST_EPISODES, workers=1, **options
+    )
+    for run in results.runs:
+        if run.error:
+            raise RuntimeError(run.error)
+        cfg = json.loads((run.folder / "cfg.json").read_bytes())
+        if task.general and cfg["env"]["env_id"] is not None:
             raise RuntimeError("The env's id is not hidden, so it may have a preset of its own.")
-        options = {"reward_model": task.reward_model} if task.reward_model else {}
-        result = agent.train(max_seconds=task.max_seconds, **options)
-        ended = time.time()
-        rows = [row for row in RunFolder(folder).rows() if "eval_return" in row]
-        score = agent.best.batch_evaluate(20, TEST_EPISODES, seed=TEST_SEED).eval_value
-    return {
-        "ended": ended,
-        "stopped": rows[-1]["seconds"] < task.max_seconds,
-        "env_steps": result.env_step,
-        "score": float(score) / task.reward_scale,
-        "curve": [[row["seconds"], row["env_step"], row["eval_return"] / task.reward_scale] for row in rows],
-        "cfg": {key: value for key, value in agent.cfg.items() if key not in ("exp_name", "seed")},
-    }
+        rows = [row for row in RunFolder(run.folder).rows() if "eval_return" in row]
+        runs.append(
+            {
+                "seconds": run.seconds + run.overhead_seconds,
+                "stopped": run.solved,
+                "env_steps": run.env_step,
+                "score": run.score / task.reward_scale,
+                "curve": [[row["seconds"], row["eval_return"] / task.reward_scale] for row in rows],
+                "cfg": {key: value for key, value in cfg.items() if key not in ("exp_name", "seed")},
+            }
+        )
+    return runs
 
 
-def solve_peer(task: Task, seed: int, max_seconds: float, rival_cfg: dict[str, Any], interval: int) -> dict[str, Any]:
+def solve_peer(task: Task, max_seconds: float, rival_cfg: dict[str, Any], interval: int) -> dict[str, Any]:
     """Stops by our rule, with our agent's numbers of episodes, evaluating every ``interval`` env steps."""
     import argparse
 
@@ -55,7 +59,7 @@ def solve_peer(task: Task, seed: int, max_seconds: float, rival_cfg: dict[str, A
     envs = [gym.make(task.env_id) for _ in range(rule.evaluator_env_num)]
     folder = tempfile.TemporaryDirectory()
     algorithm = task.agent.removeprefix(PEER).lower()
-    manager = ExperimentManager(argparse.Namespace(), algorithm, task.env_id, folder.name, seed=seed, eval_freq=-1)
+    manager = ExperimentManager(argparse.Namespace(), algorithm, task.env_id, folder.name, seed=0, eval_freq=-1)
     model, settings = manager.setup_experiment()
     if manager.normalize:
         raise RuntimeError("This preset normalises observations, which the evaluation here does not.")
@@ -80,7 +84,7 @@ def solve_peer(task: Task, seed: int, max_seconds: float, rival_cfg: dict[str, A
     def look() -> None:
         step = model.num_timesteps
         result = evaluate(lambda numbers: play([step * 1000 + number for number in numbers]), rule, True)
-        curve.append([time.time() - began, step, result.mean])
+        curve.append([time.time() - began, result.mean])
         if result.solved or result.mean > best["mean"]:
             best.update(mean=result.mean, solved=result.solved)
             model.save(best_file)

@@ -63,7 +63,7 @@ def __getattr__(name: str) -> Any:
     # Resolved on first use, so that env workers and configs do not pay for importing torch.
     if name in __all__:
         return getattr(import_module(f"ding_like.{_HOMES.get(name, 'bonus')}"), name)
-    if name in ("bonus", "config", "data", "envs", "model", "offline", "policy", "spec"):
+    if name in ("bonus", "config", "data", "envs", "experiments", "model", "offline", "policy", "spec"):
         return import_module(f"ding_like.{name}")
     raise AttributeError(f"module 'ding_like' has no attribute {name!r}")
 

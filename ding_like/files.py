@@ -1,6 +1,8 @@
 """Writing files so that nothing is half-written and nothing is lost."""
 
+import json
 import os
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -16,6 +18,11 @@ PathLike = str | os.PathLike[str]
 
 def user_path(path: PathLike) -> Path:
     return Path(path).expanduser()
+
+
+def as_name(text: str) -> str:
+    """One name in a path, on any system."""
+    return re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.+$', "_", text)
 
 
 def check_version(name: PathLike, version: object, known: int) -> None:
@@ -53,6 +60,13 @@ def atomic(path: Path, *, keep_earlier: bool = False, durable: bool = True) -> I
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: object, *, keep_earlier: bool = False) -> None:
+    text = json.dumps(content, indent=2) + "\n"
+    if not (path.is_file() and path.read_bytes() == text.encode()):
+        with atomic(path, keep_earlier=keep_earlier) as scratch:
+            scratch.write_bytes(text.encode())
 
 
 @contextmanager

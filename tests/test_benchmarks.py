@@ -3,7 +3,6 @@
 import importlib
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -43,15 +42,17 @@ def test_a_scaled_task_hides_its_id(module):
     assert scaled.step(0)[1] == -0.001
 
 
-def test_solve_runs_only_what_is_missing_and_reports_all():
-    folder = Path("runs/main PPOF CartPole-v1")
-    folder.mkdir(parents=True)
-    failed = {"solved": False, "stopped": False, "seconds": 60, "empty_cache": False, "env_steps": 9, "score": 7}
-    for seed in range(4):
-        rest = {"seed": seed, "curve": [[0, 0, 1], [60, 9, 7]], "machine": {"commit": "0", "cpu": "A"}, "cfg": {}}
-        (folder / f"{seed}.json").write_text(json.dumps(failed | rest))
-    options = ["--agents", "PPOF", "--envs", "CartPole-v1", "--runs", "runs", "--out", "out"]
-    subprocess.run([sys.executable, BENCHMARKS / "solve.py", *options], check=True)
-    *kept, new = json.loads(Path("out/solve.json").read_text())["main PPOF CartPole-v1"]["runs"]
-    assert [run["score"] for run in kept] == [7] * 4 and new["score"] > 400
+def test_solve_reports_new_runs_beside_earlier_ones(module, monkeypatch):
+    task, solve = module("tasks").Task("main", "PPOF", "CartPole-v1", 475, 60, seeds=1), module("solve")
+    other = next(each for each in solve.TASKS if each.name == "main DQN CartPole-v1")
+    failed = {"seed": 0, "solved": False, "stopped": False, "seconds": 60, "env_steps": 9, "score": 7}
+    Path("out").mkdir()
+    Path("out/solve.json").write_text(json.dumps({other.name: {"runs": [failed], "machine": {"cpu": "A"}}}))
+    monkeypatch.setattr(solve, "TASKS", [task, other])
+    child = module("solvers").solve_ours
+    monkeypatch.setattr(solve, "on_one_core", lambda *call, **_: (0, child(task, json.loads(call[-1])[1])))
+    monkeypatch.setattr(sys, "argv", ["solve.py", "--agents", "PPOF", "--runs", "runs", "--out", "out"])
+    solve.main()
+    results = json.loads(Path("out/solve.json").read_text())
+    assert results[other.name]["runs"] == [failed] and results[task.name]["runs"][0]["score"] > 400
     assert "**7**" in Path("out/solve.md").read_text() and Path("out/solve.png").is_file()

@@ -49,14 +49,6 @@ agent.train(32)
     assert next(runs[0].glob("files/media/videos/*.mp4")).stat().st_size > 0
 
 
-def test_a_sweep_names_the_folder(monkeypatch):
-    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep7")
-    monkeypatch.setenv("WANDB_RUN_ID", "run9")
-    agent = small_agent("DQN")
-    agent.train(16, wandb_sweep=True)
-    assert agent.exp_name == "sweep7-run9" and Path("sweep7-run9/ckpt/eval.pth.tar").exists()
-
-
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_speed_and_return(terminal, monkeypatch):
     class Stream(io.StringIO):

@@ -1,4 +1,4 @@
-"""The one agent behind the ten: train, best, deploy, collect_data and batch_evaluate, plus act and save."""
+"""The one agent behind the ten: train, best, deploy, collect_data and batch_evaluate, plus act, save and export."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,9 +15,10 @@ from ding_like.bonus.assembly import Assembly, Request, assemble, remake, restor
 from ding_like.bonus.common import EvalReturn, TrainingReturn
 from ding_like.bonus.edits import apply_edits
 from ding_like.bonus.resuming import rewind
+from ding_like.bonus.sweep import sweep_cfg
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
-from ding_like.config.tree import ConfigError, differences, merge
+from ding_like.config.tree import ConfigError, at, differences, merge, nest
 from ding_like.console import say, say_once
 from ding_like.data.dataset_file import dataset_file
 from ding_like.envs.ding_wrapper import DingEnvWrapper
@@ -30,11 +31,12 @@ from ding_like.training.checkpoint import Checkpoint, checkpoint_content
 from ding_like.training.core import Core
 from ding_like.training.demos import write_demos
 from ding_like.training.driver import Callback
-from ding_like.training.episodes import Player
+from ding_like.training.exporting import export
 from ding_like.training.folder import RunFolder
 from ding_like.training.lessons import Lessons
 from ding_like.training.online import OnlineRun
 from ding_like.training.pilot import Pilot
+from ding_like.training.places import playing
 from ding_like.training.plan import Plan
 from ding_like.training.process import borrowed
 from ding_like.training.replay_files import whole_replay
@@ -42,7 +44,6 @@ from ding_like.training.replays import film
 from ding_like.training.run import Run
 from ding_like.training.seeds import Stream, derive
 from ding_like.training.tensor_files import write_tensors
-from ding_like.training.wandb_tracker import sweep_folder
 
 
 class Agent:
@@ -52,7 +53,7 @@ class Agent:
     seed: Fixes the first weights and all that follows.
     exp_name: The run's folder; by default ``<env_id>-<algorithm>``.
     model: A module that behaves like the algorithm's own.
-    cfg: Settings in DI-engine's layout, laid over the preset.
+    cfg: Settings in DI-engine's layout, or a YAML or JSON file of them, laid over the preset.
     policy_state_dict: A checkpoint of ours or of DI-engine's: its path, or the loaded dict.
     eval_env: An id, or whatever ``env`` takes, to be used for evaluation and ``deploy`` in its place.
     """
@@ -68,14 +69,15 @@ class Agent:
         seed: int = Default(0),
         exp_name: PathLike | None = None,
         model: nn.Module | None = None,
-        cfg: Mapping[str, Any] | None = None,
+        cfg: PathLike | Mapping[str, Any] | None = None,
         policy_state_dict: PathLike | Mapping[str, Any] | None = None,
         *,
         eval_env: Any = None,
     ) -> None:
         arguments = {"env_id": env_id, "env": env, "seed": seed, "exp_name": exp_name, "model": model, "cfg": cfg}
-        arguments |= {"policy_state_dict": policy_state_dict, "eval_env": eval_env}
-        request = Request(self._schema, arguments)
+        self._build(Request(self._schema, arguments | {"policy_state_dict": policy_state_dict, "eval_env": eval_env}))
+
+    def _build(self, request: Request) -> None:
         source = request.source()
         self._adopt(assemble(request, self._policy_class, source, source.name))
 
@@ -165,7 +167,7 @@ class Agent:
             n_iter_save_ckpt, n_iter_log_show: Iterations between checkpoints, and between rows of metrics.
             context: 'fork', 'spawn' or 'forkserver' puts each env in a process of its own.
             debug: Keeps envs in this process, and prints every row of metrics.
-            wandb_sweep: Trains in a folder named after the wandb sweep and run.
+            wandb_sweep: Applies the wandb sweep's parameters to the cfg, and names the folder after the sweep and run.
             max_seconds: Also stop after this time.
             patience: Also stop after this many evaluations in a row without a new best.
             callbacks: Functions that get each row of metrics as a dict. One that returns True ends the run.
@@ -175,6 +177,8 @@ class Agent:
             demo_share: The size of that part; by default a half.
         """
         self._check_idle("train")
+        if wandb_sweep:
+            self._join_sweep()
         lessons = self._demonstrations(demonstrations)
         if demo_share is not None and not lessons:
             raise ValueError("demo_share is the share of demonstrations= in a batch. Pass those, or leave it out.")
@@ -187,9 +191,17 @@ class Agent:
             part = 0.5 if demo_share is None else share("demo_share", demo_share)
             plan = replace(plan, demonstrations=lessons.note, demo_share=part)
         callbacks = functions("callbacks", callbacks)
-        if wandb_sweep:
-            self.exp_name = sweep_folder()
         return self._run(plan, callbacks, lessons, resuming=False)
+
+    def _join_sweep(self) -> None:
+        """An agent that is as its constructor made it is made anew. For any other, the parameters are edits."""
+        swept, now = sweep_cfg(self._schema), as_tree(self._current().config)
+        if birth := self._parts.birth:
+            request, first = birth
+            self._build(request.changed(merge(nest({key: at(now, key) for key in differences(first, now)}), swept)))
+            vars(self).pop("_env", None)
+        else:
+            self.cfg = self._view(merge(now, swept))
 
     def _demonstrations(self, source: Any) -> Lessons | None:
         if source is None:
@@ -248,12 +260,13 @@ class Agent:
         return self._drive(OnlineRun(*shared, parts.source, lessons, self._pilot), parts.source.name)
 
     def _drive(self, run: Run, task: str) -> TrainingReturn:
-        self._training, counters = True, run.core.policy.counters
+        self._training, self._parts.birth, counters = True, None, run.core.policy.counters
         try:
-            best, url = run.train(task, self._parts.settings)
+            best, solved, url = run.train(task, self._parts.settings)
         finally:
             self._training = False
-        return TrainingReturn(url, env_step=counters.env_step, train_iter=counters.train_iter, best_eval_value=best)
+        counts = {"env_step": counters.env_step, "train_iter": counters.train_iter}
+        return TrainingReturn(url, **counts, best_eval_value=best, solved=solved)
 
     def _check_idle(self, verb: str) -> None:
         if self._training:
@@ -268,6 +281,7 @@ class Agent:
             raise FileNotFoundError(f"There is no best checkpoint at {path}. Call train() first, or check exp_name.")
         checkpoint, untrained = Checkpoint(path), core.policy.counters.step == 0
         checkpoint.check_algorithm(self._schema.algorithm)
+        self._parts.birth = None
         tree, own_model = as_tree(core.config), self._parts.origin.own_model
         if untrained and checkpoint.is_ours and differences(tree, merge(tree, checkpoint.meaning)):
             # A new agent need not repeat the cfg of the run that it finds.
@@ -298,8 +312,8 @@ class Agent:
             if enable_save_replay:
                 scores = film(core, source, folder, seeds, concatenate_all_replay)
             else:
-                with core.envs(source, 1, debug=True) as group:
-                    scores = Player(core, group, source.episode_cap).scores(core.acting(True, 0), seeds, alone=True)
+                with playing(core, source, 1, None, debug=True) as player:
+                    scores = player.scores(core.acting(True, 0), seeds, alone=True)
         for each, score in zip(seeds, scores, strict=True) if debug else ():
             say(f"Seed {each}: return {score:.4g}.")
         if enable_save_replay:
@@ -321,8 +335,8 @@ class Agent:
         size, seed = min(whole("env_num", env_num), episodes), self._seed_or_own(seed)
         act = core.acting(core.evaluates_greedily, derive(seed, Stream.BATCH_EVALUATE))
         seeds = (derive(seed, Stream.BATCH_EVALUATE, number) for number in range(episodes))
-        with borrowed(core.policy, seed), core.envs(source, size, context, debug) as group:
-            return _summary(Player(core, group, source.episode_cap).scores(act, seeds))
+        with borrowed(core.policy, seed), playing(core, source, size, context, debug) as player:
+            return _summary(player.scores(act, seeds))
 
     def collect_data(
         self,
@@ -350,10 +364,8 @@ class Agent:
         file = dataset_file(self._folder.demo_data if save_data_path is None else save_data_path)
         seeds = (derive(seed, Stream.DATASET, number) for number in range(wanted))
         act = core.acting(deterministic, derive(seed, Stream.DATASET))
-        with borrowed(core.policy, seed), core.envs(source, size, context, debug) as group:
-            recorded = Player(core, group, source.episode_cap).record(
-                act, seeds, math.inf if n_sample is None else wanted
-            )
+        with borrowed(core.policy, seed), playing(core, source, size, context, debug) as player:
+            recorded = player.record(act, seeds, math.inf if n_sample is None else wanted)
             transitions = write_demos(file, recorded, core, source.plain_id)
         say(f"Saved {transitions:,} transitions in {file}.")
 
@@ -378,6 +390,14 @@ class Agent:
         write_tensors(
             user_path(path), content | ({"replay": whole_replay(core.replay)} if replay and core.replay else {})
         )
+        return user_path(path)
+
+    def export(self, path: PathLike) -> Path:
+        """Write the greedy policy as one ``.onnx`` or ``.pt2`` file, which needs no ding_like.
+
+        It takes a batch of observations as the env gives them, and gives actions in the env's units.
+        """
+        export(self._current(), user_path(path))
         return user_path(path)
 
     def _seed_or_own(self, seed: int | None) -> int:

@@ -10,7 +10,7 @@ from ding_like.bonus.arguments import given, whole
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree, check_actions, choose_preset, default_exp_name, read, resolve
 from ding_like.config.tasks import Task
-from ding_like.config.tree import Tree, flatten, merge, nest, under
+from ding_like.config.tree import Tree, at, flatten, merge, nest, under
 from ding_like.data.dataset import Dataset
 from ding_like.data.variety import action_variety
 from ding_like.envs.interface import Interface
@@ -36,6 +36,7 @@ class Assembly:
     settings: str  # where the cfg's defaults came from, for the log
     env: Any = field(default=None, repr=False)  # as the user passed it
     eval_env: Any = field(default=None, repr=False)
+    birth: "tuple[Request, Tree] | None" = None  # until its weights change: what it was made from, and its first cfg
 
     @functools.cached_property
     def source(self) -> EnvSource:
@@ -80,7 +81,7 @@ class Request:
     """The constructor's arguments, read. ``env`` is an id, an env, or None if they name neither."""
 
     def __init__(self, schema: type[Config], arguments: dict[str, Any]) -> None:
-        env_id, env = arguments["env_id"], arguments["env"]
+        self.arguments, env_id, env = arguments, arguments["env_id"], arguments["env"]
         if not isinstance(env_id, str | None):
             raise TypeError(f"env_id must be a string, not {type(env_id).__name__}. Pass an env as env=.")
         overrides = {"exp_name": arguments["exp_name"]} if arguments["exp_name"] is not None else {}
@@ -97,6 +98,12 @@ class Request:
         if checkpoint and checkpoint.is_ours:
             self.stated = {key: checkpoint.cfg["env"][key] for key in ("frame_stack", "action_mask")} | self.stated
         self.env = (env_id or self.stated.get("env_id")) if env is None else env
+
+    def changed(self, tree: Tree) -> "Request":
+        """With keys that beat both the cfg and the arguments."""
+        cfg, env_id = merge(self.user, tree), at(tree, "env.env_id")
+        own = {"env_id": env_id, "env": None} if env_id else {}
+        return Request(self.schema, self.arguments | own | {"cfg": cfg, "seed": None, "exp_name": None})
 
     def source(self) -> EnvSource:
         if self.env is None:
@@ -130,7 +137,7 @@ def assemble(
     if checkpoint:
         restore(checkpoint, core, own_model=model is not None)
     origin = Origin(own_model=model is not None, own_env=env is not None)
-    assembly = Assembly(core, origin, settings, env, request.eval_env)
+    assembly = Assembly(core, origin, settings, env, request.eval_env, (request, as_tree(config)))
     if isinstance(source, EnvSource):
         assembly.source = source
     return assembly.checked()

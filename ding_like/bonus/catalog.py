@@ -1,5 +1,7 @@
 """Which agents there are, and which envs have presets. Every agent also trains on envs that have none."""
 
+from collections.abc import Mapping
+
 from ding_like.bonus.a2c import A2CAgent
 from ding_like.bonus.agent import Agent
 from ding_like.bonus.c51 import C51Agent
@@ -21,12 +23,15 @@ supported_env = sorted({env_id for agent in _AGENTS for env_id in agent.supporte
 
 def env_supported(algo: str | None = None) -> list[str]:
     """The envs for which an algorithm, named in any letter case, has a preset; by default, any algorithm."""
-    if algo is None:
-        return list(supported_env)
-    for name, agent in supported_algo.items():
-        if name.lower() == algo.lower():
-            return list(agent.supported_env_list)
-    raise ValueError(f"Unknown algorithm {algo!r}. Choose from {', '.join(supported_algo)}.")
+    return list(supported_env if algo is None else named(algo, supported_algo).supported_env_list)
+
+
+def named(name: str, kinds: Mapping[str, type[Agent]]) -> type[Agent]:
+    """By its algorithm's or its class's name, in any letter case. PPOF is also PPO."""
+    known = {spelling.lower(): kind for key, kind in kinds.items() for spelling in (key, kind.__name__)}
+    if kind := known.get({"ppo": "ppof", "td3+bc": "td3bc"}.get(name.lower(), name.lower())):
+        return kind
+    raise ValueError(f"Unknown algorithm {name!r}. Choose from {', '.join(kinds)}.")
 
 
 def algo_supported(env_id: str | None = None) -> list[str]:

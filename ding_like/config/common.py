@@ -49,7 +49,9 @@ class EnvConfig(Section):
     env_wrapper: Annotated[Any, AfterValidator(_wrappers)] = "default"
     frame_stack: Count | None = None
     action_mask: bool = True
-    backend: Literal["local", "envpool"] = "local"
+    backend: Literal["local", "envpool", "ray"] = "local"
+    envs_per_actor: Count = 1
+    cpus_per_actor: NonNegative = 0.0
 
     @field_validator("stop_value")
     @classmethod
@@ -63,6 +65,7 @@ class Evaluator(Section):
     plumbing = ("cfg_type", "type", "render", "figure_path", "n_episode", "stop_value", "return_env_info")
 
     eval_freq: Count = 1000
+    eval_env_steps: Count | None = None
 
 
 class Eval(Section):

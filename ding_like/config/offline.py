@@ -176,7 +176,10 @@ class OfflineEnvConfig(EnvConfig):
 
 class OfflineConfig(Config):
     plumbing = ()
-    always_idle: ClassVar[tuple[str, ...]] = ("env.collector_env_num", "env.backend")
+    always_idle: ClassVar[tuple[str, ...]] = (
+        *("env.collector_env_num", "env.backend", "env.envs_per_actor", "env.cpus_per_actor"),
+        "policy.eval.evaluator.eval_env_steps",
+    )
 
     env: OfflineEnvConfig = section(OfflineEnvConfig)
 

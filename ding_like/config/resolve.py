@@ -1,7 +1,7 @@
 """The merge: schema defaults < preset < the user's cfg < arguments, completed from the env."""
 
 import math
-import re
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,14 +10,22 @@ from ding_like.config.offline_presets import OFFLINE_PRESETS
 from ding_like.config.presets import presets_of
 from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
 from ding_like.config.tasks import Task
-from ding_like.config.tree import ConfigError, Tree, at, merge, nest, plain
+from ding_like.config.text_files import read_settings
+from ding_like.config.tree import ConfigError, Tree, at, merge, nest, plain, undotted
+from ding_like.files import as_name, user_path
 
 
 def read(schema: type[Config], cfg: Any) -> Tree:
-    """A private, nested and checked copy of a user's cfg, holding only the keys that they gave."""
+    """A private, nested and checked copy of a user's cfg, or cfg file, holding only the keys that they gave."""
+    if isinstance(cfg, str | os.PathLike):
+        tree = read_settings(path := user_path(cfg))
+        try:
+            return read(schema, tree)
+        except ConfigError as error:
+            raise ConfigError("\n".join(f"{path}: {line}" for line in str(error).splitlines())) from None
     if not isinstance(cfg, Mapping | None):
-        raise ConfigError(f"cfg must be a dict or an EasyDict, not {type(cfg).__name__}.")
-    return plain(schema.parse(schema.nested(plain(cfg or {}))).model_dump(exclude_unset=True))
+        raise ConfigError(f"cfg must be a dict or the path of a file, not {type(cfg).__name__}.")
+    return plain(schema.parse(schema.nested(undotted(plain(cfg or {})))).model_dump(exclude_unset=True))
 
 
 def as_tree(config: Config) -> Tree:
@@ -71,4 +79,4 @@ def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:
 def default_exp_name(env_name: str, algorithm: str) -> str:
     """``<env>-<algorithm>`` as one folder, also for ids such as ``ALE/Pong-v5``."""
     label = "PPO" if algorithm == "PPOF" else algorithm  # as in DI-engine
-    return re.sub(r'[\\/:*?"<>|]', "_", f"{env_name}-{label}")
+    return as_name(f"{env_name}-{label}")

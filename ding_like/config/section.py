@@ -55,7 +55,7 @@ class Section(BaseModel):
     def _explain(cls, fault: Any) -> str:
         path = ".".join(map(str, fault["loc"]))
         if fault["type"] == "extra_forbidden":
-            return f"Unknown cfg key {path!r}. The nearest key is {cls._nearest(path)!r}."
+            return f"Unknown cfg key {path!r}. The nearest key is {cls.nearest(path)!r}."
         if fault["type"] == "model_type":
             return f"cfg key {path!r} must be a dict, not {fault['input']!r}."
         if not path:  # about several keys
@@ -64,7 +64,7 @@ class Section(BaseModel):
         return f"cfg key {path!r}: {fault['msg'].removeprefix('Value error, ')}{given}."
 
     @classmethod
-    def _nearest(cls, path: str) -> str:
+    def nearest(cls, path: str) -> str:
         def likeness(known: str) -> float:
             # The last part counts most: a key is more often misspelt or misplaced than both.
             last = difflib.SequenceMatcher(None, path.rpartition(".")[2], known.rpartition(".")[2]).ratio()

@@ -73,6 +73,12 @@ def nest(flat: Tree) -> Tree:
     return merge(*layers)
 
 
+def undotted(tree: Tree) -> Tree:
+    """With dotted keys, at any depth, nested."""
+    parts = ({str(key): undotted(value) if isinstance(value, dict) else value} for key, value in tree.items())
+    return merge(*map(nest, parts))
+
+
 def at(tree: Tree, path: str) -> Any:
     """What lies at a dotted path, or None."""
     value: Any = tree

@@ -19,6 +19,7 @@ from ding_like.data.fitting import with_spaces
 from ding_like.envs.registry import plain_id
 from ding_like.envs.space_format import rebuild_space
 from ding_like.envs.space_tree import leaves, put_together, value_at
+from ding_like.extras import need
 
 _FILE = "main_data.hdf5"
 
@@ -107,11 +108,9 @@ def _joined(episodes: Iterable[Any], obs_space: gym.Space, action_space: gym.Spa
 
 
 def write_minari(dataset: Dataset, dataset_id: str) -> Any:
-    try:
-        import minari
-        from minari.data_collector import EpisodeBuffer
-    except ImportError as error:
-        raise ImportError("to_minari needs ding_like's 'minari' extra.") from error
+    minari = need("minari", "minari", "to_minari")
+    from minari.data_collector import EpisodeBuffer
+
     if not re.fullmatch(r"([-\w]{2,}/)*[-\w]+-v\d+", dataset_id):  # Minari finds out only after it has taken the id
         raise ValueError(f"A Minari id looks like 'name-v0' or 'namespace/name-v0', unlike {dataset_id!r}.")
     if UNIT_ACTIONS in dataset._doubts:

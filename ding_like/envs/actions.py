@@ -10,7 +10,7 @@ from ding_like.config.common import ActionKind
 from ding_like.envs.space_tree import categories, leaves, put_together, value_at
 
 
-class _Choice:
+class Choice:
     """A discrete leaf: one choice for each of its elements."""
 
     def __init__(self, space: Any) -> None:
@@ -25,7 +25,7 @@ class _Choice:
         return actions.reshape(-1, self.width).astype(np.int64) - self.start
 
 
-class _Amount:
+class Amount:
     """A Box. With ``scale``, [-1, 1] is stretched over each bounded dimension."""
 
     def __init__(self, space: spaces.Box, scale: bool) -> None:
@@ -33,18 +33,18 @@ class _Amount:
         bounded = space.bounded_below & space.bounded_above
         self.bounded = bool(bounded.all())
         low, high = (np.where(bounded & scale, b, np.float64(d)) for b, d in ((space.low, -1), (space.high, 1)))
-        self._centre, self._radius = low / 2 + high / 2, high / 2 - low / 2
+        self.centre, self.radius = low / 2 + high / 2, high / 2 - low / 2
 
     def to_env(self, outputs: np.ndarray) -> np.ndarray:
         box = self.space
-        moved = outputs.reshape(-1, *box.shape) * self._radius + self._centre
+        moved = outputs.reshape(-1, *box.shape) * self.radius + self.centre
         if box.dtype.kind != "f":  # type: ignore[union-attr]
             moved = np.rint(moved)
         return np.minimum(np.maximum(moved, box.low), box.high).astype(box.dtype)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
-        moved = actions.reshape(-1, *self.space.shape) - self._centre
-        return (moved / np.where(self._radius == 0, 1, self._radius)).reshape(-1, self.width)
+        moved = actions.reshape(-1, *self.space.shape) - self.centre
+        return (moved / np.where(self.radius == 0, 1, self.radius)).reshape(-1, self.width)
 
 
 class Actions:
@@ -56,11 +56,11 @@ class Actions:
 
     def __init__(self, space: spaces.Space, scale: bool = False) -> None:
         self.space = space
-        self._leaves = [
-            _Amount(leaf, scale) if isinstance(leaf, spaces.Box) else _Choice(leaf) for _, leaf in leaves(space)
+        self.leaves = [
+            Amount(leaf, scale) if isinstance(leaf, spaces.Box) else Choice(leaf) for _, leaf in leaves(space)
         ]
-        choices = [leaf for leaf in self._leaves if isinstance(leaf, _Choice)]
-        amounts = [leaf for leaf in self._leaves if isinstance(leaf, _Amount)]
+        choices = [leaf for leaf in self.leaves if isinstance(leaf, Choice)]
+        amounts = [leaf for leaf in self.leaves if isinstance(leaf, Amount)]
         self.choices = [int(size) for leaf in choices for size in leaf.sizes]
         self.amounts = sum(leaf.width for leaf in amounts)
         self.bounded = all(leaf.bounded for leaf in amounts)
@@ -71,7 +71,7 @@ class Actions:
 
         ordered: list[Any] = [*choices, *amounts]
         ends = np.cumsum([leaf.width for leaf in ordered]).tolist()
-        self._columns = {leaf: slice(end - leaf.width, end) for leaf, end in zip(ordered, ends, strict=True)}
+        self.columns = {leaf: slice(end - leaf.width, end) for leaf, end in zip(ordered, ends, strict=True)}
 
     @property
     def model_shape(self) -> Any:
@@ -83,12 +83,12 @@ class Actions:
     def split(self, outputs: np.ndarray) -> list[np.ndarray]:
         """A batch of policy outputs as a batch of env actions for each leaf."""
         rows = outputs.reshape(len(outputs), -1)
-        return [leaf.to_env(rows[:, self._columns[leaf]]) for leaf in self._leaves]
+        return [leaf.to_env(rows[:, self.columns[leaf]]) for leaf in self.leaves]
 
     def from_env(self, actions: Any) -> np.ndarray:
         """The reverse of ``split``, given its arrays in the form of the space."""
-        paths = dict(zip(self._leaves, (path for path, _ in leaves(self.space)), strict=True))
-        rows = np.hstack([leaf.from_env(np.asarray(value_at(actions, paths[leaf]))) for leaf in self._columns])
+        paths = dict(zip(self.leaves, (path for path, _ in leaves(self.space)), strict=True))
+        rows = np.hstack([leaf.from_env(np.asarray(value_at(actions, paths[leaf]))) for leaf in self.columns])
         return rows[:, 0] if self.kind == "discrete" else rows.astype(np.float32 if self.amounts else np.int64)
 
     def to_env(self, outputs: np.ndarray) -> Any:
@@ -97,8 +97,8 @@ class Actions:
         if isinstance(space, spaces.Discrete):
             return (outputs + space.start if space.start else outputs).tolist()
         if isinstance(space, spaces.Box) and space.shape:
-            return self._leaves[0].to_env(outputs)
-        columns = (_each(leaf.space, batch) for leaf, batch in zip(self._leaves, self.split(outputs), strict=True))
+            return self.leaves[0].to_env(outputs)
+        columns = (_each(leaf.space, batch) for leaf, batch in zip(self.leaves, self.split(outputs), strict=True))
         return [put_together(space, values) for values in zip(*columns, strict=True)]
 
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
 
 from ding_like.envs.base_env import BaseEnv, as_gymnasium
 from ding_like.envs.copying import copy_env
-from ding_like.envs.registry import find_spec
+from ding_like.envs.registry import portable_spec
 
 
 class Makers(NamedTuple):
@@ -32,11 +31,7 @@ def makers_of(env: Any) -> Makers:
     if isinstance(env, Sole):
         return Makers([lambda: env.env], "it is the only one")
     if isinstance(env, str):
-        spec = find_spec(env)
-        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-            # A spawned worker has another __main__, so it needs the class itself.
-            spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))  # type: ignore[arg-type]
-        return Makers([functools.partial(gym.make, spec, disable_env_checker=True)])
+        return Makers([functools.partial(gym.make, portable_spec(env), disable_env_checker=True)])
     if type(env) in (gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv):
         return _of_functions(env)
     if isinstance(env, type) or (callable(env) and not hasattr(env, "step")):

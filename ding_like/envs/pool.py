@@ -9,14 +9,12 @@ from ding_like.envs.atari import Lives
 from ding_like.envs.packing import packed, stacked
 from ding_like.envs.source import EnvSource
 from ding_like.envs.vector import VectorGroup
+from ding_like.extras import need
 
 
 def pool_arguments(source: EnvSource) -> dict[str, Any]:
     """What ``envpool.make_gymnasium`` needs to make the same task. Raises if it cannot."""
-    try:
-        import envpool
-    except ImportError as error:
-        raise ImportError("cfg.env.backend='envpool' needs ding_like's 'envpool' extra.") from error
+    envpool = need("envpool", "envpool", "cfg.env.backend='envpool'")
     if not source.is_by_id or isinstance(source.wrappers, list):
         raise ValueError(
             "cfg.env.backend='envpool' makes envs from env_id alone, so it cannot take env= or a list of wrappers."

@@ -1,15 +1,17 @@
 """Envs by id."""
 
+import dataclasses
 import difflib
 from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
+from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator, parse_env_id
 
 from ding_like.config.tasks import SUCCESSORS
 from ding_like.config.tree import plain
 from ding_like.console import say_once
+from ding_like.extras import need
 
 
 def _successor(env_id: str) -> str | None:
@@ -36,10 +38,7 @@ def find_spec(env_id: str) -> EnvSpec:
     if module:
         import_module(module)
     if env_id not in gym.registry and (env_id.startswith("ALE/") or "NoFrameskip" in env_id):
-        try:
-            import ale_py  # noqa: F401
-        except ImportError as error:
-            raise ImportError(f"{env_id} needs Atari: install ding_like with its 'atari' extra.") from error
+        need("ale_py", "atari", env_id)
     if successor := _successor(env_id):
         say_once(f"Gymnasium does not offer {env_id}; using its successor, {successor}.")
         env_id = successor
@@ -49,6 +48,14 @@ def find_spec(env_id: str) -> EnvSpec:
         hint = f"Did you mean {by_lower[nearest[0]]!r}? " if nearest else ""
         raise ValueError(f"Unknown env id {env_id!r}. {hint}Register your env with Gymnasium, or pass it as env=.")
     return gym.registry[env_id]
+
+
+def portable_spec(env_id: str) -> EnvSpec:
+    """For a process that has another ``__main__``, and so needs a class of ours there itself."""
+    spec = find_spec(env_id)
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        return dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))  # type: ignore[arg-type]
+    return spec
 
 
 def plain_id(spec: Any) -> str | None:

@@ -1,6 +1,7 @@
 """Where an agent's envs come from, and what they are like."""
 
 import contextlib
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -86,6 +87,12 @@ class EnvSource:
             return False
         ours, theirs = self._factories[0](), other._factories[0]()
         return getattr(ours, "unwrapped", ours) is getattr(theirs, "unwrapped", theirs)
+
+    def from_index(self, first: int) -> "EnvSource":
+        """For a group whose envs are those from ``first`` on of a larger one."""
+        part, start = copy.copy(self), first % len(self._factories)
+        part._factories = [*self._factories[start:], *self._factories[:start]]
+        return part
 
     def preprocessed(self, index: int = 0, *, render: bool = False) -> gym.Env:
         """The ``index``-th env of a group. With ``render``, ``render()`` gives RGB frames."""

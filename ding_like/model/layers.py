@@ -63,7 +63,7 @@ def blank(shape: ObsShape, rows: int, device: torch.device | None = None) -> Any
 
 
 def rows_in(obs: Obs) -> int:
-    return len(next(iter(obs.values())) if isinstance(obs, dict) else obs)
+    return (next(iter(obs.values())) if isinstance(obs, dict) else obs).shape[0]
 
 
 class Chain(nn.Sequential):

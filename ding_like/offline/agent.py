@@ -23,7 +23,6 @@ from ding_like.offline.run import OfflineRun
 from ding_like.training.driver import Callback
 from ding_like.training.lessons import Lessons
 from ding_like.training.plan import Plan
-from ding_like.training.wandb_tracker import sweep_folder
 
 
 class OfflineAgent(Agent):
@@ -44,12 +43,14 @@ class OfflineAgent(Agent):
         seed: int = Default(0),
         exp_name: PathLike | None = None,
         model: nn.Module | None = None,
-        cfg: Mapping[str, Any] | None = None,
+        cfg: PathLike | Mapping[str, Any] | None = None,
         policy_state_dict: PathLike | Mapping[str, Any] | None = None,
     ) -> None:
         arguments = {"env_id": env_id, "env": env, "seed": seed, "exp_name": exp_name, "model": model, "cfg": cfg}
-        request = Request(self._schema, arguments | {"policy_state_dict": policy_state_dict})
-        data = load_dataset(dataset)
+        self._build(Request(self._schema, arguments | {"policy_state_dict": policy_state_dict, "dataset": dataset}))
+
+    def _build(self, request: Request) -> None:
+        data = load_dataset(dataset := request.arguments["dataset"])
         request.stated = {**request.stated, **shaping_of(data)}
         if source := _named_env(request, data) if request.env is None else request.source():
             self._adopt(assemble(request, self._policy_class, source, source.name, data))
@@ -110,6 +111,8 @@ class OfflineAgent(Agent):
     ) -> TrainingReturn:
         """Take exactly ``step`` more gradient steps. The other arguments are those of the online agents."""
         self._check_idle("train")
+        if wandb_sweep:
+            self._join_sweep()
         if not self._has_env and (context or evaluator_env_num):
             raise ValueError("context and evaluator_env_num are about envs, and this agent has none. Leave them out.")
         plan = self._plan(
@@ -118,8 +121,6 @@ class OfflineAgent(Agent):
             *(max_seconds, patience, save_seconds, context, debug, tensorboard),
         )
         callbacks = functions("callbacks", callbacks)
-        if wandb_sweep:
-            self.exp_name = sweep_folder()
         return self._run(plan, callbacks, self._find_data(), resuming=False)
 
     def resume(self, *, callbacks: Sequence[Callback] | None = None) -> TrainingReturn:  # type: ignore[override]

@@ -58,4 +58,4 @@ class Hybrid:
 
 
 def _row(choice: Tensor, amount: Tensor) -> Tensor:
-    return torch.cat([choice.float().view(len(amount), -1), amount], -1)
+    return torch.cat([choice.float().view(amount.shape[0], -1), amount], -1)

@@ -33,7 +33,7 @@ class Choices:
             flat = torch.where(mask, flat, FORBIDDEN)
         if self.is_lone:
             return flat
-        padded = flat.gather(1, self._places.expand(len(flat), -1)).view(-1, *self._exists.shape)
+        padded = flat.gather(1, self._places.expand(flat.shape[0], -1)).view(-1, *self._exists.shape)
         return torch.where(self._exists, padded, FORBIDDEN)
 
     def total(self, of_parts: Tensor) -> Tensor:

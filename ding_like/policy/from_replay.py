@@ -22,11 +22,16 @@ class ReplayPolicy(Policy[ReplayConfigT]):
         self.target_model = self.parts["target_model"] = copy.deepcopy(self.model).requires_grad_(False)
         return self.target_model
 
+    @property
+    def _stores_once(self) -> bool:
+        """Whether an observation is kept once, and not also as the step before's ``next_obs``."""
+        cfg: Any = self.cfg
+        return self.inputs.layout.has_images or cfg.other.replay_buffer.compact
+
     def make_replay(self) -> Replay:
         cfg: Any = self.cfg
         buffer, layout = cfg.other.replay_buffer, self.inputs.layout
-        once = layout.has_images or buffer.compact
-        frames = Frames(layout, buffer.replay_buffer_size, self.device, buffer.compact) if once else None
+        frames = Frames(layout, buffer.replay_buffer_size, self.device, buffer.compact) if self._stores_once else None
         if cfg.priority:
             return PrioritisedReplay(buffer, self.device, cfg.gamma, cfg.nstep, cfg.priority_IS_weight, frames)
         return Replay(buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep, frames)
@@ -35,9 +40,7 @@ class ReplayPolicy(Policy[ReplayConfigT]):
         cfg: Any = self.cfg
         layout, rows = self.inputs.layout, cfg.other.replay_buffer.replay_buffer_size
         compact = cfg.other.replay_buffer.compact
-        obs = (
-            Frames.bytes_for(layout, rows, compact) if layout.has_images or compact else rows * 2 * layout.stored_bytes
-        )
+        obs = Frames.bytes_for(layout, rows, compact) if self._stores_once else rows * 2 * layout.stored_bytes
         return obs + rows * (self.action_bytes + 8 + 8 * (cfg.nstep > 1) + 8 * cfg.priority)
 
     def to_store(self, rollout: Rollout) -> Rollout:

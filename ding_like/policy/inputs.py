@@ -31,7 +31,7 @@ class _LeafInput(nn.Module):
     def read(self, x: Tensor) -> Tensor:
         leaf = self.leaf
         if leaf.categories is not None:
-            return (x.long().reshape(len(x), -1).index_select(1, self.element) == self.value).float()
+            return (x.long().reshape(x.shape[0], -1).index_select(1, self.element) == self.value).float()
         x = x.float()
         if (moments := self.moments) is not None:
             x = ((x - moments.mean) / moments.std).clamp_(-_CLIP, _CLIP)
@@ -63,10 +63,12 @@ class Inputs(nn.Module):
         """A batch of stored observations as network input: a tensor, or for a nested space one for each leaf."""
         if not self.layout.is_packed:
             return self._leaves[0].read(obs)
-        parts = {
-            each.leaf.name: each.read(obs[:, span].view(each.dtype).reshape(len(obs), *each.leaf.shape))
-            for each, span in zip(self._leaves, self._spans, strict=False)
-        }
+        pairs = zip(self._leaves, self._spans, strict=False)
+        return self.of_leaves([obs[:, span].view(each.dtype).reshape(-1, *each.leaf.shape) for each, span in pairs])
+
+    def of_leaves(self, values: list[Tensor]) -> Obs:
+        """The same, from a batch for each leaf."""
+        parts = {each.leaf.name: each.read(value) for each, value in zip(self._leaves, values, strict=True)}
         return parts if self.layout.is_nested else parts[""]
 
     def mask(self, obs: Tensor) -> Tensor | None:

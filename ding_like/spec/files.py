@@ -2,21 +2,18 @@
 
 import difflib
 import reprlib
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic.json_schema import models_json_schema
 
-from ding_like.config.text_files import read_text_file
+from ding_like.config.text_files import read_settings
 from ding_like.config.tree import ConfigError
 from ding_like.files import PathLike, user_path
 from ding_like.spec.base import Definition
 from ding_like.spec.pretrained import PretrainedAgent
 from ding_like.spec.storing import KINDS
-
-_LARGEST_FILE = 1_000_000  # bytes
 
 
 def load_definition(path: PathLike, save_location: PathLike | None = None) -> Any:
@@ -24,10 +21,8 @@ def load_definition(path: PathLike, save_location: PathLike | None = None) -> An
 
     Its ``save_location`` is the argument, else the file's, else ``runs/{}``.
     """
-    path = user_path(path)
-    is_yaml = path.suffix.lower() in (".yaml", ".yml")
-    tree = read_text_file(path, *(("YAML", _yaml) if is_yaml else ("JSON or Hjson", _hjson)), _LARGEST_FILE)
-    prefix = "agent." if isinstance(tree, dict) and "agent" in tree else ""
+    tree = read_settings(path := user_path(path))
+    prefix = "agent." if "agent" in tree else ""
     fields = tree["agent"] if prefix else tree
     if not isinstance(fields, dict) or not fields:
         raise ConfigError(f"{path}: expected an agent's fields, such as 'type', but found {reprlib.repr(fields)}.")
@@ -43,23 +38,6 @@ def load_definition(path: PathLike, save_location: PathLike | None = None) -> An
         return kind.model_validate(fields)
     except ValidationError as error:
         raise ConfigError("\n".join(f"{path}: {_explain(kind, prefix, fault)}" for fault in error.errors())) from None
-
-
-def _hjson(text: str) -> Any:
-    import hjson
-
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if repeated := [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]:
-            raise ValueError(f"the key {repeated[0]!r} is given twice")
-        return dict(pairs)
-
-    return hjson.loads(text, object_pairs_hook=once_each)
-
-
-def _yaml(text: str) -> Any:
-    from ruamel.yaml import YAML  # YAML 1.2, in which 1e-3 is a number
-
-    return YAML(typ="safe", pure=True).load(text)
 
 
 def _explain(kind: type[Definition], prefix: str, fault: Any) -> str:

@@ -6,6 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from ding_like.extras import need
+
 _TIMM_NAMES = {"resnet18": "resnet18.a1_in1k", "mobilenet_v2": "mobilenetv2_100.ra_in1k"}
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
 _REMEMBERED = 8
@@ -35,7 +37,7 @@ class FrozenTrunk(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.is_inference() or torch.is_inference_mode_enabled():
+        if torch.compiler.is_exporting() or images.is_inference() or torch.is_inference_mode_enabled():
             return self._features(images)
         for asked, version, features in self._answers:
             if asked is images and version == images._version:
@@ -49,10 +51,7 @@ class FrozenTrunk(nn.Module):
 
 
 def _network(name: str, weights: str | None, pretrained: bool) -> Any:
-    try:
-        import timm
-    except ImportError as error:
-        raise ImportError(f"{name} needs timm: install ding_like with its 'vision' extra.") from error
+    timm = need("timm", "vision", name)
     from_hub, timm_name = pretrained and weights is None, _TIMM_NAMES[name]
     try:
         network = timm.create_model(timm_name, pretrained=from_hub, num_classes=0)

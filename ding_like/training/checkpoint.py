@@ -61,8 +61,12 @@ def check_state(core: Core) -> None:
         raise diverged(name, policy.counters)
 
 
-def diverged(what: str, counters: Counters) -> FloatingPointError:
-    return FloatingPointError(
+class Diverged(FloatingPointError):
+    """The settings are at fault, and not the env."""
+
+
+def diverged(what: str, counters: Counters) -> Diverged:
+    return Diverged(
         f"Training diverged: {what} became NaN or infinite at {counters}, which no checkpoint holds. "
         "Try a lower learning rate, or cfg.env.norm_obs and cfg.env.norm_reward."
     )

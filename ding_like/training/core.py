@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,17 @@ from ding_like.policy.q_actor_critic import QACPolicy
 Act = Callable[[np.ndarray], np.ndarray]  # from stored observations to the policy's actions
 
 
+@dataclass(frozen=True)
+class Acting:
+    """A policy as a function: greedy, or with noise from ``generator``."""
+
+    policy: Policy
+    generator: torch.Generator | None
+
+    def __call__(self, obs: np.ndarray) -> np.ndarray:
+        return self.policy.act(obs, self.generator)
+
+
 class Core:
     def __init__(
         self, policy_class: type[Policy], config: Config, interface: Interface, model: nn.Module | None = None
@@ -38,9 +50,9 @@ class Core:
         self.replay: Any = None  # kept from one `train` call to the next
 
     def acting(self, deterministic: bool, seed: int) -> Act:
-        """The policy as a function. Its noise is its own, so using it does not change how training goes on."""
+        """Its noise is its own, so using it does not change how training goes on."""
         generator = None if deterministic else torch.Generator(self.policy.device).manual_seed(seed)
-        return lambda obs: self.policy.act(obs, generator)
+        return Acting(self.policy, generator)
 
     def act_on_batch(self, obs: Any, masks: np.ndarray | None = None) -> Any:
         """Greedy actions for many observations, both in the form that a dataset has."""
@@ -51,6 +63,19 @@ class Core:
         self, source: EnvSource, size: int, context: str | None = None, debug: bool = False, *, render: bool = False
     ) -> AbstractContextManager[EnvGroup]:
         return open_group(source, size, context, debug, render=render, timeout=self.config.env.step_timeout)
+
+    def cut(self) -> None:
+        """The rollouts to come do not continue those before."""
+        self.policy.inputs.cut()
+        if self.replay is not None:
+            self.replay.cut()
+
+    def evaluation_clock(self) -> tuple[int, int]:
+        """How far training is, and the period of evaluations, in the same unit."""
+        cfg = self.config.policy.eval.evaluator
+        if cfg.eval_env_steps:
+            return self.policy.counters.env_step, cfg.eval_env_steps
+        return self.policy.iteration, cfg.eval_freq
 
     @property
     def evaluates_greedily(self) -> bool:

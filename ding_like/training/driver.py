@@ -88,9 +88,9 @@ class Driver:
 
         reason, row = self._limit_reached(), None
         # The first evaluation is the curve's start, and the mark that loaded weights have set.
+        now, period = self.core.evaluation_clock()
         evaluating = self.judge is not None and (
-            (self.best == -math.inf and self.judge.scores_untrained)
-            or due(self.core.config.policy.eval.evaluator.eval_freq, standing.evaluated)
+            (self.best == -math.inf and self.judge.scores_untrained) or now // period != standing.evaluated // period
         )
         asked = pilot.logs if (pilot := self.loop.pilot) else False
         if not (reason or evaluating) and (asked or due(plan.n_iter_log_show, standing.logged)):
@@ -128,7 +128,8 @@ class Driver:
         with self.interrupts.holding(False):
             result = judge.evaluate(learned=self.counters.train_iter > standing.first_iter, last=bool(reason))
         improved = result.solved or result.mean > self.best
-        standing.evaluated, standing.without_gain = self.policy.iteration, 0 if improved else standing.without_gain + 1
+        standing.evaluated, standing.solved = self.core.evaluation_clock()[0], result.solved
+        standing.without_gain = 0 if improved else standing.without_gain + 1
         if result.solved:
             reason = f"solved, with {result.mean:.4g} over {result.episodes} fresh episodes"
         elif standing.without_gain >= (self.plan.patience or math.inf):

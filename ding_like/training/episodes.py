@@ -44,7 +44,7 @@ class Player:
 
     def __init__(self, core: Core | Interface, group: EnvGroup, default_cap: int) -> None:
         """With an ``Interface``, actions are in the env's units."""
-        self.core, self.group = core, group
+        self.core, self.group, self.size = core, group, group.size
         self.cap = (isinstance(core, Core) and core.config.env.max_eval_steps) or default_cap
         self._told_of_cap = False
 
@@ -53,22 +53,23 @@ class Player:
     ) -> np.ndarray:
         """Raw returns. ``on_frame`` is called after each reset and step. ``alone`` uses only the first env."""
         seeds, scores = iter(seeds), list[float]()
-        while batch := list(islice(seeds, 1 if alone else self.group.size)):
-            scores += [episode.score for episode in self._play(act, batch, False, math.inf, on_frame)]
+        while batch := list(islice(seeds, 1 if alone else self.size)):
+            scores += [episode.score for episode in self.play(act, batch, False, math.inf, on_frame)]
         return np.array(scores)
 
     def record(self, act: Act, seeds: Iterable[int], steps: float = math.inf) -> Iterator[tuple[float, Rollout]]:
         """Each episode's score and steps, until the seeds run out or there are exactly ``steps`` steps."""
         seeds = iter(seeds)
-        while steps > 0 and (batch := list(islice(seeds, self.group.size))):
-            for episode in self._play(act, batch, True, steps, None):
+        while steps > 0 and (batch := list(islice(seeds, self.size))):
+            for episode in self.play(act, batch, True, steps):
                 if steps > 0:
                     yield episode.score, episode.rollout(steps)
                     steps -= episode.length
 
-    def _play(
-        self, act: Act, seeds: list[int], record: bool, budget: float, on_frame: Callable[[], None] | None
+    def play(
+        self, act: Act, seeds: list[int], record: bool, budget: float, on_frame: Callable[[], None] | None = None
     ) -> list[Episode]:
+        """Side by side. An episode is left unfinished once those up to it have ``budget`` steps."""
         observations, to_env = self.core.observations, self.core.actions.to_env
         episodes, live = [Episode() for _ in seeds], list(range(len(seeds)))
         obs, step = observations.first(self.group.reset(live, seeds)), 0

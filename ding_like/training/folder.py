@@ -10,7 +10,7 @@ from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
 from ding_like.console import say
-from ding_like.files import PathLike, aside, atomic, check_version, locked, user_path
+from ding_like.files import PathLike, aside, check_version, locked, user_path, write_json
 from ding_like.training.checkpoint import Checkpoint
 from ding_like.training.table import Row, read_table
 
@@ -79,9 +79,8 @@ class RunFolder:
     def prepare(self, config: Config, run_id: str, iteration: int) -> None:
         """Describe the run, and clear away what a crash left from after ``iteration``."""
         identity = {"format_version": FORMAT_VERSION, "algorithm": config.algorithm, "run_id": run_id}
-        for path, content in ((self.identity, identity), (self.cfg, storable(as_tree(config)))):
-            with atomic(path) as scratch:
-                scratch.write_text(json.dumps(content, indent=2) + "\n")
+        write_json(self.identity, identity)
+        write_json(self.cfg, storable(as_tree(config)))
         later = [path for number, path in self._periodic_files().items() if number > iteration]
         for path in (*later, *self.checkpoints.rglob(".*.part")):
             path.unlink()

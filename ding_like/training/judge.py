@@ -23,7 +23,7 @@ class EpisodeJudge(Judge):
     def __init__(self, core: Core, player: Player, borrow_envs: Callable[[int], None] | None = None) -> None:
         """``borrow_envs`` is called first, with the episode cap, if the player's envs are those that collect."""
         self._core, self._player, self._borrow_envs = core, player, borrow_envs
-        self._greedy = Actor(core.policy, Compilation(core.policy), player.group.size)
+        self._greedy = Actor(core.policy, Compilation(core.policy), player.size)
 
     def evaluate(self, *, learned: bool, last: bool) -> Evaluation:
         core, player = self._core, self._player

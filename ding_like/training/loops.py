@@ -3,22 +3,21 @@
 from collections import deque
 from typing import Any
 
-import numpy as np
 import torch
 
 from ding_like.data.batch import Rollout
 from ding_like.data.mixture import Mixture
 from ding_like.data.ring import Ring
 from ding_like.envs.group import EnvGroup
-from ding_like.policy.actor import Actor
+from ding_like.policy.actor import Explorer
 from ding_like.policy.from_replay import ReplayPolicy
 from ding_like.policy.learner import Learner
 from ding_like.policy.pg import PGPolicy
 from ding_like.policy.rnd import Curiosity
-from ding_like.training.collector import RECENT_EPISODES, Collector, for_learning
+from ding_like.training.collector import RECENT_EPISODES, for_learning
 from ding_like.training.core import Act, Core
-from ding_like.training.episodes import Player
 from ding_like.training.pilot import Pilot
+from ding_like.training.places import Envs, collector_for, player_for
 from ding_like.training.seeds import Stream, derive
 
 
@@ -43,17 +42,10 @@ class Loop:
 
 
 class OnlineLoop(Loop):
-    def __init__(self, core: Core, group: EnvGroup, learner: Learner) -> None:
+    def __init__(self, core: Core, group: Envs, learner: Learner) -> None:
         super().__init__(core, learner)
-        self.group = group
-        self.policy.inputs.cut()
-        self.policy.start_exploring(group.size)
-        self._actor = Actor(self.policy, learner.compilation, group.size, self.policy.generator)
-        self.explore: Act = self._with_held_noise if self.policy.held_noise else self._actor
-
-    def _with_held_noise(self, obs: np.ndarray) -> np.ndarray:
-        self.policy.held_noise.start_step()
-        return self._actor(obs)
+        core.cut()
+        self.explore = Explorer(self.policy, learner.compilation, group.size)
 
     def obey(self, pilot: Pilot) -> None:
         self.pilot = self.collector.pilot = pilot
@@ -61,8 +53,7 @@ class OnlineLoop(Loop):
     def collect(self) -> Rollout:
         if self.pilot:
             self.pilot.before_rollout()
-        if self.policy.held_noise:
-            self.policy.held_noise.start_rollout()
+        self.explore.start_rollout()
         return self.collector.collect(self.behaviour, self.steps_per_env)
 
     def lend_envs(self, episode_cap: int, /) -> None:
@@ -76,8 +67,8 @@ class OnlineLoop(Loop):
     def env_seeds(self, n: int) -> list[int]:
         return [derive(self.core.config.seed, Stream.COLLECT, self.policy.counters.env_step, k) for k in range(n)]
 
-    def start_collector(self, group: EnvGroup) -> None:
-        self.collector = Collector(self.core, group, self.env_seeds)
+    def start_collector(self, group: Envs) -> None:
+        self.collector = collector_for(self.core, group, self.env_seeds)
         self.returns = self.collector.returns
         self.steps_per_env = -(-self.cfg.collect.n_sample // group.size)
 
@@ -91,10 +82,9 @@ class OnlineLoop(Loop):
 class ReplayLoop(OnlineLoop):
     """Store ``n_sample`` steps, then take ``update_per_collect`` gradient steps on samples of all that is stored."""
 
-    def __init__(self, core: Core, group: EnvGroup, demos: tuple[Ring, float] | None = None) -> None:
+    def __init__(self, core: Core, group: Envs, demos: tuple[Ring, float] | None = None) -> None:
         """``demos`` are further transitions, and their share of each batch."""
         core.replay = core.policy.make_replay() if core.replay is None else core.replay
-        core.replay.cut()
         self._demos = demos
         super().__init__(core, group, Learner(core.policy, lambda drawn: self._sampled().gather(drawn)))
         self.start_collector(group)
@@ -167,7 +157,7 @@ class OnPolicyLoop(OnlineLoop):
 
 
 class StepsLoop(OnPolicyLoop):
-    def __init__(self, core: Core, group: EnvGroup, curious: bool) -> None:
+    def __init__(self, core: Core, group: Envs, curious: bool) -> None:
         super().__init__(core, group, Learner(core.policy))
         self.start_collector(group)
         self.curiosity = core.policy.curiosity if curious else None
@@ -175,10 +165,11 @@ class StepsLoop(OnPolicyLoop):
 
 
 class EpisodesLoop(OnPolicyLoop):
-    def __init__(self, core: Core, group: EnvGroup, episode_cap: int) -> None:
+    def __init__(self, core: Core, group: Envs, episode_cap: int) -> None:
         super().__init__(core, group, Learner(core.policy))
-        core.observations.first(group.reset([0], [0]))  # a wrong shape shows now, as in the other loops
-        self.player, self.batch_size = Player(core, group, episode_cap), self.cfg.learn.batch_size
+        if isinstance(group, EnvGroup):
+            core.observations.first(group.reset([0], [0]))  # a wrong shape shows now, as in the other loops
+        self.player, self.batch_size = player_for(core, group, episode_cap), self.cfg.learn.batch_size
 
     def lend_envs(self, _episode_cap: int, /) -> None:
         """No episode is under way between cycles."""
@@ -192,7 +183,7 @@ class EpisodesLoop(OnPolicyLoop):
 
 
 def make_loop(
-    core: Core, group: EnvGroup, episode_cap: int, curious: bool = False, demos: tuple[Ring, float] | None = None
+    core: Core, group: Envs, episode_cap: int, curious: bool = False, demos: tuple[Ring, float] | None = None
 ) -> OnlineLoop:
     if hasattr(core.policy, "make_replay"):
         return ReplayLoop(core, group, demos)

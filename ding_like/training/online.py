@@ -4,16 +4,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from ding_like.console import say_once
-from ding_like.envs.group import EnvGroup
 from ding_like.envs.pool import open_pool
 from ding_like.envs.source import EnvSource
 from ding_like.envs.watchdog import watched
-from ding_like.training.episodes import Player
 from ding_like.training.judge import EpisodeJudge, Judge
 from ding_like.training.lessons import Lessons
 from ding_like.training.limits import check_memory
 from ding_like.training.loops import Loop, make_loop
 from ding_like.training.pilot import Pilot
+from ding_like.training.places import Envs, open_envs, player_for
 from ding_like.training.run import Run
 from ding_like.training.seeds import Stream, derive
 
@@ -40,12 +39,14 @@ class OnlineRun(Run):
             loop.obey(self.pilot)
         if not plan.evaluates:
             return loop, None
-        player = Player(core, evaluating, self.judge.episode_cap)
+        player = player_for(core, evaluating, self.judge.episode_cap)
         return loop, EpisodeJudge(core, player, loop.lend_envs if evaluating is collecting else None)
 
-    def _open_envs(self, stack: ExitStack) -> tuple[EnvGroup, EnvGroup]:
+    def _open_envs(self, stack: ExitStack) -> tuple[Envs, Envs]:
         """Those that collect, and those that evaluate."""
         core, source, judge, plan, size = self.core, self.source, self.judge, self.plan, self.plan.collector_env_num
+        open_group = open_envs(stack, core, plan.debug)
+        collecting: Envs
         if core.config.env.backend == "envpool":
             pool = open_pool(source, size, derive(core.config.seed, Stream.COLLECT, core.policy.counters.env_step))
             collecting = stack.enter_context(watched(stack.enter_context(pool), core.config.env.step_timeout))
@@ -54,8 +55,8 @@ class OnlineRun(Run):
                 say_once(
                     f"collector_env_num is {size}, but {source.name} has {source.size}, and that many will collect."
                 )
-            collecting = stack.enter_context(core.envs(source, size, plan.context, plan.debug))
+            collecting = open_group(source, size, plan.context)
         if not plan.evaluates or source.shares_instance_with(judge):
             return collecting, collecting
         context = None if judge.size else plan.context
-        return collecting, stack.enter_context(core.envs(judge, plan.evaluator_env_num, context, plan.debug))
+        return collecting, open_group(judge, plan.evaluator_env_num, context)

@@ -39,7 +39,7 @@ class Plan:
 class Standing:
     first_step: int
     first_iter: int
-    # The iterations at which each of these was last done.
+    # When each of these was last done: in iterations, or by the evaluation's own clock.
     evaluated: int
     logged: int
     saved: int
@@ -49,4 +49,5 @@ class Standing:
     without_gain: int = 0  # evaluations in a row
     best_step: int | None = None  # the step of this call's best checkpoint
     ended: str | None = None  # why, once it has
+    solved: bool = False
     wandb: dict[str, str] | None = None  # what finds its wandb run again

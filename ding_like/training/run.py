@@ -47,8 +47,8 @@ class Run:
         """Open what the run needs, on ``stack``. No file of the run may be touched yet."""
         raise NotImplementedError
 
-    def train(self, task: str, settings: str) -> tuple[float | None, str | None]:
-        """Returns the best evaluation and the wandb run's URL. ``task`` and ``settings`` are for the log."""
+    def train(self, task: str, settings: str) -> tuple[float | None, bool, str | None]:
+        """Returns the best evaluation, whether it is solved, and the wandb run's URL. The arguments are for the log."""
         config, policy, start = self.core.config, self.core.policy, self.core.policy.counters.step
         stop_value, title = config.env.stop_value, f"{config.algorithm} on {task}"
         assert stop_value is not None
@@ -81,10 +81,10 @@ class Run:
             draw_curve(self.folder.curve, self.folder.rows(), title, stop_value, self.axis)
             best = driver.best if judge else None
             if not (wandb and wandb.inner):
-                return best, None
+                return best, standing.solved, None
             with wandb.forgiving():
                 self._send_replay(wandb.inner)
-            return best, wandb.inner.url
+            return best, standing.solved, wandb.inner.url
 
     def _take_folder(self, stack: ExitStack, loop: Loop) -> tuple[Snapshots, Table, Standing]:
         folder, origin, policy, counters = self.folder, self.origin, loop.policy, loop.policy.counters
@@ -97,8 +97,8 @@ class Run:
         folder.prepare(self.core.config, origin.run_id, policy.iteration)
         if snapshot and self.resuming:
             return snapshots, table, snapshots.resume(snapshot)
-        now = policy.iteration
-        return snapshots, table, Standing(counters.step, counters.train_iter, now, now, now, table.seconds)
+        now, evaluated = policy.iteration, self.core.evaluation_clock()[0]
+        return snapshots, table, Standing(counters.step, counters.train_iter, evaluated, now, now, table.seconds)
 
     def _start_wandb(self, stack: ExitStack, standing: Standing) -> Forgiven | None:
         if standing.ended or not wandb_wanted():

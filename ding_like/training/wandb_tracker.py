@@ -30,14 +30,6 @@ def wandb_wanted() -> bool:
         return False
 
 
-def sweep_folder() -> str:
-    """A folder name for this run of the sweep that started the process."""
-    sweep, run = os.environ.get("WANDB_SWEEP_ID"), os.environ.get("WANDB_RUN_ID")
-    if not sweep:
-        raise ValueError("wandb_sweep=True, but WANDB_SWEEP_ID is not set. Start the script with `wandb agent`.")
-    return f"{sweep}-{run}" if run else sweep
-
-
 class WandbTracker(Tracker):
     """Logs to the run that the program has open, else to the one at ``address``, else to a new one."""
 

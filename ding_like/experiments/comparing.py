@@ -1,0 +1,130 @@
+"""Agents by envs by seeds."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from ding_like.bonus.agent import Agent
+from ding_like.bonus.arguments import seed_list, whole
+from ding_like.config.resolve import read
+from ding_like.config.tree import Tree, merge
+from ding_like.console import say
+from ding_like.experiments.job import Job, agent_class, portable_env, train_arguments
+from ding_like.experiments.mirror import LOG
+from ding_like.experiments.pool import Pool, RunFailed
+from ding_like.experiments.results import FORMAT_VERSION, Results, RunResult
+from ding_like.files import PathLike, as_name, aside, check_version, locked, user_path, write_json
+
+
+def compare(
+    agents: Any,
+    envs: Any,
+    seeds: Any = 5,
+    *,
+    folder: PathLike = "runs/compare",
+    cfg: PathLike | Mapping[str, Any] | None = None,
+    episodes: int = 100,
+    workers: int | None = None,
+    backend: str = "local",
+    **train: Any,
+) -> Results:
+    """Train each agent on each env with each seed. Called again, it does only what has not been finished.
+
+    Args:
+        agents: Names or classes, or a dict from labels to those or to pairs ``(agent, cfg)``.
+        envs: Ids, or a dict from labels to ids or to whatever an agent's ``env=`` takes.
+        seeds: How many, counted from 0, or a list.
+        folder: Gets a folder for each run, the table and the curves.
+        cfg: Settings for all agents, under their own.
+        episodes: The fresh episodes that score each run's best checkpoint.
+        workers: Runs at a time; by default, one for each CPU.
+        backend: 'local' for processes on this machine, or 'ray'.
+        train: Arguments of ``train``, such as ``step`` and ``max_seconds``.
+    """
+    folder, episodes = user_path(folder), whole("episodes", episodes)
+    seeds = seed_list(seeds) if hasattr(seeds, "__len__") else range(whole("seeds", seeds))
+    planned: list[tuple[RunResult, Job]] = []
+    for (env_label, env), (label, kind, own), seed in product(
+        labelled_envs(envs), _labelled_agents(agents, cfg), seeds
+    ):
+        run = RunResult(label, env_label, seed, folder / as_name(f"{env_label}-{label}-seed{seed}"))
+        planned.append((run, Job(kind, env, seed, own, train_arguments(kind, train), episodes)))
+        if seed == seeds[0]:
+            planned[-1][1].pickled()
+    if not planned:
+        raise ValueError("Give at least one agent and one env.")
+    if twice := [name for name, n in Counter(run.folder.name.casefold() for run, _ in planned).items() if n > 1]:
+        raise ValueError(f"Two runs would share the folder {twice[0]!r}. Give each seed and label once.")
+
+    pool = Pool(backend, workers)
+    with locked(folder / ".lock", f"Another call is working in {folder}. Wait, or choose another folder."):
+        results = Results(pool.map(lambda pair: _finish(pool, *pair), planned))
+        results._write(folder)
+    return results
+
+
+def _labelled_agents(agents: Any, cfg: Any) -> list[tuple[str, type[Agent], Tree]]:
+    found = []
+    for label, entry in _entries(agents):
+        agent, own = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None)
+        kind = agent_class(agent)
+        found.append((label or kind._schema.algorithm, kind, run_cfg(kind, cfg, own)))
+    return found
+
+
+def run_cfg(kind: type[Agent], *layers: Any) -> Tree:
+    tree = merge(*(read(kind._schema, layer) for layer in layers))
+    for key in ("seed", "exp_name"):  # each run has its own
+        tree.pop(key, None)
+    return tree
+
+
+def labelled_envs(envs: Any) -> list[tuple[str, Any]]:
+    found = []
+    for label, given in _entries(envs):
+        env = portable_env(given)
+        name = (
+            env.id
+            if isinstance(given, str)
+            else getattr(env, "__name__", type(getattr(env, "unwrapped", env)).__name__)
+        )
+        found.append((label or name.strip("<>"), env))
+    return found
+
+
+def _entries(given: Any) -> list[tuple[str | None, Any]]:
+    if isinstance(given, Mapping):
+        return [(str(label), entry) for label, entry in given.items()]
+    return [(None, entry) for entry in (given if isinstance(given, list | tuple | set) else [given])]
+
+
+def _finish(pool: Pool, run: RunResult, job: Job) -> RunResult:
+    record, blank = run.folder / "job.json", {"format_version": FORMAT_VERSION, "settings": job.settings}
+    stored = _read_record(record) if record.is_file() else None
+    if run.folder.is_dir() and os.listdir(run.folder) and (stored or {}).get("settings") != job.settings:
+        say(f"{run.folder} holds a run with other settings. Moved it to {run.folder.rename(aside(run.folder))}.")
+    elif stored and "result" in stored:
+        return run._with(stored["result"])
+    write_json(record, blank)
+    try:
+        result = pool.run(job, run.folder)
+    except RunFailed as failure:
+        say(f"{run.folder.name} failed: {failure} See {run.folder / LOG}.")
+        return run._with({"error": str(failure)})
+    write_json(record, blank | {"result": result})
+    run = run._with(result)
+    say(f"{run.folder.name}: {run.score:.4g} after {run.env_step:,} steps{', solved' * run.solved}.")
+    return run
+
+
+def _read_record(path: Path) -> dict[str, Any]:
+    try:
+        stored = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path} is damaged ({error}). Delete it to make that run anew.") from None
+    check_version(path, stored.get("format_version"), FORMAT_VERSION)
+    return stored

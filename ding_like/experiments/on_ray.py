@@ -1,0 +1,49 @@
+"""A run on some node of a Ray cluster. It works in a scratch folder there, of which the caller keeps a copy."""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from ding_like.cluster import losses
+from ding_like.console import say
+from ding_like.experiments.mirror import Files, read_files, write_files
+from ding_like.experiments.processes import TICK, Events, local_events
+from ding_like.training.folder import RunFolder
+
+_ATTEMPTS = 4
+
+
+def _on_node(job: bytes, name: str, files: Files) -> Events:
+    with tempfile.TemporaryDirectory() as scratch:
+        write_files(folder := RunFolder(Path(scratch, name)), files)
+        with closing(local_events(job, folder.path, mirrored=True)) as events:
+            yield from (event for event in events if event[0] != "tick")
+
+
+def ray_events(ray: Any, job: bytes, folder: Path) -> Events:
+    """As ``local_events``. If the node is lost, another goes on from the last snapshot that has come back."""
+    task, copy = ray.remote(num_cpus=1, max_retries=0)(_on_node), RunFolder(folder)
+    for _ in range(_ATTEMPTS):
+        stream, ended = task.remote(job, folder.name, read_files(copy)), False
+        try:
+            while not ended:
+                if not ray.wait([stream], timeout=TICK)[0]:
+                    yield "tick", None
+                    continue
+                kind, content = ray.get(next(stream))
+                ended = kind in ("result", "error")
+                if kind == "files":
+                    write_files(copy, content)
+                else:
+                    yield kind, content
+            return
+        except losses():
+            say(f"{folder.name} has lost its Ray worker.")
+        except ray.exceptions.RayError as error:
+            yield "error", {"message": str(error), "diverged": False}
+            return
+        finally:
+            if not ended:
+                ray.cancel(stream)
+    yield "error", {"message": f"It lost its Ray worker {_ATTEMPTS} times.", "diverged": False}

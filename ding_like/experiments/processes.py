@@ -1,0 +1,67 @@
+"""A run in a new Python process, which can crash alone and needs no main guard."""
+
+import contextlib
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+from ding_like.experiments.mirror import LOG
+
+Events = Generator[tuple[str, Any], None, None]
+
+TICK = 0.2  # seconds
+_SECONDS_TO_SAVE = 30
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:
+    """What the worker sends, up to its result or error, and a 'tick' whenever it is silent. Closing ends the run."""
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-P", "-c", "from ding_like.experiments.worker import main; main()"]
+    environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    with (folder / LOG).open("ab") as log:
+        # In a session of its own, Ctrl-C reaches it only through us.
+        process: Any = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=environment, start_new_session=True
+        )
+    inbox: queue.Queue[Any] = queue.Queue(maxsize=2)
+
+    def read() -> None:
+        with process.stdout, contextlib.suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                inbox.put(pickle.load(process.stdout))
+        inbox.put(None)
+
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    try:
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump((job, str(folder), mirrored), process.stdin)
+            process.stdin.flush()
+        while event := _next(inbox):
+            yield event
+            if event[0] in ("result", "error"):
+                return
+        last_words = (folder / LOG).read_bytes()[-300:].decode(errors="replace").strip().rpartition("\n")[2]
+        yield "error", {"message": f"Its process died with exit code {process.wait()}. {last_words}", "diverged": False}
+    finally:
+        with contextlib.suppress(BrokenPipeError):
+            process.stdin.close()
+        for _ in range(int(_SECONDS_TO_SAVE / TICK)):
+            if not (reader.is_alive() and _next(inbox)):
+                break
+        process.kill()
+        process.wait()
+
+
+def _next(inbox: "queue.Queue[Any]") -> Any:
+    try:
+        return inbox.get(timeout=TICK)
+    except queue.Empty:
+        return "tick", None

@@ -1,0 +1,131 @@
+"""What many runs came to."""
+
+import math
+import re
+import statistics
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ding_like.experiments.curves import draw_panels, evaluations
+from ding_like.files import PathLike, atomic, user_path, write_json
+
+FORMAT_VERSION = 1
+_RESAMPLES = 2000
+
+
+def interquartile_mean(scores: Any) -> Any:
+    """Along the last axis, without the lowest and the highest quarter, each rounded down."""
+    ordered = np.sort(scores)
+    cut = (n := ordered.shape[-1]) // 4
+    return ordered[..., cut : n - cut].mean(-1)
+
+
+def bootstrap_interval(scores: list[float]) -> tuple[float, float]:
+    """The middle 95% of the interquartile means of resampled runs."""
+    resampled = np.random.default_rng(0).choice(scores, (_RESAMPLES, len(scores)))
+    low, high = np.percentile(interquartile_mean(resampled), [2.5, 97.5])
+    return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """``folder`` is a run's folder, for ``ding_like.load``. A run that failed has an ``error`` and no figures."""
+
+    agent: str
+    env: str
+    seed: int
+    folder: Path
+    score: float | None = None  # the mean return of the best checkpoint, on fresh episodes
+    solved: bool = False  # whether it stopped because cfg.env.stop_value was confirmed
+    env_step: int | None = None
+    seconds: float | None = None  # of training and its evaluations
+    overhead_seconds: float | None = None  # the rest, from starting Python until train returned
+    error: str | None = None
+
+    def _with(self, figures: dict[str, Any]) -> Self:
+        return replace(self, **figures)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Of one agent on one env. Runs that failed have no score; like the unsolved, they count as endless."""
+
+    agent: str
+    env: str
+    runs: int
+    failed: int
+    solved: int
+    score: float | None  # the interquartile mean
+    interval: tuple[float, float] | None  # its 95% bootstrap interval, given two scores or more
+    seconds: float | None  # the medians until solved, if they are finite
+    env_step: float | None
+
+
+def _summary(runs: list[RunResult]) -> Summary:
+    def until_solved(name: str) -> float | None:
+        median = statistics.median(getattr(run, name) if run.solved else math.inf for run in runs)
+        return median if median < math.inf else None
+
+    scores = [run.score for run in runs if run.score is not None]
+    return Summary(
+        *(runs[0].agent, runs[0].env, len(runs), len(runs) - len(scores), sum(run.solved for run in runs)),
+        score=float(interquartile_mean(scores)) if scores else None,
+        interval=bootstrap_interval(scores) if len(scores) > 1 else None,
+        seconds=until_solved("seconds"),
+        env_step=until_solved("env_step"),
+    )
+
+
+@dataclass(frozen=True)
+class Results:
+    """Printing it gives the table."""
+
+    runs: list[RunResult]
+
+    def _groups(self) -> list[list[RunResult]]:
+        groups: dict[tuple[str, str], list[RunResult]] = {}
+        for run in self.runs:
+            groups.setdefault((run.env, run.agent), []).append(run)
+        return list(groups.values())
+
+    @property
+    def summaries(self) -> list[Summary]:
+        return list(map(_summary, self._groups()))
+
+    def plot(self, path: PathLike) -> None:
+        """A panel for each env, with each agent's median evaluation and its range over the seeds."""
+        panels: dict[str, dict[str, list[np.ndarray]]] = {}
+        for runs in self._groups():
+            curves = [evaluations(run.folder, "env_step") for run in runs]
+            panels.setdefault(runs[0].env, {})[runs[0].agent] = curves
+        draw_panels(panels, user_path(path), "env_step")
+
+    def __str__(self) -> str:
+        header = ["Env", "Agent", "Score (IQM)", "95% interval", "Solved", "Failed", "Seconds to solve", "Steps"]
+        rows = [header, *map(_cells, self.summaries)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        rows.insert(1, ["-" * width for width in widths])
+        return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+    def _as_json(self) -> dict[str, Any]:
+        runs = [asdict(run) | {"folder": str(run.folder)} for run in self.runs]
+        return {"summaries": list(map(asdict, self.summaries)), "runs": runs}
+
+    def _write(self, folder: Path) -> None:
+        write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **self._as_json()})
+        with atomic(folder / "results.md") as scratch:
+            scratch.write_text(f"{self}\n", "utf-8")
+        self.plot(folder / "curves.png")
+
+
+def _cells(row: Summary) -> list[str]:
+    def number(value: float | None, layout: str) -> str:
+        return "-" if value is None else format(value, layout)
+
+    labels = [re.sub(r"[\\|*`<\[]", r"\\\g<0>", " ".join(label.split())) for label in (row.env, row.agent)]
+    score = [number(row.score, ".5g"), "{:.5g} to {:.5g}".format(*row.interval) if row.interval else "-"]
+    counts = [f"{row.solved}/{row.runs}", str(row.failed)]
+    return [*labels, *score, *counts, number(row.seconds, ".1f"), number(row.env_step, ",.0f")]

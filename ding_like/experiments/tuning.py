@@ -1,0 +1,185 @@
+"""A search for settings, by Optuna."""
+
+import shutil
+import socket
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ding_like.bonus.arguments import whole
+from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, storable
+from ding_like.console import say
+from ding_like.experiments.comparing import compare, labelled_envs, run_cfg
+from ding_like.experiments.job import Job, agent_class, train_arguments
+from ding_like.experiments.pool import Pool, RunFailed
+from ding_like.experiments.results import Results
+from ding_like.experiments.spaces import search_space
+from ding_like.experiments.trials import Marks, Space
+from ding_like.extras import need
+from ding_like.files import PathLike, as_name, aside, locked, user_path, write_json
+from ding_like.training.folder import RunFolder
+
+_PERIOD = "policy.eval.evaluator.eval_env_steps"
+_EVALUATIONS = 10  # in a trial
+_FIRST_SEED = 1_000_000  # of the trials. The check counts from 0.
+_HOPELESS = 3  # failures, before any trial has worked
+
+
+@dataclass(frozen=True)
+class Tuned:
+    cfg: dict[str, Any]  # the winner's
+    cfg_file: Path  # the same, for an agent's ``cfg=``
+    check: Results  # the winner as 'tuned' and the first cfg as 'start', on fresh seeds
+    study: Any  # Optuna's
+
+
+def tune(
+    agent: Any,
+    env: Any,
+    trials: int = 30,
+    *,
+    step: int = 100_000,
+    cfg: PathLike | Mapping[str, Any] | None = None,
+    space: Mapping[str, Any] | None = None,
+    folder: PathLike | None = None,
+    storage: Any = None,
+    seed: int = 0,
+    check_seeds: int = 5,
+    episodes: int = 100,
+    workers: int | None = None,
+    backend: str = "local",
+    **train: Any,
+) -> Tuned:
+    """Search until the study has ``trials`` trials, and check the winner. Called again, it goes on.
+
+    Args:
+        agent, env: A name or class, and an id or whatever an agent's ``env=`` takes.
+        step: The env steps of a trial.
+        cfg: Where the search starts. The first trial runs it as it is, and the others change the keys in ``space``.
+        space: In the form of ``search_space``, which gives the default.
+        folder: By default ``runs/tune/<env>-<algorithm>``.
+        storage: What Optuna takes as one; by default, SQLite in the folder.
+        seed: Of the search.
+        check_seeds, episodes, workers, backend, train: As for ``compare``, which makes the check.
+    """
+    optuna, kind = need("optuna", "tune", "Tuning"), agent_class(agent)
+    ((label, portable),), step = labelled_envs([env]), whole("step", step)
+    trials, seed = whole("trials", trials), whole("seed", seed, least=0)
+    check_seeds, episodes = whole("check_seeds", check_seeds), whole("episodes", episodes)
+    start = run_cfg(kind, {_PERIOD: -(-step // _EVALUATIONS)}, cfg)
+    job = Job(kind, portable, _FIRST_SEED, start, train_arguments(kind, train | {"step": step}), 0)
+    job.pickled()
+    varied = Space(search_space(kind, step) if space is None else space, kind, start)
+    name = f"{label}-{kind._schema.algorithm}"
+    folder = user_path(Path("runs", "tune", as_name(name)) if folder is None else folder)
+
+    pool, refusal = Pool(backend, workers), f"Another call is tuning in {folder}. Wait, or choose another folder."
+    with locked(folder / ".lock", refusal), _quiet(optuna):
+        study = _open_study(optuna, storage or _sqlite(optuna, folder), name, job.settings | varied.settings, seed)
+        _Search(optuna, study, job, varied, folder, pool).run(trials)
+        if not study.get_trials(states=[optuna.trial.TrialState.COMPLETE]):
+            raise RuntimeError(f"No trial ran to its end. See the logs in {folder / 'trials'}.")
+        best = merge(start, varied.cfg(study.best_params))
+        say(f"Trial {study.best_trial.number} is the best, with {study.best_value:.4g}. Checking it on fresh seeds.")
+        _write_cfg(folder / "best.json", best)
+        rivals = {"tuned": (kind, best)} | ({"start": (kind, start)} if study.best_params else {})
+        options: Any = {"folder": folder / "check", "episodes": episodes, "workers": workers, "backend": backend}
+        check = compare(rivals, {label: env}, check_seeds, **options, **job.train)
+    return Tuned(best, folder / "best.json", check, study)
+
+
+@contextmanager
+def _quiet(optuna: Any) -> Iterator[None]:
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(max(level, optuna.logging.WARNING))
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(level)
+
+
+def _sqlite(optuna: Any, folder: Path) -> Any:
+    """The folder's name stays out of the URL, where some characters have a meaning."""
+    path = folder.resolve() / "study.db"
+    options = {"creator": lambda: sqlite3.connect(path, timeout=60, check_same_thread=False)}
+    return optuna.storages.RDBStorage("sqlite:///study.db", engine_kwargs=options)
+
+
+def _open_study(optuna: Any, storage: Any, name: str, settings: Tree, seed: int) -> Any:
+    pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=3)
+    study = optuna.create_study(
+        storage=storage, study_name=name, pruner=pruner, direction="maximize", load_if_exists=True
+    )
+    if changed := differences(study.user_attrs.get("settings", settings), settings):
+        raise ValueError(
+            f"The study {name!r} was begun with another {changed[0]!r}, so its trials cannot be compared with new "
+            "ones. Set that back, or choose another folder."
+        )
+    study.set_user_attr("settings", settings)
+    # With the same seed, a study that goes on would draw its first trials again.
+    study.sampler = optuna.samplers.TPESampler(seed=hash((seed, len(study.trials))) % 2**32, constant_liar=True)
+    return study
+
+
+def _write_cfg(path: Path, cfg: Tree) -> None:
+    flat = flatten(storable(cfg))
+    if live := [key for key, value in flat.items() if value == LIVE_OBJECT]:
+        say(f"{path} lacks {', '.join(live)}, since no file holds code. Add that when you use it.")
+    write_json(path, nest({key: value for key, value in flat.items() if key not in live}), keep_earlier=True)
+
+
+class _Search:
+    def __init__(self, optuna: Any, study: Any, job: Job, space: Space, folder: Path, pool: Pool) -> None:
+        self._optuna, self._study, self._job, self._space, self._pool = optuna, study, job, space, pool
+        self._states, self._folder = optuna.trial.TrialState, folder / "trials"
+        self._caller, self._asking = f"{socket.gethostname()}:{folder.resolve()}", threading.Lock()
+        self._failures, self._works = 0, False
+
+    def run(self, trials: int) -> None:
+        study, states = self._study, self._states
+        for trial in study.get_trials(states=[states.RUNNING]):
+            if trial.user_attrs.get("caller") == self._caller:  # and we hold the folder, so it was broken off
+                study.tell(trial.number, state=states.FAIL)
+                if trial.params:
+                    study.enqueue_trial(trial.params)
+        ended = study.get_trials(states=[states.COMPLETE, states.PRUNED])
+        failed = [trial for trial in study.get_trials(states=[states.FAIL]) if "error" in trial.user_attrs]
+        self._works, counted = bool(ended), ended + failed if ended else []
+        self._start_is_due = all(trial.params for trial in counted)
+        self._pool.map(self._trial, range(trials - len(counted)))
+
+    def _trial(self, _: int) -> None:
+        study, states, job = self._study, self._states, self._job
+        with self._asking:
+            # A trial that waits in the queue has its parameters, and so cannot stand for the start.
+            is_start = self._start_is_due and not study.get_trials(deepcopy=False, states=[states.WAITING])
+            trial = study.ask({} if is_start else self._space.distributions)
+            trial.set_user_attr("caller", self._caller)
+            self._start_is_due &= not is_start
+        job = replace(job, seed=_FIRST_SEED + trial.number, cfg=merge(job.cfg, self._space.cfg(trial.params)))
+        folder, marks = self._folder / f"trial_{trial.number}", Marks(trial, job.train["step"], at(job.cfg, _PERIOD))
+        if folder.exists():  # of a study that has been deleted
+            folder.rename(aside(folder))
+        try:
+            self._pool.run(job, folder, marks.add)
+            study.tell(trial, value := marks.value())
+            outcome = f"{value:.4g}"
+        except self._optuna.TrialPruned:
+            study.tell(trial, state=states.PRUNED)
+            outcome = "pruned"
+        except RunFailed as failure:
+            trial.set_user_attr("error", str(failure))
+            # The sampler learns to avoid what was pruned, but ignores what has failed.
+            study.tell(trial, state=states.PRUNED if failure.diverged else states.FAIL)
+            say(f"Trial {trial.number} failed: {failure}")
+            self._failures += not failure.diverged
+            if self._failures >= _HOPELESS and not self._works:
+                raise RuntimeError(f"The first {_HOPELESS} trials all failed. {failure}") from None
+            return
+        self._works = True
+        shutil.rmtree(RunFolder(folder).replay, ignore_errors=True)  # no trial is resumed
+        say(f"Trial {trial.number}: {outcome}.")

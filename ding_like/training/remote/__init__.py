@@ -1,0 +1,1 @@
+"""``cfg.env.backend='ray'``: actors hold envs and a copy of the policy, and return whole chunks and episodes."""

@@ -1,0 +1,147 @@
+"""On a real cluster of two nodes, on loopback. test_ray.py runs this file."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import ray
+from helpers import Counting, Noisy, assert_same, small_agent, small_cfg, weights
+from ray.cluster_utils import Cluster
+
+import ding_like
+from ding_like.cluster import loopback_only
+from ding_like.data import load_dataset
+from ding_like.experiments import compare
+from ding_like.experiments.job import Job
+from ding_like.experiments.pool import Pool
+from ding_like.training.folder import RunFolder
+
+pytestmark = pytest.mark.usefixtures("no_curve")
+NODE = {"num_cpus": 2, "object_store_memory": 100_000_000, "include_dashboard": False}
+SOON_DEAD = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300, "health_check_failure_threshold": 5}
+
+
+@pytest.fixture(scope="module")
+def started():
+    with loopback_only():
+        cluster = Cluster(initialize_head=True, head_node_args=NODE | {"num_cpus": 0, "_system_config": SOON_DEAD})
+        ray.init(cluster.address)
+        yield cluster
+        ray.shutdown()
+        cluster.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def cluster(started):
+    """The head has no CPU to give, so whatever asks for one lands on the other node."""
+    if not started.worker_nodes:
+        started.add_node(**NODE)
+    return started
+
+
+def kill_node(cluster):
+    cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+
+
+def on_ray(algorithm, env=None, **dotted):
+    return small_agent(algorithm, env, **{"env__backend": "ray", "env__envs_per_actor": 4} | dotted)
+
+
+def test_training_outlives_a_node_and_stitches_no_episodes(cluster, capfd):
+    def once(row):
+        if row["env_step"] > 2000 and cluster.worker_nodes:
+            kill_node(cluster)
+
+    agent = ding_like.DQNAgent("CartPole-v1", cfg={"env": {"backend": "ray", "envs_per_actor": 8}})
+    assert agent.train(200_000, n_iter_log_show=50, callbacks=[once]).solved
+    assert "Lost 1 of Ray's actors" in capfd.readouterr().err
+    assert agent.best.batch_evaluate(20, 20, debug=True).eval_value > 450
+    replay = agent._parts.core.replay
+    rows = {name: column[: replay.written].numpy() for name, column in replay.columns.items()}
+    linked = rows["link"] != np.arange(replay.written)
+    assert linked.mean() > 0.9 and (rows["obs"][rows["link"]] == rows["next_obs"])[linked].all()
+
+
+def test_remote_episodes_are_the_local_ones():
+    (agent := small_agent("SAC", Noisy(centre=5, action_space="continuous"))).train(64)
+    agent.collect_data(5, "here", n_sample=38)
+    score = agent.batch_evaluate(1, 3).eval_value
+    agent.cfg.env.update(backend="ray", envs_per_actor=3)
+    agent.collect_data(5, "there", n_sample=38)
+    assert agent.batch_evaluate(1, 3).eval_value == pytest.approx(score, abs=1e-5)
+    for name in ("obs", "action", "reward", "terminated", "truncated"):
+        np.testing.assert_allclose(*(getattr(load_dataset(path), name) for path in ("here", "there")), atol=1e-5)
+
+
+def test_actors_warm_up_at_random_explore_and_follow_the_learner():
+    class Marked(Counting):
+        def observe(self):
+            return np.float32([self.reward])
+
+    envs = gym.vector.SyncVectorEnv([lambda n=n: Marked(action_space="continuous", reward=n) for n in range(2)])
+    agent = on_ray(
+        "TD3", envs, env__envs_per_actor=1, policy__collect__noise_sigma=0.01, env__norm_obs={"use_norm": False}
+    )
+    last = [layer for layer in agent.policy.model.actor.modules() if hasattr(layer, "bias")][-1]
+    agent.train(48, n_iter_log_show=1, callbacks=[lambda row: row["env_step"] == 32 and last.bias.data.fill_(-9)])
+    rows = agent._parts.core.replay.columns
+    random, noisy, moved = rows.action[:48].view(3, 8, 2)
+    assert random.std(0).min() > 0.2 and 0.002 < noisy.std(0).min() <= noisy.std(0).max() < 0.03 and moved.max() < -0.9
+    assert not random[:, 0].equal(random[:, 1]) and rows.obs[:4, 0].tolist() == [0, 1, 0, 1]
+
+
+def test_whole_episodes_for_pg_and_an_evaluation_env():
+    cfg = small_cfg("PG", env__backend="ray", env__envs_per_actor=2, env__cpus_per_actor=0.5)
+    seen, agent = [], ding_like.PGAgent(env=Counting(), eval_env=Counting(7), cfg=cfg)
+    result = agent.train(30, callbacks=[lambda row: seen.append((row, ray.available_resources()["CPU"]))])
+    assert (result.env_step, result.best_eval_value, seen[-1][0]["train_return"], seen[-1][1]) == (30, 7, 5, 1.5)
+
+
+def test_an_env_that_fails_gives_its_error_and_one_that_crashes_is_given_up(monkeypatch):
+    class Broken(Counting):
+        def step(self, action):
+            return os._exit(1) if self.truncate else 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        on_ray("PPOF", Broken()).train(16)
+    monkeypatch.setattr("ding_like.training.remote.fleet._ATTEMPTS", 2)
+    with pytest.raises(RuntimeError, match="died 2 times in a row"):
+        on_ray("PPOF", Broken(truncate=True)).batch_evaluate()
+
+
+def test_a_run_comes_back_and_goes_on_elsewhere_when_its_node_is_lost(cluster):
+    gate, folder = Path("gate").resolve(), RunFolder("runs/compare/Noisy-DQN-seed0")
+
+    def wait_once(row):
+        if row["env_step"] >= 96 and not gate.exists():
+            gate.touch()
+            signal.pause()
+
+    options = {"step": 160, "n_iter_log_show": 4, "save_seconds": 1e-9, "callbacks": [wait_once], "episodes": 2}
+    with ThreadPoolExecutor(1) as thread:
+        call = thread.submit(compare, "DQN", Noisy(), 1, cfg=small_cfg("DQN"), backend="ray", **options)
+        while not (gate.exists() and folder.snapshot.is_file() and folder.latest().step == 64):
+            with pytest.raises(TimeoutError):
+                call.result(0.1)
+        kill_node(cluster)
+        cluster.add_node(**NODE)
+        (run,) = call.result().runs
+    assert run.error is None and run.env_step == 160 and run.score is not None
+    assert "Resuming DQN on Noisy at step 64" in (log := (folder.path / "train.log").read_text())
+    assert str(folder.path) not in log  # it never saw our disk
+    best = ding_like.load(folder.path, env=Noisy()).best
+    assert_same(weights(best), weights(ding_like.load(folder.best)))
+    assert best.batch_evaluate(2, 2).eval_value == run.score
+
+
+def test_a_pruned_run_frees_its_cpu():
+    def prune(row):
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        Pool("ray", None).run(Job(ding_like.DQNAgent, Noisy(), 0, small_cfg("DQN"), {}, 0), Path("run"), prune)
+    assert ray.get(ray.remote(num_cpus=2)(lambda: True).remote(), timeout=60)

@@ -1,0 +1,126 @@
+"""An exported file gives the actions that `act` gives."""
+
+import os
+
+import gymnasium as gym
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from gymnasium import spaces
+from helpers import ALGORITHMS, Noisy, assert_same, default_kind, small_agent, small_offline, training_state
+
+from ding_like.envs.space_tree import leaves, name_of, put_together, value_at
+from ding_like.model import DQN
+from ding_like.spec import PPOAgent
+
+pytestmark = pytest.mark.usefixtures("no_curve")
+ACTIONS = {
+    "discrete": spaces.Discrete(5, start=-2),
+    "continuous": spaces.Box(np.float32([0, -30]), np.float32([1, 10])),
+}
+
+
+def spread(agent):
+    """A barely trained policy would give nearly one action for all observations."""
+    for parameter in agent.policy.model.parameters():
+        parameter.data.normal_(0, 2 / parameter.shape[-1] ** 0.5 if parameter.ndim > 1 else 0.3)
+
+
+def check(agent, suffix, observations, masks=None):
+    interface = agent._parts.core.interface
+    path, layout = agent.export(f"policy{suffix}"), leaves(interface.observation_space)
+    expected = [agent.act(obs, action_mask=None if masks is None else masks[n]) for n, obs in enumerate(observations)]
+    run = onnxruntime.InferenceSession(path).run if suffix == ".onnx" else torch.export.load(path).module()
+    for size in (1, len(observations)):
+        arrays = [np.array([value_at(obs, keys) for obs in observations[:size]], leaf.dtype) for keys, leaf in layout]
+        extra = {} if masks is None else {"action_mask": masks[:size]}
+        if suffix == ".onnx":
+            feed = {name_of(("obs", *keys)): array for (keys, _), array in zip(layout, arrays, strict=True)} | extra
+            names = [name_of(("action", *keys)) for keys, _ in leaves(interface.action_space)]
+            got = put_together(interface.action_space, run(names, feed))
+        else:
+            obs = put_together(interface.observation_space, map(torch.tensor, arrays))
+            got = run(obs, *map(torch.tensor, extra.values()))
+        for keys, leaf in leaves(interface.action_space):
+            wanted = np.array([value_at(action, keys) for action in expected[:size]], leaf.dtype)
+            np.testing.assert_allclose(np.asarray(value_at(got, keys)), wanted, rtol=1e-4, atol=1e-4, strict=True)
+    assert len({str(action) for action in expected}) > 1
+    assert [name for name in os.listdir() if "policy" in name or "part" in name] == [path.name]
+
+
+def off_centre(n=40):
+    return np.random.default_rng(0).normal(50, 2, (n, 3)).astype(np.float32)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_online_agents(algorithm):
+    agent = small_agent(algorithm, Noisy(centre=50, action_space=ACTIONS[default_kind(algorithm)]))
+    agent.train(32)
+    spread(agent)
+    check(agent, ".onnx", off_centre())
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kind"),
+    [("BC", "continuous"), ("CQL", "discrete"), ("IQL", "discrete"), ("MOPO", "continuous"), ("TD3BC", "continuous")],
+)
+def test_offline_agents(algorithm, kind):
+    (agent := small_offline(algorithm, ACTIONS[kind])).train(2)
+    spread(agent)
+    check(agent, ".onnx", off_centre() - 50)
+
+
+def test_a_definition():
+    agent = PPOAgent(type="PPO", policy="MlpPolicy", save_location="a", use_sde=True).get_agent("Pendulum-v1").agent
+    spread(agent)
+    check(agent, ".pt2", off_centre() - 50)
+
+
+class Sampled(gym.Env):
+    def __init__(self, observation_space, action_space, info=None):
+        self.observation_space, self.action_space, self.info = observation_space, action_space, info or {}
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), self.info
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
+def test_nested_spaces_with_stacked_frames_and_a_mask_inside(suffix):
+    arm = spaces.Tuple([spaces.Box(-1, 1, (2,), np.float64), spaces.MultiDiscrete([3, 2], start=[1, -1])])
+    screen = spaces.Box(0, 255, (8, 8, 3), np.uint8)
+    observations = spaces.Dict({"a.rm": arm, "screen": screen, "action_mask": spaces.MultiBinary(7)})
+    amounts = spaces.Tuple([spaces.Box(-9, 9, (2, 1), np.int32), spaces.Box(-np.inf, 0.5, (), np.float64)])
+    actions = spaces.Dict(amounts=amounts, gear=spaces.MultiDiscrete([3, 4], start=[5, 0]))
+    agent = small_agent("PPOF", Sampled(observations, actions), env__frame_stack=2)
+    spread(agent)
+    (space := agent._parts.core.interface.observation_space).seed(0)
+    samples = [space.sample() for _ in range(20)]
+    for obs in samples:
+        obs["action_mask"][-1, [0, 3]] = 1
+    check(agent, suffix, samples)
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
+def test_a_mask_outside_the_observation(suffix):
+    agent = small_agent("DQN", Sampled(spaces.Discrete(6, start=2), spaces.Discrete(4), {"action_mask": [1] * 4}))
+    check(agent, suffix, [2, 3, 7, 7], np.eye(4, dtype=bool) | np.eye(4, k=2, dtype=bool))
+
+
+def test_exporting_changes_no_training():
+    first, second = (small_agent("SAC", exp_name=name) for name in "ab")
+    first.train(64, callbacks=[lambda row: row["env_step"] or first.export("policy.pt2")])
+    second.train(64)
+    assert_same(training_state(first), training_state(second))
+
+
+def test_refusals():
+    class Branching(DQN):
+        def forward(self, x):
+            return super().forward(x if x.sum() > 0 else -x)
+
+    with pytest.raises(ValueError, match="ends in .onnx or .pt2"):
+        small_agent("DQN").export("policy.pt")
+    with pytest.raises(ValueError, match="must not branch"):
+        small_agent("DQN", model=Branching(3, 2)).export("policy.pt2")
+    assert not os.listdir()

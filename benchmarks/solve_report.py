@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from machine import RESULTS, ROOT
 from tasks import Task
 
 Runs = list[dict[str, Any]]
@@ -87,6 +88,17 @@ def draw(results: dict[Task, Runs], path: Path) -> None:
     figure.savefig(path, dpi=80)
 
 
+def measured(results: dict[Task, Runs]) -> dict[str, dict[str, Any]]:
+    """What `ding-like list` shows, by agent and env."""
+    found: dict[str, dict[str, Any]] = {}
+    for task, runs in results.items():
+        if task.group in ("main", "hard"):
+            facts = {"return": task.threshold, "seeds": len(runs), "solved": sum(run["solved"] for run in runs)}
+            seconds = round(median, 1) if (median := median_seconds(runs)) < math.inf else None
+            found.setdefault(task.agent, {})[task.env_id] = facts | {"seconds": seconds}
+    return found
+
+
 def report(results: dict[Task, dict[str, Any]], folder: Path) -> None:
     """A task's result has its ``runs``, ``machine`` and ``cfg``."""
     if not results:
@@ -97,3 +109,5 @@ def report(results: dict[Task, dict[str, Any]], folder: Path) -> None:
     (folder / "solve.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     (folder / "solve.md").write_text(tables(runs))
     draw(runs, folder / "solve.png")
+    if folder == RESULTS:
+        (ROOT / "ding_like" / "cli" / "measured.json").write_text(json.dumps(measured(runs), indent=1) + "\n")

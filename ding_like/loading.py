@@ -11,9 +11,9 @@ from ding_like.files import PathLike, user_path
 from ding_like.offline.agent import OfflineAgent
 from ding_like.offline.agents import OFFLINE_AGENTS
 from ding_like.training.checkpoint import Checkpoint
-from ding_like.training.folder import RunFolder
+from ding_like.training.folder import DEFINITIONS_RUN, RunFolder
 
-_KINDS: dict[str, type[Agent]] = {**supported_algo, **OFFLINE_AGENTS}
+KINDS: dict[str, type[Agent]] = {**supported_algo, **OFFLINE_AGENTS}
 
 
 def load(
@@ -25,6 +25,8 @@ def load(
     agent that is to train further needs its ``dataset`` again if that has moved, or was never a file.
     """
     path = user_path(path)
+    if RunFolder(path / DEFINITIONS_RUN).identity.is_file() and not RunFolder(path).checkpoints.exists():
+        path /= DEFINITIONS_RUN
     folder = RunFolder(path if path.is_dir() else path.resolve().parent.parent)
     checkpoint = folder.latest() if path.is_dir() else Checkpoint(path)
     if not checkpoint.is_ours:
@@ -32,9 +34,9 @@ def load(
             f"{checkpoint.name} was not written by ding_like. If DI-engine wrote it, pass it to its algorithm's "
             "agent with its cfg: DQNAgent(cfg=cfg, policy_state_dict=path)."
         )
-    if (algorithm := checkpoint.content["algorithm"]) not in _KINDS:
+    if (algorithm := checkpoint.content["algorithm"]) not in KINDS:
         raise ValueError(f"{checkpoint.name} is a checkpoint of {algorithm!r}, which this ding_like does not have.")
-    kind = _KINDS[algorithm]
+    kind = KINDS[algorithm]
     # A run's folder may have been moved or renamed since.
     in_folder = path.is_dir() or path.resolve().parent == folder.checkpoints
     cfg = {"exp_name": str(folder.path)} if in_folder else {}

@@ -27,8 +27,8 @@ class Job:
     def settings(self) -> Tree:
         """Differs between two jobs that would give other results, unless only by code."""
         env = self.env.id if isinstance(self.env, EnvSpec) else None
-        facts = {"algorithm": self.kind._schema.algorithm, "env_id": env, "seed": self.seed, "cfg": self.cfg}
-        return storable(plain(facts | {"train": self.train, "episodes": self.episodes}))
+        facts = {"algorithm": self.kind._schema.algorithm, "env_id": env, "seed": self.seed, "train": self.train}
+        return storable(plain(facts | {"cfg": self.cfg, "episodes": self.episodes}))
 
     def pickled(self) -> bytes:
         try:

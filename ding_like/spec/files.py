@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic.json_schema import models_json_schema
 
 from ding_like.config.text_files import read_settings
-from ding_like.config.tree import ConfigError
+from ding_like.config.tree import ConfigError, Tree, merge
 from ding_like.files import PathLike, user_path
 from ding_like.spec.base import Definition
 from ding_like.spec.pretrained import PretrainedAgent
@@ -21,11 +21,17 @@ def load_definition(path: PathLike, save_location: PathLike | None = None) -> An
 
     Its ``save_location`` is the argument, else the file's, else ``runs/{}``.
     """
+    return read_definition(path, save_location, {})
+
+
+def read_definition(path: PathLike, save_location: PathLike | None, changes: Tree) -> Any:
+    """``changes`` are laid over the file's fields."""
     tree = read_settings(path := user_path(path))
     prefix = "agent." if "agent" in tree else ""
     fields = tree["agent"] if prefix else tree
     if not isinstance(fields, dict) or not fields:
         raise ConfigError(f"{path}: expected an agent's fields, such as 'type', but found {reprlib.repr(fields)}.")
+    fields = merge(fields, changes)
     if not isinstance(name := fields.get("type"), str) or name not in KINDS:
         raise ConfigError(f"{path}: '{prefix}type' must be one of {', '.join(KINDS)}, not {reprlib.repr(name)}.")
     kind: type[Definition] = PretrainedAgent if "path" in fields else KINDS[name]

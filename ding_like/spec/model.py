@@ -27,12 +27,10 @@ from ding_like.spec.off_policy import NEVER
 from ding_like.spec.pilot import DefinitionPilot, rate_at
 from ding_like.spec.storing import check_changes, definition_in, stored_fields
 from ding_like.training.checkpoint import Checkpoint
-from ding_like.training.folder import RunFolder
+from ding_like.training.folder import DEFINITIONS_RUN, RunFolder
 from ding_like.training.seeds import seed_process
 from ding_like.training.snapshots import borrow_replay
 from ding_like.training.trackers import Forgiven, TensorBoard
-
-_RUN = "run"  # the agent's folder, in save_location
 
 
 class Model:
@@ -59,6 +57,7 @@ class Model:
         request = Request(kind._schema, arguments | {"model": networks, "cfg": nest(cfg)})
         assembly = assemble(request, kind._policy_class, source, source.name)
         assembly.settings, assembly.origin.definition = "its definition", {"fields": stored_fields(definition)}
+        assembly.origin.own_env = not isinstance(environment, str)
         return cls(definition, assembly)
 
     @classmethod
@@ -72,10 +71,10 @@ class Model:
                     raise ValueError(
                         f"{path} was saved by Stable-Baselines3. Opening it could run code, so train anew."
                     )
-        run = path / _RUN if (path / _RUN).is_dir() else path
+        run = path / DEFINITIONS_RUN if (path / DEFINITIONS_RUN).is_dir() else path
         checkpoint = RunFolder(run).latest() if path.is_dir() else Checkpoint(path)
         return cls.from_checkpoint(
-            checkpoint, run.resolve().parent / _RUN if run.is_file() else run, env, device=device, **changes
+            checkpoint, run.resolve().parent / DEFINITIONS_RUN if run.is_file() else run, env, device=device, **changes
         )
 
     @classmethod
@@ -209,5 +208,5 @@ def _cfg(definition: Any, n_env: int) -> Tree:
     """The dotted keys that follow from the fields."""
     policy = definition._policy_cfg(n_env, rate_at(definition.learning_rate, 1) or 1e-3)
     policy |= {"cuda": True, "device": None if definition.device == "auto" else definition.device}
-    cfg = {"exp_name": definition.save_location / _RUN, "env.collector_env_num": n_env}
+    cfg = {"exp_name": definition.save_location / DEFINITIONS_RUN, "env.collector_env_num": n_env}
     return cfg | {f"policy.{key}": value for key, value in policy.items()}

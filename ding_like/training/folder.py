@@ -15,6 +15,7 @@ from ding_like.training.checkpoint import Checkpoint
 from ding_like.training.table import Row, read_table
 
 FORMAT_VERSION = 1
+DEFINITIONS_RUN = "run"  # the folder in a definition's save_location
 _KEPT_CHECKPOINTS = 3
 
 

@@ -1,4 +1,4 @@
-"""On a real cluster of two nodes, on loopback. test_ray.py runs this file."""
+"""On a real cluster of two nodes and more, on loopback. test_ray.py runs this file."""
 
 import os
 import signal
@@ -53,9 +53,10 @@ def on_ray(algorithm, env=None, **dotted):
 
 def test_training_outlives_a_node_and_stitches_no_episodes(cluster, capfd):
     def once(row):
-        if row["env_step"] > 2000 and cluster.worker_nodes:
+        if row["env_step"] > 2000 and len(cluster.worker_nodes) == 2:
             kill_node(cluster)
 
+    cluster.add_node(**NODE)  # each has one of the two actors
     agent = ding_like.DQNAgent("CartPole-v1", cfg={"env": {"backend": "ray", "envs_per_actor": 8}})
     assert agent.train(200_000, n_iter_log_show=50, callbacks=[once]).solved
     assert "Lost 1 of Ray's actors" in capfd.readouterr().err

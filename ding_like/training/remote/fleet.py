@@ -77,7 +77,7 @@ class Fleet:
         calls = {}
         for index in wanted:
             if index not in self._actors:
-                options = {"num_cpus": self.cfg.cpus_per_actor, "scheduling_strategy": "SPREAD"}
+                options = {"num_cpus": self.cfg.cpus_per_actor, "scheduling_strategy": self._place(index)}
                 self._actors[index], self._opened[index] = self._ray.remote(**options)(Station).remote(), set()
             if envs.number not in self._opened[index]:
                 calls[index] = self._actors[index].open.remote(self._blueprint, envs.number, envs.parts[index])
@@ -92,6 +92,16 @@ class Fleet:
             for index in self._gather(calls):
                 self._opened[index].add(envs.number)
         return [index for index in wanted if index in self._actors]
+
+    def _place(self, index: int) -> Any:
+        """Ray may heap actors that reserve nothing on one node, so those are dealt out by the nodes' CPUs."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        cpus = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in self._ray.nodes() if node["Alive"]}
+        slots = sorted((slot / count, node) for node, count in cpus.items() for slot in range(math.ceil(count)))
+        if self.cfg.cpus_per_actor or not slots:
+            return "SPREAD"
+        return NodeAffinitySchedulingStrategy(slots[index % len(slots)][1], soft=True)
 
     def _gather(self, calls: dict[int, Any]) -> dict[int, Any]:
         answers = {}

@@ -1,0 +1,18 @@
+"""The ``ding-like`` command. Each verb imports the library only when it runs, so that ``--help`` is quick."""
+
+import click
+
+from ding_like.cli.learning import offline, resume, train
+from ding_like.cli.listing import list_agents
+from ding_like.cli.many import bench, plot, tune
+from ding_like.cli.using import collect, deploy, evaluate, export
+from ding_like.version import __version__
+
+
+@click.group(
+    commands=[train, resume, evaluate, deploy, collect, export, offline, tune, bench, plot, list_agents],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="ding_like")
+def main() -> None:
+    """Reinforcement learning in one line. Try: ding-like train ppo CartPole-v1"""

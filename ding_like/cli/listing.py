@@ -1,0 +1,40 @@
+"""The agents, their presets, and what those were measured to do."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ding_like.cli.verbs import Outcome, verb
+
+MEASURED = Path(__file__).with_name("measured.json")  # written by benchmarks/solve.py
+
+
+@click.command("list")
+@verb
+def list_agents() -> Outcome:
+    """Show the agents, their presets and how those did."""
+    from ding_like.config.presets import presets_of
+    from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
+
+    measured, agents = json.loads(MEASURED.read_bytes()), []
+    for name, schema in (SCHEMAS | OFFLINE_SCHEMAS).items():
+        envs = presets_of(name).envs if name in SCHEMAS else {}
+        presets = {env: measured.get(name, {}).get(env) for env in envs}
+        agents.append(
+            {"name": name, "offline": name not in SCHEMAS, "actions": schema.action_kinds, "presets": presets}
+        )
+    footer = "Seconds are medians on one CPU core. An env without a preset of its own gets a general one."
+    return Outcome({"agents": agents}, "\n".join([*map(_described, agents), "", footer]))
+
+
+def _described(agent: dict[str, Any]) -> str:
+    lines = [f"{agent['name']}{' (offline)' * agent['offline']}: {', '.join(agent['actions'])} actions"]
+    for env, result in agent["presets"].items():
+        if result:
+            seconds = "" if result["seconds"] is None else f" in {result['seconds']:.0f} s"
+            lines.append(f"  {env:26}{result['solved']} of {result['seeds']} seeds reach {result['return']:g}{seconds}")
+    if others := [env for env, result in agent["presets"].items() if not result]:
+        lines.append(click.wrap_text(f"unmeasured: {', '.join(others)}", 100, "  ", "    "))
+    return "\n".join(lines)

@@ -1,0 +1,86 @@
+"""The verbs that deal with many runs."""
+
+from typing import Any
+
+import click
+
+from ding_like.cli import options
+from ding_like.cli.opening import cfg_of, env_id, own_envs
+from ding_like.cli.options import Whole, stated
+from ding_like.cli.verbs import Outcome, verb
+
+_runs = options.together(
+    options.max_seconds,
+    click.option("--episodes", type=Whole(), help="Fresh episodes that score a run.  [default: 100]"),
+    click.option("--workers", type=Whole(), help="Runs at a time.  [default: one for each CPU]"),
+    click.option("--backend", type=click.Choice(["local", "ray"]), default="local", help="Where the runs go."),
+    options.settings,
+    options.env_module,
+)
+
+
+@click.command()
+@click.argument("algos")
+@click.argument("envs")
+@click.option("--seeds", type=Whole(), help="How many, counted from 0.  [default: 5]")
+@click.option("--step", type=Whole(), help="Env steps of a run, unless it solves the task sooner.  [default: 1e7]")
+@click.option("--folder", metavar="FOLDER", help="Gets the runs, a table and curves.  [default: runs/compare]")
+@_runs
+@verb
+def bench(
+    algos: str, envs: str, config: str | None, changes: dict[str, Any], env_module: str | None, **given: Any
+) -> Outcome:
+    """Compare agents on envs, over several seeds.
+
+    ALGOS and ENVS are lists with commas: ding-like bench dqn,ppo CartPole-v1,Acrobot-v1. Run again, it goes on.
+    """
+    from ding_like.experiments import compare
+    from ding_like.experiments.job import agent_class
+
+    own, kinds = own_envs(env_module), map(agent_class, _listed(algos))
+    agents = [(kind, cfg_of(kind, config, changes)) for kind in kinds]
+    results = compare(agents, [env_id(env, own) for env in _listed(envs)], **stated(given))
+    return Outcome(results._as_json(), str(results), failed=any(run.error for run in results.runs))
+
+
+def _listed(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",") if name.strip()]
+
+
+@click.command()
+@click.argument("algo")
+@click.argument("env")
+@click.option("--trials", type=Whole(), help="The size of the study.  [default: 30]")
+@click.option("--step", type=Whole(), help="Env steps of a trial.  [default: 100000]")
+@click.option("--seed", type=Whole(0), help="Of the search.  [default: 0]")
+@click.option("--check-seeds", type=Whole(), help="Fresh seeds on which the winner is checked.  [default: 5]")
+@click.option("--folder", metavar="FOLDER", help="Gets the study.  [default: runs/tune/<env>-<algorithm>]")
+@_runs
+@verb
+def tune(
+    algo: str, env: str, config: str | None, changes: dict[str, Any], env_module: str | None, **given: Any
+) -> Outcome:
+    """Search for better settings, and write them to a file for --config.
+
+    The search starts from --config and --set. Run again, it goes on.
+    """
+    from ding_like import experiments
+    from ding_like.config.tree import storable
+    from ding_like.experiments.job import agent_class
+
+    kind, env = agent_class(algo), env_id(env, own_envs(env_module))
+    tuned = experiments.tune(kind, env, cfg=cfg_of(kind, config, changes), **stated(given))
+    facts = {"cfg_file": tuned.cfg_file, "cfg": storable(tuned.cfg), "check": tuned.check._as_json()}
+    return Outcome(facts, f"{tuned.check}\n\ncfg_file: {tuned.cfg_file}")
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("--output", "-o", metavar="FILE", default="curves.png", help="A .png, .svg or .pdf file.")
+@click.option("--axis", type=click.Choice(["env_step", "train_iter", "seconds"]), help="By default, the steps.")
+@verb
+def plot(runs: tuple[str, ...], output: str, axis: str | None) -> Outcome:
+    """Draw the learning curves of runs in one picture."""
+    from ding_like import experiments
+
+    return Outcome({"file": experiments.plot(runs, output, axis=axis)})

@@ -1,0 +1,85 @@
+"""Turns the names that were typed into envs, settings and agents."""
+
+import inspect
+import os
+import re
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ding_like.cli.verbs import PACKAGE
+
+
+def own_envs(module: str | None) -> dict[str, str]:
+    """Imports a file or module, and gives each of its classes and functions an id, ``<module>/<name>``.
+
+    A run and its datasets store that id, so a later command needs only the module again.
+    """
+    if module is None:
+        return {}
+    import gymnasium as gym
+
+    imported, ids = _imported(module), {}
+    for name, maker in vars(imported).items():
+        is_own = inspect.isfunction(maker) and maker.__module__ == imported.__name__
+        if is_own or (isinstance(maker, type) and issubclass(maker, gym.Env)):
+            ids[name] = f"{re.sub(r'[^0-9A-Za-z_-]', '_', imported.__name__)}/{name}"
+            gym.registry[ids[name]] = gym.envs.registration.EnvSpec(ids[name], maker)
+    return ids
+
+
+def _imported(module: str) -> Any:
+    file = Path(module).expanduser().resolve() if module.lower().endswith(".py") else None
+    if file and not file.is_file():
+        raise FileNotFoundError(f"There is no file {module}.")
+    sys.path.append(str(file.parent) if file else os.getcwd())  # last, so that no file there hides a library
+    try:
+        imported = import_module(file.stem if file else module)
+    except Exception as error:
+        places = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        where = f" at line {places[0].lineno} of {places[0].filename}" if places else ""
+        raise ValueError(f"{module} cannot be imported{where}: {type(error).__name__}: {error}") from None
+    file = file or (beside if (beside := Path(f"{module}.py").resolve()).is_file() else None)
+    if file and Path(getattr(imported, "__file__", None) or PACKAGE).resolve() != file:
+        raise ValueError(f"Python has another module named {file.stem!r}. Rename {file.name}.")
+    return imported
+
+
+def env_id(env: str, own: dict[str, str]) -> str:
+    """``own`` is what ``own_envs`` gave."""
+    from ding_like.envs.registry import find_spec
+
+    if ":" in env:
+        _imported(env.rpartition(":")[0])
+    try:
+        find_spec(env := own.get(env, env))
+    except ValueError as error:
+        raise ValueError(f"{error} The module has {', '.join(own)}." if own else str(error)) from None
+    return env
+
+
+def cfg_of(kind: Any, config: str | None, changes: dict[str, Any]) -> dict[str, Any]:
+    from ding_like.config.resolve import read
+    from ding_like.config.tree import merge, undotted
+
+    return merge(read(kind._schema, config), kind._schema.nested(undotted(changes)))
+
+
+def open_run(
+    run: str, env_module: str | None, env: str | None, changes: dict[str, Any], *, best: bool, dataset: Any = None
+) -> Any:
+    """With ``best``, a run's folder stands for its best checkpoint, if it has evaluated at all."""
+    from ding_like.config.tree import merge
+    from ding_like.loading import load
+    from ding_like.training.folder import RunFolder
+
+    own, folder = own_envs(env_module), RunFolder(run)
+    if not folder.path.exists():
+        raise FileNotFoundError(f"{run} does not exist. Give a run's folder or a checkpoint file.")
+    path = folder.best if best and folder.best.is_file() else folder.path
+    agent = load(path, env=env and env_id(env, own), dataset=dataset)
+    agent.cfg = agent._view(merge(agent.cfg, cfg_of(type(agent), None, changes)))
+    agent._current()
+    return agent

@@ -1,0 +1,75 @@
+"""The options that several verbs take."""
+
+import ast
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import click
+
+
+class Whole(click.ParamType):
+    name = "integer"
+
+    def __init__(self, least: int = 1) -> None:
+        self.least = least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        """Also takes ``1e6`` and ``100_000``."""
+        number = _value(str(value))
+        if type(number) not in (int, float) or not (number >= self.least and number % 1 == 0):
+            self.fail(f"give a whole number, {self.least} or more, not {value!r}.", param, ctx)
+        return int(number)
+
+
+def _value(text: str) -> Any:
+    """As in JSON or in Python, and else the text itself."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return parse(text)  # type: ignore[operator]
+    return text
+
+
+def _assignments(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    values = {}
+    for assignment in given:
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        if not (key and text):
+            raise click.BadParameter(f"give KEY=VALUE, such as policy.nstep=3, not {assignment!r}.", ctx, param)
+        values[key] = _value(text)
+    return values
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def stated(options: dict[str, Any]) -> dict[str, Any]:
+    """Without the options that were left out, so that the library's defaults hold."""
+    return {name: value for name, value in options.items() if value is not None and value is not False}
+
+
+changes = click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_assignments,
+    help="Change a setting, such as policy.learn.batch_size=256. May be repeated.",
+)
+settings = together(click.option("--config", metavar="FILE", help="Settings in YAML or JSON."), changes)
+env_module = click.option("--env-module", metavar="MODULE", help="The .py file or module with an env of your own.")
+max_seconds = click.option(
+    "--max-seconds", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Also stop a run after this time."
+)
+run = together(
+    click.argument("run"),
+    env_module,
+    click.option("--env", metavar="ENV", help="The env, if the run does not name it or is to use another."),
+)

@@ -1,0 +1,88 @@
+"""The verbs that use a trained agent."""
+
+from typing import Any
+
+import click
+
+from ding_like.cli import options
+from ding_like.cli.opening import open_run
+from ding_like.cli.options import Whole
+from ding_like.cli.verbs import Outcome, verb
+
+_RUN = "RUN is a run's folder, which stands for its best checkpoint, or a checkpoint file."
+_seed = click.option("--seed", type=Whole(0), help="Another seed gives other episodes.  [default: the run's]")
+_env_num = click.option("--env-num", type=Whole(), default=8, help="Envs side by side.")
+
+
+@click.command(epilog=_RUN)
+@click.option("--episodes", type=Whole(), default=100, help="How many to play.")
+@_seed
+@_env_num
+@options.run
+@options.changes
+@verb
+def evaluate(episodes: int, seed: int | None, env_num: int, **run: Any) -> Outcome:
+    """Score an agent on episodes that training never saw."""
+    result = open_run(**run, best=True).batch_evaluate(env_num, episodes, seed=seed)
+    return Outcome(_score(result, episodes))
+
+
+@click.command(epilog=_RUN)
+@click.option("--output", "-o", metavar="FOLDER", help="Where the videos go.  [default: RUN/videos]")
+@click.option("--seed", "seeds", type=Whole(0), multiple=True, help="An episode's seed. May be repeated.")
+@click.option("--concatenate", is_flag=True, help="Make one video of all episodes.")
+@options.run
+@verb
+def deploy(output: str | None, seeds: tuple[int, ...], concatenate: bool, **run: Any) -> Outcome:
+    """Film an agent."""
+    agent = open_run(**run, changes={}, best=True)
+    result = agent.deploy(True, concatenate, folder := output or agent._folder.videos, list(seeds) or None)
+    return Outcome(_score(result, len(seeds) or 1) | {"videos": folder})
+
+
+@click.command(epilog=_RUN)
+@click.option("--episodes", type=Whole(), help="Whole episodes.  [default: 100]")
+@click.option("--samples", type=Whole(), help="Transitions, in place of episodes.")
+@click.option("--output", "-o", metavar="PATH", help="A folder or an .hdf5 file.  [default: RUN/demo_data]")
+@click.option("--explore", is_flag=True, help="Act with the exploration's noise, which gives more varied data.")
+@_seed
+@_env_num
+@options.run
+@options.changes
+@verb
+def collect(
+    episodes: int | None,
+    samples: int | None,
+    output: str | None,
+    explore: bool,
+    seed: int | None,
+    env_num: int,
+    **run: Any,
+) -> Outcome:
+    """Write a dataset of an agent's play."""
+    from ding_like.data.dataset_file import dataset_file
+
+    if episodes and samples:
+        raise click.UsageError("Give --episodes or --samples, not both.")
+    agent, episodes = open_run(**run, best=True), None if samples else episodes or 100
+    file = dataset_file(output or agent._folder.demo_data)
+    agent.collect_data(env_num, file, samples, episodes, deterministic=not explore, seed=seed)
+    return Outcome({"dataset": file})
+
+
+@click.command(epilog=_RUN)
+@click.argument("run")
+@click.option("--output", "-o", metavar="FILE", help="An .onnx or .pt2 file.  [default: RUN/policy.onnx]")
+@verb
+def export(run: str, output: str | None) -> Outcome:
+    """Write a policy as one file that needs no ding_like."""
+    agent = open_run(run, None, None, {}, best=True)
+    return Outcome({"file": agent.export(output or agent._folder.path / "policy.onnx")})
+
+
+def _score(result: Any, episodes: int) -> dict[str, Any]:
+    return {
+        "eval_value": float(result.eval_value),
+        "eval_value_std": float(result.eval_value_std),
+        "episodes": episodes,
+    }

@@ -43,7 +43,7 @@ def load(
     if checkpoint.origin.definition and model is None and eval_env is None and dataset is None:
         from ding_like.spec import Model
 
-        return Model.from_checkpoint(checkpoint, folder.path if in_folder else path.parent / "run", env).agent
+        return Model._from_checkpoint(checkpoint, folder.path if in_folder else path.parent / "run", env).agent
     agent = kind.__new__(kind)
     agent._adopt(reassemble(kind._schema, kind._policy_class, checkpoint, cfg, model, env, eval_env))
     if dataset is not None:

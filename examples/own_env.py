@@ -22,10 +22,14 @@ class Thermostat(gym.Env):
         return self.degrees, -abs(self.degrees[0] - 21), False, False, {}
 
 
-env = gym.wrappers.TimeLimit(Thermostat(), max_episode_steps=30)
-agent = ding_like.SACAgent(env=env, cfg={"env": {"stop_value": -12}})
-agent.train(step=50_000)
-agent.best.save("thermostat.pth.tar")
+def make_env():
+    return gym.wrappers.TimeLimit(Thermostat(), max_episode_steps=30)
 
-controller = ding_like.load("thermostat.pth.tar")
-print("At 15 degrees it heats by", controller.act([15.0]))
+
+if __name__ == "__main__":  # so that `ding-like --env-module` can import this file
+    agent = ding_like.SACAgent(env=make_env(), cfg={"env": {"stop_value": -12}})
+    agent.train(step=50_000)
+    agent.best.save("thermostat.pth.tar")
+
+    controller = ding_like.load("thermostat.pth.tar")
+    print("At 15 degrees it heats by", controller.act([15.0]))

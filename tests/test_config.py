@@ -198,3 +198,24 @@ def test_a_preset_bounds_the_mean_only_where_actions_have_bounds():
     for high, bound_type in ((3, "tanh"), (np.inf, None)):
         agent = ding_like.A2CAgent(env=Counting(action_space=gym.spaces.Box(-high, high, (1,))))
         assert agent.cfg.policy.model.bound_type == bound_type
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("cfg.YML", "\ufeff# tuned\r\npolicy:\r\n  learn.learning_rate: 2e-3\r\n  collect: {n_sample: 1e3}\r\n"),
+        ("cfg.json", '{"policy.learn": {"learning_rate": 0.002}, "policy": {"collect.n_sample": 1000,}}'),
+    ],
+)
+def test_a_cfg_may_be_a_file_and_have_dotted_keys(name, text, scratch):
+    (scratch / name).write_bytes(text.encode())
+    nested = {"policy": {"learn": {"learning_rate": 0.002}, "collect": {"n_sample": 1000}}}
+    assert ding_like.DQNAgent("CartPole-v1", cfg=name).cfg == ding_like.DQNAgent("CartPole-v1", cfg=nested).cfg
+    (scratch / name).write_bytes(text.replace("n_sample", "samples").encode())
+    with pytest.raises(ConfigError, match=f"{name}: Unknown cfg key 'policy.collect.samples'"):
+        ding_like.DQNAgent("CartPole-v1", cfg=name)
+
+
+def test_a_runs_cfg_file_makes_the_same_agent():
+    (agent := ding_like.SACAgent("Pendulum-v1", seed=4, exp_name="run", cfg={"env.stop_value": float("inf")})).train(8)
+    assert ding_like.SACAgent(cfg="run/cfg.json").cfg == agent.cfg

@@ -1,11 +1,19 @@
-"""The manual's links lead somewhere, and its settings exist."""
+"""The manual's links lead somewhere, its settings exist, and its code and the examples run."""
 
+import importlib
 import re
+import runpy
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+import ding_like
+from ding_like.cli import main
 from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
+from ding_like.config.text_files import parse_yaml
 from ding_like.config.trainer import TrainerConfig
 
 ROOT = Path(__file__).parents[1]
@@ -15,18 +23,73 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_keys(page):
     text = page.read_text("utf-8")
-    assert not [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()]
+    for link, anchor in re.findall(r"\]\(([^)#: ]*)#?([^): ]*)\)", text):
+        assert (target := page.parent / link if link else page).exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], (link, anchor)
     known = {
         path for schema in (*SCHEMAS.values(), *OFFLINE_SCHEMAS.values(), TrainerConfig) for path in schema.paths()
     }
     assert not set(re.findall(r"`(?:cfg\.)?((?:env|policy)\.[\w.]+)`", text)) - known
 
 
-@pytest.mark.parametrize(
-    "page", ["agents.md", "config.md", "offline.md", "datasets.md", "trainer.md", "definitions.md"]
-)
-def test_examples_run(page):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
-    names = {}
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_blocks_run(page):
+    names, code = {}, "".join(blocks(page, "python"))
     exec(code, names)
     assert (names["agent"].cfg.env if "agent" in names else names["data"]).env_id in code
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs" / "cli.md"], ids=lambda page: page.name)
+def test_commands_run(page, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    shutil.copytree(ROOT / "examples", "examples")
+    commands = re.findall(r"^ding-like (.*)", "".join(blocks(page, "sh")), re.MULTILINE)
+    assert commands
+    for command in commands:
+        with pytest.raises(SystemExit, match="^0$"):
+            main(shlex.split(command, comments=True))
+    sys.modules.pop("own_env", None)
+
+
+def test_yaml_blocks_are_valid():
+    Path("agent.yaml").write_text(*blocks(ROOT / "docs" / "definitions.md", "yaml"))
+    assert ding_like.spec.load_definition("agent.yaml").learning_rate == "lin_3e-4"
+    sweep = parse_yaml(*blocks(ROOT / "docs" / "experiments.md", "yaml"))
+    assert sweep["parameters"].keys() <= set(SCHEMAS["PPOF"].paths())
+    assert main.commands["train"].make_context("train", sweep["command"][2:]).params["wandb_sweep"]
+
+
+CHECKS = {
+    "lunar_lander.py": lambda result, **_: result.eval_value > 150 and any(Path().glob("*/videos/seed_0.mp4")),
+    "offline.py": lambda score, **_: score > 400,
+    "own_env.py": lambda controller, **_: controller.act([15.0]) > 1 and controller.act([27.0]) < -1,
+    "own_model.py": lambda pushes, **_: pushes.tolist() == [0, 1],
+}
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda example: example.name)
+def test_examples_work(example):
+    assert CHECKS[example.name](**runpy.run_path(str(example), run_name="__main__"))
+
+
+def test_the_reference_is_that_of_the_schemas():
+    made = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["reference"]()
+    assert made == (ROOT / "docs" / "reference.md").read_text("utf-8"), "Run docs/make_reference.py."
+
+
+def test_the_public_names_are_the_listed_ones():
+    rows = dict(
+        re.findall(r"^\| `(ding_like[\w.]*)` \| (.*?) \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+    )
+    packages = (path for path in ROOT.glob("ding_like/**/__init__.py") if "__all__" in path.read_text())
+    assert rows.keys() == {".".join(path.parent.relative_to(ROOT).parts) for path in packages}
+    for module in rows.keys() - {"ding_like"}:
+        assert sorted(re.findall(r"`(\w+)`", rows[module])) == sorted(importlib.import_module(module).__all__)
+    offline = {f"{name}Agent" for name in OFFLINE_SCHEMAS}
+    assert set(ding_like.__all__) == {*ding_like.bonus.__all__, *offline, "load"}

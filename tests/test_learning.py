@@ -1,6 +1,5 @@
 """Each algorithm must reach a return that chance cannot: about 22 on CartPole and -1200 on Pendulum."""
 
-import runpy
 from pathlib import Path
 
 import gymnasium as gym
@@ -38,11 +37,6 @@ def test_learns_hybrid_and_multi_discrete_actions_and_pixels(algorithm, env_id, 
     assert agent.batch_evaluate(10, 50).eval_value < goal / 2
     agent.train(300_000)
     assert agent.best.batch_evaluate(10, 50).eval_value > goal
-
-
-def test_the_own_env_example():
-    controller = runpy.run_path(str(Path(__file__).parents[1] / "examples/own_env.py"))["controller"]
-    assert controller.act([15.0]) > 1 and controller.act([27.0]) < -1
 
 
 @pytest.mark.parametrize(("obs_scale", "reward_scale"), [(1000, 0.001), (0.001, 1000)])

@@ -137,7 +137,7 @@ class TrainingDefinition(Definition):
             if getattr(self, field) != type(self).model_fields[field].default:
                 self.get_logger().warning("%s has no effect without %s.", field, needs)
         self.get_logger().info("Making a %s agent in %s.", vars(self)["agent_type"], self.save_location)
-        return Model.build(self.model_copy(), environment)
+        return Model._build(self.model_copy(), environment)
 
     # What an algorithm defines.
 

@@ -45,7 +45,7 @@ class Model:
         self._pilot = self.agent._pilot = DefinitionPilot(definition, state, assembly.core)
 
     @classmethod
-    def build(cls, definition: TrainingDefinition, environment: Any) -> Self:
+    def _build(cls, definition: TrainingDefinition, environment: Any) -> Self:
         env, kind = _sole(environment), definition.agent_class
         source = EnvSource(env, {"action_mask": False})
         check_actions(kind._schema, task_of(source))
@@ -73,12 +73,12 @@ class Model:
                     )
         run = path / DEFINITIONS_RUN if (path / DEFINITIONS_RUN).is_dir() else path
         checkpoint = RunFolder(run).latest() if path.is_dir() else Checkpoint(path)
-        return cls.from_checkpoint(
+        return cls._from_checkpoint(
             checkpoint, run.resolve().parent / DEFINITIONS_RUN if run.is_file() else run, env, device=device, **changes
         )
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint, run: Path, env: Any, **changes: Any) -> Self:
+    def _from_checkpoint(cls, checkpoint: Checkpoint, run: Path, env: Any, **changes: Any) -> Self:
         place = {"save_location": run.resolve().parent}
         definition, lacks_rate = definition_in(checkpoint, place | changes)
         networks, env = definition._model(checkpoint.interface, pretrained=False), None if env is None else _sole(env)

@@ -1,12 +1,15 @@
 """On a real cluster of two nodes and more, on loopback. test_ray.py runs this file."""
 
 import os
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import psutil
 import pytest
 import ray
 from helpers import Counting, Noisy, assert_same, small_agent, small_cfg, weights
@@ -44,7 +47,13 @@ def cluster(started):
 
 
 def kill_node(cluster):
-    cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+    """With its workers, which would otherwise go on answering for a while."""
+    node = next(iter(cluster.worker_nodes))
+    workers = psutil.Process(node.all_processes["raylet"][0].process.pid).children()
+    cluster.remove_node(node, allow_graceful=False)
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
 
 
 def on_ray(algorithm, env=None, **dotted):
@@ -59,7 +68,7 @@ def test_training_outlives_a_node_and_stitches_no_episodes(cluster, capfd):
     cluster.add_node(**NODE)  # each has one of the two actors
     agent = ding_like.DQNAgent("CartPole-v1", cfg={"env": {"backend": "ray", "envs_per_actor": 8}})
     assert agent.train(200_000, n_iter_log_show=50, callbacks=[once]).solved
-    assert "Lost 1 of Ray's actors" in capfd.readouterr().err
+    assert re.findall(r"Lost (\d+) of Ray's actors", capfd.readouterr().err) == ["1"]
     assert agent.best.batch_evaluate(20, 20, debug=True).eval_value > 450
     replay = agent._parts.core.replay
     rows = {name: column[: replay.written].numpy() for name, column in replay.columns.items()}

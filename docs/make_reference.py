@@ -1,0 +1,70 @@
+"""Writes reference.md from the schemas and meanings.yaml: `python docs/make_reference.py`."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
+from ding_like.config.text_files import read_settings
+from ding_like.config.tree import flatten, under
+
+HERE = Path(__file__).parent
+EVERY = SCHEMAS | OFFLINE_SCHEMAS
+HEAD = """# Cfg reference
+
+Written by [make_reference.py](make_reference.py). These are the schemas' defaults, over which a
+[preset](config.md) is laid. † marks a key that DI-engine's online agents lack.
+"""
+BOUNDS = {"exclusiveMinimum": ">", "minimum": "≥", "exclusiveMaximum": "<", "maximum": "≤"}
+
+
+def leaves(node: Any, sections: Any, prefix: str = "") -> dict[str, Any]:
+    """The JSON Schema of each dotted key."""
+    found = {}
+    for name, part in node["properties"].items():
+        inner = sections[part["$ref"].rpartition("/")[2]] if "$ref" in part else None
+        found |= leaves(inner, sections, f"{prefix}{name}.") if inner else {prefix + name: part}
+    return found
+
+
+def allowed(node: Any) -> list[str]:
+    if "anyOf" in node:
+        return [text for part in node["anyOf"] for text in allowed(part)]
+    if "enum" in node or "const" in node:
+        return [f"`{value!r}`" for value in node.get("enum") or [node["const"]]]
+    names = {"null": "`None`", "array": "list", "object": "dict", "string": "text", "boolean": "bool", "integer": "int"}
+    limits = " and ".join(f"{sign} {node[key]:g}" for key, sign in BOUNDS.items() if key in node)
+    return [f"{names.get(node['type'], node['type'])} {limits}".strip()] if "type" in node else []
+
+
+def who(names: list[str]) -> str:
+    for word, family in (("all", EVERY), ("online", SCHEMAS), ("offline", OFFLINE_SCHEMAS)):
+        if family.keys() <= set(names):
+            return ", ".join([word, *(name for name in names if name not in family)])
+    return ", ".join(names)
+
+
+def reference() -> str:
+    meanings, values, defaults = read_settings(HERE / "meanings.yaml"), defaultdict(dict), defaultdict(dict)
+    for name, schema in EVERY.items():
+        described, tree = schema.model_json_schema(), flatten(schema.parse({}).model_dump())
+        for key, node in leaves(described, described["$defs"]).items():
+            if not under(key, schema.always_idle):
+                values[key] |= dict.fromkeys(allowed(node))
+                defaults[key].setdefault(repr(tree[key]), []).append(name)
+    if unmatched := meanings.keys() ^ defaults.keys():
+        raise ValueError(f"These keys are only in the schemas, or only in meanings.yaml: {sorted(unmatched)}")
+
+    tables = defaultdict(str)
+    for key, meaning in meanings.items():
+        parts = key.split(".")
+        section = ".".join(parts[: min(len(parts) - 1, 1 if parts[0] == "env" else 2)])
+        name = f"`{key.removeprefix(f'{section}.')}`{' †' * meaning.startswith('+')}"
+        default = "<br>".join(f"{who(names)}: `{value}`" for value, names in defaults[key].items())
+        tables[section] += f"| {name} | {meaning.removeprefix('+ ')} | {', '.join(values[key])} | {default} |\n"
+    header = "| Key | Meaning | Values | Agents and defaults |\n|---|---|---|---|\n"
+    return HEAD + "".join(f"\n## {section or 'Top level'}\n\n{header}{rows}" for section, rows in tables.items())
+
+
+if __name__ == "__main__":
+    (HERE / "reference.md").write_text(reference(), "utf-8")

@@ -1,0 +1,162 @@
+# What each cfg key means; make_reference.py joins this with the schemas. A leading + marks a key that DI-engine's
+# agents lack.
+exp_name: The run's folder; by default `<env>-<algorithm>`.
+seed: Fixes the first weights and all that follows.
+preset: + Whether a preset lies under your cfg; by default, [unless the cfg is whole](config.md).
+
+env.env_id: A Gymnasium id.
+env.collector_env_num: Envs that collect side by side.
+env.evaluator_env_num: Envs that evaluate side by side.
+env.n_evaluator_episode: Episodes of an evaluation.
+env.stop_value: The return that [ends training](agents.md#train); by default the env's threshold.
+env.n_confirm_episode: + Fresh episodes that confirm a stop.
+env.max_eval_steps: "+ Cap on an evaluation episode; by default the env's time limit, else 10,000 (Atari: 27,000)."
+env.step_timeout: + Seconds that a step or reset [may take](long-runs.md#what-goes-wrong).
+env.act_scale: Stretch the policy's [-1, 1] over the action space.
+env.rew_clip: Raise rewards below -10 to that, for learning.
+env.norm_obs.use_norm: + Standardise observations by running statistics, clipped at 10. Saved with the weights.
+env.norm_reward.use_norm: + Divide rewards by the running spread of their discounted sum.
+env.reward_scale: + Multiply rewards, after that. Reported returns are always raw.
+env.env_wrapper: "`'default'`, `'mujoco_default'`, `'gym_hybrid_default'`, `'atari_default'`, or a list of functions from env to env."
+env.frame_stack: + Observations in [a stack](envs.md#spaces).
+env.action_mask: + Obey the env's [masks](envs.md#action-masks).
+env.backend: "+ Where envs step: here, in [EnvPool](envs.md#processes) or on [Ray](scaling.md)."
+env.envs_per_actor: + Envs in each of Ray's actors.
+env.cpus_per_actor: + CPUs that each actor reserves.
+
+policy.cuda: Use a [GPU](speed.md#gpu) if there is one; by default, only for a large model.
+policy.device: "+ Insist on `'cpu'`, `'cuda'` or `'cuda:<number>'`."
+policy.compile: "+ `'auto'`, `True` or `False`; see [speed](speed.md#compiling)."
+policy.action_space: Follows from the env.
+policy.discount_factor: The discount.
+policy.nstep: + n-step returns, which stop at an episode's end.
+policy.priority: + Prioritised replay.
+policy.priority_IS_weight: + Correct its bias by importance weights.
+policy.random_collect_size: Env steps of warm-up, before the first update.
+policy.reward_batch_norm: Standardise the rewards of each batch.
+policy.deterministic_eval: Evaluate the likeliest action, not a sampled one.
+policy.eval.evaluator.eval_freq: Iterations between evaluations.
+policy.eval.evaluator.eval_env_steps: + Env steps between evaluations, in place of that.
+
+policy.collect.n_sample: Env steps of a cycle, rounded up to a step of all envs.
+policy.collect.n_episode: Episodes of a cycle.
+policy.collect.discount_factor: The discount.
+policy.collect.gae_lambda: The λ of GAE.
+policy.collect.noise_sigma: Spread of the exploration noise.
+policy.collect.noise_correlation: + Correlation of one step's noise with the next (Ornstein-Uhlenbeck).
+policy.collect.sde_sample_freq: + Steps between draws of gSDE's noise, or -1 for one a rollout.
+policy.collect.use_sde_at_warmup: + Use gSDE in place of the random warm-up.
+
+policy.learn.batch_size: Rows of a gradient step.
+policy.learn.update_per_collect: Gradient steps of a cycle.
+policy.learn.epoch_per_collect: Passes over a rollout.
+policy.learn.discount_factor: The discount.
+policy.learn.ignore_done: Bootstrap at true ends too, as always at time limits.
+policy.learn.learning_rate: Adam's rate.
+policy.learn.learning_rate_actor: The actor's rate.
+policy.learn.learning_rate_policy: The actor's rate.
+policy.learn.learning_rate_critic: The critics' rate. In PG, A2C and both PPOs, which lack it in DI-engine, of the weights that the actor does not use.
+policy.learn.learning_rate_q: The critics' rate.
+policy.learn.learning_rate_alpha: The temperature's rate.
+policy.learn.lr_scheduler: + `(cycles, final factor)` of a linear decay; offline, gradient steps.
+policy.learn.betas: Adam's.
+policy.learn.eps: Adam's.
+policy.learn.debias: + Without it, and with a first of `betas` of 0, Adam is RMSprop.
+policy.learn.weight_decay: Adam's.
+policy.learn.grad_norm: Clip the gradient to this norm.
+policy.learn.grad_clip_type: How the gradient is clipped.
+policy.learn.grad_clip_value: To what.
+policy.learn.target_update_freq: Updates per target update.
+policy.learn.target_tau: + How far a target update moves; 1 is a copy.
+policy.learn.target_theta: How far a target update moves.
+policy.learn.actor_update_freq: Critic updates per actor update.
+policy.learn.noise: Smooth the target action with noise.
+policy.learn.noise_sigma: That noise's spread.
+policy.learn.noise_range.min: Its lower bound.
+policy.learn.noise_range.max: Its upper bound.
+policy.learn.alpha: The temperature, or its first value. In TD3+BC, the weight of Q against imitation.
+policy.learn.auto_alpha: Learn the temperature.
+policy.learn.log_space: Learn its logarithm.
+policy.learn.target_entropy: What the temperature steers to; the default is in [algorithms](algorithms.md).
+policy.learn.init_w: Bound on the first weights of the actor's output.
+policy.learn.clip_ratio: PPO's ε.
+policy.learn.value_clip: + Clip the value loss by it too.
+policy.learn.entropy_weight: Weight of the entropy bonus.
+policy.learn.value_weight: Weight of the value loss.
+policy.learn.value_norm: The units in which the critic learns.
+policy.learn.adv_norm: Standardise the advantages of each batch.
+policy.learn.ppo_param_init: Orthogonal first weights.
+policy.learn.recompute_adv: + Redo GAE each epoch.
+policy.learn.target_kl: + Stop the epochs at this mean KL.
+policy.learn.baseline: + Subtract a learned state value.
+policy.learn.expectile: IQL's τ.
+policy.learn.beta: How strongly the advantage weights an action.
+policy.learn.max_weight: Cap on that weight.
+policy.learn.min_q_weight: Weight of CQL's penalty.
+policy.learn.num_actions: Actions from each of its three sources.
+
+policy.model.obs_shape: Follows from the env.
+policy.model.action_shape: Follows from the env.
+policy.model.action_space: Follows from the env.
+policy.model.encoder_hidden_size_list: The encoder's layers; for images, three convolutions and a linear layer.
+policy.model.encoder: A module of your own as the encoder.
+policy.model.impala_cnn_encoder: IMPALA's residual CNN for images.
+policy.model.share_encoder: One encoder for actor and critic.
+policy.model.head_hidden_size: Width of the head; by default the encoder's last.
+policy.model.head_layer_num: Its hidden layers.
+policy.model.actor_head_hidden_size: Width of the actor's head.
+policy.model.actor_head_layer_num: Its hidden layers.
+policy.model.critic_head_hidden_size: Width of a critic's head.
+policy.model.critic_head_layer_num: Its hidden layers.
+policy.model.activation: "A torch module, or `'relu'`, `'tanh'`, `'elu'`, `'gelu'`, `'silu'` or `'leaky_relu'`."
+policy.model.norm_type: BatchNorm or LayerNorm in the heads.
+policy.model.layer_norm: + LayerNorm throughout the Q-networks.
+policy.model.dropout: After each hidden layer.
+policy.model.dueling: Separate heads for value and advantage.
+policy.model.init_bias: The first level of the Q-values.
+policy.model.twin_critic: Two critics, of which targets use the lower.
+policy.model.v_min: The lowest atom.
+policy.model.v_max: The highest atom.
+policy.model.n_atom: Atoms of the return's distribution.
+policy.model.sigma_type: "The Gaussian's spread: learned apart, constant, or a function of the state."
+policy.model.fixed_sigma_value: That constant.
+policy.model.bound_type: Keep the mean action within the bounds.
+policy.model.use_sde: "+ State-dependent exploration (gSDE): noise is a random linear function of the actor's last layer."
+policy.model.sde_log_std_init: + The logarithm of its first spread.
+
+policy.other.eps.type: How ε falls.
+policy.other.eps.start: Its first value.
+policy.other.eps.end: Its last.
+policy.other.eps.decay: Env steps of the fall, or its time constant.
+policy.other.replay_buffer.replay_buffer_size: Transitions kept.
+policy.other.replay_buffer.alpha: + The exponent of priorities.
+policy.other.replay_buffer.beta: + The first exponent of importance weights.
+policy.other.replay_buffer.anneal_step: + Updates until that is 1.
+policy.other.replay_buffer.compact: + Store each observation once, as images always are.
+
+policy.rnd.weight: + Spread of the `reward_model='rnd'` bonus, which has mean 0.
+policy.rnd.fade_steps: + Steps over which it fades.
+policy.rnd.learning_rate: + Its predictor's rate.
+
+policy.fqe.steps: Gradient steps of a fitted-Q evaluation, which scores an offline agent that has no env.
+policy.fqe.batch_size: Rows of a step.
+policy.fqe.learning_rate: Falls to 0 over the steps.
+policy.fqe.hidden_size_list: The network's layers.
+policy.fqe.discount: The discount.
+policy.fqe.update_rate: How far a target update moves.
+
+policy.dynamics.steps: Gradient steps of MOPO's model.
+policy.dynamics.batch_size: Rows of a step.
+policy.dynamics.learning_rate: Falls to 0 over the steps.
+policy.dynamics.hidden_size_list: A member's layers.
+policy.dynamics.members: Networks in the ensemble.
+policy.dynamics.elites: The best on the holdout, which are used.
+policy.dynamics.holdout: The share of the data that ranks them.
+policy.dynamics.probabilistic: Predict a spread too.
+
+policy.rollout.every: Updates between rounds of imagining.
+policy.rollout.starts: States of the data from which a round starts.
+policy.rollout.length: Steps from each.
+policy.rollout.kept: Rounds that are kept.
+policy.rollout.penalty: The price of the model's doubt.
+policy.rollout.real_share: The share of real data in a batch.

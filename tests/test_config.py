@@ -82,7 +82,7 @@ def test_example_submodules():
         ({"policy": {"model": {"activation": "swish"}}}, "one of relu"),
         ({"env": {"act_scale": True}}, "for continuous actions"),
         ({"policy": 3}, "'policy' must be a dict"),
-        ("cfg.yaml", "must be a dict"),
+        (["policy"], "must be a dict"),
     ],
 )
 def test_faults_are_named(cfg, message, scratch):

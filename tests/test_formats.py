@@ -5,17 +5,18 @@ import shutil
 from pathlib import Path
 
 import pytest
-from fixtures.make import answers, staged
+from fixtures.make import answers, compared, staged
 from helpers import assert_same, rows, training_state
 
 import ding_like
 from ding_like.data import dataset_file, load_dataset
+from ding_like.experiments import results
 from ding_like.offline.staged import files, model_files
 from ding_like.spec import Model
 from ding_like.training import checkpoint, folder
 
 FIXTURES = Path(__file__).parent / "fixtures"
-NEWEST = max(module.FORMAT_VERSION for module in (dataset_file, checkpoint, folder, files, model_files))
+NEWEST = max(module.FORMAT_VERSION for module in (dataset_file, checkpoint, folder, files, model_files, results))
 
 
 @pytest.fixture(params=range(1, NEWEST + 1))
@@ -47,6 +48,11 @@ def test_a_model_from_a_definition(facts):
     assert model.agent.policy.optimizer.values.sum().item() == pytest.approx(facts["defined"], rel=1e-5)
     assert model.definition.learning_rate == "lin_1e-3"
     assert model.learn(8, reset_num_timesteps=False).num_timesteps == 16
+
+
+def test_a_comparisons_finished_run_is_not_made_again(facts):
+    run = compared()
+    assert [run.score, run.seconds] == facts["compared"]
 
 
 def test_a_dataset(facts):

@@ -77,7 +77,7 @@ def test_training_outlives_a_node_and_stitches_no_episodes(cluster, capfd):
     add_node(cluster)  # each has one of the two actors
     agent = ding_like.DQNAgent("CartPole-v1", cfg={"env": {"backend": "ray", "envs_per_actor": 8}})
     assert agent.train(200_000, n_iter_log_show=50, callbacks=[once]).solved
-    assert "Lost 1 of Ray's actors" in capfd.readouterr().err
+    assert "Lost 1 of Ray's actors" in (said := capfd.readouterr().err), said
     assert agent.best.batch_evaluate(20, 20, debug=True).eval_value > 450
     replay = agent._parts.core.replay
     rows = {name: column[: replay.written].numpy() for name, column in replay.columns.items()}

@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -40,7 +41,7 @@ def connected_ray() -> Any:
 
 @contextmanager
 def loopback_only() -> Iterator[dict[str, Any]]:
-    """A Ray that starts in here contacts no other address. Yields the ``runtime_env`` that gives workers our home.
+    """A Ray that starts in here contacts no other address. Yields a ``runtime_env`` with our home and imports.
 
     Even with its statistics off, Ray asks cloud metadata services unless the home folder has a bootstrap file,
     finds its address by way of a public DNS server, and reports that it does not report.
@@ -60,8 +61,9 @@ def loopback_only() -> Iterator[dict[str, Any]]:
     os.environ.update(settings)
     ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
     token = os.environ.get("RAY_AUTH_TOKEN_PATH", str(home / ".ray" / "auth_token"))
+    import_path = os.pathsep.join(map(os.path.abspath, sys.path))
     try:
-        yield {"env_vars": homes | {"RAY_AUTH_TOKEN_PATH": token}}
+        yield {"env_vars": homes | {"RAY_AUTH_TOKEN_PATH": token, "PYTHONPATH": import_path}}
     finally:
         for name, value in before.items():
             if value is None:

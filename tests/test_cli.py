@@ -37,6 +37,16 @@ class Broken(Counting):
     def step(self, action):
         return 1 / 0
 
+class Meshless(Counting):
+    def step(self, action):
+        open("mesh.dat")
+
+def sized(length):
+    return Counting(length)
+
+def nothing():
+    pass
+
 class Unstable(Counting):
     def observe(self):
         return super().observe() * float("nan")
@@ -119,6 +129,17 @@ def test_an_own_env_needs_only_its_module_again(cli, name, module, score):
     assert cli(f"offline iql {data} --env-module {module} --step 2")["best_eval_value"] == score
 
 
+def test_outputs_stay_with_the_run_or_the_file_that_they_came_from(cli):
+    line = "train dqn CartPole-v1 --step 32 --config small.json --exp-name run"
+    cli(line)
+    assert cli("resume run --env CartPole-v1") and cli("evaluate run/ckpt/latest.pth.tar --episodes 1")
+    ding_like.load("run").save("elsewhere/agent.pth.tar")
+    assert Path(cli("collect elsewhere/agent.pth.tar --episodes 1")["dataset"]).parts[0] == "elsewhere"
+    RunFolder("run").export.touch()
+    cli(line)
+    assert not RunFolder("run").export.exists() and any(Path().glob("run_*/policy.onnx"))
+
+
 def test_a_definition_is_a_config(cli):
     Path("agent.yaml").write_text("type: PPO\npolicy: MlpPolicy\nn_steps: 64\npolicy_kwargs: {ortho_init: false}\n")
     line = "train ppo CartPole-v1 --config agent.yaml --set n_steps=8 --set policy_kwargs.net_arch=[5] --seed 2"
@@ -176,6 +197,9 @@ def test_list_shows_what_the_benchmark_measured(cli):
         ("train dqn CartPole-v1 --demonstrations none.h5", "none.h5"),
         ("train ppo CartPole-v1 --demonstrations none.h5", "only from its own actions"),
         ("train dqn Room --env-module rooms", "The module has Counting, short"),
+        ("train dqn sized --env-module rooms", "missing a required argument: 'length'"),
+        ("train dqn nothing --env-module rooms", "not NoneType"),
+        ("plot . -o curves.foo", "cannot be a .foo"),
         ("train dqn Room --env-module none.py", "no file none.py"),
         ("train dqn Room --env-module faulty.py", "at line 2 of"),
         ("train dqn Room --env-module json.py", "Rename json.py"),
@@ -200,6 +224,8 @@ def test_a_failure_is_no_mistake_and_an_env_keeps_its_traceback(cli):
     assert "NaN" in cli("train dqn Unstable --env-module rooms", 1)
     with pytest.raises(ZeroDivisionError):
         cli("train dqn Broken --env-module rooms")
+    with pytest.raises(FileNotFoundError, match="mesh.dat"):
+        cli("train dqn Meshless --env-module rooms")
 
 
 def test_ctrl_c_names_the_command_that_resumes(cli):

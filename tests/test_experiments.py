@@ -10,12 +10,15 @@ import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
-from helpers import Counting, Noisy, assert_same, small_agent, small_cfg, start_python, weights
+from helpers import Counting, Noisy, assert_same, run_python, small_agent, small_cfg, start_python, weights
 
 import ding_like
 from ding_like.config import ConfigError
 from ding_like.experiments import Results, RunResult, compare, plot
+from ding_like.experiments.job import Job
 from ding_like.experiments.mirror import Sender, read_files, write_files
+from ding_like.experiments.on_ray import _on_node
+from ding_like.experiments.pool import Pool
 from ding_like.experiments.results import bootstrap_interval, interquartile_mean
 from ding_like.training.folder import RunFolder
 
@@ -72,6 +75,42 @@ def test_a_grid_survives_failures_and_then_does_only_what_is_left(monkeypatch):
     Path("fault").unlink()
     assert [run.env_step for run in grid(step=32)] == [32, 32]
     assert len(list(Path("grid").glob("*/job.json"))) == 4  # the earlier runs were moved aside
+
+
+def test_envs_are_told_apart_by_what_they_hold_in_any_process():
+    script = """
+import functools, logging, gymnasium as gym, numpy as np, helpers
+from ding_like.experiments.env_mark import env_mark
+
+def envs(n):
+    global size
+    size, holder = n, helpers.Counting()
+    holder.me, holder.log, holder.table = holder, logging.getLogger(), np.arange(2000) == 1000 + n
+    gym.registry["Own-v0"] = gym.envs.registration.EnvSpec("Own-v0", helpers.Counting, kwargs={"length": n})
+    makers = lambda: helpers.Counting(n), lambda: helpers.Counting(size), eval(f"lambda: gym.make('Own-v{n}')")
+    made = helpers.Counting(n), holder, gym.make("CartPole-v1", max_episode_steps=n), gym.make("Pendulum-v1", g=n)
+    return [*makers, *made, functools.partial(helpers.Counting, length=n), gym.spec("Own-v0")]
+
+print(*(env_mark(env) for n in (3, 4) for env in envs(n)))
+"""
+    first, second = (run_python(script, PYTHONHASHSEED=seed).stdout.split() for seed in "12")
+    assert first == second and len(set(first)) == 18
+
+
+def test_a_namesake_gets_a_run_of_its_own(monkeypatch):
+    monkeypatch.setattr(Pool, "run", lambda pool, job, folder: {"score": job.env.length, "env_step": 1})
+    assert [compare("DQN", Counting(length), 1).runs[0].score for length in (3, 4)] == [3, 4]
+
+
+def test_a_crash_on_a_node_sends_its_log_back():
+    class Crashing(Counting):
+        def step(self, action):
+            os.write(2, b"last words\n")
+            os._exit(3)
+
+    job = Job(ding_like.DQNAgent, Crashing(), 0, small_cfg("DQN"), {}, 0)
+    *_, (_, files), (kind, _) = _on_node(job.pickled(), "run", {})
+    assert kind == "error" and b"last words" in files["train.log"]
 
 
 def test_ctrl_c_saves_the_runs_and_the_same_script_finishes_them():

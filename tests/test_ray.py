@@ -21,11 +21,13 @@ def test_on_a_cluster_of_two_nodes(tmp_path):
 
 def test_a_ray_that_we_start_stays_on_loopback_and_leaves_the_process_as_it_was(tmp_path):
     script = """
-import os, signal, psutil, ray
+import os, signal, sys, psutil, ray
 from ding_like.cluster import connected_ray
 
+os.mkdir("apart"), sys.path.append("apart"), open("apart/rooms.py", "w").close()
 before = dict(os.environ)
 connected_ray()
+assert ray.get(ray.remote(lambda: __import__("rooms").__name__).remote()) == "rooms"
 assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and all(os.environ[key] == before[key] for key in before)
 assert ray.get(ray.remote(lambda: os.environ["HOME"]).remote()) == before["HOME"]
 assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]

@@ -71,6 +71,14 @@ def test_resume_finishes_the_call_with_one_row_for_each_step(algorithm):
     assert sorted(os.listdir()) == ["run", "whole"]
 
 
+def test_resume_takes_an_edited_number_of_envs():
+    agent = broken(small_agent("DQN"), step=200)
+    agent.cfg.env.collector_env_num = 5
+    agent.resume()
+    steps = [row["env_step"] for row in rows(agent)]
+    assert steps[2] - steps[1] != steps[-1] - steps[-2] and not np.any(np.diff(steps[-4:]) % 5)
+
+
 def test_with_no_episode_in_flight_a_resumed_run_is_the_unbroken_one():
     """PG plays whole episodes. Its exploration and shuffling show the policy's generator, and dropout torch's."""
 

@@ -76,6 +76,14 @@ def test_failures_are_survived_unless_nothing_works(formula):
     assert states == [STATES.COMPLETE, STATES.PRUNED, STATES.FAIL, STATES.COMPLETE]
 
 
+def test_a_whole_cfg_is_a_start_and_the_winner_keeps_its_pace_of_evaluation(formula):
+    formula[1].update(dict.fromkeys(range(3), RunFailed("no licence", False)))
+    with pytest.raises(RuntimeError, match="all failed"):
+        search(3)  # which gives no results that other settings would spoil
+    tuned, period = search(2, cfg=ding_like.DQNAgent("CartPole-v1").cfg), "policy.eval.evaluator.eval_env_steps"
+    assert {at(job.cfg, period) for job in formula[0]} == {10} and at(tuned.cfg, period) is None
+
+
 def test_a_curve_as_one_number():
     marks = Marks(trial := optuna.create_study().ask(), step=38, period=10)
     for step, value in ((0, 1), (25, 4), (27, 10)):  # the last is an early stop
@@ -92,6 +100,7 @@ def test_a_curve_as_one_number():
         ({RATE: (0.1, 1)}, "list of choices"),
         ({"seed": [1, 2]}, "no effect"),
         ({"policy.on_policy": [True]}, "no effect"),
+        ({"policy.eval.evaluator.eval_freq": [5]}, "no effect"),
         ({}, "at least one"),
     ],
 )

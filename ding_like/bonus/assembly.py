@@ -176,7 +176,8 @@ def reassemble(
     checkpoint.restore(core, own_model=model is not None)
     if "replay" in checkpoint.content:
         restore_whole(core, checkpoint.content["replay"])
-    origin.own_model, origin.own_env = model is not None, origin.own_env or env is not None
+    origin.own_model = model is not None
+    origin.own_env |= env is not None and not (isinstance(env, str) and env == core.config.env.env_id)
     return Assembly(core, origin, "the checkpoint's cfg", env, eval_env).checked()
 
 

@@ -7,6 +7,7 @@ from ding_like.training.folder import RunFolder
 from ding_like.training.plan import Plan
 
 _MAY_DIFFER = ("exp_name", "policy.cuda", "policy.device")
+_COUNTS = ("collector_env_num", "evaluator_env_num")  # both keys of cfg.env and fields of a plan
 
 
 def rewind(parts: Assembly, folder: RunFolder) -> Plan:
@@ -18,8 +19,9 @@ def rewind(parts: Assembly, folder: RunFolder) -> Plan:
     if "snapshot" not in snapshot.content:
         raise ValueError(f"{snapshot.name} is only a checkpoint. It can train(), but not resume().")
     load = f"ding_like.load({str(folder.path)!r}).resume()"
+    changed = snapshot.changed_keys(core.config)
     if origin.run_id is None:  # a new agent, made by the same script as before
-        for key in snapshot.changed_keys(core.config):
+        for key in changed:
             if key not in _MAY_DIFFER:
                 raise ConfigError(
                     f"The run has cfg key {key!r} = {at(snapshot.cfg, key)!r}, unlike this agent. Use {load}."
@@ -28,7 +30,8 @@ def rewind(parts: Assembly, folder: RunFolder) -> Plan:
         raise ValueError(f"{folder.path} holds another run than this agent's. {load} goes on with that one.")
     if origin.dataset and origin.dataset["fingerprint"] != (snapshot.origin.dataset or {}).get("fingerprint"):
         raise ValueError(f"The run in {folder.path} learned from other data than this agent has. Use {load}.")
-    plan = Plan(**snapshot.content["snapshot"]["plan"])
+    edited = {name: getattr(core.config.env, name) for name in _COUNTS if f"env.{name}" in changed}
+    plan = Plan(**snapshot.content["snapshot"]["plan"] | edited)
     check_context(plan.context)
     restore(snapshot, core, own_model=origin.own_model)
     core.replay, origin.run_id = None, snapshot.origin.run_id

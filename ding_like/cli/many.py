@@ -60,9 +60,9 @@ def _listed(names: str) -> list[str]:
 def tune(
     algo: str, env: str, config: str | None, changes: dict[str, Any], env_module: str | None, **given: Any
 ) -> Outcome:
-    """Search for better settings, and write them to a file for --config.
+    """Search for better settings.
 
-    The search starts from --config and --set. Run again, it goes on.
+    It starts from --config and --set, and writes the winner to a file for --config. Run again, it goes on.
     """
     from ding_like import experiments
     from ding_like.config.tree import storable
@@ -71,7 +71,9 @@ def tune(
     kind, env = agent_class(algo), env_id(env, own_envs(env_module))
     tuned = experiments.tune(kind, env, cfg=cfg_of(kind, config, changes), **stated(given))
     facts = {"cfg_file": tuned.cfg_file, "cfg": storable(tuned.cfg), "check": tuned.check._as_json()}
-    return Outcome(facts, f"{tuned.check}\n\ncfg_file: {tuned.cfg_file}")
+    return Outcome(
+        facts, f"{tuned.check}\n\ncfg_file: {tuned.cfg_file}", failed=any(run.error for run in tuned.check.runs)
+    )
 
 
 @click.command()

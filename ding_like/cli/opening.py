@@ -1,5 +1,6 @@
 """Turns the names that were typed into envs, settings and agents."""
 
+import functools
 import inspect
 import os
 import re
@@ -26,8 +27,17 @@ def own_envs(module: str | None) -> dict[str, str]:
         is_own = inspect.isfunction(maker) and maker.__module__ == imported.__name__
         if is_own or (isinstance(maker, type) and issubclass(maker, gym.Env)):
             ids[name] = f"{re.sub(r'[^0-9A-Za-z_-]', '_', imported.__name__)}/{name}"
-            gym.registry[ids[name]] = gym.envs.registration.EnvSpec(ids[name], maker)
+            entry_point = functools.partial(_made, maker) if is_own else maker
+            gym.registry[ids[name]] = gym.envs.registration.EnvSpec(ids[name], entry_point)
     return ids
+
+
+def _made(function: Any) -> Any:
+    import gymnasium as gym
+
+    if not isinstance(env := function(), gym.Env):
+        raise ValueError(f"{function.__name__}() must give a single Gymnasium env, not {type(env).__name__}.")
+    return env
 
 
 def _imported(module: str) -> Any:
@@ -54,10 +64,16 @@ def env_id(env: str, own: dict[str, str]) -> str:
     if ":" in env:
         _imported(env.rpartition(":")[0])
     try:
-        find_spec(env := own.get(env, env))
+        spec = find_spec(own.get(env, env))
     except ValueError as error:
         raise ValueError(f"{error} The module has {', '.join(own)}." if own else str(error)) from None
-    return env
+    if env in own:
+        maker: Any = spec.entry_point
+        try:
+            inspect.signature(maker if isinstance(maker, type) else maker.args[0]).bind()
+        except TypeError as error:
+            raise TypeError(f"{env} is {error}. Name a function that makes the env from no arguments.") from None
+    return own.get(env, env)
 
 
 def cfg_of(kind: Any, config: str | None, changes: dict[str, Any]) -> dict[str, Any]:
@@ -80,6 +96,8 @@ def open_run(
         raise FileNotFoundError(f"{run} does not exist. Give a run's folder or a checkpoint file.")
     path = folder.best if best and folder.best.is_file() else folder.path
     agent = load(path, env=env and env_id(env, own), dataset=dataset)
+    if best and path.is_file() and not RunFolder(path.resolve().parent.parent).identity.is_file():
+        agent.exp_name = path.parent  # the folder that it names may be gone, or another run's
     agent.cfg = agent._view(merge(agent.cfg, cfg_of(type(agent), None, changes)))
     agent._current()
     return agent

@@ -9,7 +9,8 @@ from ding_like.cli.opening import open_run
 from ding_like.cli.options import Whole
 from ding_like.cli.verbs import Outcome, verb
 
-_RUN = "RUN is a run's folder, which stands for its best checkpoint, or a checkpoint file."
+_RUN = "RUN is a run's folder, which stands for its best checkpoint, or a checkpoint file. "
+_RUN += "What is made from a file outside any run's folder goes beside that file."
 _seed = click.option("--seed", type=Whole(0), help="Another seed gives other episodes.  [default: the run's]")
 _env_num = click.option("--env-num", type=Whole(), default=8, help="Envs side by side.")
 
@@ -77,7 +78,7 @@ def collect(
 def export(run: str, output: str | None) -> Outcome:
     """Write a policy as one file that needs no ding_like."""
     agent = open_run(run, None, None, {}, best=True)
-    return Outcome({"file": agent.export(output or agent._folder.path / "policy.onnx")})
+    return Outcome({"file": agent.export(output or agent._folder.export)})
 
 
 def _score(result: Any, episodes: int) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import click
@@ -20,7 +21,7 @@ _WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirect
 # The library's messages name Python's arguments.
 _FLAGS = {
     r"\benv(_id)?=": "--env-module imports an env of your own, and --env names it",
-    r"\b(dataset|demonstrations)=\.\.\.": "give the data to `resume` with --dataset",
+    r"(?<!train\()\b(dataset|demonstrations)=\.\.\.": "give the data to `resume` with --dataset",
 }
 
 
@@ -81,10 +82,20 @@ def _reported() -> Iterator[None]:
         sys.exit(status)
 
 
+def _is_in_an_env(frame: FrameType) -> bool:
+    """In a method of one that is neither ours nor Gymnasium's."""
+    import gymnasium as gym
+
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return isinstance(frame.f_locals.get("self"), gym.Env) and package not in ("ding_like", "gymnasium")
+
+
 def _status(error: Exception) -> int | None:
     """2 for a mistake and 1 for a run that has failed. A bug, ours or an env's, has none and keeps its traceback."""
     from gymnasium.error import Error
 
+    if any(_is_in_an_env(frame) for frame, _ in traceback.walk_tb(error.__traceback__)):
+        return None
     source = traceback.extract_tb(error.__traceback__)[-1]
     if isinstance(error, (ImportError, Error, *_WRONG_PATH)):
         return 2

@@ -20,6 +20,10 @@ def plot(runs: Any, path: PathLike = "curves.png", *, axis: str | None = None) -
     """
     if axis not in (None, *AXES):
         raise ValueError(f"axis must be one of {', '.join(AXES)}, not {axis!r}.")
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    if (suffix := user_path(path).suffix) and suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"A picture cannot be a {suffix} file. Use .png, .svg or .pdf.")
     groups = runs if isinstance(runs, Mapping) else {str(folder): folder for folder in _listed(runs)}
     folders = [folder for group in groups.values() for folder in _listed(group)]
     if not folders:

@@ -1,17 +1,18 @@
 """One run, described so that another process can carry it out."""
 
+import functools
 import inspect
 from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
-from gymnasium.envs.registration import EnvSpec
 
 from ding_like.bonus.agent import Agent
 from ding_like.bonus.arguments import positive, whole
 from ding_like.bonus.catalog import named, supported_algo
 from ding_like.config.tree import Tree, plain, storable
 from ding_like.envs.registry import portable_spec
+from ding_like.experiments.env_mark import env_mark
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,11 @@ class Job:
     train: dict[str, Any]  # arguments
     episodes: int  # that score the best checkpoint; with 0 there is no score
 
-    @property
+    @functools.cached_property
     def settings(self) -> Tree:
         """Differs between two jobs that would give other results, unless only by code."""
-        env = self.env.id if isinstance(self.env, EnvSpec) else None
-        facts = {"algorithm": self.kind._schema.algorithm, "env_id": env, "seed": self.seed, "train": self.train}
-        return storable(plain(facts | {"cfg": self.cfg, "episodes": self.episodes}))
+        facts = {"algorithm": self.kind._schema.algorithm, "env": env_mark(self.env), "seed": self.seed}
+        return storable(plain(facts | {"train": self.train, "cfg": self.cfg, "episodes": self.episodes}))
 
     def pickled(self) -> bytes:
         try:

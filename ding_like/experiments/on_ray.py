@@ -7,7 +7,7 @@ from typing import Any
 
 from ding_like.cluster import losses
 from ding_like.console import say
-from ding_like.experiments.mirror import Files, read_files, write_files
+from ding_like.experiments.mirror import LOG, Files, read_files, write_files
 from ding_like.experiments.processes import TICK, Events, local_events
 from ding_like.training.folder import RunFolder
 
@@ -18,7 +18,11 @@ def _on_node(job: bytes, name: str, files: Files) -> Events:
     with tempfile.TemporaryDirectory() as scratch:
         write_files(folder := RunFolder(Path(scratch, name)), files)
         with closing(local_events(job, folder.path, mirrored=True)) as events:
-            yield from (event for event in events if event[0] != "tick")
+            for kind, content in events:
+                if kind == "error":  # a worker that has crashed sent no log
+                    yield "files", {LOG: (folder.path / LOG).read_bytes()}
+                if kind != "tick":
+                    yield kind, content
 
 
 def ray_events(ray: Any, job: bytes, folder: Path) -> Events:

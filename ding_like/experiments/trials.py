@@ -11,6 +11,9 @@ from ding_like.config.resolve import read
 from ding_like.config.tree import Tree, flatten, merge, nest, plain
 from ding_like.training.table import Row
 
+# Each trial has its own seed and folder, and all are evaluated at the same steps.
+_NOT_VARIED = {"seed", "exp_name", "policy.eval.evaluator.eval_freq", "policy.eval.evaluator.eval_env_steps"}
+
 
 class Space:
     """Optuna stores only simple choices, so a list, such as of layer sizes, stands there as its JSON."""
@@ -31,7 +34,7 @@ class Space:
                 raise ValueError(f"space[{key!r}] must be a list of choices or an Optuna distribution, not {values!r}.")
             self.distributions[key], given = values, vars(values)
             for value in given.get("choices") or (given["low"], given["high"]):
-                if not flatten(tree := self.cfg({key: value})).keys() - {"seed", "exp_name"}:
+                if not flatten(tree := self.cfg({key: value})).keys() - _NOT_VARIED:
                     raise ValueError(f"{key!r} has no effect on a trial. Leave it out of space.")
                 read(self._schema, merge(start, tree))
         self.settings = {"space": {key: repr(each) for key, each in self.distributions.items()}}

@@ -70,8 +70,9 @@ def tune(
     ((label, portable),), step = labelled_envs([env]), whole("step", step)
     trials, seed = whole("trials", trials), whole("seed", seed, least=0)
     check_seeds, episodes = whole("check_seeds", check_seeds), whole("episodes", episodes)
-    start = run_cfg(kind, {_PERIOD: -(-step // _EVALUATIONS)}, cfg)
-    job = Job(kind, portable, _FIRST_SEED, start, train_arguments(kind, train | {"step": step}), 0)
+    start = run_cfg(kind, cfg)
+    pace = nest({_PERIOD: at(start, _PERIOD) or -(-step // _EVALUATIONS)})  # for this call, and not the winner's file
+    job = Job(kind, portable, _FIRST_SEED, merge(start, pace), train_arguments(kind, train | {"step": step}), 0)
     job.pickled()
     varied = Space(search_space(kind, step) if space is None else space, kind, start)
     name = f"{label}-{kind._schema.algorithm}"
@@ -86,7 +87,7 @@ def tune(
         best = merge(start, varied.cfg(study.best_params))
         say(f"Trial {study.best_trial.number} is the best, with {study.best_value:.4g}. Checking it on fresh seeds.")
         _write_cfg(folder / "best.json", best)
-        rivals = {"tuned": (kind, best)} | ({"start": (kind, start)} if study.best_params else {})
+        rivals = {"tuned": (kind, merge(best, pace))} | ({"start": (kind, job.cfg)} if study.best_params else {})
         options: Any = {"folder": folder / "check", "episodes": episodes, "workers": workers, "backend": backend}
         check = compare(rivals, {label: env}, check_seeds, **options, **job.train)
     return Tuned(best, folder / "best.json", check, study)
@@ -114,7 +115,8 @@ def _open_study(optuna: Any, storage: Any, name: str, settings: Tree, seed: int)
     study = optuna.create_study(
         storage=storage, study_name=name, pruner=pruner, direction="maximize", load_if_exists=True
     )
-    if changed := differences(study.user_attrs.get("settings", settings), settings):
+    has_results = any(trial.value is not None for trial in study.trials)
+    if has_results and (changed := differences(study.user_attrs.get("settings", settings), settings)):
         raise ValueError(
             f"The study {name!r} was begun with another {changed[0]!r}, so its trials cannot be compared with new "
             "ones. Set that back, or choose another folder."

@@ -34,6 +34,7 @@ class RunFolder:
         self.curve = self.path / "learning_curve.png"
         self.videos = self.path / "videos"
         self.demo_data = self.path / "demo_data"
+        self.export = self.path / "policy.onnx"
 
     @property
     def run_id(self) -> str | None:
@@ -92,7 +93,7 @@ class RunFolder:
         if any(path.exists() for path in training):
             destination = aside(self.path.resolve())
             destination.mkdir()
-            for path in (*training, self.videos, self.demo_data, self.tensorboard, self.path / "wandb"):
+            for path in (*training, self.videos, self.demo_data, self.export, self.tensorboard, self.path / "wandb"):
                 if path.exists():
                     path.rename(destination / path.name)
             say(f"Moved the earlier run in {self.path} to {destination}.")

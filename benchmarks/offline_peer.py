@@ -30,7 +30,8 @@ def ours(file: str, algorithm: str, width: int, seed: int, marks: dict[int, floa
 
     last = UPDATES[width][algorithm]
     policy = {"model": {"actor_head_hidden_size": width, "critic_head_hidden_size": width}}
-    policy |= {"learn": {"alpha": 1.0} if algorithm == "CQL" else {}, "eval": {"evaluator": {"eval_freq": 10**6}}}
+    policy["eval"] = {"evaluator": {"eval_freq": 10**6}}
+    policy["learn"] = {"alpha": 1.0, "greedy_backup": True} if algorithm == "CQL" else {}  # d3rlpy's defaults
     cfg = {"preset": False, "env": {"act_scale": True, "norm_obs": {"use_norm": True}}, "policy": policy}
     with tempfile.TemporaryDirectory() as folder:
         agent = getattr(ding_like, f"{algorithm}Agent")(file, env_id=ENV_ID, seed=seed, exp_name=folder, cfg=cfg)
@@ -88,6 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", nargs="?", help="of a virtual environment with d3rlpy and the same torch")
     parser.add_argument("--data", type=Path, default=ROOT / "runs" / "offline" / ENV_ID / "medium.npz")
+    parser.add_argument("--agents", nargs="+", choices=UPDATES[64], default=UPDATES[64], help="others keep theirs")
     parser.add_argument("--child", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
@@ -95,8 +97,9 @@ def main() -> None:
         return
     if not (arguments.python and arguments.data.is_file()):
         parser.error("Give d3rlpy's Python, after running offline.py for the data.")
-    results, core = {}, min(os.sched_getaffinity(0))
-    for width, algorithm in product(UPDATES, UPDATES[64]):
+    path, core = RESULTS / "offline_peer.json", min(os.sched_getaffinity(0))
+    results = json.loads(path.read_bytes())["results"] if path.is_file() else {}
+    for width, algorithm in product(UPDATES, arguments.agents):
         runs = results[f"{algorithm} {width}"] = {"ding_like": [], "d3rlpy": []}
         for seed, library in product(range(SEEDS), runs):
             job = json.dumps([library, str(arguments.data), algorithm, width, seed])
@@ -105,7 +108,7 @@ def main() -> None:
         rates = [statistics.median(run["updates_per_second"] for run in own) for own in runs.values()]
         scores = {library: [run["score"] for run in own] for library, own in runs.items()}
         print(f"{algorithm} {width}: {rates} updates/s, {rates[0] / rates[1]:.2f} times; {scores}", flush=True)
-    (RESULTS / "offline_peer.json").write_text(json.dumps({**describe(), "results": results}, indent=1) + "\n")
+        path.write_text(json.dumps({**describe(), "results": results}, indent=1) + "\n")
 
 
 if __name__ == "__main__":

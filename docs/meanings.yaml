@@ -94,6 +94,7 @@ policy.learn.beta: How strongly the advantage weights an action.
 policy.learn.max_weight: Cap on that weight.
 policy.learn.min_q_weight: Weight of CQL's penalty.
 policy.learn.num_actions: Actions from each of its three sources.
+policy.learn.greedy_backup: The target takes the actor's likeliest action, as in d3rlpy, and not a sampled one.
 
 policy.model.obs_shape: Follows from the env.
 policy.model.action_shape: Follows from the env.

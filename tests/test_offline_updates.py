@@ -7,6 +7,7 @@ import torch
 from test_updates import Table, make, transition
 from torch import nn, tensor
 
+from ding_like.data.batch import Batch
 from ding_like.offline.policies.bc import BCPolicy
 from ding_like.offline.policies.cql import CQLPolicy, DiscreteCQLPolicy
 from ding_like.offline.policies.iql import IQLPolicy
@@ -77,6 +78,30 @@ def test_cql_backs_up_no_entropy_and_penalises_sampled_actions():
     penalty = policy.penalised(tensor(0.0), batch, tensor([[2.0], [4]]))
     assert penalty.item() == pytest.approx(3 * 2 * (math.log(integral) - 1), rel=1e-5)
     assert policy.update(batch)["critic_loss"].item() == pytest.approx((2 - 2) ** 2 + (4 - 2) ** 2)
+
+
+@pytest.mark.parametrize(("greedy", "action"), [(False, math.tanh(1)), (True, 0)])
+def test_cql_backs_up_a_sampled_or_the_likeliest_action(greedy, action):
+    policy = make(CQLPolicy, Linear(gaussian=True), 1, learn__num_actions=1, learn__greedy_backup=greedy)
+    target = 1 + 0.5 * (2 * action + 2)
+    loss = policy.update(transition([0.5], noise=[[[1.0], [0], [0], [0], [0]]]))["critic_loss"]
+    assert loss.item() == pytest.approx((2 - target) ** 2 + (4 - target) ** 2)
+
+
+@pytest.mark.parametrize("rows", [1, 24, 10_000])
+def test_the_penalty_is_the_same_in_parts(rows, monkeypatch):
+    policy, generator = make(CQLPolicy, Linear(gaussian=True), 1, learn__num_actions=2), torch.Generator()
+    obs, noise = torch.randn(7, 1, generator=generator), torch.randn(7, 8, 1, generator=generator)
+    batch, slope = Batch(obs=obs, next_obs=obs, noise=noise), policy.model.critic[0]
+
+    def penalty():
+        return policy.penalised(tensor(0.0), batch, torch.zeros(2, 7))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ding_like.offline.policies.cql.sum_in_turn", lambda losses, _: sum(losses))
+        whole = penalty()
+    monkeypatch.setattr("ding_like.offline.policies.cql._CACHED_ROWS", rows)
+    torch.testing.assert_close(*((each, torch.autograd.grad(each, slope)) for each in (penalty(), whole)))
 
 
 def test_the_penalty_lowers_q_away_from_the_data():

@@ -12,6 +12,7 @@ from ding_like import policy as policies
 from ding_like.config.tree import nest
 from ding_like.data.batch import Batch, Rollout
 from ding_like.model import DQN
+from ding_like.policy.sac_discrete import DiscreteSACPolicy
 
 
 def make(kind, model, action_shape=2, **dotted):
@@ -179,7 +180,7 @@ class TableQAC(nn.Module):
 @pytest.mark.parametrize("masked", [False, True])
 def test_discrete_sac_losses_and_temperature(masked):
     entropy = -0.25 * math.log(0.25) - 0.75 * math.log(0.75)
-    policy = make(policies.DiscreteSACPolicy, TableQAC(), action_space="discrete", learn__alpha=2)
+    policy = make(DiscreteSACPolicy, TableQAC(), action_space="discrete", learn__alpha=2)
     metrics = policy.update(transition(0, **MASKED if masked else {}))
     soft_value = 4 if masked else 0.25 * 4 + 0.75 * 8 + 2 * entropy
     assert metrics["critic_loss"].item() == pytest.approx(2 * (1 + 0.5 * soft_value) ** 2)

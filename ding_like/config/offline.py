@@ -98,6 +98,7 @@ class SoftLearn(ValueLearn):
 class CQLLearn(SoftLearn):
     min_q_weight: NonNegative = 5.0
     num_actions: Count = 10
+    greedy_backup: bool = False
 
 
 class OfflinePolicyConfig(PolicyConfig):
@@ -224,7 +225,7 @@ class IQLConfig(OfflineConfig):
 _OF_AN_ACTOR = (
     *("model.actor_head_hidden_size", "model.actor_head_layer_num", "model.share_encoder", "model.twin_critic"),
     *(f"learn.{key}" for key in ("learning_rate_policy", "learning_rate_alpha", "alpha", "auto_alpha", "log_space")),
-    *(f"learn.{key}" for key in ("target_entropy", "init_w", "num_actions", "actor_update_freq")),
+    *(f"learn.{key}" for key in ("target_entropy", "init_w", "num_actions", "greedy_backup", "actor_update_freq")),
 )
 
 

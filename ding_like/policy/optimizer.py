@@ -106,6 +106,17 @@ def minimize_jointly(loss: Tensor, *optimizers: Adam) -> None:
         optimizer.step(torch.cat([next(parts).flatten() for _ in optimizer.parameters]))
 
 
+def sum_in_turn(losses: Iterable[Tensor], parameters: list[Tensor]) -> Tensor:
+    """Has the value and the gradient of their sum. Each is differentiated, and freed, before the next is made."""
+    value: Any = 0
+    slope: Any = 0
+    for loss in losses:
+        parts = torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
+        value, slope = value + loss.detach(), slope + torch.cat([part.flatten() for part in parts])
+    flat = torch.cat([parameter.flatten() for parameter in parameters])
+    return value + ((flat - flat.detach()) * slope).sum()
+
+
 class Follower:
     """Keeps the part of ``target`` that an optimiser trains in ``model`` close behind it."""
 

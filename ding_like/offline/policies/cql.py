@@ -13,10 +13,12 @@ from ding_like.model.layers import Obs
 from ding_like.ops.distributions import squashed_gaussian
 from ding_like.policy.base import Policy
 from ding_like.policy.dqn import DQNPolicy
-from ding_like.policy.optimizer import Adam, Follower
+from ding_like.policy.optimizer import Adam, Follower, sum_in_turn
 from ding_like.policy.q_actor_critic import lowest_q
 from ding_like.policy.sac import SACPolicy
 from ding_like.policy.trainable import Metrics
+
+_CACHED_ROWS = 512  # of a small critic, whose activations then stay in a core's cache for the backward pass
 
 
 class OfflineSACPolicy(SACPolicy):
@@ -47,7 +49,8 @@ class CQLPolicy(OfflineSACPolicy):
         self.noise_per_row = (2 + 3 * self.cfg.learn.num_actions, self.action_size)
 
     def next_value(self, batch: Batch, action: Tensor, _log_p: Tensor, _alpha: Tensor, /) -> Tensor:
-        return lowest_q(self.target_model, batch.next_obs, action)
+        greedy = self.cfg.learn.greedy_backup
+        return lowest_q(self.target_model, batch.next_obs, self.greedy(batch.next_obs) if greedy else action)
 
     def penalised(self, loss: Tensor, batch: Batch, q: Tensor, /) -> Tensor:
         """The log of the integral of exp Q is sampled with uniform actions and the actor's, here and one step on."""
@@ -60,16 +63,24 @@ class CQLPolicy(OfflineSACPolicy):
                 mu, sigma = self.gaussian(obs)
                 draws.append(squashed_gaussian(mu[:, None], sigma[:, None], noise))
             actions, log_p = (torch.cat(parts, 1) for parts in zip(*draws, strict=True))
-        others = torch.stack(tuple(self.q_taken(_repeated(batch.obs, log_p.shape[1]), actions.flatten(0, 1))))
-        scores = others.view(-1, *log_p.shape) - log_p
-        soft_maximum = scores[..., 0] - scores.log_softmax(-1)[..., 0]  # logsumexp, in a form that is compiled
-        return loss + self.cfg.learn.min_q_weight * (soft_maximum - q).sum(0).mean()
+        states, draws_each = log_p.shape
+
+        def soft_maxima(rows: slice) -> Tensor:
+            others = self.q_taken(_repeated(batch.obs, rows, draws_each), actions[rows].flatten(0, 1))
+            scores = torch.stack(tuple(others)).unflatten(1, (-1, draws_each)) - log_p[rows]
+            return (scores[..., 0] - scores.log_softmax(-1)[..., 0]).sum()  # logsumexp, in a form that is compiled
+
+        fitting = 2 ** max(int(math.log2(_CACHED_ROWS / draws_each)), 0)  # which divides the usual batch sizes
+        size = states if self.is_large or self.device.type != "cpu" else fitting
+        parts = (soft_maxima(slice(first, first + size)) for first in range(0, states, size))
+        total = sum_in_turn(parts, self.critic_optimizer.parameters)
+        return loss + self.cfg.learn.min_q_weight * (total - q.sum()) / states
 
 
-def _repeated(obs: Obs, times: int) -> Any:
+def _repeated(obs: Obs, rows: slice, times: int) -> Any:
     if isinstance(obs, dict):
-        return {name: _repeated(part, times) for name, part in obs.items()}
-    return obs[:, None].expand(-1, times, *obs.shape[1:]).flatten(0, 1)
+        return {name: _repeated(part, rows, times) for name, part in obs.items()}
+    return obs[rows, None].expand(-1, times, *obs.shape[1:]).flatten(0, 1)
 
 
 class DiscreteCQLPolicy(DQNPolicy):

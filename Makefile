@@ -13,7 +13,7 @@ demo: $(VENV)/.ready
 	$(BIN)/python examples/lunar_lander.py
 
 test: $(VENV)/.ready
-	$(BIN)/python -m pytest -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 test-vision: $(VENV)-vision/.ready
 	$(VENV)-vision/bin/python -m pytest tests/vision

@@ -12,6 +12,7 @@ from ding_like.cli import options
 from ding_like.cli.opening import cfg_of, env_id, open_run, own_envs
 from ding_like.cli.options import Whole, stated
 from ding_like.cli.verbs import Outcome, verb
+from ding_like.console import say
 
 _new_run = options.together(
     options.max_seconds,
@@ -120,6 +121,8 @@ def offline(
     """
     kind, own, given = _agent_class(algo, "offline"), own_envs(env_module), stated(given)
     agent = kind(dataset, env_id=env and env_id(env, own), **_popped(given), cfg=cfg_of(kind, config, changes))
+    if agent.cfg.env.env_id is None:
+        say("To evaluate in an env, name it with --env, and import one of your own with --env-module.")
     return _trained(agent, lambda: agent.train(**given))
 
 
@@ -139,8 +142,6 @@ def resume(dataset: str | None, **run: Any) -> Outcome:
 
 
 def _trained(agent: Any, learn: Callable[[], Any]) -> Outcome:
-    from ding_like.console import say
-
     try:
         result = learn()
     except KeyboardInterrupt:

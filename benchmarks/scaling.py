@@ -59,7 +59,8 @@ def costs() -> dict[str, float]:
         ("DQN", "LunarLander-v3", 30_000),
         ("SAC", "LunarLanderContinuous-v3", 20_000),
     ):
-        (size, _, one), (_, _, many) = (cycles(algorithm, env_id, 16, each, steps, {}) for each in (16, 1))
+        pairs = [[cycles(algorithm, env_id, 16, each, steps, {}) for each in (16, 1)] for _ in range(3)]
+        (size, _, one), (_, _, many) = np.median(pairs, 0)
         actor = (many - one) / 15
         found[f"{algorithm}: steps a cycle"] = size
         found[f"{algorithm}: ms for each actor in a cycle"] = 1000 * actor

@@ -152,6 +152,8 @@ def test_a_definition_is_a_config(cli):
     assert "Give --step" in cli(line, 2) and "--patience is not for" in cli(f"{line} --step 8 --patience 2", 2)
     assert "defines a PPO" in cli(f"{line.replace('ppo', 'a2c')} --step 8", 2)
     assert "'n_step' is not a field" in cli(f"{line} --step 8 --set n_step=1", 2)
+    assert "Did you mean" in cli(f"{line.replace('CartPole', 'Cartpole')} --step 8", 2)
+    assert not Path("runs").exists()
 
 
 def test_bench_and_tune(cli):
@@ -165,6 +167,13 @@ def test_bench_and_tune(cli):
     tuned = cli(f"tune dqn short --trials 1 --check-seeds 1 {common} --set policy.nstep=4")
     assert ding_like.DQNAgent("CartPole-v1", cfg=tuned["cfg_file"]).cfg.policy.nstep == 4
     assert tuned["check"]["summaries"][0]["score"] == 3
+
+
+def test_an_agent_that_does_not_fit_is_a_mistake_in_many_runs_too(cli):
+    common = "--step 32 --config small.json --episodes 2 --workers 1"
+    results = json.loads(cli(f"bench dqn Pendulum-v1 --seeds 1 {common}", 2).splitlines()[0])
+    assert [run["refused"] for run in results["runs"]] == [True]
+    assert "needs discrete" in cli(f"tune dqn Pendulum-v1 --trials 1 {common}", 2).splitlines()[-1]
 
 
 def test_list_shows_what_the_benchmark_measured(cli):

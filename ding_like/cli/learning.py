@@ -87,7 +87,7 @@ def _train_definition(kind: Any, env: str, file: str, changes: dict[str, Any], g
     if step is None:
         raise ValueError(f"{file} is a definition, which takes an exact number of steps. Give --step.")
     place = own.pop("exp_name", None) or changes.pop("save_location", None)
-    definition = read_definition(file, place, undotted(changes | own))
+    definition = read_definition(file, place, undotted(changes | own), make_folder=False)  # the run does
     if KINDS[definition.agent_type].agent_class is not kind:
         raise ValueError(f"{file} defines a {definition.agent_type} agent, so ALGO must be that too.")
     model = definition.get_agent(env)

@@ -7,7 +7,7 @@ import click
 from ding_like.cli import options
 from ding_like.cli.opening import cfg_of, env_id, own_envs
 from ding_like.cli.options import Whole, stated
-from ding_like.cli.verbs import Outcome, verb
+from ding_like.cli.verbs import FAILURE, MISTAKE, Outcome, verb
 
 _runs = options.together(
     options.max_seconds,
@@ -40,7 +40,11 @@ def bench(
     own, kinds = own_envs(env_module), map(agent_class, _listed(algos))
     agents = [(kind, cfg_of(kind, config, changes)) for kind in kinds]
     results = compare(agents, [env_id(env, own) for env in _listed(envs)], **stated(given))
-    return Outcome(results._as_json(), str(results), failed=any(run.error for run in results.runs))
+    return Outcome(results._as_json(), str(results), _status(results))
+
+
+def _status(results: Any) -> int:
+    return max(MISTAKE if run.refused else FAILURE if run.error else 0 for run in results.runs)
 
 
 def _listed(names: str) -> list[str]:
@@ -71,9 +75,7 @@ def tune(
     kind, env = agent_class(algo), env_id(env, own_envs(env_module))
     tuned = experiments.tune(kind, env, cfg=cfg_of(kind, config, changes), **stated(given))
     facts = {"cfg_file": tuned.cfg_file, "cfg": storable(tuned.cfg), "check": tuned.check._as_json()}
-    return Outcome(
-        facts, f"{tuned.check}\n\ncfg_file: {tuned.cfg_file}", failed=any(run.error for run in tuned.check.runs)
-    )
+    return Outcome(facts, f"{tuned.check}\n\ncfg_file: {tuned.cfg_file}", _status(tuned.check))
 
 
 @click.command()

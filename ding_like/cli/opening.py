@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ding_like.cli.verbs import PACKAGE
+from ding_like.blame import PACKAGE
 
 
 def own_envs(module: str | None) -> dict[str, str]:

@@ -5,19 +5,16 @@ import json
 import os
 import re
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import click
 
-PACKAGE = Path(__file__).parents[1]
+from ding_like.blame import blame
 
-_WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+FAILURE, MISTAKE = 1, 2  # exit statuses
 # The library's messages name Python's arguments.
 _FLAGS = {
     r"\benv(_id)?=": "--env-module imports an env of your own, and --env names it",
@@ -29,7 +26,7 @@ _FLAGS = {
 class Outcome:
     facts: Any  # for --json
     text: str | None = None  # by default, a line for each of the facts
-    failed: bool = False
+    status: int = 0
 
 
 def verb(work: Callable[..., Outcome]) -> Callable[..., None]:
@@ -39,8 +36,8 @@ def verb(work: Callable[..., Outcome]) -> Callable[..., None]:
         with _reported(), _stdout_kept_clean():
             outcome = work(**options)
         click.echo(json.dumps(outcome.facts, default=str) if as_json else outcome.text or _lines(outcome.facts))
-        if outcome.failed:
-            sys.exit(1)
+        if outcome.status:
+            sys.exit(outcome.status)
 
     return run
 
@@ -73,32 +70,10 @@ def _reported() -> Iterator[None]:
     except click.ClickException:
         raise
     except Exception as error:
-        if (status := _status(error)) is None:
+        if (cause := blame(error)) == "bug":
             raise
         hints = (
             f"\nOn the command line, {hint}." for pattern, hint in _FLAGS.items() if re.search(pattern, str(error))
         )
         click.echo(f"Error: {error}{''.join(hints)}", err=True)
-        sys.exit(status)
-
-
-def _is_in_an_env(frame: FrameType) -> bool:
-    """In a method of one that is neither ours nor Gymnasium's."""
-    import gymnasium as gym
-
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return isinstance(frame.f_locals.get("self"), gym.Env) and package not in ("ding_like", "gymnasium")
-
-
-def _status(error: Exception) -> int | None:
-    """2 for a mistake and 1 for a run that has failed. A bug, ours or an env's, has none and keeps its traceback."""
-    from gymnasium.error import Error
-
-    if any(_is_in_an_env(frame) for frame, _ in traceback.walk_tb(error.__traceback__)):
-        return None
-    source = traceback.extract_tb(error.__traceback__)[-1]
-    if isinstance(error, (ImportError, Error, *_WRONG_PATH)):
-        return 2
-    if Path(source.filename).is_relative_to(PACKAGE) and (source.line or "").startswith("raise "):
-        return 2 if isinstance(error, ValueError | TypeError) else 1
-    return 1 if isinstance(error, OSError) else None
+        sys.exit(MISTAKE if cause == "mistake" else FAILURE)

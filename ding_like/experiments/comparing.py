@@ -114,7 +114,7 @@ def _finish(pool: Pool, run: RunResult, job: Job) -> RunResult:
         result = pool.run(job, run.folder)
     except RunFailed as failure:
         say(f"{run.folder.name} failed: {failure} See {run.folder / LOG}.")
-        return run._with({"error": str(failure)})
+        return run._with({"error": str(failure), "refused": failure.refused})
     write_json(record, blank | {"result": result})
     run = run._with(result)
     say(f"{run.folder.name}: {run.score:.4g} after {run.env_step:,} steps{', solved' * run.solved}.")

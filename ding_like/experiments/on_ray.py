@@ -45,9 +45,9 @@ def ray_events(ray: Any, job: bytes, folder: Path) -> Events:
         except losses():
             say(f"{folder.name} has lost its Ray worker.")
         except ray.exceptions.RayError as error:
-            yield "error", {"message": str(error), "diverged": False}
+            yield "error", {"message": str(error)}
             return
         finally:
             if not ended:
                 ray.cancel(stream)
-    yield "error", {"message": f"It lost its Ray worker {_ATTEMPTS} times.", "diverged": False}
+    yield "error", {"message": f"It lost its Ray worker {_ATTEMPTS} times."}

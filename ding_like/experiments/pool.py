@@ -18,9 +18,9 @@ from ding_like.training.table import Row
 
 
 class RunFailed(Exception):
-    def __init__(self, message: str, diverged: bool) -> None:
+    def __init__(self, message: str, diverged: bool = False, refused: bool = False) -> None:
         super().__init__(message)
-        self.diverged = diverged
+        self.diverged, self.refused = diverged, refused
 
 
 class Pool:

@@ -49,7 +49,7 @@ def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:
             if event[0] in ("result", "error"):
                 return
         last_words = (folder / LOG).read_bytes()[-300:].decode(errors="replace").strip().rpartition("\n")[2]
-        yield "error", {"message": f"Its process died with exit code {process.wait()}. {last_words}", "diverged": False}
+        yield "error", {"message": f"Its process died with exit code {process.wait()}. {last_words}"}
     finally:
         with contextlib.suppress(BrokenPipeError):
             process.stdin.close()

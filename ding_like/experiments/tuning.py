@@ -82,8 +82,6 @@ def tune(
     with locked(folder / ".lock", refusal), _quiet(optuna):
         study = _open_study(optuna, storage or _sqlite(optuna, folder), name, job.settings | varied.settings, seed)
         _Search(optuna, study, job, varied, folder, pool).run(trials)
-        if not study.get_trials(states=[optuna.trial.TrialState.COMPLETE]):
-            raise RuntimeError(f"No trial ran to its end. See the logs in {folder / 'trials'}.")
         best = merge(start, varied.cfg(study.best_params))
         say(f"Trial {study.best_trial.number} is the best, with {study.best_value:.4g}. Checking it on fresh seeds.")
         _write_cfg(folder / "best.json", best)
@@ -139,7 +137,8 @@ class _Search:
         self._optuna, self._study, self._job, self._space, self._pool = optuna, study, job, space, pool
         self._states, self._folder = optuna.trial.TrialState, folder / "trials"
         self._caller, self._asking = f"{socket.gethostname()}:{folder.resolve()}", threading.Lock()
-        self._failures, self._works = 0, False
+        self._failures: list[RunFailed] = []  # but for divergence
+        self._works = False
 
     def run(self, trials: int) -> None:
         study, states = self._study, self._states
@@ -153,6 +152,13 @@ class _Search:
         self._works, counted = bool(ended), ended + failed if ended else []
         self._start_is_due = all(trial.params for trial in counted)
         self._pool.map(self._trial, range(trials - len(counted)))
+        if not study.get_trials(states=[states.COMPLETE]):
+            raise self._verdict(f"No trial ran to its end. See the logs in {self._folder}.")
+
+    def _verdict(self, message: str) -> Exception:
+        """A ValueError if the trials were refused, as one run would have been."""
+        refused = self._failures and all(failure.refused for failure in self._failures)
+        return (ValueError if refused else RuntimeError)(" ".join([message, *map(str, self._failures[-1:])]))
 
     def _trial(self, _: int) -> None:
         study, states, job = self._study, self._states, self._job
@@ -178,9 +184,10 @@ class _Search:
             # The sampler learns to avoid what was pruned, but ignores what has failed.
             study.tell(trial, state=states.PRUNED if failure.diverged else states.FAIL)
             say(f"Trial {trial.number} failed: {failure}")
-            self._failures += not failure.diverged
-            if self._failures >= _HOPELESS and not self._works:
-                raise RuntimeError(f"The first {_HOPELESS} trials all failed. {failure}") from None
+            if not failure.diverged:
+                self._failures.append(failure)
+            if len(self._failures) >= _HOPELESS and not self._works:
+                raise self._verdict(f"The first {_HOPELESS} trials all failed.") from None
             return
         self._works = True
         shutil.rmtree(RunFolder(folder).replay, ignore_errors=True)  # no trial is resumed

@@ -15,6 +15,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from ding_like.blame import blame
 from ding_like.experiments.job import Job
 from ding_like.experiments.mirror import Sender
 from ding_like.training.checkpoint import Diverged
@@ -75,7 +76,8 @@ def main() -> None:
             end = "result", carry_out(pickle.loads(pickled), folder, on_row)
         except Exception as error:
             traceback.print_exc()
-            end = "error", {"message": f"{type(error).__name__}: {error}", "diverged": isinstance(error, Diverged)}
+            cause = {"diverged": isinstance(error, Diverged), "refused": blame(error) == "mistake"}
+            end = "error", {"message": f"{type(error).__name__}: {error}", **cause}
         if sender:
             sender.send_all()
         send(*end)

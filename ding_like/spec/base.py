@@ -34,6 +34,10 @@ def _run_name() -> str:
     return f"{stamp}_{slurm.get('JOB_ID')}"
 
 
+def _folder(location: str) -> Path:
+    return Path(location.replace("{}", _run_name())).expanduser().resolve()
+
+
 class Definition(Strict):
     model_config = ConfigDict(validate_assignment=True, populate_by_name=True)
 
@@ -47,14 +51,16 @@ class Definition(Strict):
     @classmethod
     def convert_to_pathlib_add_datetime(cls, v: str) -> Path:
         """The folder that a ``save_location`` stands for, which is made."""
-        (path := Path(v.replace("{}", _run_name())).expanduser().resolve()).mkdir(parents=True, exist_ok=True)
+        (path := _folder(v)).mkdir(parents=True, exist_ok=True)
         return path
 
     @field_validator("save_location", mode="before")
     @classmethod
     def _stamped(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, str):
+            return value
         try:
-            return cls.convert_to_pathlib_add_datetime(value) if isinstance(value, str) and not info.context else value
+            return _folder(value) if info.context else cls.convert_to_pathlib_add_datetime(value)
         except OSError as error:
             raise ValueError(f"the folder cannot be made ({error})") from None
 

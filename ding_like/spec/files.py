@@ -21,10 +21,10 @@ def load_definition(path: PathLike, save_location: PathLike | None = None) -> An
 
     Its ``save_location`` is the argument, else the file's, else ``runs/{}``.
     """
-    return read_definition(path, save_location, {})
+    return read_definition(path, save_location, {}, make_folder=True)
 
 
-def read_definition(path: PathLike, save_location: PathLike | None, changes: Tree) -> Any:
+def read_definition(path: PathLike, save_location: PathLike | None, changes: Tree, *, make_folder: bool) -> Any:
     """``changes`` are laid over the file's fields."""
     tree = read_settings(path := user_path(path))
     prefix = "agent." if "agent" in tree else ""
@@ -40,8 +40,8 @@ def read_definition(path: PathLike, save_location: PathLike | None, changes: Tre
     fields = {key: value for key, value in fields.items() if key != "$schema"}
     fields["save_location"] = str(place) if isinstance(place, Path) else place
     try:
-        kind.model_validate(fields, context="no folder for a file with faults")
-        return kind.model_validate(fields)
+        checked = kind.model_validate(fields, context="no folder for a file with faults")
+        return kind.model_validate(fields) if make_folder else checked
     except ValidationError as error:
         raise ConfigError("\n".join(f"{path}: {_explain(kind, prefix, fault)}" for fault in error.errors())) from None
 

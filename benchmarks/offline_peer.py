@@ -18,9 +18,10 @@ from typing import Any
 
 from machine import RESULTS, ROOT, describe, on_one_core
 
-ENV_ID, SEEDS, EPISODES, BATCH, WARM_UP = "Pendulum-v1", 3, 50, 256, 250
+ENV_ID, EPISODES, BATCH, WARM_UP = "Pendulum-v1", 50, 256, 250
 # By width. The wide runs are for speed alone.
 UPDATES = {64: {"TD3BC": 5000, "IQL": 5000, "CQL": 5000}, 256: {"TD3BC": 1250, "IQL": 1250, "CQL": 500}}
+SEEDS = {64: 10, 256: 3}
 
 Player = Callable[[Any], Any]
 
@@ -101,7 +102,7 @@ def main() -> None:
     results = json.loads(path.read_bytes())["results"] if path.is_file() else {}
     for width, algorithm in product(UPDATES, arguments.agents):
         runs = results[f"{algorithm} {width}"] = {"ding_like": [], "d3rlpy": []}
-        for seed, library in product(range(SEEDS), runs):
+        for seed, library in product(range(SEEDS[width]), runs):
             job = json.dumps([library, str(arguments.data), algorithm, width, seed])
             python = {"python": arguments.python} if library == "d3rlpy" else {}
             runs[library].append(on_one_core(core, __file__, "--child", job, **python)[1])

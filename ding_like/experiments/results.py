@@ -44,9 +44,7 @@ class RunResult:
     seconds: float | None = None  # of training and its evaluations
     overhead_seconds: float | None = None  # the rest, from starting Python until train returned
     error: str | None = None
-    refused: bool = (
-        False  # whether that error is a mistake in what was asked, such as an agent unfit for the env
-    )
+    refused: bool = False  # whether that error is a mistake in what was asked, such as an agent unfit for the env
 
     def _with(self, figures: dict[str, Any]) -> Self:
         return replace(self, **figures)

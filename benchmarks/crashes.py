@@ -76,8 +76,8 @@ def kill(process: subprocess.Popen, folder: Path, delay: float, during_save: boo
 
 def verdict(folder: Path) -> dict[str, Any]:
     import ding_like
-    from ding_like.training.checkpoint import Checkpoint
-    from ding_like.training.folder import RunFolder
+    from ding_like.checkpoint.checkpoint import Checkpoint
+    from ding_like.checkpoint.run_folder import RunFolder
 
     run, agent = RunFolder(folder), ding_like.load(folder)
     rows, best, goal = run.rows(), Checkpoint(run.best), agent.cfg.env.stop_value

@@ -59,7 +59,7 @@ def memory(what: str, folder: str) -> dict[str, float]:
 def saving(what: str, folder: str) -> dict[str, float]:
     """Default intervals, with every write counted: snapshots, replay files, periodic, best and final checkpoints."""
     import ding_like
-    from ding_like.training.driver import Driver
+    from ding_like.training.runner import Driver
 
     spent = [0.0]
 

@@ -23,10 +23,10 @@ ENV_ID, EPISODES, BATCH, WARM_UP = "Pendulum-v1", 50, 256, 250
 UPDATES = {64: {"TD3BC": 5000, "IQL": 5000, "CQL": 5000}, 256: {"TD3BC": 1250, "IQL": 1250, "CQL": 500}}
 SEEDS = {64: 10, 256: 3}
 
-Player = Callable[[Any], Any]
+EpisodeRunner = Callable[[Any], Any]
 
 
-def ours(file: str, algorithm: str, width: int, seed: int, marks: dict[int, float]) -> Player:
+def ours(file: str, algorithm: str, width: int, seed: int, marks: dict[int, float]) -> EpisodeRunner:
     import ding_like
 
     last = UPDATES[width][algorithm]
@@ -41,7 +41,7 @@ def ours(file: str, algorithm: str, width: int, seed: int, marks: dict[int, floa
     return agent.test_policies["main"]
 
 
-def theirs(file: str, algorithm: str, width: int, seed: int, marks: dict[int, float]) -> Player:
+def theirs(file: str, algorithm: str, width: int, seed: int, marks: dict[int, float]) -> EpisodeRunner:
     import d3rlpy
     import numpy as np
 
@@ -67,7 +67,7 @@ def mark(marks: dict[int, float], updates: int) -> None:
     marks[updates] = time.perf_counter()
 
 
-def score(act: Player) -> float:
+def score(act: EpisodeRunner) -> float:
     import gymnasium as gym
     import numpy as np
 

@@ -61,15 +61,15 @@ def replay_size() -> dict[str, float]:
 
     import ding_like
     from ding_like.data.batch import Rollout
-    from ding_like.envs.group import LocalGroup
+    from ding_like.envs.vector.vec_env import SyncVecEnv
     from ding_like.training.loops import make_loop
-    from ding_like.training.process import borrowed
+    from ding_like.utils.seeding import seeded_scope
 
     def microseconds(stored: int) -> float:
         cfg = our_cfg(WORKS["DQN 64"], True)
         cfg["policy"]["other"]["replay_buffer"]["replay_buffer_size"] = stored
         parts = ding_like.DQNAgent("LunarLander-v3", cfg=cfg)._parts
-        with borrowed(parts.core.policy, 0), LocalGroup(parts.source.make, 1) as group:
+        with seeded_scope(parts.core.policy, 0), SyncVecEnv(parts.source.make, 1) as group:
             loop = make_loop(parts.core, group, 1000)
             some = loop.collector.collect(lambda obs: np.random.randint(4, size=len(obs)), 1000)
             parts.core.replay.add(Rollout.joined([some] * (stored // 1000)))

@@ -15,8 +15,8 @@ TEST_EPISODES, TEST_SEED = 100, 987_654  # no training or tuning run has this se
 
 def solve_ours(task: Task, folder: str) -> list[dict[str, Any]]:
     """The seeds run in turn."""
+    from ding_like.checkpoint.run_folder import RunFolder
     from ding_like.experiments import compare
-    from ding_like.training.folder import RunFolder
 
     stop = {"env.stop_value": task.threshold * task.reward_scale} if task.general or task.group == "spaces" else {}
     envs, runs = {task.env_id: task.make_env if task.general else task.env_id}, []
@@ -52,8 +52,8 @@ def solve_peer(task: Task, max_seconds: float, rival_cfg: dict[str, Any], interv
     from rl_zoo3.exp_manager import ExperimentManager
     from stable_baselines3.common.callbacks import BaseCallback
 
+    from ding_like.collect.evaluator import evaluate
     from ding_like.config.common import EnvConfig
-    from ding_like.training.evaluator import evaluate
 
     began, rule = time.time(), EnvConfig.parse(rival_cfg["env"])
     envs = [gym.make(task.env_id) for _ in range(rule.evaluator_env_num)]

@@ -59,7 +59,7 @@ def our_cfg(work: Work, compile: bool | str) -> dict[str, Any]:
 def run_ours(work: Work, compile: bool | str) -> tuple[Mark, Mark]:
     """The marks are rows of the run's own table, so logging and checkpoints are inside the timed part."""
     import ding_like
-    from ding_like.training.folder import RunFolder
+    from ding_like.checkpoint.run_folder import RunFolder
 
     with tempfile.TemporaryDirectory() as folder:
         agent = ding_like.supported_algo[work.algorithm.replace("PPO", "PPOF")]

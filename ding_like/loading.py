@@ -4,14 +4,15 @@ from typing import Any
 
 from torch import nn
 
-from ding_like.bonus.agent import Agent
-from ding_like.bonus.assembly import reassemble
+from ding_like.agent.base import Agent
+from ding_like.agent.building import reassemble
 from ding_like.bonus.catalog import supported_algo
-from ding_like.files import PathLike, user_path
+from ding_like.checkpoint.checkpoint import Checkpoint
+from ding_like.checkpoint.run_folder import DEFINITIONS_RUN, RunFolder
 from ding_like.offline.agent import OfflineAgent
 from ding_like.offline.agents import OFFLINE_AGENTS
-from ding_like.training.checkpoint import Checkpoint
-from ding_like.training.folder import DEFINITIONS_RUN, RunFolder
+from ding_like.utils.errors import UsageError
+from ding_like.utils.files import PathLike, user_path
 
 KINDS: dict[str, type[Agent]] = {**supported_algo, **OFFLINE_AGENTS}
 
@@ -30,12 +31,12 @@ def load(
     folder = RunFolder(path if path.is_dir() else path.resolve().parent.parent)
     checkpoint = folder.latest() if path.is_dir() else Checkpoint(path)
     if not checkpoint.is_ours:
-        raise ValueError(
+        raise UsageError(
             f"{checkpoint.name} was not written by ding_like. If DI-engine wrote it, pass it to its algorithm's "
             "agent with its cfg: DQNAgent(cfg=cfg, policy_state_dict=path)."
         )
     if (algorithm := checkpoint.content["algorithm"]) not in KINDS:
-        raise ValueError(f"{checkpoint.name} is a checkpoint of {algorithm!r}, which this ding_like does not have.")
+        raise UsageError(f"{checkpoint.name} is a checkpoint of {algorithm!r}, which this ding_like does not have.")
     kind = KINDS[algorithm]
     # A run's folder may have been moved or renamed since.
     in_folder = path.is_dir() or path.resolve().parent == folder.checkpoints
@@ -48,6 +49,6 @@ def load(
     agent._adopt(reassemble(kind._schema, kind._policy_class, checkpoint, cfg, model, env, eval_env))
     if dataset is not None:
         if not isinstance(agent, OfflineAgent):
-            raise ValueError(f"{algorithm} takes no dataset. Pass demonstrations to train() or resume().")
+            raise UsageError(f"{algorithm} takes no dataset. Pass demonstrations to train() or resume().")
         agent._find_data(dataset)
     return agent

@@ -29,7 +29,7 @@ def scratch(tmp_path, monkeypatch):
 @pytest.fixture
 def no_curve(monkeypatch):
     """Drawing takes most of the time of a short run."""
-    monkeypatch.setattr("ding_like.training.run.draw_curve", lambda *args: None)
+    monkeypatch.setattr("ding_like.training.session.draw_curve", lambda *args: None)
 
 
 @pytest.fixture

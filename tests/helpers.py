@@ -11,11 +11,12 @@ import numpy as np
 import torch
 
 import ding_like
+from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import merge, nest
 from ding_like.data.batch import Batch
 from ding_like.envs import BaseEnv, BaseEnvTimestep
-from ding_like.training.folder import RunFolder
 
+IMPORT_PATH = os.pathsep.join(map(str, Path(__file__).parents[:2]))  # these helpers, and the ding_like beside them
 ALGORITHMS = ding_like.supported_algo_list
 CONTINUOUS_ONLY = ("DDPG", "SAC", "TD3")
 DISCRETE_ONLY = ("C51", "DQN", "SQL")
@@ -156,7 +157,7 @@ def rows(agent):
 def start_python(script, **environment):
     """Start a script as a user would: in a new process, with no input. It is killed at the end of the block."""
     Path("script.py").write_text(script)
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent), **environment}
+    environment = {**os.environ, "PYTHONPATH": IMPORT_PATH, **environment}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "script.py"], **pipes, env=environment, start_new_session=True) as process:
         try:

@@ -16,9 +16,9 @@ from helpers import ALGORITHMS, PAIRS, Counting, Noisy, rows, small_agent, weigh
 
 import ding_like
 from ding_like import model as models
+from ding_like.collect.evaluator import evaluate
 from ding_like.config.common import EnvConfig
 from ding_like.data import load_dataset
-from ding_like.training.evaluator import evaluate
 
 
 def positional(function):

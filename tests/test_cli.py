@@ -14,9 +14,9 @@ import pytest
 from helpers import assert_same, small_agent, small_cfg, start_python, weights
 
 import ding_like
+from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.cli import main
 from ding_like.data import load_dataset
-from ding_like.training.folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 ENV = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}

@@ -15,7 +15,7 @@ from ding_like.compiler.captured import Captured
 from ding_like.compiler.formulas import FORMULAS
 from ding_like.compiler.lowering import Lowering
 from ding_like.compiler.program import Program
-from ding_like.compiler.steps import InTorch
+from ding_like.compiler.steps import Fallback
 from ding_like.compiler.tracing import record
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
@@ -30,7 +30,7 @@ def seeded():
 def check(function, *shapes, fill=torch.Tensor.normal_, **tolerance):
     inputs = [torch.randn(shape) for shape in shapes]
     trace = record(lambda: function(*inputs))
-    assert trace.obstacle is None
+    assert trace.graph_break is None
     program = Program(trace)
     for _ in range(2):
         for tensor in inputs:
@@ -54,7 +54,7 @@ def with_gradients(*functions):
 
 
 def left_to_torch(trace):
-    return {str(step.call.op) for step in Lowering(trace).steps if isinstance(step, InTorch)}
+    return {str(step.call.op) for step in Lowering(trace).steps if isinstance(step, Fallback)}
 
 
 def test_every_formula():
@@ -93,8 +93,8 @@ def test_exp_and_tanh_are_accurate_and_special_values_pass():
 
 def test_folds_softmax_and_layer_norm():
     along = [
-        lambda x, w, fold=fold, dim=dim: fold(x.transpose(0, 1) * w, dim)
-        for fold in (torch.sum, torch.mean, torch.amax, torch.amin, torch.softmax, torch.log_softmax, torch.logsumexp)
+        lambda x, w, reduce=reduce, dim=dim: reduce(x.transpose(0, 1) * w, dim)
+        for reduce in (torch.sum, torch.mean, torch.amax, torch.amin, torch.softmax, torch.log_softmax, torch.logsumexp)
         for dim in (0, -1)
     ]
     function = with_gradients(

@@ -17,7 +17,7 @@ from ding_like.config.q_learning import Epsilon
 from ding_like.config.schemas import SCHEMAS
 from ding_like.config.tasks import TASKS
 from ding_like.config.tree import flatten
-from ding_like.envs.source import EnvSource
+from ding_like.envs.factory import EnvFactory
 
 
 def test_all_of_di_engines_cfgs_build_agents(ding_data):
@@ -58,9 +58,9 @@ def test_presets_are_whole_cfgs_that_equal_the_default(algorithm):
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=list(TASKS))
 def test_stated_env_facts_are_true(task):
-    from ding_like.bonus.assembly import task_of
+    from ding_like.agent.building import task_of
 
-    source = EnvSource(task.env_id)
+    source = EnvFactory(task.env_id)
     assert task_of(source) == task
 
 

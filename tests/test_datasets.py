@@ -12,7 +12,7 @@ from helpers import Counting, random_play, small_agent
 from test_spaces import Sampling, random_space
 
 from ding_like.data import load_dataset
-from ding_like.data.dataset import arrays_of, fingerprint
+from ding_like.data.datasets.dataset import arrays_of, fingerprint
 
 
 def assert_equal(first, second):

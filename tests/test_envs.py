@@ -10,15 +10,15 @@ import torch
 from helpers import PAIRS, Counting, DingCounting, Noisy, run_python, small_agent, weights
 
 import ding_like
-from ding_like.console import say_once
+from ding_like.collect.collector import Collector
 from ding_like.data import load_dataset
 from ding_like.envs import DingEnvWrapper
-from ding_like.envs.actions import Actions
-from ding_like.envs.group import LocalGroup, ProcessGroup
-from ding_like.envs.opening import open_group
-from ding_like.envs.source import EnvSource
-from ding_like.envs.space_format import describe_space, rebuild_space
-from ding_like.training.collector import Collector
+from ding_like.envs.factory import EnvFactory
+from ding_like.envs.opening import open_vec_env
+from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.serialization import describe_space, rebuild_space
+from ding_like.envs.vector.vec_env import SubprocVecEnv, SyncVecEnv
+from ding_like.utils.log import warn_once
 
 Box = gym.spaces.Box
 
@@ -146,7 +146,7 @@ def test_an_observation_of_the_wrong_shape_is_refused_before_any_file(scratch):
     ("old", "new"), [("LunarLander-v2", "LunarLander-v3"), ("Hopper-v3", "Hopper-v5"), ("Ant-v2", "Ant-v5")]
 )
 def test_retired_ids_give_one_notice(old, new, capsys):
-    say_once.cache_clear()
+    warn_once.cache_clear()
     agents = [ding_like.A2CAgent(old) for _ in range(2)]
     assert (agents[1].cfg.env.env_id, agents[1].exp_name) == (new, f"{old}-A2C")
     assert capsys.readouterr().err.count("successor") == 1
@@ -177,7 +177,7 @@ def test_copies_keep_wrappers_and_arguments():
     env = gym.wrappers.TransformReward(gym.make("LunarLander-v3", gravity=-5.0, max_episode_steps=7), lambda r: 2)
     assert small_agent("DQN", env).batch_evaluate().eval_value == 14
     env.unwrapped.enable_wind = True
-    source = EnvSource(env)
+    source = EnvFactory(env)
     assert (source.make(3).unwrapped.gravity, source.make().unwrapped.enable_wind) == (-5, True)
     assert (source.env_id, source.reward_threshold) == ("LunarLander-v3", 200)
 
@@ -187,7 +187,7 @@ def test_a_rendered_env_and_a_factory_of_one_instance_are_copied(monkeypatch):
     env = gym.make("CartPole-v1", render_mode="rgb_array")
     env.reset(), env.render()
     for given in (env, lambda: env):
-        with LocalGroup(EnvSource(given).make, 2) as group:
+        with SyncVecEnv(EnvFactory(given).make, 2) as group:
             assert len({id(each.unwrapped) for each in [env, *group.envs]}) == 3
 
 
@@ -249,11 +249,11 @@ def test_atari_scores_are_raw_and_per_game():
             *result, _ = super().step(action)
             return *result, {"life_lost": True}
 
+    from ding_like.collect.collector import for_learning
     from ding_like.config.common import EnvConfig
-    from ding_like.training.collector import for_learning
 
     agent = small_agent("DQN", Lives(3, reward=10))
-    with LocalGroup(agent._parts.source.make, 1) as group:
+    with SyncVecEnv(agent._parts.source.make, 1) as group:
         collector = Collector(agent._parts.core, group, lambda n: [0])
         rollout = for_learning(collector.collect(agent.policy.act, 3), EnvConfig(env_wrapper="atari_default"), False)
     assert rollout.reward.flatten().tolist() == [1, 1, 1] and rollout.terminated.all()
@@ -282,7 +282,7 @@ except RuntimeError as error:
 
 
 def test_atari_preprocessing():
-    env = EnvSource("BreakoutNoFrameskip-v4").make()
+    env = EnvFactory("BreakoutNoFrameskip-v4").make()
     assert env.reset(seed=0)[0].shape == (4, 84, 84)
     lost, over = 0, False
     while not over:  # without FIRE after each life, a paddle that never moves would wait for ever
@@ -308,15 +308,15 @@ class Slow(Counting):
 
 
 def test_slow_envs_get_processes_unless_debugging():
-    fast = EnvSource(Counting())
+    fast = EnvFactory(Counting())
     fast.step_seconds = 1e-5
     for source, how, expected in [
-        (EnvSource(Slow()), {}, ProcessGroup),
-        (EnvSource(Slow()), {"debug": True, "context": "fork"}, LocalGroup),
-        (fast, {}, LocalGroup),
-        (fast, {"context": "fork"}, ProcessGroup),
+        (EnvFactory(Slow()), {}, SubprocVecEnv),
+        (EnvFactory(Slow()), {"debug": True, "context": "fork"}, SyncVecEnv),
+        (fast, {}, SyncVecEnv),
+        (fast, {"context": "fork"}, SubprocVecEnv),
     ]:
-        with open_group(source, 2, **how) as group:
+        with open_vec_env(source, 2, **how) as group:
             assert isinstance(group, expected)
 
 

@@ -13,14 +13,14 @@ import pytest
 from helpers import Counting, Noisy, assert_same, run_python, small_agent, small_cfg, start_python, weights
 
 import ding_like
+from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config import ConfigError
 from ding_like.experiments import Results, RunResult, compare, plot
 from ding_like.experiments.job import Job
+from ding_like.experiments.job_pool import JobPool
 from ding_like.experiments.mirror import Sender, read_files, write_files
 from ding_like.experiments.on_ray import _on_node
-from ding_like.experiments.pool import Pool
 from ding_like.experiments.results import bootstrap_interval, interquartile_mean
-from ding_like.training.folder import RunFolder
 
 
 def test_the_interquartile_mean():
@@ -80,7 +80,7 @@ def test_a_grid_survives_failures_and_then_does_only_what_is_left(monkeypatch):
 def test_envs_are_told_apart_by_what_they_hold_in_any_process():
     script = """
 import functools, logging, gymnasium as gym, numpy as np, helpers
-from ding_like.experiments.env_mark import env_mark
+from ding_like.experiments.fingerprint import fingerprint
 
 def envs(n):
     global size
@@ -91,14 +91,14 @@ def envs(n):
     made = helpers.Counting(n), holder, gym.make("CartPole-v1", max_episode_steps=n), gym.make("Pendulum-v1", g=n)
     return [*makers, *made, functools.partial(helpers.Counting, length=n), gym.spec("Own-v0")]
 
-print(*(env_mark(env) for n in (3, 4) for env in envs(n)))
+print(*(fingerprint(env) for n in (3, 4) for env in envs(n)))
 """
     first, second = (run_python(script, PYTHONHASHSEED=seed).stdout.split() for seed in "12")
     assert first == second and len(set(first)) == 18
 
 
 def test_a_namesake_gets_a_run_of_its_own(monkeypatch):
-    monkeypatch.setattr(Pool, "run", lambda pool, job, folder: {"score": job.env.length, "env_step": 1})
+    monkeypatch.setattr(JobPool, "run", lambda pool, job, folder: {"score": job.env.length, "env_step": 1})
     assert [compare("DQN", Counting(length), 1).runs[0].score for length in (3, 4)] == [3, 4]
 
 

@@ -10,7 +10,7 @@ import torch
 from gymnasium import spaces
 from helpers import ALGORITHMS, Noisy, assert_same, default_kind, small_agent, small_offline, training_state
 
-from ding_like.envs.space_tree import leaves, name_of, put_together, value_at
+from ding_like.envs.spaces.tree import leaves, name_of, put_together, value_at
 from ding_like.model import DQN
 from ding_like.spec import PPOAgent
 
@@ -28,8 +28,8 @@ def spread(agent):
 
 
 def check(agent, suffix, observations, masks=None):
-    interface = agent._parts.core.interface
-    path, layout = agent.export(f"policy{suffix}"), leaves(interface.observation_space)
+    env_spaces = agent._parts.core.env_spaces
+    path, layout = agent.export(f"policy{suffix}"), leaves(env_spaces.observation_space)
     expected = [agent.act(obs, action_mask=None if masks is None else masks[n]) for n, obs in enumerate(observations)]
     run = onnxruntime.InferenceSession(path).run if suffix == ".onnx" else torch.export.load(path).module()
     for size in (1, len(observations)):
@@ -37,12 +37,12 @@ def check(agent, suffix, observations, masks=None):
         extra = {} if masks is None else {"action_mask": masks[:size]}
         if suffix == ".onnx":
             feed = {name_of(("obs", *keys)): array for (keys, _), array in zip(layout, arrays, strict=True)} | extra
-            names = [name_of(("action", *keys)) for keys, _ in leaves(interface.action_space)]
-            got = put_together(interface.action_space, run(names, feed))
+            names = [name_of(("action", *keys)) for keys, _ in leaves(env_spaces.action_space)]
+            got = put_together(env_spaces.action_space, run(names, feed))
         else:
-            obs = put_together(interface.observation_space, map(torch.tensor, arrays))
+            obs = put_together(env_spaces.observation_space, map(torch.tensor, arrays))
             got = run(obs, *map(torch.tensor, extra.values()))
-        for keys, leaf in leaves(interface.action_space):
+        for keys, leaf in leaves(env_spaces.action_space):
             wanted = np.array([value_at(action, keys) for action in expected[:size]], leaf.dtype)
             np.testing.assert_allclose(np.asarray(value_at(got, keys)), wanted, rtol=1e-4, atol=1e-4, strict=True)
     assert len({str(action) for action in expected}) > 1
@@ -94,7 +94,7 @@ def test_nested_spaces_with_stacked_frames_and_a_mask_inside(suffix):
     actions = spaces.Dict(amounts=amounts, gear=spaces.MultiDiscrete([3, 4], start=[5, 0]))
     agent = small_agent("PPOF", Sampled(observations, actions), env__frame_stack=2)
     spread(agent)
-    (space := agent._parts.core.interface.observation_space).seed(0)
+    (space := agent._parts.core.env_spaces.observation_space).seed(0)
     samples = [space.sample() for _ in range(20)]
     for obs in samples:
         obs["action_mask"][-1, [0, 3]] = 1

@@ -15,7 +15,7 @@ from torch import nn
 import ding_like
 from ding_like.compiler import toolchain
 from ding_like.compiler.program import Program
-from ding_like.console import say_once
+from ding_like.utils.log import warn_once
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -26,7 +26,7 @@ def programs(monkeypatch):
     """Every call of a compiled program."""
     calls, original = [], Program.__call__
     monkeypatch.setattr(Program, "__call__", lambda self: calls.append(self) or original(self))
-    say_once.cache_clear()
+    warn_once.cache_clear()
     return calls
 
 

@@ -22,7 +22,7 @@ from helpers import Counting, Noisy, rows, run_python, small_agent, start_python
 
 import ding_like
 from ding_like.model import DQN
-from ding_like.training.interrupts import Interrupts
+from ding_like.training.signals import Interrupts
 
 pytestmark = [pytest.mark.usefixtures("no_curve"), pytest.mark.skipif(os.name != "posix", reason="needs signals")]
 
@@ -54,7 +54,7 @@ def test_ctrl_c_waits_for_the_updates_and_train_can_be_called_again(times):
 
 
 def test_insisting_on_ctrl_c_leaves_the_last_snapshot(monkeypatch):
-    monkeypatch.setattr("ding_like.training.interrupts._INSISTING", 1e-9)
+    monkeypatch.setattr("ding_like.training.signals._INSISTING", 1e-9)
     agent = small_agent("DQN", model=Signalling(signal.SIGINT, 2))
     with pytest.raises(KeyboardInterrupt):
         agent.train(160)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from ding_like.extras import EXTRAS, need
+from ding_like.utils.extras import EXTRAS, require_extra
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -85,4 +85,4 @@ def test_every_import_is_declared():
 def test_a_missing_extra_gives_its_install_command():
     assert EXTRAS.items() <= PROJECT["optional-dependencies"].items()
     with pytest.raises(ImportError, match=r'Tuning needs the .tune. extra .* pip install "optuna>=5"$'):
-        need("absent_module", "tune", "Tuning")
+        require_extra("absent_module", "tune", "Tuning")

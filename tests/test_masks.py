@@ -7,10 +7,10 @@ import torch
 from helpers import PAIRS, PAIRS_OF_PARTS, Noisy, small_agent
 
 import ding_like
-from ding_like.console import say_once
 from ding_like.data import load_dataset
-from ding_like.envs.actions import Actions
-from ding_like.policy.choices import Choices
+from ding_like.envs.spaces.actions import Actions
+from ding_like.policy.common.distributions import MaskedCategorical
+from ding_like.utils.log import warn_once
 
 
 class Masked(Noisy):
@@ -18,7 +18,7 @@ class Masked(Noisy):
 
     def __init__(self, where, kind="discrete"):
         super().__init__(action_space=gym.spaces.Discrete(4, start=2) if kind == "discrete" else kind)
-        self.where, self.sizes = where, Actions(self.action_space).choices
+        self.where, self.sizes = where, Actions(self.action_space).discrete_sizes
         if where == "obs":
             parts = {"observation": self.observation_space, "action_mask": gym.spaces.MultiBinary(sum(self.sizes))}
             self.observation_space = gym.spaces.Dict(parts)
@@ -81,7 +81,7 @@ def test_masks_can_be_ignored():
 
 
 def test_bad_and_missing_masks(capsys):
-    say_once.cache_clear()
+    warn_once.cache_clear()
     agent, obs = small_agent("DQN", Masked("info")), np.zeros(3)
     with pytest.raises(ValueError, match="needs 4 entries.*has 3"):
         agent.act(obs, action_mask=[1, 1, 1])
@@ -95,5 +95,5 @@ def test_bad_and_missing_masks(capsys):
 
 def test_random_actions_are_uniform_among_the_allowed():
     mask = torch.tensor([[1, 0, 1, 0, 1]], dtype=torch.bool).expand(10_000, -1)
-    drawn = Choices((3, 2), torch.device("cpu")).uniform(len(mask), mask, torch.Generator().manual_seed(0))
+    drawn = MaskedCategorical((3, 2), torch.device("cpu")).uniform(len(mask), mask, torch.Generator().manual_seed(0))
     assert drawn[:, 0].bincount().tolist() == pytest.approx([5000, 0, 5000], rel=0.04) and (drawn[:, 1] == 1).all()

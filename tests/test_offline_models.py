@@ -133,15 +133,19 @@ def test_mopo_pays_for_its_doubt_and_stops_at_ends():
         agent.train(1)
         agent.policy.model.load_state_dict(agents[0].policy.model.state_dict())
         agent.policy.generator.manual_seed(0)
-        rewards.append((rows := agent.policy.imagine(obs)).reward)
-    doubt = agent.policy.dynamics.sample(obs, rows.action, torch.Generator()).doubt
-    assert (doubt > 0).all() and (rewards[0] - rewards[1]).tolist() == pytest.approx((2 * doubt).tolist(), rel=1e-4)
+        rewards.append((rows := agent.policy.model_rollout(obs)).reward)
+    uncertainty = agent.policy.dynamics.sample(obs, rows.action, torch.Generator()).uncertainty
+    assert (uncertainty > 0).all() and (rewards[0] - rewards[1]).tolist() == pytest.approx(
+        (2 * uncertainty).tolist(), rel=1e-4
+    )
 
     def first_ends(_, step):
         step["terminated"] = torch.arange(len(step.obs)) == 0
 
     (agent := small_offline("MOPO")).train(1)
-    assert agent.policy.imagine(obs[:3], first_ends).discount.tolist() == pytest.approx([0, 0.99, 0.99, 0, 0.99, 0])
+    assert agent.policy.model_rollout(obs[:3], first_ends).discount.tolist() == pytest.approx(
+        [0, 0.99, 0.99, 0, 0.99, 0]
+    )
 
 
 def test_shuffled_rows_need_their_next_actions():

@@ -57,8 +57,8 @@ def test_iql(action, advantage, side):
     metrics, q = policy.update(transition([action])), 2 * action + 1
     assert metrics["value_loss"].item() == pytest.approx(side * advantage**2)
     assert metrics["critic_loss"].item() == pytest.approx((q - 2) ** 2 + q**2)  # target 1 + 0.5 * 2
-    mismatch = 1.5 * (action - 0.5) ** 2 + 0.5 * math.log(2 * math.pi)
-    assert metrics["actor_loss"].item() == pytest.approx(min(math.exp(3 * advantage), 100) * mismatch)
+    bc_loss = 1.5 * (action - 0.5) ** 2 + 0.5 * math.log(2 * math.pi)
+    assert metrics["actor_loss"].item() == pytest.approx(min(math.exp(3 * advantage), 100) * bc_loss)
 
 
 def test_discrete_cql_is_double_dqn_with_a_penalty():
@@ -98,7 +98,7 @@ def test_the_penalty_is_the_same_in_parts(rows, monkeypatch):
         return policy.penalised(tensor(0.0), batch, torch.zeros(2, 7))
 
     with monkeypatch.context() as patch:
-        patch.setattr("ding_like.offline.policies.cql.sum_in_turn", lambda losses, _: sum(losses))
+        patch.setattr("ding_like.offline.policies.cql.accumulate_gradients", lambda losses, _: sum(losses))
         whole = penalty()
     monkeypatch.setattr("ding_like.offline.policies.cql._CACHED_ROWS", rows)
     torch.testing.assert_close(*((each, torch.autograd.grad(each, slope)) for each in (penalty(), whole)))

@@ -7,11 +7,16 @@ from torch import tensor
 from torch.distributions import Categorical, Normal, TanhTransform, TransformedDistribution
 from torch.testing import assert_close
 
-from ding_like.ops.distributions import categorical_terms, gaussian_terms, sample_categorical, squashed_gaussian
+from ding_like.ops.distributions import (
+    categorical_log_prob_entropy,
+    gaussian_log_prob_entropy,
+    sample_categorical,
+    squashed_gaussian,
+)
 from ding_like.ops.projection import project
 from ding_like.ops.returns import discounted_sum, gae
 from ding_like.ops.statistics import RunningMoments, standardize
-from ding_like.policy.value_scale import PopArt, make_value_scale
+from ding_like.policy.common.value_scale import PopArt, make_value_scale
 
 
 def test_gae_by_hand():
@@ -60,9 +65,11 @@ def test_distributions_agree_with_torch():
     torch.manual_seed(0)
     mu, sigma, noise = torch.randn(9, 3) / 2, torch.rand(9, 3) + 0.1, torch.randn(9, 3) / 2
     normal, index = Normal(mu, sigma), torch.randint(3, (9,))
-    assert_close(gaussian_terms(mu, sigma, noise), (normal.log_prob(noise).sum(-1), normal.entropy().sum(-1)))
+    assert_close(
+        gaussian_log_prob_entropy(mu, sigma, noise), (normal.log_prob(noise).sum(-1), normal.entropy().sum(-1))
+    )
     categorical = Categorical(logits=mu)
-    assert_close(categorical_terms(mu, index), (categorical.log_prob(index), categorical.entropy()))
+    assert_close(categorical_log_prob_entropy(mu, index), (categorical.log_prob(index), categorical.entropy()))
     action, log_p = squashed_gaussian(mu, sigma, noise)
     assert_close(log_p, TransformedDistribution(normal, TanhTransform()).log_prob(action).sum(-1), atol=1e-4, rtol=0)
 

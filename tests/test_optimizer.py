@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from ding_like.policy.optimizer import Adam, Follower
+from ding_like.learn.optimizer import Adam, TargetNetwork
 
 
 def network():
@@ -65,7 +65,7 @@ def test_follower_averages():
     model = nn.Linear(1, 1)
     target = copy.deepcopy(model)
     adam = Adam(model.parameters(), 0.1)
-    follower = Follower(adam, model, target)
+    follower = TargetNetwork(adam, model, target)
     nn.init.constant_(model.weight, 10), nn.init.constant_(target.weight, 2)
     follower.follow(0.25)
     assert target.weight.item() == 4

@@ -22,7 +22,7 @@ def test_on_a_cluster_of_two_nodes(tmp_path):
 def test_a_ray_that_we_start_stays_on_loopback_and_leaves_the_process_as_it_was(tmp_path):
     script = """
 import os, signal, sys, psutil, ray
-from ding_like.cluster import connected_ray
+from ding_like.utils.ray_cluster import connected_ray
 
 os.mkdir("apart"), sys.path.append("apart"), open("apart/rooms.py", "w").close()
 before = dict(os.environ)

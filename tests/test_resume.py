@@ -105,8 +105,8 @@ def test_with_no_episode_in_flight_a_resumed_run_is_the_unbroken_one():
 @pytest.mark.parametrize("seed", range(12))
 def test_the_replay_files_always_give_back_the_buffer(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr("ding_like.training.replay_files._SMALL_FILE", int(rng.choice([0, 2000])))
-    monkeypatch.setattr("ding_like.data.ring._PIECE_BYTES", int(rng.choice([500, 10**6])))
+    monkeypatch.setattr("ding_like.checkpoint.replay_files._SMALL_FILE", int(rng.choice([0, 2000])))
+    monkeypatch.setattr("ding_like.data.replay.ring._PIECE_BYTES", int(rng.choice([500, 10**6])))
     cfg = {**RICH, "policy__other__replay_buffer__replay_buffer_size": int(rng.integers(20, 150))}
     if images := seed % 2:
         cfg |= {"env__frame_stack": 3, "policy__model__encoder_hidden_size_list": [2, 2, 2, 4]}
@@ -121,7 +121,7 @@ def test_the_replay_files_always_give_back_the_buffer(seed, monkeypatch):
 
 
 def test_a_snapshot_writes_only_new_rows(monkeypatch):
-    monkeypatch.setattr("ding_like.training.replay_files._SMALL_FILE", 0)
+    monkeypatch.setattr("ding_like.checkpoint.replay_files._SMALL_FILE", 0)
     small_agent("DQN", policy__nstep=1).train(160)
     before = set(Path("run/ckpt/replay").iterdir())
     ding_like.load("run", env=Noisy()).train(16)
@@ -151,7 +151,7 @@ def crash(agent, at, **options):
 
 @pytest.mark.parametrize("verb", ["resume", "train"])
 def test_what_came_after_the_snapshot_is_done_again(verb, monkeypatch):
-    monkeypatch.setattr("ding_like.training.snapshots._SHARE_OF_TIME", 0)
+    monkeypatch.setattr("ding_like.training.store._SHARE_OF_TIME", 0)
     loaded = crash(small_agent("DQN"), 96, n_iter_save_ckpt=1)
     assert loaded.policy.counters.env_step == 0 and len(rows(loaded)) > 5
     with open("crashed/metrics.csv", "a") as table:
@@ -165,7 +165,7 @@ def test_what_came_after_the_snapshot_is_done_again(verb, monkeypatch):
 
 @pytest.mark.parametrize("by", ["time", "iteration"])
 def test_snapshots_are_taken_by(by, monkeypatch):
-    monkeypatch.setattr("ding_like.training.snapshots._SHARE_OF_TIME", 1e9)
+    monkeypatch.setattr("ding_like.training.store._SHARE_OF_TIME", 1e9)
     options = {"save_seconds": 1e-9} if by == "time" else {"n_iter_save_ckpt": 8}
     assert crash(small_agent("DQN"), 96, **options).policy.counters.env_step == (80 if by == "time" else 64)
 

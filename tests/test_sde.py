@@ -9,10 +9,10 @@ from helpers import Counting, Noisy, assert_same, small_agent, training_state
 from test_fast_path import both_ways
 
 from ding_like.data.batch import Batch
+from ding_like.learn.optimizer import Adam
 from ding_like.model.heads import SDEHead
 from ding_like.model.layers import HeadShape, Style
-from ding_like.policy.optimizer import Adam
-from ding_like.policy.sde import HeldNoise
+from ding_like.policy.common.exploration import GSDENoise
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -34,7 +34,7 @@ def test_held_noise_has_the_spread_that_the_density_assumes():
     head = SDEHead(HeadShape(2, 1, 0, Style()), 1, math.log(0.5), squashed=True)
     output = head(torch.tensor([[3.0, 4]]).expand(20_000, 2))
     assert output["sigma"][0].item() == pytest.approx(2.5)
-    (noise := HeldNoise(output, 20_000, -1, torch.Generator().manual_seed(0))).start_rollout()
+    (noise := GSDENoise(output, 20_000, -1, torch.Generator().manual_seed(0))).start_rollout()
     assert noise.offset(output).std().item() == pytest.approx(2.5, rel=0.02)
     head.mu.bias.data.fill_(100)
     assert head(torch.zeros(1, 2))["mu"].item() == 2
@@ -89,6 +89,6 @@ def test_a_compact_buffer_wraps_and_keeps_time_limits_right(length, truncate, le
         )
     ).train(800)
     replay = agent._parts.core.replay
-    rows = replay.gather(Batch(index=replay.draw(3000, torch.Generator()).index))
+    rows = replay.gather(Batch(index=replay.sample_indices(3000, torch.Generator()).index))
     assert len(replay) >= least and replay.rings()["frames"].capacity < 220
     assert ((rows.next_obs == rows.obs + 1)[:, 0] == truncate).all() and ((rows.discount > 0) == truncate).all()

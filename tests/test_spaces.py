@@ -14,11 +14,11 @@ import ding_like
 from ding_like.config.common import EnvConfig
 from ding_like.config.schemas import SCHEMAS
 from ding_like.data import load_dataset
-from ding_like.envs.actions import Actions
-from ding_like.envs.observations import Observations
-from ding_like.envs.space_tree import leaves, value_at
+from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.observations import Observations
+from ding_like.envs.spaces.tree import leaves, value_at
 from ding_like.model import DQN
-from ding_like.policy.inputs import Inputs
+from ding_like.policy.common.preprocessing import Preprocessor
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -116,7 +116,7 @@ def test_actions_of_several_parts(algorithm, kind):
 
 def network_input(space, obs, frames=1):
     layout = Observations(space, frames)
-    return Inputs(layout, EnvConfig(), 1).obs(torch.tensor(layout.array(obs)[None]))
+    return Preprocessor(layout, EnvConfig(), 1).obs(torch.tensor(layout.array(obs)[None]))
 
 
 def test_network_input_by_hand():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from helpers import rows, run_python, small_agent
 
-from ding_like.training.wandb_tracker import wandb_wanted
+from ding_like.loggers.wandb import wandb_wanted
 
 
 def test_without_a_login_wandb_is_not_even_imported():
@@ -56,7 +56,7 @@ def test_progress_shows_speed_and_return(terminal, monkeypatch):
             return terminal
 
     monkeypatch.setattr(sys, "stderr", Stream())
-    monkeypatch.setattr("ding_like.training.trackers._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("ding_like.loggers.base._SECONDS_BETWEEN_LINES", 0)
     small_agent("DQN").train(64)
     shown = sys.stderr.getvalue()
     assert "steps/s" in shown and "eval return" in shown and ("\r" in shown) == terminal
@@ -82,7 +82,7 @@ def test_trackers_that_fail_cost_one_warning_each(monkeypatch, capsys):
         raise ConnectionError("no route")
 
     monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setattr("ding_like.training.run.WandbTracker", fail)
+    monkeypatch.setattr("ding_like.training.session.WandbLogger", fail)
     monkeypatch.setattr("torch.utils.tensorboard.SummaryWriter.add_scalar", fail)
     result = small_agent("DQN").train(48, n_iter_log_show=1, tensorboard=True)
     said = capsys.readouterr().err

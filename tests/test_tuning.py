@@ -11,7 +11,7 @@ import ding_like
 from ding_like.config.resolve import read
 from ding_like.config.tree import at
 from ding_like.experiments import search_space, tune
-from ding_like.experiments.pool import Pool, RunFailed
+from ding_like.experiments.job_pool import JobPool, RunFailed
 from ding_like.experiments.trials import Marks
 
 RATE, SIZES = "policy.learn.learning_rate", "policy.model.encoder_hidden_size_list"
@@ -33,7 +33,7 @@ def formula(monkeypatch):
         return {"solved": False, "env_step": 100, "seconds": 1, "score": level}
 
     jobs, faults = [], {}
-    monkeypatch.setattr(Pool, "run", run)
+    monkeypatch.setattr(JobPool, "run", run)
     return jobs, faults
 
 
@@ -121,7 +121,7 @@ def test_real_trials_are_evaluated_at_equal_steps():
     options = {"step": 320, "cfg": small_cfg("DQN"), "check_seeds": 1, "episodes": 2, "workers": 1}
     tuned = tune(ding_like.DQNAgent, Noisy(), 2, space={"policy.learn.learning_rate": [1e30]}, **options)
     first, second = tuned.study.trials
-    rows = ding_like.training.folder.RunFolder("runs/tune/Noisy-DQN/trials/trial_0").rows()
+    rows = ding_like.checkpoint.run_folder.RunFolder("runs/tune/Noisy-DQN/trials/trial_0").rows()
     evaluations = {row["env_step"] / 32: row["eval_return"] for row in rows if "eval_return" in row}
     assert evaluations.pop(0) and first.intermediate_values == pytest.approx(evaluations)
     assert second.state == STATES.PRUNED and "diverged" in second.user_attrs["error"]

@@ -12,10 +12,10 @@ from gymnasium.vector import AutoresetMode
 from helpers import Counting, small_agent
 
 import ding_like
-from ding_like.console import say_once
 from ding_like.data import load_dataset
 from ding_like.data.batch import Batch
-from ding_like.policy.learner import Learner
+from ding_like.learn.learner import Learner
+from ding_like.utils.log import warn_once
 
 
 class Locked(Counting):
@@ -90,7 +90,7 @@ def test_on_policy_learns_from_real_steps_only(algorithm, make, monkeypatch):
 
 
 def test_the_one_instance_is_evaluated_between_episodes(capsys):
-    say_once.cache_clear()
+    warn_once.cache_clear()
     agent = small_agent("DQN", env := Locked(7), **OFTEN)
     agent.train(100)
     check_counting(agent, (7,))

@@ -1,5 +1,6 @@
 """The ten agents."""
 
+from ding_like.agent.results import EvalReturn, TrainingReturn
 from ding_like.bonus.a2c import A2CAgent
 from ding_like.bonus.c51 import C51Agent
 from ding_like.bonus.catalog import (
@@ -10,7 +11,6 @@ from ding_like.bonus.catalog import (
     supported_algo_list,
     supported_env,
 )
-from ding_like.bonus.common import EvalReturn, TrainingReturn
 from ding_like.bonus.ddpg import DDPGAgent
 from ding_like.bonus.dqn import DQNAgent
 from ding_like.bonus.pg import PGAgent

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from ding_like.bonus.agent import Agent
-from ding_like.bonus.arguments import Default
-from ding_like.bonus.common import TrainingReturn
+from ding_like.agent.base import Agent
+from ding_like.agent.results import TrainingReturn
 from ding_like.config.example.A2C import supported_env_cfg
 from ding_like.config.policy_gradient import A2CConfig
 from ding_like.policy import A2CPolicy
-from ding_like.training.driver import Callback
+from ding_like.training.runner import Callback
+from ding_like.utils.arguments import Default
 
 
 class A2CAgent(Agent):

@@ -1,6 +1,6 @@
 """The C51 agent."""
 
-from ding_like.bonus.agent import Agent
+from ding_like.agent.base import Agent
 from ding_like.config.example.C51 import supported_env_cfg
 from ding_like.config.q_learning import C51Config
 from ding_like.policy import C51Policy

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from ding_like.agent.base import Agent
 from ding_like.bonus.a2c import A2CAgent
-from ding_like.bonus.agent import Agent
 from ding_like.bonus.c51 import C51Agent
 from ding_like.bonus.ddpg import DDPGAgent
 from ding_like.bonus.dqn import DQNAgent
@@ -13,6 +13,7 @@ from ding_like.bonus.ppof import PPOF
 from ding_like.bonus.sac import SACAgent
 from ding_like.bonus.sql import SQLAgent
 from ding_like.bonus.td3 import TD3Agent
+from ding_like.utils.errors import UsageError
 
 _AGENTS = (A2CAgent, C51Agent, DDPGAgent, DQNAgent, PGAgent, PPOF, PPOOffPolicyAgent, SACAgent, SQLAgent, TD3Agent)
 
@@ -31,7 +32,7 @@ def named(name: str, kinds: Mapping[str, type[Agent]]) -> type[Agent]:
     known = {spelling.lower(): kind for key, kind in kinds.items() for spelling in (key, kind.__name__)}
     if kind := known.get({"ppo": "ppof", "td3+bc": "td3bc"}.get(name.lower(), name.lower())):
         return kind
-    raise ValueError(f"Unknown algorithm {name!r}. Choose from {', '.join(kinds)}.")
+    raise UsageError(f"Unknown algorithm {name!r}. Choose from {', '.join(kinds)}.")
 
 
 def algo_supported(env_id: str | None = None) -> list[str]:
@@ -42,5 +43,5 @@ def algo_supported(env_id: str | None = None) -> list[str]:
 def is_supported(env_id: str | None = None, algo: str | None = None) -> bool:
     """Whether there is a preset for the env, the algorithm, or the pair."""
     if env_id is None and algo is None:
-        raise ValueError("Give env_id, algo or both.")
+        raise UsageError("Give env_id, algo or both.")
     return any(algo is None or name.lower() == algo.lower() for name in algo_supported(env_id))

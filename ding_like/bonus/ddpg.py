@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ding_like.bonus.agent import Agent
-from ding_like.bonus.common import TrainingReturn
+from ding_like.agent.base import Agent
+from ding_like.agent.results import TrainingReturn
 from ding_like.config.continuous import DDPGConfig
 from ding_like.config.example.DDPG import supported_env_cfg
 from ding_like.policy import DDPGPolicy
-from ding_like.training.driver import Callback
+from ding_like.training.runner import Callback
 
 
 class DDPGAgent(Agent):

@@ -1,6 +1,6 @@
 """The DQN agent."""
 
-from ding_like.bonus.agent import Agent
+from ding_like.agent.base import Agent
 from ding_like.config.example.DQN import supported_env_cfg
 from ding_like.config.q_learning import DQNConfig
 from ding_like.policy import DQNPolicy

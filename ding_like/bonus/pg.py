@@ -1,6 +1,6 @@
 """The PG agent."""
 
-from ding_like.bonus.agent import Agent
+from ding_like.agent.base import Agent
 from ding_like.config.example.PG import supported_env_cfg
 from ding_like.config.policy_gradient import PGConfig
 from ding_like.policy import PGPolicy

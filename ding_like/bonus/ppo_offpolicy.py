@@ -1,6 +1,6 @@
 """The PPOOffPolicy agent."""
 
-from ding_like.bonus.agent import Agent
+from ding_like.agent.base import Agent
 from ding_like.config.example.PPOOffPolicy import supported_env_cfg
 from ding_like.config.policy_gradient import PPOOffConfig
 from ding_like.policy import PPOOffPolicy

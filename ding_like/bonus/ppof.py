@@ -7,13 +7,14 @@ from typing import Any
 
 from easydict import EasyDict
 
-from ding_like.bonus.agent import Agent
-from ding_like.bonus.arguments import Default
-from ding_like.bonus.common import TrainingReturn
+from ding_like.agent.base import Agent
+from ding_like.agent.results import TrainingReturn
 from ding_like.config.example.PPOF import supported_env_cfg
 from ding_like.config.policy_gradient import PPOF_FLAT_KEYS, PPOFConfig
 from ding_like.policy import PPOFPolicy
-from ding_like.training.driver import Callback
+from ding_like.training.runner import Callback
+from ding_like.utils.arguments import Default
+from ding_like.utils.errors import UsageError
 
 
 class _FlatOrNested(EasyDict):
@@ -57,7 +58,7 @@ class PPOF(Agent):
         ``reward_model='rnd'`` adds a reward for novelty, for tasks whose own rewards are sparse.
         """
         if reward_model not in (None, "rnd"):
-            raise ValueError(f"reward_model must be None or 'rnd', not {reward_model!r}.")
+            raise UsageError(f"reward_model must be None or 'rnd', not {reward_model!r}.")
         self._curious = reward_model == "rnd"
         shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
         return super().train(

@@ -1,6 +1,6 @@
 """The SAC agent."""
 
-from ding_like.bonus.agent import Agent
+from ding_like.agent.base import Agent
 from ding_like.config.continuous import SACConfig
 from ding_like.config.example.SAC import supported_env_cfg
 from ding_like.policy import SACPolicy

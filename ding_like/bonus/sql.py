@@ -1,6 +1,6 @@
 """The SQL agent."""
 
-from ding_like.bonus.agent import Agent
+from ding_like.agent.base import Agent
 from ding_like.config.example.SQL import supported_env_cfg
 from ding_like.config.q_learning import SQLConfig
 from ding_like.policy import SQLPolicy

@@ -1,6 +1,6 @@
 """The TD3 agent."""
 
-from ding_like.bonus.agent import Agent
+from ding_like.agent.base import Agent
 from ding_like.config.continuous import TD3Config
 from ding_like.config.example.TD3 import supported_env_cfg
 from ding_like.policy import TD3Policy

@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from ding_like.cli import options
-from ding_like.cli.opening import cfg_of, env_id, open_run, own_envs
+from ding_like.cli.loading import cfg_of, env_id, open_run, own_envs
 from ding_like.cli.options import Whole, stated
 from ding_like.cli.verbs import Outcome, verb
-from ding_like.console import say
+from ding_like.utils.errors import UsageError
+from ding_like.utils.log import log
 
 _new_run = options.together(
     options.max_seconds,
@@ -42,7 +43,7 @@ def train(
     --config is a cfg, or a definition with Stable-Baselines3's names.
     """
     from ding_like.config.text_files import read_settings
-    from ding_like.files import user_path
+    from ding_like.utils.files import user_path
 
     kind, given, env = _agent_class(algo, "train"), stated(given), env_id(env, own_envs(env_module))
     if config and _is_definition(read_settings(user_path(config))):
@@ -61,7 +62,7 @@ def _agent_class(algo: str, command: str) -> Any:
     kind = named(algo, KINDS)
     if (right := "offline" if issubclass(kind, OfflineAgent) else "train") != command:
         source = "a dataset" if right == "offline" else "an env"
-        raise ValueError(f"{kind._schema.algorithm} learns from {source}. Use `ding-like {right}`.")
+        raise UsageError(f"{kind._schema.algorithm} learns from {source}. Use `ding-like {right}`.")
     return kind
 
 
@@ -76,20 +77,20 @@ def _is_definition(tree: dict[str, Any]) -> bool:
 
 
 def _train_definition(kind: Any, env: str, file: str, changes: dict[str, Any], given: dict[str, Any]) -> Outcome:
-    from ding_like.bonus.common import TrainingReturn
+    from ding_like.agent.results import TrainingReturn
     from ding_like.config.tree import undotted
-    from ding_like.spec.files import read_definition
+    from ding_like.spec.definition_files import read_definition
     from ding_like.spec.storing import KINDS
 
     own, step = _popped(given), given.pop("step", None)
     if given:
-        raise ValueError(f"--{next(iter(given)).replace('_', '-')} is not for a definition, which {file} is.")
+        raise UsageError(f"--{next(iter(given)).replace('_', '-')} is not for a definition, which {file} is.")
     if step is None:
-        raise ValueError(f"{file} is a definition, which takes an exact number of steps. Give --step.")
+        raise UsageError(f"{file} is a definition, which takes an exact number of steps. Give --step.")
     place = own.pop("exp_name", None) or changes.pop("save_location", None)
     definition = read_definition(file, place, undotted(changes | own), make_folder=False)  # the run does
     if KINDS[definition.agent_type].agent_class is not kind:
-        raise ValueError(f"{file} defines a {definition.agent_type} agent, so ALGO must be that too.")
+        raise UsageError(f"{file} defines a {definition.agent_type} agent, so ALGO must be that too.")
     model = definition.get_agent(env)
 
     def learn() -> Any:
@@ -122,7 +123,7 @@ def offline(
     kind, own, given = _agent_class(algo, "offline"), own_envs(env_module), stated(given)
     agent = kind(dataset, env_id=env and env_id(env, own), **_popped(given), cfg=cfg_of(kind, config, changes))
     if agent.cfg.env.env_id is None:
-        say("To evaluate in an env, name it with --env, and import one of your own with --env-module.")
+        log.info("To evaluate in an env, name it with --env, and import one of your own with --env-module.")
     return _trained(agent, lambda: agent.train(**given))
 
 
@@ -149,6 +150,6 @@ def _trained(agent: Any, learn: Callable[[], Any]) -> Outcome:
             typed, words = click.get_current_context().params, ["ding-like", "resume", agent.exp_name]
             words += ["--env-module", typed["env_module"]] if typed["env_module"] else []
             words += ["--env", typed["env"]] if typed["env"] and agent._parts.origin.own_env else []
-            say(f"So does: {shlex.join(words)}")
+            log.info(f"So does: {shlex.join(words)}")
         raise
     return Outcome({"run": agent.exp_name, **asdict(result)})

@@ -15,7 +15,7 @@ MEASURED = Path(__file__).with_name("measured.json")  # written by benchmarks/so
 @verb
 def list_agents() -> Outcome:
     """Show the agents, their presets and how those did."""
-    from ding_like.config.presets import presets_of
+    from ding_like.config.presets.base import presets_of
     from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
 
     measured, agents = json.loads(MEASURED.read_bytes()), []

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ding_like.cli import options
-from ding_like.cli.opening import cfg_of, env_id, own_envs
+from ding_like.cli.loading import cfg_of, env_id, own_envs
 from ding_like.cli.options import Whole, stated
 from ding_like.cli.verbs import FAILURE, MISTAKE, Outcome, verb
 

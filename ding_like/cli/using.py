@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ding_like.cli import options
-from ding_like.cli.opening import open_run
+from ding_like.cli.loading import open_run
 from ding_like.cli.options import Whole
 from ding_like.cli.verbs import Outcome, verb
 
@@ -61,7 +61,7 @@ def collect(
     **run: Any,
 ) -> Outcome:
     """Write a dataset of an agent's play."""
-    from ding_like.data.dataset_file import dataset_file
+    from ding_like.data.datasets.hdf5 import dataset_file
 
     if episodes and samples:
         raise click.UsageError("Give --episodes or --samples, not both.")

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from ding_like.blame import blame
+from ding_like.utils.errors import classify_error
 
 FAILURE, MISTAKE = 1, 2  # exit statuses
 # The library's messages name Python's arguments.
@@ -70,7 +70,7 @@ def _reported() -> Iterator[None]:
     except click.ClickException:
         raise
     except Exception as error:
-        if (cause := blame(error)) == "bug":
+        if (cause := classify_error(error)) == "bug":
             raise
         hints = (
             f"\nOn the command line, {hint}." for pattern, hint in _FLAGS.items() if re.search(pattern, str(error))

@@ -28,12 +28,12 @@ class Captured:
 
     def _second(self) -> Sequence[Tensor]:
         first, self.run = vars(self).pop("_trace"), self._function
-        before = None if self._device.type == "cuda" or first.obstacle else _State(first)
+        before = None if self._device.type == "cuda" or first.graph_break else _State(first)
         trace = record(self._function)
         outputs = [output.clone() for output in trace.outputs]
         try:
-            if obstacle := first.obstacle or trace.obstacle:
-                raise CannotCompile(obstacle)
+            if graph_break := first.graph_break or trace.graph_break:
+                raise CannotCompile(graph_break)
             if not trace.same_as(first):
                 raise CannotCompile("two calls in a row did different things, so it depends on Python's state")
             self.run = self._cuda_graph(trace) if before is None else _checked_program(trace, before, outputs)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ding_like.compiler.formulas import FORMULAS
-from ding_like.compiler.steps import InTorch, Loop, Product, Step, View
+from ding_like.compiler.steps import Fallback, Loop, Matmul, Step, View
 from ding_like.compiler.tracing import Call, Trace, address, tensors_in
 
 C_TYPES = {torch.float32: "float", torch.int64: "int64", torch.uint8: "uint8", torch.bool: "bool"}
@@ -55,7 +55,7 @@ class Lowering:
         elif usual and rule and not call.op._schema.is_mutable and _ordinary(name, named, call.results):
             rule(*call.results, **{("x" if key == "self" else key): value for key, value in named.items()})
         else:
-            self.steps.append(InTorch(call))
+            self.steps.append(Fallback(call))
 
     # What rules are written with.
 
@@ -69,9 +69,9 @@ class Lowering:
         self._loop(out, formula, values)
         return out
 
-    def fold(self, how: str, shape: Sequence[int], out: Tensor, formula: str, /, **values: Any) -> Tensor:
+    def reduce(self, how: str, shape: Sequence[int], out: Tensor, formula: str, /, **values: Any) -> Tensor:
         """Fold ``formula``, of this shape, along the axes where ``out`` has size 1."""
-        self._loop(out.expand(list(shape)), formula, values, fold=how)
+        self._loop(out.expand(list(shape)), formula, values, reduce=how)
         return out
 
     def _loop(self, out: Tensor, formula: str, values: dict[str, Any], **kind: Any) -> None:
@@ -88,7 +88,7 @@ class Lowering:
     # Products.
 
     def rule_mm(self, out: Tensor, x: Tensor, mat2: Tensor) -> Tensor:
-        self.steps.append(Product(View.of(out), View.of(x), View.of(mat2)))
+        self.steps.append(Matmul(View.of(out), View.of(x), View.of(mat2)))
         return out
 
     def rule_bmm(self, out: Tensor, x: Tensor, mat2: Tensor) -> None:
@@ -102,27 +102,27 @@ class Lowering:
     # Folds.
 
     def rule_sum(self, out: Tensor, x: Tensor, dim: Any = None, **_: Any) -> None:
-        self.fold("sum", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
+        self.reduce("sum", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
 
     def rule_mean(self, out: Tensor, x: Tensor, dim: Any = None, **_: Any) -> None:
         self.rule_sum(out, x, dim)
         self.each(out, "{total} / {n}", total=out, n=x.numel() // out.numel())
 
     def rule_amax(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> Tensor:
-        return self.fold("most", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
+        return self.reduce("most", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
 
     def rule_amin(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> None:
-        self.fold("least", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
+        self.reduce("least", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
 
     def rule_argmax(self, out: Tensor, x: Tensor, dim: int, **_: Any) -> None:
         n, top = x.shape[dim], self.rule_amax(self.new(_kept(x, dim)), x, dim)
         position = torch.arange(n).view(n, *[1] * (x.dim() - 1 - dim % x.dim()))
         self._note(position)
         formula = "choose(({x} == {top}) | ({x} != {x}), {position}, {n})"
-        self.fold("least", x.shape, out.view(top.shape), formula, x=x, top=top, position=position, n=n)
+        self.reduce("least", x.shape, out.view(top.shape), formula, x=x, top=top, position=position, n=n)
 
     def rule_linalg_vector_norm(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> None:
-        self.fold("sum", x.shape, out.view(_kept(x, dim)), "{x} * {x}", x=x)
+        self.reduce("sum", x.shape, out.view(_kept(x, dim)), "{x} * {x}", x=x)
         self.each(out, "__builtin_sqrtf({total})", total=out)
 
     # Softmax and its kin.
@@ -131,7 +131,7 @@ class Lowering:
         """The largest element, exp(x - largest), and the sum of that."""
         top = self.rule_amax(self.new(_kept(x, dim)), x, dim)
         terms = self.each(self.new(x.shape), "choose({x} == {top}, 1, exp({x} - {top}))", x=x, top=top)
-        return top, terms, self.fold("sum", x.shape, self.new(top.shape), "{terms}", terms=terms)
+        return top, terms, self.reduce("sum", x.shape, self.new(top.shape), "{terms}", terms=terms)
 
     def rule_logsumexp(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> None:
         top, _terms, total = self._exponentials(x, dim)
@@ -146,22 +146,22 @@ class Lowering:
         self.each(out, "{x} - {top} - {log}", x=x, top=top, log=self.each(total, "__builtin_logf({t})", t=total))
 
     def rule_softmax_backward_data(self, out: Tensor, grad_output: Tensor, output: Tensor, dim: int, **_: Any) -> None:
-        total = self.fold("sum", out.shape, self.new(_kept(out, dim)), "{g} * {p}", g=grad_output, p=output)
+        total = self.reduce("sum", out.shape, self.new(_kept(out, dim)), "{g} * {p}", g=grad_output, p=output)
         self.each(out, "{p} * ({g} - {total})", g=grad_output, p=output, total=total)
 
     def rule_log_softmax_backward_data(
         self, out: Tensor, grad_output: Tensor, output: Tensor, dim: int, **_: Any
     ) -> None:
-        total = self.fold("sum", out.shape, self.new(_kept(out, dim)), "{g}", g=grad_output)
+        total = self.reduce("sum", out.shape, self.new(_kept(out, dim)), "{g}", g=grad_output)
         self.each(out, "{g} - exp({log_p}) * {total}", g=grad_output, log_p=output, total=total)
 
     # Layer normalisation.
 
     def rule_native_layer_norm(self, out: Tensor, mean: Tensor, rstd: Tensor, input: Tensor, **given: Any) -> None:
         values = {"x": input, "mean": mean, "rstd": rstd, "n": out.numel() // mean.numel(), **_affine(given)}
-        self.fold("sum", out.shape, mean, "{x}", **values)
+        self.reduce("sum", out.shape, mean, "{x}", **values)
         self.each(mean, "{mean} / {n}", **values)
-        self.fold("sum", out.shape, rstd, "({x} - {mean}) * ({x} - {mean})", **values)
+        self.reduce("sum", out.shape, rstd, "({x} - {mean}) * ({x} - {mean})", **values)
         self.each(rstd, "1 / __builtin_sqrtf({rstd} / {n} + {eps})", eps=given["eps"], **values)
         self.each(out, "({x} - {mean}) * {rstd} * {weight} + {bias}", **values)
 
@@ -171,12 +171,12 @@ class Lowering:
         wanted = iter(results)
         for_input, for_weight, for_bias = (next(wanted) if needed else None for needed in given["output_mask"])
         if for_weight is not None:
-            self.fold("sum", shape, for_weight, "{g} * " + normal, **values)
+            self.reduce("sum", shape, for_weight, "{g} * " + normal, **values)
         if for_bias is not None:
-            self.fold("sum", shape, for_bias, "{g}", **values)
+            self.reduce("sum", shape, for_bias, "{g}", **values)
         if for_input is not None:
-            level = self.fold("sum", shape, self.new(mean.shape), "{g} * {weight}", **values)
-            slope = self.fold("sum", shape, self.new(mean.shape), "{g} * {weight} * " + normal, **values)
+            level = self.reduce("sum", shape, self.new(mean.shape), "{g} * {weight}", **values)
+            slope = self.reduce("sum", shape, self.new(mean.shape), "{g} * {weight} * " + normal, **values)
             formula = "{rstd} * ({g} * {weight} - ({level} + {slope} * " + normal + ") * {share})"
             self.each(for_input, formula, level=level, slope=slope, share=mean.numel() / input.numel(), **values)
 

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ding_like.compiler.codegen import Source
 from ding_like.compiler.lowering import Lowering
 from ding_like.compiler.schedule import fused, in_registers, needed, shared_memory
-from ding_like.compiler.source import Source
-from ding_like.compiler.steps import InTorch
+from ding_like.compiler.steps import Fallback
 from ding_like.compiler.toolchain import build
 from ding_like.compiler.tracing import Call, Trace, address, map_tensors, tensors_in
 
@@ -40,9 +40,9 @@ class Program:
 
         source = Source(lambda buffer: slots.setdefault(host.get(buffer, buffer), len(slots) + 1), registers)
         parts: list[Any] = []
-        for in_torch, run in groupby(groups, lambda group: isinstance(group[0], InTorch)):
+        for in_torch, run in groupby(groups, lambda group: isinstance(group[0], Fallback)):
             if in_torch:
-                parts += [_torch_part(step.call, moved) for (step,) in run if isinstance(step, InTorch)]
+                parts += [_torch_part(step.call, moved) for (step,) in run if isinstance(step, Fallback)]
             else:
                 parts.append(source.add(list(run)))
 
@@ -83,6 +83,6 @@ def _torch_part(call: Call, moved: Callable[[Tensor], Tensor]) -> Callable[[], N
 
 def changed_tensors(trace: Trace) -> list[Tensor]:
     """What the function overwrites, other than tensors of its own making."""
-    written = {view.buffer for call in trace.calls for view in InTorch(call).writes} - trace.made.keys()
+    written = {view.buffer for call in trace.calls for view in Fallback(call).writes} - trace.made.keys()
     found = {address(tensor): tensor for call in trace.calls for tensor in tensors_in((call.args, call.kwargs))}
     return [torch.empty(0, dtype=found[buffer].dtype).set_(found[buffer].untyped_storage()) for buffer in written]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ding_like.compiler.steps import InTorch, Loop, Step
+from ding_like.compiler.steps import Fallback, Loop, Step
 
 Group = list[Step]  # loops that run as one, or any single step
 
@@ -12,7 +12,7 @@ def needed(steps: list[Step], temporary: set[int]) -> list[Step]:
     """Without the steps that write only temporary buffers which nothing reads afterwards."""
     kept, unread = [], set(temporary)
     for step in reversed(steps):
-        if isinstance(step, InTorch) or any(view.buffer not in unread for view in step.writes):
+        if isinstance(step, Fallback) or any(view.buffer not in unread for view in step.writes):
             kept.append(step)
             unread.difference_update(view.buffer for view in step.reads)
     return kept[::-1]
@@ -41,7 +41,7 @@ def _can_share(first: Step, second: Step) -> bool:
     if not (isinstance(first, Loop) and isinstance(second, Loop)) or first.statement or second.statement:
         return False
     return first.out.shape == second.out.shape and all(
-        view == writer.out and not writer.fold and not (other.fold and view is other.out)
+        view == writer.out and not writer.reduce and not (other.reduce and view is other.out)
         for writer, other in ((first, second), (second, first))
         for view in (*other.inputs, other.out)
         if view.buffer == writer.out.buffer
@@ -61,7 +61,7 @@ def in_registers(groups: list[Group], temporary: set[int]) -> set[int]:
     """The temporary buffers that live within one pass of one fused loop, and so need no memory."""
     alone = {buffer for buffer, places in users(groups).items() if len(places) == 1} & temporary
     loops = (step for group in groups for step in group if isinstance(step, Loop))
-    return {loop.out.buffer for loop in loops if not loop.fold and not loop.statement} & alone
+    return {loop.out.buffer for loop in loops if not loop.reduce and not loop.statement} & alone
 
 
 def shared_memory(groups: list[Group], sizes: Mapping[int, int]) -> dict[int, int]:

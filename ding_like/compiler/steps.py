@@ -28,14 +28,14 @@ class View(NamedTuple):
 class Loop:
     """``out = formula`` for each element. All views have one shape, and ``formula`` calls the inputs {0}, {1}, ...
 
-    With a ``fold``, ``out`` has stride 0 along the axes that are folded. A ``statement`` is a whole line of C++ that
+    With a ``reduce``, ``out`` has stride 0 along the axes that are folded. A ``statement`` is a whole line of C++ that
     may reach other elements through an address, and calls ``out`` {out}.
     """
 
     out: View
     formula: str
     inputs: list[View]
-    fold: str | None = None
+    reduce: str | None = None
     statement: bool = False
 
     @property
@@ -48,7 +48,7 @@ class Loop:
 
 
 @dataclass
-class Product:
+class Matmul:
     """``out = left @ right``."""
 
     out: View
@@ -65,7 +65,7 @@ class Product:
 
 
 @dataclass
-class InTorch:
+class Fallback:
     """An operation that torch itself runs: a convolution or a random draw, say."""
 
     call: Call
@@ -83,4 +83,4 @@ class InTorch:
         return [View.of(tensor) for tensor in tensors_in((self.call.results, changed))]
 
 
-Step = Loop | Product | InTorch
+Step = Loop | Matmul | Fallback

@@ -12,7 +12,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from ding_like.compiler.tracing import CannotCompile
-from ding_like.files import atomic
+from ding_like.utils.files import atomic
 
 # Not -ffast-math: NaN and infinity must behave as they do in torch.
 _FLAGS = ["-std=c++17", "-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast", "-fopenmp-simd"]

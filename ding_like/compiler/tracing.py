@@ -15,10 +15,12 @@ from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ding_like.utils.errors import RunError
+
 aten = torch.ops.aten
 
 
-class CannotCompile(RuntimeError):
+class CannotCompile(RunError):
     """A function that has to run eagerly, and why."""
 
 
@@ -64,7 +66,7 @@ class Trace:
     outputs: Sequence[Tensor] = ()
     made: dict[int, int] = field(default_factory=dict)  # the buffers that the function allocated, numbered
     constants: dict[int, bytes] = field(default_factory=dict)  # those that it filled from Python's numbers
-    obstacle: str | None = None  # why a replay would not do what the function does
+    graph_break: str | None = None  # why a replay would not do what the function does
 
     def same_as(self, other: "Trace") -> bool:
         return self._signature() == other._signature()
@@ -99,9 +101,9 @@ class _Recorder(TorchDispatchMode):
         inputs, outputs = tensors_in((args, kwargs)), tensors_in(result)
         self._handed_out += map(weakref.ref, outputs)
         if _depends_on_values(op, args):
-            trace.obstacle = f"it reads the values of a tensor, in {op}"
+            trace.graph_break = f"it reads the values of a tensor, in {op}"
         elif any(tensor.layout != torch.strided or type(tensor) not in _PLAIN for tensor in inputs + outputs):
-            trace.obstacle = f"it uses a sparse tensor or a tensor subclass, in {op}"
+            trace.graph_break = f"it uses a sparse tensor or a tensor subclass, in {op}"
         elif op is aten.lift_fresh.default:
             # The function may go on to change this tensor, so each replay starts from a copy.
             constant = result.clone()
@@ -143,7 +145,7 @@ class _Exits(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.data_ptr, Tensor.__repr__):
-            self.trace.obstacle = f"it reads the values of a tensor, in {function.__name__}()"
+            self.trace.graph_break = f"it reads the values of a tensor, in {function.__name__}()"
         return function(*args, **(kwargs or {}))
 
 
@@ -157,9 +159,9 @@ def record(function: Callable[[], Sequence[Tensor]]) -> Trace:
     with _Exits(trace), _Recorder(trace) as recorder:
         trace.outputs = function()
     if randomness != _other_randomness():
-        trace.obstacle = "it draws from Python's or NumPy's random numbers"
-    if trace.obstacle is None and not recorder.still_held() <= (returned := set(map(address, trace.outputs))):
+        trace.graph_break = "it draws from Python's or NumPy's random numbers"
+    if trace.graph_break is None and not recorder.still_held() <= (returned := set(map(address, trace.outputs))):
         gc.collect()
         if not recorder.still_held() <= returned:
-            trace.obstacle = "it keeps a new tensor for later, which compiled code can do only in place"
+            trace.graph_break = "it keeps a new tensor for later, which compiled code can do only in place"
     return trace

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from ding_like.config.models import ModelConfig
 from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Section, section
+from ding_like.utils.errors import UsageError
 
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "hybrid"]
 
@@ -17,13 +18,13 @@ _WRAPPERS = ("default", "mujoco_default", "gym_hybrid_default", "atari_default")
 def _wrappers(value: Any) -> str | list[Callable[..., Any]]:
     if value in _WRAPPERS or (isinstance(value, list) and all(map(callable, value))):
         return value
-    raise ValueError(f"give one of {', '.join(_WRAPPERS)}, or a list of functions from env to env")
+    raise UsageError(f"give one of {', '.join(_WRAPPERS)}, or a list of functions from env to env")
 
 
 def _compile(value: Any) -> bool | str:
     if isinstance(value, bool) or value == "auto":
         return value
-    raise ValueError("give 'auto', True or False")
+    raise UsageError("give 'auto', True or False")
 
 
 class Norm(Section):
@@ -57,11 +58,11 @@ class EnvConfig(Section):
     @classmethod
     def _not_nan(cls, value: float | None) -> float | None:
         if value is not None and math.isnan(value):
-            raise ValueError("give a return, or inf to never stop early")
+            raise UsageError("give a return, or inf to never stop early")
         return value
 
 
-class Evaluator(Section):
+class EvaluatorConfig(Section):
     plumbing = ("cfg_type", "type", "render", "figure_path", "n_episode", "stop_value", "return_env_info")
 
     eval_freq: Count = 1000
@@ -71,7 +72,7 @@ class Evaluator(Section):
 class Eval(Section):
     plumbing = ("render",)
 
-    evaluator: Evaluator = section(Evaluator)
+    evaluator: EvaluatorConfig = section(EvaluatorConfig)
 
 
 class Learn(Section):

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from ding_like.config.common import Collect, Config, Learn, PriorityBuffer, ReplayPolicyConfig
 from ding_like.config.models import DDPGModelConfig, QACModelConfig, SACModelConfig, TD3ModelConfig
 from ding_like.config.section import Count, CountOrMinusOne, Fraction, Natural, NonNegative, Positive, Section, section
+from ding_like.utils.errors import UsageError
 
 
 class QACLearn(Learn):
@@ -24,7 +25,7 @@ class NoiseRange(Section):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.min > self.max:
-            raise ValueError(f"min ({self.min}) must not exceed max ({self.max})")
+            raise UsageError(f"min ({self.min}) must not exceed max ({self.max})")
         return self
 
 
@@ -55,7 +56,7 @@ class SACLearn(QACLearn):
     @model_validator(mode="after")
     def _has_a_logarithm(self) -> Self:
         if self.log_space and not self.alpha:
-            raise ValueError("an alpha of 0 needs log_space=False")
+            raise UsageError("an alpha of 0 needs log_space=False")
         return self
 
 
@@ -125,9 +126,9 @@ class SACPolicyConfig(QACPolicyConfig):
     @model_validator(mode="after")
     def _noise_needs_amounts(self) -> Self:
         if self.action_space == "discrete" and self.collect.noise_correlation:
-            raise ValueError("collect.noise_correlation is for continuous actions, so leave it out")
+            raise UsageError("collect.noise_correlation is for continuous actions, so leave it out")
         if self.action_space == "discrete" and self.model.use_sde:
-            raise ValueError("model.use_sde is for continuous actions, so leave it out")
+            raise UsageError("model.use_sde is for continuous actions, so leave it out")
         return self
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ding_like.config.section import Count, Natural, Positive, Section
+from ding_like.utils.errors import UsageError
 
 # Activations by name, with the repr of the torch module that each stands for.
 ACTIVATIONS = {
@@ -23,7 +24,7 @@ def _activation(value: Any) -> Any:
         return next((name for name, text in ACTIVATIONS.items() if repr(value) == text), value)
     name = value.__name__ if isinstance(value, type) else value
     if not isinstance(name, str) or name.lower() not in ACTIVATIONS:
-        raise ValueError(f"give a torch module or one of {', '.join(ACTIVATIONS)}")
+        raise UsageError(f"give a torch module or one of {', '.join(ACTIVATIONS)}")
     return name.lower()
 
 
@@ -59,7 +60,7 @@ class C51ModelConfig(OneHeadConfig):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.v_min >= self.v_max:
-            raise ValueError(f"v_min ({self.v_min}) must be below v_max ({self.v_max})")
+            raise UsageError(f"v_min ({self.v_min}) must be below v_max ({self.v_max})")
         return self
 
 

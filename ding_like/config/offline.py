@@ -9,6 +9,7 @@ from ding_like.config.continuous import NoiseRange
 from ding_like.config.models import OneHeadConfig, QACModelConfig, Sizes, SoftModelConfig, TD3ModelConfig
 from ding_like.config.section import Count, Fraction, NonNegative, Positive, Section, section
 from ding_like.config.tree import at
+from ding_like.utils.errors import UsageError
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -45,7 +46,7 @@ class DynamicsConfig(NetworkFitConfig):
     @model_validator(mode="after")
     def _enough(self) -> Self:
         if self.elites > self.members:
-            raise ValueError(f"elites ({self.elites}) must not exceed members ({self.members})")
+            raise UsageError(f"elites ({self.elites}) must not exceed members ({self.members})")
         return self
 
 
@@ -153,7 +154,7 @@ class CQLPolicyConfig(OfflinePolicyConfig):
     learn: CQLLearn = section(CQLLearn)
 
 
-class Imagination(Section):
+class ModelRolloutConfig(Section):
     every: Count = 500  # updates
     starts: Count = 2000
     length: Count = 5
@@ -167,7 +168,7 @@ class MOPOPolicyConfig(OfflinePolicyConfig):
     model: SoftModelConfig = section(SoftModelConfig)
     learn: SoftLearn = section(SoftLearn)
     dynamics: DynamicsConfig = section(DynamicsConfig)
-    rollout: Imagination = section(Imagination)
+    rollout: ModelRolloutConfig = section(ModelRolloutConfig)
 
 
 class OfflineEnvConfig(EnvConfig):
@@ -192,7 +193,7 @@ class OfflineConfig(Config):
         tree, defaults = self.model_dump(), type(self).model_construct().model_dump()
         for key in self.idle_keys():
             if at(tree, key) != at(defaults, key):
-                raise ValueError(f"{key} has no effect on {self.algorithm} here, so leave it out")
+                raise UsageError(f"{key} has no effect on {self.algorithm} here, so leave it out")
         return self
 
     @classmethod

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ding_like.config.common import Config
-from ding_like.config.offline_presets import OFFLINE_PRESETS
-from ding_like.config.presets import presets_of
+from ding_like.config.presets.base import presets_of
+from ding_like.config.presets.offline import OFFLINE_PRESETS
 from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
 from ding_like.config.tasks import Task
 from ding_like.config.text_files import read_settings
 from ding_like.config.tree import ConfigError, Tree, at, merge, nest, plain, undotted
-from ding_like.files import as_name, user_path
+from ding_like.utils.files import as_name, user_path
 
 
 def read(schema: type[Config], cfg: Any) -> Tree:
@@ -66,7 +66,7 @@ def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:
                 f"cfg key {key!r} is {given!r}, but {task.env_id or 'the env'} needs {fact!r}. "
                 "Correct the key or leave it out."
             )
-    if at(tree, "env.act_scale") and not task.has_amounts:
+    if at(tree, "env.act_scale") and not task.has_continuous_actions:
         raise ConfigError(
             "cfg key 'env.act_scale' is for continuous actions, but the env's are discrete. Leave it out."
         )

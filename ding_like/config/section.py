@@ -7,11 +7,12 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ding_like.config.tree import ConfigError, plain
+from ding_like.utils.errors import UsageError
 
 
 def _not_zero(value: int) -> int:
     if not value:
-        raise ValueError("give -1, or a whole number above 0")
+        raise UsageError("give -1, or a whole number above 0")
     return value
 
 

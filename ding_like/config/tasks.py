@@ -41,7 +41,7 @@ class Task:
         return max(max(shape[1:]) for shape in self._shapes if isinstance(shape, list))
 
     @property
-    def has_amounts(self) -> bool:
+    def has_continuous_actions(self) -> bool:
         return self.action_kind in ("continuous", "hybrid")
 
 

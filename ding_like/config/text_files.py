@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ding_like.config.tree import ConfigError, Tree
+from ding_like.utils.errors import UsageError
 
 _LARGEST_SETTINGS = 1_000_000  # bytes, and also values once YAML's aliases are spelt out
 
@@ -45,7 +46,7 @@ def _hjson(text: str) -> Any:
 
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if repeated := [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]:
-            raise ValueError(f"the key {repeated[0]!r} is given twice")
+            raise UsageError(f"the key {repeated[0]!r} is given twice")
         return dict(pairs)
 
     return hjson.loads(text, object_pairs_hook=once_each)

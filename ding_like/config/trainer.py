@@ -8,7 +8,8 @@ from pydantic import ConfigDict, Field, model_validator
 from ding_like.config.offline import DynamicsConfig, FitConfig, FittedQConfig, Share, VAEConfig
 from ding_like.config.section import Count, Fraction, Natural, Section, section
 from ding_like.config.tree import Tree
-from ding_like.files import user_path
+from ding_like.utils.errors import UsageError
+from ding_like.utils.files import user_path
 
 STAGES = {"b": "behavior", "d": "dynamics", "q": "q", "vae_s": "vae_s", "agent": "agent"}  # with their names in `train`
 
@@ -32,7 +33,7 @@ class Model(Section):
     @model_validator(mode="after")
     def _picks_one(self) -> Self:
         if (names := list(self.__pydantic_extra__)) and self.model_name not in names:
-            raise ValueError(f"model_name is {self.model_name!r}, but must be one of the sections: {', '.join(names)}")
+            raise UsageError(f"model_name is {self.model_name!r}, but must be one of the sections: {', '.join(names)}")
         return self
 
     @property

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ding_like.utils.errors import UsageError
+
 Tree = dict[str, Any]
 
 LIVE_OBJECT = "<object>"  # what a stored cfg holds where the live one held a module or a function
 _DEEPEST = 16  # levels of dicts and lists
 
 
-class ConfigError(ValueError):
+class ConfigError(UsageError):
     """A cfg that cannot be used."""
 
 

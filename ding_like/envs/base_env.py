@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ding_like.envs.space_format import as_gymnasium_space
+from ding_like.envs.spaces.serialization import as_gymnasium_space
+from ding_like.utils.errors import UsageTypeError
 
 RAW_RETURN = "eval_episode_return"  # the info key under which an env reports its own score
 
@@ -99,4 +100,4 @@ def as_gymnasium(env: Any) -> gym.Env:
         return FromBaseEnv(env)
     if all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
         return FromOldGym(env)
-    raise TypeError(f"Expected a Gymnasium env or a BaseEnv, not {type(env).__name__}.")
+    raise UsageTypeError(f"Expected a Gymnasium env or a BaseEnv, not {type(env).__name__}.")

@@ -10,14 +10,15 @@ import numpy as np
 
 from ding_like.config.common import EnvConfig
 from ding_like.config.tree import plain
-from ding_like.envs.actions import Actions
 from ding_like.envs.base_env import RAW_RETURN, BaseEnv, BaseEnvTimestep, as_gymnasium
 from ding_like.envs.copying import copy_env
-from ding_like.envs.packing import stacked
 from ding_like.envs.registry import find_spec
+from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.video import recording
-from ding_like.envs.wrappers import frames_of, wrap
-from ding_like.files import PathLike, user_path
+from ding_like.envs.wrappers.compat import frames_of, wrap
+from ding_like.envs.wrappers.packing import stacked
+from ding_like.utils.errors import UsageError
+from ding_like.utils.files import PathLike, user_path
 
 REWARD_FLOOR = -10.0  # what cfg.env.rew_clip raises rewards to
 
@@ -42,7 +43,7 @@ class DingEnvWrapper(BaseEnv):
         self.cfg = plain(self._settings.model_dump(exclude_unset=True))
         if env is None:
             if self._settings.env_id is None:
-                raise ValueError("DingEnvWrapper needs an env, or a cfg with env_id.")
+                raise UsageError("DingEnvWrapper needs an env, or a cfg with env_id.")
             env = gym.make(find_spec(self._settings.env_id))
         self.inner = as_gymnasium(env)
         self._env = stacked(wrap(self.inner, self._settings.env_wrapper), frames_of(self._settings))

@@ -10,8 +10,9 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_
 
 from ding_like.config.tasks import SUCCESSORS
 from ding_like.config.tree import plain
-from ding_like.console import say_once
-from ding_like.extras import need
+from ding_like.utils.errors import UsageError
+from ding_like.utils.extras import require_extra
+from ding_like.utils.log import warn_once
 
 
 def _successor(env_id: str) -> str | None:
@@ -38,15 +39,15 @@ def find_spec(env_id: str) -> EnvSpec:
     if module:
         import_module(module)
     if env_id not in gym.registry and (env_id.startswith("ALE/") or "NoFrameskip" in env_id):
-        need("ale_py", "atari", env_id)
+        require_extra("ale_py", "atari", env_id)
     if successor := _successor(env_id):
-        say_once(f"Gymnasium does not offer {env_id}; using its successor, {successor}.")
+        warn_once(f"Gymnasium does not offer {env_id}; using its successor, {successor}.")
         env_id = successor
     if env_id not in gym.registry:
         by_lower = {known.lower(): known for known in gym.registry}
         nearest = difflib.get_close_matches(env_id.lower(), by_lower, n=1)
         hint = f"Did you mean {by_lower[nearest[0]]!r}? " if nearest else ""
-        raise ValueError(f"Unknown env id {env_id!r}. {hint}Register your env with Gymnasium, or pass it as env=.")
+        raise UsageError(f"Unknown env id {env_id!r}. {hint}Register your env with Gymnasium, or pass it as env=.")
     return gym.registry[env_id]
 
 

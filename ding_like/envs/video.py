@@ -9,7 +9,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from ding_like.files import atomic
+from ding_like.utils.errors import RunError, UsageError
+from ding_like.utils.files import atomic
 
 
 def _frame(env: gym.Env) -> np.ndarray:
@@ -28,7 +29,7 @@ def _frame(env: gym.Env) -> np.ndarray:
     except Exception as error:
         if not blind_mujoco:
             raise
-        raise RuntimeError(
+        raise RunError(
             f"MuJoCo cannot render without a display ({error!r}). It needs EGL: on Debian or Ubuntu, "
             "apt install libegl1 libegl-mesa0 libgl1-mesa-dri."
         ) from error
@@ -36,7 +37,7 @@ def _frame(env: gym.Env) -> np.ndarray:
         for name in unset:
             del os.environ[name]
     if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8:
-        raise ValueError(
+        raise UsageError(
             "A replay needs the env's render() to return a uint8 array [height, width, 3] when its render_mode "
             "is 'rgb_array'. Add that, or deploy without enable_save_replay."
         )
@@ -57,7 +58,7 @@ def recording(env: gym.Env, path: Path) -> Iterator[Callable[[], None]]:
         added += 1
         frame = _frame(env)
         if frame.shape != shape:
-            raise ValueError(f"The env's frames changed size, from {shape} to {frame.shape}.")
+            raise UsageError(f"The env's frames changed size, from {shape} to {frame.shape}.")
         writer.send(np.ascontiguousarray(frame))
 
     options = {"fps": env.metadata.get("render_fps") or 30, "macro_block_size": 2, "quality": 7}

@@ -3,7 +3,7 @@
 from ding_like.experiments.comparing import compare
 from ding_like.experiments.curves import plot
 from ding_like.experiments.results import Results, RunResult, Summary
-from ding_like.experiments.spaces import search_space
+from ding_like.experiments.search_spaces import search_space
 from ding_like.experiments.tuning import Tuned, tune
 
 __all__ = ["Results", "RunResult", "Summary", "Tuned", "compare", "plot", "search_space", "tune"]

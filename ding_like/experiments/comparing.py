@@ -8,16 +8,17 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ding_like.bonus.agent import Agent
-from ding_like.bonus.arguments import seed_list, whole
+from ding_like.agent.base import Agent
 from ding_like.config.resolve import read
 from ding_like.config.tree import Tree, merge
-from ding_like.console import say
 from ding_like.experiments.job import Job, agent_class, portable_env, train_arguments
+from ding_like.experiments.job_pool import JobPool, RunFailed
 from ding_like.experiments.mirror import LOG
-from ding_like.experiments.pool import Pool, RunFailed
 from ding_like.experiments.results import FORMAT_VERSION, Results, RunResult
-from ding_like.files import PathLike, as_name, aside, check_version, locked, user_path, write_json
+from ding_like.utils.arguments import seed_list, whole
+from ding_like.utils.errors import UsageError
+from ding_like.utils.files import PathLike, as_name, aside, check_version, locked, user_path, write_json
+from ding_like.utils.log import log
 
 
 def compare(
@@ -56,11 +57,11 @@ def compare(
         if seed == seeds[0]:
             planned[-1][1].pickled()
     if not planned:
-        raise ValueError("Give at least one agent and one env.")
+        raise UsageError("Give at least one agent and one env.")
     if twice := [name for name, n in Counter(run.folder.name.casefold() for run, _ in planned).items() if n > 1]:
-        raise ValueError(f"Two runs would share the folder {twice[0]!r}. Give each seed and label once.")
+        raise UsageError(f"Two runs would share the folder {twice[0]!r}. Give each seed and label once.")
 
-    pool = Pool(backend, workers)
+    pool = JobPool(backend, workers)
     with locked(folder / ".lock", f"Another call is working in {folder}. Wait, or choose another folder."):
         results = Results(pool.map(lambda pair: _finish(pool, *pair), planned))
         results._write(folder)
@@ -102,22 +103,24 @@ def _entries(given: Any) -> list[tuple[str | None, Any]]:
     return [(None, entry) for entry in (given if isinstance(given, list | tuple | set) else [given])]
 
 
-def _finish(pool: Pool, run: RunResult, job: Job) -> RunResult:
+def _finish(pool: JobPool, run: RunResult, job: Job) -> RunResult:
     record, blank = run.folder / "job.json", {"format_version": FORMAT_VERSION, "settings": job.settings}
     stored = _read_record(record) if record.is_file() else None
     if run.folder.is_dir() and os.listdir(run.folder) and (stored or {}).get("settings") != job.settings:
-        say(f"{run.folder} holds a run with other settings. Moved it to {run.folder.rename(aside(run.folder))}.")
+        log.warning(
+            f"{run.folder} holds a run with other settings. Moved it to {run.folder.rename(aside(run.folder))}."
+        )
     elif stored and "result" in stored:
         return run._with(stored["result"])
     write_json(record, blank)
     try:
         result = pool.run(job, run.folder)
     except RunFailed as failure:
-        say(f"{run.folder.name} failed: {failure} See {run.folder / LOG}.")
+        log.warning(f"{run.folder.name} failed: {failure} See {run.folder / LOG}.")
         return run._with({"error": str(failure), "refused": failure.refused})
     write_json(record, blank | {"result": result})
     run = run._with(result)
-    say(f"{run.folder.name}: {run.score:.4g} after {run.env_step:,} steps{', solved' * run.solved}.")
+    log.info(f"{run.folder.name}: {run.score:.4g} after {run.env_step:,} steps{', solved' * run.solved}.")
     return run
 
 
@@ -125,6 +128,6 @@ def _read_record(path: Path) -> dict[str, Any]:
     try:
         stored = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{path} is damaged ({error}). Delete it to make that run anew.") from None
+        raise UsageError(f"{path} is damaged ({error}). Delete it to make that run anew.") from None
     check_version(path, stored.get("format_version"), FORMAT_VERSION)
     return stored

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ding_like.files import PathLike, atomic, user_path
-from ding_like.training.folder import RunFolder
+from ding_like.checkpoint.run_folder import RunFolder
+from ding_like.utils.errors import UsageError
+from ding_like.utils.files import PathLike, atomic, user_path
 
 AXES = {"env_step": "env steps", "train_iter": "gradient steps", "seconds": "seconds"}
 
@@ -19,17 +20,17 @@ def plot(runs: Any, path: PathLike = "curves.png", *, axis: str | None = None) -
     ``axis`` is 'env_step', 'train_iter' or 'seconds'; by default env steps, unless a run is offline.
     """
     if axis not in (None, *AXES):
-        raise ValueError(f"axis must be one of {', '.join(AXES)}, not {axis!r}.")
+        raise UsageError(f"axis must be one of {', '.join(AXES)}, not {axis!r}.")
     from matplotlib.backend_bases import FigureCanvasBase
 
     if (suffix := user_path(path).suffix) and suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise ValueError(f"A picture cannot be a {suffix} file. Use .png, .svg or .pdf.")
+        raise UsageError(f"A picture cannot be a {suffix} file. Use .png, .svg or .pdf.")
     groups = runs if isinstance(runs, Mapping) else {str(folder): folder for folder in _listed(runs)}
     folders = [folder for group in groups.values() for folder in _listed(group)]
     if not folders:
-        raise ValueError("Give at least one run's folder.")
+        raise UsageError("Give at least one run's folder.")
     if empty := [folder for folder in folders if not len(evaluations(folder, "seconds"))]:
-        raise ValueError(f"{empty[0]} is not the folder of a run with evaluations: see its metrics.csv.")
+        raise UsageError(f"{empty[0]} is not the folder of a run with evaluations: see its metrics.csv.")
     axis = axis or ("env_step" if all(RunFolder(each).rows()[-1]["env_step"] for each in folders) else "train_iter")
     curves = {str(label): [evaluations(folder, axis) for folder in _listed(group)] for label, group in groups.items()}
     draw_panels({"": curves}, user_path(path), axis)

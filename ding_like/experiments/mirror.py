@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ding_like.files import atomic
-from ding_like.training.folder import RunFolder
+from ding_like.checkpoint.run_folder import RunFolder
+from ding_like.utils.files import atomic
 
 LOG = "train.log"
 

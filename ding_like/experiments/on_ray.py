@@ -5,11 +5,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from ding_like.cluster import losses
-from ding_like.console import say
+from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.experiments.mirror import LOG, Files, read_files, write_files
 from ding_like.experiments.processes import TICK, Events, local_events
-from ding_like.training.folder import RunFolder
+from ding_like.utils.log import log
+from ding_like.utils.ray_cluster import ray_failures
 
 _ATTEMPTS = 4
 
@@ -42,8 +42,8 @@ def ray_events(ray: Any, job: bytes, folder: Path) -> Events:
                 else:
                     yield kind, content
             return
-        except losses():
-            say(f"{folder.name} has lost its Ray worker.")
+        except ray_failures():
+            log.warning(f"{folder.name} has lost its Ray worker.")
         except ray.exceptions.RayError as error:
             yield "error", {"message": str(error)}
             return

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ding_like.experiments.curves import draw_panels, evaluations
-from ding_like.files import PathLike, atomic, user_path, write_json
+from ding_like.utils.files import PathLike, atomic, user_path, write_json
 
 FORMAT_VERSION = 1
 _RESAMPLES = 2000

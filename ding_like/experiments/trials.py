@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ding_like.bonus.agent import Agent
+from ding_like.agent.base import Agent
 from ding_like.config.resolve import read
 from ding_like.config.tree import Tree, flatten, merge, nest, plain
-from ding_like.training.table import Row
+from ding_like.loggers.csv import Row
+from ding_like.utils.errors import UsageError
 
 # Each trial has its own seed and folder, and all are evaluated at the same steps.
 _NOT_VARIED = {"seed", "exp_name", "policy.eval.evaluator.eval_freq", "policy.eval.evaluator.eval_env_steps"}
@@ -22,7 +23,7 @@ class Space:
         from optuna import distributions
 
         if not isinstance(space, Mapping) or not space:
-            raise ValueError(f"space must be a dict with at least one dotted cfg key, not {space!r}.")
+            raise UsageError(f"space must be a dict with at least one dotted cfg key, not {space!r}.")
         self._schema, self.distributions, self._lists = kind._schema, {}, dict[str, Any]()
         for key, values in space.items():
             if isinstance(values, list) and values:
@@ -31,11 +32,11 @@ class Space:
                 named = [json.dumps(each) if isinstance(each, list) else each for each in choices]
                 values = distributions.CategoricalDistribution(named)
             if not isinstance(values, distributions.BaseDistribution):
-                raise ValueError(f"space[{key!r}] must be a list of choices or an Optuna distribution, not {values!r}.")
+                raise UsageError(f"space[{key!r}] must be a list of choices or an Optuna distribution, not {values!r}.")
             self.distributions[key], given = values, vars(values)
             for value in given.get("choices") or (given["low"], given["high"]):
                 if not flatten(tree := self.cfg({key: value})).keys() - _NOT_VARIED:
-                    raise ValueError(f"{key!r} has no effect on a trial. Leave it out of space.")
+                    raise UsageError(f"{key!r} has no effect on a trial. Leave it out of space.")
                 read(self._schema, merge(start, tree))
         self.settings = {"space": {key: repr(each) for key, each in self.distributions.items()}}
 

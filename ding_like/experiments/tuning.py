@@ -10,18 +10,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ding_like.bonus.arguments import whole
+from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, storable
-from ding_like.console import say
 from ding_like.experiments.comparing import compare, labelled_envs, run_cfg
 from ding_like.experiments.job import Job, agent_class, train_arguments
-from ding_like.experiments.pool import Pool, RunFailed
+from ding_like.experiments.job_pool import JobPool, RunFailed
 from ding_like.experiments.results import Results
-from ding_like.experiments.spaces import search_space
+from ding_like.experiments.search_spaces import search_space
 from ding_like.experiments.trials import Marks, Space
-from ding_like.extras import need
-from ding_like.files import PathLike, as_name, aside, locked, user_path, write_json
-from ding_like.training.folder import RunFolder
+from ding_like.utils.arguments import whole
+from ding_like.utils.errors import RunError, UsageError
+from ding_like.utils.extras import require_extra
+from ding_like.utils.files import PathLike, as_name, aside, locked, user_path, write_json
+from ding_like.utils.log import log
 
 _PERIOD = "policy.eval.evaluator.eval_env_steps"
 _EVALUATIONS = 10  # in a trial
@@ -66,7 +67,7 @@ def tune(
         seed: Of the search.
         check_seeds, episodes, workers, backend, train: As for ``compare``, which makes the check.
     """
-    optuna, kind = need("optuna", "tune", "Tuning"), agent_class(agent)
+    optuna, kind = require_extra("optuna", "tune", "Tuning"), agent_class(agent)
     ((label, portable),), step = labelled_envs([env]), whole("step", step)
     trials, seed = whole("trials", trials), whole("seed", seed, least=0)
     check_seeds, episodes = whole("check_seeds", check_seeds), whole("episodes", episodes)
@@ -78,12 +79,14 @@ def tune(
     name = f"{label}-{kind._schema.algorithm}"
     folder = user_path(Path("runs", "tune", as_name(name)) if folder is None else folder)
 
-    pool, refusal = Pool(backend, workers), f"Another call is tuning in {folder}. Wait, or choose another folder."
+    pool, refusal = JobPool(backend, workers), f"Another call is tuning in {folder}. Wait, or choose another folder."
     with locked(folder / ".lock", refusal), _quiet(optuna):
         study = _open_study(optuna, storage or _sqlite(optuna, folder), name, job.settings | varied.settings, seed)
         _Search(optuna, study, job, varied, folder, pool).run(trials)
         best = merge(start, varied.cfg(study.best_params))
-        say(f"Trial {study.best_trial.number} is the best, with {study.best_value:.4g}. Checking it on fresh seeds.")
+        log.info(
+            f"Trial {study.best_trial.number} is the best, with {study.best_value:.4g}. Checking it on fresh seeds."
+        )
         _write_cfg(folder / "best.json", best)
         rivals = {"tuned": (kind, merge(best, pace))} | ({"start": (kind, job.cfg)} if study.best_params else {})
         options: Any = {"folder": folder / "check", "episodes": episodes, "workers": workers, "backend": backend}
@@ -115,7 +118,7 @@ def _open_study(optuna: Any, storage: Any, name: str, settings: Tree, seed: int)
     )
     has_results = any(trial.value is not None for trial in study.trials)
     if has_results and (changed := differences(study.user_attrs.get("settings", settings), settings)):
-        raise ValueError(
+        raise UsageError(
             f"The study {name!r} was begun with another {changed[0]!r}, so its trials cannot be compared with new "
             "ones. Set that back, or choose another folder."
         )
@@ -128,12 +131,12 @@ def _open_study(optuna: Any, storage: Any, name: str, settings: Tree, seed: int)
 def _write_cfg(path: Path, cfg: Tree) -> None:
     flat = flatten(storable(cfg))
     if live := [key for key, value in flat.items() if value == LIVE_OBJECT]:
-        say(f"{path} lacks {', '.join(live)}, since no file holds code. Add that when you use it.")
+        log.warning(f"{path} lacks {', '.join(live)}, since no file holds code. Add that when you use it.")
     write_json(path, nest({key: value for key, value in flat.items() if key not in live}), keep_earlier=True)
 
 
 class _Search:
-    def __init__(self, optuna: Any, study: Any, job: Job, space: Space, folder: Path, pool: Pool) -> None:
+    def __init__(self, optuna: Any, study: Any, job: Job, space: Space, folder: Path, pool: JobPool) -> None:
         self._optuna, self._study, self._job, self._space, self._pool = optuna, study, job, space, pool
         self._states, self._folder = optuna.trial.TrialState, folder / "trials"
         self._caller, self._asking = f"{socket.gethostname()}:{folder.resolve()}", threading.Lock()
@@ -158,7 +161,7 @@ class _Search:
     def _verdict(self, message: str) -> Exception:
         """A ValueError if the trials were refused, as one run would have been."""
         refused = self._failures and all(failure.refused for failure in self._failures)
-        return (ValueError if refused else RuntimeError)(" ".join([message, *map(str, self._failures[-1:])]))
+        return (UsageError if refused else RunError)(" ".join([message, *map(str, self._failures[-1:])]))
 
     def _trial(self, _: int) -> None:
         study, states, job = self._study, self._states, self._job
@@ -183,7 +186,7 @@ class _Search:
             trial.set_user_attr("error", str(failure))
             # The sampler learns to avoid what was pruned, but ignores what has failed.
             study.tell(trial, state=states.PRUNED if failure.diverged else states.FAIL)
-            say(f"Trial {trial.number} failed: {failure}")
+            log.warning(f"Trial {trial.number} failed: {failure}")
             if not failure.diverged:
                 self._failures.append(failure)
             if len(self._failures) >= _HOPELESS and not self._works:
@@ -191,4 +194,4 @@ class _Search:
             return
         self._works = True
         shutil.rmtree(RunFolder(folder).replay, ignore_errors=True)  # no trial is resumed
-        say(f"Trial {trial.number}: {outcome}.")
+        log.info(f"Trial {trial.number}: {outcome}.")

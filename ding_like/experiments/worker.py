@@ -15,12 +15,12 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from ding_like.blame import blame
+from ding_like.checkpoint.checkpoint import Diverged
+from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.experiments.job import Job
 from ding_like.experiments.mirror import Sender
-from ding_like.training.checkpoint import Diverged
-from ding_like.training.folder import RunFolder
-from ding_like.training.table import Row
+from ding_like.loggers.csv import Row
+from ding_like.utils.errors import classify_error
 
 
 def carry_out(job: Job, folder: RunFolder, on_row: Callable[[Row], None]) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def main() -> None:
             end = "result", carry_out(pickle.loads(pickled), folder, on_row)
         except Exception as error:
             traceback.print_exc()
-            cause = {"diverged": isinstance(error, Diverged), "refused": blame(error) == "mistake"}
+            cause = {"diverged": isinstance(error, Diverged), "refused": classify_error(error) == "mistake"}
             end = "error", {"message": f"{type(error).__name__}: {error}", **cause}
         if sender:
             sender.send_all()

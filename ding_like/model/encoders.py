@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ding_like.model.layers import Chain, ObsShape, Shape, Style, blank, dims, has_images
+from ding_like.utils.errors import UsageError
 
 _SMALLEST_FOR_NATURE_CNN = 36
 # A larger feature map is pooled, or the linear layer after it would grow with the image.
@@ -33,7 +34,7 @@ class ConvEncoder(nn.Module):
     def __init__(self, shape: tuple[int, ...], sizes: Sequence[int], style: Style) -> None:
         super().__init__()
         if len(sizes) not in (3, 4):
-            raise ValueError(f"For images, encoder_hidden_size_list needs 3 or 4 sizes, not {list(sizes)}.")
+            raise UsageError(f"For images, encoder_hidden_size_list needs 3 or 4 sizes, not {list(sizes)}.")
         large = min(shape[1:]) >= _SMALLEST_FOR_NATURE_CNN
         geometry = [(8, 4, 0), (4, 2, 0), (3, 1, 0)] if large else [(3, 1, 1), (3, 2, 1), (3, 2, 1)]
         layers: list[nn.Module] = []
@@ -90,7 +91,7 @@ class DictEncoder(nn.Module):
 
 def make_encoder(obs_shape: ObsShape, sizes: Sequence[int], style: Style, impala: bool = False) -> nn.Module:
     if impala and not has_images(obs_shape):
-        raise ValueError(f"impala_cnn_encoder needs images, but obs_shape is {obs_shape!r}.")
+        raise UsageError(f"impala_cnn_encoder needs images, but obs_shape is {obs_shape!r}.")
     cnn = _impala_encoder if impala else ConvEncoder
     if isinstance(obs_shape, Mapping):
         return DictEncoder(obs_shape, sizes, style, cnn)
@@ -99,7 +100,7 @@ def make_encoder(obs_shape: ObsShape, sizes: Sequence[int], style: Style, impala
         return FCEncoder(shape[0], sizes, style)
     if len(shape) == 3:
         return cnn(shape, sizes, style)
-    raise ValueError(f"obs_shape must be a size, (channels, height, width) or a dict of these, not {obs_shape!r}.")
+    raise UsageError(f"obs_shape must be a size, (channels, height, width) or a dict of these, not {obs_shape!r}.")
 
 
 def _dry_run(encoder: nn.Module, obs_shape: ObsShape) -> Tensor:

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ding_like.utils.errors import UsageError
+
 Shape = int | Sequence[int]
 ObsShape = Shape | Mapping[str, Shape]
 Obs = Tensor | dict[str, Tensor]
@@ -28,18 +30,18 @@ _NORMS = {"BN": nn.BatchNorm1d, "LN": nn.LayerNorm}
 
 def one_of(name: str, value: object, allowed: Sequence[object]) -> None:
     if value not in allowed:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+        raise UsageError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
 
 
 def dims(shape: Any) -> tuple[int, ...]:
     if isinstance(shape, Mapping):
-        raise ValueError(f"Expected a size or a list of sizes, not {shape!r}.")
+        raise UsageError(f"Expected a size or a list of sizes, not {shape!r}.")
     return tuple(map(int, shape)) if isinstance(shape, Sequence) else (int(shape),)
 
 
 def action_size(shape: Any) -> int:
     if len(dims(shape)) != 1:
-        raise ValueError(f"action_shape must be one number, not {shape!r}.")
+        raise UsageError(f"action_shape must be one number, not {shape!r}.")
     return math.prod(dims(shape))
 
 
@@ -47,7 +49,7 @@ def hybrid_shapes(action_shape: Any) -> tuple[Shape, int]:
     """The sizes of the choices, and the number of continuous arguments."""
     keys = ("action_type_shape", "action_args_shape")
     if not isinstance(action_shape, Mapping) or not all(key in action_shape for key in keys):
-        raise ValueError(f"A hybrid action_shape is a dict with {' and '.join(keys)}, not {action_shape!r}.")
+        raise UsageError(f"A hybrid action_shape is a dict with {' and '.join(keys)}, not {action_shape!r}.")
     return action_shape[keys[0]], action_size(action_shape[keys[1]])
 
 

@@ -22,6 +22,7 @@ from ding_like.model.layers import (
     hybrid_shapes,
     one_of,
 )
+from ding_like.utils.errors import UsageError
 
 _IMAGE_ENCODER, _DICT_ENCODER = (32, 64, 64, 256), (64,)
 
@@ -39,7 +40,7 @@ class _QAC(nn.Module):
         if not sizes:
             sizes = _IMAGE_ENCODER if has_images(obs_shape) else _DICT_ENCODER if isinstance(obs_shape, Mapping) else ()
         if shared and not sizes:
-            raise ValueError("share_encoder needs an encoder: give encoder_hidden_size_list.")
+            raise UsageError("share_encoder needs an encoder: give encoder_hidden_size_list.")
         self.actor_encoder = make_encoder(obs_shape, sizes, styles[0]) if sizes else Chain()
         self.critic_encoder = make_encoder(obs_shape, sizes, styles[1]) if sizes and not shared else self.actor_encoder
         return sizes[-1] if sizes else dims(obs_shape)[0]
@@ -86,7 +87,7 @@ class ContinuousQAC(_QAC):
         super().__init__()
         one_of("action_space", action_space, ["regression", "reparameterization", "hybrid"])
         if use_sde and action_space != "reparameterization":
-            raise ValueError("use_sde needs action_space='reparameterization'.")
+            raise UsageError("use_sde needs action_space='reparameterization'.")
         self.action_space = action_space
         style, critic_style = Style(activation, norm_type), Style(activation, norm_type, layer_norm=layer_norm)
         features = self._make_encoders(obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)

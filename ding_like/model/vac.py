@@ -27,6 +27,7 @@ from ding_like.model.layers import (
     hybrid_shapes,
     one_of,
 )
+from ding_like.utils.errors import UsageError
 
 
 class _HybridHead(nn.ModuleList):
@@ -93,7 +94,7 @@ class VAC(nn.Module):
         self.actor_head: nn.Module
         if action_space == "discrete":
             if use_sde:
-                raise ValueError("use_sde is for continuous actions, so leave it out.")
+                raise UsageError("use_sde is for continuous actions, so leave it out.")
             self.actor_head = for_each_choice(self._discrete_head, shape, action_shape)
         elif action_space == "continuous":
             self.actor_head = gaussian(action_size(action_shape))

@@ -2,13 +2,13 @@
 
 from ding_like.data import Dataset, load_dataset
 from ding_like.offline.agents import BCAgent, CQLAgent, IQLAgent, MOPOAgent, TD3BCAgent
-from ding_like.offline.staged.base_agent import BaseAgent
-from ding_like.offline.staged.base_trainer import BaseTrainer
-from ding_like.offline.staged.buffer import ReplayBuffer
-from ding_like.offline.staged.evaluators import MBOPE, BaseEval, BMEval, FQEval
-from ding_like.offline.staged.lea_env import LeaEnv
-from ding_like.offline.staged.settings import load_config
-from ding_like.offline.staged.trainer import Trainer
+from ding_like.offline.d2c.base_agent import BaseAgent
+from ding_like.offline.d2c.base_trainer import BaseTrainer
+from ding_like.offline.d2c.buffer import ReplayBuffer
+from ding_like.offline.d2c.evaluators import MBOPE, BaseEval, BMEval, FQEval
+from ding_like.offline.d2c.lea_env import LeaEnv
+from ding_like.offline.d2c.settings import load_config
+from ding_like.offline.d2c.trainer import Trainer
 
 __all__ = [
     "MBOPE",

@@ -7,22 +7,23 @@ from typing import Any
 
 from torch import nn
 
-from ding_like.bonus.agent import Agent
-from ding_like.bonus.arguments import Default, functions
-from ding_like.bonus.assembly import Assembly, Request, assemble
-from ding_like.bonus.common import TrainingReturn
-from ding_like.bonus.resuming import rewind
-from ding_like.console import say
-from ding_like.data.dataset import Dataset
-from ding_like.data.fitting import with_spaces
-from ding_like.data.loading import fitted_to, interface_of, load_dataset, shaping_of
-from ding_like.envs.source import EnvSource
-from ding_like.files import PathLike
+from ding_like.agent.base import Agent
+from ding_like.agent.building import AgentArgs, AgentComponents, assemble
+from ding_like.agent.restoring import rewind
+from ding_like.agent.results import TrainingReturn
+from ding_like.checkpoint.snapshot import TrainArgs
+from ding_like.data.datasets.dataset import Dataset
+from ding_like.data.datasets.loading import env_spaces_of, fitted_to, load_dataset, shaping_of
+from ding_like.data.datasets.validation import with_spaces
+from ding_like.envs.factory import EnvFactory
+from ding_like.offline.evaluator import OfflineRun
 from ding_like.offline.policies.mopo import Rules
-from ding_like.offline.run import OfflineRun
-from ding_like.training.driver import Callback
-from ding_like.training.lessons import Lessons
-from ding_like.training.plan import Plan
+from ding_like.training.bound_dataset import BoundDataset
+from ding_like.training.runner import Callback
+from ding_like.utils.arguments import Default, functions
+from ding_like.utils.errors import UsageError
+from ding_like.utils.files import PathLike
+from ding_like.utils.log import log
 
 
 class OfflineAgent(Agent):
@@ -47,9 +48,9 @@ class OfflineAgent(Agent):
         policy_state_dict: PathLike | Mapping[str, Any] | None = None,
     ) -> None:
         arguments = {"env_id": env_id, "env": env, "seed": seed, "exp_name": exp_name, "model": model, "cfg": cfg}
-        self._build(Request(self._schema, arguments | {"policy_state_dict": policy_state_dict, "dataset": dataset}))
+        self._build(AgentArgs(self._schema, arguments | {"policy_state_dict": policy_state_dict, "dataset": dataset}))
 
-    def _build(self, request: Request) -> None:
+    def _build(self, request: AgentArgs) -> None:
         data = load_dataset(dataset := request.arguments["dataset"])
         request.stated = {**request.stated, **shaping_of(data)}
         if source := _named_env(request, data) if request.env is None else request.source():
@@ -57,26 +58,26 @@ class OfflineAgent(Agent):
         else:
             request.user = {**request.user, "env": {**request.user.get("env", {}), **shaping_of(data)}}
             data, name = with_spaces(data), Path(dataset).stem if isinstance(dataset, str | os.PathLike) else "dataset"
-            self._adopt(assemble(request, self._policy_class, interface_of(data), name, data))
-        self._study(Lessons.of(dataset, self._parts.core.interface, source.episode_cap if source else None, data))
+            self._adopt(assemble(request, self._policy_class, env_spaces_of(data), name, data))
+        self._study(BoundDataset.of(dataset, self._parts.core.env_spaces, source.episode_cap if source else None, data))
 
-    def _adopt(self, assembly: Assembly) -> None:
+    def _adopt(self, assembly: AgentComponents) -> None:
         super()._adopt(assembly)
-        self._lessons: Lessons | None = None
+        self._lessons: BoundDataset | None = None
         self.models: dict[str, Any] = {}  # those of a Trainer's finished stages
 
-    def _study(self, lessons: Lessons) -> None:
+    def _study(self, lessons: BoundDataset) -> None:
         self._lessons, self._parts.origin.dataset = lessons, lessons.note
 
-    def _lessons_from(self, source: Any) -> Lessons:
+    def _lessons_from(self, source: Any) -> BoundDataset:
         note: Any = self._parts.origin.dataset
-        return Lessons.of(source, self._parts.core.interface, note["time_limit"])
+        return BoundDataset.of(source, self._parts.core.env_spaces, note["time_limit"])
 
-    def _find_data(self, source: Any = None) -> Lessons:
+    def _find_data(self, source: Any = None) -> BoundDataset:
         """A loaded agent reads its data only when it needs to."""
         if self._lessons is None:
             note: Any = self._parts.origin.dataset
-            self._study(Lessons.again(note, source, self._parts.core.interface, "load(path, dataset=...)"))
+            self._study(BoundDataset.again(note, source, self._parts.core.env_spaces, "load(path, dataset=...)"))
         assert self._lessons
         return self._lessons
 
@@ -114,7 +115,7 @@ class OfflineAgent(Agent):
         if wandb_sweep:
             self._join_sweep()
         if not self._has_env and (context or evaluator_env_num):
-            raise ValueError("context and evaluator_env_num are about envs, and this agent has none. Leave them out.")
+            raise UsageError("context and evaluator_env_num are about envs, and this agent has none. Leave them out.")
         plan = self._plan(
             {"step": step, "n_iter_log_show": n_iter_log_show, "n_iter_save_ckpt": n_iter_save_ckpt},
             {"evaluator_env_num": evaluator_env_num},
@@ -135,24 +136,26 @@ class OfflineAgent(Agent):
         parts = self._parts
         return parts.origin.own_env or parts.eval_env is not None or parts.core.config.env.env_id is not None
 
-    def _run(self, plan: Plan, callbacks: Sequence[Callback], lessons: Any, *, resuming: bool) -> TrainingReturn:
+    def _run(self, plan: TrainArgs, callbacks: Sequence[Callback], lessons: Any, *, resuming: bool) -> TrainingReturn:
         core, parts = self._current(), self._parts
         if parts.origin.rules and self._rules is None:
-            raise ValueError("This agent learned with a Trainer's reward_fn or done_fn. Run that Trainer to go on.")
+            raise UsageError("This agent learned with a Trainer's reward_fn or done_fn. Run that Trainer to go on.")
         judge = parts.judge if self._has_env else None
         run = OfflineRun(core, judge, self._folder, parts.origin, plan, callbacks, resuming, lessons, self._rules)
         return self._drive(run, f"{len(lessons.dataset):,} transitions" + (f" of {judge.name}" if judge else ""))
 
 
-def _named_env(request: Request, data: Dataset) -> EnvSource | None:
+def _named_env(request: AgentArgs, data: Dataset) -> EnvFactory | None:
     """The dataset's own env, if it can be made here and still fits."""
     if data.env_id is None:
         return None
     env_id = data.env_id.rpartition(":")[2]  # a file must not choose what is imported
     try:
-        fitted_to(data, source := EnvSource(env_id, request.stated))
+        fitted_to(data, source := EnvFactory(env_id, request.stated))
     except Exception as error:
-        say(f"The dataset is of {env_id}, which cannot be used: {error} Going on without an env; env= gives one.")
+        log.warning(
+            f"The dataset is of {env_id}, which cannot be used: {error} Going on without an env; env= gives one."
+        )
         return None
     request.env = env_id
     return source

@@ -1,7 +1,7 @@
 """The five agents that learn from a dataset. See ``OfflineAgent`` for their arguments."""
 
 from ding_like.config.offline import BCConfig, CQLConfig, IQLConfig, MOPOConfig, TD3BCConfig
-from ding_like.config.offline_presets import OFFLINE_PRESETS
+from ding_like.config.presets.offline import OFFLINE_PRESETS
 from ding_like.offline.agent import OfflineAgent
 from ding_like.offline.policies.bc import BCPolicy
 from ding_like.offline.policies.cql import CQLPolicy

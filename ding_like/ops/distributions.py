@@ -20,13 +20,13 @@ def sample_gaussian(mu: Tensor, sigma: Tensor, generator: Generator) -> Tensor:
     return torch.addcmul(mu, sigma, torch.randn(mu.shape, generator=generator, device=mu.device))
 
 
-def categorical_terms(logit: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+def categorical_log_prob_entropy(logit: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
     """The log-probability of ``action`` and the entropy, for logits along the last axis."""
     log_p = logit.log_softmax(-1)
     return pick(log_p, action), -(log_p.exp() * log_p).sum(-1)
 
 
-def gaussian_terms(mu: Tensor, sigma: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+def gaussian_log_prob_entropy(mu: Tensor, sigma: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
     """The log-density of ``action`` [B, A] and the entropy, each [B]."""
     log_norm = sigma.log() + _LOG_SQRT_2PI
     return -(0.5 * ((action - mu) / sigma).square() + log_norm).sum(-1), (log_norm + 0.5).sum(-1)

@@ -2,12 +2,12 @@
 
 from ding_like.config.policy_gradient import A2CPolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.trainable import Metrics
 from ding_like.model import VAC
-from ding_like.policy.gradient import GradientPolicy
-from ding_like.policy.trainable import Metrics
+from ding_like.policy.base.policy_gradient import PolicyGradientBase
 
 
-class A2CPolicy(GradientPolicy[A2CPolicyConfig]):
+class A2CPolicy(PolicyGradientBase[A2CPolicyConfig]):
     schema = A2CPolicyConfig
     model_class = VAC
     counts_cycles = True

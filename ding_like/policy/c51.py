@@ -7,15 +7,15 @@ from torch import Tensor
 
 from ding_like.config.q_learning import C51PolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.trainable import Metrics
 from ding_like.model import C51DQN
 from ding_like.model.layers import Obs
 from ding_like.ops.projection import project
-from ding_like.policy.choices import Expected
-from ding_like.policy.q_learning import QPolicy
-from ding_like.policy.trainable import Metrics
+from ding_like.policy.base.q_learning import QLearningBase
+from ding_like.policy.common.distributions import Expected
 
 
-class C51Policy(QPolicy[C51PolicyConfig]):
+class C51Policy(QLearningBase[C51PolicyConfig]):
     schema = C51PolicyConfig
     model_class = C51DQN
 

@@ -4,12 +4,12 @@ import torch
 
 from ding_like.config.q_learning import DQNPolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.trainable import Metrics
 from ding_like.model import DQN
-from ding_like.policy.q_learning import QPolicy
-from ding_like.policy.trainable import Metrics
+from ding_like.policy.base.q_learning import QLearningBase
 
 
-class DQNPolicy(QPolicy[DQNPolicyConfig]):
+class DQNPolicy(QLearningBase[DQNPolicyConfig]):
     schema = DQNPolicyConfig
     model_class = DQN
 

@@ -7,15 +7,15 @@ from torch import Tensor, nn
 
 from ding_like.config.policy_gradient import PGPolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.trainable import Metrics
 from ding_like.model import PG
 from ding_like.model.encoders import make_encoder
 from ding_like.model.layers import Obs, Style, has_images, rows_in
-from ding_like.policy.choices import Expected
-from ding_like.policy.gradient import GradientPolicy
-from ding_like.policy.trainable import Metrics
+from ding_like.policy.base.policy_gradient import PolicyGradientBase
+from ding_like.policy.common.distributions import Expected
 
 
-class PGPolicy(GradientPolicy[PGPolicyConfig]):
+class PGPolicy(PolicyGradientBase[PGPolicyConfig]):
     schema = PGPolicyConfig
     model_class = PG
     counts_cycles = True

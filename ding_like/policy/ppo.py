@@ -6,19 +6,19 @@ import torch
 
 from ding_like.config.policy_gradient import PPOFPolicyConfig, PPOOffPolicyConfig, PPOPolicyConfig
 from ding_like.data.batch import Batch, Rollout
-from ding_like.data.ring import Ring
+from ding_like.data.replay.ring import RingBuffer
+from ding_like.learn.trainable import Metrics
 from ding_like.model import VAC, PPOFModel
-from ding_like.policy.gradient import GradientPolicy
-from ding_like.policy.rnd import Curiosity
-from ding_like.policy.trainable import Metrics
+from ding_like.policy.base.policy_gradient import PolicyGradientBase
+from ding_like.policy.common.rnd import RND
 
 PPOConfigT = TypeVar("PPOConfigT", bound=PPOPolicyConfig)
 
 _LARGEST_LOG_RATIO = 20  # beyond it a ratio would overflow, and one stale row would ruin the weights
 
 
-class PPOPolicy(GradientPolicy[PPOConfigT]):
-    metrics = (*GradientPolicy.metrics, "approx_kl")
+class PPOPolicy(PolicyGradientBase[PPOConfigT]):
+    metrics = (*PolicyGradientBase.metrics, "approx_kl")
 
     def setup_ppo(self, **optimizer_options: Any) -> None:
         self.gae_lambda, self.value_weight = self.cfg.collect.gae_lambda, self.cfg.learn.value_weight
@@ -53,7 +53,7 @@ class PPOFPolicy(PPOPolicy[PPOFPolicyConfig]):
         learn = self.cfg.learn
         self.epochs = learn.epoch_per_collect
         self.setup_ppo(weight_decay=learn.weight_decay, clip_norm=learn.grad_norm)
-        self.curiosity = self.parts["rnd"] = Curiosity(self.cfg.rnd, self.inputs.layout, self.device)
+        self.curiosity = self.parts["rnd"] = RND(self.cfg.rnd, self.inputs.layout, self.device)
 
 
 class PPOOffPolicy(PPOPolicy[PPOOffPolicyConfig]):
@@ -66,8 +66,8 @@ class PPOOffPolicy(PPOPolicy[PPOOffPolicyConfig]):
         learn = self.cfg.learn
         self.setup_ppo(**{learn.grad_clip_type: learn.grad_clip_value} if learn.grad_clip_type else {})
 
-    def make_replay(self) -> Ring:
-        return Ring(self.cfg.other.replay_buffer.replay_buffer_size, self.device)
+    def make_replay(self) -> RingBuffer:
+        return RingBuffer(self.cfg.other.replay_buffer.replay_buffer_size, self.device)
 
     def replay_bytes(self) -> int:
         return self.cfg.other.replay_buffer.replay_buffer_size * (

@@ -5,15 +5,15 @@ from torch import Generator, Tensor, nn
 
 from ding_like.config.continuous import SACPolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.trainable import Metrics
 from ding_like.model.heads import GaussianHead, SDEHead
 from ding_like.model.layers import Obs, blank, rows_in
 from ding_like.ops.distributions import squashed_gaussian
-from ding_like.policy.base import Policy
-from ding_like.policy.q_actor_critic import lowest_q
+from ding_like.policy.base.actor_critic import min_q
+from ding_like.policy.base.policy import Policy
+from ding_like.policy.common.exploration import GSDENoise
 from ding_like.policy.sac_discrete import DiscreteSACPolicy
-from ding_like.policy.sde import HeldNoise
 from ding_like.policy.soft import SoftPolicy
-from ding_like.policy.trainable import Metrics
 
 
 class SACPolicy(SoftPolicy):
@@ -43,7 +43,7 @@ class SACPolicy(SoftPolicy):
         super().start_exploring(n_env)
         if self.cfg.model.use_sde:
             output = self.model(blank(self.obs_shape, 2, self.device), mode="compute_actor")
-            self.held_noise = HeldNoise(output, n_env, self.cfg.collect.sde_sample_freq, self.generator)
+            self.held_noise = GSDENoise(output, n_env, self.cfg.collect.sde_sample_freq, self.generator)
 
     def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
         if self.held_noise and generator is self.generator:
@@ -52,7 +52,7 @@ class SACPolicy(SoftPolicy):
         return torch.addcmul(*self.gaussian(obs), self.noise(rows_in(obs), generator)).tanh_()
 
     def next_value(self, batch: Batch, action: Tensor, log_p: Tensor, alpha: Tensor, /) -> Tensor:
-        return lowest_q(self.target_model, batch.next_obs, action).addcmul(alpha, log_p, value=-1)
+        return min_q(self.target_model, batch.next_obs, action).addcmul(alpha, log_p, value=-1)
 
     def update(self, batch: Batch) -> Metrics:
         alpha, (next_noise, noise) = self.temperature(), batch.noise[:, :2].unbind(1)
@@ -63,7 +63,7 @@ class SACPolicy(SoftPolicy):
             return metrics
 
         action, log_p = squashed_gaussian(*self.gaussian(batch.obs), noise)
-        actor_loss = (alpha * log_p - lowest_q(self.model, batch.obs, action)).mean()
+        actor_loss = (alpha * log_p - min_q(self.model, batch.obs, action)).mean()
         self.actor_optimizer.minimize(actor_loss)
 
         entropy = -log_p.detach().mean()

@@ -9,12 +9,12 @@ import torch
 from torch import Generator, Tensor, nn
 
 from ding_like.data.batch import Batch
+from ding_like.learn.trainable import Metrics
 from ding_like.model import DiscreteQAC
 from ding_like.model.layers import Obs, output_layer
 from ding_like.ops.distributions import pick
-from ding_like.policy.choices import Expected
+from ding_like.policy.common.distributions import Expected
 from ding_like.policy.soft import SoftPolicy
-from ding_like.policy.trainable import Metrics
 
 # The default target, as a share of the entropy of a uniform choice among the allowed actions. The paper's 0.98
 # leaves the actor almost random.

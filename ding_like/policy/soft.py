@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ding_like.config.continuous import SACPolicyConfig
-from ding_like.policy.optimizer import Adam
-from ding_like.policy.q_actor_critic import QACPolicy
+from ding_like.learn.optimizer import Adam
+from ding_like.policy.base.actor_critic import QACPolicy
 
 
 class Temperature(nn.Module):

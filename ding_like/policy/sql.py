@@ -5,14 +5,14 @@ from torch import Generator, Tensor
 
 from ding_like.config.q_learning import SQLPolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.trainable import Metrics
 from ding_like.model import DQN
 from ding_like.model.layers import Obs
 from ding_like.ops.distributions import sample_categorical
-from ding_like.policy.q_learning import QPolicy
-from ding_like.policy.trainable import Metrics
+from ding_like.policy.base.q_learning import QLearningBase
 
 
-class SQLPolicy(QPolicy[SQLPolicyConfig]):
+class SQLPolicy(QLearningBase[SQLPolicyConfig]):
     schema = SQLPolicyConfig
     model_class = DQN
 
@@ -20,7 +20,7 @@ class SQLPolicy(QPolicy[SQLPolicyConfig]):
         boltzmann = sample_categorical(
             self.choices.table(self.model(obs)["logit"], mask) / self.cfg.learn.alpha, generator
         )
-        return self.sometimes_random(boltzmann, generator, mask)
+        return self.epsilon_greedy(boltzmann, generator, mask)
 
     def update(self, batch: Batch) -> Metrics:
         alpha = self.cfg.learn.alpha

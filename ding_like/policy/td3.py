@@ -7,11 +7,11 @@ from torch import Generator, Tensor
 
 from ding_like.config.continuous import DDPGPolicyConfig, TD3PolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.optimizer import TargetNetwork
+from ding_like.learn.trainable import Metrics
 from ding_like.model.layers import Obs, rows_in
 from ding_like.ops.statistics import standardize
-from ding_like.policy.optimizer import Follower
-from ding_like.policy.q_actor_critic import QACPolicy, lowest_q, q_values
-from ding_like.policy.trainable import Metrics
+from ding_like.policy.base.actor_critic import QACPolicy, min_q, q_values
 
 
 class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
@@ -20,7 +20,7 @@ class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
 
     def setup(self) -> None:
         self.make_optimizers(self.cfg.learn.learning_rate_actor, self.cfg.learn.learning_rate_critic)
-        self.actor_follower = Follower(self.actor_optimizer, self.model, self.target_model)
+        self.actor_follower = TargetNetwork(self.actor_optimizer, self.model, self.target_model)
         self.noise_per_row = (self.action_size,) if self.cfg.learn.noise else None
 
     def greedy(self, obs: Obs, _mask: Tensor | None = None, /) -> Tensor:
@@ -38,7 +38,7 @@ class DDPGPolicy(QACPolicy[DDPGPolicyConfig]):
             if learn.noise:
                 smoothing = (batch.noise * learn.noise_sigma).clamp_(learn.noise_range.min, learn.noise_range.max)
                 next_action = (next_action + smoothing).clamp_(-1, 1)
-            next_value = lowest_q(self.target_model, batch.next_obs, next_action)
+            next_value = min_q(self.target_model, batch.next_obs, next_action)
             reward = standardize(batch.reward) if self.cfg.reward_batch_norm else batch.reward
         metrics = self.update_critics(batch, torch.addcmul(reward, batch.discount, next_value))
 

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from ding_like.bonus.agent import Agent
+from ding_like.agent.base import Agent
 from ding_like.config.tree import Tree
-from ding_like.envs.interface import Interface
+from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.spec.extractors import Extractor, PretrainedExtractor, make_extractor
 from ding_like.spec.fields import Fraction, LearningRate, Natural, NetworkKwargs, PolicyName, Strict
+from ding_like.utils.errors import UsageError
 
 if TYPE_CHECKING:
     from ding_like.spec.model import Model
@@ -62,7 +63,7 @@ class Definition(Strict):
         try:
             return _folder(value) if info.context else cls.convert_to_pathlib_add_datetime(value)
         except OSError as error:
-            raise ValueError(f"the folder cannot be made ({error})") from None
+            raise UsageError(f"the folder cannot be made ({error})") from None
 
     def get_logger(self) -> logging.Logger:
         is_shared = "multiprocessing" in (self.logger_name or "")
@@ -115,14 +116,14 @@ class TrainingDefinition(Definition):
     @classmethod
     def _supported(cls, value: Any) -> Any:
         if unknown := [key for key in value or () if key not in cls.kwargs_schema.model_fields]:
-            raise ValueError(f"{unknown[0]!r} is not supported; give {', '.join(cls.kwargs_schema.model_fields)}")
+            raise UsageError(f"{unknown[0]!r} is not supported; give {', '.join(cls.kwargs_schema.model_fields)}")
         cls.kwargs_schema.model_validate(value or {})
         return value
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.cfe_weights and not self.use_custom_feature_extractor:
-            raise ValueError("cfe_weights needs use_custom_feature_extractor: 'resnet18' or 'mobilenet_v2'")
+            raise UsageError("cfe_weights needs use_custom_feature_extractor: 'resnet18' or 'mobilenet_v2'")
         return self
 
     def get_additional_kwargs(self, **kwargs: Any) -> dict[str, Any]:
@@ -155,7 +156,7 @@ class TrainingDefinition(Definition):
         """The agent's ``cfg.policy``, as dotted keys."""
         raise NotImplementedError
 
-    def _networks(self, interface: Interface, extractor: Extractor, kwargs: Any) -> Any:
+    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> Any:
         raise NotImplementedError
 
     @property
@@ -163,8 +164,8 @@ class TrainingDefinition(Definition):
         """That CNN ends in a wide layer, so fewer follow it by default."""
         return self.policy == "CnnPolicy" and not self.use_custom_feature_extractor
 
-    def _model(self, interface: Interface, *, pretrained: bool) -> Any:
+    def _model(self, env_spaces: EnvSpaces, *, pretrained: bool) -> Any:
         """Without ``pretrained``, the trunk's weights are left to a checkpoint."""
         trunk = self.use_custom_feature_extractor, self.cfe_without_linear, self.cfe_weights, pretrained
-        extractor = make_extractor(self.policy, interface.observations, *trunk, self.get_logger())
-        return self._networks(interface, extractor, self.kwargs_schema.model_validate(self.policy_kwargs or {}))
+        extractor = make_extractor(self.policy, env_spaces.observations, *trunk, self.get_logger())
+        return self._networks(env_spaces, extractor, self.kwargs_schema.model_validate(self.policy_kwargs or {}))

@@ -3,6 +3,8 @@
 import numbers
 from typing import Any
 
+from ding_like.utils.errors import UsageTypeError
+
 
 class FunctionCallback:
     """A function of ``(locals, globals)``, with the methods of a callback object."""
@@ -20,7 +22,7 @@ class FunctionCallback:
 def callback_objects(callback: Any, model: Any) -> list[Any]:
     given = [] if callback is None else callback if isinstance(callback, list | tuple) else [callback]
     if odd := [each for each in given if not (hasattr(each, "on_step") or callable(each))]:
-        raise TypeError(f"A callback is a function or has on_step(), unlike {odd[0]!r}.")
+        raise UsageTypeError(f"A callback is a function or has on_step(), unlike {odd[0]!r}.")
     return [each if hasattr(each, "on_step") else FunctionCallback(each, model) for each in given]
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ding_like.envs.observations import Observations
+from ding_like.envs.spaces.observations import Observations
 from ding_like.model.encoders import ConvEncoder, feature_size
 from ding_like.model.layers import Chain, Style, dims
 from ding_like.spec.trunks import FrozenTrunk
+from ding_like.utils.errors import UsageError
 
 Extractor = Callable[[], nn.Module]  # each has trainable weights of its own
 
@@ -23,7 +24,7 @@ class PretrainedExtractor(Chain):
 
     def __init__(self, trunk: FrozenTrunk, shape: Any, features: int, without_linear: bool) -> None:
         if shape[0] not in (1, 3):
-            raise ValueError(f"A pretrained trunk needs images with 1 or 3 channels, but these have {shape[0]}.")
+            raise UsageError(f"A pretrained trunk needs images with 1 or 3 channels, but these have {shape[0]}.")
         super().__init__(trunk)
         if not without_linear:
             self.extend([nn.Linear(feature_size(trunk, shape), features), nn.ReLU()])
@@ -49,13 +50,13 @@ def make_extractor(
 ) -> Extractor:
     fitting = "MultiInputPolicy" if observations.is_nested else "CnnPolicy" if observations.has_images else "MlpPolicy"
     if policy != fitting and (policy, fitting) != ("MlpPolicy", "CnnPolicy"):
-        raise ValueError(f"policy {policy!r} does not fit the observations {observations.space}. Use {fitting!r}.")
+        raise UsageError(f"policy {policy!r} does not fit the observations {observations.space}. Use {fitting!r}.")
     # Beside other parts, only pixels count as images.
     images = {
         leaf.name for leaf in observations.leaves if (leaf.is_pixels if observations.is_nested else leaf.is_image)
     }
     if trunk_name and not images:
-        raise ValueError(f"use_custom_feature_extractor needs images, but the observations are {observations.space}.")
+        raise UsageError(f"use_custom_feature_extractor needs images, but the observations are {observations.space}.")
     if trunk_name and policy == "MlpPolicy":
         logger.warning("With use_custom_feature_extractor, MlpPolicy works as CnnPolicy does.")
     trunk = FrozenTrunk(trunk_name, weights, pretrained=pretrained) if trunk_name else None

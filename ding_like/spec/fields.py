@@ -8,11 +8,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 from torch import nn
 
 from ding_like.config.section import CountOrMinusOne
+from ding_like.utils.errors import UsageError
 
 
 def _no_bool(value: Any) -> Any:
     if isinstance(value, bool):
-        raise ValueError("give a number")
+        raise UsageError("give a number")
     return value
 
 
@@ -40,7 +41,7 @@ def _checked(fits: Callable[[Any], bool], allowed: str, words: str) -> Any:
 
     def check(value: Any) -> Any:
         if not fits(value):
-            raise ValueError(f"give {allowed}")
+            raise UsageError(f"give {allowed}")
         return value if math.isnan(number := _as_number(value)) else number
 
     schema = {"anyOf": [{"type": "number"}, {"type": "string", "pattern": f"^({words}|[-+.0-9eE]+)$"}]}
@@ -76,7 +77,7 @@ def _steps(value: Any) -> Any:
     if not isinstance(value, list | tuple):
         return value
     if len(value) != 2 or value[1] != "step":
-        raise ValueError("give a number of steps, or [number, 'step']")
+        raise UsageError("give a number of steps, or [number, 'step']")
     return value[0]
 
 
@@ -98,7 +99,7 @@ def _activation(value: Any) -> type[nn.Module]:
     name = value.removeprefix("torch.").removeprefix("nn.").replace("_", "").lower() if isinstance(value, str) else ""
     if kind := next((kind for known, kind in ACTIVATIONS.items() if known.lower() == name), None):
         return kind
-    raise ValueError(f"give a class of torch module, or one of {', '.join(ACTIVATIONS)}")
+    raise UsageError(f"give a class of torch module, or one of {', '.join(ACTIVATIONS)}")
 
 
 Activation = Annotated[Any, PlainValidator(_activation), WithJsonSchema({"type": "string", "examples": [*ACTIVATIONS]})]

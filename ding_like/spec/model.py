@@ -11,32 +11,33 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from ding_like.bonus.agent import Agent
-from ding_like.bonus.arguments import whole
-from ding_like.bonus.assembly import Assembly, Request, assemble, reassemble, task_of
+from ding_like.agent.base import Agent
+from ding_like.agent.building import AgentArgs, AgentComponents, assemble, reassemble, task_of
+from ding_like.checkpoint.checkpoint import Checkpoint
+from ding_like.checkpoint.run_folder import DEFINITIONS_RUN, RunFolder
 from ding_like.config.resolve import check_actions
 from ding_like.config.tree import LIVE_OBJECT, Tree, nest
-from ding_like.envs.makers import Sole
+from ding_like.envs.env_fns import SingleInstance
+from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
-from ding_like.envs.source import EnvSource
-from ding_like.envs.space_tree import put_together, value_at
-from ding_like.files import PathLike, user_path
+from ding_like.envs.spaces.tree import put_together, value_at
+from ding_like.loggers.base import SafeLogger, TensorBoardLogger
 from ding_like.spec.base import TrainingDefinition
 from ding_like.spec.callbacks import Logger, callback_objects
 from ding_like.spec.off_policy import NEVER
-from ding_like.spec.pilot import DefinitionPilot, rate_at
+from ding_like.spec.schedules import DefinitionPilot, rate_at
 from ding_like.spec.storing import check_changes, definition_in, stored_fields
-from ding_like.training.checkpoint import Checkpoint
-from ding_like.training.folder import DEFINITIONS_RUN, RunFolder
-from ding_like.training.seeds import seed_process
-from ding_like.training.snapshots import borrow_replay
-from ding_like.training.trackers import Forgiven, TensorBoard
+from ding_like.training.store import borrow_replay
+from ding_like.utils.arguments import whole
+from ding_like.utils.errors import UsageError, UsageTypeError
+from ding_like.utils.files import PathLike, user_path
+from ding_like.utils.seeding import seed_process
 
 
 class Model:
     """``agent`` is the ``ding_like`` agent underneath, and ``definition`` what it was made from."""
 
-    def __init__(self, definition: Any, assembly: Assembly) -> None:
+    def __init__(self, definition: Any, assembly: AgentComponents) -> None:
         self.definition, self._log_name = definition, definition.agent_type
         self.agent: Agent = definition.agent_class.__new__(definition.agent_class)
         self.agent._adopt(assembly)
@@ -47,14 +48,14 @@ class Model:
     @classmethod
     def _build(cls, definition: TrainingDefinition, environment: Any) -> Self:
         env, kind = _sole(environment), definition.agent_class
-        source = EnvSource(env, {"action_mask": False})
+        source = EnvFactory(env, {"action_mask": False})
         check_actions(kind._schema, task_of(source))
         seed_process(seed := np.random.randint(2**31) if definition.seed is None else definition.seed)
-        networks, cfg = definition._model(source.interface, pretrained=True), _cfg(definition, source.size or 1)
+        networks, cfg = definition._model(source.env_spaces, pretrained=True), _cfg(definition, source.size or 1)
         cfg |= {"preset": False, "env.action_mask": False, "env.stop_value": math.inf, "env.step_timeout": math.inf}
-        cfg["env.act_scale"] = hasattr(definition, "tau") and source.interface.actions.kind == "continuous"
+        cfg["env.act_scale"] = hasattr(definition, "tau") and source.env_spaces.actions.kind == "continuous"
         arguments = {"env_id": None, "env": env, "seed": seed, "exp_name": None, "policy_state_dict": None}
-        request = Request(kind._schema, arguments | {"model": networks, "cfg": nest(cfg)})
+        request = AgentArgs(kind._schema, arguments | {"model": networks, "cfg": nest(cfg)})
         assembly = assemble(request, kind._policy_class, source, source.name)
         assembly.settings, assembly.origin.definition = "its definition", {"fields": stored_fields(definition)}
         assembly.origin.own_env = not isinstance(environment, str)
@@ -68,7 +69,7 @@ class Model:
         if path.is_file() and zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 if "_stable_baselines3_version" in archive.namelist():
-                    raise ValueError(
+                    raise UsageError(
                         f"{path} was saved by Stable-Baselines3. Opening it could run code, so train anew."
                     )
         run = path / DEFINITIONS_RUN if (path / DEFINITIONS_RUN).is_dir() else path
@@ -81,7 +82,7 @@ class Model:
     def _from_checkpoint(cls, checkpoint: Checkpoint, run: Path, env: Any, **changes: Any) -> Self:
         place = {"save_location": run.resolve().parent}
         definition, lacks_rate = definition_in(checkpoint, place | changes)
-        networks, env = definition._model(checkpoint.interface, pretrained=False), None if env is None else _sole(env)
+        networks, env = definition._model(checkpoint.env_spaces, pretrained=False), None if env is None else _sole(env)
         # Only what differs is laid over the stored cfg, which may have been edited.
         before = checkpoint.cfg["env"]["collector_env_num"]
         was, _ = definition_in(checkpoint, place | {"policy_kwargs": definition.policy_kwargs})
@@ -158,7 +159,9 @@ class Model:
         while folder.exists():
             latest, folder = folder, next(folders)
         step, start = self.num_timesteps, self._pilot.state["start"]
-        board = Forgiven("TensorBoard", lambda: TensorBoard(latest if step and not anew else folder, step, "env_step"))
+        board = SafeLogger(
+            "TensorBoard", lambda: TensorBoardLogger(latest if step and not anew else folder, step, "env_step")
+        )
         stack.enter_context(closing(board))
         self.logger.board = board
         stack.callback(setattr, self.logger, "board", None)
@@ -178,7 +181,7 @@ class Model:
         """
         del episode_start
         if state is not None:
-            raise ValueError("The policy is not recurrent, so state must be None.")
+            raise UsageError("The policy is not recurrent, so state must be None.")
         core = self.agent._parts.core
         leaf = core.observations.leaves[0]
         if np.ndim(value_at(observation, leaf.path)) != len(leaf.shape) + 1:
@@ -193,15 +196,19 @@ class Model:
         return self.agent.save(path if user_path(path).suffix else f"{path}.zip", replay=False)
 
 
-def _sole(environment: Any) -> Sole:
+def _sole(environment: Any) -> SingleInstance:
     """A simulator may be costly to start, or licensed, so it is never copied."""
     env = environment.get_gym_environment() if hasattr(environment, "get_gym_environment") else environment
     env = gym.make(find_spec(env)) if isinstance(env, str) else env
     if not hasattr(env, "step") or isinstance(env, type):
-        raise TypeError(f"environment must be a Gymnasium env or have get_gym_environment(), unlike {environment!r}.")
+        raise UsageTypeError(
+            f"environment must be a Gymnasium env or have get_gym_environment(), unlike {environment!r}."
+        )
     if hasattr(env, "env_method"):
-        raise TypeError("A VecEnv of Stable-Baselines3 cannot be used. Pass gymnasium.vector.SyncVectorEnv([...]).")
-    return Sole(env)
+        raise UsageTypeError(
+            "A VecEnv of Stable-Baselines3 cannot be used. Pass gymnasium.vector.SyncVectorEnv([...])."
+        )
+    return SingleInstance(env)
 
 
 def _cfg(definition: Any, n_env: int) -> Tree:

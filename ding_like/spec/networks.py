@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ding_like.envs.interface import Interface
+from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.model.encoders import feature_size
 from ding_like.model.heads import DiscreteHead, GaussianHead, SDEHead, for_each_choice
 from ding_like.model.layers import Chain, HeadShape, Obs, Style
@@ -19,8 +19,8 @@ _HIDDEN_GAIN, _ACTION_GAIN = math.sqrt(2), 0.01
 class Layers:
     """Makes the parts of a network as ``policy_kwargs`` asks."""
 
-    def __init__(self, interface: Interface, extractor: Extractor, activation: Any, orthogonal: bool) -> None:
-        self.actions, self._shape = interface.actions, interface.observations.model_shape
+    def __init__(self, env_spaces: EnvSpaces, extractor: Extractor, activation: Any, orthogonal: bool) -> None:
+        self.actions, self._shape = env_spaces.actions, env_spaces.observations.model_shape
         self._extractor, self._style, self._orthogonal = extractor, Style(activation()), orthogonal
 
     def _started(self, module: nn.Module, gain: float) -> Any:
@@ -40,7 +40,7 @@ class Layers:
         return Chain(hidden, self._started(head(HeadShape(sizes[-1], 1, 0, self._style)), gain))
 
     def choices(self, shape: HeadShape) -> nn.Module:
-        return for_each_choice(DiscreteHead, shape, self.actions.choices)
+        return for_each_choice(DiscreteHead, shape, self.actions.discrete_sizes)
 
 
 def _value(shape: HeadShape) -> nn.Module:
@@ -62,7 +62,7 @@ class ActorValue(nn.Module):
 
     def __init__(self, layers: Layers, pi: list[int], vf: list[int], log_std: float, use_sde: bool) -> None:
         super().__init__()
-        amounts = layers.actions.amounts
+        amounts = layers.actions.continuous_dim
 
         def gaussian(shape: HeadShape) -> nn.Module:
             if use_sde:
@@ -85,7 +85,9 @@ class _Critics(nn.Module):
     def __init__(self, layers: Layers, widths: list[int], count: int) -> None:
         super().__init__()
         self.features, size = layers.extractor()
-        self.q = nn.ModuleList(layers.tower([size + layers.actions.amounts, *widths], _value) for _ in range(count))
+        self.q = nn.ModuleList(
+            layers.tower([size + layers.actions.continuous_dim, *widths], _value) for _ in range(count)
+        )
 
     def forward(self, obs: Obs, action: Tensor) -> list[Tensor]:
         x = torch.cat([self.features(obs), action], 1)

@@ -7,7 +7,7 @@ from torch import nn
 
 from ding_like import bonus
 from ding_like.config.tree import Tree
-from ding_like.envs.interface import Interface
+from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.model.heads import GaussianHead, SDEHead
 from ding_like.model.layers import HeadShape
 from ding_like.spec.base import TrainingDefinition
@@ -28,6 +28,7 @@ from ding_like.spec.fields import (
     TargetEntropy,
 )
 from ding_like.spec.networks import ActorQ, Layers, QNetwork
+from ding_like.utils.errors import UsageError
 
 NEVER = 2**62
 
@@ -60,8 +61,8 @@ class _OffPolicy(TrainingDefinition):
         }
 
 
-def _layers(interface: Interface, extractor: Extractor, kwargs: Any) -> Layers:
-    return Layers(interface, extractor, kwargs.activation_fn or nn.ReLU, bool(kwargs.ortho_init))
+def _layers(env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> Layers:
+    return Layers(env_spaces, extractor, kwargs.activation_fn or nn.ReLU, bool(kwargs.ortho_init))
 
 
 def _widths(net_arch: Any, default: list[int]) -> tuple[list[int], list[int]]:
@@ -111,10 +112,10 @@ class SACAgent(_OffPolicy):
             "collect.use_sde_at_warmup": self.use_sde_at_warmup,
         }
 
-    def _networks(self, interface: Interface, extractor: Extractor, kwargs: Any) -> nn.Module:
-        size, log_std = interface.actions.amounts, kwargs.log_std_init
-        if interface.actions.kind != "continuous":
-            raise ValueError(f"SAC needs continuous actions, unlike {interface.action_space}. Use PPO, A2C or DQN.")
+    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
+        size, log_std = env_spaces.actions.continuous_dim, kwargs.log_std_init
+        if env_spaces.actions.kind != "continuous":
+            raise UsageError(f"SAC needs continuous actions, unlike {env_spaces.action_space}. Use PPO, A2C or DQN.")
 
         def head(shape: HeadShape) -> nn.Module:
             if self.use_sde:
@@ -122,7 +123,7 @@ class SACAgent(_OffPolicy):
             return GaussianHead(shape, size, "conditioned")
 
         pi, qf = _widths(kwargs.net_arch, [256, 256])
-        model = ActorQ(_layers(interface, extractor, kwargs), pi, qf, kwargs.n_critics or 2, head)
+        model = ActorQ(_layers(env_spaces, extractor, kwargs), pi, qf, kwargs.n_critics or 2, head)
         for module in model.modules():
             if isinstance(module, GaussianHead) and log_std is not None:
                 nn.init.constant_(module.log_sigma_layer.bias, log_std)
@@ -145,8 +146,8 @@ class DDPGAgent(_OffPolicy):
             "collect.noise_sigma": 0,
         }
 
-    def _networks(self, interface: Interface, extractor: Extractor, kwargs: Any) -> nn.Module:
-        layers, size = _layers(interface, extractor, kwargs), interface.actions.amounts
+    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
+        layers, size = _layers(env_spaces, extractor, kwargs), env_spaces.actions.continuous_dim
         pi, qf = _widths(kwargs.net_arch, [256, 256] if self._has_own_cnn else [400, 300])
         return ActorQ(layers, pi, qf, kwargs.n_critics or 1, lambda shape: nn.Linear(shape.n_in, size))
 
@@ -179,6 +180,6 @@ class DQNAgent(_OffPolicy):
             "learn.grad_norm": self.max_grad_norm,
         }
 
-    def _networks(self, interface: Interface, extractor: Extractor, kwargs: Any) -> nn.Module:
+    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
         widths, _ = _widths(kwargs.net_arch, [] if self._has_own_cnn else [64, 64])
-        return QNetwork(_layers(interface, extractor, kwargs), widths)
+        return QNetwork(_layers(env_spaces, extractor, kwargs), widths)

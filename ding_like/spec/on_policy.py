@@ -6,13 +6,14 @@ from pydantic import Field
 from torch import nn
 
 from ding_like import bonus
-from ding_like.bonus.arguments import whole
 from ding_like.config.tree import Tree
-from ding_like.envs.interface import Interface
+from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.spec.base import TrainingDefinition
 from ding_like.spec.extractors import Extractor
 from ding_like.spec.fields import Count, Fraction, LearningRate, NonNegative, OnPolicyKwargs, Period, Positive
 from ding_like.spec.networks import ActorValue, Layers
+from ding_like.utils.arguments import whole
+from ding_like.utils.errors import UsageError
 
 if TYPE_CHECKING:
     from ding_like.spec.model import Model
@@ -60,14 +61,14 @@ class _OnPolicy(TrainingDefinition):
             "learn.value_norm": None,
         }
 
-    def _networks(self, interface: Interface, extractor: Extractor, kwargs: Any) -> nn.Module:
-        if (kind := interface.actions.kind) == "hybrid":
-            raise ValueError("A definition needs discrete or continuous actions. For both at once, use ding_like.PPOF.")
+    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
+        if (kind := env_spaces.actions.kind) == "hybrid":
+            raise UsageError("A definition needs discrete or continuous actions. For both at once, use ding_like.PPOF.")
         if kind != "continuous" and (self.use_sde or kwargs.log_std_init is not None):
-            raise ValueError(f"use_sde and log_std_init are for continuous actions, unlike {interface.action_space}.")
+            raise UsageError(f"use_sde and log_std_init are for continuous actions, unlike {env_spaces.action_space}.")
         widths = ([] if self._has_own_cnn else [64, 64]) if kwargs.net_arch is None else kwargs.net_arch
         pi, vf = (widths, widths) if isinstance(widths, list) else (widths.pi, widths.vf)
-        layers = Layers(interface, extractor, kwargs.activation_fn or nn.Tanh, kwargs.ortho_init is not False)
+        layers = Layers(env_spaces, extractor, kwargs.activation_fn or nn.Tanh, kwargs.ortho_init is not False)
         return ActorValue(layers, pi, vf, kwargs.log_std_init or 0, self.use_sde)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from ding_like.spec.base import Definition, PathText
 from ding_like.spec.model import Model
+from ding_like.utils.errors import UsageError
 
 
 class PretrainedAgent(Definition):
@@ -25,7 +26,7 @@ class PretrainedAgent(Definition):
         own: Any = {name: getattr(self, name) for name in Definition.model_fields if getattr(self, name) is not None}
         model = Model.load(self.path, environment, **own)
         if (found := vars(model.definition)["agent_type"]) != self.agent_type:
-            raise ValueError(f"type is {self.agent_type!r}, but {self.path} holds an agent of type {found!r}.")
+            raise UsageError(f"type is {self.agent_type!r}, but {self.path} holds an agent of type {found!r}.")
         self.get_logger().info("Loaded a %s agent from %s.", found, self.path)
         model._log_name = self.tesorboard_run_directory or model._log_name
         return model

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.config.tree import LIVE_OBJECT, Tree, plain, storable
 from ding_like.spec.base import TrainingDefinition
 from ding_like.spec.fields import ACTIVATIONS
 from ding_like.spec.off_policy import DDPGAgent, DQNAgent, SACAgent
 from ding_like.spec.on_policy import A2CAgent, PPOAgent
-from ding_like.training.checkpoint import Checkpoint
+from ding_like.utils.errors import UsageError
 
 KINDS: dict[str, type[TrainingDefinition]] = {
     "SAC": SACAgent,
@@ -29,11 +30,11 @@ def stored_fields(definition: TrainingDefinition) -> Tree:
 def definition_in(checkpoint: Checkpoint, changes: Tree) -> tuple[Any, bool]:
     """The definition, and whether it lacks its learning rate."""
     if not checkpoint.is_ours or not (stored := checkpoint.origin.definition):
-        raise ValueError(f"{checkpoint.name} was not saved by an agent from a definition. Use ding_like.load.")
+        raise UsageError(f"{checkpoint.name} was not saved by an agent from a definition. Use ding_like.load.")
     fields = stored["fields"] | changes
     fields["policy_kwargs"] = stored["fields"]["policy_kwargs"] | (changes.get("policy_kwargs") or {})
     if fields["policy_kwargs"].get("activation_fn") == LIVE_OBJECT:
-        raise ValueError(
+        raise UsageError(
             f"{checkpoint.name} has an activation of your own, which no file holds. Pass it: "
             "ding_like.spec.Model.load(path, policy_kwargs={'activation_fn': ...})."
         )
@@ -51,6 +52,6 @@ def check_changes(was: Any, now: Any, checkpoint: Checkpoint) -> None:
         isinstance(now, SACAgent) and isinstance(now.ent_coef, str) and was.ent_coef != now.ent_coef
     )
     if changed:
-        raise ValueError(
+        raise UsageError(
             f"{changed[0]} says how an agent starts, so it cannot change for the one in {checkpoint.name}."
         )

@@ -6,7 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from ding_like.extras import need
+from ding_like.utils.errors import RunError, UsageError
+from ding_like.utils.extras import require_extra
 
 _TIMM_NAMES = {"resnet18": "resnet18.a1_in1k", "mobilenet_v2": "mobilenetv2_100.ra_in1k"}
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
@@ -51,12 +52,12 @@ class FrozenTrunk(nn.Module):
 
 
 def _network(name: str, weights: str | None, pretrained: bool) -> Any:
-    timm = need("timm", "vision", name)
+    timm = require_extra("timm", "vision", name)
     from_hub, timm_name = pretrained and weights is None, _TIMM_NAMES[name]
     try:
         network = timm.create_model(timm_name, pretrained=from_hub, num_classes=0)
     except Exception as error:
-        raise RuntimeError(
+        raise RunError(
             f"The weights of {name} cannot be had from timm/{timm_name} on the Hugging Face hub ({error}). "
             "Give a file that holds them as cfe_weights."
         ) from error
@@ -68,7 +69,7 @@ def _network(name: str, weights: str | None, pretrained: bool) -> Any:
             network.load_state_dict({key: stored[key] for key in network.state_dict() if key in stored})
         except Exception as error:
             reason = str(error)[:300]
-            raise ValueError(
+            raise UsageError(
                 f"cfe_weights: {path} does not hold the weights of timm's {timm_name} ({reason})."
             ) from error
     return network

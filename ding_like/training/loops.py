@@ -5,20 +5,20 @@ from typing import Any
 
 import torch
 
+from ding_like.collect.acting import ExploringAct
+from ding_like.collect.backends import Envs, collector_for, episode_runner_for
+from ding_like.collect.collector import RECENT_EPISODES, for_learning
 from ding_like.data.batch import Rollout
-from ding_like.data.mixture import Mixture
-from ding_like.data.ring import Ring
-from ding_like.envs.group import EnvGroup
-from ding_like.policy.actor import Explorer
-from ding_like.policy.from_replay import ReplayPolicy
-from ding_like.policy.learner import Learner
+from ding_like.data.replay.mixed import MixedSampler
+from ding_like.data.replay.ring import RingBuffer
+from ding_like.envs.vector.vec_env import VecEnv
+from ding_like.learn.learner import Learner
+from ding_like.policy.base.off_policy import OffPolicyBase
+from ding_like.policy.common.rnd import RND
 from ding_like.policy.pg import PGPolicy
-from ding_like.policy.rnd import Curiosity
-from ding_like.training.collector import RECENT_EPISODES, for_learning
-from ding_like.training.core import Act, Core
-from ding_like.training.pilot import Pilot
-from ding_like.training.places import Envs, collector_for, player_for
-from ding_like.training.seeds import Stream, derive
+from ding_like.policy.state import Act, AgentState
+from ding_like.training.callbacks import Pilot
+from ding_like.utils.seeding import Stream, derive_seed
 
 
 class Loop:
@@ -27,7 +27,7 @@ class Loop:
     owed = 0  # of an update, in parts of n_sample
     pilot: Pilot | None = None
 
-    def __init__(self, core: Core, learner: Learner) -> None:
+    def __init__(self, core: AgentState, learner: Learner) -> None:
         self.core, self.policy, self.cfg, self.learner = core, core.policy, core.policy.cfg, learner
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)  # of the latest training episodes
 
@@ -42,10 +42,10 @@ class Loop:
 
 
 class OnlineLoop(Loop):
-    def __init__(self, core: Core, group: Envs, learner: Learner) -> None:
+    def __init__(self, core: AgentState, group: Envs, learner: Learner) -> None:
         super().__init__(core, learner)
         core.cut()
-        self.explore = Explorer(self.policy, learner.compilation, group.size)
+        self.explore = ExploringAct(self.policy, learner.compilation, group.size)
 
     def obey(self, pilot: Pilot) -> None:
         self.pilot = self.collector.pilot = pilot
@@ -65,7 +65,7 @@ class OnlineLoop(Loop):
         return self.explore
 
     def env_seeds(self, n: int) -> list[int]:
-        return [derive(self.core.config.seed, Stream.COLLECT, self.policy.counters.env_step, k) for k in range(n)]
+        return [derive_seed(self.core.config.seed, Stream.COLLECT, self.policy.counters.env_step, k) for k in range(n)]
 
     def start_collector(self, group: Envs) -> None:
         self.collector = collector_for(self.core, group, self.env_seeds)
@@ -82,7 +82,7 @@ class OnlineLoop(Loop):
 class ReplayLoop(OnlineLoop):
     """Store ``n_sample`` steps, then take ``update_per_collect`` gradient steps on samples of all that is stored."""
 
-    def __init__(self, core: Core, group: Envs, demos: tuple[Ring, float] | None = None) -> None:
+    def __init__(self, core: AgentState, group: Envs, demos: tuple[RingBuffer, float] | None = None) -> None:
         """``demos`` are further transitions, and their share of each batch."""
         core.replay = core.policy.make_replay() if core.replay is None else core.replay
         self._demos = demos
@@ -90,7 +90,7 @@ class ReplayLoop(OnlineLoop):
         self.start_collector(group)
         self._enough = min(max(self.cfg.random_collect_size, self.cfg.learn.batch_size), core.replay.capacity)
         # PPO needs the probabilities of what it stores, so it warms up with its own policy.
-        self._random_until = self.cfg.random_collect_size if isinstance(self.policy, ReplayPolicy) else 0
+        self._random_until = self.cfg.random_collect_size if isinstance(self.policy, OffPolicyBase) else 0
         if self.policy.held_noise and getattr(self.cfg.collect, "use_sde_at_warmup", False):
             self._random_until = 0
 
@@ -99,9 +99,11 @@ class ReplayLoop(OnlineLoop):
         super().obey(pilot)
         self._enough = min(max(self.cfg.random_collect_size, 1), self.core.replay.capacity)
 
-    def _sampled(self) -> Ring | Mixture:
+    def _sampled(self) -> RingBuffer | MixedSampler:
         """Looked up late, since a stored buffer may yet take the place of the new one."""
-        return Mixture(self.core.replay, *self._demos, self.cfg.learn.batch_size) if self._demos else self.core.replay
+        return (
+            MixedSampler(self.core.replay, *self._demos, self.cfg.learn.batch_size) if self._demos else self.core.replay
+        )
 
     @property
     def behaviour(self) -> Act:
@@ -118,14 +120,14 @@ class ReplayLoop(OnlineLoop):
         sampled = self._sampled()
         with policy.learning():
             for _ in range(updates):
-                drawn = sampled.draw(learn.batch_size, policy.generator)
-                sampled.learned(drawn, self.learner.step(drawn))
+                drawn = sampled.sample_indices(learn.batch_size, policy.generator)
+                sampled.update_priorities(drawn, self.learner.step(drawn))
 
 
 class OnPolicyLoop(OnlineLoop):
     """Shuffled passes over one rollout, which is then thrown away."""
 
-    curiosity: Curiosity | None = None
+    curiosity: RND | None = None
     batch_size: int
 
     def learn(self, rollout: Rollout) -> None:
@@ -157,7 +159,7 @@ class OnPolicyLoop(OnlineLoop):
 
 
 class StepsLoop(OnPolicyLoop):
-    def __init__(self, core: Core, group: Envs, curious: bool) -> None:
+    def __init__(self, core: AgentState, group: Envs, curious: bool) -> None:
         super().__init__(core, group, Learner(core.policy))
         self.start_collector(group)
         self.curiosity = core.policy.curiosity if curious else None
@@ -165,11 +167,11 @@ class StepsLoop(OnPolicyLoop):
 
 
 class EpisodesLoop(OnPolicyLoop):
-    def __init__(self, core: Core, group: Envs, episode_cap: int) -> None:
+    def __init__(self, core: AgentState, group: Envs, episode_cap: int) -> None:
         super().__init__(core, group, Learner(core.policy))
-        if isinstance(group, EnvGroup):
+        if isinstance(group, VecEnv):
             core.observations.first(group.reset([0], [0]))  # a wrong shape shows now, as in the other loops
-        self.player, self.batch_size = player_for(core, group, episode_cap), self.cfg.learn.batch_size
+        self.player, self.batch_size = episode_runner_for(core, group, episode_cap), self.cfg.learn.batch_size
 
     def lend_envs(self, _episode_cap: int, /) -> None:
         """No episode is under way between cycles."""
@@ -179,11 +181,15 @@ class EpisodesLoop(OnPolicyLoop):
         scores, episodes = zip(*recorded, strict=True)
         self.returns.extend(scores)
         # End to end, the episodes are the rollout of a single env.
-        return Rollout._make([*(column[:, None] for column in Rollout.joined(episodes)[:-1]), None])
+        return Rollout.joined(episodes).map(lambda column: column[:, None])
 
 
 def make_loop(
-    core: Core, group: Envs, episode_cap: int, curious: bool = False, demos: tuple[Ring, float] | None = None
+    core: AgentState,
+    group: Envs,
+    episode_cap: int,
+    curious: bool = False,
+    demos: tuple[RingBuffer, float] | None = None,
 ) -> OnlineLoop:
     if hasattr(core.policy, "make_replay"):
         return ReplayLoop(core, group, demos)

@@ -17,12 +17,12 @@ from ray.cluster_utils import Cluster
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import ding_like
-from ding_like.cluster import loopback_only
+from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.data import load_dataset
 from ding_like.experiments import compare
 from ding_like.experiments.job import Job
-from ding_like.experiments.pool import Pool
-from ding_like.training.folder import RunFolder
+from ding_like.experiments.job_pool import JobPool
+from ding_like.utils.ray_cluster import loopback_only
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 NODE = {"num_cpus": 2, "object_store_memory": 100_000_000, "include_dashboard": False}
@@ -63,7 +63,7 @@ def kill_node(cluster):
 
     def has_actor(node):
         titles = (each.as_dict(["cmdline"])["cmdline"] or [""] for each in workers_of(node))
-        return any(title[0].startswith("ray::Station") for title in titles)
+        return any(title[0].startswith("ray::RolloutWorker") for title in titles)
 
     workers = workers_of(node := max(cluster.worker_nodes, key=has_actor))
     cluster.remove_node(node, allow_graceful=False)
@@ -134,7 +134,7 @@ def test_an_env_that_fails_gives_its_error_and_one_that_crashes_is_given_up(monk
 
     with pytest.raises(ZeroDivisionError):
         on_ray("PPOF", Broken()).train(16)
-    monkeypatch.setattr("ding_like.training.remote.fleet._ATTEMPTS", 2)
+    monkeypatch.setattr("ding_like.collect.ray.worker_pool._ATTEMPTS", 2)
     with pytest.raises(RuntimeError, match="died 2 times in a row"):
         on_ray("PPOF", Broken(truncate=True)).batch_evaluate()
 
@@ -169,5 +169,5 @@ def test_a_pruned_run_frees_its_cpu():
         raise LookupError
 
     with pytest.raises(LookupError):
-        Pool("ray", None).run(Job(ding_like.DQNAgent, Noisy(), 0, small_cfg("DQN"), {}, 0), Path("run"), prune)
+        JobPool("ray", None).run(Job(ding_like.DQNAgent, Noisy(), 0, small_cfg("DQN"), {}, 0), Path("run"), prune)
     assert ray.get(ray.remote(num_cpus=2)(lambda: True).remote(), timeout=60)

@@ -1,8 +1,8 @@
 """A2C's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import ACTOR_CRITIC, ACTOR_CRITIC_IMAGES, BOUNDED_MEAN, QUIET_LANDER, SMALL_IMAGES
-from ding_like.config.presets import Presets
+from ding_like.config.presets.base import Presets
+from ding_like.config.presets.shared import ACTOR_CRITIC, ACTOR_CRITIC_IMAGES, BOUNDED_MEAN, QUIET_LANDER, SMALL_IMAGES
 
 PRESETS = Presets(
     general={

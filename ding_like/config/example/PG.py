@@ -1,8 +1,8 @@
 """PG's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import BOUNDED_MEAN, EVERY_AGENT, QUIET_LANDER
-from ding_like.config.presets import Presets
+from ding_like.config.presets.base import Presets
+from ding_like.config.presets.shared import BOUNDED_MEAN, EVERY_AGENT, QUIET_LANDER
 
 PRESETS = Presets(
     general={

@@ -1,7 +1,8 @@
 """PPOF's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import (
+from ding_like.config.presets.base import Presets
+from ding_like.config.presets.shared import (
     ACTOR_CRITIC,
     ACTOR_CRITIC_IMAGES,
     ATARI,
@@ -12,7 +13,6 @@ from ding_like.config.example.shared import (
     QUIET_LANDER,
     SMALL_IMAGES,
 )
-from ding_like.config.presets import Presets
 
 _DENSE_REWARDS = {
     "policy.learn.adv_norm": True,

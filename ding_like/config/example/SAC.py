@@ -1,7 +1,8 @@
 """SAC's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import (
+from ding_like.config.presets.base import Presets
+from ding_like.config.presets.shared import (
     DRIFTING_NOISE,
     PENDULUM,
     Q_ACTOR_CRITIC,
@@ -11,7 +12,6 @@ from ding_like.config.example.shared import (
     Q_ACTOR_CRITIC_WALKER,
     RARE_EVALUATIONS,
 )
-from ding_like.config.presets import Presets
 
 _SLOWER = {f"policy.learn.learning_rate_{part}": 1e-3 for part in ("q", "policy", "alpha")}
 

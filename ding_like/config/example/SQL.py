@@ -1,7 +1,8 @@
 """SQL's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import (
+from ding_like.config.presets.base import Presets
+from ding_like.config.presets.shared import (
     ATARI,
     Q_LEARNING,
     Q_LEARNING_ATARI,
@@ -9,7 +10,6 @@ from ding_like.config.example.shared import (
     Q_LEARNING_LANDER,
     SMALL_IMAGES,
 )
-from ding_like.config.presets import Presets
 
 PRESETS = Presets(
     general={**Q_LEARNING, "policy.learn.alpha": 0.01},

@@ -1,7 +1,8 @@
 """TD3's presets."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.example.shared import (
+from ding_like.config.presets.base import Presets
+from ding_like.config.presets.shared import (
     DRIFTING_NOISE,
     PENDULUM,
     Q_ACTOR_CRITIC,
@@ -10,7 +11,6 @@ from ding_like.config.example.shared import (
     Q_ACTOR_CRITIC_MUJOCO,
     Q_ACTOR_CRITIC_WALKER,
 )
-from ding_like.config.presets import Presets
 
 PRESETS = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},

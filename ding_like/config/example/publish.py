@@ -7,7 +7,7 @@ from typing import Any
 
 from easydict import EasyDict
 
-from ding_like.config.presets import Presets
+from ding_like.config.presets.base import Presets
 from ding_like.config.resolve import as_tree, default_exp_name, resolve
 from ding_like.config.schemas import SCHEMAS
 from ding_like.config.tasks import SUCCESSORS, TASKS

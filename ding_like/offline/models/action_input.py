@@ -12,18 +12,22 @@ class ActionInput(nn.Module):
     part: Tensor
     option: Tensor
 
-    def __init__(self, choices: Sequence[int], amounts: int) -> None:
+    def __init__(self, discrete_sizes: Sequence[int], continuous_dim: int) -> None:
         super().__init__()
-        self.size, self._choices = sum(choices) + amounts, len(choices)
-        pairs = torch.tensor([(part, option) for part, size in enumerate(choices) for option in range(size)]).view(
-            -1, 2
-        )
+        self.size, self._discrete_sizes = sum(discrete_sizes) + continuous_dim, len(discrete_sizes)
+        pairs = torch.tensor(
+            [(part, option) for part, size in enumerate(discrete_sizes) for option in range(size)]
+        ).view(-1, 2)
         self.register_buffer("part", pairs[:, 0].long().contiguous(), persistent=False)
         self.register_buffer("option", pairs[:, 1].float().contiguous(), persistent=False)
 
     def forward(self, action: Tensor) -> Tensor:
         rows = action.reshape(len(action), -1).float()
-        if not self._choices:
+        if not self._discrete_sizes:
             return rows
         one_hot = (rows.index_select(1, self.part) == self.option).float()
-        return one_hot if rows.shape[1] == self._choices else torch.cat([one_hot, rows[:, self._choices :]], 1)
+        return (
+            one_hot
+            if rows.shape[1] == self._discrete_sizes
+            else torch.cat([one_hot, rows[:, self._discrete_sizes :]], 1)
+        )

@@ -8,21 +8,21 @@ from torch import nn
 
 from ding_like.config.offline import FitConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.trainable import Metrics
 from ding_like.offline.models.fitter import Fitter
-from ding_like.policy.optimizer import Adam
-from ding_like.policy.trainable import Metrics
-from ding_like.training.core import Core
+from ding_like.policy.state import AgentState
 
 
-class Behaviour(Fitter):
+class BehaviourModel(Fitter):
     """It has the network of an agent's own, so that its weights can be that agent's first."""
 
     metrics = ("behavior_loss",)
 
-    def __init__(self, cfg: FitConfig, like: Core) -> None:
+    def __init__(self, cfg: FitConfig, like: AgentState) -> None:
         theirs = like.policy
         super().__init__(cfg, theirs.device, theirs.compile, theirs.is_large)
-        self._core = Core(type(theirs), like.config, like.interface, copy.deepcopy(theirs.model))
+        self._core = AgentState(type(theirs), like.config, like.env_spaces, copy.deepcopy(theirs.model))
         self._policy = policy = self._core.policy
         policy.inputs.load_state_dict(theirs.inputs.state_dict())
         self._optimizer = Adam(policy.model.parameters(), cfg.learning_rate)
@@ -33,7 +33,7 @@ class Behaviour(Fitter):
 
     def update(self, batch: Batch) -> Metrics:
         self._policy.set_training(True)
-        self._optimizer.minimize(loss := self._policy.mismatch(batch).mean())
+        self._optimizer.minimize(loss := self._policy.bc_loss(batch).mean())
         self._policy.set_training(False)
         return {"behavior_loss": loss}
 
@@ -41,7 +41,7 @@ class Behaviour(Fitter):
         """The likeliest actions for a batch of observations."""
         return self._core.act_on_batch(obs)
 
-    def warm_start(self, core: Core) -> None:
+    def warm_start(self, core: AgentState) -> None:
         """Hands over the weights that the loss has reached, so that critics stay as they are."""
         model, optimizer = self._policy.model, self._optimizer
         squares = optimizer.square.split([parameter.numel() for parameter in optimizer.parameters])

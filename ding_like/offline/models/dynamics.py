@@ -11,12 +11,13 @@ from torch.nn.functional import silu, softplus
 
 from ding_like.config.offline import DynamicsConfig
 from ding_like.data.batch import Batch
-from ding_like.envs.observations import Observations
+from ding_like.envs.spaces.observations import Observations
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.trainable import Metrics
 from ding_like.offline.models.action_input import ActionInput
 from ding_like.offline.models.fitter import ROUND, Fitter, first_steps
 from ding_like.ops.statistics import RunningMoments
-from ding_like.policy.optimizer import Adam
-from ding_like.policy.trainable import Metrics
+from ding_like.utils.errors import UsageError
 
 _MOST_HELD_OUT, _STARTS = 2000, 64
 
@@ -64,18 +65,18 @@ class Dynamics(Fitter):
         self,
         cfg: DynamicsConfig,
         observations: Observations,
-        amounts: int,
+        continuous_dim: int,
         device: torch.device,
         compile: bool | str,
-        choices: Sequence[int] = (),
+        discrete_sizes: Sequence[int] = (),
     ) -> None:
         if observations.is_packed or observations.has_images:
-            raise ValueError(
+            raise UsageError(
                 f"A dynamics model needs observations that are a Box of numbers, unlike {observations.space}, and no "
                 "action masks. Flatten them, or use an algorithm without a model."
             )
         super().__init__(cfg, device, compile)
-        self.shape, self._action = observations.shape, ActionInput(choices, amounts).to(device)
+        self.shape, self._action = observations.shape, ActionInput(discrete_sizes, continuous_dim).to(device)
         state = math.prod(self.shape)
         features = state + self._action.size
         self._model = _Ensemble(cfg.members, [features, *cfg.hidden_size_list], state + 1).to(device)
@@ -90,9 +91,9 @@ class Dynamics(Fitter):
     def _target(self, rows: Batch) -> Tensor:
         return torch.cat([(rows.next_obs.float() - rows.obs).reshape(len(rows.obs), -1), rows.reward[:, None]], 1)
 
-    def study(self, rows: Batch, seed: int) -> None:
+    def set_data(self, rows: Batch, seed: int) -> None:
         if (size := len(rows.obs)) < 2:
-            raise ValueError("A dynamics model needs two transitions at least: one to learn from, one to hold out.")
+            raise UsageError("A dynamics model needs two transitions at least: one to learn from, one to hold out.")
         split = Generator().manual_seed(seed % 2**64)  # the same after a break
         held = min(max(round(self.cfg.holdout * size), 1), size - 1, _MOST_HELD_OUT)
         order = torch.randperm(size, generator=split)
@@ -100,7 +101,7 @@ class Dynamics(Fitter):
         self._resamples = order[torch.randint(held, size, (self.cfg.members, size - held), generator=split)].to(
             self.device
         )
-        super().study(rows, seed)
+        super().set_data(rows, seed)
 
     def measure(self) -> None:
         rows, facts = self.rows, self._facts
@@ -173,13 +174,20 @@ class Dynamics(Fitter):
     def sample(self, obs: Tensor, action: Tensor, generator: Generator) -> Batch:
         """A step of a random elite for each row, within the range of the data.
 
-        ``doubt`` is the largest norm of an elite's standardised spread, times the spread of the data's rewards.
+        ``uncertainty`` is the largest norm of an elite's standardised spread, times the spread of the data's rewards.
         """
         (mean, sigma, end), facts, rows = self.predict(obs, action), self._facts, torch.arange(len(obs))
         elite = torch.randint(len(mean), (len(obs),), generator=generator, device=self.device)
         noise = torch.randn(mean.shape[1:], generator=generator, device=self.device)
         drawn = torch.addcmul(mean[elite, rows], sigma[elite, rows], noise).clamp(facts.low, facts.high)
         spread = sigma if self.cfg.probabilistic else mean - mean.mean(0)
-        doubt = (spread / facts.targets.std).norm(dim=-1).amax(0) * facts.targets.std[-1]
+        uncertainty = (spread / facts.targets.std).norm(dim=-1).amax(0) * facts.targets.std[-1]
         next_obs, reward = drawn[:, :-1].reshape(-1, *self.shape), drawn[:, -1]
-        return Batch(obs=obs, action=action, next_obs=next_obs, reward=reward, terminated=end[elite, rows], doubt=doubt)
+        return Batch(
+            obs=obs,
+            action=action,
+            next_obs=next_obs,
+            reward=reward,
+            terminated=end[elite, rows],
+            uncertainty=uncertainty,
+        )

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from ding_like.config.offline import FittedQConfig
 from ding_like.data.batch import Batch
-from ding_like.envs.actions import Actions
-from ding_like.envs.observations import Observations
+from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.observations import Observations
+from ding_like.learn.optimizer import Adam, TargetNetwork
+from ding_like.learn.trainable import Metrics
 from ding_like.model.encoders import make_encoder
 from ding_like.model.layers import Chain, Style, dims
 from ding_like.offline.models.action_input import ActionInput
 from ding_like.offline.models.fitter import Fitter, chunks, first_steps, normaliser, observe
-from ding_like.policy.optimizer import Adam, Follower
-from ding_like.policy.trainable import Metrics
 
 
 class _Network(nn.Module):
@@ -25,7 +25,7 @@ class _Network(nn.Module):
         shape, style = observations.model_shape, Style(layer_norm=True)
         is_vector, encoded = isinstance(shape, int), [32, 64, 64, 256] if observations.has_images else sizes[:1]
         self.encoder = Chain() if is_vector else make_encoder(shape, encoded, style)
-        self.action = ActionInput(actions.choices, actions.amounts)
+        self.action = ActionInput(actions.discrete_sizes, actions.continuous_dim)
         features = (dims(shape)[0] if is_vector else encoded[-1]) + self.action.size
         self.head = Chain(style.hidden([features, *sizes]), nn.Linear(sizes[-1], 1))
 
@@ -60,7 +60,7 @@ class FittedQ(Fitter):
         self._target, units = copy.deepcopy(self._model).requires_grad_(False), _Units().to(device)
         self._units: Any = units.numbers
         self._optimizer = Adam(self._model.parameters(), cfg.learning_rate)
-        self._follower = Follower(self._optimizer, self._model, self._target)
+        self._follower = TargetNetwork(self._optimizer, self._model, self._target)
         self.parts.update(model=self._model, target_model=self._target, inputs=self._inputs, units=units)
         self.parts["optimizer"] = self._optimizer
 
@@ -115,7 +115,7 @@ def with_logged_actions(rows: Batch) -> Batch:
 def start_values(fitted: FittedQ, rows: Batch, act: Callable[[Tensor], Tensor], seed: int) -> Tensor:
     """Fit a new model to the policy ``act``, and give the value of that policy at the start of each episode."""
     next_action = torch.cat([act(chunk) for chunk in chunks(rows.next_obs)])
-    fitted.study(Batch(rows, next_action=next_action, known=torch.ones_like(rows.terminated)), seed)
+    fitted.set_data(Batch(rows, next_action=next_action, known=torch.ones_like(rows.terminated)), seed)
     fitted.fit()
     starts = rows.obs[first_steps(rows)]
     return fitted.values(starts, torch.cat([act(chunk) for chunk in chunks(starts)]))

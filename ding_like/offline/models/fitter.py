@@ -11,18 +11,19 @@ from torch import Tensor
 from ding_like.config.common import EnvConfig, Norm
 from ding_like.config.offline import FitConfig
 from ding_like.data.batch import Batch
-from ding_like.envs.observations import Observations
-from ding_like.policy.inputs import Inputs
-from ding_like.policy.learner import Learner
-from ding_like.policy.trainable import Trainable
-from ding_like.training.seeds import Stream, derive
+from ding_like.envs.spaces.observations import Observations
+from ding_like.learn.learner import Learner
+from ding_like.learn.trainable import Trainable
+from ding_like.policy.common.preprocessing import Preprocessor
+from ding_like.utils.errors import NonFiniteError
+from ding_like.utils.seeding import Stream, derive_seed
 
 ROUND = 100  # steps that share a learning rate
 
 
-def normaliser(observations: Observations, device: torch.device) -> Inputs:
+def normaliser(observations: Observations, device: torch.device) -> Preprocessor:
     only_images = all(leaf.is_image for leaf in observations.leaves)
-    return Inputs(observations, EnvConfig(norm_obs=Norm(use_norm=not only_images)), 0).to(device)
+    return Preprocessor(observations, EnvConfig(norm_obs=Norm(use_norm=not only_images)), 0).to(device)
 
 
 def chunks(rows: Tensor) -> Iterator[Tensor]:
@@ -30,7 +31,7 @@ def chunks(rows: Tensor) -> Iterator[Tensor]:
     return iter(rows.split(min(1 + 2**22 // rows[0].nbytes, 4096)))
 
 
-def observe(inputs: Inputs, obs: Tensor) -> None:
+def observe(inputs: Preprocessor, obs: Tensor) -> None:
     for chunk in chunks(obs):
         inputs.observe_obs(np.asarray(chunk.cpu()))
 
@@ -43,13 +44,13 @@ def first_steps(rows: Batch) -> Tensor:
 
 
 class Fitter(Trainable):
-    """``study`` the data once, and then ``fit`` until ``finished``. A saved state can be loaded at any point."""
+    """``set_data`` the data once, and then ``fit`` until ``finished``. A saved state can be loaded at any point."""
 
     def __init__(self, cfg: FitConfig, device: torch.device, compile: bool | str, is_large: bool = False) -> None:
         super().__init__(device, compile, is_large)
         self.cfg: Any = cfg
 
-    def study(self, rows: Batch, seed: int) -> None:
+    def set_data(self, rows: Batch, seed: int) -> None:
         """``rows`` has the columns of a rollout."""
         self.rows, self._seed, self._learner = rows, seed, Learner(self, self.gather)
         self._begin_round(self.counters.train_iter)
@@ -86,14 +87,14 @@ class Fitter(Trainable):
             torch.set_flush_denormal(False)
         metrics = self._learner.report()
         if bad := [name for name, value in metrics.items() if not math.isfinite(value)]:
-            raise FloatingPointError(f"The {bad[0]} became NaN or infinite by step {last}. Try a lower learning rate.")
+            raise NonFiniteError(f"The {bad[0]} became NaN or infinite by step {last}. Try a lower learning rate.")
         if self.finished and last > first:
             self.conclude()
         return metrics | self.findings()
 
     def _begin_round(self, step: int) -> None:
         """From the step alone, so that a break changes nothing."""
-        self.generator.manual_seed(derive(self._seed, Stream.FIT, step))
+        self.generator.manual_seed(derive_seed(self._seed, Stream.FIT, step))
         for optimizer in self.optimizers:
             torch.mul(optimizer.base_lr, 1 - step // ROUND * ROUND / self.cfg.steps, out=optimizer.lr)
 

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from ding_like.config.offline import VAEConfig
 from ding_like.data.batch import Batch
-from ding_like.envs.observations import Observations
+from ding_like.envs.spaces.observations import Observations
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.trainable import Metrics
 from ding_like.model.layers import Chain, Style, dims
 from ding_like.offline.models.fitter import Fitter, chunks, normaliser, observe
-from ding_like.policy.optimizer import Adam
-from ding_like.policy.trainable import Metrics
 
 _USUAL = 0.99  # the share of the data that scores 1 or less
 

@@ -8,15 +8,15 @@ from torch import Generator, Tensor, nn
 
 from ding_like.config.offline import CQLPolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.optimizer import Adam, TargetNetwork, accumulate_gradients
+from ding_like.learn.trainable import Metrics
 from ding_like.model import DQN
 from ding_like.model.layers import Obs
 from ding_like.ops.distributions import squashed_gaussian
-from ding_like.policy.base import Policy
+from ding_like.policy.base.actor_critic import min_q
+from ding_like.policy.base.policy import Policy
 from ding_like.policy.dqn import DQNPolicy
-from ding_like.policy.optimizer import Adam, Follower, sum_in_turn
-from ding_like.policy.q_actor_critic import lowest_q
 from ding_like.policy.sac import SACPolicy
-from ding_like.policy.trainable import Metrics
 
 _CACHED_ROWS = 512  # of a small critic, whose activations then stay in a core's cache for the backward pass
 
@@ -31,7 +31,7 @@ class OfflineSACPolicy(SACPolicy):
     def noise(self, rows: int, generator: Generator) -> Tensor:
         return torch.randn(rows, self.action_size, generator=generator, device=self.device)
 
-    def mismatch(self, batch: Batch) -> Tensor:
+    def bc_loss(self, batch: Batch) -> Tensor:
         return (self.greedy(batch.obs) - batch.action).square().sum(-1)
 
 
@@ -50,7 +50,7 @@ class CQLPolicy(OfflineSACPolicy):
 
     def next_value(self, batch: Batch, action: Tensor, _log_p: Tensor, _alpha: Tensor, /) -> Tensor:
         greedy = self.cfg.learn.greedy_backup
-        return lowest_q(self.target_model, batch.next_obs, self.greedy(batch.next_obs) if greedy else action)
+        return min_q(self.target_model, batch.next_obs, self.greedy(batch.next_obs) if greedy else action)
 
     def penalised(self, loss: Tensor, batch: Batch, q: Tensor, /) -> Tensor:
         """The log of the integral of exp Q is sampled with uniform actions and the actor's, here and one step on."""
@@ -73,7 +73,7 @@ class CQLPolicy(OfflineSACPolicy):
         fitting = 2 ** max(int(math.log2(_CACHED_ROWS / draws_each)), 0)  # which divides the usual batch sizes
         size = states if self.is_large or self.device.type != "cpu" else fitting
         parts = (soft_maxima(slice(first, first + size)) for first in range(0, states, size))
-        total = sum_in_turn(parts, self.critic_optimizer.parameters)
+        total = accumulate_gradients(parts, self.critic_optimizer.parameters)
         return loss + self.cfg.learn.min_q_weight * (total - q.sum()) / states
 
 
@@ -100,7 +100,7 @@ class DiscreteCQLPolicy(DQNPolicy):
 
     def setup(self) -> None:
         self.optimizer = self.parts["optimizer"] = Adam(self.model.parameters(), self.cfg.learn.learning_rate_q)
-        self.follower = Follower(self.optimizer, self.model, self.make_target())
+        self.follower = TargetNetwork(self.optimizer, self.model, self.make_target())
 
     def follow_schedules(self) -> None:
         """It has no epsilon."""
@@ -108,7 +108,7 @@ class DiscreteCQLPolicy(DQNPolicy):
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         return self.choices.sample(self.model(obs)["logit"], mask, generator)
 
-    def mismatch(self, batch: Batch) -> Tensor:
+    def bc_loss(self, batch: Batch) -> Tensor:
         return -self.choices.terms(self.model(batch.obs)["logit"], batch.get("mask"), batch.action)[0]
 
     def regress(self, batch: Batch, next_value: Tensor) -> Metrics:

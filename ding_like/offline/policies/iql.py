@@ -9,16 +9,16 @@ from torch import Generator, Tensor, nn
 
 from ding_like.config.offline import IQLPolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.optimizer import Adam, minimize_jointly
+from ding_like.learn.trainable import Metrics
 from ding_like.model import ContinuousQAC, DiscreteQAC
 from ding_like.model.encoders import make_encoder
 from ding_like.model.layers import Chain, Obs, Style, has_images
-from ding_like.offline.policies.bc import gaussian_mismatch
+from ding_like.offline.policies.bc import gaussian_bc_loss
 from ding_like.ops.distributions import pick, sample_gaussian
-from ding_like.policy.choices import Expected
-from ding_like.policy.optimizer import Adam, minimize_jointly
-from ding_like.policy.q_actor_critic import QACPolicy, q_values
+from ding_like.policy.base.actor_critic import QACPolicy, q_values
+from ding_like.policy.common.distributions import Expected
 from ding_like.policy.sac_discrete import q_tables
-from ding_like.policy.trainable import Metrics
 
 
 class _Extras(nn.Module):
@@ -59,8 +59,8 @@ class IQLPolicy(QACPolicy[Any]):
     def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
         return sample_gaussian(self.greedy(obs), self.extras.log_sigma.exp(), generator).clamp_(-1, 1)
 
-    def mismatch(self, batch: Batch) -> Tensor:
-        return gaussian_mismatch(self.greedy(batch.obs), self.extras.log_sigma.exp(), batch.action)
+    def bc_loss(self, batch: Batch) -> Tensor:
+        return gaussian_bc_loss(self.greedy(batch.obs), self.extras.log_sigma.exp(), batch.action)
 
     def q_of(self, model: nn.Module, obs: Obs, action: Tensor) -> Sequence[Tensor]:
         return q_values(model, obs, action)
@@ -79,7 +79,7 @@ class IQLPolicy(QACPolicy[Any]):
         metrics = {**self.update_critics(batch, target), "value_loss": value_loss}
         if self.phase:
             weight = (learn.beta * advantage.detach()).clamp(max=50).exp().clamp(max=learn.max_weight)
-            metrics["actor_loss"] = (weight * self.mismatch(batch)).mean()
+            metrics["actor_loss"] = (weight * self.bc_loss(batch)).mean()
             minimize_jointly(metrics["actor_loss"], self.actor_optimizer, self.sigma_optimizer)
         return metrics
 
@@ -102,7 +102,7 @@ class DiscreteIQLPolicy(IQLPolicy):
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         return self.choices.sample(self.logit(obs), mask, generator)
 
-    def mismatch(self, batch: Batch) -> Tensor:
+    def bc_loss(self, batch: Batch) -> Tensor:
         return -self.choices.terms(self.logit(batch.obs), batch.get("mask"), batch.action)[0]
 
     def q_of(self, model: nn.Module, obs: Obs, action: Tensor) -> Sequence[Tensor]:

@@ -24,7 +24,7 @@ class MOPOPolicy(OfflineSACPolicy):
         self.dynamics = self.parts["dynamics"] = dynamics
 
     @torch.no_grad()
-    def imagine(self, obs: Tensor, rules: Rules | None = None) -> Batch:
+    def model_rollout(self, obs: Tensor, rules: Rules | None = None) -> Batch:
         """Short rollouts from stored observations, as rows for a replay buffer."""
         cfg, steps = self.cfg.rollout, []
         previous = None
@@ -32,7 +32,7 @@ class MOPOPolicy(OfflineSACPolicy):
             step = self.dynamics.sample(obs, self.choose(obs, self.generator), self.generator)
             if rules:
                 rules(step.action if previous is None else previous, step)
-            reward = step.reward - cfg.penalty * step.doubt
+            reward = step.reward - cfg.penalty * step.uncertainty
             discount = self.cfg.gamma * ~step.terminated
             steps.append(Batch(obs=obs, action=step.action, reward=reward, next_obs=step.next_obs, discount=discount))
             obs, previous = step.next_obs[~step.terminated], step.action[~step.terminated]

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ding_like.config.offline import TD3BCPolicyConfig
 from ding_like.data.batch import Batch
-from ding_like.policy.q_actor_critic import q_values
+from ding_like.policy.base.actor_critic import q_values
 from ding_like.policy.td3 import DDPGPolicy
 
 
@@ -14,7 +14,7 @@ class TD3BCPolicy(DDPGPolicy):
     schema: ClassVar[Any] = TD3BCPolicyConfig
     cfg: Any
 
-    def mismatch(self, batch: Batch) -> Tensor:
+    def bc_loss(self, batch: Batch) -> Tensor:
         return (self.greedy(batch.obs) - batch.action).square().mean(-1)
 
     def actor_loss(self, batch: Batch) -> Tensor:

@@ -1,0 +1,1 @@
+"""What an agent stores: checkpoints, snapshots, the run's folder and exported policies."""

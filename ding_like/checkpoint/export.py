@@ -1,0 +1,109 @@
+"""The greedy policy as one file, from the env's observations to the env's actions."""
+
+import contextlib
+import logging
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ding_like.envs.spaces.actions import BoxLeaf, DiscreteLeaf
+from ding_like.envs.spaces.masks import MASK, in_space
+from ding_like.envs.spaces.tree import leaves, name_of, put_together, value_at
+from ding_like.policy.state import AgentState, deserialize_policy, serialize_policy
+from ding_like.utils.errors import UsageError
+from ding_like.utils.extras import require_extra
+from ding_like.utils.files import atomic
+
+
+class _ToEnv(nn.Module):
+    """``to_env`` of one leaf of the action space, in torch."""
+
+    numbers: Tensor
+
+    def __init__(self, leaf: BoxLeaf | DiscreteLeaf, columns: slice) -> None:
+        super().__init__()
+        self.columns, self.shape, self.is_choice = columns, leaf.space.shape, isinstance(leaf, DiscreteLeaf)
+        self.dtype = torch.from_numpy(np.zeros(0, leaf.space.dtype)).dtype
+        if isinstance(leaf, DiscreteLeaf):
+            numbers = leaf.start
+        else:  # single precision unless the space has more, since some runtimes have no other
+            numbers = np.reshape([leaf.radius, leaf.centre, leaf.space.low, leaf.space.high], (4, -1))
+            numbers = numbers.astype(np.promote_types(leaf.space.dtype, np.float32))  # type: ignore[arg-type]
+        self.register_buffer("numbers", torch.tensor(numbers))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        x = rows[:, self.columns].to(self.numbers.dtype)
+        if self.is_choice:
+            x = x + self.numbers
+        else:
+            radius, centre, low, high = self.numbers.unbind()
+            x = x * radius + centre
+            x = torch.minimum(torch.maximum(x if self.dtype.is_floating_point else x.round(), low), high)
+        return x.to(self.dtype).reshape(-1, *self.shape)
+
+
+class _Graph(nn.Module):
+    def __init__(self, core: AgentState) -> None:
+        super().__init__()
+        self._core, self.model, self.inputs = core, core.policy.model.requires_grad_(False), core.policy.inputs
+        for parameter in self.model.parameters():
+            parameter.data = parameter.data.clone()  # no longer views of the optimiser's buffer
+        self.outputs = nn.ModuleList(_ToEnv(leaf, core.actions.columns[leaf]) for leaf in core.actions.leaves)
+
+    def forward(self, obs: Any, action_mask: Tensor | None = None) -> Any:
+        core, layout = self._core, self._core.observations
+        values = [value_at(obs, leaf.path) for leaf in layout.leaves]
+        if core.env_spaces.masked and action_mask is None:
+            masks = (value for leaf, value in zip(layout.leaves, values, strict=True) if leaf.path[0] == MASK)
+            action_mask = torch.cat([mask.reshape(mask.shape[0], layout.frames, -1)[:, -1].bool() for mask in masks], 1)
+        rows = core.policy.greedy(self.inputs.of_leaves(values), action_mask)
+        return put_together(core.actions.space, (output(rows.reshape(rows.shape[0], -1)) for output in self.outputs))
+
+
+def export(core: AgentState, path: Path) -> None:
+    if (suffix := path.suffix.lower()) not in (".onnx", ".pt2"):
+        raise UsageError(f"The path of an export ends in .onnx or .pt2, unlike {path}.")
+    if suffix == ".onnx":
+        require_extra("onnxscript", "onnx", "An ONNX file")
+    layout, batch = core.observations, {0: torch.export.Dim("batch")}
+    # With one row, the size would be taken for a constant.
+    values = [torch.from_numpy(np.zeros((2, *leaf.shape), leaf.dtype)) for leaf in layout.leaves]
+    example, sizes = [put_together(layout.space, values)], [put_together(layout.space, [batch] * len(values))]
+    inputs = [name_of(("obs", *leaf.path)) for leaf in layout.leaves]
+    if core.env_spaces.masked and not in_space(layout.space):
+        example, sizes, inputs = [*example, torch.ones(2, layout.mask_size).bool()], [*sizes, batch], [*inputs, MASK]
+    outputs = [name_of(("action", *keys)) for keys, _ in leaves(core.actions.space)]
+
+    graph = _Graph(deserialize_policy(serialize_policy(core))).eval()
+    with _quiet(), atomic(path, keep_earlier=True) as scratch, scratch.open("wb") as file:
+        try:
+            program: Any = torch.export.export(graph, tuple(example), dynamic_shapes=tuple(sizes))
+            if suffix == ".onnx":
+                names: Any = {"input_names": inputs, "output_names": outputs}
+                program = torch.onnx.export(program, **names, dynamic_shapes=tuple(sizes), verbose=False)
+        except Exception as error:
+            raise UsageError(
+                "The model cannot be exported. Its forward must not branch on a tensor's value, and must take the "
+                f"batch size from x.shape[0], not len(x). {type(error).__name__}: {str(error).strip().splitlines()[0]}"
+            ) from error
+        if suffix == ".onnx":
+            file.write(program.model_proto.SerializeToString())
+        else:
+            torch.export.save(program, file)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporters warn of their own deprecations, and that torchvision is missing."""
+    logger = logging.getLogger("torch.onnx")
+    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+        warnings.simplefilter("ignore", FutureWarning)
+        warnings.filterwarnings("ignore", ".*The axis name")
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
+        yield

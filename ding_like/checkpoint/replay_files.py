@@ -1,0 +1,91 @@
+"""A replay buffer on disk: whole inside a checkpoint, or as files of a run, to which a snapshot adds only new rows."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
+from ding_like.data.replay.ring import RingBuffer
+from ding_like.policy.state import AgentState
+from ding_like.utils.errors import UsageError
+
+# The cfg keys that shape the stored transitions.
+REPLAY_KEYS = (
+    *("policy.other.replay_buffer", "policy.nstep", "policy.priority", "policy.priority_IS_weight"),
+    *("policy.discount_factor", "policy.learn.discount_factor", "policy.learn.ignore_done", "env.rew_clip"),
+)
+
+_SMALL_FILE = 2**18  # bytes; a smaller last file is written again with the new rows, so that files stay few
+
+Stored = dict[str, Any]
+
+
+def whole_replay(replay: RingBuffer) -> Stored:
+    pieces = [{"ring": name, **piece} for name, ring in replay.rings().items() for piece in ring.pieces()]
+    return {"state": replay.state_dict(), "pieces": pieces}
+
+
+def restore_whole(core: AgentState, stored: Stored) -> None:
+    """Uses ``stored`` up, so that the rows are never in memory twice."""
+    pieces = stored["pieces"]
+    _restore(core, stored["state"], (pieces.pop(0) for _ in range(len(pieces))))
+
+
+def _restore(core: AgentState, state: Stored, pieces: Iterable[Stored]) -> None:
+    replay = core.policy.make_replay()
+    replay.load_state_dict(state)
+    for piece in pieces:
+        replay.rings()[piece["ring"]].put_back(piece)
+    core.replay = replay
+
+
+class ReplayFiles:
+    """A file is never changed, and is deleted only when no snapshot lists it any more."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._files: list[Stored] = []
+        self._settled: dict[str, int] = {}
+
+    def adopt(self, stored: Stored, core: AgentState) -> None:
+        """Go on from a snapshot's list, and fill an empty buffer from it."""
+        if not core.replay.written:
+            _restore(core, stored["state"], self._read(stored["files"]))
+        if all(self._path(file).is_file() for file in stored["files"]):
+            self._files, self._settled = stored["files"], stored["settled"]
+
+    def _read(self, files: list[Stored]) -> Iterator[Stored]:
+        for file in files:
+            try:
+                yield {"ring": file["ring"], **read_tensors(self._path(file))}
+            except (FileNotFoundError, ValueError) as error:
+                raise UsageError(
+                    f"The run's replay buffer is damaged. {error} To go on with an empty one, delete {self._folder}."
+                ) from error
+
+    def _path(self, file: Stored) -> Path:
+        return self._folder / Path(file["name"]).name
+
+    def write(self, replay: RingBuffer) -> Stored:
+        self._files = [file for name, ring in replay.rings().items() for file in self._extended(name, ring)]
+        return {"state": replay.state_dict(), "files": self._files, "settled": self._settled}
+
+    def _extended(self, name: str, ring: RingBuffer) -> list[Stored]:
+        files = [file for file in self._files if file["ring"] == name and file["stop"] > ring.written - ring.capacity]
+        if files and files[-1]["stop"] == ring.written:
+            return files
+        start, self._settled[name] = self._settled.get(name, 0), ring.settled
+        if files and files[-1]["bytes"] < _SMALL_FILE:
+            start = min(start, files.pop()["start"])
+        for piece in ring.pieces(start):
+            columns, first = piece["columns"], piece["start"]
+            file = {"name": f"{name}_{first}_{uuid.uuid4().hex[:8]}.pth", "ring": name, "start": first}
+            write_tensors(self._path(file), piece)
+            size = sum(column.nbytes for column in columns.values())
+            files.append({**file, "stop": first + len(columns["obs"]), "bytes": size})
+        return files
+
+    def prune(self) -> None:
+        for path in set(self._folder.glob("*.pth")) - set(map(self._path, self._files)):
+            path.unlink()

@@ -1,0 +1,103 @@
+"""Turns the names that were typed into envs, settings and agents."""
+
+import functools
+import inspect
+import os
+import re
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ding_like.utils.errors import UsageError, UsageTypeError
+
+
+def own_envs(module: str | None) -> dict[str, str]:
+    """Imports a file or module, and gives each of its classes and functions an id, ``<module>/<name>``.
+
+    A run and its datasets store that id, so a later command needs only the module again.
+    """
+    if module is None:
+        return {}
+    import gymnasium as gym
+
+    imported, ids = _imported(module), {}
+    for name, maker in vars(imported).items():
+        is_own = inspect.isfunction(maker) and maker.__module__ == imported.__name__
+        if is_own or (isinstance(maker, type) and issubclass(maker, gym.Env)):
+            ids[name] = f"{re.sub(r'[^0-9A-Za-z_-]', '_', imported.__name__)}/{name}"
+            entry_point = functools.partial(_made, maker) if is_own else maker
+            gym.registry[ids[name]] = gym.envs.registration.EnvSpec(ids[name], entry_point)
+    return ids
+
+
+def _made(function: Any) -> Any:
+    import gymnasium as gym
+
+    if not isinstance(env := function(), gym.Env):
+        raise UsageError(f"{function.__name__}() must give a single Gymnasium env, not {type(env).__name__}.")
+    return env
+
+
+def _imported(module: str) -> Any:
+    file = Path(module).expanduser().resolve() if module.lower().endswith(".py") else None
+    if file and not file.is_file():
+        raise FileNotFoundError(f"There is no file {module}.")
+    sys.path.append(str(file.parent) if file else os.getcwd())  # last, so that no file there hides a library
+    try:
+        imported = import_module(file.stem if file else module)
+    except Exception as error:
+        places = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        where = f" at line {places[0].lineno} of {places[0].filename}" if places else ""
+        raise UsageError(f"{module} cannot be imported{where}: {type(error).__name__}: {error}") from None
+    file = file or (beside if (beside := Path(f"{module}.py").resolve()).is_file() else None)
+    if file and Path(getattr(imported, "__file__", None) or "").resolve() != file:
+        raise UsageError(f"Python has another module named {file.stem!r}. Rename {file.name}.")
+    return imported
+
+
+def env_id(env: str, own: dict[str, str]) -> str:
+    """``own`` is what ``own_envs`` gave."""
+    from ding_like.envs.registry import find_spec
+
+    if ":" in env:
+        _imported(env.rpartition(":")[0])
+    try:
+        spec = find_spec(own.get(env, env))
+    except ValueError as error:
+        raise UsageError(f"{error} The module has {', '.join(own)}." if own else str(error)) from None
+    if env in own:
+        maker: Any = spec.entry_point
+        try:
+            inspect.signature(maker if isinstance(maker, type) else maker.args[0]).bind()
+        except TypeError as error:
+            raise UsageTypeError(f"{env} is {error}. Name a function that makes the env from no arguments.") from None
+    return own.get(env, env)
+
+
+def cfg_of(kind: Any, config: str | None, changes: dict[str, Any]) -> dict[str, Any]:
+    from ding_like.config.resolve import read
+    from ding_like.config.tree import merge, undotted
+
+    return merge(read(kind._schema, config), kind._schema.nested(undotted(changes)))
+
+
+def open_run(
+    run: str, env_module: str | None, env: str | None, changes: dict[str, Any], *, best: bool, dataset: Any = None
+) -> Any:
+    """With ``best``, a run's folder stands for its best checkpoint, if it has evaluated at all."""
+    from ding_like.checkpoint.run_folder import RunFolder
+    from ding_like.config.tree import merge
+    from ding_like.loading import load
+
+    own, folder = own_envs(env_module), RunFolder(run)
+    if not folder.path.exists():
+        raise FileNotFoundError(f"{run} does not exist. Give a run's folder or a checkpoint file.")
+    path = folder.best if best and folder.best.is_file() else folder.path
+    agent = load(path, env=env and env_id(env, own), dataset=dataset)
+    if best and path.is_file() and not RunFolder(path.resolve().parent.parent).identity.is_file():
+        agent.exp_name = path.parent  # the folder that it names may be gone, or another run's
+    agent.cfg = agent._view(merge(agent.cfg, cfg_of(type(agent), None, changes)))
+    agent._current()
+    return agent

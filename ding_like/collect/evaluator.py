@@ -1,0 +1,73 @@
+"""Evaluation during training, and the test of whether a task is solved."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ding_like.collect.acting import CompiledAct
+from ding_like.collect.episodes import EpisodeRunner
+from ding_like.config.common import EnvConfig
+from ding_like.learn.compilation import Compilation
+from ding_like.policy.state import AgentState
+from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
+
+_CONFIRM_ROUND = 16  # episodes between looks at whether a confirmation is still worth finishing
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    mean: float
+    std: float
+    episodes: int
+    solved: bool
+
+
+def evaluate(play: Callable[[range], np.ndarray], cfg: EnvConfig, may_stop: bool) -> Evaluation:
+    """``play`` gives the returns of the episodes with the given numbers.
+
+    A mean that reaches ``stop_value`` may be luck, so it only prompts fresh episodes. The task is solved if their
+    mean, less two standard errors, reaches the value too. Giving up on them early can only delay a stop.
+    """
+    assert cfg.stop_value is not None
+    first = play(range(cfg.n_evaluator_episode))
+    fresh = first[:0]
+    promising = may_stop and first.mean() >= cfg.stop_value
+    while promising and len(fresh) < cfg.n_confirm_episode:
+        start = len(first) + len(fresh)
+        more = play(range(start, start + min(_CONFIRM_ROUND, cfg.n_confirm_episode - len(fresh))))
+        fresh = np.concatenate([fresh, more])
+        promising = fresh.mean() >= cfg.stop_value
+    solved = bool(promising and fresh.mean() - 2 * fresh.std(ddof=1) / math.sqrt(len(fresh)) >= cfg.stop_value)
+    scores = fresh if solved else np.concatenate([first, fresh])
+    return Evaluation(float(scores.mean()), float(scores.std()), len(scores), solved)
+
+
+class Evaluator:
+    scores_untrained = True  # whether a run's curve starts with an evaluation
+
+    def evaluate(self, *, learned: bool, last: bool) -> Evaluation:
+        """``learned`` says whether this ``train`` call has changed the policy, and ``last`` whether it ends here."""
+        raise NotImplementedError
+
+
+class EpisodeEvaluator(Evaluator):
+    def __init__(
+        self, core: AgentState, player: EpisodeRunner, borrow_envs: Callable[[int], None] | None = None
+    ) -> None:
+        """``borrow_envs`` is called first, with the episode cap, if the player's envs are those that collect."""
+        self._core, self._player, self._borrow_envs = core, player, borrow_envs
+        self._greedy = CompiledAct(core.policy, Compilation(core.policy), player.size)
+
+    def evaluate(self, *, learned: bool, last: bool) -> Evaluation:
+        core, player = self._core, self._player
+        if self._borrow_envs and not last:
+            self._borrow_envs(player.cap)
+
+        def seed(*position: int) -> int:
+            return derive_seed(core.config.seed, Stream.EVALUATE, core.policy.counters.step, *position)
+
+        act = self._greedy if core.evaluates_greedily else core.acting(False, seed())
+        with seeded_scope(core.policy, seed()):  # a model that draws noise of its own must not use up training's
+            return evaluate(lambda numbers: player.scores(act, map(seed, numbers)), core.config.env, learned)

@@ -1,0 +1,123 @@
+"""The actors of one verb. One that is lost is replaced."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+
+from ding_like.collect.ray.rollout_worker import RolloutWorker, acting_state
+from ding_like.envs.factory import EnvFactory
+from ding_like.policy.state import AgentState, serialize_policy
+from ding_like.utils.errors import RunError, UsageError
+from ding_like.utils.log import log
+from ding_like.utils.ray_cluster import connected_ray, ray_failures
+
+_ATTEMPTS = 4  # at one request
+_SECONDS_TO_CLOSE = 3
+_SECONDS_TO_START = 600
+
+
+@dataclass(frozen=True)
+class RemoteEnvs:
+    fleet: "WorkerPool"
+    number: int
+    size: int
+    parts: list[bytes]  # from which each actor makes its envs
+
+    def ask(self, method: str, seeds: list[int], *arguments: Any) -> list[Any]:
+        """Deals the seeds out in order, one for each env, and gives the answers of the actors that got any."""
+        each = self.fleet.cfg.envs_per_actor
+        shares = [seeds[first : first + each] for first in range(0, len(seeds), each)]
+        return self.fleet.ask(self, method, [(share, *arguments) for share in shares])
+
+
+class WorkerPool:
+    """Ray could restart an actor itself, but nobody would learn that its episodes had broken off."""
+
+    def __init__(self, core: AgentState) -> None:
+        self._core, self.cfg, self._groups = core, core.config.env, 0
+        self._actors: dict[int, Any] = {}
+        self._opened: dict[int, set[int]] = {}  # for each actor, the groups of which it holds a part
+
+    def open(self, source: EnvFactory, size: int, context: str | None) -> RemoteEnvs:
+        if source.size:
+            raise UsageError(f"cfg.env.backend='ray' needs single envs that can be copied, which {source.name} is not.")
+        each = self.cfg.envs_per_actor
+        try:
+            parts = [(source.from_index(first), min(each, size - first), context) for first in range(0, size, each)]
+            envs = RemoteEnvs(self, self._groups, size, list(map(cloudpickle.dumps, parts)))
+        except Exception as error:
+            raise UsageError(
+                f"{source.name} cannot be sent to Ray ({error}). Pass a function that makes it from plain values."
+            ) from error
+        if not self._groups:
+            self._ray = connected_ray()
+            self._blueprint = self._ray.put(serialize_policy(self._core))
+        self._groups += 1
+        self.ask(envs, None, [()] * len(parts))  # so that an env that cannot be made there shows now
+        return envs
+
+    def ask(self, envs: RemoteEnvs, method: str | None, arguments: list[tuple[Any, ...]]) -> list[Any]:
+        """Each actor's answer to its ``arguments``, with the policy as it is now."""
+        state, answers = acting_state(self._core), dict[int, Any]()
+        if len(state) > 100_000:  # Ray would otherwise store a copy for each call
+            state = self._ray.put(state)
+        for _ in range(_ATTEMPTS):
+            ready = self._ready(envs, [index for index in range(len(arguments)) if index not in answers])
+            if method:
+                calls = {i: getattr(self._actors[i], method).remote(envs.number, state, *arguments[i]) for i in ready}
+            answers |= self._gather(calls) if method else dict.fromkeys(ready)
+            if len(answers) == len(arguments):
+                return [answers[index] for index in range(len(arguments))]
+        raise RunError(f"A Ray actor died {_ATTEMPTS} times in a row. Does the env crash it? {self._last_loss}")
+
+    def _ready(self, envs: RemoteEnvs, wanted: list[int]) -> list[int]:
+        """Those of the actors that hold their part of ``envs``, after starting any that do not."""
+        calls = {}
+        for index in wanted:
+            if index not in self._actors:
+                options = {"num_cpus": self.cfg.cpus_per_actor, "scheduling_strategy": self._place(index)}
+                self._actors[index], self._opened[index] = self._ray.remote(**options)(RolloutWorker).remote(), set()
+            if envs.number not in self._opened[index]:
+                calls[index] = self._actors[index].open.remote(self._blueprint, envs.number, envs.parts[index])
+        if calls:
+            seconds = max(self.cfg.step_timeout, _SECONDS_TO_START)
+            timeout = None if seconds == math.inf else seconds
+            if late := self._ray.wait(list(calls.values()), num_returns=len(calls), timeout=timeout)[1]:
+                raise TimeoutError(
+                    f"{len(late)} Ray actors had not started after {seconds:g} s. Does the cluster have "
+                    f"cfg.env.cpus_per_actor = {self.cfg.cpus_per_actor:g} CPUs free for each?"
+                )
+            for index in self._gather(calls):
+                self._opened[index].add(envs.number)
+        return [index for index in wanted if index in self._actors]
+
+    def _place(self, index: int) -> Any:
+        """Ray may heap actors that reserve nothing on one node, so those are dealt out by the nodes' CPUs."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        cpus = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in self._ray.nodes() if node["Alive"]}
+        slots = sorted((slot / count, node) for node, count in cpus.items() for slot in range(math.ceil(count)))
+        if self.cfg.cpus_per_actor or not slots:
+            return "SPREAD"
+        return NodeAffinitySchedulingStrategy(slots[index % len(slots)][1], soft=True)
+
+    def _gather(self, calls: dict[int, Any]) -> dict[int, Any]:
+        answers = {}
+        for index, call in calls.items():
+            try:
+                answers[index] = self._ray.get(call)
+            except ray_failures() as loss:
+                self._last_loss = loss
+                self._ray.kill(self._actors.pop(index))
+        if lost := len(calls) - len(answers):
+            log.warning(f"Lost {lost} of Ray's actors. Others take over, with new episodes.")
+        return answers
+
+    def close(self) -> None:
+        if actors := list(self._actors.values()):
+            closing = [actor.close.remote() for actor in actors]
+            self._ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
+        for actor in actors:
+            self._ray.kill(actor)

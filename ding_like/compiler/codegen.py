@@ -1,0 +1,95 @@
+"""Writes scheduled steps as C++. Every size and stride is a constant, and only addresses are passed in."""
+
+import math
+from collections.abc import Callable
+from importlib.resources import files
+
+from ding_like.compiler.lowering import C_TYPES
+from ding_like.compiler.schedule import Group
+from ding_like.compiler.steps import Loop, Matmul, View
+
+_IDENTITY = {"sum": "0", "most": "lowest<{}>", "least": "highest<{}>"}
+
+
+class Source:
+    """``slot`` says where in the table of addresses a buffer is. The table starts with the matrix product."""
+
+    def __init__(self, slot: Callable[[int], int], registers: set[int]) -> None:
+        self._slot, self._registers = slot, registers
+        self._kernels: dict[str, str] = {}  # layers of one shape share a kernel, which saves compiling it again
+        self._entries: list[str] = []
+
+    def add(self, groups: list[Group]) -> str:
+        """Write a function that runs these groups and returns whether an index was out of range. Gives its name."""
+        name, lines = f"run_{len(self._entries)}", map(self._line, groups)
+        body = "\n  ".join(["bool fault = false;", *lines, "return fault;"])
+        self._entries.append(f'extern "C" bool {name}(void** at) {{\n  {body}\n}}')
+        return name
+
+    def text(self) -> str:
+        kernels = (f"KERNEL {name}{text}" for text, name in self._kernels.items())
+        return "\n".join([files(__package__).joinpath("kernels.h").read_text("utf-8"), *kernels, *self._entries, ""])
+
+    def _pointer(self, view: View) -> str:
+        return f"({C_TYPES[view.dtype]}*)at[{self._slot(view.buffer)}] + {view.offset}"
+
+    def _line(self, group: Group) -> str:
+        if isinstance(product := group[0], Matmul):
+            operands = (product.left, product.right, product.out)
+            matrices = (f"{{{self._pointer(view)}, {view.strides[0]}, {view.strides[1]}}}" for view in operands)
+            (rows, inner), columns = product.left.shape, product.right.shape[1]
+            return f"((Product*)at[0])({rows}, {columns}, {inner}, {', '.join(matrices)});"
+        loops = [step for step in group if isinstance(step, Loop)]
+        views = dict.fromkeys(view for loop in loops for view in (*loop.inputs, loop.out))
+        stored = [view for view in views if view.buffer not in self._registers]
+        text = _kernel(loops, stored, [view for view in views if view not in stored])
+        name = self._kernels.setdefault(text, f"kernel_{len(self._kernels)}")
+        return f"fault |= {name}({', '.join(map(self._pointer, stored))});"
+
+
+def _axes(views: list[View]) -> list[tuple[int, list[int]]]:
+    """The size of each nested loop, outermost first, with every view's stride along it."""
+    axes = [(size, [view.strides[axis] for view in views]) for axis, size in enumerate(views[0].shape) if size > 1]
+    merged: list[tuple[int, list[int]]] = []
+    for size, strides in sorted(axes, key=lambda axis: -max(axis[1])):
+        outer = merged.pop()[0] if merged and merged[-1][1] == [stride * size for stride in strides] else 1
+        merged.append((outer * size, strides))
+    return merged or [(1, [0] * len(views))]
+
+
+def _kernel(loops: list[Loop], stored: list[View], local: list[View]) -> str:
+    axes = _axes(stored)
+    element = {view: f"v{number}" for number, view in enumerate(local)}
+    for number, view in enumerate(stored):
+        terms = [f"i{depth} * {strides[number]}" for depth, (_, strides) in enumerate(axes) if strides[number]]
+        element[view] = f"p{number}[{' + '.join(terms) or 0}]"
+
+    first, before, body, after = ["bool fault = false;"], [], [], []
+    body += [f"{C_TYPES[view.dtype]} {element[view]};" for view in local]
+    sums = []
+    for loop in loops:
+        out, kind = element[loop.out], C_TYPES[loop.out.dtype]
+        value = loop.formula.format(*(element[view] for view in loop.inputs), out=out)
+        if not loop.reduce:
+            body.append(f"{value};" if loop.statement else f"{out} = {value};")
+            continue
+        number, empty = stored.index(loop.out), _IDENTITY[loop.reduce].format(kind)
+        count = math.prod(size for size, stride in zip(loop.out.shape, loop.out.strides, strict=True) if stride)
+        first.append(f"for (int64 i = 0; i < {count}; i++) p{number}[i] = {empty};")
+        if axes[-1][1][number]:
+            body.append(f"{out} = {loop.reduce}({out}, {value});")
+        else:  # folded along the innermost loop
+            before.append(f"{kind} total{number} = {out};")
+            after.append(f"{out} = total{number};")
+            if loop.reduce == "sum":
+                sums.append(f"total{number}")
+                body.append(f"total{number} += {value};")
+            else:
+                body.append(f"total{number} = {loop.reduce}(total{number}, {value});")
+
+    *outer, inner = (f"for (int64 i{depth} = 0; i{depth} < {size}; i{depth}++)" for depth, (size, _) in enumerate(axes))
+    # Floating-point sums are vectorised only with leave to add in another order.
+    leave = [f"#pragma omp simd reduction(+: {', '.join(sums)})"] if sums and len(sums) == len(before) else []
+    lines = [*first, *outer, "{", *before, *leave, inner + " {", *body, "}", *after, "}", "return fault;"]
+    parameters = ", ".join(f"{C_TYPES[view.dtype]}* __restrict p{number}" for number, view in enumerate(stored))
+    return f"({parameters}) {{\n  " + "\n  ".join(lines) + "\n}"

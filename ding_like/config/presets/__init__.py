@@ -1,0 +1,1 @@
+"""Tuned settings for each algorithm, and the ranges that tuning searches."""

@@ -1,0 +1,51 @@
+"""An algorithm's tuned settings: general ones, and changes to those for particular envs."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+
+from ding_like.config.tasks import TASKS, Task
+from ding_like.config.tree import Tree, merge, nest
+
+_SMALL_SIDE = 36
+
+
+@dataclass(frozen=True)
+class Presets:
+    """Each entry maps dotted cfg keys to values, and is laid over those before it."""
+
+    general: Tree
+    discrete: Tree = field(default_factory=dict)
+    continuous: Tree = field(default_factory=dict)
+    bounded: Tree = field(default_factory=dict)  # for continuous actions with finite bounds
+    images: Tree = field(default_factory=dict)
+    small_images: Tree = field(default_factory=dict)
+    atari: Tree = field(default_factory=dict)
+    envs: dict[str, Tree] = field(default_factory=dict)
+
+    def choose(self, task: Task) -> tuple[str, Tree]:
+        """The name and the settings of the preset for a task."""
+        name, layers = "general", [self.general]
+        if task.has_continuous_actions:
+            layers += [{"env.act_scale": True}, self.continuous, self.bounded if task.bounded else {}]
+        else:
+            layers.append(self.discrete)
+        if any(task.images):
+            name = "general image"
+            layers += [{"env.norm_obs.use_norm": not all(task.images)}, self.images]
+            layers.append(self.small_images if task.largest_image_side < _SMALL_SIDE else {})
+        if task.is_atari:  # whose rewards are clipped to their sign
+            name = "general Atari"
+            layers += [{"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}, self.atari]
+        if task.env_id in self.envs and _same_spaces(task, TASKS[task.env_id]):
+            name = task.env_id
+            layers.append(self.envs[task.env_id])
+        return name, merge(*map(nest, layers))
+
+
+def _same_spaces(task: Task, known: Task) -> bool:
+    """Wrappers and constructor arguments can make another task of an env that keeps its id."""
+    return (task.obs_shape, task.action_kind) == (known.obs_shape, known.action_kind)
+
+
+def presets_of(algorithm: str) -> Presets:
+    return import_module(f"ding_like.config.example.{algorithm}").PRESETS

@@ -1,0 +1,1 @@
+"""Offline datasets: reading, checking and writing them."""

@@ -1,0 +1,113 @@
+"""Our own dataset files: HDF5, written an episode at a time."""
+
+import io
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ding_like.data.batch import Rollout
+from ding_like.data.datasets.dataset import MASKS, Dataset
+from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.observations import Observations
+from ding_like.envs.spaces.serialization import describe_space, rebuild_space
+from ding_like.envs.spaces.tree import leaves, name_of, put_together
+from ding_like.utils.files import PathLike, atomic, check_version, not_saved, user_path
+
+FORMAT, FORMAT_VERSION = "ding_like.dataset", 1
+_CHUNK_BYTES = 2**18
+
+
+def dataset_file(path: PathLike) -> Path:
+    """The file that a path stands for: itself, DI-engine's name for a ``.pkl``, or the file in a folder."""
+    path = user_path(path)
+    if path.suffix.lower() in (".hdf5", ".h5"):
+        return path
+    if path.suffix.lower() == ".pkl":
+        return path.with_name(f"{path.stem}_demos.hdf5")
+    return path / "demos.hdf5"
+
+
+def _names(column: str, space: gym.Space) -> list[str]:
+    """A column is a dataset in the file or, for a nested space, a group with one for each leaf."""
+    return [f"{column}/{name_of(path)}" if path else column for path, _ in leaves(space)]
+
+
+def _columns(episode: Rollout, observations: Observations, actions: Actions) -> dict[str, np.ndarray]:
+    columns = {"reward": episode.reward[:, None], "terminated": episode.terminated, "truncated": episode.truncated}
+    columns["done"] = episode.terminated | episode.truncated
+    columns.update(zip(_names("action", actions.space), actions.split(episode.action), strict=True))
+    for name, mask, rows in zip(("obs", "next_obs"), MASKS, (episode.obs, episode.next_obs), strict=True):
+        columns.update(zip(_names(name, observations.space), observations.split(rows), strict=True))
+        if observations.mask_size:
+            columns[mask] = observations.masks(rows)
+    return columns
+
+
+class _Quiet(io.FileIO):
+    """Keeps a failed write to itself until asked, as HDF5 crashes the process when it learns of one."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = whole = memoryview(data).cast("B")
+        try:
+            while left:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.error = error.with_traceback(None)
+        return len(whole)
+
+    def truncate(self, size: Any = None) -> int:
+        try:
+            super().truncate(size)
+        except OSError as error:
+            self.error = error
+        return size
+
+    def check(self, path: Path) -> None:
+        if self.error:
+            raise not_saved(path, self.error)
+
+
+def write_dataset(
+    file: Path, episodes: Iterable[Rollout], observations: Observations, actions: Actions, env_id: str | None
+) -> None:
+    """``file`` appears only once it is whole, and an earlier one is moved aside."""
+    import h5py
+
+    with atomic(file, keep_earlier=True) as scratch, _Quiet(scratch, "w+") as disk:
+        with h5py.File(disk, "w") as out:
+            out.attrs.update(
+                format=FORMAT, format_version=FORMAT_VERSION, env_id=env_id or "", frames=observations.frames
+            )
+            out.attrs["observation_space"] = json.dumps(describe_space(observations.space))
+            out.attrs["action_space"] = json.dumps(describe_space(actions.space))
+            stored: dict[str, Any] = {}  # open datasets keep their last chunk cached, uncompressed
+            for episode in episodes:
+                for name, rows in _columns(episode, observations, actions).items():
+                    if name not in stored:
+                        shape, per_chunk = rows.shape[1:], max(min(_CHUNK_BYTES // rows[:1].nbytes, 4096), 1)
+                        layout = {"maxshape": (None, *shape), "chunks": (per_chunk, *shape), "compression": "gzip"}
+                        stored[name] = out.create_dataset(name, (0, *shape), rows.dtype, **layout)
+                    stored[name].resize(len(stored[name]) + len(rows), axis=0)
+                    stored[name][-len(rows) :] = rows
+                    disk.check(file)
+        disk.check(file)
+
+
+def read_ours(source: Any) -> Dataset:
+    check_version(source.filename, source.attrs.get("format_version"), FORMAT_VERSION)
+    arrays = {name: source[name][:] for name in ("reward", "terminated", "truncated")}
+    arrays |= {name: source[name][:] for name in MASKS if name in source}
+    arrays["reward"] = arrays["reward"].reshape(-1)
+    spaces: dict[str, Any] = {
+        name: rebuild_space(json.loads(source.attrs[name])) for name in ("observation_space", "action_space")
+    }
+    for column in ("obs", "action", "next_obs"):
+        space = spaces["action_space" if column == "action" else "observation_space"]
+        arrays[column] = put_together(space, (source[name][:] for name in _names(column, space)))
+    return Dataset(**arrays, **spaces, env_id=source.attrs["env_id"] or None, frames=int(source.attrs["frames"]))

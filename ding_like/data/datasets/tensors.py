@@ -1,0 +1,32 @@
+"""A dataset in the form in which policies learn from it."""
+
+from collections.abc import Iterator
+
+import torch
+
+from ding_like.data.batch import Batch, Rollout
+from ding_like.data.datasets.dataset import Dataset, take
+from ding_like.data.replay.ring import RingBuffer
+from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.observations import Observations
+
+_CHUNK_BYTES = 2**24
+
+
+def rollouts(dataset: Dataset, observations: Observations, actions: Actions) -> Iterator[Rollout]:
+    """Consecutive pieces of the rollout of a single env. The dataset must have been fitted to these spaces."""
+    size = 1 + _CHUNK_BYTES // max(observations.stored_bytes, 256)
+    for start in range(0, len(dataset), size):
+        part = take(dataset, slice(start, start + size))
+        obs = observations.rows(part.obs, part.action_mask)
+        next_obs = observations.rows(part.next_obs, part.next_action_mask)
+        columns = (obs, actions.from_env(part.action), part.reward, next_obs, part.terminated, part.truncated)
+        yield Rollout(*columns).map(lambda column: column[:, None])
+
+
+def as_tensors(dataset: Dataset, observations: Observations, actions: Actions, device: torch.device) -> Batch:
+    """A tensor for each column, with a row for each transition."""
+    ring = RingBuffer(len(dataset), device)
+    for rollout in rollouts(dataset, observations, actions):
+        ring.append({name: column[:, 0] for name, column in rollout.columns().items()})
+    return ring.columns

@@ -1,0 +1,1 @@
+"""Replay buffers: uniform, n-step and prioritised."""

@@ -1,0 +1,86 @@
+"""Replay of transitions, with n-step returns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from ding_like.data.batch import Batch, Rollout
+from ding_like.data.replay.frames import FrameStore
+from ding_like.data.replay.ring import RingBuffer
+
+
+class ReplayBuffer(RingBuffer):
+    """Batches hold ``obs``, ``action``, ``reward``, ``next_obs`` and ``discount``, such that the target is
+    ``reward + discount * value(next_obs)`` whatever ``nstep`` is and however the episode ended.
+
+    Each row links to the next row of its episode, or to itself if there is none yet. A link points at a newer
+    row, so it outlives its source.
+    """
+
+    def __init__(
+        self, capacity: int, device: torch.device, gamma: float, nstep: int = 1, frames: FrameStore | None = None
+    ) -> None:
+        super().__init__(capacity, device)
+        self.gamma, self.nstep, self._frames = gamma, nstep, frames
+        self._waiting = self._newest = np.zeros(0, np.int64)  # the envs whose episodes go on, and their latest rows
+
+    def add(self, rows: Rollout) -> None:
+        flat = rows.flat
+        obs, next_obs = self._frames.add(rows) if self._frames else (flat(rows.obs), flat(rows.next_obs))
+        columns = {"obs": obs, "action": flat(rows.action), "reward": flat(rows.reward), "next_obs": next_obs}
+        columns["discount"] = np.where(flat(rows.terminated), 0.0, self.gamma)
+        if self.nstep > 1:
+            columns["link"] = flat(self._link(rows))
+        self.append(columns)
+        if self._frames and self._frames.rows_lost:
+            self.dropped = max(self._frames.rows_lost, self.written - self.capacity)
+
+    def _link(self, rows: Rollout) -> np.ndarray:
+        goes_on = ~(rows.terminated | rows.truncated)
+        count = np.arange(goes_on.size) if rows.valid is None else rows.valid.cumsum() - 1
+        number = self.written + count.reshape(goes_on.shape)
+        if (kept := self._newest >= self.written - self.capacity).any():
+            self.write("link", self._newest[kept] % self.capacity, number[0, self._waiting[kept]] % self.capacity)
+        self._waiting = goes_on[-1].nonzero()[0]
+        self._newest = number[-1, self._waiting]
+        number[:-1] = np.where(goes_on[:-1], number[1:], number[:-1])
+        return number % self.capacity
+
+    def end_episodes(self) -> None:
+        self._waiting = self._newest = self._newest[:0]
+        if self._frames:
+            self._frames.end_episodes()
+
+    def gather(self, drawn: Batch) -> Batch:
+        def read(name: str, index: torch.Tensor) -> torch.Tensor:
+            return self.columns[name].index_select(0, index)
+
+        first = last = drawn.index
+        reward, discount = read("reward", first), read("discount", first)
+        for _ in range(self.nstep - 1):
+            following = read("link", last)
+            goes_on = following != last
+            reward = torch.where(goes_on, torch.addcmul(reward, discount, read("reward", following)), reward)
+            discount = torch.where(goes_on, discount * read("discount", following), discount)
+            last = following
+        obs, action, next_obs = read("obs", first), read("action", first), read("next_obs", last)
+        if self._frames:
+            obs, next_obs = self._frames.read(obs), self._frames.read(next_obs)
+        return Batch(obs=obs, action=action, reward=reward, next_obs=next_obs, discount=discount)
+
+    def rings(self) -> dict[str, RingBuffer]:
+        return super().rings() | ({"frames": self._frames.ring} if self._frames else {})
+
+    @property
+    def settled(self) -> int:
+        return int(self._newest.min(initial=self.written))
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | ({"frames": self._frames.state_dict()} if self._frames else {})
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self._frames:
+            self._frames.load_state_dict(state["frames"])

@@ -1,0 +1,1 @@
+"""Gymnasium spaces, and their mapping to the arrays that policies read and write."""

@@ -1,0 +1,107 @@
+"""From a policy's outputs to actions of the env's space."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ding_like.config.common import ActionKind
+from ding_like.envs.spaces.tree import categories, leaves, put_together, value_at
+
+
+class DiscreteLeaf:
+    """A discrete leaf: one choice for each of its elements."""
+
+    def __init__(self, space: Any) -> None:
+        self.space, self.width = space, math.prod(space.shape)
+        binary: tuple[np.ndarray, np.ndarray] = np.zeros(self.width, np.int64), np.full(self.width, 2)
+        self.start, self.sizes = categories(space) or binary
+
+    def to_env(self, outputs: np.ndarray) -> np.ndarray:
+        return (outputs.astype(np.int64) + self.start).astype(self.space.dtype).reshape(-1, *self.space.shape)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return actions.reshape(-1, self.width).astype(np.int64) - self.start
+
+
+class BoxLeaf:
+    """A Box. With ``scale``, [-1, 1] is stretched over each bounded dimension."""
+
+    def __init__(self, space: spaces.Box, scale: bool) -> None:
+        self.space, self.width = space, math.prod(space.shape)
+        bounded = space.bounded_below & space.bounded_above
+        self.bounded = bool(bounded.all())
+        low, high = (np.where(bounded & scale, b, np.float64(d)) for b, d in ((space.low, -1), (space.high, 1)))
+        self.centre, self.radius = low / 2 + high / 2, high / 2 - low / 2
+
+    def to_env(self, outputs: np.ndarray) -> np.ndarray:
+        box = self.space
+        moved = outputs.reshape(-1, *box.shape) * self.radius + self.centre
+        if box.dtype.kind != "f":  # type: ignore[union-attr]
+            moved = np.rint(moved)
+        return np.minimum(np.maximum(moved, box.low), box.high).astype(box.dtype)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        moved = actions.reshape(-1, *self.space.shape) - self.centre
+        return (moved / np.where(self.radius == 0, 1, self.radius)).reshape(-1, self.width)
+
+
+class Actions:
+    """A policy's output is a row of its choices, counted from 0, and then its continuous values. A lone choice is
+    a number and not a row.
+    """
+
+    kind: ActionKind
+
+    def __init__(self, space: spaces.Space, scale: bool = False) -> None:
+        self.space = space
+        self.leaves = [
+            BoxLeaf(leaf, scale) if isinstance(leaf, spaces.Box) else DiscreteLeaf(leaf) for _, leaf in leaves(space)
+        ]
+        discrete_sizes = [leaf for leaf in self.leaves if isinstance(leaf, DiscreteLeaf)]
+        continuous_dim = [leaf for leaf in self.leaves if isinstance(leaf, BoxLeaf)]
+        self.discrete_sizes = [int(size) for leaf in discrete_sizes for size in leaf.sizes]
+        self.continuous_dim = sum(leaf.width for leaf in continuous_dim)
+        self.bounded = all(leaf.bounded for leaf in continuous_dim)
+        if self.continuous_dim:
+            self.kind = "hybrid" if discrete_sizes else "continuous"
+        else:
+            self.kind = "discrete" if len(self.discrete_sizes) == 1 else "multi-discrete"
+
+        ordered: list[Any] = [*discrete_sizes, *continuous_dim]
+        ends = np.cumsum([leaf.width for leaf in ordered]).tolist()
+        self.columns = {leaf: slice(end - leaf.width, end) for leaf, end in zip(ordered, ends, strict=True)}
+
+    @property
+    def model_shape(self) -> Any:
+        discrete_sizes = self.discrete_sizes[0] if len(self.discrete_sizes) == 1 else self.discrete_sizes
+        if self.kind == "hybrid":
+            return {"action_type_shape": discrete_sizes, "action_args_shape": self.continuous_dim}
+        return self.continuous_dim or discrete_sizes
+
+    def split(self, outputs: np.ndarray) -> list[np.ndarray]:
+        """A batch of policy outputs as a batch of env actions for each leaf."""
+        rows = outputs.reshape(len(outputs), -1)
+        return [leaf.to_env(rows[:, self.columns[leaf]]) for leaf in self.leaves]
+
+    def from_env(self, actions: Any) -> np.ndarray:
+        """The reverse of ``split``, given its arrays in the form of the space."""
+        paths = dict(zip(self.leaves, (path for path, _ in leaves(self.space)), strict=True))
+        rows = np.hstack([leaf.from_env(np.asarray(value_at(actions, paths[leaf]))) for leaf in self.columns])
+        return rows[:, 0] if self.kind == "discrete" else rows.astype(np.float32 if self.continuous_dim else np.int64)
+
+    def to_env(self, outputs: np.ndarray) -> Any:
+        """A batch of policy outputs as a sequence of env actions."""
+        space = self.space
+        if isinstance(space, spaces.Discrete):
+            return (outputs + space.start if space.start else outputs).tolist()
+        if isinstance(space, spaces.Box) and space.shape:
+            return self.leaves[0].to_env(outputs)
+        columns = (_each(leaf.space, batch) for leaf, batch in zip(self.leaves, self.split(outputs), strict=True))
+        return [put_together(space, values) for values in zip(*columns, strict=True)]
+
+
+def _each(space: spaces.Space, batch: np.ndarray) -> list[Any]:
+    # Iterating would give NumPy scalars, which a Box of shape () does not take as they are.
+    return batch.tolist() if isinstance(space, spaces.Discrete) else [batch[row, ...] for row in range(len(batch))]

@@ -1,0 +1,64 @@
+"""All that an agent must know of an env in order to act in it."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.masks import Masks
+from ding_like.envs.spaces.observations import Observations
+from ding_like.envs.spaces.serialization import describe_space, rebuild_space
+
+
+@dataclass(frozen=True)
+class EnvSpaces:
+    """``observation_space`` is that of ``frames`` stacked observations."""
+
+    observation_space: gym.Space
+    action_space: gym.Space
+    frames: int = 1
+    masked: bool = False
+
+    @functools.cached_property
+    def actions(self) -> Actions:
+        return Actions(self.action_space)
+
+    @functools.cached_property
+    def masks(self) -> Masks | None:
+        return Masks(self.actions.discrete_sizes, self.frames) if self.masked else None
+
+    @functools.cached_property
+    def observations(self) -> Observations:
+        return Observations(self.observation_space, self.frames, self.masks.size if self.masks else 0)
+
+    def any_action(self, obs: np.ndarray) -> Any:
+        """An action that is allowed after a stored observation."""
+        actions, discrete_sizes = self.actions, [0] * len(self.actions.discrete_sizes)
+        if self.masked:
+            masks = np.split(self.observations.masks(obs), np.cumsum(actions.discrete_sizes))
+            discrete_sizes = [int(mask.argmax()) for mask in masks[:-1]]
+        row = np.array([discrete_sizes + [0] * actions.continuous_dim])
+        return actions.to_env(row[0] if actions.kind == "discrete" else row)[0]
+
+    def summary(self, *, masks: bool = True) -> str:
+        """Alike for two envs if one agent can act in both."""
+        parts = [
+            f"{leaf.name and leaf.name + ' '}{leaf.shape}"
+            + ("" if leaf.categories is None else f" with {leaf.model_shape} values")
+            + (f" {leaf.dtype}" if self.observations.is_packed and masks else "")
+            for leaf in self.observations.leaves
+        ]
+        text = f"observations of shape {', '.join(parts)} and {self.actions.model_shape} {self.actions.kind} actions"
+        return f"{text} with masks" if masks and self.masked else text
+
+    def describe(self) -> dict[str, Any]:
+        spaces = {name: describe_space(getattr(self, name)) for name in ("observation_space", "action_space")}
+        return {**spaces, "frames": self.frames, "masked": self.masked}
+
+    @classmethod
+    def rebuild(cls, data: Any) -> "EnvSpaces":
+        spaces = rebuild_space(data["observation_space"]), rebuild_space(data["action_space"])
+        return cls(*spaces, data["frames"], data["masked"])

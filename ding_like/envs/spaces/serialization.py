@@ -1,0 +1,67 @@
+"""Spaces as plain data, for checkpoints and datasets."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ding_like.config.tree import plain
+from ding_like.utils.errors import UsageError
+
+
+def _compact(bound: np.ndarray) -> Any:
+    return bound.flat[0].item() if (bound == bound.flat[0]).all() else bound.tolist()
+
+
+def describe_space(space: Any) -> dict[str, Any]:
+    """Goes by class names, so that the old ``gym`` package's spaces pass too."""
+    kinds = {base.__name__ for base in type(space).__mro__}
+    if 0 in (getattr(space, "shape", None) or ()) or not len(getattr(space, "spaces", [space])):
+        raise UsageError(f"The space {space} is empty. Leave it out.")
+    if "Box" in kinds:
+        bounds = {"low": _compact(space.low), "high": _compact(space.high)}
+        return {"type": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **bounds}
+    if "Discrete" in kinds:
+        start = int(getattr(space, "start", 0))
+        return {"type": "Discrete", "n": int(space.n), "start": start, "dtype": space.dtype.name}
+    if "MultiDiscrete" in kinds:
+        start = getattr(space, "start", np.zeros_like(space.nvec))
+        return {
+            "type": "MultiDiscrete",
+            "nvec": space.nvec.tolist(),
+            "start": start.tolist(),
+            "dtype": space.dtype.name,
+        }
+    if "MultiBinary" in kinds:
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    if "Tuple" in kinds:
+        return {"type": "Tuple", "spaces": [describe_space(part) for part in space.spaces]}
+    if "Dict" in kinds:
+        if len(set(map(str, space.spaces))) < len(space.spaces):
+            raise UsageError(f"Two keys of the space {space} are alike as text. Rename one.")
+        return {"type": "Dict", "spaces": [[plain(key), describe_space(space[key])] for key in space.spaces]}
+    raise UsageError(
+        f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."
+    )
+
+
+def rebuild_space(data: dict[str, Any]) -> spaces.Space:
+    match data["type"]:
+        case "Box":
+            low, high = (np.full(data["shape"], data[bound], data["dtype"]) for bound in ("low", "high"))
+            return spaces.Box(low, high, dtype=low.dtype.type)
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["nvec"], start=data["start"], dtype=data["dtype"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["n"])
+        case "Tuple":
+            return spaces.Tuple(map(rebuild_space, data["spaces"]))
+        case "Dict":
+            return spaces.Dict([(key, rebuild_space(part)) for key, part in data["spaces"]])
+    raise UsageError(f"Unknown kind of space: {data['type']!r}.")
+
+
+def as_gymnasium_space(space: Any) -> spaces.Space:
+    return space if isinstance(space, spaces.Space) else rebuild_space(describe_space(space))

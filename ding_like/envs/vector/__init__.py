@@ -1,0 +1,1 @@
+"""Vectorised envs: many envs stepped together, in this process or in subprocesses."""

@@ -1,0 +1,1 @@
+"""Env wrappers: Atari preprocessing, frame stacking, and compatibility with users' envs."""

@@ -1,0 +1,86 @@
+"""The wrappers that ``cfg.env.env_wrapper`` asks for, and those that every hand-written env gets."""
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.random import get_bit_generator, set_bit_generator  # type: ignore[attr-defined]
+
+from ding_like.config.common import EnvConfig
+from ding_like.envs.wrappers import atari
+
+
+def wrap(env: gym.Env, wrappers: str | list[Callable[[gym.Env], gym.Env]]) -> gym.Env:
+    if wrappers == "atari_default":
+        return atari.preprocessed(env)
+    for wrapper in [] if isinstance(wrappers, str) else wrappers:
+        env = wrapper(env)
+    return env
+
+
+def frames_of(cfg: EnvConfig) -> int:
+    return cfg.frame_stack or (atari.FRAMES if cfg.env_wrapper == "atari_default" else 1)
+
+
+class NoCloseWrapper(gym.Wrapper):
+    """The user's own instance, which stays open and gets its render mode back."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._render_mode = env.unwrapped.render_mode
+
+    def close(self) -> None:
+        if self.unwrapped.render_mode != self._render_mode:
+            self.unwrapped.render_mode = self._render_mode
+
+
+class PrivateRandomness(gym.Wrapper):
+    """Gives an env that draws from ``random`` or ``np.random`` streams of its own, seeded by ``reset``.
+
+    Its episodes then do not depend on which other envs share its process.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._seed(None)
+
+    def _seed(self, seed: int | None) -> None:
+        self._numpy, self._python = np.random.MT19937(seed), random.Random(seed).getstate()
+
+    def _privately(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        outer = get_bit_generator()
+        set_bit_generator(self._numpy)
+        # Python's state is slow to copy, so the outer one is put back once, when the agent's verb ends.
+        random.setstate(self._python)
+        try:
+            return call(*args, **kwargs)
+        finally:
+            self._python = random.getstate()
+            set_bit_generator(outer)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        if seed is not None:
+            self._seed(seed)
+        return self._privately(self.env.reset, seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        return self._privately(self.env.step, action)
+
+
+def _scalar(reward: Any) -> Any:
+    return reward.item() if isinstance(reward, np.ndarray) else reward
+
+
+def apply_compat_wrappers(env: gym.Env) -> gym.Env:
+    """Allow for two habits of hand-written envs: global random numbers, and rewards as arrays.
+
+    Gymnasium's own envs and wrappers have neither, and are spared the cost.
+    """
+    layer = env
+    while type(layer).__module__.startswith(("gymnasium.", "ale_py.")):
+        if not isinstance(layer, gym.Wrapper):
+            return env
+        layer = layer.env
+    return gym.wrappers.TransformReward(PrivateRandomness(env), _scalar)

@@ -1,0 +1,78 @@
+"""The outermost wrappers, after which an env emits observations as they are stored."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.spaces.masks import MASK, in_space
+from ding_like.envs.spaces.observations import Leaf
+from ding_like.envs.spaces.tree import categories, leaves, put_together
+from ding_like.utils.errors import UsageError
+
+
+def _stacked_space(space: Any, frames: int) -> spaces.Space:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _stacked_space(part, frames)) for key, part in space.spaces.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(_stacked_space(part, frames) for part in space.spaces)
+    if isinstance(space, spaces.Box):
+        return spaces.Box(np.stack([space.low] * frames), np.stack([space.high] * frames), dtype=space.low.dtype.type)
+    if (values := categories(space)) is None:
+        return spaces.MultiBinary([frames, *space.shape])
+    start, count = (np.stack([each.reshape(space.shape)] * frames) for each in values)
+    return spaces.MultiDiscrete(count, start=start)
+
+
+class _Stacked(gym.Wrapper):
+    """Gives what Gymnasium's ``FrameStackObservation`` gives, which goes wrong if an env reuses its array."""
+
+    def __init__(self, env: gym.Env, frames: int) -> None:
+        super().__init__(env)
+        self._frames, self._leaves = frames, [Leaf(*leaf, 1) for leaf in leaves(env.observation_space)]
+        self.observation_space = _stacked_space(env.observation_space, frames)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._stacks = [np.stack([leaf.checked(obs)] * self._frames) for leaf in self._leaves]
+        return put_together(self.observation_space, self._stacks), info
+
+    def step(self, action: Any) -> Any:
+        obs, *rest = self.env.step(action)
+        pairs = zip(self._stacks, self._leaves, strict=True)
+        self._stacks = [np.concatenate([stack[1:], leaf.checked(obs)[None]]) for stack, leaf in pairs]
+        return put_together(self.observation_space, self._stacks), *rest
+
+
+def stacked(env: gym.Env, frames: int) -> gym.Env:
+    return env if frames == 1 else _Stacked(env, frames)
+
+
+class _Packed(gym.Wrapper):
+    def __init__(self, env: gym.Env, env_spaces: EnvSpaces) -> None:
+        super().__init__(env)
+        self._observations, self._masks = env_spaces.observations, env_spaces.masks
+        self._in_obs = in_space(env.observation_space)
+        self._ask = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+
+    def _row(self, obs: Any, info: dict[str, Any], ended: bool) -> np.ndarray:
+        if self._masks is None:
+            return self._observations.array(obs)
+        other = None if self._in_obs else info[MASK] if MASK in info else self._ask and self._ask()
+        if (mask := self._masks.read(obs, other, ended=ended)) is None and not ended:
+            raise UsageError(f"The env gave info[{MASK!r}] on reset, but not with this step. Give it every time.")
+        return self._observations.array(obs, True if mask is None else mask)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        obs, info = self.env.reset(seed=seed, options=options)
+        return self._row(obs, info, False), info
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return self._row(obs, info, terminated or truncated), reward, terminated, truncated, info
+
+
+def packed(env: gym.Env, env_spaces: EnvSpaces) -> gym.Env:
+    return _Packed(env, env_spaces) if env_spaces.observations.is_packed else env

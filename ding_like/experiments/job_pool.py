@@ -1,0 +1,71 @@
+"""Carries out runs side by side. A thread of the caller's watches each."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from ding_like.experiments.job import Job
+from ding_like.experiments.on_ray import ray_events
+from ding_like.experiments.processes import Events, local_events
+from ding_like.loggers.csv import Row
+from ding_like.utils.arguments import whole
+from ding_like.utils.errors import UsageError
+from ding_like.utils.ray_cluster import connected_ray
+
+
+class RunFailed(Exception):
+    def __init__(self, message: str, diverged: bool = False, refused: bool = False) -> None:
+        super().__init__(message)
+        self.diverged, self.refused = diverged, refused
+
+
+class JobPool:
+    def __init__(self, backend: str, workers: int | None) -> None:
+        """By default there is a worker for each CPU, of this machine or of the cluster."""
+        if backend not in ("local", "ray"):
+            raise UsageError(f"backend must be 'local' or 'ray', not {backend!r}.")
+        size = None if workers is None else whole("workers", workers)
+        self._events: Callable[[bytes, Path], Events] = local_events
+        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        if backend == "ray":
+            ray = connected_ray()
+            self._events, cpus = functools.partial(ray_events, ray), int(ray.cluster_resources().get("CPU", 0))
+        self.size, self._stopping = size or cpus or 1, threading.Event()
+
+    def map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """``work`` may call ``run``. An exception, such as Ctrl-C, ends all runs and waits until they are saved."""
+
+        def guarded(item: Any) -> Any:
+            try:
+                return None if self._stopping.is_set() else work(item)
+            except CancelledError:  # by another's exception, which is the one to raise
+                return None
+            except BaseException:
+                self._stopping.set()
+                raise
+
+        with ThreadPoolExecutor(self.size) as threads:
+            try:
+                return list(threads.map(guarded, items))
+            except BaseException:
+                self._stopping.set()
+                raise
+
+    def run(self, job: Job, folder: Path, on_evaluation: Callable[[Row], None] | None = None) -> dict[str, Any]:
+        """The worker's result. An exception from ``on_evaluation`` ends the run."""
+        with closing(self._events(job.pickled(), folder.resolve())) as events:
+            for kind, content in events:
+                if kind == "result":
+                    return content
+                if self._stopping.is_set():
+                    break
+                if kind == "error":
+                    raise RunFailed(**content)
+                if kind == "evaluation" and on_evaluation:
+                    on_evaluation(content)
+        raise CancelledError

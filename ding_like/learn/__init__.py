@@ -1,0 +1,1 @@
+"""Gradient steps: the learner, the optimiser and target networks."""

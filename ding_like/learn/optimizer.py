@@ -1,0 +1,139 @@
+"""Adam and target averaging on flat buffers: a few vector operations, however many layers there are."""
+
+from collections.abc import Iterable, Mapping
+from itertools import zip_longest
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ding_like.utils.errors import RunError, UsageError
+
+
+def unused_by(outputs: Iterable[Tensor], parameters: Iterable[Tensor]) -> list[Tensor]:
+    """The trainable parameters on which no output depends. A user's model need not say which part is which."""
+    trainable = [parameter for parameter in parameters if parameter.requires_grad]
+    total = torch.stack([output.sum() for output in outputs]).sum()
+    used = torch.autograd.grad(total, trainable, allow_unused=True) if trainable and total.requires_grad else ()
+    return [parameter for parameter, gradient in zip_longest(trainable, used) if gradient is None]
+
+
+class FlatParameters:
+    """Makes parameters views of one tensor, ``values``."""
+
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        self.parameters = list(parameters)
+        if not self.parameters:
+            raise UsageError("The model has no parameters to train.")
+        self.values = torch.cat([parameter.detach().reshape(-1) for parameter in self.parameters])
+        self.tie()
+
+    def tie(self) -> None:
+        """Also takes parameters back after something else, such as another agent or ``.to()``, has moved them."""
+        parts = self.values.split([parameter.numel() for parameter in self.parameters])
+        for parameter, part in zip(self.parameters, parts, strict=True):
+            parameter.data = part.view_as(parameter).copy_(parameter.detach())
+
+    def check_tied(self) -> None:
+        home = self.values.untyped_storage().data_ptr()
+        if any(parameter.untyped_storage().data_ptr() != home for parameter in self.parameters):
+            raise RunError(
+                "The model replaced a weight's data during training, so that weight has stopped learning. "
+                "Change weights in place, as in weight.data.clamp_(...)."
+            )
+
+
+class Adam(FlatParameters):
+    """``torch.optim.AdamW`` with clipping. Its step count and learning rate are tensors, so a step can be compiled."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        debias: bool = True,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        own_lr: Mapping[Tensor, float] | None = None,
+    ) -> None:
+        """Parameters in ``own_lr`` start from that rate, and follow ``lr``'s schedule."""
+        super().__init__(parameter for parameter in parameters if parameter.requires_grad)
+        self.betas, self.weight_decay = betas, weight_decay
+        self._eps = self.values.new_tensor(eps)  # adding a Python number costs twice as much
+        self.clip_norm, self.clip_value = clip_norm, clip_value
+        self.base_lr = self.values.new_tensor(lr)
+        if own_lr:
+            self.base_lr = torch.cat([p.new_full([p.numel()], own_lr.get(p, lr)) for p in self.parameters])
+        self.lr = self.base_lr.clone()
+        self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
+        self.debias = self.values.new_full([2], 0.0 if debias else 1.0)  # 1 - beta ** steps
+        self._first, self._second = self.debias.unbind()
+        self._ones, self._rates = torch.ones_like(self.debias), self.values.new_tensor([1 - beta for beta in betas])
+
+    def minimize(self, loss: Tensor) -> None:
+        """One step down ``loss``. No gradient is computed for parameters of other optimisers."""
+        minimize_jointly(loss, self)
+
+    def step(self, gradient: Tensor) -> None:
+        """One step with a flat gradient, which is used up."""
+        self.debias.lerp_(self._ones, self._rates)
+        step_size = self.lr / self._first
+        if self.clip_norm is not None:
+            gradient *= (self.clip_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1)
+        if self.clip_value is not None:
+            gradient.clamp_(-self.clip_value, self.clip_value)
+        if self.weight_decay:
+            self.values *= 1 - self.lr * self.weight_decay
+        self.mean.lerp_(gradient, 1 - self.betas[0])
+        self.square.lerp_(gradient.mul_(gradient), 1 - self.betas[1])
+        spread = torch.div(self.square, self._second).sqrt_().add_(self._eps)
+        self.values.addcmul_(torch.div(self.mean, spread), step_size, value=-1)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"mean": self.mean, "square": self.square, "debias": self.debias}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(state[name])
+
+
+def minimize_jointly(loss: Tensor, *optimizers: Adam) -> None:
+    """One backward pass, and a step of each."""
+    parameters = [parameter for optimizer in optimizers for parameter in optimizer.parameters]
+    parts = iter(torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True))
+    for optimizer in optimizers:
+        optimizer.step(torch.cat([next(parts).flatten() for _ in optimizer.parameters]))
+
+
+def accumulate_gradients(losses: Iterable[Tensor], parameters: list[Tensor]) -> Tensor:
+    """Has the value and the gradient of their sum. Each is differentiated, and freed, before the next is made."""
+    value: Any = 0
+    slope: Any = 0
+    for loss in losses:
+        parts = torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
+        value, slope = value + loss.detach(), slope + torch.cat([part.flatten() for part in parts])
+    flat = torch.cat([parameter.flatten() for parameter in parameters])
+    return value + ((flat - flat.detach()) * slope).sum()
+
+
+class TargetNetwork:
+    """Keeps the part of ``target`` that an optimiser trains in ``model`` close behind it."""
+
+    def __init__(self, optimizer: Adam, model: nn.Module, target: nn.Module) -> None:
+        twin: dict[Tensor, Tensor] = dict(zip(model.parameters(), target.parameters(), strict=True))
+        self._leader, self._own = optimizer.values, FlatParameters(twin[p] for p in optimizer.parameters).values
+        changing = model.state_dict().keys()  # buffers outside the state dict are constants
+        self._model, self._target = model, target
+        self._buffers = [name for name, _ in model.named_buffers() if name in changing]
+
+    def follow(self, rate: float) -> None:
+        """Move a share ``rate`` of the way. Buffers, such as batch statistics, are copied."""
+        if rate == 1:
+            self._own.copy_(self._leader)
+        else:
+            self._own.lerp_(self._leader, rate)
+        for name in self._buffers:  # by name, since a model may assign a new tensor to one
+            self._target.get_buffer(name).copy_(self._model.get_buffer(name).detach())

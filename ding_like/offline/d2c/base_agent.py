@@ -1,0 +1,77 @@
+"""The base of an algorithm of your own, for the Trainer."""
+
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
+from ding_like.offline.d2c.buffer import ReplayBuffer
+from ding_like.utils.errors import UsageError
+from ding_like.utils.log import log
+
+
+class BaseAgent:
+    """Define ``update`` and ``test_policies``. Attributes that are modules, optimisers or tensors are saved."""
+
+    global_step = 0
+    train_info: Mapping[str, Any] = {}  # the metrics of the latest step
+    test_policies: Mapping[str, Callable[..., Any]]  # from a batch of observations to actions; one is called 'main'
+
+    def __init__(self, train_data: ReplayBuffer | None = None, batch_size: int = 64) -> None:
+        self.train_data, self.batch_size = train_data, batch_size
+
+    @functools.cached_property
+    def models(self) -> dict[str, Any]:
+        """Those of the Trainer's finished stages, by their keys in the schedule."""
+        return {}
+
+    def update(self, batch: Mapping[str, torch.Tensor]) -> Mapping[str, Any]:
+        """One gradient step, which gives its metrics."""
+        raise NotImplementedError(f"{type(self).__name__} must define update(batch), or train_step().")
+
+    def train_step(self) -> None:
+        if self.train_data is None:
+            raise UsageError(f"{type(self).__name__} has no data. Call super().__init__(train_data).")
+        self.train_info = self.update(self.train_data.sample_batch(self.batch_size)) or {}
+        self.global_step += 1
+
+    def write_train_summary(self, summary_writer: Any) -> None:
+        for name, value in scalars(self.train_info).items():
+            summary_writer.add_scalar(name, value, self.global_step)
+
+    def print_train_info(self) -> None:
+        show("agent", self.global_step, self.train_info)
+
+    def _parts(self) -> dict[str, Any]:
+        kinds = (torch.Tensor, torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
+        return {name: part for name, part in vars(self).items() if isinstance(part, kinds)}
+
+    def save(self, ckpt_name: str) -> None:
+        """Write ``<ckpt_name>.pth`` and, if the main policy is a module, ``<ckpt_name>_policy.pth``."""
+        state = {
+            name: part.detach() if torch.is_tensor(part) else part.state_dict() for name, part in self._parts().items()
+        }
+        write_tensors(Path(f"{ckpt_name}.pth"), {**state, "global_step": self.global_step})
+        if isinstance(policy := getattr(self, "test_policies", {}).get("main"), torch.nn.Module):
+            write_tensors(Path(f"{ckpt_name}_policy.pth"), policy.state_dict())
+
+    def restore(self, ckpt_name: str) -> None:
+        state = read_tensors(path := Path(f"{ckpt_name}.pth"))
+        if missing := [name for name in (*self._parts(), "global_step") if name not in state]:
+            raise UsageError(f"{path} was not saved by an agent like this one: it lacks {missing[0]!r}.")
+        for name, part in self._parts().items():
+            part.detach().copy_(state[name]) if torch.is_tensor(part) else part.load_state_dict(state[name])
+        self.global_step = state["global_step"]
+
+
+def scalars(info: Mapping[str, Any] | None) -> dict[str, float]:
+    """The entries that are single numbers."""
+    values = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in (info or {}).items()}
+    return {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
+
+
+def show(stage: str, step: int, info: Mapping[str, Any] | None) -> None:
+    log.info(", ".join([f"{stage}: step {step:,}", *(f"{name} {value:.4g}" for name, value in scalars(info).items())]))

@@ -1,0 +1,141 @@
+"""Transitions under D2C's keys, for agents of your own."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ding_like.data.datasets.arrays import check_columns, from_arrays
+from ding_like.data.datasets.dataset import Dataset, take
+from ding_like.data.datasets.loading import load_dataset
+from ding_like.data.replay.ring import RingBuffer
+from ding_like.utils.arguments import whole
+from ding_like.utils.errors import UsageError
+
+_KEYS = ("s1", "a1", "s2", "a2", "reward", "cost", "done", "dsc")
+
+
+class ReplayBuffer:
+    """Holds the latest ``max_size`` transitions as float32 rows. ``done`` is a true end, and ``dsc`` is 1 - done."""
+
+    def __init__(self, state_dim: int, action_dim: int, max_size: float = 2e6, device: Any = "cpu") -> None:
+        self.state_dim, self.action_dim = whole("state_dim", state_dim), whole("action_dim", action_dim)
+        self.device, self._like = torch.device(device), None
+        self._ring = RingBuffer(whole("max_size", max_size), self.device)
+        self._order = np.zeros(0, np.int64)
+
+    @classmethod
+    def from_dataset(cls, source: Any, *, max_size: float | None = None, device: Any = "cpu") -> Self:
+        """From whatever ``load_dataset`` takes. ``a2`` repeats ``a1`` at an episode's last step."""
+        data = load_dataset(source)
+        if (
+            not (isinstance(data.obs, np.ndarray) and isinstance(data.action, np.ndarray))
+            or data.action_mask is not None
+        ):
+            raise UsageError("A ReplayBuffer holds no Dict, Tuple or masks. Give the Trainer the dataset itself.")
+        obs, next_obs, action = (each.reshape(len(data), -1) for each in (data.obs, data.next_obs, data.action))
+        buffer: Any = cls(obs.shape[1], action.shape[1], len(data) if max_size is None else max_size, device)
+        following = action[np.arange(len(data)) + ~(data.terminated | data.truncated)]
+        buffer.add_transitions(obs, action, next_obs, following, data.reward, data.terminated, truncated=data.truncated)
+        buffer._like = take(data, [0])
+        return buffer
+
+    def to_dataset(self) -> Dataset:
+        """Oldest first. An episode also ends where ``s2`` is not the next row's ``s1``."""
+        rows = self._oldest_first()
+        names = {"obs": "s1", "action": "a1", "next_obs": "s2", "terminated": "done"}
+        arrays = {name: rows[names.get(name, name)] for name in (*names, "reward", "truncated")}
+        if (like := self._like) is None:
+            return from_arrays(arrays)
+        for name in ("obs", "action", "next_obs"):
+            arrays[name] = arrays[name].reshape(-1, *like[name].shape[1:]).astype(like[name].dtype, copy=False)
+        known = ("observation_space", "action_space", "env_id", "frames", "_doubts")
+        return replace(from_arrays(arrays), **{name: like[name] for name in known})
+
+    def _oldest_first(self) -> dict[str, np.ndarray]:
+        order = torch.arange(self._ring.written - self.size, self._ring.written) % self.capacity
+        return {name: column.cpu().numpy() for name, column in self._rows(order).items()}
+
+    def add(
+        self,
+        state: Any,
+        action: Any,
+        next_state: Any,
+        next_action: Any,
+        reward: Any,
+        done: Any,
+        cost: Any = None,
+        *,
+        truncated: Any = None,
+    ) -> None:
+        """One transition."""
+        values = (state, action, next_state, next_action, reward, done, cost, truncated)
+        *rows, cut = (None if value is None else as_array(value)[None] for value in values)
+        self.add_transitions(*rows, truncated=cut)
+
+    def add_transitions(
+        self,
+        state: Any,
+        action: Any,
+        next_state: Any,
+        next_action: Any,
+        reward: Any,
+        done: Any,
+        cost: Any = None,
+        *,
+        truncated: Any = None,
+    ) -> None:
+        """Arrays or tensors, with a row for each transition."""
+        given = {"state": state, "action": action, "next_state": next_state, "next_action": next_action}
+        given |= {"reward": reward, "cost": cost, "done": done, "truncated": truncated}
+        arrays = {name: as_array(value) for name, value in given.items() if value is not None}
+        check_columns(arrays)
+        rows, n = {}, len(arrays["state"])
+        widths = [(self.state_dim,), (self.action_dim,)] * 2 + [()] * 4
+        for name, key, width in zip(given, (*_KEYS[:-1], "truncated"), widths, strict=True):
+            array = arrays[name] if name in arrays else np.zeros((n, *width))
+            if array[0].size != np.prod(width):
+                raise UsageError(f"{name} has rows of shape {array.shape[1:]}, but the buffer's are {width}.")
+            rows[key] = array.reshape(n, *width).astype(np.float32)
+        self._ring.append({**rows, "dsc": 1 - rows["done"]})
+
+    @property
+    def size(self) -> int:
+        return len(self._ring)
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def capacity(self) -> int:
+        return self._ring.capacity
+
+    @property
+    def data(self) -> dict[str, Tensor]:
+        """Views of the rows that are held."""
+        return {key: self._ring.columns[key][: self.size] if self.size else torch.zeros(0) for key in _KEYS}
+
+    @property
+    def shuffle_indices(self) -> np.ndarray:
+        """The rows' numbers in a random order, which stays while the size does."""
+        if len(self._order) != self.size:
+            self._order = np.random.permutation(self.size)
+        return self._order
+
+    def sample_batch(self, batch_size: int) -> dict[str, Tensor]:
+        return self.get_batch_indices(torch.randint(max(self.size, 1), (whole("batch_size", batch_size),)))
+
+    def get_batch_indices(self, indices: Any) -> dict[str, Tensor]:
+        rows = self._rows(torch.as_tensor(indices))
+        return {key: rows[key] for key in _KEYS}
+
+    def _rows(self, index: Tensor) -> dict[str, Tensor]:
+        if not self.size:
+            raise UsageError("The ReplayBuffer is empty.")
+        return {name: column[: self.size][index] for name, column in self._ring.columns.items()}
+
+
+def as_array(value: Any) -> np.ndarray:
+    return value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)

@@ -1,0 +1,197 @@
+"""Scores of an agent's ``test_policies``: in a real env, in a learned one, or from the data alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ding_like.collect.episodes import EpisodeRunner
+from ding_like.config.offline import FittedQConfig
+from ding_like.data.datasets.loading import env_spaces_of, load_dataset
+from ding_like.data.datasets.tensors import as_tensors
+from ding_like.data.datasets.validation import with_spaces
+from ding_like.envs.factory import EnvFactory
+from ding_like.envs.opening import open_vec_env
+from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.spaces.tree import put_together
+from ding_like.offline.agent import OfflineAgent
+from ding_like.offline.d2c.buffer import as_array
+from ding_like.offline.d2c.lea_env import LeaEnv
+from ding_like.offline.models.fitted_q import FittedQ, start_values
+from ding_like.utils.arguments import whole
+from ding_like.utils.errors import UsageError
+from ding_like.utils.files import PathLike, atomic, user_path
+from ding_like.utils.seeding import Stream, borrowed_for, derive_seed
+
+_CPU = torch.device("cpu")
+
+
+class BaseEval(ABC):
+    @abstractmethod
+    def eval(self, step: int) -> Mapping[str, float]:
+        """Scores of the agent as it is after ``step`` steps."""
+
+    def save_eval_results(self) -> None:  # noqa: B027
+        """Called after each evaluation."""
+
+
+class _PolicyEval(BaseEval):
+    """Its file has a row for each evaluation: the step, and then the scores in ``eval``'s order."""
+
+    file_name: str
+
+    def __init__(self, result_dir: PathLike, agent: Any, seed: int) -> None:
+        self._path, self._agent, self._seed = user_path(result_dir) / self.file_name, agent, whole("seed", seed, 0)
+        self._rows: list[list[float]] = []
+
+    @abstractmethod
+    def _scores(self, policy: Callable[..., Any]) -> dict[str, float]: ...
+
+    def eval(self, step: int) -> dict[str, float]:
+        results: dict[str, float] = {}
+        for name, policy in self._agent.test_policies.items():
+            with borrowed_for(_CPU, False, self._seed):
+                results |= {f"{name}-{key}": value for key, value in self._scores(policy).items()}
+        self._rows.append([step, *results.values()])
+        return results
+
+    def save_eval_results(self) -> None:
+        """A run that has resumed keeps its earlier rows. Any others are moved aside."""
+        if not self._rows:
+            return
+        rows = np.array(self._rows)
+        earlier = np.load(self._path) if self._path.is_file() else rows[:0]
+        fits = earlier.shape[1:] == rows.shape[1:]
+        table = np.concatenate([earlier[earlier[:, 0] < rows[0, 0]], rows]) if fits else rows
+        loses = not fits or not np.array_equal(earlier, table[: len(earlier)], equal_nan=True)
+        with atomic(self._path, keep_earlier=loses) as scratch, scratch.open("wb") as file:
+            np.save(file, table)
+
+    def _model(self, stage: str) -> Any:
+        return getattr(self._agent, "models", {}).get(stage)
+
+    def _fitted(self, train_data: Any) -> tuple[Any, EnvSpaces]:
+        if isinstance(self._agent, OfflineAgent):
+            env_spaces = self._agent._parts.core.env_spaces
+            return self._agent._lessons_from(train_data).dataset, env_spaces
+        data = with_spaces(load_dataset(train_data))
+        return data, env_spaces_of(data)
+
+
+def _ask(policy: Callable[..., Any], env_spaces: EnvSpaces, stored: np.ndarray) -> Any:
+    """A policy's actions for stored observations. A module gets a tensor, and anything else NumPy's arrays."""
+    observations = env_spaces.observations
+    obs = put_together(observations.space, observations.split(stored))
+    if isinstance(policy, torch.nn.Module):
+        obs = torch.as_tensor(obs, dtype=torch.float32, device=next(policy.parameters(), torch.zeros(0)).device)
+    with torch.no_grad():
+        action = policy(obs, observations.masks(stored)) if env_spaces.masked else policy(obs)
+    return as_array(action) if isinstance(action, Tensor) else action
+
+
+class BMEval(_PolicyEval):
+    """Real episodes, the same ones each time, in ``env``: an id, an env, or a function that makes one.
+
+    With ``score_normalize``, ``score_norm_min`` counts as 0 and ``score_norm_max`` as 100.
+    """
+
+    file_name = "results_reward.npy"
+
+    def __init__(
+        self,
+        result_dir: PathLike,
+        agent: Any,
+        env: Any,
+        n_eval_episodes: int = 20,
+        score_normalize: bool = False,
+        score_norm_min: float | None = None,
+        score_norm_max: float | None = None,
+        seed: int = 1,
+    ) -> None:
+        super().__init__(result_dir, agent, seed)
+        self._episodes, self._range = whole("n_eval_episodes", n_eval_episodes), None
+        if score_normalize:
+            if score_norm_min is None or score_norm_max is None or not score_norm_min < score_norm_max:
+                raise UsageError("score_normalize needs a score_norm_min, and a score_norm_max above that.")
+            self._range = score_norm_min, score_norm_max
+        ours = isinstance(agent, OfflineAgent)
+        self._source = agent._parts.fitting(env, "The evaluator's env") if ours else EnvFactory(env)
+
+    def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:
+        env_spaces, vae, strangeness = self._source.env_spaces, self._model("vae_s"), []
+
+        def act(stored: np.ndarray) -> np.ndarray:
+            if vae:
+                strangeness.append(
+                    vae(put_together(env_spaces.observation_space, env_spaces.observations.split(stored)))
+                )
+            return env_spaces.actions.from_env(_ask(policy, env_spaces, stored))
+
+        seeds = [derive_seed(self._seed, Stream.BATCH_EVALUATE, number) for number in range(self._episodes)]
+        with open_vec_env(self._source, min(self._episodes, 20)) as group:
+            score = float(EpisodeRunner(env_spaces, group, self._source.episode_cap).scores(act, seeds).mean())
+        scores = {"episode_mean_score": score}
+        if self._range:
+            scores["episode_mean_score_norm"] = 100 * (score - self._range[0]) / (self._range[1] - self._range[0])
+        return scores | ({"unfamiliarity": float(np.concatenate(strangeness).mean())} if vae else {})
+
+
+class FQEval(_PolicyEval):
+    """Fitted-Q evaluation: the discounted return from the starts of the data's episodes.
+
+    ``cfg`` has the keys of ``train.q``.
+    """
+
+    file_name = "results_fqe.npy"
+
+    def __init__(
+        self, result_dir: PathLike, agent: Any, train_data: Any, cfg: Mapping[str, Any] | None = None, seed: int = 1
+    ) -> None:
+        super().__init__(result_dir, agent, seed)
+        self._cfg, (data, self._env_spaces) = FittedQConfig.parse(cfg or {}), self._fitted(train_data)
+        self._actions = Actions(self._env_spaces.action_space, scale=True)
+        self._data = as_tensors(data, self._env_spaces.observations, self._actions, _CPU)
+
+    def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:
+        def act(stored: Tensor) -> Tensor:
+            return torch.as_tensor(self._actions.from_env(_ask(policy, self._env_spaces, stored.numpy())))
+
+        fitted = FittedQ(self._cfg, self._env_spaces.observations, self._actions, _CPU, "auto")
+        return {"fqe_value": start_values(fitted, self._data, act, self._seed).mean().item()}
+
+
+class MBOPE(_PolicyEval):
+    """The discounted return of ``steps`` steps in a learned env, from ``n_starts`` states of the data."""
+
+    file_name = "results_mbope.npy"
+
+    def __init__(
+        self,
+        result_dir: PathLike,
+        agent: Any,
+        train_data: Any,
+        env: LeaEnv,
+        steps: int = 30,
+        discount: float = 0.99,
+        n_starts: int = 1000,
+        seed: int = 1,
+    ) -> None:
+        super().__init__(result_dir, agent, seed)
+        if not 0 <= discount <= 1:
+            raise UsageError(f"discount must lie between 0 and 1, not {discount!r}.")
+        self._env, self._steps, self._discount = env, whole("steps", steps), discount
+        data, self._env_spaces = self._fitted(train_data)
+        self._starts = data.obs[np.random.default_rng(self._seed).integers(len(data), size=whole("n_starts", n_starts))]
+
+    def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:
+        obs = self._env.reset(seed=self._seed, options={"init_s": self._starts})
+        returns, weights = np.zeros(len(obs)), np.ones(len(obs))
+        for _ in range(self._steps):
+            obs, reward, done, _ = self._env.step(_ask(policy, self._env_spaces, obs))
+            returns += np.where(weights > 0, weights * reward, 0)
+            weights *= self._discount * ~done
+        return {"model_return": float(returns.mean())}

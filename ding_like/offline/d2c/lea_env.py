@@ -1,0 +1,146 @@
+"""A learned model of an env, which steps a batch of states at once."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ding_like.config.offline import DynamicsConfig
+from ding_like.config.tree import ConfigError
+from ding_like.data.batch import Batch
+from ding_like.data.datasets.dataset import Dataset, take
+from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.offline.d2c.buffer import as_array
+from ding_like.offline.d2c.model_files import read_model
+from ding_like.offline.d2c.settings import member, read_config
+from ding_like.offline.models.dynamics import Dynamics
+from ding_like.utils.errors import RunError, UsageError
+
+
+class AppRules:
+    """The ``reward_fn`` and ``done_fn`` of a config's ``app_config``, which take the place of what a model predicts."""
+
+    def __init__(self, config: Any) -> None:
+        cfg, app = read_config(config)
+        with_reward, reward_fn = cfg.env.learned.with_reward, member(app, "reward_fn")
+        if with_reward is False and reward_fn is None:
+            raise ConfigError("env.learned.with_reward is False, so app_config needs a reward_fn.")
+        functions = {"reward": None if with_reward else reward_fn, "terminated": member(app, "done_fn")}
+        self.functions = {column: function for column, function in functions.items() if function is not None}
+
+    def answers(self, data: Dataset) -> dict[str, float]:
+        """For some of the data's steps, as a number each. Functions that agree on those count as the same."""
+        rows = take(data, np.linspace(0, len(data) - 1, 256).astype(int))
+        arguments = rows.action[::-1].copy(), rows.obs, rows.action, rows.next_obs
+        values = {column: as_array(function(*arguments)).ravel() for column, function in self.functions.items()}
+        return {column: float(f"{each @ np.linspace(1, 2, len(each)):.6g}") for column, each in values.items()}
+
+    def apply(self, actions: Actions, previous: Tensor, step: Batch) -> None:
+        """The functions get NumPy arrays, in the env's units."""
+        for column, function in self.functions.items():
+            before, now = (actions.split(as_array(each))[0] for each in (previous, step.action))
+            values = as_array(function(before, as_array(step.obs), now, as_array(step.next_obs)))
+            if values.size != len(now) or not np.isfinite(values).all():
+                name = "reward_fn" if column == "reward" else "done_fn"
+                raise UsageError(f"{name} must give a finite number for each of {len(now)} rows, not {values!r}.")
+            step[column] = torch.as_tensor(values.reshape(-1)).to(step[column])
+
+
+class LeaEnv:
+    """``load`` reads what the stage ``d`` has saved; a Trainer calls it. States and actions are in the env's units."""
+
+    def __init__(self, config: Any) -> None:
+        self._cfg, self._rules = read_config(config)[0], AppRules(config)
+        self._prefix: Path | None = None  # a Trainer's own
+        self._dynamics: Dynamics | None = None
+        self._state: Tensor | None = None
+        self._previous: Tensor | None = None  # actions
+        self._generator = torch.Generator().manual_seed(self._cfg.train.seed)
+
+    def load(self) -> None:
+        if not (self._prefix or self._cfg.model.model_name or self._cfg.train.dynamics_ckpt_dir):
+            raise ConfigError("LeaEnv needs model.model_name or train.dynamics_ckpt_dir to find its model.")
+        stored = read_model(Path(f"{self._prefix or self._cfg.prefix('d', '')}.pth"), "d")
+        self._env_spaces = env_spaces = EnvSpaces.rebuild(stored)
+        self._actions = actions = Actions(env_spaces.action_space, stored["act_scale"])
+        cfg, cpu = DynamicsConfig.parse(stored["cfg"]), torch.device("cpu")
+        with torch.random.fork_rng([]):
+            self._dynamics = Dynamics(
+                cfg, env_spaces.observations, actions.continuous_dim, cpu, False, actions.discrete_sizes
+            )
+        self._dynamics.load_state_dict(stored["state"])
+
+    @property
+    def _model(self) -> Dynamics:
+        if self._dynamics is None:
+            raise RunError("This LeaEnv has no model yet. Train the stage 'd', or call load().")
+        return self._dynamics
+
+    @property
+    def d_num(self) -> int:
+        """How many members of the ensemble are used: its elites."""
+        return self._model.cfg.elites
+
+    @property
+    def observation_space(self) -> Any:
+        return self._model and self._env_spaces.observation_space
+
+    @property
+    def action_space(self) -> Any:
+        return self._model and self._env_spaces.action_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> np.ndarray:
+        """Start from the batch of states ``options['init_s']``, or else from the start of an episode in the data."""
+        if seed is not None:
+            self._generator.manual_seed(seed)
+        if (options or {}).keys() - {"init_s"}:
+            raise UsageError(f"The only option is 'init_s', unlike {list(options or {})}.")
+        starts = self._model.starts
+        drawn = starts[torch.randint(len(starts), (1,), generator=self._generator)]
+        self._state, self._previous = self._states((options or {}).get("init_s", drawn)), None
+        return self._state.numpy().copy()
+
+    def step(self, a: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        """For each state: the next one by a random member's mean, the members' mean reward, and whether it ends."""
+        if (obs := self._state) is None:
+            raise RunError("Call reset() before step().")
+        action, rows = self._action(a, len(obs)), torch.arange(len(obs))
+        mean, _, end = self._model.predict(obs, action)
+        chosen = torch.randint(self.d_num, (len(obs),), generator=self._generator)
+        step = self._step(obs, action, mean[chosen, rows], mean[..., -1].mean(0), end[chosen, rows], self._previous)
+        self._state, self._previous = step.next_obs, action
+        return step.next_obs.numpy().copy(), step.reward.numpy(), step.terminated.numpy(), {}
+
+    def step_raw(self, s: Any, a: Any, with_dist: bool = False) -> tuple[list[Any], ...]:
+        """Lists, with an entry for each member: next states, rewards and ends.
+
+        ``with_dist`` adds a list of normal distributions over rows of the next state and then the reward.
+        """
+        obs = self._states(s)
+        mean, sigma, end = self._model.predict(obs, action := self._action(a, len(obs)))
+        steps = [self._step(obs, action, own, own[:, -1], ends, None) for own, ends in zip(mean, end, strict=True)]
+        lists = tuple([step[name].numpy() for step in steps] for name in ("next_obs", "reward", "terminated"))
+        normals = [torch.distributions.Normal(*pair, validate_args=False) for pair in zip(mean, sigma, strict=True)]
+        return (*lists, normals) if with_dist else lists
+
+    def _step(
+        self, obs: Tensor, action: Tensor, mean: Tensor, reward: Tensor, end: Tensor, previous: Tensor | None
+    ) -> Batch:
+        step = Batch(obs=obs, action=action, next_obs=mean[:, :-1].reshape(obs.shape), reward=reward, terminated=end)
+        self._rules.apply(self._actions, action if previous is None else previous, step)
+        return step
+
+    def _states(self, states: Any) -> Tensor:
+        array, shape = as_array(states), self._model.shape
+        if array.shape[1:] != shape:
+            raise UsageError(f"Expected a batch of states of shape {shape}, but got {array.shape}.")
+        return torch.tensor(array, dtype=torch.float32)
+
+    def _action(self, actions: Any, rows: int) -> Tensor:
+        array = as_array(actions)
+        if array.size != rows * np.prod(self.action_space.shape):
+            raise UsageError(f"Expected {rows} actions of {self.action_space}, but got shape {array.shape}.")
+        return torch.as_tensor(self._actions.from_env(array))

@@ -1,0 +1,65 @@
+"""The Trainer's config, from a file, a dict or an object with attributes."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from easydict import EasyDict
+
+from ding_like.config.text_files import read_text_file
+from ding_like.config.trainer import STAGES, TrainerConfig
+from ding_like.config.tree import ConfigError, Tree, merge, nest, plain
+from ding_like.utils.files import user_path
+
+_LARGEST_FILE = 100_000  # bytes
+
+
+def load_config(source: Any = None, overrides: Mapping[str, Any] | None = None, app_config: Any = None) -> Any:
+    """An object with ``model_config``, checked and with its defaults, and ``app_config``.
+
+    Args:
+        source: The path of a JSON5 file, or a dict.
+        overrides: Dotted keys, such as ``{'train.seed': 2}``.
+        app_config: An object or a dict, which may have ``reward_fn`` and ``done_fn``.
+    """
+    config = TrainerConfig.parse(merge(_tree(source), _tree(overrides)))
+    stated, tree = config.model_dump(exclude_unset=True), config.model_dump()
+    for name in STAGES.values():  # their defaults would hide total_train_steps
+        tree["train"][name] = stated.get("train", {}).get(name, {})
+    return SimpleNamespace(model_config=EasyDict(tree), app_config=app_config)
+
+
+def read_config(config: Any) -> tuple[TrainerConfig, Any]:
+    """The ``model_config`` and the ``app_config``. What has no ``model_config`` is one."""
+    if (inner := member(config, "model_config")) is None:
+        return TrainerConfig.parse(_tree(config)), None
+    return TrainerConfig.parse(_tree(inner)), member(config, "app_config")
+
+
+def member(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+
+def _tree(source: Any) -> Tree:
+    tree = _read(user_path(source)) if isinstance(source, str | os.PathLike) else _as_dicts(source or {})
+    if not isinstance(tree, dict):
+        raise ConfigError(f"A Trainer's config is a dict or a JSON5 object, not {type(tree).__name__}.")
+    return _undotted(plain(tree))
+
+
+def _undotted(value: Any) -> Any:
+    return nest({str(key): _undotted(part) for key, part in value.items()}) if isinstance(value, dict) else value
+
+
+def _as_dicts(value: Any, levels: int = 4) -> Any:
+    if not isinstance(value, Mapping | os.PathLike) and hasattr(value, "__dict__") and not callable(value):
+        value = vars(value)
+    return {key: _as_dicts(value[key], levels - 1) for key in value} if levels and isinstance(value, Mapping) else value
+
+
+def _read(path: Path) -> Any:
+    import json5
+
+    return read_text_file(path, "JSON5", lambda text: json5.loads(text, allow_duplicate_keys=False), _LARGEST_FILE)

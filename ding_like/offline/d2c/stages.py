@@ -1,0 +1,123 @@
+"""What a stage trains, behind one interface: a model of ours, or the methods of your agent."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ding_like.data.batch import Batch
+from ding_like.offline.d2c.base_agent import scalars, show
+from ding_like.offline.d2c.model_files import read_model, write_model
+from ding_like.offline.models.fitter import ROUND, Fitter
+from ding_like.policy.state import AgentState
+from ding_like.utils.errors import RunError, UsageError, UsageTypeError
+from ding_like.utils.seeding import seeded_scope
+
+# An agent's methods for a stage: those that take a step, write a summary, save and restore.
+HOOKS = {
+    "b": ("train_behavior_step", "write_b_train_summary", "save_behavior_model", "restore_behavior_model"),
+    "q": ("train_q_step", "write_q_train_summary", "save_q_model", "restore_q_model"),
+    "vae_s": ("train_vae_s_step", "write_vaes_train_summary", "save_vae_s_model", "restore_vae_s_model"),
+}
+
+
+class Stage:
+    key: str
+    step = 0
+    stride = 1  # the most steps between two looks at the clock and the signals
+    info: Mapping[str, Any] = {}  # the latest metrics
+
+    def advance(self, steps: int) -> None:
+        raise NotImplementedError
+
+    def write(self, writer: Any) -> None:
+        for name, value in scalars(self.info).items():
+            writer.add_scalar(name, value, self.step)
+
+    def print(self) -> None:
+        show(self.key, self.step, self.info)
+
+    def save(self, prefix: str) -> None:
+        raise NotImplementedError
+
+    def restore(self, prefix: str, step: int) -> None:
+        raise NotImplementedError
+
+
+class ModelStage(Stage):
+    stride = ROUND
+
+    def __init__(self, key: str, model: Fitter, rows: Batch, core: AgentState, seed: int) -> None:
+        self.key, self._model, self._rows, self._core, self._seed = key, model, rows, core, seed
+        self._ready = False
+
+    def advance(self, steps: int) -> None:
+        with seeded_scope(self._model, self._seed + self.step):
+            if not self._ready:
+                self._model.set_data(self._rows, self._seed)
+            self._ready, self.info = True, self._model.fit(steps)
+        self.step = self._model.counters.train_iter
+
+    def save(self, prefix: str) -> None:
+        write_model(Path(f"{prefix}.pth"), self.key, self._model, self._core)
+
+    def restore(self, prefix: str, _step: int) -> None:
+        state = read_model(path := Path(f"{prefix}.pth"), self.key)["state"]
+        try:
+            self._model.load_state_dict(state)
+        except RuntimeError as error:
+            raise UsageError(
+                f"{path} was trained with other settings or spaces. Move it away to train anew."
+            ) from error
+        self.step = self._model.counters.train_iter
+
+
+class HookStage(Stage):
+    def __init__(self, key: str, agent: Any) -> None:
+        if missing := [name for name in HOOKS[key] if not hasattr(agent, name)]:
+            raise UsageTypeError(f"{type(agent).__name__} has {HOOKS[key][0]}, and so also needs {', '.join(missing)}.")
+        self.key = key
+        self._train, self._write, self._save, self._restore = (getattr(agent, name) for name in HOOKS[key])
+
+    def advance(self, _steps: int) -> None:
+        self.info = (self._train(self.step) if self.key == "q" else self._train()) or {}
+        self.step += 1
+
+    def write(self, writer: Any) -> None:
+        self._write(writer, self.step, self.info)
+
+    def save(self, prefix: str) -> None:
+        self._save(prefix)
+
+    def restore(self, prefix: str, step: int) -> None:
+        self._restore(prefix)
+        self.step = step
+
+
+class AgentStage(Stage):
+    """For an agent of your own."""
+
+    key = "agent"
+
+    def __init__(self, agent: Any) -> None:
+        self._agent, self.step = agent, int(agent.global_step)
+
+    def advance(self, _steps: int) -> None:
+        self._agent.train_step()
+        self.step, self.info = self.step + 1, getattr(self._agent, "train_info", {})
+        if self._agent.global_step != self.step:
+            raise RunError(f"{type(self._agent).__name__}.train_step must add 1 to global_step.")
+
+    def write(self, writer: Any) -> None:
+        self._agent.write_train_summary(writer)
+
+    def print(self) -> None:
+        self._agent.print_train_info()
+
+    def save(self, prefix: str) -> None:
+        self._agent.save(prefix)
+
+    def restore(self, prefix: str, step: int) -> None:
+        self._agent.restore(prefix)
+        if not self._agent.global_step:  # its file has weights only
+            self._agent.global_step = step
+        self.step = int(self._agent.global_step)

@@ -1,0 +1,1 @@
+"""Parts that several policies use: distributions, exploration, preprocessing, critics and advantages."""

@@ -1,0 +1,112 @@
+"""From what an env emits to what a network reads. The statistics are saved with the weights."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ding_like.config.common import EnvConfig
+from ding_like.data.batch import Rollout
+from ding_like.envs.spaces.observations import Leaf, Observations
+from ding_like.model.layers import Obs, dims
+from ding_like.ops.statistics import RunningMoments
+
+_CLIP = 10.0  # standard deviations
+
+
+class _LeafInput(nn.Module):
+    element: Tensor
+    value: Tensor
+
+    def __init__(self, leaf: Leaf, normalised: bool) -> None:
+        super().__init__()
+        self.leaf, self.moments = leaf, RunningMoments(leaf.shape) if normalised else None
+        self.dtype = torch.from_numpy(np.zeros(0, leaf.dtype)).dtype
+        self._shape = None if leaf.shape == dims(leaf.model_shape) else dims(leaf.model_shape)
+        if leaf.categories is not None:  # for each one-hot column: which element it is about, and which value
+            start, count = leaf.categories
+            values = np.concatenate([first + np.arange(n) for first, n in zip(start, count, strict=True)])
+            self.register_buffer("element", torch.tensor(np.arange(len(count)).repeat(count)), persistent=False)
+            self.register_buffer("value", torch.tensor(values), persistent=False)
+
+    def read(self, x: Tensor) -> Tensor:
+        leaf = self.leaf
+        if leaf.categories is not None:
+            return (x.long().reshape(x.shape[0], -1).index_select(1, self.element) == self.value).float()
+        x = x.float()
+        if (moments := self.moments) is not None:
+            x = ((x - moments.mean) / moments.std).clamp_(-_CLIP, _CLIP)
+        elif leaf.is_pixels:
+            x = x / 255
+        if leaf.channels_last:
+            x = x.movedim(-1, -3)
+        return x if self._shape is None else x.reshape(-1, *self._shape)
+
+
+class Preprocessor(nn.Module):
+    """Transitions are stored raw and pass through here when used, so all see the same, current statistics."""
+
+    def __init__(self, observations: Observations, cfg: EnvConfig, gamma: float) -> None:
+        super().__init__()
+        self.layout, self.gamma, self.reward_scale = observations, gamma, cfg.reward_scale
+        # Beside other parts, it is those that need normalising: pixels have a known range.
+        images = all(leaf.is_image for leaf in observations.leaves)
+        self._leaves = [
+            _LeafInput(leaf, cfg.norm_obs.use_norm and leaf.is_box and leaf.is_image == images)
+            for leaf in observations.leaves
+        ]
+        self.leaves = nn.ModuleDict({str(number): leaf for number, leaf in enumerate(self._leaves)})
+        self._spans = observations.spans
+        self.return_moments = RunningMoments() if cfg.norm_reward.use_norm else None
+        self._returns: np.ndarray = np.zeros(0)
+
+    def obs(self, obs: Tensor) -> Obs:
+        """A batch of stored observations as network input: a tensor, or for a nested space one for each leaf."""
+        if not self.layout.is_packed:
+            return self._leaves[0].read(obs)
+        pairs = zip(self._leaves, self._spans, strict=False)
+        return self.of_leaves([obs[:, span].view(each.dtype).reshape(-1, *each.leaf.shape) for each, span in pairs])
+
+    def of_leaves(self, values: list[Tensor]) -> Obs:
+        """The same, from a batch for each leaf."""
+        parts = {each.leaf.name: each.read(value) for each, value in zip(self._leaves, values, strict=True)}
+        return parts if self.layout.is_nested else parts[""]
+
+    def mask(self, obs: Tensor) -> Tensor | None:
+        """Which options are allowed after each stored observation."""
+        return obs[:, self._spans[-1]] != 0 if self.layout.mask_size else None
+
+    def reward(self, reward: Tensor) -> Tensor:
+        if self.return_moments is not None:
+            reward = reward / self.return_moments.std
+        return reward if self.reward_scale == 1 else reward * self.reward_scale
+
+    def observe(self, rollout: Rollout) -> None:
+        """Update the statistics. Only training calls this."""
+        self.observe_obs(rollout.flat(rollout.obs))
+        if self.return_moments is not None:
+            self.return_moments.update(rollout.flat(self._discounted_returns(rollout)))
+
+    def observe_obs(self, obs: np.ndarray) -> None:
+        for each, values in zip(self._leaves, self.layout.split(obs), strict=True):
+            if each.moments is not None:
+                each.moments.update(values.astype(np.float64))
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has statistics that nothing has been observed for."""
+        return any(isinstance(module, RunningMoments) and not module.count for module in self.modules())
+
+    def cut(self) -> None:
+        """The rollouts to come do not continue those before."""
+        self._returns = np.zeros(0)
+
+    def _discounted_returns(self, rollout: Rollout) -> np.ndarray:
+        """Rewards are measured against the spread of their running discounted sum."""
+        if self._returns.shape != rollout.reward.shape[1:]:
+            self._returns = np.zeros(rollout.reward.shape[1:])
+        decay = self.gamma * ~(rollout.terminated | rollout.truncated)
+        returns = rollout.reward.astype(np.float64)
+        for row, row_decay in zip(returns, decay, strict=True):
+            row += self._returns
+            self._returns = row * row_decay
+        return returns

@@ -1,0 +1,85 @@
+"""Random network distillation (Burda et al., 2018): a reward for reaching what has seldom been seen."""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Generator, Tensor, nn
+
+from ding_like.config.common import EnvConfig, Norm
+from ding_like.config.policy_gradient import RNDConfig
+from ding_like.data.batch import Rollout
+from ding_like.envs.spaces.observations import Observations
+from ding_like.learn.optimizer import Adam
+from ding_like.model.encoders import make_encoder
+from ding_like.model.layers import Chain, Style
+from ding_like.ops.statistics import standardize
+from ding_like.policy.common.preprocessing import Preprocessor
+
+_FEATURES, _BATCH = 32, 256
+
+
+class _Networks(nn.Module):
+    """A predictor learns to copy a fixed random network, and so errs most where it has had least practice."""
+
+    def __init__(self, observations: Observations) -> None:
+        super().__init__()
+        # Its own normaliser, always on: a random network tells nothing apart at the wrong scale.
+        self.inputs = Preprocessor(observations, EnvConfig(norm_obs=Norm(use_norm=True)), 0)
+        sizes = (16, 32, 32, 64) if observations.has_images else (64, 64)
+        self.target, self.predictor = (
+            Chain(make_encoder(observations.model_shape, sizes, Style()), nn.Linear(sizes[-1], _FEATURES))
+            for _ in range(2)
+        )
+        self.target.requires_grad_(False)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        x = self.inputs.obs(obs)
+        return (self.predictor(x) - self.target(x)).square().mean(-1)
+
+
+class RND:
+    """Makes its networks when first used, so that an agent that never is curious stores none."""
+
+    def __init__(self, cfg: RNDConfig, observations: Observations, device: torch.device) -> None:
+        self._cfg, self._observations, self._device = cfg, observations, device
+        self.steps = 0  # that have had a bonus
+
+    @functools.cached_property
+    def networks(self) -> _Networks:
+        return _Networks(self._observations).to(self._device)
+
+    @functools.cached_property
+    def optimizer(self) -> Adam:
+        return Adam(self.networks.parameters(), self._cfg.learning_rate)
+
+    def bonus(self, rollout: Rollout, generator: Generator) -> Tensor:
+        """[T, N], in the units of the rewards that the policy learns from. Then the predictor learns these steps.
+
+        It has mean 0, or it would also pay for staying alive. It fades, so that the task's reward decides in the end.
+        """
+        bonus = torch.zeros(rollout.reward.shape, device=self._device)
+        if (left := 1 - self.steps / self._cfg.fade_steps) <= 0:
+            return bonus
+        self.steps += rollout.size
+        self.networks.inputs.observe(rollout)
+        obs = torch.as_tensor(rollout.flat(rollout.next_obs), device=self._device)
+        with torch.no_grad():
+            novelty = torch.cat([self.networks(chunk) for chunk in obs.split(_BATCH)]).sqrt()
+        for rows in torch.randperm(len(obs), generator=generator, device=self._device).split(_BATCH):
+            self.optimizer.minimize(self.networks(obs[rows]).mean())
+        real = (
+            torch.ones_like(bonus).bool() if rollout.valid is None else torch.tensor(rollout.valid, device=self._device)
+        )
+        return bonus.masked_scatter_(real, standardize(novelty) * self._cfg.weight * left)
+
+    def state_dict(self) -> dict[str, Any]:
+        if not self.steps:
+            return {}
+        return {"steps": self.steps, "networks": self.networks.state_dict(), "optimizer": self.optimizer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps = state.get("steps", 0)
+        if state:
+            self.networks.load_state_dict(state["networks"])
+            self.optimizer.load_state_dict(state["optimizer"])

@@ -1,0 +1,1 @@
+"""What any layer may need: files, logging, errors, optional packages, seeding and Ray."""

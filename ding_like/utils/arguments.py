@@ -1,0 +1,49 @@
+"""Checks of the verbs' arguments."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ding_like.utils.errors import UsageError, UsageTypeError
+
+
+class Default(int):
+    """A signature's default, which the cfg may override. The same number passed by the caller beats the cfg."""
+
+
+def given(value: Any) -> bool:
+    return value is not None and not isinstance(value, Default)
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """Also takes ``1e6`` and NumPy's numbers."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < math.inf or value % 1:
+        raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) > 0:
+        raise UsageError(f"{name} must be a number above 0, not {value!r}.")
+    return float(value)
+
+
+def share(name: str, value: Any) -> float:
+    if positive(name, value) >= 1:
+        raise UsageError(f"{name} must be a number between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def functions(name: str, values: Any) -> list[Any]:
+    if not isinstance(values, list | tuple | None) or not all(map(callable, values or ())):
+        raise UsageTypeError(f"{name} must be a list of functions, not {values!r}.")
+    return list(values or ())
+
+
+def seed_list(seed: Any) -> list[int]:
+    seeds = list(seed) if isinstance(seed, list | tuple | range) or np.ndim(seed) else [seed]
+    if not seeds:
+        raise UsageError("seed is an empty list. Give one seed per episode.")
+    return [whole("seed", each, least=0) for each in seeds]

@@ -1,0 +1,46 @@
+"""The library's exceptions, and how the command line tells a user's mistake from a failed run and from a bug.
+
+Each is also the built-in exception that a caller would expect, so ``except ValueError`` catches a ``UsageError``.
+"""
+
+import traceback
+from types import FrameType
+from typing import Literal
+
+
+class UsageError(ValueError):
+    """A wrong argument, cfg, env, model or file. The message names the cause and the fix."""
+
+
+class UsageTypeError(TypeError):
+    """An argument of the wrong type."""
+
+
+class RunError(RuntimeError):
+    """A run that cannot go on, though nothing that was asked for is wrong: a locked folder, a dead worker."""
+
+
+class NonFiniteError(FloatingPointError):
+    """A NaN or an infinity, in what an env gave or in what training computed."""
+
+
+_WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+
+
+def classify_error(error: Exception) -> Literal["mistake", "failure", "bug"]:
+    """A mistake and a failure are explained by their message. A bug, ours or the user's, needs its traceback."""
+    from gymnasium.error import Error as GymnasiumError
+
+    if any(_is_in_a_users_env(frame) for frame, _ in traceback.walk_tb(error.__traceback__)):
+        return "bug"
+    if isinstance(error, (UsageError, UsageTypeError, ImportError, GymnasiumError, *_WRONG_PATH)):
+        return "mistake"
+    return "failure" if isinstance(error, RunError | NonFiniteError | OSError) else "bug"
+
+
+def _is_in_a_users_env(frame: FrameType) -> bool:
+    """Whether the frame runs a method of an env that is neither ours nor Gymnasium's."""
+    import gymnasium as gym
+
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return isinstance(frame.f_locals.get("self"), gym.Env) and package not in ("ding_like", "gymnasium")

@@ -1,0 +1,24 @@
+"""Packages that only some users need."""
+
+from importlib import import_module
+from typing import Any
+
+# As in pyproject.toml. The error names these, since ding_like itself is on no package index.
+EXTRAS = {
+    "atari": ["ale-py>=0.11", "opencv-python-headless>=4.9"],
+    "envpool": ["envpool>=1.2"],
+    "minari": ["minari[hdf5]>=0.5.4", "pillow"],
+    "onnx": ["onnx>=1.17", "onnxscript>=0.5"],
+    "ray": ["ray>=2.61"],
+    "tune": ["optuna>=5"],
+    "vision": ["timm>=1.0.20"],
+}
+
+
+def require_extra(module: str, extra: str, who: str) -> Any:
+    """Import ``module``, or say how to get it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        packages = " ".join(f'"{package}"' for package in EXTRAS[extra])
+        raise ImportError(f"{who} needs the {extra!r} extra ({error}). Install it: pip install {packages}") from error

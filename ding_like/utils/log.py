@@ -1,0 +1,41 @@
+"""The library's logger, ``logging.getLogger('ding_like')``. Progress is INFO, and notices are WARNING."""
+
+import functools
+import logging
+import sys
+from collections.abc import Iterator
+
+from tqdm import tqdm
+
+log = logging.getLogger("ding_like")
+
+
+class _DefaultHandler(logging.Handler):
+    """Prints messages to stderr, unless the program's own logging setup already prints them to the terminal."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        terminal = (sys.stderr, sys.stdout)
+        for handler in _handlers(log):
+            if getattr(handler, "stream", None) in terminal and handler.level <= record.levelno:
+                return
+        tqdm.write(self.format(record), file=sys.stderr)  # which does not tear a progress bar
+
+
+def _handlers(logger: logging.Logger) -> Iterator[logging.Handler]:
+    """Every handler that a record of ``logger`` reaches."""
+    yield from logger.handlers
+    if logger.propagate and logger.parent:
+        yield from _handlers(logger.parent)
+
+
+_handler = _DefaultHandler()
+_handler.setFormatter(logging.Formatter("[ding_like] %(message)s"))
+log.addHandler(_handler)
+if log.level == logging.NOTSET:  # the program may have set a level before it imported us
+    log.setLevel(logging.INFO)
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    """Log a warning only the first time that this process has reason to."""
+    log.warning(message)

@@ -1,1 +1,1 @@
-"""What any layer may need: files, logging, errors, optional packages, seeding and Ray."""
+"""Utilities for every layer: argument checks, files, logging, errors, optional packages, seeding and Ray."""

@@ -1,4 +1,4 @@
-"""Checks of the verbs' arguments."""
+"""Validation of the arguments that users pass to ``train``, ``deploy`` and the other public methods."""
 
 import math
 from numbers import Real
@@ -10,15 +10,16 @@ from ding_like.utils.errors import UsageError, UsageTypeError
 
 
 class Default(int):
-    """A signature's default, which the cfg may override. The same number passed by the caller beats the cfg."""
+    """Marks an integer as a signature's default, which the cfg may override. A number that the caller passes wins."""
 
 
 def given(value: Any) -> bool:
+    """Whether the caller passed this argument, rather than leaving it at its default."""
     return value is not None and not isinstance(value, Default)
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
-    """Also takes ``1e6`` and NumPy's numbers."""
+    """Validate an integer argument. Whole floats such as ``1e6``, and NumPy's numbers, are accepted."""
     if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < math.inf or value % 1:
         raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)  # type: ignore[call-overload]
@@ -31,12 +32,14 @@ def positive(name: str, value: Any) -> float:
 
 
 def share(name: str, value: Any) -> float:
+    """Validate a fraction strictly between 0 and 1."""
     if positive(name, value) >= 1:
         raise UsageError(f"{name} must be a number between 0 and 1, not {value!r}.")
     return float(value)
 
 
 def functions(name: str, values: Any) -> list[Any]:
+    """Validate a list of callables. None stands for an empty list."""
     if not isinstance(values, list | tuple | None) or not all(map(callable, values or ())):
         raise UsageTypeError(f"{name} must be a list of functions, not {values!r}.")
     return list(values or ())

@@ -17,7 +17,7 @@ class UsageTypeError(TypeError):
 
 
 class RunError(RuntimeError):
-    """A run that cannot go on, though nothing that was asked for is wrong: a locked folder, a dead worker."""
+    """A failure at run time that is not the caller's mistake, such as a locked folder or a dead worker."""
 
 
 class NonFiniteError(FloatingPointError):

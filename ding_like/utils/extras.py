@@ -1,4 +1,4 @@
-"""Packages that only some users need."""
+"""Optional dependencies (pip extras), imported on demand."""
 
 from importlib import import_module
 from typing import Any
@@ -16,7 +16,7 @@ EXTRAS = {
 
 
 def require_extra(module: str, extra: str, who: str) -> Any:
-    """Import ``module``, or say how to get it."""
+    """Import ``module``, or raise an error that names ``who`` needs it and the pip command that installs it."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Writing files so that nothing is half-written and nothing is lost."""
+"""File helpers: atomic writes, backups of earlier files, file locks and format version checks."""
 
 import json
 import os
@@ -22,7 +22,7 @@ def user_path(path: PathLike) -> Path:
 
 
 def as_name(text: str) -> str:
-    """One name in a path, on any system."""
+    """Sanitise ``text`` into a file name that is valid on every operating system."""
     return re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.+$', "_", text)
 
 
@@ -34,6 +34,7 @@ def check_version(name: PathLike, version: object, known: int) -> None:
 
 
 def not_saved(path: Path, cause: OSError) -> OSError:
+    """The error to raise for a failed write. It names ``path`` rather than the scratch file."""
     return OSError(cause.errno, f"{cause.strerror}, so this was not saved", str(path))
 
 
@@ -46,7 +47,10 @@ def aside(path: Path, suffix: str = "") -> Path:
 
 @contextmanager
 def atomic(path: Path, *, keep_earlier: bool = False, durable: bool = True) -> Iterator[Path]:
-    """Yield a scratch path that becomes ``path`` only if the block succeeds. ``durable`` also holds in a power cut."""
+    """Atomic write: yield a scratch path that is renamed to ``path`` only if the block succeeds.
+
+    ``keep_earlier`` moves an existing file aside. ``durable`` syncs to disk first, so the file survives a power cut.
+    """
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the path of a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +61,8 @@ def atomic(path: Path, *, keep_earlier: bool = False, durable: bool = True) -> I
             with scratch.open("rb+") as file:
                 os.fsync(file)
         if keep_earlier and path.exists():
-            log.warning(f"Moved the earlier {path} to {path.rename(aside(path, path.suffix))}.")
+            backup = path.rename(aside(path, path.suffix))
+            log.warning(f"Moved the earlier {path} to {backup}.")
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -72,7 +77,7 @@ def write_json(path: Path, content: object, *, keep_earlier: bool = False) -> No
 
 @contextmanager
 def locked(path: Path, refusal: str) -> Iterator[None]:
-    """The system frees the lock when its process ends, however that comes."""
+    """Hold a file lock, or raise ``RunError(refusal)`` if it is taken. The system frees it if the process dies."""
     import filelock
 
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -11,14 +11,14 @@ log = logging.getLogger("ding_like")
 
 
 class _DefaultHandler(logging.Handler):
-    """Prints messages to stderr, unless the program's own logging setup already prints them to the terminal."""
+    """Logging handler that prints to stderr, unless the program's own handlers already print to the terminal."""
 
     def emit(self, record: logging.LogRecord) -> None:
         terminal = (sys.stderr, sys.stdout)
         for handler in _handlers(log):
             if getattr(handler, "stream", None) in terminal and handler.level <= record.levelno:
                 return
-        tqdm.write(self.format(record), file=sys.stderr)  # which does not tear a progress bar
+        tqdm.write(self.format(record), file=sys.stderr)  # unlike print, this keeps a progress bar intact
 
 
 def _handlers(logger: logging.Logger) -> Iterator[logging.Handler]:
@@ -37,5 +37,5 @@ if log.level == logging.NOTSET:  # the program may have set a level before it im
 
 @functools.cache
 def warn_once(message: str) -> None:
-    """Log a warning only the first time that this process has reason to."""
+    """Log a warning, at most once per process for each distinct message."""
     log.warning(message)

@@ -1,4 +1,4 @@
-"""Joins a Ray cluster, or starts one that stays on this machine."""
+"""Connection to a Ray cluster: join an existing one, or start a local one that uses only the loopback address."""
 
 import atexit
 import logging
@@ -18,8 +18,9 @@ from ding_like.utils.log import log
 
 
 def connected_ray() -> Any:
-    """The ``ray`` module, connected until the process ends: as the program has done, to ``RAY_ADDRESS``, or else
-    to a new cluster.
+    """Return the ``ray`` module, connected until the process ends.
+
+    An existing connection is kept. Otherwise Ray connects to ``RAY_ADDRESS``, or else starts a local cluster.
     """
     ray = require_extra("ray", "ray", "backend='ray'")
     if ray.is_initialized():
@@ -41,10 +42,12 @@ def connected_ray() -> Any:
 
 @contextmanager
 def loopback_only() -> Iterator[dict[str, Any]]:
-    """A Ray that starts in here contacts no other address. Yields a ``runtime_env`` with our home and imports.
+    """Keep a Ray cluster that starts inside this block from contacting any other address.
 
-    Even with its statistics off, Ray asks cloud metadata services unless the home folder has a bootstrap file,
-    finds its address by way of a public DNS server, and reports that it does not report.
+    Even with usage statistics off, Ray queries cloud metadata services unless the home folder has a bootstrap file,
+    finds its own address by way of a public DNS server, and sends a report that statistics are off.
+
+    Yields a ``runtime_env`` that gives the workers the real home folder and this process's import path.
     """
     from ray._private import ray_constants
 
@@ -73,7 +76,7 @@ def loopback_only() -> Iterator[dict[str, Any]]:
 
 
 def ray_failures() -> tuple[type[Exception], ...]:
-    """What Ray raises when a process or a node is gone, and not when our code in it has failed."""
+    """The exceptions that Ray raises for a lost process or node, as opposed to an error in the code that it ran."""
     from ray import exceptions
 
     return exceptions.RayActorError, exceptions.WorkerCrashedError, exceptions.NodeDiedError, exceptions.ObjectLostError

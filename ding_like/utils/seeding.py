@@ -1,4 +1,4 @@
-"""Independent random streams from one seed."""
+"""Seeding: independent random streams from one seed, and saving and restoring the random generators' state."""
 
 import json
 import random
@@ -12,7 +12,7 @@ import torch
 
 
 class Stream(IntEnum):
-    """Each use of randomness has its own stream, so neighbouring seeds share none."""
+    """The random streams derived from a run's seed. Each use has its own, and neighbouring seeds share none."""
 
     PROCESS = 0
     POLICY = 1
@@ -25,7 +25,7 @@ class Stream(IntEnum):
 
 
 def derive_seed(seed: int, stream: Stream, *position: int) -> int:
-    """A seed of 31 bits, which every env accepts."""
+    """The seed for a position in a stream. It has 31 bits, so that every env accepts it."""
     return int(np.random.SeedSequence(seed, spawn_key=(stream, *position)).generate_state(1)[0]) >> 1
 
 
@@ -36,12 +36,14 @@ def seed_process(seed: int) -> None:
 
 
 def random_state(generator: torch.Generator) -> dict[str, Any]:
-    """Of a policy's generator and of the process's, as tensors and plain data."""
+    """The state of a policy's ``generator`` and of the global generators, as tensors and plain data."""
     version, python, gauss = random.getstate()
     numpy = json.loads(json.dumps(np.random.get_state(legacy=False), default=lambda array: array.tolist()))
     state = {"python": [version, torch.tensor(python), gauss], "numpy": numpy}
     state |= {"torch": torch.get_rng_state(), "policy": generator.get_state(), "device": generator.device.type}
-    return state | ({"cuda": torch.cuda.get_rng_state(generator.device)} if state["device"] == "cuda" else {})
+    if generator.device.type == "cuda":
+        state["cuda"] = torch.cuda.get_rng_state(generator.device)
+    return state
 
 
 def set_random_state(generator: torch.Generator, state: dict[str, Any]) -> None:
@@ -57,13 +59,19 @@ def set_random_state(generator: torch.Generator, state: dict[str, Any]) -> None:
 
 
 def seeded_scope(policy: Any, seed: int) -> AbstractContextManager[None]:
+    """``borrowed_for`` with a policy's device and size."""
     return borrowed_for(policy.device, policy.is_large, seed)
 
 
 @contextmanager
 def borrowed_for(device: torch.device, is_large: bool, seed: int) -> Iterator[None]:
-    """Seeded global generators, gradients on, and one thread unless the network is large enough to use more."""
-    threads, python_state, numpy_state = torch.get_num_threads(), random.getstate(), np.random.get_state()
+    """Set the process's global state for a block of work, and restore it afterwards.
+
+    The global generators are seeded, gradients are on, and torch uses one thread unless the network ``is_large``.
+    """
+    threads = torch.get_num_threads()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
         try:
             seed_process(seed)

@@ -1,6 +1,8 @@
-"""Turns a function of tensors, backward pass and optimiser step included, into one native program or CUDA graph.
+"""Tracing compiler: turns a function of tensors into one native program or CUDA graph.
 
-``tracing`` records the function's operations, ``lowering`` rewrites them as loops and matrix products, ``schedule``
-fuses the loops and shares memory, ``source`` writes them as C++, ``toolchain`` builds that, and ``program`` runs it.
-``captured`` is the entry point. Nothing here knows about reinforcement learning.
+The function may include a backward pass and an optimiser step. Nothing here knows about reinforcement learning.
+
+``captured`` is the entry point. ``tracing`` records the function's operations, ``lowering`` rewrites them as the loops
+and matrix multiplications of ``steps``, ``schedule`` fuses the loops and reuses memory, ``codegen`` writes them as C++,
+``toolchain`` builds that, and ``program`` runs it.
 """

@@ -1,4 +1,4 @@
-"""A function that runs eagerly twice, and from then on as compiled code or as a CUDA graph."""
+"""The compiler's entry point: traces a function, compiles it, and checks the result against torch."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,23 +12,30 @@ Function = Callable[[], Sequence[Tensor]]
 
 
 class Captured:
-    """``function`` takes its inputs from tensors that the caller refills. Outputs last until the next call.
+    """A function that runs eagerly twice, and from then on as compiled code or as a CUDA graph. Call it as ``run()``.
 
-    The first two calls are recorded, and must do the same. If they do not, or compiling fails, ``refused`` is told
-    why, after the call has had its effects, and later calls are eager.
+    ``function`` takes its inputs from tensors that the caller refills. Its outputs are valid until the next call.
+
+    The first two calls are traced, and must run the same operations. If they do not, or compiling fails, ``refused``
+    is called with the reason, after the call has had its effects, and later calls are eager.
     """
 
     def __init__(self, function: Function, device: torch.device, refused: Callable[[str], None]) -> None:
-        self._function, self._device, self._refused = function, device, refused
-        self.run: Function = self._first
+        self._function = function
+        self._device = device
+        self._refused = refused
+        self.run: Function = self._first_call
 
-    def _first(self) -> Sequence[Tensor]:
-        self._trace, self.run = record(self._function), self._second
-        return self._trace.outputs
+    def _first_call(self) -> Sequence[Tensor]:
+        self._first_trace = record(self._function)
+        self.run = self._second_call
+        return self._first_trace.outputs
 
-    def _second(self) -> Sequence[Tensor]:
-        first, self.run = vars(self).pop("_trace"), self._function
-        before = None if self._device.type == "cuda" or first.graph_break else _State(first)
+    def _second_call(self) -> Sequence[Tensor]:
+        first = self._first_trace
+        del self._first_trace  # it keeps every intermediate tensor alive
+        self.run = self._function  # stays eager unless compiling succeeds
+        before = None if self._device.type == "cuda" or first.graph_break else _Snapshot(first)
         trace = record(self._function)
         outputs = [output.clone() for output in trace.outputs]
         try:
@@ -47,8 +54,9 @@ class Captured:
         for call in trace.calls:
             if any(tensor.is_cpu for tensor in tensors_in((call.args, call.kwargs, call.results))):
                 raise CannotCompile(f"a CUDA graph cannot repeat {call.op}, which uses a tensor on the CPU")
-        graph, own_stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self._device)
-        # A failed capture does not leave its stream, so the outer context does.
+        graph = torch.cuda.CUDAGraph()
+        own_stream = torch.cuda.current_stream(self._device)
+        # A failed capture leaves its side stream current, so the outer context restores ours.
         with torch.cuda.stream(own_stream), torch.cuda.graph(graph, stream=torch.cuda.Stream(self._device)):
             outputs = self._function()  # recorded, and not run
 
@@ -59,8 +67,8 @@ class Captured:
         return replay
 
 
-class _State:
-    """A copy of all that a traced function changes."""
+class _Snapshot:
+    """Snapshot of the tensors and random generators that a traced function changes."""
 
     def __init__(self, trace: Trace) -> None:
         self.tensors = changed_tensors(trace)
@@ -75,9 +83,10 @@ class _State:
             generator.set_state(state)
 
 
-def _checked_program(trace: Trace, before: _State, outputs: list[Tensor]) -> Program:
-    """Repeats the last call with the program. That guards against whatever the trace or the compiler got wrong."""
-    program, after = Program(trace), _State(trace)
+def _checked_program(trace: Trace, before: _Snapshot, outputs: list[Tensor]) -> Program:
+    """Compile a trace, and check the program by repeating the traced call from the state ``before`` it."""
+    program = Program(trace)
+    after = _Snapshot(trace)
     expected = [tensor.clone() for tensor in before.tensors]
     try:
         before.restore()
@@ -91,9 +100,9 @@ def _checked_program(trace: Trace, before: _State, outputs: list[Tensor]) -> Pro
 
 
 def _agree(got: Tensor, expected: Tensor, start: Tensor) -> bool:
-    """Loosely, since rounding can tip a ReLU or an argmax. A diverged run is for the caller to report."""
+    """Compare loosely, relative to the change from ``start``, because rounding can flip a ReLU or an argmax."""
     if not got.is_floating_point():
         return bool((got != expected).sum() <= got.numel() // 4)
     if not expected.isfinite().all():
-        return True
+        return True  # a diverged run is for the caller to report
     return bool((got - expected).norm() <= 0.1 * (expected - start).norm() + 1e-5 * expected.norm() + 1e-5)

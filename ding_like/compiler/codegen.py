@@ -1,27 +1,32 @@
-"""Writes scheduled steps as C++. Every size and stride is a constant, and only addresses are passed in."""
+"""Code generation: writes scheduled steps as C++. Sizes and strides are constants; only pointers are passed in."""
 
 import math
 from collections.abc import Callable
 from importlib.resources import files
 
 from ding_like.compiler.lowering import C_TYPES
-from ding_like.compiler.schedule import Group
+from ding_like.compiler.schedule import FusionGroup
 from ding_like.compiler.steps import Loop, Matmul, View
 
 _IDENTITY = {"sum": "0", "most": "lowest<{}>", "least": "highest<{}>"}
 
 
-class Source:
-    """``slot`` says where in the table of addresses a buffer is. The table starts with the matrix product."""
+class CppWriter:
+    """Builds the C++ source of one program: a kernel for each fused loop, and entry points that call the kernels.
+
+    ``slot`` gives a buffer's index in the table of pointers. Entry 0 of the table is the matmul function.
+    """
 
     def __init__(self, slot: Callable[[int], int], registers: set[int]) -> None:
-        self._slot, self._registers = slot, registers
+        self._slot = slot
+        self._registers = registers
         self._kernels: dict[str, str] = {}  # layers of one shape share a kernel, which saves compiling it again
         self._entries: list[str] = []
 
-    def add(self, groups: list[Group]) -> str:
-        """Write a function that runs these groups and returns whether an index was out of range. Gives its name."""
-        name, lines = f"run_{len(self._entries)}", map(self._line, groups)
+    def add(self, groups: list[FusionGroup]) -> str:
+        """Add an entry point that runs these groups, and return its name. It returns true on an index out of range."""
+        name = f"run_{len(self._entries)}"
+        lines = map(self._line, groups)
         body = "\n  ".join(["bool fault = false;", *lines, "return fault;"])
         self._entries.append(f'extern "C" bool {name}(void** at) {{\n  {body}\n}}')
         return name
@@ -33,12 +38,14 @@ class Source:
     def _pointer(self, view: View) -> str:
         return f"({C_TYPES[view.dtype]}*)at[{self._slot(view.buffer)}] + {view.offset}"
 
-    def _line(self, group: Group) -> str:
-        if isinstance(product := group[0], Matmul):
-            operands = (product.left, product.right, product.out)
+    def _line(self, group: FusionGroup) -> str:
+        first = group[0]
+        if isinstance(first, Matmul):
+            operands = (first.left, first.right, first.out)
             matrices = (f"{{{self._pointer(view)}, {view.strides[0]}, {view.strides[1]}}}" for view in operands)
-            (rows, inner), columns = product.left.shape, product.right.shape[1]
-            return f"((Product*)at[0])({rows}, {columns}, {inner}, {', '.join(matrices)});"
+            rows, inner = first.left.shape
+            columns = first.right.shape[1]
+            return f"((Matmul*)at[0])({rows}, {columns}, {inner}, {', '.join(matrices)});"
         loops = [step for step in group if isinstance(step, Loop)]
         views = dict.fromkeys(view for loop in loops for view in (*loop.inputs, loop.out))
         stored = [view for view in views if view.buffer not in self._registers]
@@ -58,27 +65,32 @@ def _axes(views: list[View]) -> list[tuple[int, list[int]]]:
 
 
 def _kernel(loops: list[Loop], stored: list[View], local: list[View]) -> str:
+    """The parameters and body of one fused loop. ``stored`` views are in memory, and ``local`` ones are variables."""
     axes = _axes(stored)
     element = {view: f"v{number}" for number, view in enumerate(local)}
     for number, view in enumerate(stored):
         terms = [f"i{depth} * {strides[number]}" for depth, (_, strides) in enumerate(axes) if strides[number]]
         element[view] = f"p{number}[{' + '.join(terms) or 0}]"
 
-    first, before, body, after = ["bool fault = false;"], [], [], []
-    body += [f"{C_TYPES[view.dtype]} {element[view]};" for view in local]
+    first = ["bool fault = false;"]  # lines ahead of all loops
+    before = []  # lines just ahead of the innermost loop
+    body = [f"{C_TYPES[view.dtype]} {element[view]};" for view in local]
+    after = []  # lines just after the innermost loop
     sums = []
     for loop in loops:
-        out, kind = element[loop.out], C_TYPES[loop.out.dtype]
+        out = element[loop.out]
+        kind = C_TYPES[loop.out.dtype]
         value = loop.formula.format(*(element[view] for view in loop.inputs), out=out)
         if not loop.reduce:
             body.append(f"{value};" if loop.statement else f"{out} = {value};")
             continue
-        number, empty = stored.index(loop.out), _IDENTITY[loop.reduce].format(kind)
+        number = stored.index(loop.out)
+        identity = _IDENTITY[loop.reduce].format(kind)
         count = math.prod(size for size, stride in zip(loop.out.shape, loop.out.strides, strict=True) if stride)
-        first.append(f"for (int64 i = 0; i < {count}; i++) p{number}[i] = {empty};")
+        first.append(f"for (int64 i = 0; i < {count}; i++) p{number}[i] = {identity};")
         if axes[-1][1][number]:
             body.append(f"{out} = {loop.reduce}({out}, {value});")
-        else:  # folded along the innermost loop
+        else:  # reduced along the innermost loop
             before.append(f"{kind} total{number} = {out};")
             after.append(f"{out} = total{number};")
             if loop.reduce == "sum":
@@ -88,8 +100,8 @@ def _kernel(loops: list[Loop], stored: list[View], local: list[View]) -> str:
                 body.append(f"total{number} = {loop.reduce}(total{number}, {value});")
 
     *outer, inner = (f"for (int64 i{depth} = 0; i{depth} < {size}; i{depth}++)" for depth, (size, _) in enumerate(axes))
-    # Floating-point sums are vectorised only with leave to add in another order.
-    leave = [f"#pragma omp simd reduction(+: {', '.join(sums)})"] if sums and len(sums) == len(before) else []
-    lines = [*first, *outer, "{", *before, *leave, inner + " {", *body, "}", *after, "}", "return fault;"]
+    # The C++ compiler vectorises a floating-point sum only if a pragma lets it reorder the additions.
+    pragma = [f"#pragma omp simd reduction(+: {', '.join(sums)})"] if sums and len(sums) == len(before) else []
+    lines = [*first, *outer, "{", *before, *pragma, inner + " {", *body, "}", *after, "}", "return fault;"]
     parameters = ", ".join(f"{C_TYPES[view.dtype]}* __restrict p{number}" for number, view in enumerate(stored))
     return f"({parameters}) {{\n  " + "\n  ".join(lines) + "\n}"

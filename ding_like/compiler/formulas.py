@@ -1,4 +1,7 @@
-"""ATen's elementwise operations as C++, with the argument names of their schemas. ``kernels.h`` has the functions."""
+"""C++ formulas for ATen's elementwise operations.
+
+Placeholders are the argument names of each operation's schema. ``kernels.h`` defines the functions that they call.
+"""
 
 _SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "bitwise_and": "&", "bitwise_or": "|"}
 

@@ -11,7 +11,7 @@ typedef decltype(nullptr) None;
 #define INLINE static inline __attribute__((always_inline))
 
 struct Matrix { float* first; int64 down, across; };
-typedef void Product(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out);
+typedef void Matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out);
 
 template <class T> constexpr T highest = T(INF);
 template <> constexpr int64 highest<int64> = 0x7fffffffffffffff;

@@ -1,4 +1,4 @@
-"""Rewrites recorded operations as loops and matrix products. What has no rule here is left to torch."""
+"""Lowering: rewrites traced operations as loops and matrix multiplications. Those without a rule are left to torch."""
 
 import math
 from collections.abc import Sequence
@@ -21,15 +21,17 @@ def _literal(value: float | None) -> str:
     return f"({value!r}f)" if math.isfinite(value) else f"({repr(value).upper()})"
 
 
-def _kept(x: Tensor, dims: Sequence[int] | int | None) -> list[int]:
-    """The shape of ``x`` after folding these axes, or all, to size 1."""
+def _reduced_shape(x: Tensor, dims: Sequence[int] | int | None) -> list[int]:
+    """The shape of ``x`` after reducing these axes, or all, with ``keepdim=True``."""
     axes = [dims] if isinstance(dims, int) else dims or range(x.dim())
     return [1 if axis in axes or axis - x.dim() in axes else size for axis, size in enumerate(x.shape)]
 
 
 class Lowering:
-    """Each ``rule_`` method takes an operation's results and then its arguments by name. The tensors only stand
-    for places in memory: a rule never reads their values.
+    """The ``steps`` that a trace is lowered to, and the ``buffers`` that they use.
+
+    The method ``rule_<op>`` lowers the ATen operation ``<op>``. It takes the operation's results, and then its
+    arguments by name. The tensors only stand for places in memory: a rule never reads their values.
     """
 
     def __init__(self, trace: Trace) -> None:
@@ -37,40 +39,43 @@ class Lowering:
         self.buffers: dict[int, torch.UntypedStorage] = {}
         self.temporary = set(trace.made)
         for call in trace.calls:
-            self._note(*tensors_in((call.args, call.kwargs, call.results)))
+            self._register(*tensors_in((call.args, call.kwargs, call.results)))
             self._lower(call)
 
-    def _note(self, *tensors: Tensor) -> None:
+    def _register(self, *tensors: Tensor) -> None:
         self.buffers.update({address(tensor): tensor.untyped_storage() for tensor in tensors})
 
     def _lower(self, call: Call) -> None:
-        name, named = call.op._schema.name.removeprefix("aten::").removesuffix("_"), call.named
+        name = call.schema.name.removeprefix("aten::").removesuffix("_")
+        named = call.named
         tensors = tensors_in((call.args, call.kwargs, call.results))
         rule = getattr(self, f"rule_{name.lstrip('_')}", None)
         if name.startswith(("empty", "new_empty")):
             return
-        usual = all(x.is_cpu and x.dtype in C_TYPES and x.numel() for x in tensors) and not _overlaps(call)
-        if usual and name in FORMULAS and named.get("rounding_mode") is None:
+        supported = all(x.is_cpu and x.dtype in C_TYPES and x.numel() for x in tensors) and not _overlaps(call)
+        if supported and name in FORMULAS and named.get("rounding_mode") is None:
             self.each(call.results[0], FORMULAS[name], **named)
-        elif usual and rule and not call.op._schema.is_mutable and _ordinary(name, named, call.results):
+        elif supported and rule and not call.schema.is_mutable and _rule_applies(name, named, call.results):
             rule(*call.results, **{("x" if key == "self" else key): value for key, value in named.items()})
         else:
             self.steps.append(Fallback(call))
 
-    # What rules are written with.
+    # Building blocks for the rules.
 
     def new(self, shape: Sequence[int]) -> Tensor:
+        """Allocate a temporary float32 buffer."""
         tensor = torch.empty(list(shape), dtype=torch.float32)
-        self._note(tensor)
+        self._register(tensor)
         self.temporary.add(address(tensor))
         return tensor
 
     def each(self, out: Tensor, formula: str, /, **values: Any) -> Tensor:
+        """Emit the elementwise loop ``out = formula``. ``values`` fill the formula's placeholders."""
         self._loop(out, formula, values)
         return out
 
     def reduce(self, how: str, shape: Sequence[int], out: Tensor, formula: str, /, **values: Any) -> Tensor:
-        """Fold ``formula``, of this shape, along the axes where ``out`` has size 1."""
+        """Emit a reduction of ``formula``, which has this ``shape``, along the axes where ``out`` has size 1."""
         self._loop(out.expand(list(shape)), formula, values, reduce=how)
         return out
 
@@ -85,7 +90,7 @@ class Lowering:
                 words[name] = _literal(values[name])
         self.steps.append(Loop(View.of(out), formula.format(**words), inputs, **kind))
 
-    # Products.
+    # Matrix multiplication.
 
     def rule_mm(self, out: Tensor, x: Tensor, mat2: Tensor) -> Tensor:
         self.steps.append(Matmul(View.of(out), View.of(x), View.of(mat2)))
@@ -96,40 +101,41 @@ class Lowering:
             self.rule_mm(*matrices)
 
     def rule_addmm(self, out: Tensor, x: Tensor, mat1: Tensor, mat2: Tensor, beta: float, alpha: float) -> None:
-        product = self.rule_mm(self.new(out.shape), mat1, mat2)
-        self.each(out, "{beta} * {x} + {alpha} * {product}", beta=beta, x=x, alpha=alpha, product=product)
+        matmul = self.rule_mm(self.new(out.shape), mat1, mat2)
+        self.each(out, "{beta} * {x} + {alpha} * {matmul}", beta=beta, x=x, alpha=alpha, matmul=matmul)
 
-    # Folds.
+    # Reductions.
 
     def rule_sum(self, out: Tensor, x: Tensor, dim: Any = None, **_: Any) -> None:
-        self.reduce("sum", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
+        self.reduce("sum", x.shape, out.view(_reduced_shape(x, dim)), "{x}", x=x)
 
     def rule_mean(self, out: Tensor, x: Tensor, dim: Any = None, **_: Any) -> None:
         self.rule_sum(out, x, dim)
         self.each(out, "{total} / {n}", total=out, n=x.numel() // out.numel())
 
     def rule_amax(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> Tensor:
-        return self.reduce("most", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
+        return self.reduce("most", x.shape, out.view(_reduced_shape(x, dim)), "{x}", x=x)
 
     def rule_amin(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> None:
-        self.reduce("least", x.shape, out.view(_kept(x, dim)), "{x}", x=x)
+        self.reduce("least", x.shape, out.view(_reduced_shape(x, dim)), "{x}", x=x)
 
     def rule_argmax(self, out: Tensor, x: Tensor, dim: int, **_: Any) -> None:
-        n, top = x.shape[dim], self.rule_amax(self.new(_kept(x, dim)), x, dim)
+        n = x.shape[dim]
+        top = self.rule_amax(self.new(_reduced_shape(x, dim)), x, dim)
         position = torch.arange(n).view(n, *[1] * (x.dim() - 1 - dim % x.dim()))
-        self._note(position)
+        self._register(position)
         formula = "choose(({x} == {top}) | ({x} != {x}), {position}, {n})"
         self.reduce("least", x.shape, out.view(top.shape), formula, x=x, top=top, position=position, n=n)
 
     def rule_linalg_vector_norm(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> None:
-        self.reduce("sum", x.shape, out.view(_kept(x, dim)), "{x} * {x}", x=x)
+        self.reduce("sum", x.shape, out.view(_reduced_shape(x, dim)), "{x} * {x}", x=x)
         self.each(out, "__builtin_sqrtf({total})", total=out)
 
-    # Softmax and its kin.
+    # Softmax, log-softmax and logsumexp.
 
     def _exponentials(self, x: Tensor, dim: Any) -> tuple[Tensor, Tensor, Tensor]:
         """The largest element, exp(x - largest), and the sum of that."""
-        top = self.rule_amax(self.new(_kept(x, dim)), x, dim)
+        top = self.rule_amax(self.new(_reduced_shape(x, dim)), x, dim)
         terms = self.each(self.new(x.shape), "choose({x} == {top}, 1, exp({x} - {top}))", x=x, top=top)
         return top, terms, self.reduce("sum", x.shape, self.new(top.shape), "{terms}", terms=terms)
 
@@ -139,20 +145,22 @@ class Lowering:
 
     def rule_softmax(self, out: Tensor, x: Tensor, dim: int, **_: Any) -> None:
         _top, terms, total = self._exponentials(x, dim)
-        self.each(out, "{terms} * {share}", terms=terms, share=self.each(total, "1 / {total}", total=total))
+        inverse = self.each(total, "1 / {total}", total=total)
+        self.each(out, "{terms} * {inverse}", terms=terms, inverse=inverse)
 
     def rule_log_softmax(self, out: Tensor, x: Tensor, dim: int, **_: Any) -> None:
         top, _terms, total = self._exponentials(x, dim)
-        self.each(out, "{x} - {top} - {log}", x=x, top=top, log=self.each(total, "__builtin_logf({t})", t=total))
+        log_total = self.each(total, "__builtin_logf({total})", total=total)
+        self.each(out, "{x} - {top} - {log_total}", x=x, top=top, log_total=log_total)
 
     def rule_softmax_backward_data(self, out: Tensor, grad_output: Tensor, output: Tensor, dim: int, **_: Any) -> None:
-        total = self.reduce("sum", out.shape, self.new(_kept(out, dim)), "{g} * {p}", g=grad_output, p=output)
+        total = self.reduce("sum", out.shape, self.new(_reduced_shape(out, dim)), "{g} * {p}", g=grad_output, p=output)
         self.each(out, "{p} * ({g} - {total})", g=grad_output, p=output, total=total)
 
     def rule_log_softmax_backward_data(
         self, out: Tensor, grad_output: Tensor, output: Tensor, dim: int, **_: Any
     ) -> None:
-        total = self.reduce("sum", out.shape, self.new(_kept(out, dim)), "{g}", g=grad_output)
+        total = self.reduce("sum", out.shape, self.new(_reduced_shape(out, dim)), "{g}", g=grad_output)
         self.each(out, "{g} - exp({log_p}) * {total}", g=grad_output, log_p=output, total=total)
 
     # Layer normalisation.
@@ -166,7 +174,9 @@ class Lowering:
         self.each(out, "({x} - {mean}) * {rstd} * {weight} + {bias}", **values)
 
     def rule_native_layer_norm_backward(self, *results: Tensor, grad_out: Tensor, input: Tensor, **given: Any) -> None:
-        mean, shape, normal = given["mean"], input.shape, "({x} - {mean}) * {rstd}"
+        mean = given["mean"]
+        shape = input.shape
+        normal = "({x} - {mean}) * {rstd}"
         values = {"g": grad_out, "x": input, "mean": mean, "rstd": given["rstd"], **_affine(given)}
         wanted = iter(results)
         for_input, for_weight, for_bias = (next(wanted) if needed else None for needed in given["output_mask"])
@@ -180,7 +190,7 @@ class Lowering:
             formula = "{rstd} * ({g} * {weight} - ({level} + {slope} * " + normal + ") * {share})"
             self.each(for_input, formula, level=level, slope=slope, share=mean.numel() / input.numel(), **values)
 
-    # Moving elements.
+    # Concatenation and indexing.
 
     def rule_cat(self, out: Tensor, tensors: list[Tensor], dim: int) -> None:
         for part, x in zip(out.split([x.shape[dim] for x in tensors], dim), tensors, strict=True):
@@ -191,7 +201,8 @@ class Lowering:
             self.each(part, "{x}", x=x)
 
     def rule_select_backward(self, out: Tensor, grad_output: Tensor, dim: int, index: int, **_: Any) -> None:
-        self.each(self.each(out, "0").select(dim, index), "{g}", g=grad_output)
+        self.each(out, "0")
+        self.each(out.select(dim, index), "{g}", g=grad_output)
 
     def _indexed(self, x: Tensor, dim: int, index: Tensor) -> dict[str, Any]:
         """What ``_ELEMENT`` needs to name the elements of ``x`` that ``index`` picks along ``dim``."""
@@ -205,7 +216,8 @@ class Lowering:
         self.rule_gather(out, x, dim, index.view(-1, *[1] * (x.dim() - 1 - dim % x.dim())).expand(out.shape))
 
     def rule_scatter_add(self, out: Tensor, x: Tensor, dim: int, index: Tensor, src: Tensor) -> None:
-        values = self._indexed(self.each(out, "{x}", x=x), dim, index)
+        self.each(out, "{x}", x=x)
+        values = self._indexed(out, dim, index)
         values["src"] = src.as_strided(index.shape, src.stride())
         self._loop(values["x"], "(&{out})" + _ELEMENT + " += {src}", values, statement=True)
 
@@ -224,7 +236,7 @@ def _overlaps(call: Call) -> bool:
     return any(written.get(view.buffer, view) != view for view in views)
 
 
-def _ordinary(name: str, named: dict[str, Any], results: list[Tensor]) -> bool:
+def _rule_applies(name: str, named: dict[str, Any], results: list[Tensor]) -> bool:
     """Whether an operation is one of the cases that its rule is written for."""
     inputs = tensors_in(list(named.values()))
     if name in ("cat", "stack", "select_backward"):

@@ -1,16 +1,17 @@
-"""Drops dead steps, fuses loops, and lets temporary tensors share memory so that they stay in the CPU's cache."""
+"""Scheduling passes: dead code elimination, loop fusion, and memory reuse that keeps temporaries in the CPU cache."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 from ding_like.compiler.steps import Fallback, Loop, Step
 
-Group = list[Step]  # loops that run as one, or any single step
+FusionGroup = list[Step]  # loops that are fused into one kernel, or any single step
 
 
-def needed(steps: list[Step], temporary: set[int]) -> list[Step]:
-    """Without the steps that write only temporary buffers which nothing reads afterwards."""
-    kept, unread = [], set(temporary)
+def drop_dead_steps(steps: list[Step], temporary: set[int]) -> list[Step]:
+    """Drop the steps that write only temporary buffers which nothing reads afterwards."""
+    kept = []
+    unread = set(temporary)
     for step in reversed(steps):
         if isinstance(step, Fallback) or any(view.buffer not in unread for view in step.writes):
             kept.append(step)
@@ -18,26 +19,26 @@ def needed(steps: list[Step], temporary: set[int]) -> list[Step]:
     return kept[::-1]
 
 
-def fused(steps: list[Step]) -> list[Group]:
-    """Each loop joins the last group that it has to wait for, where it can."""
-    groups: list[Group] = []
+def fuse_loops(steps: list[Step]) -> list[FusionGroup]:
+    """Fuse each loop into the latest group that it depends on, if that is safe. Other steps start a new group."""
+    groups: list[FusionGroup] = []
     last_write: dict[int, int] = {}
     last_use: dict[int, int] = {}
     for step in steps:
         waits = [last_write.get(view.buffer, -1) for view in step.reads]
-        place = max(waits + [last_use.get(view.buffer, -1) for view in step.writes], default=-1)
-        if place < 0 or not all(_can_share(step, other) for other in groups[place]):
-            place = len(groups)
+        position = max(waits + [last_use.get(view.buffer, -1) for view in step.writes], default=-1)
+        if position < 0 or not all(_can_fuse(step, other) for other in groups[position]):
+            position = len(groups)
             groups.append([])
-        groups[place].append(step)
+        groups[position].append(step)
         for view in step.reads + step.writes:
-            last_use[view.buffer] = max(last_use.get(view.buffer, -1), place)
-        last_write.update({view.buffer: place for view in step.writes})
+            last_use[view.buffer] = max(last_use.get(view.buffer, -1), position)
+        last_write.update({view.buffer: position for view in step.writes})
     return groups
 
 
-def _can_share(first: Step, second: Step) -> bool:
-    """Whether doing both for one element after another equals doing each for all elements in turn."""
+def _can_fuse(first: Step, second: Step) -> bool:
+    """Whether running both steps in one loop gives the same result as running one loop after the other."""
     if not (isinstance(first, Loop) and isinstance(second, Loop)) or first.statement or second.statement:
         return False
     return first.out.shape == second.out.shape and all(
@@ -48,34 +49,35 @@ def _can_share(first: Step, second: Step) -> bool:
     )
 
 
-def users(groups: list[Group]) -> dict[int, list[int]]:
-    """The groups, in order, that touch each buffer."""
+def users(groups: list[FusionGroup]) -> dict[int, list[int]]:
+    """For each buffer, the positions of the groups that read or write it, in order."""
     found = defaultdict(list)
-    for place, group in enumerate(groups):
+    for position, group in enumerate(groups):
         for buffer in dict.fromkeys(view.buffer for step in group for view in step.reads + step.writes):
-            found[buffer].append(place)
+            found[buffer].append(position)
     return found
 
 
-def in_registers(groups: list[Group], temporary: set[int]) -> set[int]:
+def in_registers(groups: list[FusionGroup], temporary: set[int]) -> set[int]:
     """The temporary buffers that live within one pass of one fused loop, and so need no memory."""
-    alone = {buffer for buffer, places in users(groups).items() if len(places) == 1} & temporary
+    alone = {buffer for buffer, positions in users(groups).items() if len(positions) == 1} & temporary
     loops = (step for group in groups for step in group if isinstance(step, Loop))
     return {loop.out.buffer for loop in loops if not loop.reduce and not loop.statement} & alone
 
 
-def shared_memory(groups: list[Group], sizes: Mapping[int, int]) -> dict[int, int]:
-    """For each of these temporary buffers, the one whose memory it uses."""
-    starting, ending = defaultdict(list), defaultdict(list)
-    for buffer, places in users(groups).items():
+def reuse_memory(groups: list[FusionGroup], sizes: Mapping[int, int]) -> dict[int, int]:
+    """Map each temporary buffer in ``sizes`` to the buffer whose memory it uses: a dead one of its size, or itself."""
+    starting = defaultdict(list)
+    ending = defaultdict(list)
+    for buffer, positions in users(groups).items():
         if buffer in sizes:
-            starting[places[0]].append(buffer)
-            ending[places[-1]].append(buffer)
+            starting[positions[0]].append(buffer)
+            ending[positions[-1]].append(buffer)
     host: dict[int, int] = {}
     free: dict[int, list[int]] = defaultdict(list)
-    for place in range(len(groups)):
-        for buffer in starting[place]:
+    for position in range(len(groups)):
+        for buffer in starting[position]:
             host[buffer] = free[sizes[buffer]].pop() if free[sizes[buffer]] else buffer
-        for buffer in ending[place]:
+        for buffer in ending[position]:
             free[sizes[buffer]].append(host[buffer])
     return host

@@ -1,4 +1,4 @@
-"""The three kinds of step that a program is made of."""
+"""The compiler's intermediate representation: loops, matrix multiplications and fallbacks to torch."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from ding_like.compiler.tracing import Call, address, tensors_in
 
 
 class View(NamedTuple):
-    """Which elements of which buffer."""
+    """A strided view of a buffer: a tensor's place in memory, without its values."""
 
     buffer: int
     offset: int
@@ -26,10 +26,11 @@ class View(NamedTuple):
 
 @dataclass
 class Loop:
-    """``out = formula`` for each element. All views have one shape, and ``formula`` calls the inputs {0}, {1}, ...
+    """An elementwise loop or a reduction: ``out = formula`` for each element.
 
-    With a ``reduce``, ``out`` has stride 0 along the axes that are folded. A ``statement`` is a whole line of C++ that
-    may reach other elements through an address, and calls ``out`` {out}.
+    All views have one shape, and ``formula`` refers to the inputs as {0}, {1}, ... With ``reduce``, ``out`` has
+    stride 0 along the reduced axes. With ``statement``, the formula is a whole line of C++ that may reach other
+    elements through a pointer, and refers to ``out`` as {out}.
     """
 
     out: View
@@ -49,7 +50,7 @@ class Loop:
 
 @dataclass
 class Matmul:
-    """``out = left @ right``."""
+    """A matrix multiplication: ``out = left @ right``."""
 
     out: View
     left: View
@@ -66,7 +67,7 @@ class Matmul:
 
 @dataclass
 class Fallback:
-    """An operation that torch itself runs: a convolution or a random draw, say."""
+    """An operation that is left to torch, such as a convolution or a random draw."""
 
     call: Call
 
@@ -76,9 +77,10 @@ class Fallback:
 
     @property
     def writes(self) -> list[View]:
-        named, name = self.call.named, self.call.op._schema.name
-        changed = [named[each.name] for each in self.call.op._schema.arguments if each.is_write]
-        if "batch_norm" in name:  # its schema does not own up to these
+        named = self.call.named
+        schema = self.call.schema
+        changed = [named[argument.name] for argument in schema.arguments if argument.is_write]
+        if "batch_norm" in schema.name:  # it updates the running statistics, though its schema does not say so
             changed += [named.get("running_mean"), named.get("running_var")]
         return [View.of(tensor) for tensor in tensors_in((self.call.results, changed))]
 

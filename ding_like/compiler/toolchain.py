@@ -1,4 +1,4 @@
-"""From C++ to a loaded library, through the system's compiler and a cache on disk."""
+"""Builds C++ source into a loaded shared library, with the system's compiler and a cache on disk."""
 
 import ctypes
 import functools
@@ -33,7 +33,7 @@ def _run(command: list[str], source: str) -> bytes:
 
 @functools.cache
 def _target(*command: str) -> bytes:
-    """The compiler's version and the CPU's features, since machines may share a home folder."""
+    """The compiler's version and the CPU's features. They key the cache, since machines may share a home folder."""
     return b"".join(sorted(_run([*command, "-dM", "-E"], "").splitlines())) + repr(command).encode()
 
 
@@ -43,7 +43,8 @@ def cache_folder() -> Path:
 
 def build(source: str) -> ctypes.CDLL:
     command = [*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS, *_NATIVE, "-x", "c++", "-"]
-    path = cache_folder() / f"{hashlib.sha256(_target(*command) + source.encode()).hexdigest()[:32]}.so"
+    digest = hashlib.sha256(_target(*command) + source.encode()).hexdigest()
+    path = cache_folder() / f"{digest[:32]}.so"
     try:
         if not path.is_file():
             with atomic(path) as scratch:

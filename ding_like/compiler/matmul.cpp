@@ -1,4 +1,4 @@
-// The matrix product, for the small matrices of reinforcement learning, where BLAS spends much of its time
+// Matrix multiplication for the small matrices of reinforcement learning, where BLAS spends much of its time
 // on dispatch and packing. Any strides will do. Built once and shared by all programs.
 
 typedef long long int64;
@@ -104,10 +104,10 @@ static void strip(int64 rows, int64 columns, int64 depth, Matrix left, Matrix ri
   if (i < rows) tile<1, Width>(left.from(i, 0), panel, depth, columns, out.from(i, 0), add);
 }
 
-extern "C" void product(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out) {
+extern "C" void matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out) {
   // A narrow result, such as a value head's, would leave most lanes idle.
   if (columns < LANES && rows > columns)
-    return product(columns, rows, inner, right.transposed(), left.transposed(), out.transposed());
+    return matmul(columns, rows, inner, right.transposed(), left.transposed(), out.transposed());
   for (int64 k = 0; k < inner; k += DEEPEST) {
     for (int64 j = 0; j < columns; j += WIDEST * LANES) {
       int64 depth = inner - k < DEEPEST ? inner - k : DEEPEST;

@@ -1,4 +1,4 @@
-"""Replay of transitions, with n-step returns."""
+"""Uniform replay buffer with n-step returns."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,19 +12,25 @@ from ding_like.data.replay.ring import RingBuffer
 
 
 class ReplayBuffer(RingBuffer):
-    """Batches hold ``obs``, ``action``, ``reward``, ``next_obs`` and ``discount``, such that the target is
+    """Replay buffer with n-step returns, which are computed when a batch is gathered.
+
+    Batches hold ``obs``, ``action``, ``reward``, ``next_obs`` and ``discount``, such that the target is
     ``reward + discount * value(next_obs)`` whatever ``nstep`` is and however the episode ended.
 
-    Each row links to the next row of its episode, or to itself if there is none yet. A link points at a newer
-    row, so it outlives its source.
+    With ``nstep > 1``, each row links to the next row of its episode, or to itself if there is none yet. A link never
+    dangles, because it points at a newer row, which is overwritten later.
     """
 
     def __init__(
         self, capacity: int, device: torch.device, gamma: float, nstep: int = 1, frames: FrameStore | None = None
     ) -> None:
         super().__init__(capacity, device)
-        self.gamma, self.nstep, self._frames = gamma, nstep, frames
-        self._waiting = self._newest = np.zeros(0, np.int64)  # the envs whose episodes go on, and their latest rows
+        self.gamma = gamma
+        self.nstep = nstep
+        self._frames = frames
+        # The envs whose episodes are unfinished, and the number of each one's newest row, whose link is still to come.
+        self._open_envs = np.zeros(0, np.int64)
+        self._open_rows = np.zeros(0, np.int64)
 
     def add(self, rows: Rollout) -> None:
         flat = rows.flat
@@ -38,18 +44,21 @@ class ReplayBuffer(RingBuffer):
             self.dropped = max(self._frames.rows_lost, self.written - self.capacity)
 
     def _link(self, rows: Rollout) -> np.ndarray:
+        """Link the unfinished episodes to their new rows, and return the links of the new rows as [T, N]."""
         goes_on = ~(rows.terminated | rows.truncated)
         count = np.arange(goes_on.size) if rows.valid is None else rows.valid.cumsum() - 1
         number = self.written + count.reshape(goes_on.shape)
-        if (kept := self._newest >= self.written - self.capacity).any():
-            self.write("link", self._newest[kept] % self.capacity, number[0, self._waiting[kept]] % self.capacity)
-        self._waiting = goes_on[-1].nonzero()[0]
-        self._newest = number[-1, self._waiting]
+        kept = self._open_rows >= self.written - self.capacity  # not overwritten since
+        if kept.any():
+            self.write("link", self._open_rows[kept] % self.capacity, number[0, self._open_envs[kept]] % self.capacity)
+        self._open_envs = goes_on[-1].nonzero()[0]
+        self._open_rows = number[-1, self._open_envs]
         number[:-1] = np.where(goes_on[:-1], number[1:], number[:-1])
         return number % self.capacity
 
     def end_episodes(self) -> None:
-        self._waiting = self._newest = self._newest[:0]
+        self._open_envs = self._open_envs[:0]
+        self._open_rows = self._open_rows[:0]
         if self._frames:
             self._frames.end_episodes()
 
@@ -58,14 +67,17 @@ class ReplayBuffer(RingBuffer):
             return self.columns[name].index_select(0, index)
 
         first = last = drawn.index
-        reward, discount = read("reward", first), read("discount", first)
+        reward = read("reward", first)
+        discount = read("discount", first)
         for _ in range(self.nstep - 1):
             following = read("link", last)
             goes_on = following != last
             reward = torch.where(goes_on, torch.addcmul(reward, discount, read("reward", following)), reward)
             discount = torch.where(goes_on, discount * read("discount", following), discount)
             last = following
-        obs, action, next_obs = read("obs", first), read("action", first), read("next_obs", last)
+        obs = read("obs", first)
+        action = read("action", first)
+        next_obs = read("next_obs", last)
         if self._frames:
             obs, next_obs = self._frames.read(obs), self._frames.read(next_obs)
         return Batch(obs=obs, action=action, reward=reward, next_obs=next_obs, discount=discount)
@@ -75,7 +87,7 @@ class ReplayBuffer(RingBuffer):
 
     @property
     def settled(self) -> int:
-        return int(self._newest.min(initial=self.written))
+        return int(self._open_rows.min(initial=self.written))
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | ({"frames": self._frames.state_dict()} if self._frames else {})

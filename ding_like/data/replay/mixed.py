@@ -1,4 +1,4 @@
-"""Batches from two buffers."""
+"""Sampling from two buffers at a fixed ratio, as when demonstrations are mixed into replay."""
 
 import torch
 from torch import Generator, Tensor
@@ -9,25 +9,29 @@ from ding_like.utils.errors import UsageError
 
 
 class MixedSampler:
-    """Batches of one size, whose last rows come from a buffer that does not change: some rows, and never all."""
+    """Sampler that fills each batch from a ``main`` buffer and, in its last rows, from a ``fixed`` one.
+
+    The ``fixed`` buffer does not change, and neither does the batch size. Each buffer gives at least one row.
+    """
 
     def __init__(self, main: RingBuffer, fixed: RingBuffer, fixed_share: float, batch_size: int) -> None:
         if batch_size < 2:
             raise UsageError("A batch that mixes two sources needs a batch_size of 2 or more.")
-        self._main, self._fixed = main, fixed
-        self._split = batch_size - min(max(round(fixed_share * batch_size), 1), batch_size - 1)
+        self._main = main
+        self._fixed = fixed
+        fixed_rows = min(max(round(fixed_share * batch_size), 1), batch_size - 1)
+        self._split = batch_size - fixed_rows
 
     def sample_indices(self, size: int, generator: Generator) -> Batch:
-        main, fixed = (
-            self._main.sample_indices(self._split, generator),
-            self._fixed.sample_indices(size - self._split, generator),
-        )
+        main = self._main.sample_indices(self._split, generator)
+        fixed = self._fixed.sample_indices(size - self._split, generator)
         fixed["weight"] = torch.ones_like(fixed.index, dtype=torch.float32)
         return _joined(main, fixed)
 
     def gather(self, drawn: Batch) -> Batch:
-        first, second = drawn.index[: self._split], drawn.index[self._split :]
-        return _joined(self._main.gather(Batch(index=first)), self._fixed.gather(Batch(index=second)))
+        main = self._main.gather(Batch(index=drawn.index[: self._split]))
+        fixed = self._fixed.gather(Batch(index=drawn.index[self._split :]))
+        return _joined(main, fixed)
 
     def update_priorities(self, drawn: Batch, td_error: Tensor | None) -> None:
         if td_error is not None:

@@ -1,4 +1,4 @@
-"""Prioritised replay (Schaul et al., 2016)."""
+"""Prioritised experience replay, or PER (Schaul et al., 2016)."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +16,7 @@ _FAN_OUT = 32  # a wide tree takes few NumPy calls: four levels hold a million r
 
 
 class SumTree:
-    """Finds rows in proportion to their weights, in logarithmic time."""
+    """Sum tree that samples rows in proportion to their weights, in logarithmic time."""
 
     def __init__(self, capacity: int) -> None:
         self._levels: list[np.ndarray] = []  # leaves first; each level is [nodes above, fan-out]
@@ -42,20 +42,24 @@ class SumTree:
     def find(self, quantile: np.ndarray) -> np.ndarray:
         """The rows at these points, in [0, 1), of the cumulative weight."""
         rows = np.arange(len(quantile))
-        index, left = np.zeros_like(rows), quantile * self._levels[-1].sum()
+        index = np.zeros_like(rows)
+        remaining = quantile * self._levels[-1].sum()
         for level in reversed(self._levels):
             weights = level[index]
             cumulative = weights.cumsum(1)
             # Rounding must not carry a search past the last child that has any weight.
-            left = np.minimum(left, cumulative[:, -1] * (1 - 1e-12))
-            child = (cumulative <= left[:, None]).sum(1)
-            left = np.maximum(left - (cumulative[rows, child] - weights[rows, child]), 0)
+            remaining = np.minimum(remaining, cumulative[:, -1] * (1 - 1e-12))
+            child = (cumulative <= remaining[:, None]).sum(1)
+            remaining = np.maximum(remaining - (cumulative[rows, child] - weights[rows, child]), 0)
             index = index * _FAN_OUT + child
         return index
 
 
 class PrioritizedReplayBuffer(ReplayBuffer):
-    """Draws rows in proportion to ``|TD error| ** alpha``. With ``weighted``, batches carry importance weights."""
+    """Prioritised replay buffer, which samples rows in proportion to ``|TD error| ** alpha``.
+
+    New rows get the highest priority seen so far. With ``weighted``, batches carry importance-sampling weights.
+    """
 
     def __init__(
         self,
@@ -67,13 +71,14 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         frames: FrameStore | None = None,
     ) -> None:
         super().__init__(cfg.replay_buffer_size, device, gamma, nstep, frames)
-        self._cfg, self._weighted = cfg, weighted
+        self._cfg = cfg
+        self._weighted = weighted
         self._tree = SumTree(self.capacity)
-        self._highest = 1.0
+        self._max_priority = 1.0
         self._draws = 0
 
     def add(self, rows: Rollout) -> None:
-        self._tree.set(np.arange(self.written, self.written + rows.size) % self.capacity, self._highest)
+        self._tree.set(np.arange(self.written, self.written + rows.size) % self.capacity, self._max_priority)
         dropped = self.dropped
         super().add(rows)
         if self.dropped:
@@ -95,13 +100,14 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         priority = (np.abs(td_error.cpu().numpy().astype(np.float64)) + 1e-6) ** self._cfg.alpha
         if np.isfinite(priority).all():  # a diverged run is reported by the loop, with its cause
             self._tree.set(drawn.index.cpu().numpy(), priority)
-            self._highest = max(self._highest, float(priority.max()))
+            self._max_priority = max(self._max_priority, float(priority.max()))
 
     def state_dict(self) -> dict[str, Any]:
         priorities = torch.from_numpy(self._tree.get(slice(self.written)))
-        return {**super().state_dict(), "priorities": priorities, "highest": self._highest, "draws": self._draws}
+        return {**super().state_dict(), "priorities": priorities, "highest": self._max_priority, "draws": self._draws}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self._tree.fill(state["priorities"].numpy())
-        self._highest, self._draws = state["highest"], state["draws"]
+        self._max_priority = state["highest"]
+        self._draws = state["draws"]

@@ -1,4 +1,4 @@
-"""First-in, first-out storage of named columns."""
+"""Ring buffer: first-in, first-out storage of named columns, with uniform sampling."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,17 +13,19 @@ _PIECE_BYTES = 2**26
 
 
 class RingBuffer:
-    """Holds the latest ``capacity`` rows on a device and samples them uniformly.
+    """Ring buffer that holds the latest ``capacity`` rows on a device and samples them uniformly.
 
-    Sampling is two calls, ``draw`` and ``gather``, so that the second can be part of a compiled update.
+    Rows are numbered in the order written, and row ``n`` is stored at index ``n % capacity``. Sampling takes two
+    calls, ``sample_indices`` and ``gather``, so that the second can be part of a compiled update.
     """
 
     def __init__(self, capacity: int, device: torch.device) -> None:
-        self.capacity, self.device = capacity, device
+        self.capacity = capacity
+        self.device = device
         self.columns = Batch()
         self._writable: dict[str, Any] = {}
-        self.written = 0
-        self.dropped = 0  # rows before this number are gone, even if their places have not been taken
+        self.written = 0  # rows ever written
+        self.dropped = 0  # rows before this number are never sampled, even if they have not been overwritten yet
 
     def __len__(self) -> int:
         return min(self.written - self.dropped, self.capacity)
@@ -33,7 +35,7 @@ class RingBuffer:
         if not self.columns:
             self._allocate(rows)
         n = len(next(iter(rows.values())))
-        done = max(n - self.capacity, 0)
+        done = max(n - self.capacity, 0)  # skip the rows that this same call would overwrite
         while done < n:
             start = (self.written + done) % self.capacity
             size = min(n - done, self.capacity - start)
@@ -66,15 +68,15 @@ class RingBuffer:
         self.append(rows)
 
     def end_episodes(self) -> None:
-        """The rows to come do not continue those before."""
+        """Mark an episode boundary for all envs: the rows added next do not continue the earlier ones."""
 
     def update_priorities(self, drawn: Batch, td_error: Tensor | None) -> None:
-        """Told how well the rows of a draw were predicted."""
+        """Receive the TD errors of sampled rows. Uniform sampling ignores them."""
 
-    # Saving. Rows go in pieces, apart from the rest of the state, so that only new ones need be written.
+    # Saving. Rows are saved in pieces, apart from ``state_dict``, so that a later save writes only the new ones.
 
     def rings(self) -> dict[str, "RingBuffer"]:
-        """This ring, and any that it refers to."""
+        """The ring buffers to save, by name: this one, and any that its rows point into."""
         return {"rows": self}
 
     @property
@@ -84,18 +86,20 @@ class RingBuffer:
 
     def pieces(self, start: int = 0) -> Iterator[dict[str, Any]]:
         """The rows that are still held, from number ``start`` on. They may share memory with the ring."""
-        start, row_bytes = max(start, self.written - self.capacity), sum(c[0].nbytes for c in self.columns.values())
+        start = max(start, self.written - self.capacity)
+        row_bytes = sum(column[0].nbytes for column in self.columns.values())
         while start < self.written:
-            place = start % self.capacity
-            size = min(self.written - start, self.capacity - place, 1 + _PIECE_BYTES // row_bytes)
+            index = start % self.capacity
+            size = min(self.written - start, self.capacity - index, 1 + _PIECE_BYTES // row_bytes)
             # By way of NumPy, or torch would save the whole column that a slice is a view of.
-            parts = {name: column[place : place + size].cpu().numpy() for name, column in self.columns.items()}
+            parts = {name: column[index : index + size].cpu().numpy() for name, column in self.columns.items()}
             yield {"start": start, "columns": {name: torch.from_numpy(part) for name, part in parts.items()}}
             start += size
 
     def put_back(self, piece: Mapping[str, Any]) -> None:
-        """After ``load_state_dict``, and in the order in which the pieces were taken."""
-        written, self.written = self.written, piece["start"]
+        """Restore a saved piece. Call it after ``load_state_dict``, in the order in which the pieces were taken."""
+        written = self.written
+        self.written = piece["start"]
         self.append(piece["columns"])
         self.written = written
 
@@ -103,5 +107,7 @@ class RingBuffer:
         return {"capacity": self.capacity, "written": self.written, "dropped": self.dropped}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """For a new ring. The episodes that were under way are cut."""
-        self.capacity, self.written, self.dropped = state["capacity"], state["written"], state["dropped"]
+        """Restore the counters of a new, empty buffer. Episodes that were under way are not continued."""
+        self.capacity = state["capacity"]
+        self.written = state["written"]
+        self.dropped = state["dropped"]

@@ -1,4 +1,4 @@
-"""Transitions: in batches, in replay, and in datasets."""
+"""Containers for transitions: rollouts and minibatches, replay buffers, and offline datasets."""
 
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.loading import load_dataset

@@ -1,24 +1,29 @@
-"""How much choice a dataset shows."""
+"""An estimate of how stochastic a dataset's behaviour policy is, from the actions of nearest neighbours."""
 
 from typing import Any
 
 import numpy as np
 import torch
 
-from ding_like.data.datasets.dataset import Dataset, named
+from ding_like.data.datasets.columns import named_arrays
+from ding_like.data.datasets.dataset import Dataset
 
-_QUERIES, _ROWS, _FEATURES = 1000, 50_000, 256  # at most
+# Upper limits that keep the nearest-neighbour search cheap.
+_QUERIES = 1000
+_ROWS = 50_000
+_FEATURES = 256
 
 
 def action_variety(dataset: Dataset) -> float:
-    """How much continuous actions differ between the nearest states, over how much between any: near 0 for a
-    deterministic policy, and 1 for random play.
+    """The mean squared difference of continuous actions between nearest states, relative to that between any states.
+
+    It is near 0 for a deterministic policy, and 1 for a random one.
     """
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(dataset))[:_ROWS]
 
     def standardised(column: Any) -> torch.Tensor:
-        arrays = (array.reshape(len(dataset), -1) for _, array in named("", column))
+        arrays = (array.reshape(len(dataset), -1) for _, array in named_arrays("", column))
         parts = [array[np.ix_(rows, rng.permutation(array.shape[1])[:_FEATURES])] for array in arrays]
         values = np.hstack(parts, dtype=np.float64)
         return torch.from_numpy(np.float32((values - values.mean(0)) / (values.std(0) + 1e-12)))
@@ -30,6 +35,6 @@ def action_variety(dataset: Dataset) -> float:
         distances[torch.arange(len(queries)), queries] = torch.inf
         nearest.append(distances.argmin(1))
     index = torch.cat(nearest)
-    return min(
-        ((action[: len(index)] - action[index]).square().mean() / (2 * action.square().mean() + 1e-12)).item(), 1
-    )
+    between_neighbours = (action[: len(index)] - action[index]).square().mean()
+    between_any = 2 * action.square().mean()
+    return min((between_neighbours / (between_any + 1e-12)).item(), 1)

@@ -1,4 +1,4 @@
-"""Datasets from flat columns: NumPy arrays, and the HDF5 files of D4RL and DI-engine."""
+"""Reading a dataset from flat columns: dicts of NumPy arrays, and the HDF5 files of D4RL and DI-engine."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,9 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ding_like.data.datasets.dataset import MASKS, Dataset, mapped, named, take
+from ding_like.data.datasets.columns import (
+    LIMITS_IN_DONE,
+    LIMITS_UNMARKED,
+    MASKS,
+    drop_unfinished,
+    map_arrays,
+    named_arrays,
+    refuse_rows,
+)
+from ding_like.data.datasets.dataset import Dataset
 from ding_like.utils.errors import UsageError
 
+# The names that each column may have, in order of preference.
 NAMES = {
     "obs": ("obs", "observations"),
     "action": ("action", "actions"),
@@ -20,36 +30,25 @@ NAMES = {
     **{name: (name,) for name in MASKS},
 }
 
-# Doubts, which an env settles.
-LIMITS_IN_DONE = "limits in done"  # an episode that reached the time limit counts as terminated
-LIMITS_UNMARKED = "limits unmarked"  # the successor of a step at the time limit is made up
-UNIT_ACTIONS = "unit actions"  # actions are in [-1, 1], and not in the env's units
-
-
-def refuse_rows(name: str, bad: np.ndarray, values: np.ndarray, fault: str) -> None:
-    if bad.any():
-        row = int(bad.reshape(len(bad), -1).any(1).argmax())
-        raise UsageError(f"The dataset's {name!r} {fault} in row {row}: {np.array2string(values[row], threshold=12)}.")
-
 
 def check_columns(columns: Mapping[str, Any]) -> None:
-    """Each holds finite numbers, and as many rows as the first."""
-    arrays = [each for name, value in columns.items() for each in named(name, value)]
-    first = arrays[0]
+    """Check that every column holds finite numbers, and as many rows as the first."""
+    arrays = [each for name, value in columns.items() for each in named_arrays(name, value)]
+    first_name, first = arrays[0]
     for name, array in arrays:
         if array.dtype.kind not in "biuf" or not array.ndim:
             raise UsageError(f"The dataset's {name!r} must be an array of numbers, with a row for each transition.")
         if not len(array):
             raise UsageError(f"The dataset's {name!r} is empty.")
-        if len(array) != len(first[1]):
-            raise UsageError(f"The dataset's {name!r} has {len(array):,} rows, but {first[0]!r} has {len(first[1]):,}.")
+        if len(array) != len(first):
+            raise UsageError(f"The dataset's {name!r} has {len(array):,} rows, but {first_name!r} has {len(first):,}.")
         if array.dtype.kind == "f":
             refuse_rows(name, ~np.isfinite(array), array, "is NaN or infinite")
 
 
 def _as_arrays(name: str, value: Any) -> Any:
     try:
-        return mapped(np.asarray, value)
+        return map_arrays(np.asarray, value)
     except ValueError:
         raise UsageError(f"The rows of the dataset's {name!r} differ in shape.") from None
 
@@ -66,40 +65,44 @@ def _flags(name: str, array: Any) -> np.ndarray:
     return array.astype(bool)
 
 
-def from_arrays(source: Mapping[str, Any]) -> Dataset:
-    key = {column: found for column, names in NAMES.items() for found in reversed(names) if found in source}
+def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
+    """Build a dataset from arrays under any of the ``NAMES``. A missing ``next_obs`` is taken from the next row."""
+    key = {column: found for column, names in NAMES.items() for found in reversed(names) if found in arrays}
     for column in ("obs", "action", "reward", "terminated"):
         if column not in key and not (column == "terminated" and "done" in key):
-            has = ", ".join(map(str, source)) or "nothing"
+            has = ", ".join(map(str, arrays)) or "nothing"
             raise UsageError(f"The dataset lacks {' or '.join(map(repr, NAMES[column]))}. It has {has}.")
-    given = {name: _as_arrays(name, source[name]) for name in key.values()}
+    given = {name: _as_arrays(name, arrays[name]) for name in key.values()}
     check_columns(given)
     flags = {c: _flags(key[c], given[key[c]]) for c in ("terminated", "truncated", "done") if c in key}
-    obs, reward = given[key["obs"]], _numbers(key["reward"], given[key["reward"]]).astype(np.float32)
+    obs = given[key["obs"]]
+    reward = _numbers(key["reward"], given[key["reward"]]).astype(np.float32)
     truncated = flags.get("truncated", np.zeros(len(reward), bool))
     terminated = flags["terminated"] if "terminated" in flags else flags["done"] & ~truncated
     truncated = truncated | (flags.get("done", terminated) & ~terminated)
     truncated[-1] |= not terminated[-1]
-    doubts = (LIMITS_IN_DONE,) if flags.keys() == {"done"} else ()
+    ambiguities = (LIMITS_IN_DONE,) if flags.keys() == {"done"} else ()
     masks: Any = {name: given[name] != 0 for name in MASKS if name in given}
-    dataset = Dataset(obs, given[key["action"]], reward, None, terminated, truncated, **masks, _doubts=doubts)
+    dataset = Dataset(obs, given[key["action"]], reward, None, terminated, truncated, **masks, ambiguities=ambiguities)
 
     if "next_obs" in key:
         dataset = replace(dataset, next_obs=given[key["next_obs"]])
         return replace(dataset, truncated=truncated | (_jumps(dataset) & ~terminated))
     following = np.arange(len(reward)) + ~(terminated | truncated)
-    dataset = replace(dataset, next_obs=mapped(lambda array: array[following], obs))
+    dataset = replace(dataset, next_obs=map_arrays(lambda array: array[following], obs))
     if dataset.action_mask is not None and dataset.next_action_mask is None:
         dataset = replace(dataset, next_action_mask=dataset.action_mask[following])
     if flags.keys() in ({"terminated"}, {"done"}):
-        dataset = replace(dataset, _doubts=(*doubts, LIMITS_UNMARKED))
-    return without(dataset, truncated & ~terminated)
+        dataset = replace(dataset, ambiguities=(*ambiguities, LIMITS_UNMARKED))
+    return drop_unfinished(dataset, truncated & ~terminated)
 
 
 def _jumps(dataset: Dataset) -> np.ndarray:
-    """The rows that the next one does not continue."""
-    before, after = dict(named("", dataset.obs)), dict(named("", dataset.next_obs))
-    if (shapes := [{name: part.shape[1:] for name, part in each.items()} for each in (before, after)])[0] != shapes[1]:
+    """The rows whose ``next_obs`` is not the next row's ``obs``, and which therefore end an episode."""
+    before = dict(named_arrays("", dataset.obs))
+    after = dict(named_arrays("", dataset.next_obs))
+    shapes = [{name: part.shape[1:] for name, part in each.items()} for each in (before, after)]
+    if shapes[0] != shapes[1]:
         described = [each.get("", each) for each in shapes]
         raise UsageError(f"The dataset's next observations have shape {described[1]}, unlike its {described[0]}.")
     jumps = np.zeros(len(dataset), bool)
@@ -108,11 +111,3 @@ def _jumps(dataset: Dataset) -> np.ndarray:
         differs = first != second if first.dtype == second.dtype else np.float32(first) != np.float32(second)
         jumps[:-1] |= differs.any(tuple(range(1, differs.ndim)))
     return jumps
-
-
-def without(dataset: Dataset, unfinished: np.ndarray) -> Dataset:
-    """Drops last steps whose successor is unknown, so that their episodes are cut one step sooner."""
-    if unfinished.all():
-        raise UsageError("The dataset has no next observations, and no episode is long enough to give any.")
-    cut = np.roll(unfinished, -1) & ~dataset.terminated
-    return take(replace(dataset, truncated=dataset.truncated | cut), ~unfinished) if unfinished.any() else dataset

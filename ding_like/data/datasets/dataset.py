@@ -1,63 +1,59 @@
-"""Transitions as arrays, in the env's own units."""
+"""The public ``Dataset`` class, its summary statistics and its fingerprint."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from ding_like.data.datasets.summary import Summary
+from ding_like.data.datasets.columns import COLUMNS, Columns, episode_starts, named_arrays
+from ding_like.data.datasets.minari import write_minari
 
-MASKS = ("action_mask", "next_action_mask")
-COLUMNS = ("obs", "action", "reward", "next_obs", "terminated", "truncated", *MASKS)
-
-
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """``function`` of an array, or of each in dicts and tuples of them."""
-    if isinstance(value, Mapping):
-        return {key: mapped(function, value[key]) for key in value}
-    if isinstance(value, tuple):
-        return tuple(mapped(function, part) for part in value)
-    return None if value is None else function(value)
-
-
-def named(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
-    if isinstance(value, Mapping | tuple):
-        for key in value if isinstance(value, Mapping) else range(len(value)):
-            yield from named(f"{name}/{key}", value[key])
-    elif value is not None:
-        yield name, value
+_BINS = 10
+_BAR_WIDTH = 40  # characters, for the fullest bin
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dataset:
-    """One row per transition, episodes contiguous. Fields can also be read as ``dataset['obs']``.
+class Summary:
+    """Episode statistics of a dataset. It prints as text, with a histogram of the returns."""
 
-    Observations and actions of a Dict or Tuple space are dicts and tuples of arrays. A space that the source does not
-    state is None. Make one with ``load_dataset``.
+    transitions: int
+    episodes: int
+    terminated: int  # how many of the episodes terminated, rather than being truncated
+    returns: np.ndarray
+    lengths: np.ndarray
+
+    @property
+    def histogram(self) -> tuple[np.ndarray, np.ndarray]:
+        """The histogram of the returns: counts and bin edges."""
+        low, high = self.returns.min(), self.returns.max()
+        if np.isclose(low, high):
+            return np.array([self.episodes]), np.array([low, high])
+        return np.histogram(self.returns, _BINS)
+
+    def __repr__(self) -> str:
+        returns = self.returns
+        counts, edges = self.histogram
+        lines = [
+            f"{self.transitions:,} transitions in {self.episodes:,} episodes, of which {self.terminated:,} terminated",
+            f"return {returns.mean():.4g} +- {returns.std():.4g}, length {self.lengths.mean():.4g} on average",
+        ]
+        for count, low, high in zip(counts, edges, edges[1:], strict=False):
+            bar = "#" * int(np.ceil(_BAR_WIDTH * count / counts.max()))
+            lines.append(f"{low:10.4g} to {high:10.4g} {bar} {count}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset(Columns):
+    """An offline dataset: one row per transition, in the env's own units, with each episode's rows contiguous.
+
+    The columns are ``obs``, ``action``, ``reward``, ``next_obs``, ``terminated``, ``truncated`` and, optionally,
+    ``action_mask`` and ``next_action_mask``. They can also be read as ``dataset['obs']``. Observations and actions of
+    a Dict or Tuple space are dicts and tuples of arrays. ``observation_space`` and ``action_space`` are None if the
+    data does not state them. Make one with ``load_dataset``.
     """
-
-    obs: Any
-    action: Any
-    reward: np.ndarray
-    next_obs: Any
-    terminated: np.ndarray
-    truncated: np.ndarray
-    observation_space: gym.Space | None = None
-    action_space: gym.Space | None = None
-    env_id: str | None = None
-    action_mask: np.ndarray | None = None
-    next_action_mask: np.ndarray | None = None
-    frames: int = field(default=1, kw_only=True)  # stacked in each observation
-    _doubts: tuple[str, ...] = field(default=(), kw_only=True)  # what only the env can settle
-
-    def __len__(self) -> int:
-        return len(self.reward)
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
 
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} transitions, env_id={self.env_id!r})"
@@ -65,30 +61,22 @@ class Dataset:
     def summary(self) -> Summary:
         """Episodes, their returns and a histogram of those. It prints as a few lines of text."""
         starts = episode_starts(self)
-        returns, lengths = np.add.reduceat(self.reward.astype(np.float64), starts), np.diff(starts, append=len(self))
+        returns = np.add.reduceat(self.reward.astype(np.float64), starts)
+        lengths = np.diff(starts, append=len(self))
         return Summary(len(self), len(starts), int(self.terminated.sum()), returns, lengths)
 
     def to_minari(self, dataset_id: str) -> Any:
         """Store it under an id such as ``'mine/pendulum-v0'`` in Minari's folder, and return Minari's dataset."""
-        from ding_like.data.datasets.minari import write_minari
-
         return write_minari(self, dataset_id)
 
 
-def episode_starts(dataset: Dataset) -> np.ndarray:
-    return np.flatnonzero(np.r_[True, (dataset.terminated | dataset.truncated)[:-1]])
-
-
 def arrays_of(dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
-    return (each for column in COLUMNS for each in named(column, dataset[column]))
-
-
-def take(dataset: Dataset, rows: Any) -> Dataset:
-    return replace(dataset, **{column: mapped(lambda array: array[rows], dataset[column]) for column in COLUMNS})
+    """Every array of every column, with its path."""
+    return (each for column in COLUMNS for each in named_arrays(column, dataset[column]))
 
 
 def fingerprint(dataset: Dataset) -> str:
-    """Of the values as training sees them, in float32."""
+    """A SHA-256 hash of the values as training sees them, with floats as float32."""
     digest = hashlib.sha256()
     for name, array in arrays_of(dataset):
         digest.update(name.encode())

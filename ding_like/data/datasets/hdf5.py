@@ -1,4 +1,4 @@
-"""Our own dataset files: HDF5, written an episode at a time."""
+"""The library's own dataset format: an HDF5 file, written one episode at a time."""
 
 import io
 import json
@@ -10,14 +10,16 @@ import gymnasium as gym
 import numpy as np
 
 from ding_like.data.batch import Rollout
-from ding_like.data.datasets.dataset import MASKS, Dataset
+from ding_like.data.datasets.columns import MASKS
+from ding_like.data.datasets.dataset import Dataset
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.serialization import describe_space, rebuild_space
 from ding_like.envs.spaces.tree import leaves, name_of, put_together
 from ding_like.utils.files import PathLike, atomic, check_version, not_saved, user_path
 
-FORMAT, FORMAT_VERSION = "ding_like.dataset", 1
+FORMAT = "ding_like.dataset"
+FORMAT_VERSION = 1
 _CHUNK_BYTES = 2**18
 
 
@@ -32,7 +34,7 @@ def dataset_file(path: PathLike) -> Path:
 
 
 def _names(column: str, space: gym.Space) -> list[str]:
-    """A column is a dataset in the file or, for a nested space, a group with one for each leaf."""
+    """A column's HDF5 paths: one HDF5 dataset or, for a nested space, an HDF5 group with one for each leaf."""
     return [f"{column}/{name_of(path)}" if path else column for path, _ in leaves(space)]
 
 
@@ -47,8 +49,8 @@ def _columns(episode: Rollout, observations: Observations, actions: Actions) -> 
     return columns
 
 
-class _Quiet(io.FileIO):
-    """Keeps a failed write to itself until asked, as HDF5 crashes the process when it learns of one."""
+class _DeferredErrorFile(io.FileIO):
+    """File that defers write errors until ``check``, because HDF5 crashes the process when it sees one."""
 
     error: OSError | None = None
 
@@ -76,10 +78,10 @@ class _Quiet(io.FileIO):
 def write_dataset(
     file: Path, episodes: Iterable[Rollout], observations: Observations, actions: Actions, env_id: str | None
 ) -> None:
-    """``file`` appears only once it is whole, and an earlier one is moved aside."""
+    """Write episodes to ``file``. It appears only once it is complete, and an earlier one is moved aside."""
     import h5py
 
-    with atomic(file, keep_earlier=True) as scratch, _Quiet(scratch, "w+") as disk:
+    with atomic(file, keep_earlier=True) as scratch, _DeferredErrorFile(scratch, "w+") as disk:
         with h5py.File(disk, "w") as out:
             out.attrs.update(
                 format=FORMAT, format_version=FORMAT_VERSION, env_id=env_id or "", frames=observations.frames
@@ -90,7 +92,8 @@ def write_dataset(
             for episode in episodes:
                 for name, rows in _columns(episode, observations, actions).items():
                     if name not in stored:
-                        shape, per_chunk = rows.shape[1:], max(min(_CHUNK_BYTES // rows[:1].nbytes, 4096), 1)
+                        shape = rows.shape[1:]
+                        per_chunk = max(min(_CHUNK_BYTES // rows[:1].nbytes, 4096), 1)
                         layout = {"maxshape": (None, *shape), "chunks": (per_chunk, *shape), "compression": "gzip"}
                         stored[name] = out.create_dataset(name, (0, *shape), rows.dtype, **layout)
                     stored[name].resize(len(stored[name]) + len(rows), axis=0)
@@ -99,15 +102,16 @@ def write_dataset(
         disk.check(file)
 
 
-def read_ours(source: Any) -> Dataset:
-    check_version(source.filename, source.attrs.get("format_version"), FORMAT_VERSION)
-    arrays = {name: source[name][:] for name in ("reward", "terminated", "truncated")}
-    arrays |= {name: source[name][:] for name in MASKS if name in source}
+def read_dataset(file: Any) -> Dataset:
+    """Read an open HDF5 file that ``write_dataset`` wrote."""
+    check_version(file.filename, file.attrs.get("format_version"), FORMAT_VERSION)
+    arrays = {name: file[name][:] for name in ("reward", "terminated", "truncated")}
+    arrays |= {name: file[name][:] for name in MASKS if name in file}
     arrays["reward"] = arrays["reward"].reshape(-1)
     spaces: dict[str, Any] = {
-        name: rebuild_space(json.loads(source.attrs[name])) for name in ("observation_space", "action_space")
+        name: rebuild_space(json.loads(file.attrs[name])) for name in ("observation_space", "action_space")
     }
     for column in ("obs", "action", "next_obs"):
         space = spaces["action_space" if column == "action" else "observation_space"]
-        arrays[column] = put_together(space, (source[name][:] for name in _names(column, space)))
-    return Dataset(**arrays, **spaces, env_id=source.attrs["env_id"] or None, frames=int(source.attrs["frames"]))
+        arrays[column] = put_together(space, (file[name][:] for name in _names(column, space)))
+    return Dataset(**arrays, **spaces, env_id=file.attrs["env_id"] or None, frames=int(file.attrs["frames"]))

@@ -1,4 +1,4 @@
-"""A dataset from whatever holds one."""
+"""``load_dataset``: detects a dataset's format, reads it and validates it."""
 
 import os
 from collections.abc import Mapping
@@ -9,15 +9,18 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ding_like.data.datasets.arrays import NAMES, UNIT_ACTIONS, check_columns, from_arrays
-from ding_like.data.datasets.dataset import COLUMNS, Dataset
-from ding_like.data.datasets.hdf5 import FORMAT, dataset_file, read_ours
+from ding_like.data.datasets.arrays import NAMES, check_columns, from_arrays
+from ding_like.data.datasets.columns import COLUMNS, UNIT_ACTIONS
+from ding_like.data.datasets.dataset import Dataset
+from ding_like.data.datasets.hdf5 import FORMAT, dataset_file, read_dataset
 from ding_like.data.datasets.minari import from_minari, minari_folder, read_minari
 from ding_like.data.datasets.validation import fitted
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import user_path
+
+_KNOWN = {name for names in NAMES.values() for name in names}  # a file's other entries are listed, but not read
 
 
 def load_dataset(
@@ -34,8 +37,11 @@ def load_dataset(
     dataset = _read(source)
     check_columns({column: dataset[column] for column in COLUMNS})
     if env is None:
-        obs = dataset.observation_space if observation_space is None else observation_space
-        return fitted(dataset, obs, dataset.action_space if action_space is None else action_space)
+        if observation_space is None:
+            observation_space = dataset.observation_space
+        if action_space is None:
+            action_space = dataset.action_space
+        return fitted(dataset, observation_space, action_space)
     if observation_space is not None or action_space is not None:
         raise UsageError("Give either env or spaces, since an env has its own.")
     return fitted_to(dataset, EnvFactory(env, shaping_of(dataset)))
@@ -47,15 +53,16 @@ def shaping_of(dataset: Dataset) -> dict[str, int]:
 
 
 def env_spaces_of(dataset: Dataset) -> EnvSpaces:
-    """Of a dataset whose spaces are known."""
+    """The ``EnvSpaces`` of a dataset whose spaces are known."""
     assert dataset.observation_space is not None and dataset.action_space is not None
     return EnvSpaces(dataset.observation_space, dataset.action_space, dataset.frames, dataset.action_mask is not None)
 
 
-def fitted_to(dataset: Dataset, source: EnvFactory) -> Dataset:
-    env_spaces = source.env_spaces
-    dataset = replace(dataset, env_id=source.plain_id, frames=env_spaces.frames)
-    return fitted(dataset, env_spaces.observation_space, env_spaces.action_space, source.episode_cap)
+def fitted_to(dataset: Dataset, factory: EnvFactory) -> Dataset:
+    """Check a dataset against an env, and give it that env's spaces, id and time limit."""
+    env_spaces = factory.env_spaces
+    dataset = replace(dataset, env_id=factory.plain_id, frames=env_spaces.frames)
+    return fitted(dataset, env_spaces.observation_space, env_spaces.action_space, factory.episode_cap)
 
 
 def _read(source: Any) -> Dataset:
@@ -64,14 +71,14 @@ def _read(source: Any) -> Dataset:
     if isinstance(source, Mapping):
         return from_arrays(source)
     if hasattr(source, "iterate_episodes"):
-        return from_minari(source)
+        return Dataset(**vars(from_minari(source)))
     if hasattr(source, "to_dataset"):
         return source.to_dataset()
     if not isinstance(source, str | os.PathLike):
         raise UsageTypeError(f"A dataset is a path, a dict of arrays or a Dataset, not {type(source).__name__}.")
     path = user_path(source)
     if folder := minari_folder(path):
-        return read_minari(folder)
+        return Dataset(**vars(read_minari(folder)))
     file = path if path.is_file() and path.suffix.lower() != ".pkl" else dataset_file(path)
     if not file.is_file():
         raise FileNotFoundError(f"There is no dataset at {file}. Write one with collect_data.")
@@ -87,29 +94,29 @@ def _read_npz(file: Path) -> Dataset:
     return from_arrays(arrays)
 
 
-_KNOWN = {name for names in NAMES.values() for name in names}
-
-
 def _read_hdf5(file: Path) -> Dataset:
     import h5py
 
-    def whole(node: Any) -> Any:
-        return {key: whole(part) for key, part in node.items()} if isinstance(node, h5py.Group) else node[()]
+    def read_all(node: Any) -> Any:
+        return {key: read_all(part) for key, part in node.items()} if isinstance(node, h5py.Group) else node[()]
 
     try:
-        source = h5py.File(file, "r")
+        stored = h5py.File(file, "r")
     except OSError as error:
         raise UsageError(f"{file} is not a whole HDF5 file ({error}).") from error
-    with source:
+    with stored:
         try:
-            if source.attrs.get("format") == FORMAT:
-                return read_ours(source)
-            arrays: Any = {name: whole(source[name]) if name in _KNOWN else None for name in source}
+            if stored.attrs.get("format") == FORMAT:
+                return read_dataset(stored)
+            arrays: Any = {name: read_all(stored[name]) if name in _KNOWN else None for name in stored}
         except (KeyError, OSError) as error:
             raise UsageError(f"{file} is damaged ({error}).") from error
     dataset = from_arrays(arrays)
-    # DI-engine stores what its policy gave, before act_scale.
-    is_di_engines = arrays.keys() == {"obs", "action", "reward", "next_obs", "done"} and np.ndim(arrays["reward"]) == 2
-    is_di_engines = is_di_engines and getattr(dataset.action, "dtype", None) == np.float32
-    is_di_engines = is_di_engines and np.abs(dataset.action).max() <= 1
-    return replace(dataset, _doubts=(*dataset._doubts, UNIT_ACTIONS)) if is_di_engines else dataset
+    # DI-engine stores its policy's outputs, before act_scale maps them to the env's units.
+    is_from_di_engine = (
+        arrays.keys() == {"obs", "action", "reward", "next_obs", "done"}
+        and np.ndim(arrays["reward"]) == 2
+        and getattr(dataset.action, "dtype", None) == np.float32
+        and np.abs(dataset.action).max() <= 1
+    )
+    return replace(dataset, ambiguities=(*dataset.ambiguities, UNIT_ACTIONS)) if is_from_di_engine else dataset

@@ -1,11 +1,12 @@
-"""A dataset in the form in which policies learn from it."""
+"""Conversion of a dataset to rollouts and tensors, the forms in which policies learn from it."""
 
 from collections.abc import Iterator
 
 import torch
 
 from ding_like.data.batch import Batch, Rollout
-from ding_like.data.datasets.dataset import Dataset, take
+from ding_like.data.datasets.columns import take
+from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.observations import Observations
@@ -14,7 +15,7 @@ _CHUNK_BYTES = 2**24
 
 
 def rollouts(dataset: Dataset, observations: Observations, actions: Actions) -> Iterator[Rollout]:
-    """Consecutive pieces of the rollout of a single env. The dataset must have been fitted to these spaces."""
+    """The dataset in consecutive chunks, as rollouts of a single env. It must have been ``fitted`` to these spaces."""
     size = 1 + _CHUNK_BYTES // max(observations.stored_bytes, 256)
     for start in range(0, len(dataset), size):
         part = take(dataset, slice(start, start + size))

@@ -1,4 +1,4 @@
-"""Checks a dataset against an env's spaces, and settles what its source left open."""
+"""Validation of a dataset against an env's spaces and time limit, and inference of spaces that it does not state."""
 
 import math
 from dataclasses import replace
@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from ding_like.data.datasets.arrays import LIMITS_IN_DONE, LIMITS_UNMARKED, UNIT_ACTIONS, refuse_rows, without
-from ding_like.data.datasets.dataset import MASKS, Dataset, episode_starts
+from ding_like.data.datasets.columns import (
+    LIMITS_IN_DONE,
+    LIMITS_UNMARKED,
+    MASKS,
+    UNIT_ACTIONS,
+    Columns,
+    ColumnsT,
+    drop_unfinished,
+    episode_starts,
+    refuse_rows,
+)
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import categories, leaves, put_together, value_at
@@ -19,35 +28,41 @@ _TOLERANCE = 1e-4  # of an action's range, for rounding
 
 
 def fitted(
-    dataset: Dataset, observation_space: Space | None, action_space: Space | None, time_limit: int | None = None
-) -> Dataset:
-    """With the shapes and dtypes of the spaces that are given."""
+    dataset: ColumnsT, observation_space: Space | None, action_space: Space | None, time_limit: int | None = None
+) -> ColumnsT:
+    """Check a dataset against the given spaces, and cast it to their shapes and dtypes.
+
+    The action space and the time limit also resolve the dataset's ``ambiguities``.
+    """
     if observation_space is not None and action_space is not None:
         _check_stated(dataset, EnvSpaces(observation_space, action_space, dataset.frames))
     if observation_space is not None:
-        columns = {name: _column(name, dataset[name], observation_space) for name in ("obs", "next_obs")}
+        columns = {name: _fit_column(name, dataset[name], observation_space) for name in ("obs", "next_obs")}
         dataset = replace(dataset, **columns, observation_space=observation_space)
     if action_space is not None:
-        action, doubts = dataset.action, tuple(doubt for doubt in dataset._doubts if doubt != UNIT_ACTIONS)
-        if doubts != dataset._doubts and isinstance(action_space, spaces.Box):
-            unit = _column("action", action, spaces.Box(-np.inf, np.inf, action_space.shape))
+        action = dataset.action
+        ambiguities = tuple(each for each in dataset.ambiguities if each != UNIT_ACTIONS)
+        if UNIT_ACTIONS in dataset.ambiguities and isinstance(action_space, spaces.Box):
+            unit = _fit_column("action", action, spaces.Box(-np.inf, np.inf, action_space.shape))
             action = Actions(action_space, scale=True).split(unit)[0]
             if not np.array_equal(action, unit):
                 warn_once(f"The dataset has DI-engine's layout, so its actions were stretched over {action_space}.")
-        action = _column("action", action, action_space)
-        dataset = replace(dataset, action=action, action_space=action_space, _doubts=doubts)
+        action = _fit_column("action", action, action_space)
+        dataset = replace(dataset, action=action, action_space=action_space, ambiguities=ambiguities)
         _check_masks(dataset, Actions(action_space))
-    return _with_limits(dataset, time_limit) if time_limit else dataset
+    return _apply_time_limit(dataset, time_limit) if time_limit else dataset
 
 
-def _check_stated(dataset: Dataset, wanted: EnvSpaces) -> None:
+def _check_stated(dataset: Columns, wanted: EnvSpaces) -> None:
     if dataset.observation_space is not None and dataset.action_space is not None:
         stated = EnvSpaces(dataset.observation_space, dataset.action_space, dataset.frames)
-        if (theirs := stated.summary(masks=False)) != (ours := wanted.summary(masks=False)):
-            raise UsageError(f"The dataset has {theirs}, but the env has {ours}.")
+        in_dataset = stated.summary(masks=False)
+        in_env = wanted.summary(masks=False)
+        if in_dataset != in_env:
+            raise UsageError(f"The dataset has {in_dataset}, but the env has {in_env}.")
 
 
-def _column(column: str, value: Any, space: Space) -> Any:
+def _fit_column(column: str, value: Any, space: Space) -> Any:
     parts = []
     for path, leaf in leaves(space):
         name = "/".join(map(str, (column, *path)))
@@ -57,15 +72,16 @@ def _column(column: str, value: Any, space: Space) -> Any:
             array = None
         if not isinstance(array, np.ndarray):
             raise UsageError(f"The dataset has no array {name!r}, though the space {space} has such a part.")
-        parts.append(_leaf(name, array, leaf, bounded=column == "action"))
+        parts.append(_fit_leaf(name, array, leaf, bounded=column == "action"))
     return put_together(space, parts)
 
 
-def _leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool) -> np.ndarray:
-    """Many envs overstep the bounds of their observations, so only those of actions are held to."""
+def _fit_leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool) -> np.ndarray:
+    """Check and cast one array. Only actions are ``bounded``, because many envs overstep their observation bounds."""
     if [n for n in array.shape[1:] if n != 1] != [n for n in space.shape if n != 1]:
         raise UsageError(f"The dataset's {name!r} has rows of shape {array.shape[1:]}, but the space is {space}.")
-    array, fault = array.reshape(-1, *space.shape), f"lies outside the space {space}"
+    array = array.reshape(-1, *space.shape)
+    fault = f"lies outside the space {space}"
     if space.dtype.kind != "f" and array.dtype.kind == "f":
         refuse_rows(name, array % 1 != 0, array, fault)
     if not isinstance(space, spaces.Box):
@@ -78,67 +94,66 @@ def _leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool) -> np.ndar
     return array.astype(space.dtype, copy=False)
 
 
-def _check_masks(dataset: Dataset, actions: Actions) -> None:
+def _check_masks(dataset: Columns, actions: Actions) -> None:
+    sizes = actions.discrete_sizes
     for name in MASKS:
-        if (mask := dataset[name]) is not None and mask.shape[1:] != (sum(actions.discrete_sizes),):
-            raise UsageError(
-                f"The dataset's {name!r} needs {sum(actions.discrete_sizes)} entries a row, not {mask.shape[1:]}."
-            )
+        mask = dataset[name]
+        if mask is not None and mask.shape[1:] != (sum(sizes),):
+            raise UsageError(f"The dataset's {name!r} needs {sum(sizes)} entries a row, not {mask.shape[1:]}.")
     if dataset.action_mask is not None:
-        taken = (
-            actions.from_env(dataset.action)
-            .reshape(len(dataset), -1)[:, : len(actions.discrete_sizes)]
-            .astype(np.int64)
-        )
-        allowed = np.take_along_axis(dataset.action_mask, taken + np.cumsum([0, *actions.discrete_sizes[:-1]]), 1)
+        outputs = actions.from_env(dataset.action).reshape(len(dataset), -1)
+        taken = outputs[:, : len(sizes)].astype(np.int64)
+        offsets = np.cumsum([0, *sizes[:-1]])
+        allowed = np.take_along_axis(dataset.action_mask, taken + offsets, 1)
         refuse_rows("action", ~allowed, taken, "is forbidden by 'action_mask'")
 
 
-def _with_limits(dataset: Dataset, time_limit: int) -> Dataset:
-    doubts, starts = dataset._doubts, episode_starts(dataset)
-    dataset = replace(dataset, _doubts=tuple(set(doubts) - {LIMITS_IN_DONE, LIMITS_UNMARKED}))
+def _apply_time_limit(dataset: ColumnsT, time_limit: int) -> ColumnsT:
+    """Mark episodes that reached the time limit as truncated, where the file format could not."""
+    ambiguities = dataset.ambiguities
+    starts = episode_starts(dataset)
+    dataset = replace(dataset, ambiguities=tuple(set(ambiguities) - {LIMITS_IN_DONE, LIMITS_UNMARKED}))
     steps = np.arange(1, len(dataset) + 1) - np.repeat(starts, np.diff(starts, append=len(dataset)))
     at_limit = steps % time_limit == 0
-    if LIMITS_IN_DONE in doubts:
+    if LIMITS_IN_DONE in ambiguities:
         cut = at_limit & dataset.terminated
         dataset = replace(dataset, terminated=dataset.terminated & ~cut, truncated=dataset.truncated | cut)
-        return without(dataset, cut) if LIMITS_UNMARKED in doubts else dataset
-    return without(dataset, at_limit & ~dataset.terminated) if LIMITS_UNMARKED in doubts else dataset
+        return drop_unfinished(dataset, cut) if LIMITS_UNMARKED in ambiguities else dataset
+    return drop_unfinished(dataset, at_limit & ~dataset.terminated) if LIMITS_UNMARKED in ambiguities else dataset
 
 
-def with_spaces(dataset: Dataset) -> Dataset:
-    """Where neither the source nor an env states a space, the data must do, and the user is told."""
-    if LIMITS_IN_DONE in dataset._doubts and dataset.terminated.any():
+def with_spaces(dataset: ColumnsT) -> ColumnsT:
+    """Infer from the data any space that neither the file nor an env stated. A guessed action space is warned of."""
+    if LIMITS_IN_DONE in dataset.ambiguities and dataset.terminated.any():
         warn_once("The dataset has only 'done', so time limits count as true ends. Give an env, or 'truncated'.")
     observation_space, action_space = dataset.observation_space, dataset.action_space
     if action_space is None:
-        action_space = _guess(dataset.action, _action_leaf)
+        action_space = _guess_space(dataset.action, _guess_action_leaf)
         warn_once(f"The dataset states no action space. Taking {action_space}; load_dataset(action_space=) sets it.")
-    return fitted(
-        dataset,
-        _guess(dataset.obs, _observation_leaf) if observation_space is None else observation_space,
-        action_space,
-    )
+    if observation_space is None:
+        observation_space = _guess_space(dataset.obs, _guess_observation_leaf)
+    return fitted(dataset, observation_space, action_space)
 
 
-def _guess(value: Any, leaf: Any) -> Space:
+def _guess_space(value: Any, leaf: Any) -> Space:
     if isinstance(value, dict):
-        return spaces.Dict([(key, _guess(part, leaf)) for key, part in value.items()])
-    return spaces.Tuple(_guess(part, leaf) for part in value) if isinstance(value, tuple) else leaf(value)
+        return spaces.Dict([(key, _guess_space(part, leaf)) for key, part in value.items()])
+    return spaces.Tuple(_guess_space(part, leaf) for part in value) if isinstance(value, tuple) else leaf(value)
 
 
-def _observation_leaf(array: np.ndarray) -> Space:
+def _guess_observation_leaf(array: np.ndarray) -> Space:
     if array.dtype == np.uint8:
         return spaces.Box(0, 255, array.shape[1:], np.uint8)
     return spaces.Box(-np.inf, np.inf, array.shape[1:])
 
 
-def _action_leaf(array: np.ndarray) -> Space:
+def _guess_action_leaf(array: np.ndarray) -> Space:
     low, high = array.min(0), array.max(0)
     if array.dtype.kind == "f":
         reach = np.maximum(np.maximum(-low, high), 1).astype(np.float32).reshape(array.shape[1:] or 1)
         return spaces.Box(-reach, reach)
-    start, high = np.minimum(low, 0).astype(np.int64), high.astype(np.int64)
+    start = np.minimum(low, 0).astype(np.int64)
+    high = high.astype(np.int64)
     if math.prod(array.shape[1:]) == 1:
         return spaces.Discrete(high.item() - start.item() + 1, start=start.item())
     return spaces.MultiDiscrete(high - start + 1, start=start)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ding_like.data.datasets.arrays import check_columns, from_arrays
-from ding_like.data.datasets.dataset import Dataset, take
+from ding_like.data.datasets.columns import take
+from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.loading import load_dataset
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.utils.arguments import whole
@@ -51,7 +52,7 @@ class ReplayBuffer:
             return from_arrays(arrays)
         for name in ("obs", "action", "next_obs"):
             arrays[name] = arrays[name].reshape(-1, *like[name].shape[1:]).astype(like[name].dtype, copy=False)
-        known = ("observation_space", "action_space", "env_id", "frames", "_doubts")
+        known = ("observation_space", "action_space", "env_id", "frames", "ambiguities")
         return replace(from_arrays(arrays), **{name: like[name] for name in known})
 
     def _oldest_first(self) -> dict[str, np.ndarray]:

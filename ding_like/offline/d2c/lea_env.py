@@ -10,7 +10,8 @@ from torch import Tensor
 from ding_like.config.offline import DynamicsConfig
 from ding_like.config.tree import ConfigError
 from ding_like.data.batch import Batch
-from ding_like.data.datasets.dataset import Dataset, take
+from ding_like.data.datasets.columns import take
+from ding_like.data.datasets.dataset import Dataset
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.offline.d2c.buffer import as_array

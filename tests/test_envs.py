@@ -17,7 +17,8 @@ from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_vec_env
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.serialization import describe_space, rebuild_space
-from ding_like.envs.vector.vec_env import SubprocVecEnv, SyncVecEnv
+from ding_like.envs.vector.subproc import SubprocVecEnv
+from ding_like.envs.vector.vec_env import SyncVecEnv
 from ding_like.utils.log import warn_once
 
 Box = gym.spaces.Box

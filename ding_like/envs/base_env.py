@@ -1,4 +1,4 @@
-"""DI-engine's env interface, and adapters that show it and the old Gym interface as Gymnasium envs."""
+"""DI-engine's ``BaseEnv`` API, and adapters from it and from the old Gym API to Gymnasium."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ RAW_RETURN = "eval_episode_return"  # the info key under which an env reports it
 
 
 class BaseEnvTimestep(NamedTuple):
+    """The result of ``BaseEnv.step``."""
+
     obs: Any
     reward: Any
     done: bool
@@ -20,7 +22,7 @@ class BaseEnvTimestep(NamedTuple):
 
 
 class BaseEnv(ABC):
-    """Subclasses also provide ``observation_space`` and ``action_space``.
+    """Base class of envs with DI-engine's API. Subclasses also provide ``observation_space`` and ``action_space``.
 
     A step that is ``done`` only because time ran out sets ``info['TimeLimit.truncated']``.
     """
@@ -37,7 +39,7 @@ class BaseEnv(ABC):
 
     @abstractmethod
     def seed(self, seed: int, dynamic_seed: bool = True) -> None:
-        """Seed the episodes to come. Without ``dynamic_seed``, each starts alike."""
+        """Seed the episodes to come. Without ``dynamic_seed``, each starts from this same seed."""
 
     def close(self) -> None:  # noqa: B027
         """Release what the env holds."""
@@ -47,7 +49,7 @@ class BaseEnv(ABC):
 
 
 class FromOldGym(gym.Env):
-    """An env of the ``gym`` package, before or after its API changed in 0.26."""
+    """Gymnasium adapter for an env of the ``gym`` package, from before or after its API changed in 0.26."""
 
     def __init__(self, env: Any) -> None:
         self.inner = env
@@ -82,6 +84,8 @@ class FromOldGym(gym.Env):
 
 
 class FromBaseEnv(FromOldGym):
+    """Gymnasium adapter for a ``BaseEnv``."""
+
     def __init__(self, env: Any) -> None:
         if getattr(env, "action_space", None) is None:
             # Many of DI-engine's envs learn their spaces in the first reset.

@@ -1,4 +1,4 @@
-"""A Gymnasium env behind DI-engine's interface."""
+"""``DingEnvWrapper``: a Gymnasium env with DI-engine's env API."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,7 +11,7 @@ import numpy as np
 from ding_like.config.common import EnvConfig
 from ding_like.config.tree import plain
 from ding_like.envs.base_env import RAW_RETURN, BaseEnv, BaseEnvTimestep, as_gymnasium
-from ding_like.envs.copying import copy_env
+from ding_like.envs.env_fns import copy_env
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.video import recording
@@ -24,11 +24,11 @@ REWARD_FLOOR = -10.0  # what cfg.env.rew_clip raises rewards to
 
 
 class DingEnvWrapper(BaseEnv):
-    """Wraps ``env``, or makes ``cfg.env_id``. ``cfg`` has the keys of ``cfg.env``.
+    """Wrapper that gives ``env``, or a new ``cfg.env_id``, DI-engine's env API. ``cfg`` has the keys of ``cfg.env``.
 
-    Stepped by hand, it applies ``act_scale``, ``rew_clip``, ``env_wrapper`` and ``frame_stack``. An agent that is
-    given one takes over the env inside and the keys of ``cfg``. ``seed_api``, ``caller`` and ``is_gymnasium`` are
-    DI-engine's plumbing: the env's interface is detected, and evaluation always sees raw returns.
+    When you step it yourself, it applies ``act_scale``, ``rew_clip``, ``env_wrapper`` and ``frame_stack``. An agent
+    that is given one takes over the env inside and the keys of ``cfg``. ``seed_api``, ``caller`` and ``is_gymnasium``
+    are accepted for DI-engine's sake and ignored: the env's API is detected, and evaluation always sees raw returns.
     """
 
     def __init__(
@@ -47,23 +47,26 @@ class DingEnvWrapper(BaseEnv):
             env = gym.make(find_spec(self._settings.env_id))
         self.inner = as_gymnasium(env)
         self._env = stacked(wrap(self.inner, self._settings.env_wrapper), frames_of(self._settings))
-        self.observation_space, self.action_space = self._env.observation_space, self._env.action_space
+        self.observation_space = self._env.observation_space
+        self.action_space = self._env.action_space
         self.reward_space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float32)
         self._actions = Actions(self.action_space, self._settings.act_scale)
         self._seed: int | None = None
         self._dynamic_seed = True
         self._return = 0.0
         self._replay_folder: Path | None = None
-        self._episodes, self._video = 0, ExitStack()
+        self._episodes = 0
+        self._video = ExitStack()
         self._add_frame: Callable[[], None] | None = None
 
     def enable_save_replay(self, replay_path: PathLike | None = None) -> None:
-        """Film the episodes that are stepped by hand from now on, as ``episode_<n>.mp4``."""
+        """Record a video of each episode that you step from now on, as ``episode_<n>.mp4``."""
         self._replay_folder = user_path(replay_path or "video")
         self.inner.unwrapped.render_mode = "rgb_array"
 
     def seed(self, seed: int, dynamic_seed: bool = True) -> None:
-        self._seed, self._dynamic_seed = int(seed), dynamic_seed
+        self._seed = int(seed)
+        self._dynamic_seed = dynamic_seed
         self.action_space.seed(self._seed)
 
     def reset(self) -> Any:

@@ -1,4 +1,4 @@
-"""Where an agent's envs come from, and what they are like."""
+"""The env factory: makes an agent's envs with their wrappers, and knows their spaces and time limit."""
 
 import contextlib
 import copy
@@ -17,7 +17,7 @@ from ding_like.envs.registry import plain_id
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.masks import has_masks
-from ding_like.envs.vector.gym_vector import Reader, Slot
+from ding_like.envs.vector.gym_vector import SubEnv, Unbatcher
 from ding_like.envs.wrappers import atari
 from ding_like.envs.wrappers.compat import NoCloseWrapper, apply_compat_wrappers, frames_of, wrap
 from ding_like.envs.wrappers.packing import packed, stacked
@@ -30,26 +30,42 @@ _ENDLESS_EPISODE_CAP = 10_000
 
 
 class EnvFactory:
-    """Makes independent envs, or lends out the one instance of an env that cannot be copied."""
+    """Env factory that makes independent, wrapped envs. An env that cannot be copied is reused instead.
+
+    Attributes:
+        env_spaces: The observation and action spaces, as the agent sees them.
+        frame_space: The observation space before frames are stacked.
+        copy_error: Why the env cannot be copied, or None if it can.
+        size: The number of envs, if that is fixed: a vector env's own, or 1 for an env that cannot be copied.
+        settings: The keys of ``cfg.env`` that the env itself brings.
+        shaping: The values in effect for ``SHAPING_KEYS``.
+        episode_cap: The most steps that an evaluation episode gets.
+        plain_id: The env's id, if ``gym.make`` with that id alone gives the same env.
+    """
 
     def __init__(self, env: Any, stated: Tree | None = None) -> None:
         """``stated`` holds the keys of ``cfg.env`` that the user or a checkpoint gave."""
-        self._factories, self.copy_error = env_fns_of(env)
-        self.is_by_id, self.is_single_instance = isinstance(env, str), isinstance(env, SingleInstance)
+        self.env_fns, self.copy_error = env_fns_of(env)
+        self.is_by_id = isinstance(env, str)
+        self.is_single_instance = isinstance(env, SingleInstance)
         self.step_seconds: float | None = None  # measured when first needed
-        made = self._factories[0]()
+        made = self.env_fns[0]()
         self.is_vector = isinstance(made, VectorEnv)
-        self.size: int | None = made.num_envs if self.is_vector else 1 if self.copy_error else None  # of every group
+        self.size: int | None = None
+        if self.is_vector:
+            self.size = made.num_envs
+        elif self.copy_error:
+            self.size = 1
         self.settings: Tree = dict(made.cfg) if isinstance(made, DingEnvWrapper) else {}
         if count := self.size or getattr(env, "num_envs", None):
             self.settings["collector_env_num"] = count
-        # One of DI-engine's envs may write replays without handing out frames.
+        # One of DI-engine's envs may write its own videos, and have no `render`.
         self.records_itself = (
             hasattr(made, "enable_save_replay") and not hasattr(made, "render") and not isinstance(made, DingEnvWrapper)
         )
         try:
             shaping = self.settings | (stated or {})
-            self._study(made, {key: shaping[key] for key in SHAPING_KEYS if key in shaping})
+            self._inspect(made, {key: shaping[key] for key in SHAPING_KEYS if key in shaping})
         finally:
             if not self.copy_error:
                 made.close()
@@ -59,8 +75,9 @@ class EnvFactory:
                 "A factory would be faster: env=lambda: MyEnv(...)."
             )
 
-    def _study(self, made: Any, shaping: Tree) -> None:
-        sample: Any = Slot(made, 0) if self.is_vector else _unwrap(made)
+    def _inspect(self, made: Any, shaping: Tree) -> None:
+        """Read the name, wrappers, time limit and spaces from one instance."""
+        sample: Any = SubEnv(made, 0) if self.is_vector else _unwrap(made)
         described = made if self.is_vector else sample
         self.env_id: str | None = getattr(described.spec, "id", None)
         self.name = self.env_id or type(getattr(sample, "inner", described.unwrapped)).__name__
@@ -69,12 +86,13 @@ class EnvFactory:
             shaping = {"env_wrapper": "atari_default"} | shaping
         cfg = EnvConfig.parse(shaping)
         self.shaping = {key: getattr(cfg, key) for key in SHAPING_KEYS}
-        self.wrappers, self.is_atari = cfg.env_wrapper, cfg.env_wrapper == "atari_default"
+        self.wrappers = cfg.env_wrapper
+        self.is_atari = cfg.env_wrapper == "atari_default"
         self.plain_id = None if isinstance(self.wrappers, list) else plain_id(described.spec)
         if self.is_vector:
             if self.is_atari or isinstance(self.wrappers, list):
                 raise UsageError(f"cfg.env.env_wrapper cannot wrap the envs inside {self.name}. Wrap it yourself.")
-            sample.result = Reader(made).reset(seed=0)[0]
+            sample.result = Unbatcher(made).reset(seed=0)[0]
         sample = wrap(sample, self.wrappers)
         self.frame_space = sample.observation_space
         self.episode_cap = _episode_cap(described if self.is_vector else sample)
@@ -83,21 +101,22 @@ class EnvFactory:
         self.env_spaces = EnvSpaces(stacked(sample, frames).observation_space, sample.action_space, frames, masked)
 
     def shares_instance_with(self, other: "EnvFactory") -> bool:
-        """Whether both lend out one and the same env, which then cannot play for both at once."""
+        """Whether both factories reuse the same uncopyable env, which then cannot serve both at once."""
         if not (self.copy_error and other.copy_error):
             return False
-        ours, theirs = self._factories[0](), other._factories[0]()
+        ours, theirs = self.env_fns[0](), other.env_fns[0]()
         return getattr(ours, "unwrapped", ours) is getattr(theirs, "unwrapped", theirs)
 
     def from_index(self, first: int) -> "EnvFactory":
-        """For a group whose envs are those from ``first`` on of a larger one."""
-        part, start = copy.copy(self), first % len(self._factories)
-        part._factories = [*self._factories[start:], *self._factories[:start]]
-        return part
+        """A factory whose env 0 is this one's env ``first``, for a worker that steps a slice of the envs."""
+        start = first % len(self.env_fns)
+        shifted = copy.copy(self)
+        shifted.env_fns = [*self.env_fns[start:], *self.env_fns[:start]]
+        return shifted
 
     def preprocessed(self, index: int = 0, *, render: bool = False) -> gym.Env:
-        """The ``index``-th env of a group. With ``render``, ``render()`` gives RGB frames."""
-        env = _unwrap(self._factories[index % len(self._factories)]())
+        """Make env ``index``, with its wrappers and frame stack. With ``render``, ``render()`` gives RGB frames."""
+        env = _unwrap(self.env_fns[index % len(self.env_fns)]())
         if self.copy_error:
             env = NoCloseWrapper(env)
         if render or (env.render_mode is not None and not self.copy_error):  # a window per copy would slow training
@@ -105,18 +124,19 @@ class EnvFactory:
         return stacked(apply_compat_wrappers(wrap(env, self.wrappers)), self.env_spaces.frames)
 
     def make(self, index: int = 0, *, render: bool = False) -> gym.Env:
-        """The same, emitting observations as they are stored."""
+        """Like ``preprocessed``, but the env emits observations in their stored form: see ``Observations``."""
         return packed(self.preprocessed(index, render=render), self.env_spaces)
 
     @contextlib.contextmanager
     def vector(self, *, render: bool = False) -> Iterator[VectorEnv]:
-        vector = self._factories[0]()
-        inner, mode = vector.unwrapped, vector.render_mode
+        """Open the user's Gymnasium ``VectorEnv``. Its render mode is restored afterwards, and a copy is closed."""
+        vector = self.env_fns[0]()
+        inner = vector.unwrapped
         with (
             contextlib.nullcontext() if self.copy_error else contextlib.closing(vector),
             contextlib.ExitStack() as stack,
         ):
-            if render and mode != "rgb_array":
+            if render and vector.render_mode != "rgb_array":
                 for each in (inner, *(env.unwrapped for env in getattr(inner, "envs", ()))):
                     stack.callback(vars(each).update, render_mode=each.render_mode)
                     vars(each).update(render_mode="rgb_array")
@@ -135,6 +155,6 @@ def _episode_cap(env: Any) -> int:
             return min(limit, atari.LONGEST_GAME)
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):
-            return env._max_episode_steps
+            return env._max_episode_steps  # noqa: SLF001
         env = env.env
     return atari.LONGEST_GAME if hasattr(env.unwrapped, "ale") else _ENDLESS_EPISODE_CAP

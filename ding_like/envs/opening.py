@@ -1,4 +1,4 @@
-"""Chooses how a source's envs are stepped together."""
+"""Opens a vectorised env from a factory, choosing between in-process and subprocess stepping."""
 
 import contextlib
 import functools
@@ -9,26 +9,30 @@ import time
 from collections.abc import Iterator
 
 import cloudpickle
+import gymnasium as gym
 
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.vector.gym_vector import GymVecEnv
-from ding_like.envs.vector.vec_env import SubprocVecEnv, SyncVecEnv, VecEnv
+from ding_like.envs.vector.subproc import SubprocVecEnv
+from ding_like.envs.vector.vec_env import SyncVecEnv, VecEnv
 from ding_like.envs.vector.watchdog import watched
 from ding_like.envs.wrappers.packing import packed, stacked
 from ding_like.utils.errors import UsageError
 
-_WORTH_A_PROCESS = 5e-4  # seconds a step; a trip through a pipe and back costs about a fifth of this
-_PROBE_STEPS, _PROBE_SECONDS = 5, 0.05
+_SLOW_STEP_SECONDS = 5e-4  # a slower env gets a subprocess; a round trip through a pipe costs about a fifth of this
+_PROBE_STEPS = 5
+_PROBE_SECONDS = 0.05
 
 
 def check_context(context: str | None) -> None:
-    if context not in (None, *(methods := multiprocessing.get_all_start_methods())):
+    methods = multiprocessing.get_all_start_methods()
+    if context not in (None, *methods):
         raise UsageError(f"context must be None or one of {', '.join(methods)}, not {context!r}.")
 
 
 @contextlib.contextmanager
 def open_vec_env(
-    source: EnvFactory,
+    factory: EnvFactory,
     size: int,
     context: str | None = None,
     debug: bool = False,
@@ -36,53 +40,58 @@ def open_vec_env(
     render: bool = False,
     timeout: float = math.inf,
 ) -> Iterator[VecEnv]:
-    """In-process with ``debug``, in subprocesses with a ``context``, and otherwise whichever is faster.
+    """Open ``size`` envs as a ``VecEnv``, or ``factory.size`` envs if that is fixed.
 
-    A source with a size of its own gives a group of that size.
+    They step in this process with ``debug``, in subprocesses with a ``context`` (a multiprocessing start method), and
+    otherwise wherever is faster. A step or reset that takes over ``timeout`` seconds raises ``TimeoutError``.
     """
-    if source.size and context and not debug:
-        raise UsageError(f"context={context!r} needs single envs that can be copied, which {source.name} is not.")
-    if source.is_vector:
-        frames, env_spaces = source.env_spaces.frames, source.env_spaces
-        with source.vector(render=render) as vector:
-            group: VecEnv = GymVecEnv(
-                vector, env_spaces, lambda env: packed(stacked(env, frames), env_spaces), source.is_single_instance
-            )
-            with watched(group, timeout) as group:
-                yield group
+    if factory.size and context and not debug:
+        raise UsageError(f"context={context!r} needs single envs that can be copied, which {factory.name} is not.")
+    if factory.is_vector:
+        env_spaces = factory.env_spaces
+
+        def wrap_fn(env: gym.Env) -> gym.Env:
+            return packed(stacked(env, env_spaces.frames), env_spaces)
+
+        with factory.vector(render=render) as vector:
+            envs: VecEnv = GymVecEnv(vector, env_spaces, wrap_fn, factory.is_single_instance)
+            with watched(envs, timeout) as watched_envs:
+                yield watched_envs
         return
-    size = source.size or size
+    size = factory.size or size
     if context is None and not debug and size > 1:
-        context = _faster_context(source, timeout)
-    make = functools.partial(source.make, render=render)
-    group = SyncVecEnv(make, size) if debug or context is None else SubprocVecEnv(make, size, context)
-    with group, watched(group, timeout) as group:
-        yield group
+        context = _faster_context(factory, timeout)
+    make = functools.partial(factory.make, render=render)
+    envs = SyncVecEnv(make, size) if debug or context is None else SubprocVecEnv(make, size, context)
+    with envs, watched(envs, timeout) as watched_envs:
+        yield watched_envs
 
 
-def _faster_context(source: EnvFactory, timeout: float) -> str | None:
-    if source.step_seconds is None:
-        source.step_seconds = _time_steps(source, timeout)
-    if source.step_seconds < _WORTH_A_PROCESS or multiprocessing.current_process().daemon:
+def _faster_context(factory: EnvFactory, timeout: float) -> str | None:
+    """The start method for subprocesses, or None if they would be slower or cannot be used."""
+    if factory.step_seconds is None:
+        factory.step_seconds = _time_steps(factory, timeout)
+    if factory.step_seconds < _SLOW_STEP_SECONDS or multiprocessing.current_process().daemon:
         return None
     method = multiprocessing.get_all_start_methods()[0]  # the platform's default
     if method != "fork":
         try:
-            cloudpickle.dumps(source)
+            cloudpickle.dumps(factory)
         except Exception:
             return None
     return method
 
 
-def _time_steps(source: EnvFactory, timeout: float) -> float:
-    """Timed on a copy that is thrown away, so that the choice cannot change any result."""
+def _time_steps(factory: EnvFactory, timeout: float) -> float:
+    """The median seconds per step. A throwaway copy is timed, so that measuring cannot change any result."""
     seconds: list[float] = []
-    with open_vec_env(source, 1, debug=True, timeout=timeout) as group:
-        (obs,) = group.reset([0], [0])
+    with open_vec_env(factory, 1, debug=True, timeout=timeout) as envs:
+        (obs,) = envs.reset([0], [0])
         while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
-            action, start = source.env_spaces.any_action(obs), time.perf_counter()
-            obs, _, terminated, truncated, _ = group.step([0], [action])[0]
+            action = factory.env_spaces.any_action(obs)
+            start = time.perf_counter()
+            obs, _, terminated, truncated, _ = envs.step([0], [action])[0]
             seconds.append(time.perf_counter() - start)
             if terminated or truncated:
-                (obs,) = group.reset([0], [None])
+                (obs,) = envs.reset([0], [None])
     return statistics.median(seconds)

@@ -1,4 +1,4 @@
-"""Envs by id."""
+"""Looks up env ids in Gymnasium's registry, replacing retired ids by their successors."""
 
 import dataclasses
 import difflib
@@ -52,7 +52,7 @@ def find_spec(env_id: str) -> EnvSpec:
 
 
 def portable_spec(env_id: str) -> EnvSpec:
-    """For a process that has another ``__main__``, and so needs a class of ours there itself."""
+    """Like ``find_spec``, but an entry point in ``__main__`` is loaded now, as a subprocess has another one."""
     spec = find_spec(env_id)
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         return dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""An env's frames, streamed to mp4."""
+"""Video recording: streams an env's rendered frames to an mp4 file."""
 
 import os
 import sys
@@ -14,11 +14,12 @@ from ding_like.utils.files import atomic
 
 
 def _frame(env: gym.Env) -> np.ndarray:
-    """RGB bytes with even sides, as H.264 needs."""
+    """Render an RGB frame, padded to the even height and width that H.264 needs."""
     # pygame looks for a display and a sound card, and complains, even when it only draws into memory.
     wanted = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
     has_screen = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
-    if blind_mujoco := hasattr(env.unwrapped, "mujoco_renderer") and not has_screen:
+    headless_mujoco = hasattr(env.unwrapped, "mujoco_renderer") and not has_screen
+    if headless_mujoco:
         wanted["MUJOCO_GL"] = "egl"
     unset = {name: value for name, value in wanted.items() if name not in os.environ}
     os.environ.update(unset)
@@ -27,7 +28,7 @@ def _frame(env: gym.Env) -> np.ndarray:
     except NotImplementedError:
         frame = np.empty(0)
     except Exception as error:
-        if not blind_mujoco:
+        if not headless_mujoco:
             raise
         raise RunError(
             f"MuJoCo cannot render without a display ({error!r}). It needs EGL: on Debian or Ubuntu, "
@@ -68,7 +69,7 @@ def recording(env: gym.Env, path: Path) -> Iterator[Callable[[], None]]:
         with closing(writer):
             writer.send(None)
             yield add_frame
-        try:  # a failure of ffmpeg's, on a full disk say, raises nothing by itself
+        try:  # count the frames, because ffmpeg fails silently, on a full disk for example
             written = imageio_ffmpeg.count_frames_and_secs(scratch.resolve())[0]
         except RuntimeError:
             written = None

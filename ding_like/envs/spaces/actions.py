@@ -1,4 +1,4 @@
-"""From a policy's outputs to actions of the env's space."""
+"""Conversion between a policy's outputs and actions in the env's action space."""
 
 import math
 from typing import Any
@@ -11,10 +11,11 @@ from ding_like.envs.spaces.tree import categories, leaves, put_together, value_a
 
 
 class DiscreteLeaf:
-    """A discrete leaf: one choice for each of its elements."""
+    """A Discrete, MultiDiscrete or MultiBinary part of an action space: one categorical variable per element."""
 
     def __init__(self, space: Any) -> None:
-        self.space, self.width = space, math.prod(space.shape)
+        self.space = space
+        self.width = math.prod(space.shape)
         binary: tuple[np.ndarray, np.ndarray] = np.zeros(self.width, np.int64), np.full(self.width, 2)
         self.start, self.sizes = categories(space) or binary
 
@@ -26,30 +27,35 @@ class DiscreteLeaf:
 
 
 class BoxLeaf:
-    """A Box. With ``scale``, [-1, 1] is stretched over each bounded dimension."""
+    """A Box part of an action space. With ``scale``, [-1, 1] is rescaled to the range of each bounded dimension."""
 
     def __init__(self, space: spaces.Box, scale: bool) -> None:
-        self.space, self.width = space, math.prod(space.shape)
+        self.space = space
+        self.width = math.prod(space.shape)
         bounded = space.bounded_below & space.bounded_above
         self.bounded = bool(bounded.all())
-        low, high = (np.where(bounded & scale, b, np.float64(d)) for b, d in ((space.low, -1), (space.high, 1)))
-        self.centre, self.radius = low / 2 + high / 2, high / 2 - low / 2
+        low = np.where(bounded & scale, space.low, np.float64(-1))
+        high = np.where(bounded & scale, space.high, np.float64(1))
+        self.centre = low / 2 + high / 2
+        self.radius = high / 2 - low / 2
 
     def to_env(self, outputs: np.ndarray) -> np.ndarray:
         box = self.space
-        moved = outputs.reshape(-1, *box.shape) * self.radius + self.centre
+        values = outputs.reshape(-1, *box.shape) * self.radius + self.centre
         if box.dtype.kind != "f":  # type: ignore[union-attr]
-            moved = np.rint(moved)
-        return np.minimum(np.maximum(moved, box.low), box.high).astype(box.dtype)
+            values = np.rint(values)
+        return np.minimum(np.maximum(values, box.low), box.high).astype(box.dtype)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
-        moved = actions.reshape(-1, *self.space.shape) - self.centre
-        return (moved / np.where(self.radius == 0, 1, self.radius)).reshape(-1, self.width)
+        values = actions.reshape(-1, *self.space.shape) - self.centre
+        return (values / np.where(self.radius == 0, 1, self.radius)).reshape(-1, self.width)
 
 
 class Actions:
-    """A policy's output is a row of its choices, counted from 0, and then its continuous values. A lone choice is
-    a number and not a row.
+    """Converter between a policy's flat outputs and actions of any supported space, nested ones included.
+
+    An output is a row: the index of each categorical variable, counted from 0, and then the continuous values. With
+    one categorical variable and nothing else, it is a number rather than a row.
     """
 
     kind: ActionKind
@@ -59,22 +65,23 @@ class Actions:
         self.leaves = [
             BoxLeaf(leaf, scale) if isinstance(leaf, spaces.Box) else DiscreteLeaf(leaf) for _, leaf in leaves(space)
         ]
-        discrete_sizes = [leaf for leaf in self.leaves if isinstance(leaf, DiscreteLeaf)]
-        continuous_dim = [leaf for leaf in self.leaves if isinstance(leaf, BoxLeaf)]
-        self.discrete_sizes = [int(size) for leaf in discrete_sizes for size in leaf.sizes]
-        self.continuous_dim = sum(leaf.width for leaf in continuous_dim)
-        self.bounded = all(leaf.bounded for leaf in continuous_dim)
+        discrete_leaves = [leaf for leaf in self.leaves if isinstance(leaf, DiscreteLeaf)]
+        box_leaves = [leaf for leaf in self.leaves if isinstance(leaf, BoxLeaf)]
+        self.discrete_sizes = [int(size) for leaf in discrete_leaves for size in leaf.sizes]
+        self.continuous_dim = sum(leaf.width for leaf in box_leaves)
+        self.bounded = all(leaf.bounded for leaf in box_leaves)
         if self.continuous_dim:
-            self.kind = "hybrid" if discrete_sizes else "continuous"
+            self.kind = "hybrid" if discrete_leaves else "continuous"
         else:
             self.kind = "discrete" if len(self.discrete_sizes) == 1 else "multi-discrete"
 
-        ordered: list[Any] = [*discrete_sizes, *continuous_dim]
+        ordered: list[Any] = [*discrete_leaves, *box_leaves]
         ends = np.cumsum([leaf.width for leaf in ordered]).tolist()
         self.columns = {leaf: slice(end - leaf.width, end) for leaf, end in zip(ordered, ends, strict=True)}
 
     @property
     def model_shape(self) -> Any:
+        """The value of ``cfg.policy.model.action_shape``."""
         discrete_sizes = self.discrete_sizes[0] if len(self.discrete_sizes) == 1 else self.discrete_sizes
         if self.kind == "hybrid":
             return {"action_type_shape": discrete_sizes, "action_args_shape": self.continuous_dim}
@@ -98,10 +105,10 @@ class Actions:
             return (outputs + space.start if space.start else outputs).tolist()
         if isinstance(space, spaces.Box) and space.shape:
             return self.leaves[0].to_env(outputs)
-        columns = (_each(leaf.space, batch) for leaf, batch in zip(self.leaves, self.split(outputs), strict=True))
+        columns = (_unbatch(leaf.space, batch) for leaf, batch in zip(self.leaves, self.split(outputs), strict=True))
         return [put_together(space, values) for values in zip(*columns, strict=True)]
 
 
-def _each(space: spaces.Space, batch: np.ndarray) -> list[Any]:
+def _unbatch(space: spaces.Space, batch: np.ndarray) -> list[Any]:
     # Iterating would give NumPy scalars, which a Box of shape () does not take as they are.
     return batch.tolist() if isinstance(space, spaces.Discrete) else [batch[row, ...] for row in range(len(batch))]

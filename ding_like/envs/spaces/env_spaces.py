@@ -1,4 +1,4 @@
-"""All that an agent must know of an env in order to act in it."""
+"""``EnvSpaces``: all that an agent must know of an env in order to act in it."""
 
 import functools
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ from ding_like.envs.spaces.serialization import describe_space, rebuild_space
 
 @dataclass(frozen=True)
 class EnvSpaces:
-    """``observation_space`` is that of ``frames`` stacked observations."""
+    """An env's observation and action spaces, with its frame stack and whether it has action masks.
+
+    ``observation_space`` is the space after ``frames`` observations have been stacked.
+    """
 
     observation_space: gym.Space
     action_space: gym.Space
@@ -36,15 +39,16 @@ class EnvSpaces:
 
     def any_action(self, obs: np.ndarray) -> Any:
         """An action that is allowed after a stored observation."""
-        actions, discrete_sizes = self.actions, [0] * len(self.actions.discrete_sizes)
+        actions = self.actions
+        indices = [0] * len(actions.discrete_sizes)
         if self.masked:
             masks = np.split(self.observations.masks(obs), np.cumsum(actions.discrete_sizes))
-            discrete_sizes = [int(mask.argmax()) for mask in masks[:-1]]
-        row = np.array([discrete_sizes + [0] * actions.continuous_dim])
+            indices = [int(mask.argmax()) for mask in masks[:-1]]
+        row = np.array([indices + [0] * actions.continuous_dim])
         return actions.to_env(row[0] if actions.kind == "discrete" else row)[0]
 
     def summary(self, *, masks: bool = True) -> str:
-        """Alike for two envs if one agent can act in both."""
+        """A description in words, which is equal for two envs if one agent can act in both."""
         parts = [
             f"{leaf.name and leaf.name + ' '}{leaf.shape}"
             + ("" if leaf.categories is None else f" with {leaf.model_shape} values")
@@ -55,10 +59,12 @@ class EnvSpaces:
         return f"{text} with masks" if masks and self.masked else text
 
     def describe(self) -> dict[str, Any]:
+        """Serialise to plain data, which ``rebuild`` reads."""
         spaces = {name: describe_space(getattr(self, name)) for name in ("observation_space", "action_space")}
         return {**spaces, "frames": self.frames, "masked": self.masked}
 
     @classmethod
     def rebuild(cls, data: Any) -> "EnvSpaces":
-        spaces = rebuild_space(data["observation_space"]), rebuild_space(data["action_space"])
-        return cls(*spaces, data["frames"], data["masked"])
+        observation_space = rebuild_space(data["observation_space"])
+        action_space = rebuild_space(data["action_space"])
+        return cls(observation_space, action_space, data["frames"], data["masked"])

@@ -1,4 +1,4 @@
-"""Action masks: where an env keeps them, and their one form inside the library."""
+"""Action masks: finding them in an env's observation, info or ``action_masks()``, and flattening them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,25 +13,31 @@ MASK = "action_mask"
 
 
 def in_space(space: gym.Space) -> bool:
+    """Whether the action mask is part of this observation space."""
     return isinstance(space, gym.spaces.Dict) and MASK in space.spaces
 
 
 def has_masks(env: gym.Env) -> bool:
-    """May reset the env, as nothing else shows what its info holds."""
+    """Whether the env gives action masks. This may reset it, as nothing else shows what its info holds."""
     return in_space(env.observation_space) or env.has_wrapper_attr("action_masks") or MASK in env.reset(seed=0)[1]
 
 
 class Masks:
-    """A mask is a row of booleans, true where an option is allowed, for one choice after another."""
+    """Reader of action masks, which flattens them into one row of booleans that is true for allowed options.
+
+    The row holds the options of each categorical variable in turn.
+    """
 
     def __init__(self, discrete_sizes: list[int], frames: int) -> None:
-        self.size, self._discrete_sizes, self._frames = sum(discrete_sizes), discrete_sizes, frames
+        self.size = sum(discrete_sizes)
+        self._discrete_sizes = discrete_sizes
+        self._frames = frames
         self._starts = np.cumsum([0, *discrete_sizes[:-1]])
 
-    def read(self, obs: Any, other: Any, *, ended: bool = False) -> np.ndarray | None:
-        """The mask in ``other``, or else the one in ``obs``, if there is any."""
-        if other is not None:
-            parts = [part.ravel() for part in arrays_in(other)]
+    def read(self, obs: Any, given: Any, *, ended: bool = False) -> np.ndarray | None:
+        """The mask ``given`` by the info or ``action_masks()``, or else the one in ``obs``, or else None."""
+        if given is not None:
+            parts = [part.ravel() for part in arrays_in(given)]
         elif isinstance(obs, Mapping) and MASK in obs:
             parts = [part.reshape(self._frames, -1)[-1] for part in arrays_in(obs[MASK])]
         else:
@@ -42,10 +48,10 @@ class Masks:
                 f"An action mask needs {self.size} entries, one per option of each choice ({self._discrete_sizes}), "
                 f"but has {mask.size}. cfg.env.action_mask=False ignores masks."
             )
-        if not (possible := np.logical_or.reduceat(mask, self._starts)).all():
+        possible = np.logical_or.reduceat(mask, self._starts)
+        if not possible.all():
             if not ended:
                 raise UsageError("An action mask allows no action, though the episode goes on. Allow one, or end it.")
-            mask |= np.repeat(
-                ~possible, self._discrete_sizes
-            )  # so that a time limit still has a value to bootstrap from
+            # Allow every option, so that a truncated episode still has a value to bootstrap from.
+            mask |= np.repeat(~possible, self._discrete_sizes)
         return mask

@@ -1,4 +1,4 @@
-"""How observations are stored, and what a network is to make of each part."""
+"""The storage format of observations, and the input shape that a network gets for each of their parts."""
 
 import math
 from typing import Any
@@ -15,13 +15,15 @@ _MASK = "/mask"  # no leaf has this name
 
 
 class Leaf:
-    """One array of an observation. With ``frames`` above 1, its first axis is time."""
+    """One array of an observation: a vector, an image or categories. With ``frames > 1``, its first axis is time."""
 
     def __init__(self, path: Path, space: Any, frames: int) -> None:
-        self.path, self.name = path, name_of(path)
+        self.path = path
+        self.name = name_of(path)
         self.shape: tuple[int, ...] = space.shape
         self.dtype: np.dtype = space.dtype if space.dtype.itemsize <= 8 else np.dtype(np.float64)  # torch's widest
-        self.is_box, self.categories = isinstance(space, spaces.Box), categories(space)
+        self.is_box = isinstance(space, spaces.Box)
+        self.categories = categories(space)
         low, high = (space.low.min(), space.high.max()) if self.is_box else (0, 1)
         frame = self.shape[1:] if frames > 1 else self.shape
         is_grey = len(frame) == 2 and min(frame) >= _SMALLEST_GREY_IMAGE and low == 0 and high in (1, 255)
@@ -31,13 +33,16 @@ class Leaf:
 
     @property
     def model_shape(self) -> int | list[int]:
+        """The network's input shape: a flat size, with categories one-hot, or [channels, height, width]."""
         if not self.is_image:
             return math.prod(self.shape) if self.categories is None else int(self.categories[1].sum())
         height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
         return [math.prod(self.shape) // (height * width), height, width]
 
     def checked(self, obs: Any) -> np.ndarray:
-        array, what = np.asarray(value_at(obs, self.path), self.dtype), self.name and f" part {self.name!r}"
+        """This leaf's array in one observation, checked for its shape and, if categorical, its range."""
+        array = np.asarray(value_at(obs, self.path), self.dtype)
+        what = self.name and f" part {self.name!r}"
         if array.shape != self.shape:
             if array.size != 1 or math.prod(self.shape) != 1:
                 raise UsageError(f"Expected one observation{what} of shape {self.shape}, but got shape {array.shape}.")
@@ -50,23 +55,29 @@ class Leaf:
 
 
 def _channels_last(first: int, middle: int, last: int) -> bool:
-    """Channels are the axis beside a square, or else the shorter end."""
+    """Guess an image's layout. The channels are the axis beside two equal ones, or else the shorter outer axis."""
     return first == middle != last or (middle != last and last < first)
 
 
 class Observations:
-    """A Box of floats or bytes is stored as it is. Any other observation, and one with an action mask, is packed into
-    a row of bytes that holds each leaf in its own dtype. So all that moves or keeps observations deals with one array.
+    """Converter from observations of any supported space to their stored form, a single array.
+
+    A Box of floats or bytes is stored as it is. Any other observation, and one with an action mask, is packed into a
+    row of bytes that holds each leaf in its own dtype. So collectors and replay buffers need not know about nesting.
     """
 
     def __init__(self, space: spaces.Space, frames: int = 1, mask_size: int = 0) -> None:
-        self.space, self.frames, self.mask_size = space, frames, mask_size
+        self.space = space
+        self.frames = frames
+        self.mask_size = mask_size
         self.leaves = [Leaf(path, leaf, frames) for path, leaf in leaves(space)]
         self.is_nested = bool(self.leaves[0].path)
         self.is_packed = not isinstance(space, spaces.Box) or space.dtype not in _UNPACKED_DTYPES or mask_size > 0
         self.has_images = any(leaf.is_image for leaf in self.leaves)
         fields = [(f"/{number}", leaf.dtype, leaf.shape) for number, leaf in enumerate(self.leaves)]
-        self._record = np.dtype(fields + [(_MASK, np.dtype(bool), (mask_size,))] * bool(mask_size), align=True)
+        if mask_size:
+            fields.append((_MASK, np.dtype(bool), (mask_size,)))
+        self._record = np.dtype(fields, align=True)
         self.shape = (self._record.itemsize,) if self.is_packed else self.leaves[0].shape
         self.dtype = np.dtype(np.uint8) if self.is_packed else self.leaves[0].dtype
         self.stored_bytes = math.prod(self.shape) * min(self.dtype.itemsize, 4)  # replay keeps floats as float32
@@ -107,11 +118,14 @@ class Observations:
         return rows
 
     def batch(self, rows: list[Any]) -> np.ndarray:
-        """A copy of what some envs emitted, packed already if they need to be."""
+        """Copy the observations of several envs, which are in stored form already, into one array."""
         return np.array(rows, self.dtype).reshape(len(rows), *self.shape)
 
     def first(self, rows: list[Any]) -> np.ndarray:
-        """The same, checked. Packing has checked the others, and every step of a Box would cost too much."""
+        """Like ``batch``, but validated, for the first observations of episodes.
+
+        Validating an unpacked Box at every step would cost too much. Packed observations were validated when packed.
+        """
         return self.batch(rows if self.is_packed else [self.array(row) for row in rows])
 
     def split(self, rows: np.ndarray) -> list[np.ndarray]:
@@ -119,11 +133,14 @@ class Observations:
         return [self._field(rows, f"/{n}") for n in range(len(self.leaves))] if self.is_packed else [rows]
 
     def unusable(self, rows: np.ndarray) -> tuple[int, str] | None:
-        """The first of some stored rows with a NaN or an infinity, and what to call the part that has it."""
+        """The index of the first stored row with a NaN or an infinity, and a name for the part that has it."""
         for number in self._floats:
             values = self._field(rows, f"/{number}") if self.is_packed else rows
-            # The product is the quickest look, but can overflow.
-            if not math.isfinite(np.vdot(values, values)) and (bad := ~np.isfinite(values)).any():
+            # A dot product is the quickest test, but it can overflow, so a failure is confirmed elementwise.
+            if math.isfinite(np.vdot(values, values)):
+                continue
+            bad = ~np.isfinite(values)
+            if bad.any():
                 name = self.leaves[number].name
                 return int(bad.reshape(len(rows), -1).any(1).argmax()), f"observation{name and f' part {name!r}'}"
         return None

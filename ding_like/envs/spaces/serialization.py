@@ -1,4 +1,4 @@
-"""Spaces as plain data, for checkpoints and datasets."""
+"""Serialisation of Gymnasium spaces to plain data, for checkpoints and datasets."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ def _compact(bound: np.ndarray) -> Any:
 
 
 def describe_space(space: Any) -> dict[str, Any]:
-    """Goes by class names, so that the old ``gym`` package's spaces pass too."""
+    """Serialise a space, or raise if it is unsupported. Classes are matched by name to accept old ``gym`` spaces."""
     kinds = {base.__name__ for base in type(space).__mro__}
     if 0 in (getattr(space, "shape", None) or ()) or not len(getattr(space, "spaces", [space])):
         raise UsageError(f"The space {space} is empty. Leave it out.")

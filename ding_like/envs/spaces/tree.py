@@ -1,4 +1,4 @@
-"""Dict and Tuple spaces, and values of them, taken apart into leaves and put together again."""
+"""Flattening of nested Dict and Tuple spaces, and of their values, into leaves, and the reverse."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -24,8 +24,9 @@ def _children(space: spaces.Space) -> Iterable[tuple[Any, spaces.Space]] | None:
 def leaves(space: spaces.Space, path: Path = ()) -> list[tuple[Path, Any]]:
     """Every Box, Discrete, MultiDiscrete and MultiBinary, with the keys that lead to it. Others are refused."""
     if not path:
-        describe_space(space)
-    if (children := _children(space)) is None:
+        describe_space(space)  # raises for an unsupported space
+    children = _children(space)
+    if children is None:
         return [(path, space)]
     return [leaf for key, child in children for leaf in leaves(child, (*path, key))]
 
@@ -44,9 +45,10 @@ def value_at(value: Any, path: Path) -> Any:
 
 
 def put_together(space: spaces.Space, values: Iterable[Any]) -> Any:
-    """Dicts and tuples in the form of ``space``, around one value for each leaf."""
+    """Unflatten: nest one value for each leaf into dicts and tuples with the structure of ``space``."""
     values = iter(values)
-    if (children := _children(space)) is None:
+    children = _children(space)
+    if children is None:
         return next(values)
     parts = {key: put_together(child, values) for key, child in children}
     return parts if isinstance(space, spaces.Dict) else tuple(parts.values())

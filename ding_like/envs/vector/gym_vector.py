@@ -1,4 +1,4 @@
-"""A Gymnasium VectorEnv, in any autoreset mode, as a group."""
+"""Adapter from a Gymnasium ``VectorEnv``, in any autoreset mode, to ``VecEnv``."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,15 +14,21 @@ from ding_like.envs.spaces.masks import MASK
 from ding_like.envs.spaces.tree import leaves, put_together, value_at
 from ding_like.envs.vector.vec_env import NO_STEP, VecEnv
 
-_INFO_KEYS = (MASK, RAW_RETURN, "lives")
+_INFO_KEYS = (MASK, RAW_RETURN, "lives")  # the entries that the library itself reads
 
 
-class Slot(gym.Env):
-    """One env of a vector env. It only hands on what it is given, so that the usual wrappers can sit on it."""
+class SubEnv(gym.Env):
+    """Proxy for one env of a vector env, so that single-env wrappers can be applied to it.
+
+    It steps nothing: ``reset`` and ``step`` return the ``result`` that was last assigned.
+    """
 
     def __init__(self, vector: VectorEnv, index: int) -> None:
-        self.vector, self.index, self.metadata = vector, index, vector.metadata
-        self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
+        self.vector = vector
+        self.index = index
+        self.metadata = vector.metadata
+        self.observation_space = vector.single_observation_space
+        self.action_space = vector.single_action_space
         self.result: Any = None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:  # noqa: ARG002
@@ -36,17 +42,23 @@ class Slot(gym.Env):
         return None if frames is None else frames[self.index]
 
 
-class Reader:
-    """Takes a vector env's batches apart. Unless ``whole_infos``, it saves time by keeping only the keys we use."""
+class Unbatcher:
+    """Splits a vector env's batched observations and infos into those of each env.
+
+    Unless ``whole_infos``, it saves time by keeping only the info entries that the library reads.
+    """
 
     def __init__(self, vector: VectorEnv, whole_infos: bool = False) -> None:
         self._whole_infos = whole_infos
-        self._vector, self._space = vector, vector.single_observation_space
+        self._vector = vector
+        self._space = vector.single_observation_space
         self._paths = [path for path, _ in leaves(self._space)]
         inner: Any = vector.unwrapped
-        self._ask: Callable[[], Any] | None = getattr(vector, "action_masks", getattr(inner, "action_masks", None))
-        if self._ask is None and hasattr(inner, "call") and all(inner.call("has_wrapper_attr", "action_masks")):
-            self._ask = lambda: inner.call("action_masks")
+        self._get_masks: Callable[[], Any] | None = getattr(
+            vector, "action_masks", getattr(inner, "action_masks", None)
+        )
+        if self._get_masks is None and hasattr(inner, "call") and all(inner.call("has_wrapper_attr", "action_masks")):
+            self._get_masks = lambda: inner.call("action_masks")
 
     def reset(self, **arguments: Any) -> list[tuple[Any, dict[str, Any]]]:
         with warnings.catch_warnings():
@@ -54,8 +66,9 @@ class Reader:
             return self.states(*self._vector.reset(**arguments))
 
     def states(self, obs: Any, info: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
-        if self._ask and MASK not in info:
-            info = {**info, MASK: self._ask()}
+        """The ``(obs, info)`` of each env."""
+        if self._get_masks and MASK not in info:
+            info = {**info, MASK: self._get_masks()}
         return [(self.obs(obs, index), self.info(info, index)) for index in range(self._vector.num_envs)]
 
     def obs(self, batch: Any, index: int) -> Any:
@@ -75,62 +88,69 @@ class Reader:
 
 
 class GymVecEnv(VecEnv):
-    """All its envs step together, so those that are not asked to move take an allowed action whose result is
-    dropped. A seed resets them all. ``wrap_fn`` wraps each slot, up to the packing.
+    """Vectorised env backed by a Gymnasium ``VectorEnv``.
+
+    All its envs step together, so those that are not in ``which`` take an allowed action whose result is dropped.
+    A reset with a seed resets them all. ``wrap_fn`` applies the wrappers to each ``SubEnv``, packing included.
     """
 
     def __init__(
         self, vector: VectorEnv, env_spaces: EnvSpaces, wrap_fn: Callable[[gym.Env], gym.Env], whole_infos: bool = False
     ) -> None:
-        self._vector, self._env_spaces, self._reader = vector, env_spaces, Reader(vector, whole_infos)
+        self._vector = vector
+        self._env_spaces = env_spaces
+        self._unbatcher = Unbatcher(vector, whole_infos)
         self._mode = AutoresetMode(vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self._slots = [Slot(vector, index) for index in range(vector.num_envs)]
-        self.envs = self._open(vector.num_envs, lambda index: wrap_fn(self._slots[index]))
+        self._sub_envs = [SubEnv(vector, index) for index in range(vector.num_envs)]
+        self.envs = self._open(vector.num_envs, lambda index: wrap_fn(self._sub_envs[index]))
         self._paths = [path for path, _ in leaves(env_spaces.action_space)]
-        self._latest: list[Any] = [None] * self.size  # for each env, the observation that its next action answers
-        self._resetting: set[int] = set()
+        self._latest: list[Any] = [None] * self.size  # each env's current observation
+        self._resetting: set[int] = set()  # the envs whose next step is an autoreset
 
     def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
         if seeds[0] is not None:
             self._resetting.clear()
-            for index, state in enumerate(self._reader.reset(seed=seeds[0])):
-                self._begin(index, state)
+            for index, state in enumerate(self._unbatcher.reset(seed=seeds[0])):
+                self._begin_episode(index, state)
         return [self._latest[index] for index in which]
 
-    def _begin(self, index: int, state: tuple[Any, dict[str, Any]]) -> Any:
-        self._slots[index].result = state
+    def _begin_episode(self, index: int, state: tuple[Any, dict[str, Any]]) -> Any:
+        self._sub_envs[index].result = state
         self._latest[index] = self.envs[index].reset()[0]
         return self._latest[index]
 
     def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        given, mode = dict(zip(which, actions, strict=True)), self._mode
+        mode = self._mode
+        given = dict(zip(which, actions, strict=True))
         any_action = self._env_spaces.any_action
-        each = [given[index] if index in given else any_action(obs) for index, obs in enumerate(self._latest)]
-        columns = (np.array([value_at(action, path) for action in each]) for path in self._paths)
+        all_actions = [given[index] if index in given else any_action(obs) for index, obs in enumerate(self._latest)]
+        columns = (np.array([value_at(action, path) for action in all_actions]) for path in self._paths)
         obs, reward, terminated, truncated, info = self._vector.step(
             put_together(self._env_spaces.action_space, columns)
         )
 
-        results, ended = list[Any](), np.logical_or(terminated, truncated)
-        for index, state in enumerate(self._reader.states(obs, info)):
+        results: list[Any] = []
+        ended = np.logical_or(terminated, truncated)
+        for index, state in enumerate(self._unbatcher.states(obs, info)):
             if index in self._resetting:
                 self._resetting.remove(index)
-                results.append((self._begin(index, state), 0.0, False, False, {NO_STEP: True}))
+                results.append((self._begin_episode(index, state), 0.0, False, False, {NO_STEP: True}))
                 continue
             restarted = ended[index] and mode == AutoresetMode.SAME_STEP
-            seen, facts = self._final(info, index) if restarted else state
-            self._slots[index].result = seen, float(reward[index]), terminated[index], truncated[index], facts
+            next_obs, env_info = self._final(info, index) if restarted else state
+            self._sub_envs[index].result = next_obs, float(reward[index]), terminated[index], truncated[index], env_info
             results.append(self.envs[index].step(None))
             self._latest[index] = results[-1][0]
             if restarted:
-                self._begin(index, state)
+                self._begin_episode(index, state)
             elif ended[index] and mode == AutoresetMode.NEXT_STEP:
                 self._resetting.add(index)
         if mode == AutoresetMode.DISABLED and ended.any():
-            states = self._reader.reset(options={"reset_mask": ended})
+            states = self._unbatcher.reset(options={"reset_mask": ended})
             for index in np.flatnonzero(ended).tolist():
-                self._begin(index, states[index])
+                self._begin_episode(index, states[index])
         return [results[index] for index in which]
 
     def _final(self, info: dict[str, Any], index: int) -> tuple[Any, dict[str, Any]]:
-        return info["final_obs"][index], self._reader.info(info.get("final_info", {}), index)
+        """The last observation and info of an episode that was autoreset within the same step."""
+        return info["final_obs"][index], self._unbatcher.info(info.get("final_info", {}), index)

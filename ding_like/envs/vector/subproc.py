@@ -1,6 +1,7 @@
-"""An env in a process of its own."""
+"""Vectorised env that steps each copy in a subprocess, and the workers that run those copies."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import pickle
@@ -9,7 +10,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
@@ -18,6 +19,7 @@ import gymnasium as gym
 from gymnasium.vector.utils import CloudpickleWrapper
 
 from ding_like.envs.base_env import RAW_RETURN
+from ding_like.envs.vector.vec_env import Make, VecEnv
 from ding_like.envs.wrappers.atari import LIFE_LOST
 from ding_like.utils.errors import RunError
 
@@ -29,7 +31,7 @@ def _send(pipe: Connection, message: Any) -> None:
 
 
 def _end_with_parent() -> None:
-    """Also if the parent was killed while the env is stuck in a step."""
+    """Exit when the parent process does, even if it was killed while the env is stuck in a step."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
@@ -37,6 +39,7 @@ def _end_with_parent() -> None:
 
 
 def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
+    """A worker's main loop. It answers each command with a tuple, or with a traceback as a string."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes us
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the parent's handler
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -56,7 +59,7 @@ def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
 
 @contextlib.contextmanager
 def _main_hidden(method: str) -> Iterator[None]:
-    """A spawned child runs the parent's main script again, unless there seems to be none."""
+    """Hide ``__main__`` while a child starts, or a spawned child would run the parent's main script again."""
     main = sys.modules["__main__"]
     if method != "fork":
         sys.modules["__main__"] = ModuleType("__main__")
@@ -67,16 +70,16 @@ def _main_hidden(method: str) -> Iterator[None]:
 
 
 class Worker:
-    """``send`` a command and ``receive`` its result, so that many workers can be busy at once."""
+    """Handle on a subprocess that runs one env. ``send`` and ``receive`` are apart so that workers run in parallel."""
 
     def __init__(self, make: Callable[[], gym.Env], method: str) -> None:
         context: Any = multiprocessing.get_context(method)
-        self._pipe, theirs = context.Pipe()
+        self._pipe, child_pipe = context.Pipe()
         # Cloudpickle sends lambdas, and classes of the main script or a notebook, by value.
-        self._process = context.Process(target=_serve, args=(CloudpickleWrapper(make), theirs), daemon=True)
+        self._process = context.Process(target=_serve, args=(CloudpickleWrapper(make), child_pipe), daemon=True)
         with _main_hidden(method):
             self._process.start()
-        theirs.close()
+        child_pipe.close()
         self._deadline: float | None = None
 
     def send(self, command: str, value: Any) -> None:
@@ -93,7 +96,8 @@ class Worker:
             raise RunError(f"An env failed in its process:\n{result}")
         return result
 
-    def dismiss(self) -> None:
+    def request_close(self) -> None:
+        """Ask the subprocess to close its env and exit, without waiting for it."""
         if self._deadline is None:
             self._deadline = time.monotonic() + _SECONDS_TO_CLOSE
             self.send("close", None)
@@ -102,9 +106,34 @@ class Worker:
         self._process.kill()
 
     def close(self) -> None:
-        self.dismiss()
+        self.request_close()
         assert self._deadline is not None
         self._process.join(max(self._deadline - time.monotonic(), 0))
         self.kill()
         self._process.join()
         self._pipe.close()
+
+
+class SubprocVecEnv(VecEnv):
+    """Vectorised env that steps each copy in a subprocess. ``method`` is a multiprocessing start method."""
+
+    def __init__(self, make: Make, size: int, method: str) -> None:
+        self._workers = self._open(size, lambda index: Worker(functools.partial(make, index), method))
+        # All workers are asked to close before any is waited for, so that stuck ones share one timeout.
+        for worker in self._workers:
+            self.callback(worker.request_close)
+
+    def kill(self) -> None:
+        for worker in self._workers:
+            worker.kill()
+
+    def _call(self, command: str, which: Sequence[int], values: Sequence[Any]) -> list[Any]:
+        for index, value in zip(which, values, strict=True):
+            self._workers[index].send(command, value)
+        return [self._workers[index].receive() for index in which]
+
+    def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
+        return [obs for obs, _ in self._call("reset", which, seeds)]
+
+    def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
+        return self._call("step", which, actions)

@@ -1,54 +1,58 @@
-"""Many envs stepped together, in this process or in one process each."""
+"""The ``VecEnv`` base class, and the vectorised env that steps its copies in this process."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import gymnasium as gym
 
-from ding_like.envs.vector.subproc import Worker
-
-# The info key of a result that is no transition. Some vector envs spend a step on each reset: ``reset`` then
-# repeats the last observation, and the next ``step`` brings the first one, under this key.
+# The info key that marks a step result as no transition. Some vector envs spend a step on each reset: `reset` then
+# repeats the last observation, and the next `step` returns the new episode's first one, with this key in its info.
 NO_STEP = "no_step"
 
-Make = Callable[[int], gym.Env]
+Make = Callable[[int], gym.Env]  # makes the env with a given index
 
 
 class VecEnv:
-    """Both methods take the indices of the envs to move, and give one result for each."""
+    """Base class of vectorised envs. As a context manager, it closes its envs on exit.
+
+    ``reset`` and ``step`` act only on the envs whose indices are in ``which``, and return one result for each. The
+    caller resets an env whose episode has ended.
+    """
 
     size: int
-    envs: list[gym.Env]  # where they live in this process
+    envs: list[gym.Env]  # only set if the envs live in this process
 
     def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        """First observations."""
+        """Start new episodes, and return their first observations."""
         raise NotImplementedError
 
     def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        """Gymnasium's ``(obs, reward, terminated, truncated, info)``."""
+        """Return Gymnasium's ``(obs, reward, terminated, truncated, info)`` for each env."""
         raise NotImplementedError
 
     def _open(self, size: int, make: Any) -> list[Any]:
+        """Make ``size`` envs or workers that are closed on exit. If one fails, the earlier ones are closed now."""
         self.size = size
         with contextlib.ExitStack() as stack:
             members = [stack.enter_context(contextlib.closing(make(index))) for index in range(size)]
-            self._members = stack.pop_all()
+            self._exit_stack = stack.pop_all()
         return members
 
     def callback(self, close: Callable[[], Any]) -> None:
-        """Have something else closed with the group."""
-        self._members.callback(close)
+        """Register a function to call on exit, before the envs are closed."""
+        self._exit_stack.callback(close)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._members.close()
+        self._exit_stack.close()
 
 
 class SyncVecEnv(VecEnv):
+    """Vectorised env that steps its copies one after another in this process."""
+
     def __init__(self, make: Make, size: int) -> None:
         self.envs = self._open(size, make)
 
@@ -58,25 +62,3 @@ class SyncVecEnv(VecEnv):
     def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
         envs = self.envs
         return [envs[index].step(action) for index, action in zip(which, actions, strict=True)]
-
-
-class SubprocVecEnv(VecEnv):
-    def __init__(self, make: Make, size: int, method: str) -> None:
-        self._workers = self._open(size, lambda index: Worker(functools.partial(make, index), method))
-        for worker in self._workers:
-            self.callback(worker.dismiss)  # all at once, so that those that are stuck share one wait
-
-    def kill(self) -> None:
-        for worker in self._workers:
-            worker.kill()
-
-    def _ask(self, command: str, which: Sequence[int], values: Sequence[Any]) -> list[Any]:
-        for index, value in zip(which, values, strict=True):
-            self._workers[index].send(command, value)
-        return [self._workers[index].receive() for index in which]
-
-    def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        return [obs for obs, _ in self._ask("reset", which, seeds)]
-
-    def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        return self._ask("step", which, actions)

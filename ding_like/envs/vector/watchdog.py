@@ -1,4 +1,4 @@
-"""``cfg.env.step_timeout``: an env that hangs becomes an error."""
+"""Watchdog for ``cfg.env.step_timeout``: turns an env that hangs into a ``TimeoutError``."""
 
 import contextlib
 import functools
@@ -8,28 +8,34 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ding_like.envs.vector.vec_env import SubprocVecEnv, VecEnv
+from ding_like.envs.vector.subproc import SubprocVecEnv
+from ding_like.envs.vector.vec_env import VecEnv
 
-_TICKS = 10  # in a timeout, at least. Counting these and not seconds leaves out any time spent suspended.
+_TICKS = 10  # checks per timeout, at least. Counting checks rather than seconds leaves out any time spent suspended.
 _SIGNAL = getattr(signal, "SIGVTALRM", None)  # one that neither envs nor job schedulers use
 
 
 class _Stuck(BaseException):
-    """Raised where the env hangs. It is no ``Exception``, or a loop that retries would swallow it."""
+    """Interrupt raised inside an env that hangs. It is not an ``Exception``, which a retry loop would swallow."""
 
 
-class _Watched(VecEnv):
-    def __init__(self, group: VecEnv, seconds: float) -> None:
-        self._group, self._seconds, self.size = group, seconds, group.size
-        self.envs = getattr(group, "envs", [])
-        self._call, self._stuck_call = 0, -1  # the number of a call is odd while it lasts
+class _WatchedVecEnv(VecEnv):
+    """``VecEnv`` wrapper that counts its calls, so that a watchdog thread can see one that does not return."""
+
+    def __init__(self, envs: VecEnv, seconds: float) -> None:
+        self._inner = envs
+        self._seconds = seconds
+        self.size = envs.size
+        self.envs = getattr(envs, "envs", [])
+        self._call = 0  # goes up when a call starts and when it ends, so it is odd during a call
+        self._stuck_call = -1
         self.closed = threading.Event()
 
     def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        return self._watch(self._group.reset, which, seeds)
+        return self._watch(self._inner.reset, which, seeds)
 
     def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        return self._watch(self._group.step, which, actions)
+        return self._watch(self._inner.step, which, actions)
 
     def _watch(self, call: Callable[..., list[Any]], which: Sequence[int], values: Sequence[Any]) -> list[Any]:
         try:
@@ -45,43 +51,52 @@ class _Watched(VecEnv):
         finally:
             self._call += 1
 
-    def patrol(self, break_in: Callable[[], None]) -> None:
-        tick, seen, ticks = min(self._seconds / _TICKS, 1), 0, 0
+    def monitor(self, interrupt: Callable[[], None]) -> None:
+        """The watchdog thread's loop. It calls ``interrupt`` when one call has lasted for the whole timeout."""
+        tick = min(self._seconds / _TICKS, 1)
+        previous_call = 0
+        ticks = 0
         while not self.closed.wait(tick):
             call = self._call
-            seen, ticks = call, ticks + 1 if call == seen and call % 2 else 0
+            ticks = ticks + 1 if call == previous_call and call % 2 else 0
+            previous_call = call
             if ticks * tick >= self._seconds:
                 self._stuck_call = call
-                break_in()
+                interrupt()
 
-    def on_signal(self, earlier: Any) -> Callable[..., None]:
+    def signal_handler(self, earlier: Any) -> Callable[..., None]:
         def handle(*arguments: Any) -> None:
             if self._call == self._stuck_call:
                 raise _Stuck
-            if callable(earlier):  # another group's
+            if callable(earlier):  # the handler of another watchdog
                 earlier(*arguments)
 
         return handle
 
 
 @contextlib.contextmanager
-def watched(group: VecEnv, seconds: float) -> Iterator[VecEnv]:
-    """Workers are killed. An env in this process is sent a signal, which needs POSIX and the main thread."""
-    guard, main = _Watched(group, seconds), threading.main_thread()
+def watched(envs: VecEnv, seconds: float) -> Iterator[VecEnv]:
+    """Yield ``envs`` with a timeout on each step and reset.
+
+    Stuck subprocesses are killed. An env in this process is interrupted by a signal, which needs POSIX and the main
+    thread; without those, there is no timeout.
+    """
+    guard = _WatchedVecEnv(envs, seconds)
+    main = threading.main_thread()
     can_signal = _SIGNAL is not None and threading.current_thread() is main
-    if seconds == math.inf or not (can_signal or isinstance(group, SubprocVecEnv)):
-        yield group
+    if seconds == math.inf or not (can_signal or isinstance(envs, SubprocVecEnv)):
+        yield envs
         return
     with contextlib.ExitStack() as stack:
-        if isinstance(group, SubprocVecEnv):
-            break_in: Callable[[], None] = group.kill
+        if isinstance(envs, SubprocVecEnv):
+            interrupt: Callable[[], None] = envs.kill
         else:
             assert _SIGNAL is not None and main.ident is not None
             earlier = signal.getsignal(_SIGNAL) or signal.SIG_DFL
-            signal.signal(_SIGNAL, guard.on_signal(earlier))
+            signal.signal(_SIGNAL, guard.signal_handler(earlier))
             stack.callback(signal.signal, _SIGNAL, earlier)
-            break_in = functools.partial(signal.pthread_kill, main.ident, _SIGNAL)
-        thread = threading.Thread(target=guard.patrol, args=(break_in,), daemon=True)
+            interrupt = functools.partial(signal.pthread_kill, main.ident, _SIGNAL)
+        thread = threading.Thread(target=guard.monitor, args=(interrupt,), daemon=True)
         thread.start()
         stack.callback(thread.join)
         stack.callback(guard.closed.set)

@@ -1,4 +1,4 @@
-"""The standard treatment of Atari games (Mnih et al., 2015), up to the stacking of frames."""
+"""Standard Atari preprocessing (Mnih et al., 2015), except for frame stacking, which is in ``packing``."""
 
 from typing import Any
 
@@ -11,8 +11,8 @@ FRAMES = 4
 LONGEST_GAME = 27_000  # steps: half an hour of play
 
 
-class Lives(gym.Wrapper):
-    """Reports lost lives. With ``fires``, presses FIRE to start each life, in games that wait for it."""
+class LifeLossWrapper(gym.Wrapper):
+    """Wrapper that reports a lost life as ``info[LIFE_LOST]``. With ``fires``, it presses FIRE to start each life."""
 
     def __init__(self, env: gym.Env, fires: bool = False) -> None:
         super().__init__(env)
@@ -36,8 +36,9 @@ class Lives(gym.Wrapper):
 
 
 def is_bare_atari(env: gym.Env) -> bool:
-    """Whether this is a game's screen as ``gym.make`` gives it, with nobody's preprocessing."""
-    spec, shape = env.spec, env.observation_space.shape or ()
+    """Whether this is an Atari game with screen observations, as ``gym.make`` gives it, without preprocessing."""
+    spec = env.spec
+    shape = env.observation_space.shape or ()
     is_bare = spec is not None and not spec.additional_wrappers and spec.max_episode_steps is None
     return is_bare and hasattr(env.unwrapped, "ale") and len(shape) > 1
 
@@ -46,8 +47,10 @@ def preprocessed(env: gym.Env) -> gym.Env:
     game: Any = env.unwrapped
     if not hasattr(game, "ale"):
         raise UsageError(f"cfg.env.env_wrapper='atari_default' is for Atari games, not for {game}.")
-    # The wrapper takes over skipping, as only it joins two frames, which sprites that flicker need.
-    skip = game._frameskip if isinstance(game._frameskip, int) and game._frameskip > 1 else 4
-    game._frameskip = 1
+    # The wrapper takes over frame skipping, because only it max-pools two frames, which flickering sprites need.
+    own_skip = game._frameskip  # noqa: SLF001
+    game._frameskip = 1  # noqa: SLF001
+    skip = own_skip if isinstance(own_skip, int) and own_skip > 1 else 4
     env = gym.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=skip, screen_size=84)
-    return Lives(env, isinstance(env.action_space, gym.spaces.Discrete) and game.get_action_meanings()[1] == "FIRE")
+    fires = isinstance(env.action_space, gym.spaces.Discrete) and game.get_action_meanings()[1] == "FIRE"
+    return LifeLossWrapper(env, fires)

@@ -1,4 +1,4 @@
-"""The wrappers that ``cfg.env.env_wrapper`` asks for, and those that every hand-written env gets."""
+"""The wrappers that ``cfg.env.env_wrapper`` asks for, and the compatibility wrappers that every custom env gets."""
 
 import random
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def frames_of(cfg: EnvConfig) -> int:
 
 
 class NoCloseWrapper(gym.Wrapper):
-    """The user's own instance, which stays open and gets its render mode back."""
+    """Wrapper for the user's own env instance: ``close`` leaves it open, and restores its render mode."""
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
@@ -37,7 +37,7 @@ class NoCloseWrapper(gym.Wrapper):
 
 
 class PrivateRandomness(gym.Wrapper):
-    """Gives an env that draws from ``random`` or ``np.random`` streams of its own, seeded by ``reset``.
+    """Wrapper that gives an env its own state of the global ``random`` and ``np.random``, seeded by ``reset``.
 
     Its episodes then do not depend on which other envs share its process.
     """
@@ -47,12 +47,13 @@ class PrivateRandomness(gym.Wrapper):
         self._seed(None)
 
     def _seed(self, seed: int | None) -> None:
-        self._numpy, self._python = np.random.MT19937(seed), random.Random(seed).getstate()
+        self._numpy = np.random.MT19937(seed)
+        self._python = random.Random(seed).getstate()
 
     def _privately(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         outer = get_bit_generator()
         set_bit_generator(self._numpy)
-        # Python's state is slow to copy, so the outer one is put back once, when the agent's verb ends.
+        # Python's state is slow to copy, so the outer one is restored only once, when `seeded_scope` exits.
         random.setstate(self._python)
         try:
             return call(*args, **kwargs)
@@ -74,7 +75,7 @@ def _scalar(reward: Any) -> Any:
 
 
 def apply_compat_wrappers(env: gym.Env) -> gym.Env:
-    """Allow for two habits of hand-written envs: global random numbers, and rewards as arrays.
+    """Allow for two habits of custom envs: global random numbers, and rewards as arrays.
 
     Gymnasium's own envs and wrappers have neither, and are spared the cost.
     """

@@ -1,4 +1,4 @@
-"""The outermost wrappers, after which an env emits observations as they are stored."""
+"""The outermost wrappers: frame stacking, and the packing of observations into their stored form."""
 
 from typing import Any
 
@@ -20,18 +20,20 @@ def _stacked_space(space: Any, frames: int) -> spaces.Space:
         return spaces.Tuple(_stacked_space(part, frames) for part in space.spaces)
     if isinstance(space, spaces.Box):
         return spaces.Box(np.stack([space.low] * frames), np.stack([space.high] * frames), dtype=space.low.dtype.type)
-    if (values := categories(space)) is None:
+    values = categories(space)
+    if values is None:
         return spaces.MultiBinary([frames, *space.shape])
     start, count = (np.stack([each.reshape(space.shape)] * frames) for each in values)
     return spaces.MultiDiscrete(count, start=start)
 
 
-class _Stacked(gym.Wrapper):
-    """Gives what Gymnasium's ``FrameStackObservation`` gives, which goes wrong if an env reuses its array."""
+class _FrameStack(gym.Wrapper):
+    """Frame stacking like Gymnasium's ``FrameStackObservation``, but also correct if the env reuses its array."""
 
     def __init__(self, env: gym.Env, frames: int) -> None:
         super().__init__(env)
-        self._frames, self._leaves = frames, [Leaf(*leaf, 1) for leaf in leaves(env.observation_space)]
+        self._frames = frames
+        self._leaves = [Leaf(path, space, frames=1) for path, space in leaves(env.observation_space)]
         self.observation_space = _stacked_space(env.observation_space, frames)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
@@ -47,21 +49,30 @@ class _Stacked(gym.Wrapper):
 
 
 def stacked(env: gym.Env, frames: int) -> gym.Env:
-    return env if frames == 1 else _Stacked(env, frames)
+    return env if frames == 1 else _FrameStack(env, frames)
 
 
-class _Packed(gym.Wrapper):
+class _PackObservation(gym.Wrapper):
+    """Wrapper that packs each observation and its action mask into one row of bytes: see ``Observations``."""
+
     def __init__(self, env: gym.Env, env_spaces: EnvSpaces) -> None:
         super().__init__(env)
-        self._observations, self._masks = env_spaces.observations, env_spaces.masks
+        self._observations = env_spaces.observations
+        self._masks = env_spaces.masks
         self._in_obs = in_space(env.observation_space)
-        self._ask = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+        self._get_masks = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
 
     def _row(self, obs: Any, info: dict[str, Any], ended: bool) -> np.ndarray:
         if self._masks is None:
             return self._observations.array(obs)
-        other = None if self._in_obs else info[MASK] if MASK in info else self._ask and self._ask()
-        if (mask := self._masks.read(obs, other, ended=ended)) is None and not ended:
+        if self._in_obs:
+            given = None
+        elif MASK in info:
+            given = info[MASK]
+        else:
+            given = self._get_masks() if self._get_masks else None
+        mask = self._masks.read(obs, given, ended=ended)
+        if mask is None and not ended:
             raise UsageError(f"The env gave info[{MASK!r}] on reset, but not with this step. Give it every time.")
         return self._observations.array(obs, True if mask is None else mask)
 
@@ -75,4 +86,4 @@ class _Packed(gym.Wrapper):
 
 
 def packed(env: gym.Env, env_spaces: EnvSpaces) -> gym.Env:
-    return _Packed(env, env_spaces) if env_spaces.observations.is_packed else env
+    return _PackObservation(env, env_spaces) if env_spaces.observations.is_packed else env

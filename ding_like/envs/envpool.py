@@ -32,8 +32,11 @@ def pool_arguments(factory: EnvFactory) -> dict[str, Any]:
     return arguments
 
 
-def open_pool(factory: EnvFactory, size: int, seed: int) -> GymVecEnv:
-    """Make a pool of ``size`` envs. EnvPool takes its seed only here, and ignores those given to ``reset``."""
+def open_pool(factory: EnvFactory, size: int, seed: int, keep_infos: bool = False) -> GymVecEnv:
+    """Make a pool of ``size`` envs. EnvPool takes its seed only here, and ignores those given to ``reset``.
+
+    ``keep_infos`` is as in ``open_vec_env``.
+    """
     arguments = pool_arguments(factory)
     import envpool
 
@@ -46,6 +49,6 @@ def open_pool(factory: EnvFactory, size: int, seed: int) -> GymVecEnv:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*precision lowered")
         pool: Any = envpool.make_gymnasium(**arguments, num_envs=size, seed=seed % (2**31 - size))
-        envs = GymVecEnv(pool, factory.env_spaces, wrap_fn)
+        envs = GymVecEnv(pool, factory.env_spaces, wrap_fn, keep_infos)
     envs.callback(pool.close)
     return envs

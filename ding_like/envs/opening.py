@@ -39,11 +39,15 @@ def open_vec_env(
     *,
     render: bool = False,
     timeout: float = math.inf,
+    keep_infos: bool = False,
 ) -> Iterator[VecEnv]:
     """Open ``size`` envs as a ``VecEnv``, or ``factory.size`` envs if that is fixed.
 
     They step in this process with ``debug``, in subprocesses with a ``context`` (a multiprocessing start method), and
     otherwise wherever is faster. A step or reset that takes over ``timeout`` seconds raises ``TimeoutError``.
+
+    With ``keep_infos``, each step returns the env's whole ``info``, less the entries that a subprocess cannot pickle.
+    Without it, only the entries that the library reads are sure to be there, which is faster.
     """
     if factory.size and context and not debug:
         raise UsageError(f"context={context!r} needs single envs that can be copied, which {factory.name} is not.")
@@ -54,7 +58,7 @@ def open_vec_env(
             return packed(stacked(env, env_spaces.frames), env_spaces)
 
         with factory.vector(render=render) as vector:
-            envs: VecEnv = GymVecEnv(vector, env_spaces, wrap_fn, factory.is_single_instance)
+            envs: VecEnv = GymVecEnv(vector, env_spaces, wrap_fn, keep_infos or factory.is_single_instance)
             with watched(envs, timeout) as watched_envs:
                 yield watched_envs
         return
@@ -62,7 +66,7 @@ def open_vec_env(
     if context is None and not debug and size > 1:
         context = _faster_context(factory, timeout)
     make = functools.partial(factory.make, render=render)
-    envs = SyncVecEnv(make, size) if debug or context is None else SubprocVecEnv(make, size, context)
+    envs = SyncVecEnv(make, size) if debug or context is None else SubprocVecEnv(make, size, context, keep_infos)
     with envs, watched(envs, timeout) as watched_envs:
         yield watched_envs
 

@@ -45,11 +45,11 @@ class SubEnv(gym.Env):
 class Unbatcher:
     """Splits a vector env's batched observations and infos into those of each env.
 
-    Unless ``whole_infos``, it saves time by keeping only the info entries that the library reads.
+    Unless ``keep_infos``, it saves time by keeping only the info entries that the library reads.
     """
 
-    def __init__(self, vector: VectorEnv, whole_infos: bool = False) -> None:
-        self._whole_infos = whole_infos
+    def __init__(self, vector: VectorEnv, keep_infos: bool = False) -> None:
+        self._keep_infos = keep_infos
         self._vector = vector
         self._space = vector.single_observation_space
         self._paths = [path for path, _ in leaves(self._space)]
@@ -77,14 +77,20 @@ class Unbatcher:
         return put_together(self._space, (np.array(value_at(batch, path)[index]) for path in self._paths))
 
     def info(self, batch: dict[str, Any], index: int) -> dict[str, Any]:
-        keys = [key for key in batch if not str(key).startswith("_")] if self._whole_infos else _INFO_KEYS
+        """One env's info. Gymnasium pairs each ``key`` with a ``_key`` that says which envs have an entry."""
+        keys: Sequence[Any] = _INFO_KEYS
+        if self._keep_infos:
+            presence_keys = {f"_{key}" for key in batch}
+            keys = [key for key in batch if key not in presence_keys]
         found = (key for key in keys if key in batch and (f"_{key}" not in batch or batch[f"_{key}"][index]))
         return {key: self._part(batch[key], index) for key in found}
 
     def _part(self, value: Any, index: int) -> Any:
         if isinstance(value, dict):
             return self.info(value, index)
-        return value[index] if isinstance(value, np.ndarray | list | tuple) else value
+        has_rows = value.ndim > 0 if isinstance(value, np.ndarray) else isinstance(value, list | tuple)
+        # A native vector env may also report values that are common to all its envs.
+        return value[index] if has_rows and len(value) == self._vector.num_envs else value
 
 
 class GymVecEnv(VecEnv):
@@ -95,11 +101,11 @@ class GymVecEnv(VecEnv):
     """
 
     def __init__(
-        self, vector: VectorEnv, env_spaces: EnvSpaces, wrap_fn: Callable[[gym.Env], gym.Env], whole_infos: bool = False
+        self, vector: VectorEnv, env_spaces: EnvSpaces, wrap_fn: Callable[[gym.Env], gym.Env], keep_infos: bool = False
     ) -> None:
         self._vector = vector
         self._env_spaces = env_spaces
-        self._unbatcher = Unbatcher(vector, whole_infos)
+        self._unbatcher = Unbatcher(vector, keep_infos)
         self._mode = AutoresetMode(vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._sub_envs = [SubEnv(vector, index) for index in range(vector.num_envs)]
         self.envs = self._open(vector.num_envs, lambda index: wrap_fn(self._sub_envs[index]))

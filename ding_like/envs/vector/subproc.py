@@ -23,6 +23,7 @@ from ding_like.envs.vector.vec_env import Make, VecEnv
 from ding_like.envs.wrappers.atari import LIFE_LOST
 from ding_like.utils.errors import RunError
 
+_INFO_KEYS = (RAW_RETURN, LIFE_LOST)  # the entries that the library itself reads
 _SECONDS_TO_CLOSE = 3
 
 
@@ -38,6 +39,24 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
+def _pickle_entries(info: dict[str, Any]) -> list[bytes]:
+    """Pickle each entry by itself, so that one that cannot be pickled, or unpickled, loses only that entry."""
+    entries = []
+    for entry in info.items():
+        with contextlib.suppress(Exception):
+            entries.append(pickle.dumps(entry, pickle.HIGHEST_PROTOCOL))
+    return entries
+
+
+def _unpickle_entries(entries: list[bytes]) -> dict[str, Any]:
+    info = {}
+    for entry in entries:
+        with contextlib.suppress(Exception):
+            key, value = pickle.loads(entry)
+            info[key] = value
+    return info
+
+
 def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
     """A worker's main loop. It answers each command with a tuple, or with a traceback as a string."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes us
@@ -50,8 +69,10 @@ def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
                 if command == "close":
                     break
                 *result, info = env.reset(seed=value) if command == "reset" else env.step(value)
-                # An info can hold anything, also what cannot be sent.
-                _send(pipe, (*result, {key: info[key] for key in (RAW_RETURN, LIFE_LOST) if key in info}))
+                if command == "step_with_info":
+                    _send(pipe, (*result, _pickle_entries(info)))
+                else:
+                    _send(pipe, (*result, {key: info[key] for key in _INFO_KEYS if key in info}))
     except Exception:
         with contextlib.suppress(OSError):
             pipe.send(traceback.format_exc())
@@ -115,9 +136,13 @@ class Worker:
 
 
 class SubprocVecEnv(VecEnv):
-    """Vectorised env that steps each copy in a subprocess. ``method`` is a multiprocessing start method."""
+    """Vectorised env that steps each copy in a subprocess. ``method`` is a multiprocessing start method.
 
-    def __init__(self, make: Make, size: int, method: str) -> None:
+    Unless ``keep_infos``, it saves time by sending back only the info entries that the library reads.
+    """
+
+    def __init__(self, make: Make, size: int, method: str, keep_infos: bool = False) -> None:
+        self._keep_infos = keep_infos
         self._workers = self._open(size, lambda index: Worker(functools.partial(make, index), method))
         # All workers are asked to close before any is waited for, so that stuck ones share one timeout.
         for worker in self._workers:
@@ -136,4 +161,7 @@ class SubprocVecEnv(VecEnv):
         return [obs for obs, _ in self._call("reset", which, seeds)]
 
     def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        return self._call("step", which, actions)
+        if not self._keep_infos:
+            return self._call("step", which, actions)
+        results = self._call("step_with_info", which, actions)
+        return [(*result, _unpickle_entries(entries)) for *result, entries in results]

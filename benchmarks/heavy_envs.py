@@ -12,6 +12,7 @@ from pathlib import Path
 
 import gymnasium as gym
 from machine import RESULTS, describe, on_one_core, peak_megabytes
+from workloads import training_loop
 
 PONG = "PongNoFrameskip-v4"
 
@@ -24,14 +25,9 @@ class Sleepy(gym.Wrapper):
 
 def slow_envs(cores: int) -> dict[str, float]:
     import ding_like
-    from ding_like.envs.opening import open_vec_env
-    from ding_like.training.loops import make_loop
-    from ding_like.utils.seeding import seeded_scope
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(os.getppid()))[:cores])
-    parts = ding_like.PPOF(env=lambda: Sleepy(gym.make("CartPole-v1")))._parts
-    with seeded_scope(parts.core.policy, 0), open_vec_env(parts.source, 8) as group:
-        loop = make_loop(parts.core, group, 500)
+    with training_loop(ding_like.PPOF(env=lambda: Sleepy(gym.make("CartPole-v1"))), 8) as loop:
         loop.collector.collect(loop.explore, 600)  # acting is compiled by then
         began = time.perf_counter()
         steps = loop.collector.collect(loop.explore, 400).size
@@ -43,16 +39,13 @@ def atari_replay() -> dict[str, float]:
     import numpy as np
 
     import ding_like
-    from ding_like.envs.opening import open_vec_env
-    from ding_like.training.loops import make_loop
 
     cfg = {"policy": {"other": {"replay_buffer": {"replay_buffer_size": 1_000_000}}}}
-    parts = ding_like.DQNAgent(PONG, cfg=cfg)._parts
-    with open_vec_env(parts.source, 1) as group:
-        game = make_loop(parts.core, group, 1).collector.collect(lambda obs: np.random.randint(6, size=len(obs)), 1000)
+    with training_loop(ding_like.DQNAgent(PONG, cfg=cfg), 1) as loop:
+        game = loop.collector.collect(lambda obs: np.random.randint(6, size=len(obs)), 1000)
     for _ in range(1100):  # the same steps again and again, each time as a new episode, until the ring has turned
-        parts.core.replay.add(game)
-    assert len(parts.core.replay) == 1_000_000
+        loop.replay.add(game)
+    assert len(loop.replay) == 1_000_000
     return {"peak GB of the process with a million Pong transitions in replay": peak_megabytes() * 2**20 / 1e9}
 
 

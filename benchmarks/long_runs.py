@@ -59,7 +59,7 @@ def memory(what: str, folder: str) -> dict[str, float]:
 def saving(what: str, folder: str) -> dict[str, float]:
     """Default intervals, with every write counted: snapshots, replay files, periodic, best and final checkpoints."""
     import ding_like
-    from ding_like.training.runner import Driver
+    from ding_like.training.store import RunStore
 
     spent = [0.0]
 
@@ -71,7 +71,8 @@ def saving(what: str, folder: str) -> dict[str, float]:
 
         return call
 
-    Driver._save, Driver._snapshot = timed(Driver._save), timed(Driver._snapshot)
+    for method in ("snapshot", "save_periodic", "save_final"):
+        setattr(RunStore, method, timed(getattr(RunStore, method)))
     policy = {"priority": what == "prioritised", "other": {"replay_buffer": {"replay_buffer_size": 1_000_000}}}
     cfg = {} if what == "default" else {"env": ENDLESS, "policy": policy}
     agent, began = ding_like.DQNAgent("LunarLander-v3", exp_name=folder, cfg=cfg), time.perf_counter()

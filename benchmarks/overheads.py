@@ -11,7 +11,7 @@ import tempfile
 import time
 
 from machine import RESULTS, describe, on_one_core, peak_megabytes
-from workloads import WORKS, our_cfg
+from workloads import WORKS, our_cfg, training_loop
 
 
 def start() -> dict[str, float]:
@@ -61,23 +61,20 @@ def replay_size() -> dict[str, float]:
 
     import ding_like
     from ding_like.data.batch import Rollout
-    from ding_like.envs.vector.vec_env import SyncVecEnv
-    from ding_like.training.loops import make_loop
-    from ding_like.utils.seeding import seeded_scope
 
     def microseconds(stored: int) -> float:
         cfg = our_cfg(WORKS["DQN 64"], True)
         cfg["policy"]["other"]["replay_buffer"]["replay_buffer_size"] = stored
-        parts = ding_like.DQNAgent("LunarLander-v3", cfg=cfg)._parts
-        with seeded_scope(parts.core.policy, 0), SyncVecEnv(parts.source.make, 1) as group:
-            loop = make_loop(parts.core, group, 1000)
+        with training_loop(ding_like.DQNAgent("LunarLander-v3", cfg=cfg), 1) as loop:
             some = loop.collector.collect(lambda obs: np.random.randint(4, size=len(obs)), 1000)
-            parts.core.replay.add(Rollout.joined([some] * (stored // 1000)))
+            loop.replay.add(Rollout.joined([some] * (stored // 1000)))
             for _ in range(200):
-                loop.learn(loop.collect())
+                loop.collect()
+                loop.learn()
             began = time.perf_counter()
             for _ in range(2000):
-                loop.learn(loop.collect())
+                loop.collect()
+                loop.learn()
             return (time.perf_counter() - began) / (2000 * WORKS["DQN 64"].steps_per_cycle) * 1e6
 
     return {f"microseconds a DQN step with {stored:,} stored": microseconds(stored) for stored in (1000, 1_000_000)}

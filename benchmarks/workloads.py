@@ -2,6 +2,8 @@
 
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -106,3 +108,17 @@ def run_peer(work: Work, library: str) -> tuple[Mark, Mark]:
 
     model.learn(10**7, callback=Marker())
     return marks[0], marks[1]
+
+
+@contextmanager
+def training_loop(agent: Any, n_env: int) -> Iterator[Any]:
+    """An agent's loop of collecting and learning, without the runner's evaluations, logs and checkpoints."""
+    from ding_like.checkpoint.snapshot import TrainArgs
+    from ding_like.training.callbacks import CallbackList, RunContext
+    from ding_like.training.loops import LoopOptions, make_loop
+    from ding_like.utils.seeding import seeded_scope
+
+    state, factory = agent.components.state, agent.components.env_factory
+    callbacks = CallbackList([], RunContext(agent.policy.counters, agent.policy, TrainArgs(step=10**9)))
+    with seeded_scope(agent.policy, 0), state.open_envs(factory, n_env) as envs:
+        yield make_loop(state, callbacks, envs, factory.episode_cap, LoopOptions())

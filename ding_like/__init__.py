@@ -8,9 +8,11 @@ from ding_like.version import __version__ as __version__
 __all__ = [
     "PPOF",
     "A2CAgent",
+    "Agent",
     "BCAgent",
     "C51Agent",
     "CQLAgent",
+    "Callback",
     "DDPGAgent",
     "DQNAgent",
     "EvalReturn",
@@ -18,6 +20,7 @@ __all__ = [
     "MOPOAgent",
     "PGAgent",
     "PPOOffPolicyAgent",
+    "RunContext",
     "SACAgent",
     "SQLAgent",
     "TD3Agent",
@@ -27,12 +30,15 @@ __all__ = [
     "env_supported",
     "is_supported",
     "load",
+    "register",
     "supported_algo",
     "supported_algo_list",
     "supported_env",
 ]
 
 if TYPE_CHECKING:
+    from ding_like.agent.online import Agent
+    from ding_like.agent.registry import register
     from ding_like.bonus import (
         PPOF,
         A2CAgent,
@@ -55,15 +61,25 @@ if TYPE_CHECKING:
     )
     from ding_like.loading import load
     from ding_like.offline import BCAgent, CQLAgent, IQLAgent, MOPOAgent, TD3BCAgent
+    from ding_like.training.callbacks import Callback, RunContext
 
-_HOMES = {"load": "loading", **dict.fromkeys(("BCAgent", "CQLAgent", "IQLAgent", "MOPOAgent", "TD3BCAgent"), "offline")}
+_MODULE_OF = {  # all other names are in `bonus`
+    **dict.fromkeys(("BCAgent", "CQLAgent", "IQLAgent", "MOPOAgent", "TD3BCAgent"), "offline"),
+    **dict.fromkeys(("Callback", "RunContext"), "training.callbacks"),
+    "Agent": "agent.online",
+    "load": "loading",
+    "register": "agent.registry",
+}
+_PACKAGES = ("bonus", "config", "data", "envs", "experiments", "learn", "model", "offline", "ops", "policy", "spec")
 
 
 def __getattr__(name: str) -> Any:
     # Resolved on first use, so that env workers and configs do not pay for importing torch.
+    if name == "register":
+        import_module("ding_like.loading")  # ours are registered first, so that no other takes their names
     if name in __all__:
-        return getattr(import_module(f"ding_like.{_HOMES.get(name, 'bonus')}"), name)
-    if name in ("bonus", "config", "data", "envs", "experiments", "model", "offline", "policy", "spec"):
+        return getattr(import_module(f"ding_like.{_MODULE_OF.get(name, 'bonus')}"), name)
+    if name in _PACKAGES:
         return import_module(f"ding_like.{name}")
     raise AttributeError(f"module 'ding_like' has no attribute {name!r}")
 

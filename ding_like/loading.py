@@ -1,54 +1,48 @@
-"""An agent from a checkpoint or a run's folder."""
+"""``load``: an agent from a checkpoint or a run's folder. It stands above all layers that may have written one."""
 
 from typing import Any
 
-from torch import nn
-
-from ding_like.agent.base import Agent
-from ding_like.agent.building import reassemble
-from ding_like.bonus.catalog import supported_algo
-from ding_like.checkpoint.checkpoint import Checkpoint
-from ding_like.checkpoint.run_folder import DEFINITIONS_RUN, RunFolder
+import ding_like.bonus  # noqa: F401  # registers the online agents, as the next import does the offline ones
+from ding_like.agent.online import Agent
+from ding_like.agent.restoring import agent_class_for, load_components, open_checkpoint
+from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.offline.agent import OfflineAgent
-from ding_like.offline.agents import OFFLINE_AGENTS
+from ding_like.policy.state import ModelLike
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import PathLike, user_path
 
-KINDS: dict[str, type[Agent]] = {**supported_algo, **OFFLINE_AGENTS}
-
 
 def load(
-    path: PathLike, *, model: nn.Module | None = None, env: Any = None, eval_env: Any = None, dataset: Any = None
-) -> Agent:
+    path: PathLike,
+    *,
+    agent: type | None = None,
+    model: ModelLike | None = None,
+    env: Any = None,
+    eval_env: Any = None,
+    dataset: Any = None,
+) -> Agent | OfflineAgent:
     """Open a checkpoint file, or the latest state in a run's folder. Nothing in the file is run or imported.
 
-    A model of your own must be passed again. So must an env of your own, unless you only call ``act``. An offline
-    agent that is to train further needs its ``dataset`` again if that has moved, or was never a file.
+    So code of your own is passed again: the ``agent``'s class, unless it is registered, the ``model``, and the
+    ``env``, unless you only call ``act``. An offline agent that is to train further needs its ``dataset`` again if
+    that has moved, or was never a file.
     """
     path = user_path(path)
-    if RunFolder(path / DEFINITIONS_RUN).identity.is_file() and not RunFolder(path).checkpoints.exists():
-        path /= DEFINITIONS_RUN
-    folder = RunFolder(path if path.is_dir() else path.resolve().parent.parent)
-    checkpoint = folder.latest() if path.is_dir() else Checkpoint(path)
-    if not checkpoint.is_ours:
-        raise UsageError(
-            f"{checkpoint.name} was not written by ding_like. If DI-engine wrote it, pass it to its algorithm's "
-            "agent with its cfg: DQNAgent(cfg=cfg, policy_state_dict=path)."
-        )
-    if (algorithm := checkpoint.content["algorithm"]) not in KINDS:
-        raise UsageError(f"{checkpoint.name} is a checkpoint of {algorithm!r}, which this ding_like does not have.")
-    kind = KINDS[algorithm]
-    # A run's folder may have been moved or renamed since.
-    in_folder = path.is_dir() or path.resolve().parent == folder.checkpoints
-    cfg = {"exp_name": str(folder.path)} if in_folder else {}
-    if checkpoint.origin.definition and model is None and eval_env is None and dataset is None:
-        from ding_like.spec import Model
+    if path.is_dir() and not RunFolder(path).checkpoints.exists():  # it may be a definition's save_location
+        from ding_like.spec.storing import run_folder_in
 
-        return Model._from_checkpoint(checkpoint, folder.path if in_folder else path.parent / "run", env).agent
-    agent = kind.__new__(kind)
-    agent._adopt(reassemble(kind._schema, kind._policy_class, checkpoint, cfg, model, env, eval_env))
+        path = run_folder_in(path)
+    checkpoint, folder = open_checkpoint(path)
+    if checkpoint.meta.extra.get("definition") and all(each is None for each in (agent, model, eval_env, dataset)):
+        from ding_like.spec.model import Model
+
+        return Model.from_checkpoint(checkpoint, folder.path if folder else path.parent / "run", env).agent
+
+    agent_class = agent_class_for(checkpoint, agent)
+    cfg = {"exp_name": str(folder.path)} if folder else {}  # the folder may have been moved or renamed since
+    loaded = agent_class.from_components(load_components(agent_class, checkpoint, cfg, model, env, eval_env))
     if dataset is not None:
-        if not isinstance(agent, OfflineAgent):
-            raise UsageError(f"{algorithm} takes no dataset. Pass demonstrations to train() or resume().")
-        agent._find_data(dataset)
-    return agent
+        if not isinstance(loaded, OfflineAgent):
+            raise UsageError(f"{checkpoint.algorithm} takes no dataset. Pass demonstrations to train() or resume().")
+        loaded.bound_dataset(dataset)
+    return loaded

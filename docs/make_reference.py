@@ -4,11 +4,15 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
+import ding_like.loading  # noqa: F401  # registers the agents
+from ding_like.agent.registry import registered
 from ding_like.config.text_files import read_settings
 from ding_like.config.tree import flatten, under
 
 HERE = Path(__file__).parent
+OURS = {name: agent for name, agent in registered().items() if agent.__module__.startswith("ding_like.")}
+SCHEMAS = {name: agent.config_class for name, agent in OURS.items() if not agent.is_offline()}
+OFFLINE_SCHEMAS = {name: agent.config_class for name, agent in OURS.items() if agent.is_offline()}
 EVERY = SCHEMAS | OFFLINE_SCHEMAS
 HEAD = """# Cfg reference
 

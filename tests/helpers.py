@@ -18,6 +18,10 @@ from ding_like.envs import BaseEnv, BaseEnvTimestep
 
 IMPORT_PATH = os.pathsep.join(map(str, Path(__file__).parents[:2]))  # these helpers, and the ding_like beside them
 ALGORITHMS = ding_like.supported_algo_list
+SCHEMAS = {name: agent.config_class for name, agent in ding_like.supported_algo.items()}
+OFFLINE_SCHEMAS = {
+    name: getattr(ding_like, f"{name}Agent").config_class for name in ("BC", "CQL", "IQL", "MOPO", "TD3BC")
+}
 CONTINUOUS_ONLY = ("DDPG", "SAC", "TD3")
 DISCRETE_ONLY = ("C51", "DQN", "SQL")
 EITHER = ("A2C", "PG", "PPOF", "PPOOffPolicy")
@@ -138,7 +142,7 @@ def weights(agent):
 
 def training_state(agent):
     """The policy's state, and what sampling each row of the replay buffer gives."""
-    state, replay = agent.policy.state_dict(), agent._parts.core.replay
+    state, replay = agent.policy.state_dict(), agent.components.state.replay
     if replay:
         index = torch.arange(replay.written - len(replay), replay.written) % replay.capacity
         state |= {"replay": replay.state_dict(), "rows": dict(replay.gather(Batch(index=index)))}

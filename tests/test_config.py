@@ -7,14 +7,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import ALGORITHMS, Counting, Noisy, small_agent, weights
+from helpers import ALGORITHMS, SCHEMAS, Counting, Noisy, small_agent, weights
 from torch import nn
 
 import ding_like
 from ding_like import PPOF, DQNAgent
 from ding_like.config import ConfigError
 from ding_like.config.q_learning import Epsilon
-from ding_like.config.schemas import SCHEMAS
 from ding_like.config.tasks import TASKS
 from ding_like.config.tree import flatten
 from ding_like.envs.factory import EnvFactory

@@ -189,7 +189,7 @@ def test_any_space_returns_to_the_form_that_policies_use(seed):
     rng = np.random.default_rng(seed)
     agent = small_agent("PPOF", Sampling(random_space(rng, False), random_space(rng, True)))
     agent.collect_data(1, "data", n_sample=7)
-    data, core = load_dataset("data"), agent._parts.core
+    data, core = load_dataset("data"), agent.components.state
     again = core.act_on_batch(data.obs)
     np.testing.assert_allclose(core.actions.from_env(again), core.actions.from_env(data.action), atol=5e-2)
 

@@ -121,7 +121,7 @@ def test_a_learning_rate_follows_the_progress(kind, rate):
 
 def test_epsilon_falls_over_its_share_of_the_steps():
     model, seen = small("DQN", learning_starts=0, exploration_fraction=0.5, exploration_final_eps=0.2), []
-    model.learn(40, lambda *_: seen.append(2 * model.agent.policy._share.item()))
+    model.learn(40, lambda *_: seen.append(2 * model.agent.policy._epsilon_per_option.item()))
     assert [seen[step] for step in (0, 8, 20, 39)] == pytest.approx([1, 0.68, 0.2, 0.2])
 
 
@@ -145,7 +145,9 @@ def test_updates_are_counted_as_the_fields_say():
 def test_optimize_memory_usage_halves_it(kind):
     def used(compact):
         env = Sampling(gym.spaces.Box(0, 1, (1000,)), env_for(kind).action_space)
-        replay = small(kind, env, buffer_size=1000, optimize_memory_usage=compact).learn(12).agent._parts.core.replay
+        replay = (
+            small(kind, env, buffer_size=1000, optimize_memory_usage=compact).learn(12).agent.components.state.replay
+        )
         return sum(column.nbytes for ring in replay.rings().values() for column in ring.columns.values())
 
     assert used(True) < 0.53 * used(False)
@@ -269,7 +271,7 @@ def test_a_field_given_to_load_has_its_effect_or_is_refused():
         with pytest.raises(ValueError, match="says how an agent starts"):
             Model.load("a", **fields)
     moved = Model.load("out", env_for("SAC"), save_location="on", learning_rate=1e-3).learn(1)
-    assert len(moved.agent._parts.core.replay) == 21 and Path("on/run/ckpt/replay").is_dir()
+    assert len(moved.agent.components.state.replay) == 21 and Path("on/run/ckpt/replay").is_dir()
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import OFFLINE_SCHEMAS, SCHEMAS
 
 import ding_like
 from ding_like.cli import main
-from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
 from ding_like.config.text_files import parse_yaml
 from ding_like.config.trainer import TrainerConfig
 

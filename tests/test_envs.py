@@ -25,7 +25,7 @@ Box = gym.spaces.Box
 
 
 def stored(agent):
-    replay = agent._parts.core.replay
+    replay = agent.components.state.replay
     return {name: column[: len(replay)] for name, column in replay.columns.items()}
 
 
@@ -254,8 +254,8 @@ def test_atari_scores_are_raw_and_per_game():
     from ding_like.config.common import EnvConfig
 
     agent = small_agent("DQN", Lives(3, reward=10))
-    with SyncVecEnv(agent._parts.source.make, 1) as group:
-        collector = Collector(agent._parts.core, group, lambda n: [0])
+    with SyncVecEnv(agent.components.env_factory.make, 1) as group:
+        collector = Collector(agent.components.state, group, lambda n: [0])
         rollout = for_learning(collector.collect(agent.policy.act, 3), EnvConfig(env_wrapper="atari_default"), False)
     assert rollout.reward.flatten().tolist() == [1, 1, 1] and rollout.terminated.all()
     assert list(collector.returns) == [30] and agent.batch_evaluate().eval_value == 30
@@ -265,7 +265,7 @@ def test_atari_scores_are_raw_and_per_game():
 def test_atari_ids_skip_four_frames_once(env_id):
     agent = ding_like.DQNAgent(env_id)
     assert agent.cfg.policy.model.obs_shape == [4, 84, 84] and "/" not in agent.exp_name
-    env = agent._parts.source.make()
+    env = agent.components.env_factory.make()
     before = env.reset(seed=0)[1]["episode_frame_number"]
     assert env.step(0)[-1]["episode_frame_number"] == before + 4
 

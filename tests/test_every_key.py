@@ -2,10 +2,9 @@
 
 import gymnasium as gym
 import pytest
-from helpers import ALGORITHMS, DISCRETE_ONLY, Noisy, small_cfg, weights
+from helpers import ALGORITHMS, DISCRETE_ONLY, SCHEMAS, Noisy, small_cfg, weights
 
 import ding_like
-from ding_like.config.schemas import SCHEMAS
 from ding_like.config.tree import flatten, merge, nest
 
 # Keys that do not touch learning, or that the env dictates. Each has a test elsewhere.

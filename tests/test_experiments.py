@@ -178,7 +178,7 @@ def test_a_copy_that_is_cut_off_after_any_file_can_be_resumed(no_curve):
         if copy.snapshot.is_file() and files:
             write_files(RunFolder(f"cut{number}"), read_files(copy))
             steps.add((cut := ding_like.load(f"cut{number}", env=Noisy())).policy.counters.env_step)
-            assert cut.resume().env_step == 240 == cut._parts.core.replay.written
+            assert cut.resume().env_step == 240 == cut.components.state.replay.written
     assert len(steps) > 2 and read_files(copy) == read_files(RunFolder("run"))
 
 

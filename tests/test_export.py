@@ -28,7 +28,7 @@ def spread(agent):
 
 
 def check(agent, suffix, observations, masks=None):
-    env_spaces = agent._parts.core.env_spaces
+    env_spaces = agent.components.state.env_spaces
     path, layout = agent.export(f"policy{suffix}"), leaves(env_spaces.observation_space)
     expected = [agent.act(obs, action_mask=None if masks is None else masks[n]) for n, obs in enumerate(observations)]
     run = onnxruntime.InferenceSession(path).run if suffix == ".onnx" else torch.export.load(path).module()
@@ -94,7 +94,7 @@ def test_nested_spaces_with_stacked_frames_and_a_mask_inside(suffix):
     actions = spaces.Dict(amounts=amounts, gear=spaces.MultiDiscrete([3, 4], start=[5, 0]))
     agent = small_agent("PPOF", Sampled(observations, actions), env__frame_stack=2)
     spread(agent)
-    (space := agent._parts.core.env_spaces.observation_space).seed(0)
+    (space := agent.components.state.env_spaces.observation_space).seed(0)
     samples = [space.sample() for _ in range(20)]
     for obs in samples:
         obs["action_mask"][-1, [0, 3]] = 1

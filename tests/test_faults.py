@@ -271,7 +271,9 @@ def test_what_cannot_fit_in_memory_is_refused_at_once(algorithm, key, scratch):
 def test_the_estimate_of_a_replay_buffers_size(algorithm, env_id):
     cfg = {"policy__other__replay_buffer__replay_buffer_size": 2000, "env__max_eval_steps": 2}
     (agent := small_agent(algorithm, env_id, **cfg)).train(16)
-    taken = sum(column.nbytes for ring in agent._parts.core.replay.rings().values() for column in ring.columns.values())
+    taken = sum(
+        column.nbytes for ring in agent.components.state.replay.rings().values() for column in ring.columns.values()
+    )
     assert agent.policy.replay_bytes() == pytest.approx(taken, rel=0.01)
 
 

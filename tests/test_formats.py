@@ -32,7 +32,7 @@ def test_a_checkpoint(facts):
     agent = ding_like.load("agent.pth.tar")
     assert [agent.act(obs) for obs in facts["obs"]] == facts["actions"]
     assert agent.policy.optimizer.values.sum().item() == pytest.approx(facts["weights"], rel=1e-5)
-    assert agent._parts.core.replay.columns.obs.sum().item() == pytest.approx(facts["replay_obs"], rel=1e-5)
+    assert agent.components.state.replay.columns.obs.sum().item() == pytest.approx(facts["replay_obs"], rel=1e-5)
 
 
 def test_a_run_that_broke_off(facts):

@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from ding_like.learn.optimizer import Adam, TargetNetwork
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.target_network import TargetNetwork
 
 
 def network():
@@ -61,11 +62,9 @@ def test_frozen_and_unused_parameters_stay():
     ]
 
 
-def test_follower_averages():
+def test_the_polyak_step_averages():
     model = nn.Linear(1, 1)
-    target = copy.deepcopy(model)
-    adam = Adam(model.parameters(), 0.1)
-    follower = TargetNetwork(adam, model, target)
-    nn.init.constant_(model.weight, 10), nn.init.constant_(target.weight, 2)
-    follower.follow(0.25)
-    assert target.weight.item() == 4
+    target = TargetNetwork(model, Adam(model.parameters(), 0.1))
+    nn.init.constant_(model.weight, 10), nn.init.constant_(target.module.weight, 2)
+    target.update(0.25)
+    assert target.module.weight.item() == 4

@@ -117,7 +117,7 @@ def test_the_replay_files_always_give_back_the_buffer(seed, monkeypatch):
     loaded.resume()
     assert_same(training_state(loaded), training_state(agent))
     stored = [torch.load(path)["columns"] for path in Path("run/ckpt/replay").glob("rows_*")]
-    assert sum(len(columns["obs"]) for columns in stored) <= 3 * agent._parts.core.replay.capacity
+    assert sum(len(columns["obs"]) for columns in stored) <= 3 * agent.components.state.replay.capacity
 
 
 def test_a_snapshot_writes_only_new_rows(monkeypatch):
@@ -133,7 +133,7 @@ def test_episodes_in_flight_are_cut_as_truncated():
     cfg = {"policy__nstep": 3, "policy__discount_factor": 0.5, "env__collector_env_num": 1, "env__max_eval_steps": 3}
     broken(small_agent("DQN", Counting(100), **cfg), at=32, step=64)
     (agent := ding_like.load("run", env=Counting(100))).resume()
-    batch = agent._parts.core.replay.gather(Batch(index=torch.tensor([29, 30, 31, 32])))
+    batch = agent.components.state.replay.gather(Batch(index=torch.tensor([29, 30, 31, 32])))
     assert batch.obs.flatten().tolist() == [29, 30, 31, 0] and batch.next_obs.flatten().tolist() == [32, 32, 32, 3]
     assert batch.discount.tolist() == [0.125, 0.25, 0.5, 0.125]
 
@@ -251,7 +251,7 @@ def test_a_damaged_replay_is_named_and_a_deleted_one_is_refilled(capsys):
     with pytest.raises(ValueError, match="replay buffer is damaged.*delete"):
         agent.resume()
     shutil.rmtree(file.parent)
-    assert agent.resume().env_step == 96 and len(agent._parts.core.replay) == 48
+    assert agent.resume().env_step == 96 and len(agent.components.state.replay) == 48
     assert "empty replay buffer" in capsys.readouterr().err
 
 

@@ -49,8 +49,8 @@ def test_the_noise_is_held(algorithm, kind, period, draws):
     cfg |= {"policy__collect__use_sde_at_warmup": True} if algorithm == "SAC" else {}
     cfg |= {"env__collector_env_num": 1, "env__norm_obs__use_norm": False, "policy__model__sde_log_std_init": -4}
     agent = small_agent(algorithm, Still(action_space=kind), **cfg)
-    agent._parts.eval_env = Counting(action_space=kind)
-    agent._parts.source.step_seconds = 0
+    agent.components.eval_env = Counting(action_space=kind)
+    agent.components.env_factory.step_seconds = 0
     Still.actions.clear()
     agent.train(12)
     assert len(Still.actions) == 12 and len(set(Still.actions)) == draws
@@ -88,7 +88,7 @@ def test_a_compact_buffer_wraps_and_keeps_time_limits_right(length, truncate, le
             "DQN", Counting(length, truncate), policy__other__replay_buffer__compact=True, policy__nstep=1
         )
     ).train(800)
-    replay = agent._parts.core.replay
+    replay = agent.components.state.replay
     rows = replay.gather(Batch(index=replay.sample_indices(3000, torch.Generator()).index))
     assert len(replay) >= least and replay.rings()["frames"].capacity < 220
     assert ((rows.next_obs == rows.obs + 1)[:, 0] == truncate).all() and ((rows.discount > 0) == truncate).all()

@@ -12,7 +12,6 @@ from helpers import ALGORITHMS, PAIRS_OF_PARTS, Counting, default_kind, small_ag
 
 import ding_like
 from ding_like.config.common import EnvConfig
-from ding_like.config.schemas import SCHEMAS
 from ding_like.data import load_dataset
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.observations import Observations
@@ -89,7 +88,9 @@ def through_every_verb(algorithm, env, **cfg):
 def test_random_spaces(seed):
     rng = np.random.default_rng(seed)
     env = Sampling(random_space(rng, actions=False), random_space(rng, actions=True))
-    able = [name for name in ALGORITHMS if Actions(env.action_space).kind in SCHEMAS[name].action_kinds]
+    able = [
+        name for name in ALGORITHMS if Actions(env.action_space).kind in ding_like.supported_algo[name].action_kinds()
+    ]
     through_every_verb(able[rng.integers(len(able))], env)
 
 

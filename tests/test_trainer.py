@@ -227,7 +227,7 @@ def test_mopo_uses_the_learned_env_and_the_apps_rules(data):
     settings, agent = config(["d", "agent"], app=app, dynamics={"members": 3, "elites": 2}), small_offline("MOPO")
     Trainer(agent, data, settings, env := LeaEnv(settings)).train()
     assert env.d_num == 2 and 8 in seen
-    assert_same(agent.policy.dynamics.state_dict(), env._model.state_dict())
+    assert_same(agent.policy.dynamics.state_dict(), env.dynamics.state_dict())
 
 
 def test_shared_keys_reach_the_models_and_our_agent(data):
@@ -243,7 +243,7 @@ def test_shared_keys_reach_the_models_and_our_agent(data):
         "cpu",
         3,
     )
-    assert (q.batch_size, q.discount, q.update_rate, agent.models["d"]._model.cfg.holdout) == (4, 0.5, 0.3, 0.25)
+    assert (q.batch_size, q.discount, q.update_rate, agent.models["d"].dynamics.cfg.holdout) == (4, 0.5, 0.3, 0.25)
     assert all(map(os.path.isfile, ["models/m/Q/x.pth", "v/w.pth", "models/m/agent/agent/seed3/agent.pth"]))
     with pytest.raises(ValueError, match="nearest key is 'policy.learn.expectile'"):
         Trainer(small_offline("IQL"), data, config(hyper_params={"expectil": 0.9}))

@@ -12,7 +12,7 @@ from ding_like.config.resolve import read
 from ding_like.config.tree import at
 from ding_like.experiments import search_space, tune
 from ding_like.experiments.job_pool import JobPool, RunFailed
-from ding_like.experiments.trials import Marks
+from ding_like.experiments.trials import TrialCurve
 
 RATE, SIZES = "policy.learn.learning_rate", "policy.model.encoder_hidden_size_list"
 SPACE = {RATE: optuna.distributions.FloatDistribution(0.01, 1), SIZES: [[4], [8, 8]]}
@@ -85,7 +85,7 @@ def test_a_whole_cfg_is_a_start_and_the_winner_keeps_its_pace_of_evaluation(form
 
 
 def test_a_curve_as_one_number():
-    marks = Marks(trial := optuna.create_study().ask(), step=38, period=10)
+    marks = TrialCurve(trial := optuna.create_study().ask(), step=38, period=10)
     for step, value in ((0, 1), (25, 4), (27, 10)):  # the last is an early stop
         marks.add({"env_step": step, "eval_return": value})
     assert marks.value() == (1 * 1 + 2 * 4 + 3 * 10 + 4 * 10) / 10
@@ -111,7 +111,7 @@ def test_a_bad_space_is_refused_at_once(space, message):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_default_spaces_hold_keys_that_count(algorithm):
-    schema = ding_like.supported_algo[algorithm]._schema
+    schema = ding_like.supported_algo[algorithm].config_class
     for key, values in search_space(algorithm).items():
         for value in values if isinstance(values, list) else (values.low, values.high):
             assert at(read(schema, {key: value}), key) == value

@@ -12,7 +12,7 @@ from ding_like import policy as policies
 from ding_like.config.tree import nest
 from ding_like.data.batch import Batch, Rollout
 from ding_like.model import DQN
-from ding_like.policy.sac_discrete import DiscreteSACPolicy
+from ding_like.policy.sac import DiscreteSACPolicy
 
 
 def make(kind, model, action_shape=2, **dotted):
@@ -234,7 +234,7 @@ def test_a2c_loss():
 @pytest.mark.parametrize("kind", [policies.PPOFPolicy, policies.PPOOffPolicy])
 @pytest.mark.parametrize(("advantage", "policy_loss"), [(2.0, -1.2 * 2), (-2.0, 1.5 * 2)])
 def test_ppo_clips_the_ratio_and_the_value(kind, advantage, policy_loss):
-    batch = rows(log_p=[math.log(0.5)], advantage=[advantage], value=[0.0], target=[2.0])
+    batch = rows(log_prob=[math.log(0.5)], advantage=[advantage], value=[0.0], target=[2.0])
     metrics = make(kind, Coin(), learn__adv_norm=False).update(batch)
     assert metrics["policy_loss"].item() == pytest.approx(policy_loss)
     assert metrics["value_loss"].item() == pytest.approx(0.5 * (2 - 0.2) ** 2)

@@ -41,7 +41,7 @@ def whole_vector(mode, make=Counting, lengths=(3, 4)):
 
 
 def replayed(agent):
-    replay = agent._parts.core.replay
+    replay = agent.components.state.replay
     return replay.gather(Batch(index=torch.arange(len(replay))))
 
 

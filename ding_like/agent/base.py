@@ -1,19 +1,17 @@
-"""The one agent behind the ten: train, best, deploy, collect_data and batch_evaluate, plus act, save and export."""
+"""The verbs that every agent has, online or offline: best, deploy, batch_evaluate, collect_data, act, save, export."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from easydict import EasyDict
-from torch import nn
 
-from ding_like.agent.building import AgentArgs, AgentComponents, assemble, remake, restore
+from ding_like.agent.building import AgentBuilder, AgentComponents, restore, with_cfg
 from ding_like.agent.edits import apply_edits
-from ding_like.agent.recording import write_demos
-from ding_like.agent.restoring import rewind
+from ding_like.agent.recording import write_episodes
+from ding_like.agent.registry import Algorithm
 from ding_like.agent.results import EvalReturn, TrainingReturn
 from ding_like.agent.sweep import sweep_cfg
 from ding_like.checkpoint.checkpoint import Checkpoint, checkpoint_content
@@ -22,107 +20,167 @@ from ding_like.checkpoint.replay_files import whole_replay
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.snapshot import TrainArgs
 from ding_like.checkpoint.tensor_files import write_tensors
-from ding_like.collect.backends import playing
+from ding_like.collect.backends import open_episode_runner
 from ding_like.collect.video import record_video
-from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
-from ding_like.config.tree import ConfigError, at, differences, merge, nest
+from ding_like.config.tree import ConfigError, Tree, at, differences, merge, nest
 from ding_like.data.datasets.hdf5 import dataset_file
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.opening import check_context
-from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.state import AgentState
-from ding_like.training.bound_dataset import BoundDataset
-from ding_like.training.callbacks import Pilot
-from ding_like.training.runner import Callback
-from ding_like.training.session import OnlineRun, Run
-from ding_like.utils.arguments import Default, functions, given, positive, seed_list, share, whole
+from ding_like.training.callbacks import Callback
+from ding_like.training.session import Session
+from ding_like.utils.arguments import given, positive, seed_list, whole
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.files import PathLike, user_path
 from ding_like.utils.log import log, warn_once
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
 
-class Agent:
-    """Args:
-    env_id: Any registered Gymnasium id. It beats ``cfg.env.env_id``.
-    env: A Gymnasium env or vector env, a function that makes one, or a ``BaseEnv``. It beats ``env_id``.
-    seed: Fixes the first weights and all that follows.
-    exp_name: The run's folder; by default ``<env_id>-<algorithm>``.
-    model: A module that behaves like the algorithm's own.
-    cfg: Settings in DI-engine's layout, or a YAML or JSON file of them, laid over the preset.
-    policy_state_dict: A checkpoint of ours or of DI-engine's: its path, or the loaded dict.
-    eval_env: An id, or whatever ``env`` takes, to be used for evaluation and ``deploy`` in its place.
-    """
+class AgentBase(Algorithm):
+    """The base class of online and offline agents. Each of those adds its constructor, ``train`` and ``resume``."""
 
-    supported_env_list: ClassVar[list[str]]  # the ids that have presets of their own
-    _schema: ClassVar[type[Config]]
-    _policy_class: ClassVar[type[Policy]]
-
-    def __init__(
-        self,
-        env_id: str | None = None,
-        env: Any = None,
-        seed: int = Default(0),
-        exp_name: PathLike | None = None,
-        model: nn.Module | None = None,
-        cfg: PathLike | Mapping[str, Any] | None = None,
-        policy_state_dict: PathLike | Mapping[str, Any] | None = None,
-        *,
-        eval_env: Any = None,
-    ) -> None:
-        arguments = {"env_id": env_id, "env": env, "seed": seed, "exp_name": exp_name, "model": model, "cfg": cfg}
-        self._build(AgentArgs(self._schema, arguments | {"policy_state_dict": policy_state_dict, "eval_env": eval_env}))
-
-    def _build(self, request: AgentArgs) -> None:
-        source = request.source()
-        self._adopt(assemble(request, self._policy_class, source, source.name))
-
-    def _adopt(self, assembly: AgentComponents) -> None:
-        self._parts = assembly
-        self._use(assembly.core)
-
-    def _use(self, core: AgentState) -> None:
-        self._parts.core = core
-        self.cfg = self._view(as_tree(core.config))
-        self._sample = core.acting(False, derive_seed(core.config.seed, Stream.ACT))
-
-    _curious = False  # PPOF's train sets this from its reward_model
-    _pilot: Pilot | None = None  # of an agent that a definition has made
+    _cfg_view: ClassVar[type[EasyDict]] = EasyDict  # the class of `agent.cfg`
     _training = False
-    _view: ClassVar[type[EasyDict]] = EasyDict
 
-    def _current(self) -> AgentState:
-        """The core, after any edits to ``self.cfg``. Those of a callback wait until training has ended."""
+    # Construction, and what the command line, definitions and the Trainer build on. None of this is public.
+
+    def _build(self, builder: AgentBuilder) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def from_components(cls, components: AgentComponents) -> Self:
+        agent = cls.__new__(cls)
+        agent._adopt(components)  # noqa: SLF001
+        return agent
+
+    def _adopt(self, components: AgentComponents) -> None:
+        self.components = components
+        self._own_env: DingEnvWrapper | None = None
+        self._set_state(components.state)
+        self._reset_cfg_view()
+
+    def _set_state(self, state: AgentState) -> None:
+        self.components.state = state
+        self.sampling_act = state.acting(False, derive_seed(state.config.seed, Stream.ACT))
+
+    def _reset_cfg_view(self) -> None:
+        self.cfg = self._cfg_view(as_tree(self.components.state.config))
+
+    def current_state(self) -> AgentState:
+        """The state, after any edits to ``self.cfg``. Those of a callback wait until training has ended."""
+        state = self.components.state
         if self._training:
-            return self._parts.core
+            return state
         try:
-            core = apply_edits(self._parts.core, self.cfg)
+            edited = apply_edits(state, self.cfg)
         except ConfigError as error:
-            self._use(self._parts.core)
+            self._reset_cfg_view()
             raise ConfigError(f"{error} The edits to agent.cfg were undone.") from None
-        if core is not self._parts.core:
-            self._parts.core, self._sample = core, core.acting(False, derive_seed(core.config.seed, Stream.ACT))
-        return core
+        if edited is not state:
+            self._set_state(edited)
+        return edited
+
+    def edit_cfg(self, changes: Tree) -> None:
+        """Lay nested ``changes`` over the cfg, and apply them now."""
+        self.cfg = self._cfg_view(merge(as_tree(self.current_state().config), changes))
+        self.current_state()
+
+    @property
+    def run_folder(self) -> RunFolder:
+        return RunFolder(self.exp_name).holding(self.components.meta.run_id)
+
+    def check_idle(self, verb: str) -> None:
+        if self._training:
+            raise RunError(f"{verb} would change the agent while it trains. Use it once train() has returned.")
+
+    def train_args(
+        self,
+        *,
+        step: Any,
+        n_iter_log_show: Any,
+        n_iter_save_ckpt: Any,
+        collector_env_num: Any = None,
+        evaluator_env_num: Any = None,
+        max_seconds: Any = None,
+        patience: Any = None,
+        save_seconds: Any = TrainArgs.save_seconds,
+        context: str | None = None,
+        debug: bool = False,
+        tensorboard: bool = False,
+    ) -> TrainArgs:
+        """Check the arguments that every ``train`` has."""
+        check_context(context)
+        cfg = self.current_state().config.env
+        collectors = collector_env_num if given(collector_env_num) else cfg.collector_env_num
+        evaluators = evaluator_env_num if given(evaluator_env_num) else cfg.evaluator_env_num
+        return TrainArgs(
+            step=whole("step", step),
+            n_iter_log_show=whole("n_iter_log_show", n_iter_log_show),
+            n_iter_save_ckpt=whole("n_iter_save_ckpt", n_iter_save_ckpt),
+            collector_env_num=whole("collector_env_num", collectors),
+            evaluator_env_num=whole("evaluator_env_num", evaluators),
+            max_seconds=None if max_seconds is None else positive("max_seconds", max_seconds),
+            patience=None if patience is None else whole("patience", patience),
+            save_seconds=positive("save_seconds", save_seconds),
+            context=context,
+            debug=bool(debug),
+            tensorboard=bool(tensorboard),
+        )
+
+    def _apply_sweep(self) -> None:
+        """An agent that is as its constructor made it is built anew. For any other, the parameters are edits."""
+        swept = sweep_cfg(self.config_class)
+        if self.components.built_from is None:
+            self.edit_cfg(swept)
+            return
+        builder, first_cfg = self.components.built_from
+        now = as_tree(self.current_state().config)
+        edits = nest({key: at(now, key) for key in differences(first_cfg, now)})
+        self._build(builder.with_cfg(merge(edits, swept)))
+
+    def _with_added_callbacks(self, callbacks: Sequence[Callback]) -> list[Callback]:
+        make = self.components.make_callbacks
+        return [*(make(self.current_state()) if make else ()), *callbacks]
+
+    def _run_session(self, session: Session, task: str) -> TrainingReturn:
+        self.components.built_from = None
+        self._training = True
+        try:
+            result = session.run(task, self.components.settings)
+        finally:
+            self._training = False
+        counters = self.policy.counters
+        return TrainingReturn(
+            result.wandb_url,
+            env_step=counters.env_step,
+            train_iter=counters.train_iter,
+            best_eval_value=result.best_value,
+            solved=result.solved,
+        )
+
+    # Attributes.
 
     @property
     def policy(self) -> Policy:
-        return self._parts.core.policy
+        return self.components.state.policy
 
     @property
     def seed(self) -> int:
-        return self._parts.core.config.seed
+        return self.components.state.config.seed
 
     @property
     def env(self) -> Any:
         """The env that was passed, or one made from the id. The agent itself steps copies."""
-        if self._parts.env is None and "_env" not in vars(self):
+        env = self.components.env
+        if env is not None:
+            return env.env if isinstance(env, SingleInstance) else env
+        if self._own_env is None:
             cfg = {key: self.cfg.env[key] for key in ("act_scale", "rew_clip")}
-            self._env = DingEnvWrapper(self._parts.source.preprocessed(), cfg)
-        env = self._env if self._parts.env is None else self._parts.env
-        return env.env if isinstance(env, SingleInstance) else env
+            self._own_env = DingEnvWrapper(self.components.env_factory.preprocessed(), cfg)
+        return self._own_env
 
     @property
     def exp_name(self) -> str:
@@ -134,161 +192,33 @@ class Agent:
 
     @property
     def checkpoint_save_dir(self) -> str:
-        return str(self._folder.checkpoints)
+        return str(self.run_folder.checkpoints)
 
-    @property
-    def _folder(self) -> RunFolder:
-        return RunFolder(self.exp_name).holding(self._parts.origin.run_id)
-
-    def train(
-        self,
-        step: int = 10_000_000,
-        collector_env_num: int | None = None,
-        evaluator_env_num: int | None = None,
-        n_iter_save_ckpt: int = 1000,
-        context: str | None = None,
-        debug: bool = False,
-        wandb_sweep: bool = False,
-        *,
-        n_iter_log_show: int = 500,
-        max_seconds: float | None = None,
-        patience: int | None = None,
-        callbacks: Sequence[Callback] | None = None,
-        save_seconds: float = 60,
-        tensorboard: bool = False,
-        demonstrations: Any = None,
-        demo_share: float | None = None,
-    ) -> TrainingReturn:
-        """Train for ``step`` more env steps, or until ``cfg.env.stop_value`` is confirmed on fresh episodes.
-
-        Args:
-            collector_env_num, evaluator_env_num: How many envs run side by side; by default as in ``cfg.env``.
-            n_iter_save_ckpt, n_iter_log_show: Iterations between checkpoints, and between rows of metrics.
-            context: 'fork', 'spawn' or 'forkserver' puts each env in a process of its own.
-            debug: Keeps envs in this process, and prints every row of metrics.
-            wandb_sweep: Applies the wandb sweep's parameters to the cfg, and names the folder after the sweep and run.
-            max_seconds: Also stop after this time.
-            patience: Also stop after this many evaluations in a row without a new best.
-            callbacks: Functions that get each row of metrics as a dict. One that returns True ends the run.
-            save_seconds: The longest time between the snapshots from which ``resume`` goes on.
-            tensorboard: Also log to ``exp_name/tensorboard``.
-            demonstrations: A dataset, or whatever ``load_dataset`` takes, that gives a part of every batch.
-            demo_share: The size of that part; by default a half.
-        """
-        self._check_idle("train")
-        if wandb_sweep:
-            self._join_sweep()
-        lessons = self._demonstrations(demonstrations)
-        if demo_share is not None and not lessons:
-            raise UsageError("demo_share is the share of demonstrations= in a batch. Pass those, or leave it out.")
-        plan = self._plan(
-            {"step": step, "n_iter_log_show": n_iter_log_show, "n_iter_save_ckpt": n_iter_save_ckpt},
-            {"collector_env_num": collector_env_num, "evaluator_env_num": evaluator_env_num},
-            *(max_seconds, patience, save_seconds, context, debug, tensorboard),
-        )
-        if lessons:
-            part = 0.5 if demo_share is None else share("demo_share", demo_share)
-            plan = replace(plan, demonstrations=lessons.note, demo_share=part)
-        callbacks = functions("callbacks", callbacks)
-        return self._run(plan, callbacks, lessons, resuming=False)
-
-    def _join_sweep(self) -> None:
-        """An agent that is as its constructor made it is made anew. For any other, the parameters are edits."""
-        swept, now = sweep_cfg(self._schema), as_tree(self._current().config)
-        if birth := self._parts.birth:
-            request, first = birth
-            self._build(request.changed(merge(nest({key: at(now, key) for key in differences(first, now)}), swept)))
-            vars(self).pop("_env", None)
-        else:
-            self.cfg = self._view(merge(now, swept))
-
-    def _demonstrations(self, source: Any) -> BoundDataset | None:
-        if source is None:
-            return None
-        if not isinstance(self.policy, OffPolicyBase):
-            raise UsageError(
-                f"{self._schema.algorithm} learns only from its own actions. For demonstrations, use one of: "
-                "C51, DDPG, DQN, SAC, SQL, TD3."
-            )
-        return BoundDataset.of(source, self._parts.core.env_spaces, self._parts.source.episode_cap)
-
-    def _plan(
-        self,
-        counts: dict[str, Any],
-        env_nums: dict[str, Any],
-        max_seconds: float | None,
-        patience: int | None,
-        save_seconds: float,
-        context: str | None,
-        debug: bool,
-        tensorboard: bool,
-    ) -> TrainArgs:
-        check_context(context)
-        cfg = self._current().config.env
-        counts = {"collector_env_num": cfg.collector_env_num, "evaluator_env_num": cfg.evaluator_env_num} | counts
-        counts |= {name: count for name, count in env_nums.items() if given(count)}
-        checked: Any = {name: whole(name, count) for name, count in counts.items()}
-        return TrainArgs(
-            **checked,
-            max_seconds=None if max_seconds is None else positive("max_seconds", max_seconds),
-            patience=None if patience is None else whole("patience", patience),
-            save_seconds=positive("save_seconds", save_seconds),
-            context=context,
-            debug=bool(debug),
-            tensorboard=bool(tensorboard),
-            curious=self._curious,
-        )
-
-    def resume(self, *, callbacks: Sequence[Callback] | None = None, demonstrations: Any = None) -> TrainingReturn:
-        """Finish the last ``train`` call of the run's folder, from its latest snapshot.
-
-        Callbacks are not stored, and neither are demonstrations that did not come from a file.
-        """
-        self._check_idle("resume")
-        callbacks, env_spaces = functions("callbacks", callbacks), self._current().env_spaces
-        plan, lessons = rewind(self._parts, self._folder), None
-        if plan.demonstrations:
-            lessons = BoundDataset.again(plan.demonstrations, demonstrations, env_spaces, "resume(demonstrations=...)")
-        elif demonstrations is not None:
-            raise UsageError("The run had no demonstrations. To start using some, call train(demonstrations=...).")
-        return self._run(plan, callbacks, lessons, resuming=True)
-
-    def _run(self, plan: TrainArgs, callbacks: Sequence[Callback], lessons: Any, *, resuming: bool) -> TrainingReturn:
-        core, parts = self._current(), self._parts
-        shared = (core, parts.judge, self._folder, parts.origin, plan, callbacks, resuming)
-        return self._drive(OnlineRun(*shared, parts.source, lessons, self._pilot), parts.source.name)
-
-    def _drive(self, run: Run, task: str) -> TrainingReturn:
-        self._training, self._parts.birth, counters = True, None, run.core.policy.counters
-        try:
-            best, solved, url = run.train(task, self._parts.settings)
-        finally:
-            self._training = False
-        counts = {"env_step": counters.env_step, "train_iter": counters.train_iter}
-        return TrainingReturn(url, **counts, best_eval_value=best, solved=solved)
-
-    def _check_idle(self, verb: str) -> None:
-        if self._training:
-            raise RunError(f"{verb} would change the agent while it trains. Use it once train() has returned.")
+    # Verbs.
 
     @property
     def best(self) -> Self:
         """This agent, with the weights and normalisers that evaluated best in its run's folder."""
-        self._check_idle("best")
-        core, path = self._current(), self._folder.best
+        self.check_idle("best")
+        state = self.current_state()
+        path = self.run_folder.best
         if not path.is_file():
             raise FileNotFoundError(f"There is no best checkpoint at {path}. Call train() first, or check exp_name.")
-        checkpoint, untrained = Checkpoint(path), core.policy.counters.step == 0
-        checkpoint.check_algorithm(self._schema.algorithm)
-        self._parts.birth = None
-        tree, own_model = as_tree(core.config), self._parts.origin.own_model
-        if untrained and checkpoint.is_ours and differences(tree, merge(tree, checkpoint.meaning)):
+        checkpoint = Checkpoint(path)
+        checkpoint.check_algorithm(self.algorithm)
+        self.components.built_from = None
+        own_model = self.components.meta.own_model
+        untrained = state.policy.counters.step == 0
+        structural = checkpoint.structural_cfg(self.config_class) if untrained and checkpoint.is_ours else {}
+        tree = as_tree(state.config)
+        if differences(tree, merge(tree, structural)):
             # A new agent need not repeat the cfg of the run that it finds.
-            fresh = remake(core, checkpoint.meaning, core.policy.model if own_model else None)
+            fresh = with_cfg(state, structural, state.policy.model if own_model else None)
             restore(checkpoint, fresh, own_model=own_model)
-            self._use(fresh)
+            self._set_state(fresh)
+            self._reset_cfg_view()
         else:
-            restore(checkpoint, core, own_model=own_model, counters=untrained)
+            restore(checkpoint, state, own_model=own_model, counters=untrained)
         return self
 
     def deploy(
@@ -304,17 +234,19 @@ class Agent:
         With ``enable_save_replay``, the folder ``replay_save_path`` (default ``exp_name/videos``) gets
         ``seed_<seed>.mp4`` for each seed or, with ``concatenate_all_replay``, one ``deploy.mp4``.
         """
-        core, source = self._current(), self._parts.judge
+        state = self.current_state()
+        factory = self.components.eval_env_factory
         seeds = seed_list(self.seed if seed is None else seed)
-        folder = self._folder.videos if replay_save_path is None else user_path(replay_save_path)
-        with seeded_scope(core.policy, self.seed):
+        folder = self.run_folder.videos if replay_save_path is None else user_path(replay_save_path)
+        with seeded_scope(state.policy, self.seed):
             if enable_save_replay:
-                scores = record_video(core, source, folder, seeds, concatenate_all_replay)
+                scores = record_video(state, factory, folder, seeds, concatenate_all_replay)
             else:
-                with playing(core, source, 1, None, debug=True) as player:
-                    scores = player.scores(core.acting(True, 0), seeds, alone=True)
-        for each, score in zip(seeds, scores, strict=True) if debug else ():
-            log.info(f"Seed {each}: return {score:.4g}.")
+                with open_episode_runner(state, factory, 1, None, debug=True) as runner:
+                    scores = runner.scores(state.acting(True, 0), seeds, alone=True)
+        if debug:
+            for each, score in zip(seeds, scores, strict=True):
+                log.info(f"Seed {each}: return {score:.4g}.")
         if enable_save_replay:
             log.info(f"Saved the replay, with a mean return of {scores.mean():.4g}, in {folder}.")
         return _summary(scores)
@@ -330,12 +262,15 @@ class Agent:
     ) -> EvalReturn:
         """Play exactly ``n_evaluator_episode`` episodes that training never saw. Another ``seed`` gives others."""
         check_context(context)
-        core, source, episodes = self._current(), self._parts.judge, whole("n_evaluator_episode", n_evaluator_episode)
-        size, seed = min(whole("env_num", env_num), episodes), self._seed_or_own(seed)
-        act = core.acting(core.evaluates_greedily, derive_seed(seed, Stream.BATCH_EVALUATE))
+        state = self.current_state()
+        factory = self.components.eval_env_factory
+        episodes = whole("n_evaluator_episode", n_evaluator_episode)
+        size = min(whole("env_num", env_num), episodes)
+        seed = self._seed_or_own(seed)
+        act = state.acting(state.evaluates_greedily, derive_seed(seed, Stream.BATCH_EVALUATE))
         seeds = (derive_seed(seed, Stream.BATCH_EVALUATE, number) for number in range(episodes))
-        with seeded_scope(core.policy, seed), playing(core, source, size, context, debug) as player:
-            return _summary(player.scores(act, seeds))
+        with seeded_scope(state.policy, seed), open_episode_runner(state, factory, size, context, debug) as runner:
+            return _summary(runner.scores(act, seeds))
 
     def collect_data(
         self,
@@ -357,15 +292,17 @@ class Agent:
         if (n_sample is None) == (n_episode is None):
             raise UsageError("Give exactly one of n_sample (transitions) and n_episode (whole episodes).")
         check_context(context)
-        core, source, seed = self._current(), self._parts.source, self._seed_or_own(seed)
+        state = self.current_state()
+        factory = self.components.env_factory
+        seed = self._seed_or_own(seed)
         wanted = whole("n_episode", n_episode) if n_sample is None else whole("n_sample", n_sample)
         size = min(whole("env_num", env_num), wanted)
-        file = dataset_file(self._folder.demo_data if save_data_path is None else save_data_path)
+        file = dataset_file(self.run_folder.demo_data if save_data_path is None else save_data_path)
         seeds = (derive_seed(seed, Stream.DATASET, number) for number in range(wanted))
-        act = core.acting(deterministic, derive_seed(seed, Stream.DATASET))
-        with seeded_scope(core.policy, seed), playing(core, source, size, context, debug) as player:
-            recorded = player.record(act, seeds, math.inf if n_sample is None else wanted)
-            transitions = write_demos(file, recorded, core, source.plain_id)
+        act = state.acting(deterministic, derive_seed(seed, Stream.DATASET))
+        with seeded_scope(state.policy, seed), open_episode_runner(state, factory, size, context, debug) as runner:
+            recorded = runner.record(act, seeds, math.inf if n_sample is None else wanted)
+            transitions = write_episodes(file, recorded, state, factory.plain_id)
         log.info(f"Saved {transitions:,} transitions in {file}.")
 
     def act(self, obs: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:
@@ -373,22 +310,23 @@ class Agent:
 
         ``action_mask`` is needed where the env keeps its masks outside the observation.
         """
-        core, mask = self._parts.core, None
-        if (masks := core.env_spaces.masks) is None:
-            if action_mask is not None:
-                raise UsageError("This agent was made for an env without action masks. Leave action_mask out.")
-        elif (mask := masks.read(obs, action_mask)) is None:
+        state = self.components.state
+        masks = state.env_spaces.masks
+        if masks is None and action_mask is not None:
+            raise UsageError("This agent was made for an env without action masks. Leave action_mask out.")
+        mask = None if masks is None else masks.read(obs, action_mask)
+        if masks is not None and mask is None:
             warn_once("This agent's env has action masks. Without act(obs, action_mask=...), any action may be chosen.")
-        batch = np.array(core.observations.array(obs, True if mask is None else mask)[None])
-        return core.actions.to_env(core.policy.act(batch) if deterministic else self._sample(batch))[0]
+        batch = np.array(state.observations.array(obs, True if mask is None else mask)[None])
+        return state.actions.to_env(state.policy.act(batch) if deterministic else self.sampling_act(batch))[0]
 
     def save(self, path: PathLike, *, replay: bool = True) -> Path:
         """Write a checkpoint file, which ``ding_like.load`` opens. ``replay=False`` leaves the replay buffer out."""
-        core = self._current()
-        content = checkpoint_content(core, self._parts.origin)
-        write_tensors(
-            user_path(path), content | ({"replay": whole_replay(core.replay)} if replay and core.replay else {})
-        )
+        state = self.current_state()
+        content = checkpoint_content(state, self.components.meta)
+        if replay and state.replay:
+            content["replay"] = whole_replay(state.replay)
+        write_tensors(user_path(path), content)
         return user_path(path)
 
     def export(self, path: PathLike) -> Path:
@@ -396,7 +334,7 @@ class Agent:
 
         It takes a batch of observations as the env gives them, and gives actions in the env's units.
         """
-        export(self._current(), user_path(path))
+        export(self.current_state(), user_path(path))
         return user_path(path)
 
     def _seed_or_own(self, seed: int | None) -> int:

@@ -2,46 +2,46 @@
 
 from typing import Any
 
-from ding_like.agent.building import remake
-from ding_like.checkpoint.checkpoint import MEANING
-from ding_like.checkpoint.replay_files import REPLAY_KEYS
+from ding_like.agent.building import with_cfg
 from ding_like.config.resolve import as_tree
-from ding_like.config.tree import ConfigError, differences, plain, under
-from ding_like.envs.factory import SHAPING_KEYS
+from ding_like.config.section import Role
+from ding_like.config.tree import ConfigError, Tree, differences, plain, under
 from ding_like.policy.state import AgentState
 
-# These chose the env and the first weights.
-_FIXED_AT_BIRTH = (
-    *("seed", "preset", "env.env_id", "policy.model", "policy.action_space"),
-    *(f"env.{key}" for key in SHAPING_KEYS),
-    *("policy.learn.ppo_param_init", "policy.learn.init_w", "policy.learn.value_norm", "policy.learn.baseline"),
-)
-_FIXED_WITH_REPLAY = (*REPLAY_KEYS, "policy.cuda", "policy.device")
+# The state that an untrained policy keeps through an edit: networks beside the model, which the seed has fixed.
+_FIRST_WEIGHTS = {"target_model", "baseline"}
 
 
-def apply_edits(core: AgentState, cfg: Any) -> AgentState:
-    """``core`` itself if ``cfg`` is still its cfg, or else a new one with the same state."""
-    schema = type(core.config)
+def apply_edits(state: AgentState, cfg: Any) -> AgentState:
+    """``state`` itself if ``cfg`` is still its cfg, or else a new one with the same weights and replay buffer."""
+    schema = type(state.config)
     edited = as_tree(schema.parse(schema.nested(plain(cfg))))
     if edited["env"]["stop_value"] is None:
         raise ConfigError("cfg.env.stop_value cannot be set back to None. Give a return, or inf to never stop early.")
-    changed = differences(as_tree(core.config), edited)
+    changed = differences(as_tree(state.config), edited)
     if not changed:
-        return core
-
-    trained = core.policy.counters.step > 0
-    fixed: tuple[str, ...] = _FIXED_AT_BIRTH
-    if trained:
-        fixed += MEANING + (("policy.learn.alpha",) if edited["policy"]["learn"].get("auto_alpha") else ())
-    if core.replay is not None and len(core.replay):
-        fixed += _FIXED_WITH_REPLAY
+        return state
+    fixed = _fixed_keys(state, edited)
     if refused := [key for key in changed if under(key, fixed)]:
         raise ConfigError(f"cfg key {refused[0]!r} cannot be changed any more. Pass it to the constructor, in cfg=.")
 
-    state = core.policy.state_dict()
-    new = remake(core, edited, core.policy.model)
-    new.policy.load_state_dict(
-        state if trained else {key: state[key] for key in state.keys() & {"target_model", "baseline"}}
-    )
-    new.replay = core.replay or None  # an empty one is made anew, from the new cfg
+    saved = state.policy.state_dict()
+    if not state.policy.counters.step:
+        saved = {key: saved[key] for key in saved.keys() & _FIRST_WEIGHTS}
+    new = with_cfg(state, edited, state.policy.model)
+    new.policy.load_state_dict(saved)
+    new.replay = state.replay or None  # an empty one is made anew, from the new cfg
     return new
+
+
+def _fixed_keys(state: AgentState, edited: Tree) -> tuple[str, ...]:
+    """The cfg keys on which what the agent already has depends."""
+    schema = type(state.config)
+    fixed = schema.keys_with(Role.INITIAL, Role.ENV_OUTPUT)
+    if state.policy.counters.step:
+        fixed += schema.keys_with(Role.STRUCTURAL)
+        if edited["policy"]["learn"].get("auto_alpha"):  # then the key is only where a learned value started
+            fixed += ("policy.learn.alpha",)
+    if state.replay:
+        fixed += schema.keys_with(Role.REPLAY, Role.DEVICE)
+    return fixed

@@ -1,39 +1,136 @@
-"""Puts an agent back where its run's snapshot was taken."""
+"""An agent from what was stored: loading a checkpoint, and going back to a run's snapshot."""
 
-from ding_like.agent.building import AgentComponents, restore
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ding_like.agent.building import AgentComponents, name_classes, restore, task_of
+from ding_like.agent.registry import Algorithm, registered
+from ding_like.checkpoint.checkpoint import Checkpoint, same_class
+from ding_like.checkpoint.replay_files import restore_whole
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.snapshot import TrainArgs
-from ding_like.config.tree import ConfigError, at
+from ding_like.config.section import Role
+from ding_like.config.tree import ConfigError, Tree, at, merge, under
 from ding_like.envs.opening import check_context
-from ding_like.utils.errors import UsageError
+from ding_like.policy.state import AgentState
+from ding_like.utils.errors import UsageError, UsageTypeError
+from ding_like.utils.log import log
 
-_MAY_DIFFER = ("exp_name", "policy.cuda", "policy.device")
-_COUNTS = ("collector_env_num", "evaluator_env_num")  # both keys of cfg.env and fields of a plan
+_ENV_COUNTS = ("collector_env_num", "evaluator_env_num")  # both keys of cfg.env and fields of TrainArgs
 
 
-def rewind(parts: AgentComponents, folder: RunFolder) -> TrainArgs:
-    """Gives the plan that is to be finished. The replay buffer follows once the folder is locked."""
+def open_checkpoint(path: Path) -> tuple[Checkpoint, RunFolder | None]:
+    """The checkpoint in a file, or the latest in a run's folder; and the run's folder, if it lies in one."""
+    folder = RunFolder(path if path.is_dir() else path.resolve().parent.parent)
+    checkpoint = folder.latest() if path.is_dir() else Checkpoint(path)
+    if not checkpoint.is_ours:
+        raise UsageError(
+            f"{checkpoint.name} was not written by ding_like. If DI-engine wrote it, pass it to its algorithm's "
+            "agent with its cfg: DQNAgent(cfg=cfg, policy_state_dict=path)."
+        )
+    return checkpoint, folder if path.is_dir() or path.resolve().parent == folder.checkpoints else None
+
+
+def agent_class_for(checkpoint: Checkpoint, passed: Any = None) -> Any:
+    """The class that the user ``passed``, if it fits the checkpoint, or else the registered one that does."""
+    meta = checkpoint.meta
+    if passed is not None:
+        if not (isinstance(passed, type) and issubclass(passed, Algorithm) and hasattr(passed, "policy_class")):
+            raise UsageTypeError(f"agent must be the class of an agent, not {passed!r}.")
+        checkpoint.check_algorithm(passed.algorithm)
+        if meta.policy_class and not passed.has_policy(meta.policy_class):
+            raise UsageError(
+                f"{checkpoint.name} was trained with the policy {meta.policy_class}, which {passed.__name__} does not "
+                f"have. Pass its agent or, to take only the state, use {passed.__name__}(policy_state_dict=path)."
+            )
+        return passed
+    fitting = [
+        agent
+        for agent in registered().values()
+        if agent.algorithm == checkpoint.algorithm and agent.has_policy(meta.policy_class)
+    ]
+    name = (meta.agent_class or "").rpartition(".")[2]
+    if not fitting and meta.agent_class:
+        what = f"the policy {meta.policy_class}" if meta.policy_class else f"the algorithm {checkpoint.algorithm}"
+        raise UsageError(
+            f"{checkpoint.name} was trained with {what}, which is not ding_like's, and loading imports nothing. "
+            f"Import {meta.agent_class} and pass it: load(path, agent={name})."
+        )
+    if not fitting:
+        raise UsageError(f"{checkpoint.name} is a checkpoint of {checkpoint.algorithm!r}, which this ding_like lacks.")
+    # The very class if it is registered, and else the one whose algorithm it is.
+    agent = max(fitting, key=lambda agent: (agent.__name__ == name, agent.name == checkpoint.algorithm))
+    if name and agent.__name__ != name:
+        log.warning(
+            f"{checkpoint.name} was saved by {name}, and opens as {agent.__name__}, unless you pass agent={name}."
+        )
+    return agent
+
+
+def load_components(
+    algorithm: type[Algorithm], checkpoint: Checkpoint, cfg: Tree, model: Any, env: Any, eval_env: Any
+) -> AgentComponents:
+    """From a checkpoint alone. ``cfg`` is laid over the stored one."""
+    meta = checkpoint.meta
+    missing = [key for key in checkpoint.object_keys if at(cfg, key) is None]
+    if model is None and (meta.own_model or any(key.startswith("policy.") for key in missing)):
+        raise UsageError(f"{checkpoint.name} holds the weights of a model of your own. Pass it: load(path, model=...).")
+    stored = checkpoint.cfg
+    if (stored["policy"].get("device") or "cpu") != "cpu":  # this machine may lack that GPU
+        stored["policy"].update(device=None, cuda=True)
+    config = algorithm.config_class.parse(merge(stored, cfg))
+    env_spaces = checkpoint.env_spaces
+    state = AgentState(algorithm.policy_for(task_of(env_spaces)), config, env_spaces, model)
+    checkpoint.restore(state, own_model=model is not None)
+    if "replay" in checkpoint.content:
+        restore_whole(state, checkpoint.content["replay"])
+
+    meta.own_model = model is not None
+    is_other_env = env is not None and not (isinstance(env, str) and env == config.env.env_id)
+    meta.own_env = meta.own_env or is_other_env or "env.env_wrapper" in missing
+    name_classes(meta, algorithm, state)
+    return AgentComponents(state, meta, "the checkpoint's cfg", env, eval_env).checked()
+
+
+def rewind(components: AgentComponents, folder: RunFolder) -> TrainArgs:
+    """Put an agent back where its run's snapshot was taken, and give the arguments of the call that is to be finished.
+
+    The replay buffer follows once the folder is locked.
+    """
     if not folder.snapshot.is_file():
         raise FileNotFoundError(f"There is nothing to resume: {folder.snapshot} does not exist. Call train() first.")
-    snapshot, core, origin = folder.latest(), parts.core, parts.origin
-    snapshot.check_algorithm(core.config.algorithm)
-    if "snapshot" not in snapshot.content:
-        raise UsageError(f"{snapshot.name} is only a checkpoint. It can train(), but not resume().")
-    load = f"ding_like.load({str(folder.path)!r}).resume()"
-    changed = snapshot.changed_keys(core.config)
-    if origin.run_id is None:  # a new agent, made by the same script as before
-        for key in changed:
-            if key not in _MAY_DIFFER:
-                raise ConfigError(
-                    f"The run has cfg key {key!r} = {at(snapshot.cfg, key)!r}, unlike this agent. Use {load}."
-                )
-    elif origin.run_id != snapshot.origin.run_id:
+    state = components.state
+    checkpoint = folder.latest()
+    checkpoint.check_algorithm(state.config.algorithm)
+    snapshot = checkpoint.snapshot
+    if snapshot is None:
+        raise UsageError(f"{checkpoint.name} is only a checkpoint. It can train(), but not resume().")
+    changed = checkpoint.changed_keys(state.config)
+    _check_same_run(components, checkpoint, changed, folder)
+
+    edited = {name: getattr(state.config.env, name) for name in _ENV_COUNTS if f"env.{name}" in changed}
+    args = replace(snapshot.args, **edited)
+    check_context(args.context)
+    restore(checkpoint, state, own_model=components.meta.own_model)
+    state.replay = None
+    components.meta.run_id = checkpoint.meta.run_id
+    return args
+
+
+def _check_same_run(components: AgentComponents, checkpoint: Checkpoint, changed: list[str], folder: RunFolder) -> None:
+    ours, stored = components.meta, checkpoint.meta
+    agent = f", agent={stored.agent_class.rpartition('.')[2]}" if stored.agent_class else ""
+    load = f"ding_like.load({str(folder.path)!r}{agent}).resume()"
+    if ours.run_id is None:  # a new agent, made by the same script as before
+        if not same_class(ours.policy_class, stored.policy_class):
+            policy = stored.policy_class or "ding_like's own"
+            raise UsageError(f"The run's policy is {policy}, unlike this agent's. Use {load}.")
+        may_differ = ("exp_name", *components.state.config.keys_with(Role.DEVICE))
+        if keys := [key for key in changed if not under(key, may_differ)]:
+            value = at(checkpoint.cfg, keys[0])
+            raise ConfigError(f"The run has cfg key {keys[0]!r} = {value!r}, unlike this agent. Use {load}.")
+    elif ours.run_id != stored.run_id:
         raise UsageError(f"{folder.path} holds another run than this agent's. {load} goes on with that one.")
-    if origin.dataset and origin.dataset["fingerprint"] != (snapshot.origin.dataset or {}).get("fingerprint"):
+    if ours.dataset and ours.dataset["fingerprint"] != (stored.dataset or {}).get("fingerprint"):
         raise UsageError(f"The run in {folder.path} learned from other data than this agent has. Use {load}.")
-    edited = {name: getattr(core.config.env, name) for name in _COUNTS if f"env.{name}" in changed}
-    plan = TrainArgs(**snapshot.content["snapshot"]["plan"] | edited)
-    check_context(plan.context)
-    restore(snapshot, core, own_model=origin.own_model)
-    core.replay, origin.run_id = None, snapshot.origin.run_id
-    return plan

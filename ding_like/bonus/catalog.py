@@ -1,38 +1,20 @@
-"""Which agents there are, and which envs have presets. Every agent also trains on envs that have none."""
+"""DI-engine's lists of the ten agents and of the envs that have presets. Every agent also trains on other envs."""
 
-from collections.abc import Mapping
-
-from ding_like.agent.base import Agent
-from ding_like.bonus.a2c import A2CAgent
-from ding_like.bonus.c51 import C51Agent
-from ding_like.bonus.ddpg import DDPGAgent
-from ding_like.bonus.dqn import DQNAgent
-from ding_like.bonus.pg import PGAgent
-from ding_like.bonus.ppo_offpolicy import PPOOffPolicyAgent
-from ding_like.bonus.ppof import PPOF
-from ding_like.bonus.sac import SACAgent
-from ding_like.bonus.sql import SQLAgent
-from ding_like.bonus.td3 import TD3Agent
+from ding_like.agent.online import Agent
+from ding_like.agent.registry import find_agent, registered
+from ding_like.bonus import agents
 from ding_like.utils.errors import UsageError
 
-_AGENTS = (A2CAgent, C51Agent, DDPGAgent, DQNAgent, PGAgent, PPOF, PPOOffPolicyAgent, SACAgent, SQLAgent, TD3Agent)
-
-supported_algo: dict[str, type[Agent]] = {agent._schema.algorithm: agent for agent in _AGENTS}
+supported_algo: dict[str, type[Agent]] = {
+    name: agent for name, agent in registered().items() if agent.__module__ == agents.__name__
+}
 supported_algo_list = list(supported_algo)
-supported_env = sorted({env_id for agent in _AGENTS for env_id in agent.supported_env_list})
+supported_env = sorted({env_id for agent in supported_algo.values() for env_id in agent.supported_env_list})
 
 
 def env_supported(algo: str | None = None) -> list[str]:
     """The envs for which an algorithm, named in any letter case, has a preset; by default, any algorithm."""
-    return list(supported_env if algo is None else named(algo, supported_algo).supported_env_list)
-
-
-def named(name: str, kinds: Mapping[str, type[Agent]]) -> type[Agent]:
-    """By its algorithm's or its class's name, in any letter case. PPOF is also PPO."""
-    known = {spelling.lower(): kind for key, kind in kinds.items() for spelling in (key, kind.__name__)}
-    if kind := known.get({"ppo": "ppof", "td3+bc": "td3bc"}.get(name.lower(), name.lower())):
-        return kind
-    raise UsageError(f"Unknown algorithm {name!r}. Choose from {', '.join(kinds)}.")
+    return list(supported_env if algo is None else find_agent(algo, offline=False).supported_env_list)
 
 
 def algo_supported(env_id: str | None = None) -> list[str]:

@@ -1,14 +1,5 @@
-"""The SAC agent."""
+"""DI-engine's path to ``SACAgent``."""
 
-from ding_like.agent.base import Agent
-from ding_like.config.continuous import SACConfig
-from ding_like.config.example.SAC import supported_env_cfg
-from ding_like.policy import SACPolicy
+from ding_like.bonus.agents import SACAgent
 
-
-class SACAgent(Agent):
-    """Soft actor-critic, for bounded continuous actions or a discrete one. See ``Agent`` for the arguments."""
-
-    supported_env_list = list(supported_env_cfg)
-    _schema = SACConfig
-    _policy_class = SACPolicy
+__all__ = ["SACAgent"]

@@ -1,14 +1,5 @@
-"""The SQL agent."""
+"""DI-engine's path to ``SQLAgent``."""
 
-from ding_like.agent.base import Agent
-from ding_like.config.example.SQL import supported_env_cfg
-from ding_like.config.q_learning import SQLConfig
-from ding_like.policy import SQLPolicy
+from ding_like.bonus.agents import SQLAgent
 
-
-class SQLAgent(Agent):
-    """Soft Q-learning, for discrete actions. See ``Agent`` for the arguments."""
-
-    supported_env_list = list(supported_env_cfg)
-    _schema = SQLConfig
-    _policy_class = SQLPolicy
+__all__ = ["SQLAgent"]

@@ -1,14 +1,5 @@
-"""The TD3 agent."""
+"""DI-engine's path to ``TD3Agent``."""
 
-from ding_like.agent.base import Agent
-from ding_like.config.continuous import TD3Config
-from ding_like.config.example.TD3 import supported_env_cfg
-from ding_like.policy import TD3Policy
+from ding_like.bonus.agents import TD3Agent
 
-
-class TD3Agent(Agent):
-    """Twin delayed DDPG, for bounded continuous actions. See ``Agent`` for the arguments."""
-
-    supported_env_list = list(supported_env_cfg)
-    _schema = TD3Config
-    _policy_class = TD3Policy
+__all__ = ["TD3Agent"]

@@ -1,12 +1,14 @@
 """Checkpoint files: ours, and those that DI-engine wrote."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
+from ding_like.checkpoint.snapshot import Snapshot
 from ding_like.checkpoint.tensor_files import read_tensors
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
+from ding_like.config.section import Role
 from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, merge, nest, plain, storable, under
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.learn.trainable import Counters, step_of
@@ -15,24 +17,12 @@ from ding_like.utils.errors import NonFiniteError, UsageError
 from ding_like.utils.files import PathLike, check_version, user_path
 from ding_like.version import __version__
 
-FORMAT, FORMAT_VERSION = "ding_like.checkpoint", 1
+FORMAT = "ding_like.checkpoint"
+FORMAT_VERSION = 1
 
 _ALWAYS_STORED = (
     *("algorithm", "cfg", "origin", "counters", "inputs", "eval_value"),
     *("observation_space", "action_space", "frames", "masked"),
-)
-
-# The cfg keys that say what stored weights and statistics mean.
-MEANING = (
-    *("policy.model", "policy.action_space", "policy.learn.value_norm", "policy.learn.log_space"),
-    *(
-        "policy.learn.baseline",
-        "policy.learn.debias",
-        "policy.dynamics",
-        "env.norm_obs",
-        "env.norm_reward",
-        "env.act_scale",
-    ),
 )
 
 # DI-engine's checkpoints do not name their algorithm, but each family has keys of its own.
@@ -46,24 +36,39 @@ _DING_FAMILIES = {
 
 @dataclass
 class CheckpointMeta:
-    """What a checkpoint must know beyond the policy and its cfg."""
+    """A checkpoint's metadata: where its agent came from, and what must be passed again to load it."""
 
-    own_model: bool  # whether the user must pass it again
+    own_model: bool  # whether the user passed one
     own_env: bool
     run_id: str | None = None
-    dataset: dict[str, Any] | None = None  # what finds an offline agent's data again
-    rules: bool = False  # whether a Trainer's reward_fn or done_fn shapes what it imagines
-    definition: dict[str, Any] | None = None  # of an agent that ding_like.spec has made
+    dataset: dict[str, Any] | None = None  # an offline agent's ``BoundDataset.dataset_ref``
+    # The qualified names of the user's own classes. They are only ever compared, and never imported.
+    policy_class: str | None = None
+    agent_class: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict)  # plain data that the layers above keep with the agent
+
+    def to_stored(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name != "extra"}
+        return {**self.extra, **fields}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        known = {name: value for name, value in stored.items() if name in cls.__dataclass_fields__}
+        return cls(**known, extra={name: value for name, value in stored.items() if name not in known})
 
 
-def check_state(core: AgentState) -> None:
-    policy = core.policy
-    if name := policy.unusable_part():
-        raise diverged(name, policy.counters)
+def own_class_name(kind: type) -> str | None:
+    """The qualified name of a user's class, and None for one of ours."""
+    return None if kind.__module__.startswith("ding_like.") else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def same_class(first: str | None, second: str | None) -> bool:
+    """Of two results of ``own_class_name``. The module does not count, since a script's is ``__main__``."""
+    return (first or "").rpartition(".")[2] == (second or "").rpartition(".")[2]
 
 
 class Diverged(NonFiniteError):
-    """The settings are at fault, and not the env."""
+    """Training diverged: a loss or a weight is NaN or infinite. The settings are at fault, and not the env."""
 
 
 def diverged(what: str, counters: Counters) -> Diverged:
@@ -73,23 +78,33 @@ def diverged(what: str, counters: Counters) -> Diverged:
     )
 
 
-def checkpoint_content(core: AgentState, origin: CheckpointMeta, eval_value: float | None = None) -> dict[str, Any]:
-    check_state(core)
-    return {
-        **core.policy.state_dict(),
+def check_finite(state: AgentState) -> None:
+    if name := state.policy.non_finite_part():
+        raise diverged(name, state.policy.counters)
+
+
+def checkpoint_content(state: AgentState, meta: CheckpointMeta, eval_value: float | None = None) -> dict[str, Any]:
+    """What ``torch.save`` is to write. docs/files.md has the keys."""
+    check_finite(state)
+    parts = state.policy.state_dict()
+    description = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
-        "algorithm": core.config.algorithm,
-        "cfg": storable(as_tree(core.config)),
-        **core.env_spaces.describe(),
-        "origin": vars(origin),
+        "algorithm": state.config.algorithm,
+        "cfg": storable(as_tree(state.config)),
+        **state.env_spaces.describe(),
+        "origin": meta.to_stored(),
         "eval_value": eval_value,
     }
+    if taken := parts.keys() & {*description, "snapshot", "replay"}:
+        name = f"{type(state.policy).__name__}.{taken.pop()}"
+        raise UsageError(f"{name} cannot be saved, since a checkpoint has that key already. Rename the attribute.")
+    return parts | description
 
 
 class Checkpoint:
-    """Read from a path, or taken from the dict that ``torch.load`` gave."""
+    """A checkpoint that has been read from a path, or taken from the dict that ``torch.load`` gave."""
 
     def __init__(self, source: PathLike | Mapping[str, Any]) -> None:
         self.name = "The state dict" if isinstance(source, Mapping) else str(source)
@@ -108,71 +123,89 @@ class Checkpoint:
         return step_of(self.content["counters"]) if self.is_ours else 0
 
     @property
-    def origin(self) -> CheckpointMeta:
-        stored, live = self.content["origin"], [k for k, v in flatten(self.content["cfg"]).items() if v == LIVE_OBJECT]
-        own_model = stored["own_model"] or any(key.startswith("policy.") for key in live)
-        return CheckpointMeta(
-            **stored | {"own_model": own_model, "own_env": stored["own_env"] or "env.env_wrapper" in live}
-        )
+    def algorithm(self) -> str:
+        return self.content["algorithm"]
+
+    @property
+    def meta(self) -> CheckpointMeta:
+        return CheckpointMeta.from_stored(self.content["origin"])
+
+    @property
+    def snapshot(self) -> Snapshot | None:
+        return Snapshot.from_stored(self.content["snapshot"]) if "snapshot" in self.content else None
+
+    @property
+    def env_spaces(self) -> EnvSpaces:
+        return EnvSpaces.rebuild(self.content)
+
+    @property
+    def object_keys(self) -> list[str]:
+        """The cfg keys that held a module or a function, which no file stores."""
+        return [key for key, value in flatten(self.content["cfg"]).items() if value == LIVE_OBJECT]
 
     @property
     def cfg(self) -> Tree:
-        """The stored cfg, less the keys that held objects."""
+        """The stored cfg, less the ``object_keys``."""
         return nest({key: value for key, value in flatten(self.content["cfg"]).items() if value != LIVE_OBJECT})
+
+    def structural_cfg(self, schema: type[Config]) -> Tree:
+        """The part of the stored cfg that says what the weights and statistics mean."""
+        structural = schema.keys_with(Role.STRUCTURAL)
+        return nest({key: value for key, value in flatten(self.cfg).items() if under(key, structural)})
 
     def changed_keys(self, config: Config) -> list[str]:
         """Where a cfg differs from the stored one. A key that is newer than the file had its default."""
         defaults = storable(as_tree(type(config).parse({})))
         return differences(merge(defaults, self.content["cfg"]), storable(as_tree(config)))
 
-    @property
-    def meaning(self) -> Tree:
-        return nest({key: value for key, value in flatten(self.cfg).items() if under(key, MEANING)})
-
-    @property
-    def env_spaces(self) -> EnvSpaces:
-        return EnvSpaces.rebuild(self.content)
-
     def check_algorithm(self, algorithm: str) -> None:
         families = (family for key, family in _DING_FAMILIES.items() if key in self.content)
-        writers = (self.content["algorithm"],) if self.is_ours else next(families, (algorithm,))
+        writers = (self.algorithm,) if self.is_ours else next(families, (algorithm,))
         if algorithm not in writers:
             raise UsageError(
                 f"{self.name} is a checkpoint of {' or '.join(writers)}, not of {algorithm}. Load it with that "
                 "algorithm's agent" + (", or with ding_like.load." if self.is_ours else ".")
             )
 
-    def restore(self, core: AgentState, *, own_model: bool, counters: bool = True) -> None:
-        """Put the stored state into ``core``, or change nothing and say what does not fit."""
-        self._check_weights(core)
+    def restore(self, state: AgentState, *, own_model: bool, counters: bool = True) -> None:
+        """Put the stored state into ``state``, or change nothing and say what does not fit."""
+        self._check_weights(state)
         if self.is_ours:
-            self._check_meaning(core, own_model)
-            core.policy.load_state_dict({k: v for k, v in self.content.items() if counters or k != "counters"})
+            self._check_structural_keys(state, own_model)
+            state.policy.load_state_dict({k: v for k, v in self.content.items() if counters or k != "counters"})
         else:  # DI-engine's optimiser states have another layout, and start afresh
             weights = self.content["model"]
-            core.policy.load_state_dict({"model": weights, "target_model": self.content.get("target_model", weights)})
+            state.policy.load_state_dict({"model": weights, "target_model": self.content.get("target_model", weights)})
 
-    def _check_meaning(self, core: AgentState, own_model: bool) -> None:
-        stored, wanted = self.content["cfg"], storable(as_tree(core.config))
-        for key in self.changed_keys(core.config):
-            if under(key, MEANING) and not (own_model and under(key, ("policy.model",))):
-                was = flatten(stored).get(key)
+    def _check_structural_keys(self, state: AgentState, own_model: bool) -> None:
+        structural = state.config.keys_with(Role.STRUCTURAL)
+        stored = flatten(self.content["cfg"])
+        wanted = flatten(storable(as_tree(state.config)))
+        for key in self.changed_keys(state.config):
+            if under(key, structural) and not (own_model and under(key, ("policy.model",))):
                 raise UsageError(
-                    f"{self.name} was trained with cfg key {key!r} = {was!r}, but the cfg has "
-                    f"{flatten(wanted).get(key)!r}. Pass the cfg or model that it was trained with."
+                    f"{self.name} was trained with cfg key {key!r} = {stored.get(key)!r}, but the cfg has "
+                    f"{wanted.get(key)!r}. Pass the cfg or model that it was trained with."
                 )
 
-    def _check_weights(self, core: AgentState) -> None:
+    def _check_weights(self, state: AgentState) -> None:
         def shapes(weights: Mapping[str, Any]) -> dict[str, Any]:
             return {name: tuple(getattr(value, "shape", ())) for name, value in weights.items()}
 
-        stored, wanted = shapes(self.content["model"]), shapes(core.policy.model.state_dict())
-        if name := next((name for name in {**wanted, **stored} if stored.get(name) != wanted.get(name)), None):
-            if self.is_ours:
-                fix = "Pass the model that it was trained with as model=." if self.origin.own_model else "Use its env."
-            else:
-                fix = "Pass the cfg that DI-engine trained it with."
-            raise UsageError(
-                f"{self.name} does not fit the model: the weight {name!r} is {stored.get(name, 'missing')} there "
-                f"and {wanted.get(name, 'missing')} in the model. {fix}"
-            )
+        stored = shapes(self.content["model"])
+        wanted = shapes(state.policy.model.state_dict())
+        name = next((name for name in {**wanted, **stored} if stored.get(name) != wanted.get(name)), None)
+        if name is None:
+            return
+        if not self.is_ours:
+            fix = "Pass the cfg that DI-engine trained it with."
+        elif self.meta.own_model:
+            fix = "Pass the model that it was trained with as model=."
+        elif self.object_keys:
+            fix = f"Pass the {self.object_keys[0]} that it was trained with, or its whole model as model=."
+        else:
+            fix = "Use its env."
+        raise UsageError(
+            f"{self.name} does not fit the model: the weight {name!r} is {stored.get(name, 'missing')} there "
+            f"and {wanted.get(name, 'missing')} in the model. {fix}"
+        )

@@ -1,4 +1,4 @@
-"""The greedy policy as one file, from the env's observations to the env's actions."""
+"""Export: the greedy policy as one ONNX or torch file, from the env's observations to the env's actions."""
 
 import contextlib
 import logging
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ding_like.envs.spaces.actions import BoxLeaf, DiscreteLeaf
 from ding_like.envs.spaces.masks import MASK, in_space
 from ding_like.envs.spaces.tree import leaves, name_of, put_together, value_at
+from ding_like.learn.target_network import TargetNetwork
 from ding_like.policy.state import AgentState, deserialize_policy, serialize_policy
 from ding_like.utils.errors import UsageError
 from ding_like.utils.extras import require_extra
@@ -21,13 +22,15 @@ from ding_like.utils.files import atomic
 
 
 class _ToEnv(nn.Module):
-    """``to_env`` of one leaf of the action space, in torch."""
+    """Maps the policy's output to one leaf of the env's action space: that leaf's ``to_env``, in torch."""
 
     numbers: Tensor
 
     def __init__(self, leaf: BoxLeaf | DiscreteLeaf, columns: slice) -> None:
         super().__init__()
-        self.columns, self.shape, self.is_choice = columns, leaf.space.shape, isinstance(leaf, DiscreteLeaf)
+        self.columns = columns
+        self.shape = leaf.space.shape
+        self.is_discrete = isinstance(leaf, DiscreteLeaf)
         self.dtype = torch.from_numpy(np.zeros(0, leaf.space.dtype)).dtype
         if isinstance(leaf, DiscreteLeaf):
             numbers = leaf.start
@@ -38,7 +41,7 @@ class _ToEnv(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         x = rows[:, self.columns].to(self.numbers.dtype)
-        if self.is_choice:
+        if self.is_discrete:
             x = x + self.numbers
         else:
             radius, centre, low, high = self.numbers.unbind()
@@ -48,38 +51,51 @@ class _ToEnv(nn.Module):
 
 
 class _Graph(nn.Module):
-    def __init__(self, core: AgentState) -> None:
+    """What is exported: the preprocessing, the greedy policy, and the mapping to the env's actions."""
+
+    def __init__(self, state: AgentState) -> None:
         super().__init__()
-        self._core, self.model, self.inputs = core, core.policy.model.requires_grad_(False), core.policy.inputs
-        for parameter in self.model.parameters():
+        self._state = state
+        # Every module that the policy may act with must be a part of this one, or the exporter would miss its weights.
+        parts = [part for part in vars(state.policy).values() if isinstance(part, nn.Module)]
+        self.parts = nn.ModuleList(part for part in parts if not isinstance(part, TargetNetwork)).requires_grad_(False)
+        for parameter in self.parts.parameters():
             parameter.data = parameter.data.clone()  # no longer views of the optimiser's buffer
-        self.outputs = nn.ModuleList(_ToEnv(leaf, core.actions.columns[leaf]) for leaf in core.actions.leaves)
+        self.outputs = nn.ModuleList(_ToEnv(leaf, state.actions.columns[leaf]) for leaf in state.actions.leaves)
 
     def forward(self, obs: Any, action_mask: Tensor | None = None) -> Any:
-        core, layout = self._core, self._core.observations
-        values = [value_at(obs, leaf.path) for leaf in layout.leaves]
-        if core.env_spaces.masked and action_mask is None:
-            masks = (value for leaf, value in zip(layout.leaves, values, strict=True) if leaf.path[0] == MASK)
-            action_mask = torch.cat([mask.reshape(mask.shape[0], layout.frames, -1)[:, -1].bool() for mask in masks], 1)
-        rows = core.policy.greedy(self.inputs.of_leaves(values), action_mask)
-        return put_together(core.actions.space, (output(rows.reshape(rows.shape[0], -1)) for output in self.outputs))
+        state = self._state
+        observations = state.observations
+        values = [value_at(obs, leaf.path) for leaf in observations.leaves]
+        if state.env_spaces.masked and action_mask is None:
+            masks = (value for leaf, value in zip(observations.leaves, values, strict=True) if leaf.path[0] == MASK)
+            action_mask = torch.cat(
+                [mask.reshape(mask.shape[0], observations.frames, -1)[:, -1].bool() for mask in masks], 1
+            )
+        rows = state.policy.greedy(state.policy.preprocessor.of_leaves(values), action_mask)
+        return put_together(state.actions.space, (output(rows.reshape(rows.shape[0], -1)) for output in self.outputs))
 
 
-def export(core: AgentState, path: Path) -> None:
-    if (suffix := path.suffix.lower()) not in (".onnx", ".pt2"):
+def export(state: AgentState, path: Path) -> None:
+    suffix = path.suffix.lower()
+    if suffix not in (".onnx", ".pt2"):
         raise UsageError(f"The path of an export ends in .onnx or .pt2, unlike {path}.")
     if suffix == ".onnx":
         require_extra("onnxscript", "onnx", "An ONNX file")
-    layout, batch = core.observations, {0: torch.export.Dim("batch")}
+    observations = state.observations
+    batch = {0: torch.export.Dim("batch")}
     # With one row, the size would be taken for a constant.
-    values = [torch.from_numpy(np.zeros((2, *leaf.shape), leaf.dtype)) for leaf in layout.leaves]
-    example, sizes = [put_together(layout.space, values)], [put_together(layout.space, [batch] * len(values))]
-    inputs = [name_of(("obs", *leaf.path)) for leaf in layout.leaves]
-    if core.env_spaces.masked and not in_space(layout.space):
-        example, sizes, inputs = [*example, torch.ones(2, layout.mask_size).bool()], [*sizes, batch], [*inputs, MASK]
-    outputs = [name_of(("action", *keys)) for keys, _ in leaves(core.actions.space)]
+    values = [torch.from_numpy(np.zeros((2, *leaf.shape), leaf.dtype)) for leaf in observations.leaves]
+    example = [put_together(observations.space, values)]
+    sizes = [put_together(observations.space, [batch] * len(values))]
+    inputs = [name_of(("obs", *leaf.path)) for leaf in observations.leaves]
+    if state.env_spaces.masked and not in_space(observations.space):
+        example.append(torch.ones(2, observations.mask_size).bool())
+        sizes.append(batch)
+        inputs.append(MASK)
+    outputs = [name_of(("action", *keys)) for keys, _ in leaves(state.actions.space)]
 
-    graph = _Graph(deserialize_policy(serialize_policy(core))).eval()
+    graph = _Graph(deserialize_policy(serialize_policy(state))).eval()
     with _quiet(), atomic(path, keep_earlier=True) as scratch, scratch.open("wb") as file:
         try:
             program: Any = torch.export.export(graph, tuple(example), dynamic_shapes=tuple(sizes))

@@ -5,16 +5,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
+from ding_like.config.section import Role
+from ding_like.config.tree import ConfigError, at, under
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.policy.state import AgentState
 from ding_like.utils.errors import UsageError
-
-# The cfg keys that shape the stored transitions.
-REPLAY_KEYS = (
-    *("policy.other.replay_buffer", "policy.nstep", "policy.priority", "policy.priority_IS_weight"),
-    *("policy.discount_factor", "policy.learn.discount_factor", "policy.learn.ignore_done", "env.rew_clip"),
-)
 
 _SMALL_FILE = 2**18  # bytes; a smaller last file is written again with the new rows, so that files stay few
 
@@ -26,34 +23,54 @@ def whole_replay(replay: RingBuffer) -> Stored:
     return {"state": replay.state_dict(), "pieces": pieces}
 
 
-def restore_whole(core: AgentState, stored: Stored) -> None:
+def restore_whole(state: AgentState, stored: Stored) -> None:
     """Uses ``stored`` up, so that the rows are never in memory twice."""
     pieces = stored["pieces"]
-    _restore(core, stored["state"], (pieces.pop(0) for _ in range(len(pieces))))
+    _restore(state, stored["state"], (pieces.pop(0) for _ in range(len(pieces))))
 
 
-def _restore(core: AgentState, state: Stored, pieces: Iterable[Stored]) -> None:
-    replay = core.policy.make_replay()
-    replay.load_state_dict(state)
+def _restore(state: AgentState, buffer_state: Stored, pieces: Iterable[Stored]) -> None:
+    replay = state.policy.make_replay()
+    replay.load_state_dict(buffer_state)
     for piece in pieces:
         replay.rings()[piece["ring"]].put_back(piece)
-    core.replay = replay
+    state.replay = replay
+
+
+def check_replay_keys(state: AgentState, checkpoint: Checkpoint) -> None:
+    """Refuses a stored buffer whose transitions were shaped by other settings."""
+    shaping = state.config.keys_with(Role.REPLAY)
+    for key in checkpoint.changed_keys(state.config):
+        if under(key, shaping):
+            raise ConfigError(
+                f"The run's replay buffer was filled with cfg key {key!r} = {at(checkpoint.cfg, key)!r}. Set it back, "
+                "or give the checkpoint to a new agent as policy_state_dict."
+            )
+
+
+def read_snapshot_replay(state: AgentState, checkpoint: Checkpoint, folder: Path) -> None:
+    """Read a snapshot's buffer from ``folder`` now, for an agent that goes on in another run's folder."""
+    snapshot = checkpoint.snapshot
+    if snapshot and snapshot.replay and folder.is_dir():
+        check_replay_keys(state, checkpoint)
+        ReplayFiles(folder).adopt(snapshot.replay, state)
 
 
 class ReplayFiles:
-    """A file is never changed, and is deleted only when no snapshot lists it any more."""
+    """The files that hold a run's replay buffer. One is never changed, and is deleted once no snapshot lists it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files: list[Stored] = []
-        self._settled: dict[str, int] = {}
+        self._settled: dict[str, int] = {}  # for each ring, the first row that may have changed since it was written
 
-    def adopt(self, stored: Stored, core: AgentState) -> None:
+    def adopt(self, stored: Stored, state: AgentState) -> None:
         """Go on from a snapshot's list, and fill an empty buffer from it."""
-        if not core.replay.written:
-            _restore(core, stored["state"], self._read(stored["files"]))
+        if not state.replay:
+            _restore(state, stored["state"], self._read(stored["files"]))
         if all(self._path(file).is_file() for file in stored["files"]):
-            self._files, self._settled = stored["files"], stored["settled"]
+            self._files = stored["files"]
+            self._settled = stored["settled"]
 
     def _read(self, files: list[Stored]) -> Iterator[Stored]:
         for file in files:
@@ -75,11 +92,13 @@ class ReplayFiles:
         files = [file for file in self._files if file["ring"] == name and file["stop"] > ring.written - ring.capacity]
         if files and files[-1]["stop"] == ring.written:
             return files
-        start, self._settled[name] = self._settled.get(name, 0), ring.settled
+        start = self._settled.get(name, 0)
+        self._settled[name] = ring.settled
         if files and files[-1]["bytes"] < _SMALL_FILE:
             start = min(start, files.pop()["start"])
         for piece in ring.pieces(start):
-            columns, first = piece["columns"], piece["start"]
+            columns = piece["columns"]
+            first = piece["start"]
             file = {"name": f"{name}_{first}_{uuid.uuid4().hex[:8]}.pth", "ring": name, "start": first}
             write_tensors(self._path(file), piece)
             size = sum(column.nbytes for column in columns.values())

@@ -10,17 +10,19 @@ from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
-from ding_like.loggers.csv import Row, read_table
+from ding_like.loggers.base import Row
+from ding_like.loggers.csv import read_table
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.files import PathLike, aside, check_version, locked, user_path, write_json
 from ding_like.utils.log import log
 
 FORMAT_VERSION = 1
-DEFINITIONS_RUN = "run"  # the folder in a definition's save_location
 _KEPT_CHECKPOINTS = 3
 
 
 class RunFolder:
+    """The paths in a run's folder, and the rules for taking one over."""
+
     def __init__(self, path: PathLike) -> None:
         self.path = user_path(path)
         self.checkpoints = self.path / "ckpt"
@@ -43,7 +45,8 @@ class RunFolder:
             return None
         try:
             identity = json.loads(self.identity.read_bytes())
-            version, run_id = identity["format_version"], identity["run_id"]
+            version = identity["format_version"]
+            run_id = identity["run_id"]
         except (ValueError, LookupError, TypeError) as error:
             raise UsageError(f"{self.identity} is damaged, or was not written by ding_like ({error!r}).") from None
         check_version(self.identity, version, FORMAT_VERSION)
@@ -69,9 +72,9 @@ class RunFolder:
         A run goes on in its folder only from where it ended. Anything else starts a new one.
         """
         latest = self._latest() if run_id is not None else None
-        if latest and not (latest.is_ours and latest.origin.run_id == run_id):
+        if latest and not (latest.is_ours and latest.meta.run_id == run_id):
             latest = None
-        snapshot = latest if latest and latest.step == step and "snapshot" in latest.content else None
+        snapshot = latest if latest and latest.step == step and latest.snapshot else None
         if must_match and not snapshot:
             raise RunError(f"{self.path} has changed since its snapshot was read. Call resume() again.")
         if run_id is None or latest is None or latest.step > step:
@@ -125,6 +128,7 @@ class RunFolder:
     def latest(self) -> Checkpoint:
         """The snapshot or, without one, the newest checkpoint."""
         _ = self.run_id  # refuses a newer format
-        if (latest := self._latest()) is None:
+        latest = self._latest()
+        if latest is None:
             raise FileNotFoundError(f"{self.path} holds no checkpoint. Give a run's folder or a checkpoint file.")
         return latest

@@ -1,30 +1,35 @@
-"""What one ``train`` call was asked for, and how far it has come. A snapshot stores both."""
+"""Snapshots: what, beside a checkpoint, it takes to finish a ``train`` call."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
 class TrainArgs:
+    """The arguments of one ``train`` call, checked."""
+
     step: int
-    max_seconds: float | None
-    patience: int | None
-    n_iter_log_show: int
-    n_iter_save_ckpt: int
-    save_seconds: float
-    collector_env_num: int
-    evaluator_env_num: int
-    context: str | None
-    debug: bool
-    tensorboard: bool
-    curious: bool = False  # whether random network distillation adds to the rewards
-    demonstrations: dict[str, Any] | None = None  # what finds them again
+    max_seconds: float | None = None
+    patience: int | None = None
+    n_iter_log_show: int = sys.maxsize
+    n_iter_save_ckpt: int = sys.maxsize
+    save_seconds: float = 60
+    collector_env_num: int = 1
+    evaluator_env_num: int = 1
+    context: str | None = None
+    debug: bool = False
+    tensorboard: bool = False
+    use_rnd: bool = False  # whether random network distillation adds to the rewards
+    demonstrations: dict[str, Any] | None = None  # their ``BoundDataset.dataset_ref``
     demo_share: float = 0.0
     evaluates: bool = True
     shows_progress: bool = True
 
-    def ending(self, stop_value: float) -> str:
+    def describe_end(self, stop_value: float) -> str:
+        """A sentence for the log on what will end the call."""
         if not self.evaluates:
             return f"It ends after {self.step:,} steps."
         ends = [f"when a return of {stop_value:g} is confirmed"] if stop_value < math.inf else []
@@ -37,17 +42,51 @@ class TrainArgs:
 
 @dataclass
 class TrainProgress:
+    """How far one ``train`` call has come."""
+
     first_step: int
     first_iter: int
-    # When each of these was last done: in iterations, or by the evaluation's own clock.
+    # When each periodic task was last done: in iterations or, for `evaluated`, by the evaluator's clock.
     evaluated: int
     logged: int
     saved: int
-    earlier_seconds: float  # of the run's earlier calls
+    earlier_seconds: float = 0.0  # of the run's earlier calls
     seconds: float = 0.0
     logged_step: int | None = None  # the step of its latest row
     without_gain: int = 0  # evaluations in a row
     best_step: int | None = None  # the step of this call's best checkpoint
     ended: str | None = None  # why, once it has
     solved: bool = False
-    wandb: dict[str, str] | None = None  # what finds its wandb run again
+    wandb: dict[str, str] | None = None  # the entity, project and id of its wandb run
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The part of a checkpoint that only ``resume`` needs."""
+
+    args: TrainArgs
+    progress: TrainProgress
+    rows: int  # of metrics.csv
+    random: dict[str, Any]  # the states of the random generators
+    returns: list[float]  # of the latest training episodes
+    update_remainder: int  # see ``ReplayLoop``
+    replay: dict[str, Any] | None  # the buffer's state, and the list of its files
+
+    # Version 1 of the format has other names for four of the fields.
+
+    def to_stored(self) -> dict[str, Any]:
+        args = asdict(self.args)
+        args["curious"] = args.pop("use_rnd")
+        stored = {"plan": args, "standing": asdict(self.progress), "owed": self.update_remainder}
+        return stored | {"rows": self.rows, "random": self.random, "returns": self.returns, "replay": self.replay}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        args = dict(stored["plan"])
+        args["use_rnd"] = args.pop("curious")
+        return cls(
+            args=TrainArgs(**args),
+            progress=TrainProgress(**stored["standing"]),
+            update_remainder=stored["owed"],
+            **{name: stored[name] for name in ("rows", "random", "returns", "replay")},
+        )

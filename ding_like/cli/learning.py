@@ -22,6 +22,7 @@ _new_run = options.together(
     click.option("--exp-name", metavar="FOLDER", help="The run's folder.  [default: <env>-<algorithm>]"),
     options.settings,
     options.env_module,
+    options.agent_module,
     click.option("--tensorboard", is_flag=True, help="Also log to TensorBoard, in the run's folder."),
     click.option("--wandb-sweep", is_flag=True, help="Apply the parameters of the wandb sweep that started this."),
 )
@@ -45,24 +46,26 @@ def train(
     from ding_like.config.text_files import read_settings
     from ding_like.utils.files import user_path
 
-    kind, given, env = _agent_class(algo, "train"), stated(given), env_id(env, own_envs(env_module))
+    kind = _agent_class(algo, "train")
+    given = stated(given)
+    env = env_id(env, own_envs(env_module))
     if config and _is_definition(read_settings(user_path(config))):
         return _train_definition(kind, env, config, changes, given)
     agent = kind(env, **_popped(given), cfg=cfg_of(kind, config, changes))
     if "demonstrations" not in inspect.signature(agent.train).parameters:
-        agent._demonstrations(given.get("demonstrations"))  # which says who takes them
+        agent.bind_demonstrations(given.get("demonstrations"))  # which says who takes them
     return _trained(agent, lambda: agent.train(**given))
 
 
 def _agent_class(algo: str, command: str) -> Any:
-    from ding_like.bonus.catalog import named
-    from ding_like.loading import KINDS
-    from ding_like.offline.agent import OfflineAgent
+    import ding_like.loading  # noqa: F401  # registers our agents
+    from ding_like.agent.registry import find_agent
 
-    kind = named(algo, KINDS)
-    if (right := "offline" if issubclass(kind, OfflineAgent) else "train") != command:
+    kind = find_agent(algo)
+    right = "offline" if kind.is_offline() else "train"
+    if right != command:
         source = "a dataset" if right == "offline" else "an env"
-        raise UsageError(f"{kind._schema.algorithm} learns from {source}. Use `ding-like {right}`.")
+        raise UsageError(f"{kind.name} learns from {source}. Use `ding-like {right}`.")
     return kind
 
 
@@ -80,16 +83,17 @@ def _train_definition(kind: Any, env: str, file: str, changes: dict[str, Any], g
     from ding_like.agent.results import TrainingReturn
     from ding_like.config.tree import undotted
     from ding_like.spec.definition_files import read_definition
-    from ding_like.spec.storing import KINDS
+    from ding_like.spec.storing import DEFINITION_TYPES
 
-    own, step = _popped(given), given.pop("step", None)
+    own = _popped(given)
+    step = given.pop("step", None)
     if given:
         raise UsageError(f"--{next(iter(given)).replace('_', '-')} is not for a definition, which {file} is.")
     if step is None:
         raise UsageError(f"{file} is a definition, which takes an exact number of steps. Give --step.")
     place = own.pop("exp_name", None) or changes.pop("save_location", None)
     definition = read_definition(file, place, undotted(changes | own), make_folder=False)  # the run does
-    if KINDS[definition.agent_type].agent_class is not kind:
+    if DEFINITION_TYPES[definition.agent_type].agent_class is not kind:
         raise UsageError(f"{file} defines a {definition.agent_type} agent, so ALGO must be that too.")
     model = definition.get_agent(env)
 
@@ -120,7 +124,9 @@ def offline(
 
     ALGO is BC, IQL, CQL, TD3BC or MOPO. DATASET is ours, DI-engine's, D4RL's, Minari's or an .npz file.
     """
-    kind, own, given = _agent_class(algo, "offline"), own_envs(env_module), stated(given)
+    kind = _agent_class(algo, "offline")
+    own = own_envs(env_module)
+    given = stated(given)
     agent = kind(dataset, env_id=env and env_id(env, own), **_popped(given), cfg=cfg_of(kind, config, changes))
     if agent.cfg.env.env_id is None:
         log.info("To evaluate in an env, name it with --env, and import one of your own with --env-module.")
@@ -136,9 +142,10 @@ def resume(dataset: str | None, **run: Any) -> Outcome:
     """Finish a run that broke off."""
     from ding_like.offline.agent import OfflineAgent
 
-    agent, data = open_run(**run, best=False), {"demonstrations": dataset}
+    agent = open_run(**run, best=False)
+    data = {"demonstrations": dataset}
     if isinstance(agent, OfflineAgent):
-        agent._find_data(data.pop("demonstrations"))
+        agent.bound_dataset(data.pop("demonstrations"))
     return _trained(agent, lambda: agent.resume(**data))
 
 
@@ -146,10 +153,12 @@ def _trained(agent: Any, learn: Callable[[], Any]) -> Outcome:
     try:
         result = learn()
     except KeyboardInterrupt:
-        if agent._parts.origin.run_id:
-            typed, words = click.get_current_context().params, ["ding-like", "resume", agent.exp_name]
+        if agent.components.meta.run_id:
+            typed = click.get_current_context().params
+            words = ["ding-like", "resume", agent.exp_name]
             words += ["--env-module", typed["env_module"]] if typed["env_module"] else []
-            words += ["--env", typed["env"]] if typed["env"] and agent._parts.origin.own_env else []
+            words += ["--agent-module", typed["agent_module"]] if typed["agent_module"] else []
+            words += ["--env", typed["env"]] if typed["env"] and agent.components.meta.own_env else []
             log.info(f"So does: {shlex.join(words)}")
         raise
     return Outcome({"run": agent.exp_name, **asdict(result)})

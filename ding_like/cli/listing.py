@@ -6,24 +6,27 @@ from typing import Any
 
 import click
 
+from ding_like.cli import options
 from ding_like.cli.verbs import Outcome, verb
 
 MEASURED = Path(__file__).with_name("measured.json")  # written by benchmarks/solve.py
 
 
 @click.command("list")
+@options.agent_module
 @verb
 def list_agents() -> Outcome:
     """Show the agents, their presets and how those did."""
-    from ding_like.config.presets.base import presets_of
-    from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
+    import ding_like.loading  # noqa: F401  # registers our agents
+    from ding_like.agent.registry import registered
 
-    measured, agents = json.loads(MEASURED.read_bytes()), []
-    for name, schema in (SCHEMAS | OFFLINE_SCHEMAS).items():
-        envs = presets_of(name).envs if name in SCHEMAS else {}
+    measured = json.loads(MEASURED.read_bytes())
+    agents = []
+    for name, agent in registered().items():
+        envs = [] if agent.is_offline() else agent.presets.envs
         presets = {env: measured.get(name, {}).get(env) for env in envs}
         agents.append(
-            {"name": name, "offline": name not in SCHEMAS, "actions": schema.action_kinds, "presets": presets}
+            {"name": name, "offline": agent.is_offline(), "actions": agent.action_kinds(), "presets": presets}
         )
     footer = "Seconds are medians on one CPU core. An env without a preset of its own gets a general one."
     return Outcome({"agents": agents}, "\n".join([*map(_described, agents), "", footer]))

@@ -32,6 +32,20 @@ def own_envs(module: str | None) -> dict[str, str]:
     return ids
 
 
+def register_agents_of(module: str) -> None:
+    """Imports a file or module, and registers each of its agents that has a policy or an algorithm of its own."""
+    import ding_like.loading  # noqa: F401  # registers our agents
+    from ding_like.agent.registry import Algorithm, register
+
+    classes = [each for each in vars(_imported(module)).values() if isinstance(each, type)]
+    agents = [each for each in classes if issubclass(each, Algorithm) and "name" in vars(each)]
+    own = [agent for agent in agents if not agent.__module__.startswith("ding_like.")]
+    if not own:
+        raise UsageError(f"{module} has no agent of its own: a subclass of an agent that sets policy_class.")
+    for agent in own:
+        register(agent)
+
+
 def _made(function: Any) -> Any:
     import gymnasium as gym
 
@@ -80,7 +94,7 @@ def cfg_of(kind: Any, config: str | None, changes: dict[str, Any]) -> dict[str, 
     from ding_like.config.resolve import read
     from ding_like.config.tree import merge, undotted
 
-    return merge(read(kind._schema, config), kind._schema.nested(undotted(changes)))
+    return merge(read(kind.config_class, config), kind.config_class.nested(undotted(changes)))
 
 
 def open_run(
@@ -88,7 +102,6 @@ def open_run(
 ) -> Any:
     """With ``best``, a run's folder stands for its best checkpoint, if it has evaluated at all."""
     from ding_like.checkpoint.run_folder import RunFolder
-    from ding_like.config.tree import merge
     from ding_like.loading import load
 
     own, folder = own_envs(env_module), RunFolder(run)
@@ -98,6 +111,5 @@ def open_run(
     agent = load(path, env=env and env_id(env, own), dataset=dataset)
     if best and path.is_file() and not RunFolder(path.resolve().parent.parent).identity.is_file():
         agent.exp_name = path.parent  # the folder that it names may be gone, or another run's
-    agent.cfg = agent._view(merge(agent.cfg, cfg_of(type(agent), None, changes)))
-    agent._current()
+    agent.edit_cfg(cfg_of(type(agent), None, changes))
     return agent

@@ -16,6 +16,7 @@ _runs = options.together(
     click.option("--backend", type=click.Choice(["local", "ray"]), default="local", help="Where the runs go."),
     options.settings,
     options.env_module,
+    options.agent_module,
 )
 
 
@@ -40,7 +41,7 @@ def bench(
     own, kinds = own_envs(env_module), map(agent_class, _listed(algos))
     agents = [(kind, cfg_of(kind, config, changes)) for kind in kinds]
     results = compare(agents, [env_id(env, own) for env in _listed(envs)], **stated(given))
-    return Outcome(results._as_json(), str(results), _status(results))
+    return Outcome(results.as_json(), str(results), _status(results))
 
 
 def _status(results: Any) -> int:
@@ -74,7 +75,7 @@ def tune(
 
     kind, env = agent_class(algo), env_id(env, own_envs(env_module))
     tuned = experiments.tune(kind, env, cfg=cfg_of(kind, config, changes), **stated(given))
-    facts = {"cfg_file": tuned.cfg_file, "cfg": storable(tuned.cfg), "check": tuned.check._as_json()}
+    facts = {"cfg_file": tuned.cfg_file, "cfg": storable(tuned.cfg), "check": tuned.check.as_json()}
     return Outcome(facts, f"{tuned.check}\n\ncfg_file: {tuned.cfg_file}", _status(tuned.check))
 
 

@@ -10,6 +10,8 @@ import click
 
 
 class Whole(click.ParamType):
+    """A command-line integer, which may be written as a float."""
+
     name = "integer"
 
     def __init__(self, least: int = 1) -> None:
@@ -65,11 +67,15 @@ changes = click.option(
 )
 settings = together(click.option("--config", metavar="FILE", help="Settings in YAML or JSON."), changes)
 env_module = click.option("--env-module", metavar="MODULE", help="The .py file or module with an env of your own.")
+agent_module = click.option(
+    "--agent-module", metavar="MODULE", help="The .py file or module with an algorithm of your own."
+)
 max_seconds = click.option(
     "--max-seconds", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Also stop a run after this time."
 )
 run = together(
     click.argument("run"),
     env_module,
+    agent_module,
     click.option("--env", metavar="ENV", help="The env, if the run does not name it or is to use another."),
 )

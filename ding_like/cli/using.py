@@ -37,7 +37,7 @@ def evaluate(episodes: int, seed: int | None, env_num: int, **run: Any) -> Outco
 def deploy(output: str | None, seeds: tuple[int, ...], concatenate: bool, **run: Any) -> Outcome:
     """Film an agent."""
     agent = open_run(**run, changes={}, best=True)
-    result = agent.deploy(True, concatenate, folder := output or agent._folder.videos, list(seeds) or None)
+    result = agent.deploy(True, concatenate, folder := output or agent.run_folder.videos, list(seeds) or None)
     return Outcome(_score(result, len(seeds) or 1) | {"videos": folder})
 
 
@@ -66,7 +66,7 @@ def collect(
     if episodes and samples:
         raise click.UsageError("Give --episodes or --samples, not both.")
     agent, episodes = open_run(**run, best=True), None if samples else episodes or 100
-    file = dataset_file(output or agent._folder.demo_data)
+    file = dataset_file(output or agent.run_folder.demo_data)
     agent.collect_data(env_num, file, samples, episodes, deterministic=not explore, seed=seed)
     return Outcome({"dataset": file})
 
@@ -74,11 +74,12 @@ def collect(
 @click.command(epilog=_RUN)
 @click.argument("run")
 @click.option("--output", "-o", metavar="FILE", help="An .onnx or .pt2 file.  [default: RUN/policy.onnx]")
+@options.agent_module
 @verb
 def export(run: str, output: str | None) -> Outcome:
     """Write a policy as one file that needs no ding_like."""
     agent = open_run(run, None, None, {}, best=True)
-    return Outcome({"file": agent.export(output or agent._folder.export)})
+    return Outcome({"file": agent.export(output or agent.run_folder.export)})
 
 
 def _score(result: Any, episodes: int) -> dict[str, Any]:

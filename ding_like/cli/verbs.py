@@ -12,11 +12,13 @@ from typing import Any
 
 import click
 
+from ding_like.cli.loading import register_agents_of
 from ding_like.utils.errors import classify_error
 
 FAILURE, MISTAKE = 1, 2  # exit statuses
 # The library's messages name Python's arguments.
 _FLAGS = {
+    r"\bagent=|^Unknown algorithm": "--agent-module imports an algorithm of your own",
     r"\benv(_id)?=": "--env-module imports an env of your own, and --env names it",
     r"(?<!train\()\b(dataset|demonstrations)=\.\.\.": "give the data to `resume` with --dataset",
 }
@@ -24,6 +26,8 @@ _FLAGS = {
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a verb prints, and its exit status."""
+
     facts: Any  # for --json
     text: str | None = None  # by default, a line for each of the facts
     status: int = 0
@@ -32,8 +36,10 @@ class Outcome:
 def verb(work: Callable[..., Outcome]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
     @functools.wraps(work)
-    def run(as_json: bool, **options: Any) -> None:
+    def run(as_json: bool, agent_module: str | None = None, **options: Any) -> None:
         with _reported(), _stdout_kept_clean():
+            if agent_module:
+                register_agents_of(agent_module)
             outcome = work(**options)
         click.echo(json.dumps(outcome.facts, default=str) if as_json else outcome.text or _lines(outcome.facts))
         if outcome.status:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ding_like.collect.acting import CompiledAct
-from ding_like.collect.episodes import EpisodeRunner
+from ding_like.collect.episodes import EpisodeRunnerBase
 from ding_like.config.common import EnvConfig
 from ding_like.learn.compilation import Compilation
 from ding_like.policy.state import AgentState
@@ -18,10 +18,59 @@ _CONFIRM_ROUND = 16  # episodes between looks at whether a confirmation is still
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of one evaluation: the mean and standard deviation of its episodes' returns."""
+
     mean: float
     std: float
     episodes: int
-    solved: bool
+    solved: bool  # whether fresh episodes have confirmed ``cfg.env.stop_value``
+
+
+class Evaluator:
+    """Scores the policy at intervals during a run."""
+
+    scores_untrained = True  # whether a run's curve starts with an evaluation
+
+    def __init__(self, state: AgentState) -> None:
+        self.state = state
+
+    def clock(self) -> tuple[int, int]:
+        """How far training is, and the period of evaluations, in the same unit."""
+        cfg = self.state.config.policy.eval.evaluator
+        if cfg.eval_env_steps:
+            return self.state.policy.counters.env_step, cfg.eval_env_steps
+        return self.state.policy.iteration, cfg.eval_freq
+
+    def evaluate(self, *, learned: bool, last: bool) -> Evaluation:
+        """``learned`` says whether this ``train`` call has changed the policy, and ``last`` whether it ends here."""
+        raise NotImplementedError
+
+
+class EpisodeEvaluator(Evaluator):
+    """Evaluates by running episodes.
+
+    If its envs are also those that collect, ``release_envs`` is called first, with the episode cap.
+    """
+
+    def __init__(
+        self, state: AgentState, runner: EpisodeRunnerBase, release_envs: Callable[[int], None] | None = None
+    ) -> None:
+        super().__init__(state)
+        self._runner = runner
+        self._release_envs = release_envs
+        self._greedy = CompiledAct(state.policy, Compilation(state.policy), runner.size)
+
+    def evaluate(self, *, learned: bool, last: bool) -> Evaluation:
+        state = self.state
+        if self._release_envs and not last:
+            self._release_envs(self._runner.cap)
+
+        def seed(*position: int) -> int:
+            return derive_seed(state.config.seed, Stream.EVALUATE, state.policy.counters.step, *position)
+
+        act = self._greedy if state.evaluates_greedily else state.acting(False, seed())
+        with seeded_scope(state.policy, seed()):  # a model that draws noise of its own must not use up training's
+            return evaluate(lambda numbers: self._runner.scores(act, map(seed, numbers)), state.config.env, learned)
 
 
 def evaluate(play: Callable[[range], np.ndarray], cfg: EnvConfig, may_stop: bool) -> Evaluation:
@@ -42,32 +91,3 @@ def evaluate(play: Callable[[range], np.ndarray], cfg: EnvConfig, may_stop: bool
     solved = bool(promising and fresh.mean() - 2 * fresh.std(ddof=1) / math.sqrt(len(fresh)) >= cfg.stop_value)
     scores = fresh if solved else np.concatenate([first, fresh])
     return Evaluation(float(scores.mean()), float(scores.std()), len(scores), solved)
-
-
-class Evaluator:
-    scores_untrained = True  # whether a run's curve starts with an evaluation
-
-    def evaluate(self, *, learned: bool, last: bool) -> Evaluation:
-        """``learned`` says whether this ``train`` call has changed the policy, and ``last`` whether it ends here."""
-        raise NotImplementedError
-
-
-class EpisodeEvaluator(Evaluator):
-    def __init__(
-        self, core: AgentState, player: EpisodeRunner, borrow_envs: Callable[[int], None] | None = None
-    ) -> None:
-        """``borrow_envs`` is called first, with the episode cap, if the player's envs are those that collect."""
-        self._core, self._player, self._borrow_envs = core, player, borrow_envs
-        self._greedy = CompiledAct(core.policy, Compilation(core.policy), player.size)
-
-    def evaluate(self, *, learned: bool, last: bool) -> Evaluation:
-        core, player = self._core, self._player
-        if self._borrow_envs and not last:
-            self._borrow_envs(player.cap)
-
-        def seed(*position: int) -> int:
-            return derive_seed(core.config.seed, Stream.EVALUATE, core.policy.counters.step, *position)
-
-        act = self._greedy if core.evaluates_greedily else core.acting(False, seed())
-        with seeded_scope(core.policy, seed()):  # a model that draws noise of its own must not use up training's
-            return evaluate(lambda numbers: player.scores(act, map(seed, numbers)), core.config.env, learned)

@@ -1,4 +1,4 @@
-"""Episodes on film."""
+"""Videos of greedy episodes."""
 
 from pathlib import Path
 
@@ -10,16 +10,21 @@ from ding_like.envs.video import recording
 from ding_like.policy.state import AgentState
 
 
-def record_video(core: AgentState, source: EnvFactory, folder: Path, seeds: list[int], concatenate: bool) -> np.ndarray:
+def record_video(
+    state: AgentState, factory: EnvFactory, folder: Path, seeds: list[int], concatenate: bool
+) -> np.ndarray:
     """Play a greedy episode per seed into one video each, or one in all, and give the returns."""
-    with core.envs(source, 1, debug=True, render=True) as group:
-        env, player, act = group.envs[0], EpisodeRunner(core, group, source.episode_cap), core.acting(True, 0)
-        if source.records_itself:
+    with state.open_envs(factory, 1, debug=True, render=True) as envs:
+        env = envs.envs[0]
+        runner = EpisodeRunner(state, envs, factory.episode_cap)
+        act = state.acting(True, 0)
+        if factory.records_itself:
             env.unwrapped.inner.enable_save_replay(str(folder))  # type: ignore[attr-defined]
-            return player.scores(act, seeds)
-        group.reset([0], seeds[:1])
+            return runner.scores(act, seeds)
+        envs.reset([0], seeds[:1])
+        videos = [("deploy", seeds)] if concatenate else [(f"seed_{seed}", [seed]) for seed in seeds]
         scores = []
-        for name, own in [("deploy", seeds)] if concatenate else [(f"seed_{seed}", [seed]) for seed in seeds]:
+        for name, own_seeds in videos:
             with recording(env, folder / f"{name}.mp4") as add_frame:
-                scores.append(player.scores(act, own, add_frame, alone=True))
+                scores.append(runner.scores(act, own_seeds, add_frame, alone=True))
         return np.concatenate(scores)

@@ -4,13 +4,16 @@ import math
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, create_model, field_validator
 
-from ding_like.config.models import ModelConfig
-from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Section, section
+from ding_like.config.models import ShapeConfig
+from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Role, Section, section
 from ding_like.utils.errors import UsageError
 
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "hybrid"]
+DeviceName = Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")]
+
+FROM_THE_ACTIONS = (Role.STRUCTURAL, Role.INITIAL)  # the roles of `policy.action_space`
 
 _WRAPPERS = ("default", "mujoco_default", "gym_hybrid_default", "atari_default")
 
@@ -28,13 +31,17 @@ def _compile(value: Any) -> bool | str:
 
 
 class Norm(Section):
+    """Normalisation by running statistics: ``env.norm_obs`` and ``env.norm_reward``."""
+
     use_norm: bool = False
 
 
 class EnvConfig(Section):
+    """``cfg.env``: which env, how many copies, how it is evaluated, and how its values are scaled."""
+
     plumbing = ("manager", "fram_stack")
 
-    env_id: str | None = None
+    env_id: Annotated[str | None, Role.INITIAL] = None
     collector_env_num: Count = 4
     evaluator_env_num: Count = 4
     n_evaluator_episode: Count = 4
@@ -42,15 +49,15 @@ class EnvConfig(Section):
     n_confirm_episode: Annotated[int, Field(ge=2)] = 48
     max_eval_steps: Count | None = None
     step_timeout: Annotated[float, Field(gt=0, allow_inf_nan=True)] = 600.0
-    act_scale: bool = False
-    rew_clip: bool = False
-    reward_scale: Positive = 1.0
-    norm_obs: Norm = section(Norm)
-    norm_reward: Norm = section(Norm)
-    env_wrapper: Annotated[Any, AfterValidator(_wrappers)] = "default"
-    frame_stack: Count | None = None
-    action_mask: bool = True
-    backend: Literal["local", "envpool", "ray"] = "local"
+    act_scale: Annotated[bool, Role.STRUCTURAL] = False
+    rew_clip: Annotated[bool, Role.REPLAY, Role.LEARNING] = False
+    reward_scale: Annotated[Positive, Role.LEARNING] = 1.0
+    norm_obs: Annotated[Norm, Role.STRUCTURAL, Role.LEARNING] = section(Norm)
+    norm_reward: Annotated[Norm, Role.STRUCTURAL, Role.LEARNING] = section(Norm)
+    env_wrapper: Annotated[Any, AfterValidator(_wrappers), Role.ENV_OUTPUT] = "default"
+    frame_stack: Annotated[Count | None, Role.ENV_OUTPUT] = None
+    action_mask: Annotated[bool, Role.ENV_OUTPUT] = True
+    backend: Annotated[Literal["local", "envpool", "ray"], Role.NOT_INHERITED] = "local"
     envs_per_actor: Count = 1
     cpus_per_actor: NonNegative = 0.0
 
@@ -82,21 +89,27 @@ class Learn(Section):
     )
 
     batch_size: Count = 64
-    ignore_done: bool = False
+    ignore_done: Annotated[bool, Role.REPLAY] = False
     lr_scheduler: tuple[Count, NonNegative] | None = None
 
 
 class Collect(Section):
+    """``cfg.policy.collect``: how experience is collected."""
+
     plumbing = ("collector", "collector_logit", "unroll_len")
 
 
 class Buffer(Section):
+    """``cfg.policy.other.replay_buffer``: a uniform replay buffer."""
+
     plumbing = ("max_use",)
 
     replay_buffer_size: Count = 10_000
 
 
 class PriorityBuffer(Buffer):
+    """A replay buffer that is prioritised if ``cfg.policy.priority`` is on."""
+
     alpha: Fraction = 0.6
     beta: Fraction = 0.4
     anneal_step: Count = 100_000
@@ -104,47 +117,86 @@ class PriorityBuffer(Buffer):
 
 
 class PolicyConfig(Section):
+    """``cfg.policy``: the keys that every algorithm has."""
+
     plumbing: ClassVar[tuple[str, ...]] = (
         *("type", "cfg_type", "on_policy", "multi_gpu", "multi_agent", "bp_update_sync", "traj_len_inf"),
         *("transition_with_policy_data", "priority", "priority_IS_weight", "recompute_adv", "nstep_return"),
         *("command", "unroll_len"),
     )
 
-    cuda: bool | None = None
-    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] | None = None
-    compile: Annotated[Any, AfterValidator(_compile)] = "auto"
-    model: ModelConfig
+    cuda: Annotated[bool | None, Role.DEVICE, Role.NOT_LEARNING] = None
+    device: Annotated[DeviceName | None, Role.DEVICE, Role.NOT_LEARNING] = None
+    compile: Annotated[Any, AfterValidator(_compile), Role.NOT_LEARNING] = "auto"
+    model: Annotated[ShapeConfig, Role.STRUCTURAL, Role.INITIAL]
     learn: Learn
-    eval: Eval = section(Eval)
+    eval: Annotated[Eval, Role.NOT_LEARNING] = section(Eval)
 
     @property
     def gamma(self) -> float:
         """The discount factor, which DI-engine keeps in a different section for each family."""
         raise NotImplementedError
 
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, str]:
+        """The dotted keys that follow from actions being 'discrete', 'continuous' or 'hybrid'."""
+        return {"action_space": action_space} if "action_space" in cls.model_fields else {}
+
+
+class ReplayLearn(Learn):
+    """``learn`` of an algorithm that takes ``update_per_collect`` gradient steps after each rollout."""
+
+    update_per_collect: Count = 1
+
+
+class ReplayCollect(Collect):
+    """``collect`` of an algorithm that stores ``n_sample`` steps in its replay buffer at a time."""
+
+    n_sample: Count = 1
+
+
+class ReplayOther(Section):
+    """``cfg.policy.other``: the replay buffer."""
+
+    replay_buffer: Annotated[PriorityBuffer, Role.REPLAY] = section(PriorityBuffer)
+
 
 class ReplayPolicyConfig(PolicyConfig):
-    """For algorithms that learn from stored transitions."""
+    """``cfg.policy`` of the online algorithms that learn from a replay buffer of transitions."""
 
     random_collect_size: Natural = 0
-    nstep: Count = 1
-    priority: bool = False
-    priority_IS_weight: bool = True
+    nstep: Annotated[Count, Role.REPLAY] = 1
+    priority: Annotated[bool, Role.REPLAY] = False
+    priority_IS_weight: Annotated[bool, Role.REPLAY] = True
+    model: ShapeConfig = section(ShapeConfig)
+    learn: ReplayLearn = section(ReplayLearn)
+    collect: ReplayCollect = section(ReplayCollect)
+    other: ReplayOther = section(ReplayOther)
+
+
+class OffPolicyConfig(ReplayPolicyConfig):
+    """The schema that a new off-policy algorithm starts from: only the keys that the training loop reads."""
+
+    action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "discrete"
+    discount_factor: Annotated[Fraction, Role.REPLAY] = 0.99
+
+    @property
+    def gamma(self) -> float:
+        return self.discount_factor
 
 
 class Config(Section):
-    """A whole cfg. Each algorithm narrows ``policy``."""
+    """A whole cfg. Each algorithm has a subclass, which names it and narrows ``policy``."""
 
     plumbing: ClassVar[tuple[str, ...]] = ("wandb_logger", "type", "cfg_type")
     algorithm: ClassVar[str]
-    action_kinds: ClassVar[tuple[ActionKind, ...]]
-    always_idle: ClassVar[tuple[str, ...]] = ()  # keys of the shared sections that have no part in the algorithm
+    always_idle: ClassVar[tuple[str, ...]] = ()  # keys of the shared sections that have no effect on the algorithm
 
-    exp_name: Annotated[str, Field(min_length=1)] | None = None
-    seed: Natural = 0
-    preset: bool | None = None
+    exp_name: Annotated[Annotated[str, Field(min_length=1)] | None, Role.NOT_INHERITED] = None
+    seed: Annotated[Natural, Role.INITIAL, Role.NOT_INHERITED, Role.LEARNING] = 0
+    preset: Annotated[bool | None, Role.INITIAL, Role.NOT_INHERITED] = None
     env: EnvConfig = section(EnvConfig)
-    policy: PolicyConfig
+    policy: Annotated[PolicyConfig, Role.LEARNING]
 
     @classmethod
     def nested(cls, tree: dict[str, Any]) -> dict[str, Any]:
@@ -152,6 +204,15 @@ class Config(Section):
         return tree
 
     @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, str]:  # noqa: ARG003
-        """The dotted keys that follow from actions being 'discrete', 'continuous' or 'hybrid'."""
-        return {}
+    def policy_schema(cls) -> type[PolicyConfig]:
+        schema: Any = cls.model_fields["policy"].annotation
+        return schema
+
+    @classmethod
+    def for_algorithm(cls, algorithm: str, policy_schema: type[PolicyConfig]) -> "type[Config]":
+        """This schema under another name and with another ``policy`` section; itself, if it has those already."""
+        if getattr(cls, "algorithm", None) == algorithm and cls.policy_schema() is policy_schema:
+            return cls
+        schema = create_model(cls.__name__, __base__=cls, policy=(policy_schema, section(policy_schema)))
+        schema.algorithm = algorithm
+        return schema

@@ -4,17 +4,34 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ding_like.config.common import Collect, Config, Learn, PriorityBuffer, ReplayPolicyConfig
+from ding_like.config.common import (
+    FROM_THE_ACTIONS,
+    Config,
+    PriorityBuffer,
+    ReplayCollect,
+    ReplayLearn,
+    ReplayOther,
+    ReplayPolicyConfig,
+)
 from ding_like.config.models import DDPGModelConfig, QACModelConfig, SACModelConfig, TD3ModelConfig
-from ding_like.config.section import Count, CountOrMinusOne, Fraction, Natural, NonNegative, Positive, Section, section
+from ding_like.config.section import (
+    Count,
+    CountOrMinusOne,
+    Fraction,
+    Natural,
+    NonNegative,
+    Positive,
+    Role,
+    Section,
+    section,
+)
 from ding_like.utils.errors import UsageError
 
 
-class QACLearn(Learn):
-    update_per_collect: Count = 1
+class QACLearn(ReplayLearn):
     batch_size: Count = 256
     target_theta: Fraction = 0.005
-    discount_factor: Fraction = 0.99
+    discount_factor: Annotated[Fraction, Role.REPLAY] = 0.99
     actor_update_freq: Count = 1
 
 
@@ -48,9 +65,9 @@ class SACLearn(QACLearn):
     learning_rate_alpha: Positive = 3e-4
     alpha: NonNegative = 0.2
     auto_alpha: bool = True
-    log_space: bool = True
+    log_space: Annotated[bool, Role.STRUCTURAL] = True
     target_entropy: float | None = None
-    init_w: Positive = 3e-3
+    init_w: Annotated[Positive, Role.INITIAL] = 3e-3
     target_update_freq: Count = 1
 
     @model_validator(mode="after")
@@ -60,8 +77,7 @@ class SACLearn(QACLearn):
         return self
 
 
-class QACCollect(Collect):
-    n_sample: Count = 1
+class QACCollect(ReplayCollect):
     noise_correlation: Annotated[float, Field(ge=0, lt=1)] = 0.0  # between one step's exploration noise and the next
 
 
@@ -82,11 +98,11 @@ class SACBuffer(PriorityBuffer):
     replay_buffer_size: Count = 1_000_000
 
 
-class DDPGOther(Section):
+class DDPGOther(ReplayOther):
     replay_buffer: DDPGBuffer = section(DDPGBuffer)
 
 
-class SACOther(Section):
+class SACOther(ReplayOther):
     replay_buffer: SACBuffer = section(SACBuffer)
 
 
@@ -101,7 +117,7 @@ class QACPolicyConfig(ReplayPolicyConfig):
 
 
 class DDPGPolicyConfig(QACPolicyConfig):
-    action_space: Literal["continuous"] = "continuous"
+    action_space: Annotated[Literal["continuous"], *FROM_THE_ACTIONS] = "continuous"
     random_collect_size: Natural = 25_000
     reward_batch_norm: bool = False
     model: DDPGModelConfig = section(DDPGModelConfig)
@@ -116,7 +132,7 @@ class TD3PolicyConfig(DDPGPolicyConfig):
 
 
 class SACPolicyConfig(QACPolicyConfig):
-    action_space: Literal["continuous", "discrete"] = "continuous"
+    action_space: Annotated[Literal["continuous", "discrete"], *FROM_THE_ACTIONS] = "continuous"
     random_collect_size: Natural = 10_000
     model: SACModelConfig = section(SACModelConfig)
     learn: SACLearn = section(SACLearn)
@@ -124,32 +140,34 @@ class SACPolicyConfig(QACPolicyConfig):
     other: SACOther = section(SACOther)
 
     @model_validator(mode="after")
-    def _noise_needs_amounts(self) -> Self:
+    def _noise_needs_continuous_actions(self) -> Self:
         if self.action_space == "discrete" and self.collect.noise_correlation:
             raise UsageError("collect.noise_correlation is for continuous actions, so leave it out")
         if self.action_space == "discrete" and self.model.use_sde:
             raise UsageError("model.use_sde is for continuous actions, so leave it out")
         return self
 
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, str]:
+        return soft_action_keys(action_space)
+
+
+def soft_action_keys(action_space: str) -> dict[str, str]:
+    """``action_keys`` of SAC and its offline kin, whose model has its own word for continuous actions."""
+    head = "discrete" if action_space == "discrete" else "reparameterization"
+    return {"action_space": action_space, "model.action_space": head}
+
 
 class DDPGConfig(Config):
     algorithm = "DDPG"
-    action_kinds = ("continuous",)
     policy: DDPGPolicyConfig = section(DDPGPolicyConfig)
 
 
 class TD3Config(Config):
     algorithm = "TD3"
-    action_kinds = ("continuous",)
     policy: TD3PolicyConfig = section(TD3PolicyConfig)
 
 
 class SACConfig(Config):
     algorithm = "SAC"
-    action_kinds = ("continuous", "discrete")
     policy: SACPolicyConfig = section(SACPolicyConfig)
-
-    @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, str]:
-        head = "discrete" if action_space == "discrete" else "reparameterization"
-        return {"policy.action_space": action_space, "policy.model.action_space": head}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ding_like.config.section import Count, Natural, Positive, Section
+from ding_like.config.section import Count, Natural, Positive, Role, Section
 from ding_like.utils.errors import UsageError
 
 # Activations by name, with the repr of the torch module that each stands for.
@@ -29,11 +29,17 @@ def _activation(value: Any) -> Any:
 
 
 Sizes = Annotated[list[Count], Field(min_length=1)]
+Shape = Count | Sizes | dict[str, Count | Sizes]
 
 
-class ModelConfig(Section):
-    obs_shape: Count | Sizes | dict[str, Count | Sizes] | None = None
-    action_shape: Count | Sizes | dict[str, Count | Sizes] | None = None
+class ShapeConfig(Section):
+    """The shapes of a model's input and output, which the agent fills in from the env."""
+
+    obs_shape: Annotated[Shape | None, Role.NOT_INHERITED] = None
+    action_shape: Annotated[Shape | None, Role.NOT_INHERITED] = None
+
+
+class ModelConfig(ShapeConfig):
     activation: Annotated[Any, AfterValidator(_activation)] = "relu"
     norm_type: Literal["BN", "LN"] | None = None
 
@@ -44,18 +50,20 @@ class OneHeadConfig(ModelConfig):
     head_layer_num: Natural = 1
 
 
-class DQNModelConfig(OneHeadConfig):
+class QModelConfig(OneHeadConfig):
+    layer_norm: bool = False
+
+
+class DQNModelConfig(QModelConfig):
     dueling: bool = True
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     init_bias: float | None = None
-    layer_norm: bool = False
 
 
-class C51ModelConfig(OneHeadConfig):
+class C51ModelConfig(QModelConfig):
     v_min: float = -10
     v_max: float = 10
     n_atom: Annotated[int, Field(ge=2)] = 51
-    layer_norm: bool = False
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

@@ -1,13 +1,13 @@
 """Schemas of the offline algorithms, and of the other models that are fitted to a dataset."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ding_like.config.common import Config, EnvConfig, Learn, PolicyConfig
-from ding_like.config.continuous import NoiseRange
+from ding_like.config.common import FROM_THE_ACTIONS, Config, EnvConfig, Learn, PolicyConfig
+from ding_like.config.continuous import NoiseRange, soft_action_keys
 from ding_like.config.models import OneHeadConfig, QACModelConfig, Sizes, SoftModelConfig, TD3ModelConfig
-from ding_like.config.section import Count, Fraction, NonNegative, Positive, Section, section
+from ding_like.config.section import Count, Fraction, NonNegative, Positive, Role, Section, section
 from ding_like.config.tree import at
 from ding_like.utils.errors import UsageError
 
@@ -91,9 +91,9 @@ class SoftLearn(ValueLearn):
     learning_rate_alpha: Positive = 1e-4
     alpha: Positive = 0.2
     auto_alpha: bool = True
-    log_space: bool = True
+    log_space: Annotated[bool, Role.STRUCTURAL] = True
     target_entropy: float | None = None
-    init_w: Positive = 3e-3
+    init_w: Annotated[Positive, Role.INITIAL] = 3e-3
 
 
 class CQLLearn(SoftLearn):
@@ -107,7 +107,7 @@ class OfflinePolicyConfig(PolicyConfig):
     priority: ClassVar[bool] = False
     reward_batch_norm: ClassVar[bool] = False
 
-    fqe: FittedQConfig = section(FittedQConfig)  # evaluates where there is no env
+    fqe: Annotated[FittedQConfig, Role.NOT_LEARNING] = section(FittedQConfig)  # evaluates where there is no env
 
     @property
     def gamma(self) -> float:
@@ -119,7 +119,7 @@ class BCModelConfig(OneHeadConfig):
 
 
 class BCPolicyConfig(OfflinePolicyConfig):
-    action_space: Literal["discrete", "continuous"] = "continuous"
+    action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
     model: BCModelConfig = section(BCModelConfig)
     learn: BCLearn = section(BCLearn)
 
@@ -129,7 +129,7 @@ class Noise(Section):
 
 
 class TD3BCPolicyConfig(OfflinePolicyConfig):
-    action_space: Literal["continuous"] = "continuous"
+    action_space: Annotated[Literal["continuous"], *FROM_THE_ACTIONS] = "continuous"
     nstep: Count = 1
     model: TD3ModelConfig = section(TD3ModelConfig)
     learn: TD3BCLearn = section(TD3BCLearn)
@@ -141,17 +141,21 @@ class IQLModelConfig(QACModelConfig):
 
 
 class IQLPolicyConfig(OfflinePolicyConfig):
-    action_space: Literal["discrete", "continuous"] = "continuous"
+    action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
     nstep: Count = 1
     model: IQLModelConfig = section(IQLModelConfig)
     learn: IQLLearn = section(IQLLearn)
 
 
 class CQLPolicyConfig(OfflinePolicyConfig):
-    action_space: Literal["discrete", "continuous"] = "continuous"
+    action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
     nstep: Count = 1
     model: SoftModelConfig = section(SoftModelConfig)
     learn: CQLLearn = section(CQLLearn)
+
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, str]:
+        return soft_action_keys(action_space)
 
 
 class ModelRolloutConfig(Section):
@@ -164,11 +168,15 @@ class ModelRolloutConfig(Section):
 
 
 class MOPOPolicyConfig(OfflinePolicyConfig):
-    action_space: Literal["continuous"] = "continuous"
+    action_space: Annotated[Literal["continuous"], *FROM_THE_ACTIONS] = "continuous"
     model: SoftModelConfig = section(SoftModelConfig)
     learn: SoftLearn = section(SoftLearn)
-    dynamics: DynamicsConfig = section(DynamicsConfig)
+    dynamics: Annotated[DynamicsConfig, Role.STRUCTURAL] = section(DynamicsConfig)
     rollout: ModelRolloutConfig = section(ModelRolloutConfig)
+
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, str]:
+        return soft_action_keys(action_space)
 
 
 class OfflineEnvConfig(EnvConfig):
@@ -196,14 +204,9 @@ class OfflineConfig(Config):
                 raise UsageError(f"{key} has no effect on {self.algorithm} here, so leave it out")
         return self
 
-    @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, Any]:
-        return {"policy.action_space": action_space}
-
 
 class BCConfig(OfflineConfig):
     algorithm = "BC"
-    action_kinds = ("discrete", "multi-discrete", "continuous")
     always_idle = (
         *OfflineConfig.always_idle,
         *("env.norm_reward", "env.reward_scale", "env.rew_clip", "policy.learn.ignore_done"),
@@ -213,13 +216,11 @@ class BCConfig(OfflineConfig):
 
 class TD3BCConfig(OfflineConfig):
     algorithm = "TD3BC"
-    action_kinds = ("continuous",)
     policy: TD3BCPolicyConfig = section(TD3BCPolicyConfig)
 
 
 class IQLConfig(OfflineConfig):
     algorithm = "IQL"
-    action_kinds = ("discrete", "continuous")
     policy: IQLPolicyConfig = section(IQLPolicyConfig)
 
 
@@ -232,25 +233,14 @@ _OF_AN_ACTOR = (
 
 class CQLConfig(OfflineConfig):
     algorithm = "CQL"
-    action_kinds = ("discrete", "multi-discrete", "continuous")
     policy: CQLPolicyConfig = section(CQLPolicyConfig)
 
     def idle_keys(self) -> tuple[str, ...]:
         idle = _OF_AN_ACTOR if self.policy.action_space == "discrete" else ()
         return (*self.always_idle, *(f"policy.{key}" for key in idle))
 
-    @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, Any]:
-        head = "discrete" if action_space == "discrete" else "reparameterization"
-        return {"policy.action_space": action_space, "policy.model.action_space": head}
-
 
 class MOPOConfig(OfflineConfig):
     algorithm = "MOPO"
-    action_kinds = ("continuous",)
     always_idle = (*OfflineConfig.always_idle, "env.rew_clip", "policy.learn.ignore_done")
     policy: MOPOPolicyConfig = section(MOPOPolicyConfig)
-
-    @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, Any]:
-        return {"policy.action_space": action_space, "policy.model.action_space": "reparameterization"}

@@ -1,12 +1,22 @@
 """Schemas of PG, A2C and both PPOs."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ding_like.config.common import ActionKind, Buffer, Collect, Config, EnvConfig, Learn, PolicyConfig
+from ding_like.config.common import FROM_THE_ACTIONS, Buffer, Collect, Config, EnvConfig, Learn, PolicyConfig
 from ding_like.config.models import ModelConfig, PGModelConfig, VACModelConfig
-from ding_like.config.section import Count, CountOrMinusOne, Fraction, Natural, NonNegative, Positive, Section, section
+from ding_like.config.section import (
+    Count,
+    CountOrMinusOne,
+    Fraction,
+    Natural,
+    NonNegative,
+    Positive,
+    Role,
+    Section,
+    section,
+)
 from ding_like.config.tree import Tree, merge, nest
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
@@ -21,17 +31,17 @@ class GradientLearn(Learn):
     learning_rate_critic: Positive | None = None
     entropy_weight: NonNegative = 0.01
     adv_norm: bool = False
-    ppo_param_init: bool = False
+    ppo_param_init: Annotated[bool, Role.INITIAL] = False
 
 
 class PGLearn(GradientLearn):
     grad_norm: Positive | None = 5
-    baseline: bool = False
+    baseline: Annotated[bool, Role.STRUCTURAL, Role.INITIAL] = False
 
 
 class CriticLearn(GradientLearn):
     value_weight: NonNegative = 0.5
-    value_norm: ValueNorm = None
+    value_norm: Annotated[ValueNorm, Role.STRUCTURAL, Role.INITIAL] = None
 
 
 class A2CLearn(CriticLearn):
@@ -39,7 +49,7 @@ class A2CLearn(CriticLearn):
 
     betas: tuple[Beta, Beta] = (0.9, 0.999)
     eps: Positive = 1e-8
-    debias: bool = True  # without this, and with a first beta of 0, Adam is RMSprop
+    debias: Annotated[bool, Role.STRUCTURAL] = True  # without this, and with a first beta of 0, Adam is RMSprop
     grad_norm: Positive | None = 0.5
 
 
@@ -85,7 +95,7 @@ class A2CCollect(GAECollect):
 
 
 class PPOOffOther(Section):
-    replay_buffer: Buffer = section(Buffer)
+    replay_buffer: Annotated[Buffer, Role.REPLAY] = section(Buffer)
 
 
 class RNDConfig(Section):
@@ -97,7 +107,7 @@ class RNDConfig(Section):
 
 
 class GradientPolicyConfig(PolicyConfig):
-    action_space: Literal["discrete", "continuous", "hybrid"] = "discrete"
+    action_space: Annotated[Literal["discrete", "continuous", "hybrid"], *FROM_THE_ACTIONS] = "discrete"
     deterministic_eval: bool = True
     model: ModelConfig
     learn: GradientLearn
@@ -106,6 +116,10 @@ class GradientPolicyConfig(PolicyConfig):
     @property
     def gamma(self) -> float:
         return self.collect.discount_factor
+
+    @classmethod
+    def action_keys(cls, action_space: str) -> dict[str, str]:
+        return {"action_space": action_space, "model.action_space": action_space}
 
 
 class PGPolicyConfig(GradientPolicyConfig):
@@ -137,26 +151,17 @@ class PPOOffPolicyConfig(PPOPolicyConfig):
     other: PPOOffOther = section(PPOOffOther)
 
 
-class GradientConfig(Config):
-    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete", "multi-discrete", "continuous", "hybrid")
-
-    @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, str]:
-        return {"policy.action_space": action_space, "policy.model.action_space": action_space}
-
-
-class PGConfig(GradientConfig):
+class PGConfig(Config):
     algorithm = "PG"
-    action_kinds = ("discrete", "multi-discrete", "continuous")
     policy: PGPolicyConfig = section(PGPolicyConfig)
 
 
-class A2CConfig(GradientConfig):
+class A2CConfig(Config):
     algorithm = "A2C"
     policy: A2CPolicyConfig = section(A2CPolicyConfig)
 
 
-class PPOOffConfig(GradientConfig):
+class PPOOffConfig(Config):
     algorithm = "PPOOffPolicy"
     policy: PPOOffPolicyConfig = section(PPOOffPolicyConfig)
 
@@ -170,7 +175,7 @@ PPOF_FLAT_KEYS = {
 }
 
 
-class PPOFConfig(GradientConfig):
+class PPOFConfig(Config):
     algorithm = "PPOF"
     policy: PPOFPolicyConfig = section(PPOFPolicyConfig)
 

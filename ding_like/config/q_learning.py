@@ -1,14 +1,21 @@
 """Schemas of DQN, C51 and SQL."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
-from ding_like.config.common import Collect, Config, Learn, PriorityBuffer, ReplayPolicyConfig
-from ding_like.config.models import C51ModelConfig, DQNModelConfig, ModelConfig
-from ding_like.config.section import Count, Fraction, Positive, Section, section
+from ding_like.config.common import (
+    Config,
+    Learn,
+    ReplayCollect,
+    ReplayLearn,
+    ReplayOther,
+    ReplayPolicyConfig,
+)
+from ding_like.config.models import C51ModelConfig, DQNModelConfig, QModelConfig
+from ding_like.config.section import Count, Fraction, Positive, Role, Section, section
 
 
-class QLearn(Learn):
+class QLearn(ReplayLearn):
     plumbing = (*Learn.plumbing, "target_theta")
 
     update_per_collect: Count = 3
@@ -22,7 +29,7 @@ class SQLLearn(QLearn):
     alpha: Positive = 0.1
 
 
-class QCollect(Collect):
+class QCollect(ReplayCollect):
     n_sample: Count = 8
 
 
@@ -38,14 +45,13 @@ class Epsilon(Section):
         return self.end + (self.start - self.end) * left
 
 
-class QOther(Section):
+class QOther(ReplayOther):
     eps: Epsilon = section(Epsilon)
-    replay_buffer: PriorityBuffer = section(PriorityBuffer)
 
 
 class QPolicyConfig(ReplayPolicyConfig):
-    discount_factor: Fraction = 0.97
-    model: ModelConfig
+    discount_factor: Annotated[Fraction, Role.REPLAY] = 0.97
+    model: QModelConfig = section(QModelConfig)
     learn: QLearn = section(QLearn)
     collect: QCollect = section(QCollect)
     other: QOther = section(QOther)
@@ -69,17 +75,14 @@ class SQLPolicyConfig(DQNPolicyConfig):
 
 class DQNConfig(Config):
     algorithm = "DQN"
-    action_kinds = ("discrete", "multi-discrete")
     policy: DQNPolicyConfig = section(DQNPolicyConfig)
 
 
 class C51Config(Config):
     algorithm = "C51"
-    action_kinds = ("discrete", "multi-discrete")
     policy: C51PolicyConfig = section(C51PolicyConfig)
 
 
 class SQLConfig(Config):
     algorithm = "SQL"
-    action_kinds = ("discrete", "multi-discrete")
     policy: SQLPolicyConfig = section(SQLPolicyConfig)

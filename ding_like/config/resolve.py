@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ding_like.config.common import Config
-from ding_like.config.presets.base import presets_of
-from ding_like.config.presets.offline import OFFLINE_PRESETS
-from ding_like.config.schemas import OFFLINE_SCHEMAS, SCHEMAS
+from ding_like.config.presets.base import Presets
 from ding_like.config.tasks import Task
 from ding_like.config.text_files import read_settings
 from ding_like.config.tree import ConfigError, Tree, at, merge, nest, plain, undotted
@@ -32,7 +30,7 @@ def as_tree(config: Config) -> Tree:
     return plain(config.model_dump())
 
 
-def choose_preset(schema: type[Config], user: Tree, task: Task, *, ding_checkpoint: bool = False) -> tuple[str, Tree]:
+def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: bool = False) -> tuple[str, Tree]:
     """The settings that lie under a user's cfg, and a phrase for the log that names them."""
     if user.get("preset") is False:
         return "no preset (cfg.preset is False)", {}
@@ -40,26 +38,16 @@ def choose_preset(schema: type[Config], user: Tree, task: Task, *, ding_checkpoi
         if ding_checkpoint:
             return "no preset (the weights are DI-engine's)", {}
         if at(user, "policy.model.obs_shape") is not None:
-            return "no preset (the cfg states obs_shape, so it is whole)", {}
-    name, settings = (OFFLINE_PRESETS.get(schema.algorithm) or presets_of(schema.algorithm)).choose(task)
+            return "no preset (the cfg sets obs_shape, as DI-engine's complete cfgs do)", {}
+    name, settings = presets.choose(task)
     return f"the {name} preset", settings
-
-
-def check_actions(schema: type[Config], task: Task) -> None:
-    if task.action_kind not in schema.action_kinds:
-        family = SCHEMAS if schema.algorithm in SCHEMAS else OFFLINE_SCHEMAS
-        able = ", ".join(name for name, other in family.items() if task.action_kind in other.action_kinds)
-        raise ConfigError(
-            f"{schema.algorithm} needs {' or '.join(schema.action_kinds)} actions, but the action space of "
-            f"{task.env_id or 'this env'} is {task.action_kind}." + (able and f" Use one of: {able}.")
-        )
 
 
 def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:
     """Complete merged settings with what the env dictates, and validate them."""
-    check_actions(schema, task)
     facts: Tree = {"policy.model.obs_shape": task.obs_shape, "policy.model.action_shape": task.action_shape}
-    facts |= schema.action_keys(task.action_kind.removeprefix("multi-"))
+    action_keys = schema.policy_schema().action_keys(task.action_kind.removeprefix("multi-"))
+    facts |= {f"policy.{key}": value for key, value in action_keys.items()}
     for key, fact in facts.items():
         if (given := at(tree, key)) not in (None, fact, [fact]):
             raise ConfigError(

@@ -1,10 +1,12 @@
-"""The base of every schema, and errors that name the key and the fix."""
+"""The base class of cfg schemas: validation, the roles of keys, and errors that name the key and the fix."""
 
 import difflib
-from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Self
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
+from typing import Annotated, Any, ClassVar, Self, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
 
 from ding_like.config.tree import ConfigError, plain
 from ding_like.utils.errors import UsageError
@@ -24,8 +26,24 @@ NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
+class Role(Enum):
+    """What a cfg key means for loading, resuming and editing. A field states its roles as ``Annotated`` metadata.
+
+    A section's roles hold for every key below it.
+    """
+
+    STRUCTURAL = auto()  # says what stored weights and statistics mean, so it must match a checkpoint's
+    INITIAL = auto()  # chose the env or the first weights, so it cannot be edited once the agent is made
+    REPLAY = auto()  # shapes stored transitions, so it cannot change while the replay buffer holds any
+    DEVICE = auto()  # may differ on the machine that resumes a run
+    ENV_OUTPUT = auto()  # changes what an env emits
+    NOT_INHERITED = auto()  # a new agent takes it from its own env and arguments, never from `policy_state_dict`
+    LEARNING = auto()  # decides what an offline agent learns, so a Trainer trains anew when it changes
+    NOT_LEARNING = auto()  # an exception within a LEARNING section
+
+
 class Section(BaseModel):
-    """One level of a cfg. ``plumbing`` lists DI-engine's keys that are accepted there and have no effect."""
+    """One level of a cfg schema. ``plumbing`` lists DI-engine's keys that are accepted there and have no effect."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
     plumbing: ClassVar[tuple[str, ...]] = ()
@@ -40,10 +58,66 @@ class Section(BaseModel):
     @classmethod
     def paths(cls, prefix: str = "") -> Iterator[str]:
         """Every dotted key of this schema."""
-        for name, field in cls.model_fields.items():
+        for name in cls.model_fields:
             yield prefix + name
-            if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-                yield from field.annotation.paths(f"{prefix}{name}.")
+            if inner := cls._inner(name):
+                yield from inner.paths(f"{prefix}{name}.")
+
+    @classmethod
+    def _inner(cls, name: str) -> "type[Section] | None":
+        """The schema of the field ``name``, if that is a nested section."""
+        annotation = cls.model_fields[name].annotation
+        return annotation if isinstance(annotation, type) and issubclass(annotation, Section) else None
+
+    @classmethod
+    def keys_with(cls, *roles: Role) -> tuple[str, ...]:
+        """The dotted keys that have any of these roles. A field that a subclass redefines keeps its roles."""
+        schemas = [base for base in cls.__mro__ if issubclass(base, Section)]
+        keys = []
+        for name in cls.model_fields:
+            marks = [mark for base in schemas if name in base.model_fields for mark in base.model_fields[name].metadata]
+            if any(mark is role for mark in marks for role in roles):
+                keys.append(name)
+            elif inner := cls._inner(name):
+                keys += [f"{name}.{key}" for key in inner.keys_with(*roles)]
+        return tuple(keys)
+
+    @classmethod
+    def with_keys(cls, keys: Mapping[str, Any]) -> type[Self]:
+        """A schema with further dotted keys, or with other defaults for those that it has.
+
+        A value is the key's default, which gives a new key its type, or a pair ``(type, default)``.
+        """
+        fields: dict[str, Any] = {}
+        nested: dict[str, dict[str, Any]] = defaultdict(dict)
+        for path, value in keys.items():
+            name, dot, rest = path.partition(".")
+            if dot:
+                nested[name][rest] = value
+            else:
+                fields[name] = cls._field(name, value)
+        for name, inner_keys in nested.items():
+            inner = cls._inner(name) if name in cls.model_fields else Section
+            if inner is None:
+                raise ConfigError(f"The cfg key {name!r} is a value and no section, so it cannot hold further keys.")
+            extended = inner.with_keys(inner_keys)
+            fields[name] = extended, section(extended)
+        return create_model(cls.__name__, __base__=cls, **fields)
+
+    @classmethod
+    def _field(cls, name: str, value: Any) -> tuple[Any, Any]:
+        """A value of ``with_keys`` as pydantic's pair of a type and a field."""
+        if name in cls.model_fields and cls._inner(name):
+            raise ConfigError(f"The cfg key {name!r} is a section. Name the keys in it, as '{name}.<key>'.")
+        if isinstance(value, tuple) and len(value) == 2 and (isinstance(value[0], type) or get_origin(value[0])):
+            kind, default = value
+        elif name in cls.model_fields:
+            kind, default = cls.model_fields[name].rebuild_annotation(), value
+        elif isinstance(value, bool | int | float | str):
+            kind, default = type(value), value
+        else:
+            raise ConfigError(f"The default {value!r} does not tell the type of {name!r}. Give (type, default).")
+        return kind, Field(default, validate_default=True)
 
     @classmethod
     def parse(cls, tree: Any) -> Self:
@@ -59,7 +133,7 @@ class Section(BaseModel):
             return f"Unknown cfg key {path!r}. The nearest key is {cls.nearest(path)!r}."
         if fault["type"] == "model_type":
             return f"cfg key {path!r} must be a dict, not {fault['input']!r}."
-        if not path:  # about several keys
+        if not path:  # a rule that is about several keys
             return f"cfg: {fault['msg'].removeprefix('Value error, ')}."
         given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
         return f"cfg key {path!r}: {fault['msg'].removeprefix('Value error, ')}{given}."

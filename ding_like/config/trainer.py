@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from ding_like.config.common import DeviceName
 from ding_like.config.offline import DynamicsConfig, FitConfig, FittedQConfig, Share, VAEConfig
 from ding_like.config.section import Count, Fraction, Natural, Section, section
 from ding_like.config.tree import Tree
@@ -67,7 +68,7 @@ class Train(Section):
     discount: Fraction | None = None
     update_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     test_data_ratio: Share | None = None
-    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] | None = None
+    device: DeviceName | None = None
 
     behavior: FitConfig = section(FitConfig)
     dynamics: DynamicsConfig = section(DynamicsConfig)

@@ -9,6 +9,7 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from ding_like.config.common import EnvConfig
+from ding_like.config.section import Role
 from ding_like.config.tree import Tree
 from ding_like.envs.base_env import as_gymnasium
 from ding_like.envs.ding_wrapper import DingEnvWrapper
@@ -24,7 +25,7 @@ from ding_like.envs.wrappers.packing import packed, stacked
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
 
-SHAPING_KEYS = ("env_wrapper", "frame_stack", "action_mask")  # the keys of cfg.env that change what an env emits
+SHAPING_KEYS = EnvConfig.keys_with(Role.ENV_OUTPUT)
 
 _ENDLESS_EPISODE_CAP = 10_000
 

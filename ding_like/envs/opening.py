@@ -58,7 +58,7 @@ def open_vec_env(
             return packed(stacked(env, env_spaces.frames), env_spaces)
 
         with factory.vector(render=render) as vector:
-            envs: VecEnv = GymVecEnv(vector, env_spaces, wrap_fn, keep_infos or factory.is_single_instance)
+            envs: VecEnv = GymVecEnv(vector, env_spaces, wrap_fn, keep_infos)
             with watched(envs, timeout) as watched_envs:
                 yield watched_envs
         return

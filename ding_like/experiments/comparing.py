@@ -4,17 +4,19 @@ import json
 import os
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ding_like.agent.base import Agent
+from ding_like.agent.online import Agent
 from ding_like.config.resolve import read
 from ding_like.config.tree import Tree, merge
-from ding_like.experiments.job import Job, agent_class, portable_env, train_arguments
+from ding_like.experiments.job import Job, agent_class, model_function, portable_env, train_arguments
 from ding_like.experiments.job_pool import JobPool, RunFailed
 from ding_like.experiments.mirror import LOG
 from ding_like.experiments.results import FORMAT_VERSION, Results, RunResult
+from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import seed_list, whole
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import PathLike, as_name, aside, check_version, locked, user_path, write_json
@@ -28,6 +30,7 @@ def compare(
     *,
     folder: PathLike = "runs/compare",
     cfg: PathLike | Mapping[str, Any] | None = None,
+    model: ModelFunction | None = None,
     episodes: int = 100,
     workers: int | None = None,
     backend: str = "local",
@@ -36,24 +39,27 @@ def compare(
     """Train each agent on each env with each seed. Called again, it does only what has not been finished.
 
     Args:
-        agents: Names or classes, or a dict from labels to those or to pairs ``(agent, cfg)``.
+        agents: Names or classes, or a dict from labels to those or to ``(agent, cfg)`` or
+            ``(agent, cfg, model)``.
         envs: Ids, or a dict from labels to ids or to whatever an agent's ``env=`` takes.
         seeds: How many, counted from 0, or a list.
         folder: Gets a folder for each run, the table and the curves.
         cfg: Settings for all agents, under their own.
+        model: A function that makes a model, as for an agent's ``model=``, for the agents that have none of their own.
         episodes: The fresh episodes that score each run's best checkpoint.
         workers: Runs at a time; by default, one for each CPU.
         backend: 'local' for processes on this machine, or 'ray'.
         train: Arguments of ``train``, such as ``step`` and ``max_seconds``.
     """
-    folder, episodes = user_path(folder), whole("episodes", episodes)
+    folder = user_path(folder)
+    episodes = whole("episodes", episodes)
     seeds = seed_list(seeds) if hasattr(seeds, "__len__") else range(whole("seeds", seeds))
     planned: list[tuple[RunResult, Job]] = []
-    for (env_label, env), (label, kind, own), seed in product(
-        labelled_envs(envs), _labelled_agents(agents, cfg), seeds
+    for (env_label, env), (label, kind, own_cfg, own_model), seed in product(
+        labelled_envs(envs), _labelled_agents(agents, cfg, model), seeds
     ):
         run = RunResult(label, env_label, seed, folder / as_name(f"{env_label}-{label}-seed{seed}"))
-        planned.append((run, Job(kind, env, seed, own, train_arguments(kind, train), episodes)))
+        planned.append((run, Job(kind, env, seed, own_cfg, train_arguments(kind, train), episodes, own_model)))
         if seed == seeds[0]:
             planned[-1][1].pickled()
     if not planned:
@@ -64,21 +70,29 @@ def compare(
     pool = JobPool(backend, workers)
     with locked(folder / ".lock", f"Another call is working in {folder}. Wait, or choose another folder."):
         results = Results(pool.map(lambda pair: _finish(pool, *pair), planned))
-        results._write(folder)
+        results.write(folder)
     return results
 
 
-def _labelled_agents(agents: Any, cfg: Any) -> list[tuple[str, type[Agent], Tree]]:
+def _labelled_agents(agents: Any, cfg: Any, model: Any) -> list[tuple[str, type[Agent], Tree, ModelFunction | None]]:
     found = []
     for label, entry in _entries(agents):
-        agent, own = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None)
+        parts = entry if isinstance(entry, tuple) and len(entry) in (2, 3) else (entry,)
+        agent, own_cfg, own_model = (*parts, None, None)[:3]
         kind = agent_class(agent)
-        found.append((label or kind._schema.algorithm, kind, run_cfg(kind, cfg, own)))
+        found.append(
+            (
+                label or kind.name,
+                kind,
+                run_cfg(kind, cfg, own_cfg),
+                model_function(model if own_model is None else own_model),
+            )
+        )
     return found
 
 
 def run_cfg(kind: type[Agent], *layers: Any) -> Tree:
-    tree = merge(*(read(kind._schema, layer) for layer in layers))
+    tree = merge(*(read(kind.config_class, layer) for layer in layers))
     for key in ("seed", "exp_name"):  # each run has its own
         tree.pop(key, None)
     return tree
@@ -104,22 +118,23 @@ def _entries(given: Any) -> list[tuple[str | None, Any]]:
 
 
 def _finish(pool: JobPool, run: RunResult, job: Job) -> RunResult:
-    record, blank = run.folder / "job.json", {"format_version": FORMAT_VERSION, "settings": job.settings}
+    record = run.folder / "job.json"
+    blank = {"format_version": FORMAT_VERSION, "settings": job.settings}
     stored = _read_record(record) if record.is_file() else None
     if run.folder.is_dir() and os.listdir(run.folder) and (stored or {}).get("settings") != job.settings:
         log.warning(
             f"{run.folder} holds a run with other settings. Moved it to {run.folder.rename(aside(run.folder))}."
         )
     elif stored and "result" in stored:
-        return run._with(stored["result"])
+        return replace(run, **stored["result"])
     write_json(record, blank)
     try:
         result = pool.run(job, run.folder)
     except RunFailed as failure:
         log.warning(f"{run.folder.name} failed: {failure} See {run.folder / LOG}.")
-        return run._with({"error": str(failure), "refused": failure.refused})
+        return replace(run, error=str(failure), refused=failure.refused)
     write_json(record, blank | {"result": result})
-    run = run._with(result)
+    run = replace(run, **result)
     log.info(f"{run.folder.name}: {run.score:.4g} after {run.env_step:,} steps{', solved' * run.solved}.")
     return run
 

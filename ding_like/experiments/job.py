@@ -6,29 +6,41 @@ from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
+from torch import nn
 
-from ding_like.agent.base import Agent
-from ding_like.bonus.catalog import named, supported_algo
+import ding_like.bonus  # noqa: F401  # registers our agents
+from ding_like.agent.online import Agent
+from ding_like.agent.registry import find_agent, registered
+from ding_like.checkpoint.checkpoint import own_class_name
 from ding_like.config.tree import Tree, plain, storable
 from ding_like.envs.registry import portable_spec
 from ding_like.experiments.fingerprint import fingerprint
+from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import positive, whole
 from ding_like.utils.errors import UsageError, UsageTypeError
 
 
 @dataclass(frozen=True)
 class Job:
-    kind: type[Agent]
+    """One training run: an agent, an env, a seed and settings."""
+
+    agent_class: type[Agent]
     env: Any  # the registry's entry for an id, which the other process may lack, or what ``env=`` takes
     seed: int
     cfg: Tree
     train: dict[str, Any]  # arguments
     episodes: int  # that score the best checkpoint; with 0 there is no score
+    model: ModelFunction | None = None
 
     @functools.cached_property
     def settings(self) -> Tree:
         """Differs between two jobs that would give other results, unless only by code."""
-        facts = {"algorithm": self.kind._schema.algorithm, "env": fingerprint(self.env), "seed": self.seed}
+        facts: Tree = {"algorithm": self.agent_class.algorithm, "env": fingerprint(self.env), "seed": self.seed}
+        # These two are absent for ding_like's own, as in every stored experiment that predates them.
+        if policy := own_class_name(self.agent_class.policy_class):
+            facts["policy"] = policy.rpartition(".")[2]
+        if self.model is not None:
+            facts["model"] = fingerprint(self.model)
         return storable(plain(facts | {"train": self.train, "cfg": self.cfg, "episodes": self.episodes}))
 
     def pickled(self) -> bytes:
@@ -42,23 +54,32 @@ class Job:
 
 def agent_class(agent: Any) -> type[Agent]:
     if isinstance(agent, str):
-        return named(agent, supported_algo)
-    if isinstance(agent, type) and issubclass(agent, Agent) and agent._schema.algorithm in supported_algo:
+        return find_agent(agent, offline=False)
+    if isinstance(agent, type) and issubclass(agent, Agent) and hasattr(agent, "policy_class"):
         return agent
     raise UsageTypeError(
-        f"An agent is given by the name or the class of one of {', '.join(supported_algo)}, not {agent!r}."
+        f"An agent is given by the name or the class of one of {', '.join(registered(offline=False))}, or by an "
+        f"online agent's class of your own, not {agent!r}."
     )
+
+
+def model_function(model: Any) -> ModelFunction | None:
+    if model is not None and (isinstance(model, nn.Module) or not callable(model)):
+        raise UsageTypeError(
+            f"Each run needs its own model, so model must be a function that makes one, not {type(model).__name__}."
+        )
+    return model
 
 
 def portable_env(env: Any) -> Any:
     return portable_spec(env) if isinstance(env, str) else env
 
 
-def train_arguments(kind: type[Agent], given: dict[str, Any]) -> dict[str, Any]:
+def train_arguments(agent: type[Agent], given: dict[str, Any]) -> dict[str, Any]:
     """Checked here, so that a slip fails once and not in every run."""
-    known = [name for name in inspect.signature(kind.train).parameters if name not in ("self", "wandb_sweep")]
+    known = [name for name in inspect.signature(agent.train).parameters if name not in ("self", "wandb_sweep")]
     if unknown := [name for name in given if name not in known]:
-        raise UsageTypeError(f"{unknown[0]!r} is no argument here, nor of {kind.__name__}.train: {', '.join(known)}.")
+        raise UsageTypeError(f"{unknown[0]!r} is no argument here, nor of {agent.__name__}.train: {', '.join(known)}.")
     checks = {"step": whole, "patience": whole, "max_seconds": positive}
     return {
         name: checks[name](name, value) if name in checks else value  # type: ignore[operator]

@@ -3,9 +3,9 @@
 import math
 import re
 import statistics
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def bootstrap_interval(scores: list[float]) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class RunResult:
-    """``folder`` is a run's folder, for ``ding_like.load``. A run that failed has an ``error`` and no figures."""
+    """The result of one run, whose ``folder`` ``ding_like.load`` opens. One that failed has only an ``error``."""
 
     agent: str
     env: str
@@ -46,13 +46,10 @@ class RunResult:
     error: str | None = None
     refused: bool = False  # whether that error is a mistake in what was asked, such as an agent unfit for the env
 
-    def _with(self, figures: dict[str, Any]) -> Self:
-        return replace(self, **figures)
-
 
 @dataclass(frozen=True)
 class Summary:
-    """Of one agent on one env. Runs that failed have no score; like the unsolved, they count as endless."""
+    """One agent's results on one env, over seeds. Failed runs have no score, and count as never solved."""
 
     agent: str
     env: str
@@ -82,7 +79,7 @@ def _summary(runs: list[RunResult]) -> Summary:
 
 @dataclass(frozen=True)
 class Results:
-    """Printing it gives the table."""
+    """The results of ``compare``. Printing them gives the table."""
 
     runs: list[RunResult]
 
@@ -111,12 +108,12 @@ class Results:
         rows.insert(1, ["-" * width for width in widths])
         return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
 
-    def _as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         runs = [asdict(run) | {"folder": str(run.folder)} for run in self.runs]
         return {"summaries": list(map(asdict, self.summaries)), "runs": runs}
 
-    def _write(self, folder: Path) -> None:
-        write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **self._as_json()})
+    def write(self, folder: Path) -> None:
+        write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **self.as_json()})
         with atomic(folder / "results.md") as scratch:
             scratch.write_text(f"{self}\n", "utf-8")
         self.plot(folder / "curves.png")

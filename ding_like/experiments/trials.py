@@ -1,15 +1,16 @@
 """What a trial is given, and how its learning curve becomes a number."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ding_like.agent.base import Agent
+from ding_like.agent.online import Agent
 from ding_like.config.resolve import read
 from ding_like.config.tree import Tree, flatten, merge, nest, plain
-from ding_like.loggers.csv import Row
+from ding_like.loggers.base import Row
 from ding_like.utils.errors import UsageError
 
 # Each trial has its own seed and folder, and all are evaluated at the same steps.
@@ -17,14 +18,19 @@ _NOT_VARIED = {"seed", "exp_name", "policy.eval.evaluator.eval_freq", "policy.ev
 
 
 class Space:
-    """Optuna stores only simple choices, so a list, such as of layer sizes, stands there as its JSON."""
+    """A search space, checked against the agent's schema.
+
+    Optuna stores only simple choices, so a list, such as of layer sizes, stands there as its JSON.
+    """
 
     def __init__(self, space: Mapping[str, Any], kind: type[Agent], start: Tree) -> None:
         from optuna import distributions
 
         if not isinstance(space, Mapping) or not space:
             raise UsageError(f"space must be a dict with at least one dotted cfg key, not {space!r}.")
-        self._schema, self.distributions, self._lists = kind._schema, {}, dict[str, Any]()
+        self.distributions = {}
+        self._schema = kind.config_class
+        self._lists: dict[str, Any] = {}
         for key, values in space.items():
             if isinstance(values, list) and values:
                 choices = plain(values)
@@ -33,7 +39,8 @@ class Space:
                 values = distributions.CategoricalDistribution(named)
             if not isinstance(values, distributions.BaseDistribution):
                 raise UsageError(f"space[{key!r}] must be a list of choices or an Optuna distribution, not {values!r}.")
-            self.distributions[key], given = values, vars(values)
+            self.distributions[key] = values
+            given = vars(values)
             for value in given.get("choices") or (given["low"], given["high"]):
                 if not flatten(tree := self.cfg({key: value})).keys() - _NOT_VARIED:
                     raise UsageError(f"{key!r} has no effect on a trial. Leave it out of space.")
@@ -45,12 +52,16 @@ class Space:
         return read(self._schema, nest(values))
 
 
-class Marks:
-    """A trial's evaluations at equal numbers of env steps, so that trials can be compared."""
+class TrialCurve:
+    """A trial's learning curve: its evaluations at equal numbers of env steps, for comparing trials."""
 
     def __init__(self, trial: Any, step: int, period: int) -> None:
-        self._trial, self._step, self._period = trial, step, period
-        self._count, self._returns, self._latest = -(-step // period), list[float](), 0.0
+        self._trial = trial
+        self._step = step
+        self._period = period
+        self._count = math.ceil(step / period)  # of points on the curve
+        self._returns: list[float] = []
+        self._latest = 0.0
 
     def add(self, row: Row) -> None:
         """Raises ``TrialPruned``."""
@@ -58,7 +69,7 @@ class Marks:
 
         reached = self._count if row["env_step"] >= self._step else int(row["env_step"]) // self._period
         is_new = reached > len(self._returns)
-        self._fill(reached - 1)  # a long rollout passes marks without learning
+        self._fill(reached - 1)  # a long rollout passes points without learning
         self._latest = row["eval_return"]
         self._fill(reached)
         if is_new and reached < self._count and self._trial.should_prune():
@@ -70,6 +81,6 @@ class Marks:
             self._trial.report(self._latest, len(self._returns))
 
     def value(self) -> float:
-        """The k-th mark has weight k. A run that has stopped keeps its last return, so solving sooner scores higher."""
+        """The k-th point has weight k. A run that stopped keeps its last return, so solving sooner scores higher."""
         self._fill(self._count)
         return float(np.average(self._returns, weights=range(1, self._count + 1)))

@@ -13,11 +13,12 @@ from typing import Any
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, storable
 from ding_like.experiments.comparing import compare, labelled_envs, run_cfg
-from ding_like.experiments.job import Job, agent_class, train_arguments
+from ding_like.experiments.job import Job, agent_class, model_function, train_arguments
 from ding_like.experiments.job_pool import JobPool, RunFailed
 from ding_like.experiments.results import Results
 from ding_like.experiments.search_spaces import search_space
-from ding_like.experiments.trials import Marks, Space
+from ding_like.experiments.trials import Space, TrialCurve
+from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.extras import require_extra
@@ -32,6 +33,8 @@ _HOPELESS = 3  # failures, before any trial has worked
 
 @dataclass(frozen=True)
 class Tuned:
+    """The result of ``tune``."""
+
     cfg: dict[str, Any]  # the winner's
     cfg_file: Path  # the same, for an agent's ``cfg=``
     check: Results  # the winner as 'tuned' and the first cfg as 'start', on fresh seeds
@@ -45,6 +48,7 @@ def tune(
     *,
     step: int = 100_000,
     cfg: PathLike | Mapping[str, Any] | None = None,
+    model: ModelFunction | None = None,
     space: Mapping[str, Any] | None = None,
     folder: PathLike | None = None,
     storage: Any = None,
@@ -61,25 +65,39 @@ def tune(
         agent, env: A name or class, and an id or whatever an agent's ``env=`` takes.
         step: The env steps of a trial.
         cfg: Where the search starts. The first trial runs it as it is, and the others change the keys in ``space``.
+        model: A function that makes a model, as for an agent's ``model=``.
         space: In the form of ``search_space``, which gives the default.
         folder: By default ``runs/tune/<env>-<algorithm>``.
         storage: What Optuna takes as one; by default, SQLite in the folder.
         seed: Of the search.
         check_seeds, episodes, workers, backend, train: As for ``compare``, which makes the check.
     """
-    optuna, kind = require_extra("optuna", "tune", "Tuning"), agent_class(agent)
-    ((label, portable),), step = labelled_envs([env]), whole("step", step)
-    trials, seed = whole("trials", trials), whole("seed", seed, least=0)
-    check_seeds, episodes = whole("check_seeds", check_seeds), whole("episodes", episodes)
+    optuna = require_extra("optuna", "tune", "Tuning")
+    kind = agent_class(agent)
+    ((label, portable),) = labelled_envs([env])
+    step = whole("step", step)
+    trials = whole("trials", trials)
+    seed = whole("seed", seed, least=0)
+    check_seeds = whole("check_seeds", check_seeds)
+    episodes = whole("episodes", episodes)
     start = run_cfg(kind, cfg)
     pace = nest({_PERIOD: at(start, _PERIOD) or -(-step // _EVALUATIONS)})  # for this call, and not the winner's file
-    job = Job(kind, portable, _FIRST_SEED, merge(start, pace), train_arguments(kind, train | {"step": step}), 0)
+    job = Job(
+        kind,
+        portable,
+        _FIRST_SEED,
+        merge(start, pace),
+        train_arguments(kind, train | {"step": step}),
+        0,
+        model_function(model),
+    )
     job.pickled()
     varied = Space(search_space(kind, step) if space is None else space, kind, start)
-    name = f"{label}-{kind._schema.algorithm}"
+    name = f"{label}-{kind.name}"
     folder = user_path(Path("runs", "tune", as_name(name)) if folder is None else folder)
 
-    pool, refusal = JobPool(backend, workers), f"Another call is tuning in {folder}. Wait, or choose another folder."
+    pool = JobPool(backend, workers)
+    refusal = f"Another call is tuning in {folder}. Wait, or choose another folder."
     with locked(folder / ".lock", refusal), _quiet(optuna):
         study = _open_study(optuna, storage or _sqlite(optuna, folder), name, job.settings | varied.settings, seed)
         _Search(optuna, study, job, varied, folder, pool).run(trials)
@@ -90,7 +108,7 @@ def tune(
         _write_cfg(folder / "best.json", best)
         rivals = {"tuned": (kind, merge(best, pace))} | ({"start": (kind, job.cfg)} if study.best_params else {})
         options: Any = {"folder": folder / "check", "episodes": episodes, "workers": workers, "backend": backend}
-        check = compare(rivals, {label: env}, check_seeds, **options, **job.train)
+        check = compare(rivals, {label: env}, check_seeds, model=model, **options, **job.train)
     return Tuned(best, folder / "best.json", check, study)
 
 
@@ -136,6 +154,8 @@ def _write_cfg(path: Path, cfg: Tree) -> None:
 
 
 class _Search:
+    """The loop of an Optuna study: it asks for trials, runs each as a job, and tells the results."""
+
     def __init__(self, optuna: Any, study: Any, job: Job, space: Space, folder: Path, pool: JobPool) -> None:
         self._optuna, self._study, self._job, self._space, self._pool = optuna, study, job, space, pool
         self._states, self._folder = optuna.trial.TrialState, folder / "trials"
@@ -156,9 +176,9 @@ class _Search:
         self._start_is_due = all(trial.params for trial in counted)
         self._pool.map(self._trial, range(trials - len(counted)))
         if not study.get_trials(states=[states.COMPLETE]):
-            raise self._verdict(f"No trial ran to its end. See the logs in {self._folder}.")
+            raise self._failure(f"No trial ran to its end. See the logs in {self._folder}.")
 
-    def _verdict(self, message: str) -> Exception:
+    def _failure(self, message: str) -> Exception:
         """A ValueError if the trials were refused, as one run would have been."""
         refused = self._failures and all(failure.refused for failure in self._failures)
         return (UsageError if refused else RunError)(" ".join([message, *map(str, self._failures[-1:])]))
@@ -172,12 +192,15 @@ class _Search:
             trial.set_user_attr("caller", self._caller)
             self._start_is_due &= not is_start
         job = replace(job, seed=_FIRST_SEED + trial.number, cfg=merge(job.cfg, self._space.cfg(trial.params)))
-        folder, marks = self._folder / f"trial_{trial.number}", Marks(trial, job.train["step"], at(job.cfg, _PERIOD))
+        folder, curve = (
+            self._folder / f"trial_{trial.number}",
+            TrialCurve(trial, job.train["step"], at(job.cfg, _PERIOD)),
+        )
         if folder.exists():  # of a study that has been deleted
             folder.rename(aside(folder))
         try:
-            self._pool.run(job, folder, marks.add)
-            study.tell(trial, value := marks.value())
+            self._pool.run(job, folder, curve.add)
+            study.tell(trial, value := curve.value())
             outcome = f"{value:.4g}"
         except self._optuna.TrialPruned:
             study.tell(trial, state=states.PRUNED)
@@ -190,7 +213,7 @@ class _Search:
             if not failure.diverged:
                 self._failures.append(failure)
             if len(self._failures) >= _HOPELESS and not self._works:
-                raise self._verdict(f"The first {_HOPELESS} trials all failed.") from None
+                raise self._failure(f"The first {_HOPELESS} trials all failed.") from None
             return
         self._works = True
         shutil.rmtree(RunFolder(folder).replay, ignore_errors=True)  # no trial is resumed

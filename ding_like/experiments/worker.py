@@ -19,23 +19,28 @@ from ding_like.checkpoint.checkpoint import Diverged
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.experiments.job import Job
 from ding_like.experiments.mirror import Sender
-from ding_like.loggers.csv import Row
+from ding_like.loggers.base import Row
 from ding_like.utils.errors import classify_error
 
 
-def carry_out(job: Job, folder: RunFolder, on_row: Callable[[Row], None]) -> dict[str, Any]:
+def run_job(job: Job, folder: RunFolder, on_row: Callable[[Row], None]) -> dict[str, Any]:
     # So far this process has only imported, which keeps one core busy.
-    began, env = time.monotonic() - time.process_time(), {"env": job.env}
+    began = time.monotonic() - time.process_time()
+    env = {"env": job.env}
     if isinstance(job.env, EnvSpec):
-        gym.registry[job.env.id], env = job.env, {"env_id": job.env.id}
-    agent: Any = job.kind(**env, seed=job.seed, exp_name=folder.path, cfg=job.cfg)
-    callbacks, earlier = [*job.train.get("callbacks", ()), on_row], 0.0
+        gym.registry[job.env.id] = job.env
+        env = {"env_id": job.env.id}
+    agent: Any = job.agent_class(**env, seed=job.seed, exp_name=folder.path, model=job.model, cfg=job.cfg)
+    callbacks = [*job.train.get("callbacks", ()), on_row]
+    earlier = 0.0  # seconds of training before a break
     if folder.snapshot.is_file():
-        earlier = folder.latest().content["snapshot"]["standing"]["seconds"]
+        snapshot = folder.latest().snapshot
+        earlier = snapshot.progress.seconds if snapshot else 0.0
         outcome = agent.resume(callbacks=callbacks, demonstrations=job.train.get("demonstrations"))
     else:
         outcome = agent.train(**job.train | {"callbacks": callbacks})
-    seconds, spent = folder.rows()[-1]["seconds"], time.monotonic() - began
+    seconds = folder.rows()[-1]["seconds"]
+    spent = time.monotonic() - began
     result = {"solved": outcome.solved, "env_step": outcome.env_step, "seconds": seconds}
     result["overhead_seconds"] = round(spent - (seconds - earlier), 3)
     if job.episodes:
@@ -73,7 +78,7 @@ def main() -> None:
                 send("evaluation", row)
 
         try:
-            end = "result", carry_out(pickle.loads(pickled), folder, on_row)
+            end = "result", run_job(pickle.loads(pickled), folder, on_row)
         except Exception as error:
             traceback.print_exc()
             cause = {"diverged": isinstance(error, Diverged), "refused": classify_error(error) == "mistake"}

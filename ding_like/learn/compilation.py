@@ -16,16 +16,19 @@ ACTIONS_BEFORE_COMPILING = 500
 
 
 class Compilation:
-    """Lives for one ``train`` call, within which no tensor of the policy is replaced."""
+    """Decides whether the functions of one ``train`` call are compiled. No tensor of the policy is replaced in it."""
 
     def __init__(self, policy: Trainable) -> None:
-        self._device, self._insisted = policy.device, policy.compile is True
+        self._device = policy.device
+        self._insisted = policy.compile is True
         # On a CPU, a large model spends its time in torch's own kernels, on all cores, and would gain nothing.
         pays = policy.device.type == "cuda" or not policy.is_large
         self.wanted = self._insisted or (policy.compile == "auto" and pays)
 
     def of(self, function: Function, eager_calls: int) -> Function:
-        captured, left = Captured(function, self._device, self._refused), 0 if self._insisted else eager_calls
+        """``function``, which is compiled after ``eager_calls`` calls or, if the cfg insists, at once."""
+        captured = Captured(function, self._device, self._refused)
+        left = 0 if self._insisted else eager_calls
 
         def run() -> Sequence[Tensor]:
             nonlocal left

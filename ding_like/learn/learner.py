@@ -1,8 +1,9 @@
-"""Runs a policy's gradient steps and sums their metrics on the device."""
+"""The learner: takes a policy's gradient steps, eagerly or compiled, and averages their metrics."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import torch
@@ -10,74 +11,151 @@ from torch import Tensor
 
 from ding_like.data.batch import Batch
 from ding_like.learn.compilation import UPDATES_BEFORE_COMPILING, Compilation
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.target_network import TargetNetwork
+from ding_like.learn.trainable import Metrics, Trainable, parts_of_type
+from ding_like.utils.errors import UsageError
+
+_METRIC_SLOTS = 4096
+
+
+class MetricSums:
+    """Running sums of the scalars that updates return. They stay on the device, so that no update waits for it."""
+
+    def __init__(self, device: torch.device) -> None:
+        # Allocated ahead, since a compiled update may write into a tensor but not keep a new one.
+        self._free = torch.zeros(_METRIC_SLOTS, device=device)
+        self._one = torch.ones((), device=device)
+        # For each set of names that an update has returned: how many did, and then the sum under each name.
+        self._sums: dict[tuple[str, ...], Tensor] = {}
+
+    @torch.no_grad()
+    def add(self, metrics: Metrics) -> None:
+        names = tuple(metrics)
+        if names not in self._sums:
+            if len(names) >= len(self._free):
+                raise UsageError("update() returns ever new names of metrics. Use the same names each time.")
+            self._sums[names] = self._free[: len(names) + 1]
+            self._free = self._free[len(names) + 1 :]
+        self._sums[names].add_(torch.stack([self._one, *map(self._scalar, names, metrics.values())]))
+
+    def _scalar(self, name: str, value: Any) -> Tensor:
+        if isinstance(value, Tensor) and value.numel() == 1:
+            return (value.reshape(()) if value.dim() else value).float()
+        if isinstance(value, Real):
+            return torch.full_like(self._one, float(value))
+        found = f"a tensor of shape {tuple(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
+        raise UsageError(f"update() returned {found} under {name!r}. A metric is one number: take its mean.")
+
+    def totals(self) -> dict[str, tuple[float, float]]:
+        """Each metric's sum, and the number of updates in that."""
+        totals: dict[str, tuple[float, float]] = {}
+        for names, sums in self._sums.items():
+            count, *values = sums.tolist()
+            for name, value in zip(names, values, strict=True):
+                total, updates = totals.get(name, (0.0, 0.0))
+                totals[name] = total + value, updates + count
+        return totals
+
+    def clear(self) -> None:
+        for sums in self._sums.values():
+            sums.zero_()
 
 
 class Learner:
-    """``gather`` turns the argument of ``step`` into stored rows: replay indices into transitions, say."""
+    """Takes the gradient steps of a policy, or of another ``Trainable``, for one ``train`` call.
 
-    def __init__(self, policy: Any, gather: Callable[[Batch], Batch] = Batch) -> None:
-        self.policy, self._gather = policy, gather
-        self.compilation = Compilation(policy)
-        self._drawn = Batch()  # where compiled updates find their argument
-        self._updates: dict[bool, Callable[[], Sequence[Tensor]]] = {}
-        # For each phase: its metrics' names, their sums, and the number of steps in those.
-        self._names: dict[bool, list[str]] = {}
-        self._sums = {phase: torch.zeros(len(policy.metrics), device=policy.device) for phase in (False, True)}
-        self._steps = {False: 0, True: 0}
+    ``gather`` turns the argument of ``step`` into stored rows, such as replay indices into transitions. It is
+    compiled with the update. With ``prioritized``, ``step`` gives each row's TD error.
+    """
 
-    def step(self, drawn: Batch) -> Tensor | None:
-        """One gradient step; all must have one batch size. Returns each row's TD error where the algorithm has one."""
-        policy = self.policy
-        if policy.noise_per_row and "noise" not in drawn:
-            shape = (len(next(iter(drawn.values()))), *policy.noise_per_row)
-            drawn["noise"] = torch.randn(shape, generator=policy.generator, device=policy.device)
-        phase = policy.phase
-        self._steps[phase] += 1
-        outputs = self._compiled(drawn, phase) if self.compilation.wanted else self._update(drawn)
-        policy.counters.train_iter += 1
-        policy.after_update()
+    def __init__(
+        self, trainable: Trainable, gather: Callable[[Batch], Batch] = Batch, *, prioritized: bool = False
+    ) -> None:
+        self.trainable = trainable
+        self.compilation = Compilation(trainable)
+        self._gather = gather
+        self._prioritized = prioritized
+        self._targets = parts_of_type(trainable, TargetNetwork)
+        self._metrics = MetricSums(trainable.device)
+        self._compiled: dict[Hashable, Callable[[], Sequence[Tensor]]] = {}  # by the trainable's branch
+        self._argument = Batch()  # the tensors from which compiled updates read their argument
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """The scope of calls of ``step``. Dropout and batch statistics are live only in here."""
+        self.trainable.set_training(True)
+        # Adam's averages for dead units decay into denormal numbers, which are many times slower.
+        torch.set_flush_denormal(True)
+        try:
+            yield
+        finally:
+            torch.set_flush_denormal(False)
+            self.trainable.set_training(False)
+
+    def step(self, sampled: Batch) -> Tensor | None:
+        """One gradient step. All steps must have the same batch size."""
+        trainable = self.trainable
+        if trainable.noise_per_row and "noise" not in sampled:
+            shape = (len(next(iter(sampled.values()))), *trainable.noise_per_row)
+            sampled["noise"] = torch.randn(shape, generator=trainable.generator, device=trainable.device)
+        outputs = self._compiled_update(sampled) if self.compilation.wanted else self._update(sampled)
+        trainable.counters.train_iter += 1
+        for target in self._targets:
+            target.after_gradient_step(trainable.counters.train_iter)
         return outputs[0] if outputs else None
 
-    def _compiled(self, drawn: Batch, phase: bool) -> Sequence[Tensor]:
-        if not self._drawn:
-            self._drawn.update({name: column.clone() for name, column in drawn.items()})
-            update = partial(self._update, self._drawn)
-            self._updates = {each: self.compilation.of(update, UPDATES_BEFORE_COMPILING) for each in (False, True)}
-        for name, column in self._drawn.items():
-            column.copy_(drawn[name])
-        return self._updates[phase]()
+    def run_epoch(self, rows: Batch, batch_size: int) -> int:
+        """One shuffled pass over ``rows``, which gives the number of minibatches.
 
-    def _update(self, drawn: Batch) -> list[Tensor]:
-        policy = self.policy
-        metrics = policy.update(policy.encode(Batch(drawn, **self._gather(drawn))))
-        td_error = metrics.pop("td_error", None)
-        self._names[policy.phase] = list(metrics)
-        with torch.no_grad():
-            self._sums[policy.phase][: len(metrics)].add_(torch.stack(list(metrics.values())))
-        return [] if td_error is None else [td_error.detach()]
+        The last minibatch is filled up with repeats: a tiny one would be noisy, and need compiling again.
+        """
+        n = len(rows.obs)
+        order = torch.randperm(n, generator=self.trainable.generator, device=self.trainable.device)
+        padded = math.ceil(n / batch_size) * batch_size
+        minibatches = order.repeat(math.ceil(padded / n))[:padded].view(-1, batch_size)
+        with self.training():
+            for index in minibatches:
+                self.step(rows.rows(index))
+        return len(minibatches)
+
+    def _compiled_update(self, sampled: Batch) -> Sequence[Tensor]:
+        if not self._argument:
+            self._argument.update({name: column.clone() for name, column in sampled.items()})
+        for name, column in self._argument.items():
+            column.copy_(sampled[name])
+        branch = self.trainable.branch
+        if branch not in self._compiled:
+            self._compiled[branch] = self.compilation.of(lambda: self._update(self._argument), UPDATES_BEFORE_COMPILING)
+        return self._compiled[branch]()
+
+    def _update(self, sampled: Batch) -> list[Tensor]:
+        batch = self.trainable.preprocess(Batch(sampled, **self._gather(sampled)))
+        returned = self.trainable.update(batch)
+        if not isinstance(returned, Mapping):
+            raise UsageError(f"update() must return a dict such as {{'loss': loss}}, not {type(returned).__name__}.")
+        metrics = dict(returned)
+        # A TD error with an entry for each row is for the replay buffer. A scalar one is a metric like any other.
+        td_error = metrics.pop("td_error") if getattr(metrics.get("td_error"), "ndim", 0) else None
+        self._metrics.add(metrics)
+        if not self._prioritized:
+            return []
+        if td_error is None or td_error.shape[-1] != len(batch.reward):
+            raise UsageError("cfg.policy.priority needs update() to return 'td_error', of shape [B] or [critics, B].")
+        return [td_error.detach().abs().reshape(-1, len(batch.reward)).mean(0)]
 
     def total(self, name: str) -> float:
         """The sum of a metric since the last ``report``."""
-        phases = (phase for phase, names in self._names.items() if name in names)
-        return sum(self._sums[phase][self._names[phase].index(name)].item() for phase in phases)
+        return self._metrics.totals().get(name, (0.0, 0))[0]
 
-    def unusable_metric(self) -> str | None:
-        """The first that has been NaN or infinite since the last ``report``."""
-        for phase, names in self._names.items():
-            for name, total in zip(names, self._sums[phase].tolist(), strict=False):
-                if not math.isfinite(total):
-                    return name
-        return None
+    def non_finite_metrics(self) -> list[str]:
+        """Those that have been NaN or infinite since the last ``report``."""
+        return [name for name, (total, _) in self._metrics.totals().items() if not math.isfinite(total)]
 
     def report(self) -> dict[str, float]:
         """The mean of each metric since the last call."""
-        for optimizer in self.policy.optimizers:
+        for optimizer in parts_of_type(self.trainable, Adam):
             optimizer.check_tied()
-        means = {}
-        for name in self.policy.metrics:
-            if steps := sum(self._steps[phase] for phase, names in self._names.items() if name in names):
-                means[name] = self.total(name) / steps
-        for phase, sums in self._sums.items():
-            sums.zero_()
-            self._steps[phase] = 0
+        means = {name: total / updates for name, (total, updates) in self._metrics.totals().items() if updates}
+        self._metrics.clear()
         return means

@@ -1,11 +1,11 @@
-"""Adam and target averaging on flat buffers: a few vector operations, however many layers there are."""
+"""Adam on flat buffers: a few vector operations, however many layers there are."""
 
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ding_like.utils.errors import RunError, UsageError
 
@@ -19,7 +19,7 @@ def unused_by(outputs: Iterable[Tensor], parameters: Iterable[Tensor]) -> list[T
 
 
 class FlatParameters:
-    """Makes parameters views of one tensor, ``values``."""
+    """Flat parameters: makes many parameters views of one tensor, ``values``."""
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         self.parameters = list(parameters)
@@ -61,20 +61,24 @@ class Adam(FlatParameters):
     ) -> None:
         """Parameters in ``own_lr`` start from that rate, and follow ``lr``'s schedule."""
         super().__init__(parameter for parameter in parameters if parameter.requires_grad)
-        self.betas, self.weight_decay = betas, weight_decay
+        self.betas = betas
+        self.weight_decay = weight_decay
         self._eps = self.values.new_tensor(eps)  # adding a Python number costs twice as much
-        self.clip_norm, self.clip_value = clip_norm, clip_value
+        self.clip_norm = clip_norm
+        self.clip_value = clip_value
         self.base_lr = self.values.new_tensor(lr)
         if own_lr:
             self.base_lr = torch.cat([p.new_full([p.numel()], own_lr.get(p, lr)) for p in self.parameters])
         self.lr = self.base_lr.clone()
-        self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
+        self.mean = torch.zeros_like(self.values)  # the running means of the gradient and of its square
+        self.square = torch.zeros_like(self.values)
         self.debias = self.values.new_full([2], 0.0 if debias else 1.0)  # 1 - beta ** steps
         self._first, self._second = self.debias.unbind()
-        self._ones, self._rates = torch.ones_like(self.debias), self.values.new_tensor([1 - beta for beta in betas])
+        self._ones = torch.ones_like(self.debias)
+        self._rates = self.values.new_tensor([1 - beta for beta in betas])
 
     def minimize(self, loss: Tensor) -> None:
-        """One step down ``loss``. No gradient is computed for parameters of other optimisers."""
+        """Backpropagate ``loss`` and take one step. No gradient is computed for parameters of other optimisers."""
         minimize_jointly(loss, self)
 
     def step(self, gradient: Tensor) -> None:
@@ -109,31 +113,15 @@ def minimize_jointly(loss: Tensor, *optimizers: Adam) -> None:
 
 
 def accumulate_gradients(losses: Iterable[Tensor], parameters: list[Tensor]) -> Tensor:
-    """Has the value and the gradient of their sum. Each is differentiated, and freed, before the next is made."""
+    """A loss with the value and the gradient of the sum of ``losses``.
+
+    Each is differentiated, and its activations are freed, before the next is computed.
+    """
     value: Any = 0
-    slope: Any = 0
+    gradient: Any = 0
     for loss in losses:
         parts = torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
-        value, slope = value + loss.detach(), slope + torch.cat([part.flatten() for part in parts])
+        value = value + loss.detach()
+        gradient = gradient + torch.cat([part.flatten() for part in parts])
     flat = torch.cat([parameter.flatten() for parameter in parameters])
-    return value + ((flat - flat.detach()) * slope).sum()
-
-
-class TargetNetwork:
-    """Keeps the part of ``target`` that an optimiser trains in ``model`` close behind it."""
-
-    def __init__(self, optimizer: Adam, model: nn.Module, target: nn.Module) -> None:
-        twin: dict[Tensor, Tensor] = dict(zip(model.parameters(), target.parameters(), strict=True))
-        self._leader, self._own = optimizer.values, FlatParameters(twin[p] for p in optimizer.parameters).values
-        changing = model.state_dict().keys()  # buffers outside the state dict are constants
-        self._model, self._target = model, target
-        self._buffers = [name for name, _ in model.named_buffers() if name in changing]
-
-    def follow(self, rate: float) -> None:
-        """Move a share ``rate`` of the way. Buffers, such as batch statistics, are copied."""
-        if rate == 1:
-            self._own.copy_(self._leader)
-        else:
-            self._own.lerp_(self._leader, rate)
-        for name in self._buffers:  # by name, since a model may assign a new tensor to one
-            self._target.get_buffer(name).copy_(self._model.get_buffer(name).detach())
+    return value + ((flat - flat.detach()) * gradient).sum()

@@ -1,24 +1,39 @@
-"""What a ``Learner`` needs of the thing that it trains, be that a policy or another model."""
+"""What a ``Learner`` trains, be that a policy or another model, and how the state of one is saved."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Generator, Tensor
 
 from ding_like.data.batch import Batch
-from ding_like.learn.optimizer import Adam
 
-Metrics = dict[str, Tensor]
+Metrics = dict[str, Any]
+PartT = TypeVar("PartT")
+
+# The attributes that version 1 of the checkpoint format stores under another key.
+_STORED_AS = {
+    "preprocessor": "inputs",
+    "actor_optimizer": "optimizer_actor",
+    "critic_optimizer": "optimizer_critic",
+    "alpha_optimizer": "optimizer_alpha",
+    "value_optimizer": "optimizer_value",
+    "sigma_optimizer": "optimizer_sigma",
+    "value_and_sigma": "value",
+    "statistics": "facts",
+}
 
 
-def step_of(counts: Any) -> int:
+def step_of(counts: Mapping[str, Any]) -> int:
     """How far a run is: in env steps or, if it is offline and takes none, in gradient steps."""
     return int(counts.get("env_step") or counts["train_iter"])
 
 
 @dataclass
 class Counters:
+    """Counters of training progress."""
+
     env_step: int = 0
     train_iter: int = 0  # gradient steps
     cycle: int = 0  # rounds of collecting and then learning
@@ -34,43 +49,57 @@ class Counters:
         return asdict(self)
 
     def load_state_dict(self, state: dict[str, int]) -> None:
-        self.env_step, self.train_iter, self.cycle = state["env_step"], state["train_iter"], state["cycle"]
+        self.env_step = state["env_step"]
+        self.train_iter = state["train_iter"]
+        self.cycle = state["cycle"]
 
 
-class Trainable:
-    metrics: ClassVar[tuple[str, ...]]  # the scalars that `update` returns
-    noise_per_row: tuple[int, ...] | None = None  # the shape of the standard normal draws in `batch.noise`
+class Trainable(Protocol):
+    """The interface through which a ``Learner`` takes gradient steps."""
 
-    def __init__(self, device: torch.device, compile: bool | str, is_large: bool) -> None:
-        self.device, self.compile, self.is_large = device, compile, is_large
-        self.counters = Counters()
-        self.generator = Generator(device)
-        self.generator.manual_seed(torch.initial_seed())
-        self.parts: dict[str, Any] = {"counters": self.counters}
+    device: torch.device
+    compile: bool | str  # as ``cfg.policy.compile``
+    is_large: bool  # whether the network gains from several threads, and so not from our compiler
+    counters: Counters
+    generator: Generator
+    noise_per_row: tuple[int, ...] | None  # the shape of the standard normal draws that it wants in ``batch.noise``
+
+    @property
+    def branch(self) -> Hashable:
+        """Which way the next ``update`` goes at its ``if`` statements. Each value is compiled on its own."""
+
+    def set_training(self, training: bool) -> None:
+        """Switch dropout and batch statistics on or off."""
+
+    def preprocess(self, batch: Batch) -> Batch:
+        """Stored rows as ``update`` takes them."""
 
     def update(self, batch: Batch) -> Metrics:
-        """One gradient step. It may depend on ``phase``, but on no other Python value that changes, and it
-        reads no tensor's value: it must do the same when replayed as a graph. It may add ``td_error`` [B].
-        """
-        raise NotImplementedError
+        """One gradient step, which gives its metrics."""
 
-    @property
-    def phase(self) -> bool:
-        """Which of two kinds of update is next."""
-        return True
 
-    def after_update(self) -> None:
-        """Work that is due only now and then."""
+def saved_parts(owner: object) -> dict[str, Any]:
+    """The public attributes that a checkpoint holds, by their keys there: tensors, and all with a ``state_dict``."""
+    return {
+        _STORED_AS.get(name, name): part
+        for name, part in vars(owner).items()
+        if not name.startswith("_") and (isinstance(part, Tensor) or hasattr(part, "load_state_dict"))
+    }
 
-    @property
-    def optimizers(self) -> list[Adam]:
-        return [part for part in self.parts.values() if isinstance(part, Adam)]
 
-    def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self.parts.items()}
+def parts_of_type(owner: object, kind: type[PartT]) -> list[PartT]:
+    return [part for part in vars(owner).values() if isinstance(part, kind)]
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Restore, in place, the parts that ``state`` holds."""
-        for name, part in self.parts.items():
-            if name in state:
-                part.load_state_dict(state[name])
+
+def state_of(owner: object, without: tuple[type, ...] = ()) -> dict[str, Any]:
+    parts = {key: part for key, part in saved_parts(owner).items() if not isinstance(part, without)}
+    return {key: part.detach() if isinstance(part, Tensor) else part.state_dict() for key, part in parts.items()}
+
+
+def load_state(owner: object, state: Mapping[str, Any]) -> None:
+    """Restore the parts that ``state`` holds. It works in place, since compiled code is bound to the tensors."""
+    for key, part in saved_parts(owner).items():
+        if key in state and isinstance(part, Tensor):
+            part.detach().copy_(state[key])
+        elif key in state:
+            part.load_state_dict(state[key])

@@ -1,11 +1,11 @@
-"""The learning curve."""
+"""The plot of a run's learning curve."""
 
 import math
 from pathlib import Path
 
 import numpy as np
 
-from ding_like.loggers.csv import Row
+from ding_like.loggers.base import Row
 from ding_like.utils.files import atomic
 
 
@@ -18,7 +18,8 @@ def draw_curve(path: Path, rows: list[Row], title: str, stop_value: float, axis:
     figure = Figure(figsize=(7, 4))
     figure.subplots_adjust(left=0.12, right=0.97, bottom=0.13, top=0.91)
     axes = figure.subplots()
-    if online := axis == "env_step":
+    online = axis == "env_step"
+    if online:
         axes.plot(*columns(axis, "train_return"), color="0.6", linewidth=1, label="training (exploring)")
     steps, mean, std = columns(axis, "eval_return", "eval_std")
     if len(steps):

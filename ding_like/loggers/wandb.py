@@ -1,4 +1,4 @@
-"""Weights & Biases, for those who have asked for it. For everyone else it is not even imported."""
+"""Logging to Weights & Biases. Unless the user has asked for it, wandb is not even imported."""
 
 import netrc
 import os
@@ -8,15 +8,15 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ding_like.config.tree import Tree
-from ding_like.loggers.base import Logger
-from ding_like.loggers.csv import Row
+from ding_like.loggers.base import Logger, Row
 
-_PATIENCE = {"init_timeout": 30, "finish_timeout": 60}  # seconds; wandb itself would wait for ever at the end
+_TIMEOUTS = {"init_timeout": 30, "finish_timeout": 60}  # seconds; wandb itself would wait for ever at the end
 
 
 def wandb_wanted() -> bool:
     """Whether a run is open, WANDB_MODE is set or the user is logged in. Asking wandb could prompt or connect."""
-    if (run := getattr(sys.modules.get("wandb"), "run", None)) is not None:
+    run = getattr(sys.modules.get("wandb"), "run", None)
+    if run is not None:
         return not run.disabled
     if mode := os.environ.get("WANDB_MODE"):
         return mode != "disabled"
@@ -31,7 +31,7 @@ def wandb_wanted() -> bool:
 
 
 class WandbLogger(Logger):
-    """Logs to the run that the program has open, else to the one at ``address``, else to a new one."""
+    """Logs to wandb: to the run that the program has open, else to the one at ``address``, else to a new one."""
 
     def __init__(self, folder: Path, cfg: Tree, address: dict[str, str] | None, axis: str, **options: Any) -> None:
         """``options`` are further arguments of ``wandb.init``."""
@@ -41,7 +41,7 @@ class WandbLogger(Logger):
         run: dict[str, Any] = {"project": os.environ.get("WANDB_PROJECT", "ding_like"), "name": folder.resolve().name}
         if address:
             run = {key: address.get(key) for key in ("entity", "project", "id")} | {"resume": "allow"}
-        waits: Any = {key: value for key, value in _PATIENCE.items() if f"WANDB_{key.upper()}" not in os.environ}
+        waits: Any = {key: value for key, value in _TIMEOUTS.items() if f"WANDB_{key.upper()}" not in os.environ}
         self._run = wandb.run or wandb.init(**run | options, dir=folder, settings=wandb.Settings(**waits))
         self.address = {key: value for key in ("entity", "project", "id") if (value := getattr(self._run, key))}
         self._run.config.setdefaults(cfg)

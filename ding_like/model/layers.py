@@ -76,8 +76,8 @@ class Chain(nn.Sequential):
     def forward(self, x: Any) -> Any:
         layer: Any
         for layer in self._modules.values():
-            hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
-            x = layer(x) if hooked or layer._backward_pre_hooks else layer.forward(x)
+            hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks  # noqa: SLF001
+            x = layer(x) if hooked or layer._backward_pre_hooks else layer.forward(x)  # noqa: SLF001
         return x
 
 

@@ -1,53 +1,63 @@
 """The five agents that learn from a dataset. See ``OfflineAgent`` for their arguments."""
 
+from ding_like.agent.registry import register
 from ding_like.config.offline import BCConfig, CQLConfig, IQLConfig, MOPOConfig, TD3BCConfig
-from ding_like.config.presets.offline import OFFLINE_PRESETS
+from ding_like.config.presets.offline import BC, CQL, IQL, MOPO, TD3BC
 from ding_like.offline.agent import OfflineAgent
 from ding_like.offline.policies.bc import BCPolicy
-from ding_like.offline.policies.cql import CQLPolicy
-from ding_like.offline.policies.iql import IQLPolicy
+from ding_like.offline.policies.cql import CQLPolicy, DiscreteCQLPolicy
+from ding_like.offline.policies.iql import DiscreteIQLPolicy, IQLPolicy
 from ding_like.offline.policies.mopo import MOPOPolicy
 from ding_like.offline.policies.td3_bc import TD3BCPolicy
 
 
+@register
 class BCAgent(OfflineAgent):
     """Behaviour cloning, for discrete or continuous actions."""
 
-    supported_env_list = list(OFFLINE_PRESETS["BC"].envs)
-    _schema = BCConfig
-    _policy_class = BCPolicy
+    algorithm = "BC"
+    config_class = BCConfig
+    policy_class = BCPolicy
+    presets = BC
 
 
+@register
 class CQLAgent(OfflineAgent):
     """Conservative Q-learning, for discrete or bounded continuous actions."""
 
-    supported_env_list = list(OFFLINE_PRESETS["CQL"].envs)
-    _schema = CQLConfig
-    _policy_class = CQLPolicy
+    algorithm = "CQL"
+    config_class = CQLConfig
+    policy_class = CQLPolicy
+    discrete_policy_class = DiscreteCQLPolicy
+    presets = CQL
 
 
+@register
 class IQLAgent(OfflineAgent):
     """Implicit Q-learning, for discrete or bounded continuous actions."""
 
-    supported_env_list = list(OFFLINE_PRESETS["IQL"].envs)
-    _schema = IQLConfig
-    _policy_class = IQLPolicy
+    algorithm = "IQL"
+    config_class = IQLConfig
+    policy_class = IQLPolicy
+    discrete_policy_class = DiscreteIQLPolicy
+    presets = IQL
 
 
+@register
 class MOPOAgent(OfflineAgent):
     """SAC inside a learned model of the env, for vector observations and bounded continuous actions."""
 
-    supported_env_list = list(OFFLINE_PRESETS["MOPO"].envs)
-    _schema = MOPOConfig
-    _policy_class = MOPOPolicy
+    algorithm = "MOPO"
+    config_class = MOPOConfig
+    policy_class = MOPOPolicy
+    presets = MOPO
 
 
+@register
 class TD3BCAgent(OfflineAgent):
     """TD3 that stays near the data's actions, for bounded continuous actions."""
 
-    supported_env_list = list(OFFLINE_PRESETS["TD3BC"].envs)
-    _schema = TD3BCConfig
-    _policy_class = TD3BCPolicy
-
-
-OFFLINE_AGENTS = {agent._schema.algorithm: agent for agent in (BCAgent, CQLAgent, IQLAgent, MOPOAgent, TD3BCAgent)}
+    algorithm = "TD3BC"
+    config_class = TD3BCConfig
+    policy_class = TD3BCPolicy
+    presets = TD3BC

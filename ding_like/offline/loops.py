@@ -1,64 +1,65 @@
-"""Cycles of gradient steps on data that is already there."""
+"""Offline training loops: cycles of gradient steps on data that is already there."""
 
-from typing import Any
-
-from ding_like.checkpoint.snapshot import TrainArgs
 from ding_like.data.datasets.tensors import as_tensors
 from ding_like.data.replay.mixed import MixedSampler
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.learn.learner import Learner
 from ding_like.offline.models.fitter import ROUND
-from ding_like.offline.policies.mopo import Rules
+from ding_like.offline.policies.mopo import MOPOPolicy, StepRules
 from ding_like.policy.state import AgentState
 from ding_like.training.bound_dataset import BoundDataset
-from ding_like.training.loops import Loop
+from ding_like.training.callbacks import CallbackList
+from ding_like.training.loops import PolicyLoop
 from ding_like.utils.log import log
 
 
-class OfflineLoop(Loop):
-    """A cycle ends wherever something is due, so that intervals and the run's end are exact."""
+class OfflineLoop(PolicyLoop):
+    """Gradient steps on batches of a dataset. A cycle ends wherever a task is due, so that intervals are exact."""
 
-    def __init__(self, core: AgentState, lessons: BoundDataset, plan: TrainArgs) -> None:
-        super().__init__(core, Learner(core.policy, lambda drawn: self.sampled.gather(drawn)))
-        self.data = lessons.replay(core)
-        self.sampled: RingBuffer | MixedSampler = self.data
-        self.periods = [ROUND, plan.n_iter_log_show, plan.n_iter_save_ckpt, self.cfg.eval.evaluator.eval_freq]
+    def __init__(self, state: AgentState, callbacks: CallbackList, data: BoundDataset) -> None:
+        super().__init__(state, callbacks, Learner(state.policy, lambda sampled: self.sampler.gather(sampled)))
+        self.data = data.as_replay(state)
+        self.sampler: RingBuffer | MixedSampler = self.data
+        self.periods = [ROUND, callbacks.run.args.n_iter_save_ckpt, self.cfg.eval.evaluator.eval_freq]
 
-    def aim_at(self, last_step: int, /) -> None:
-        self._last_step = last_step
-
-    def collect(self) -> Any:
-        return None
-
-    def learn(self, _collected: Any, /) -> None:
-        policy, done, batch_size = self.policy, self.policy.counters.train_iter, self.cfg.learn.batch_size
-        updates = min(self._last_step - done, *(period - done % period for period in self.periods))
-        with policy.learning(done - done % ROUND):
+    def learn(self) -> None:
+        done = self.counters.train_iter
+        updates = self.callbacks.run.updates_until_due(*self.periods)
+        self.schedule_learning_rate(done - done % ROUND)  # so that where cycles end changes no result
+        with self.learner.training():
             for _ in range(updates):
-                self.learner.step(self.sampled.sample_indices(batch_size, policy.generator))
+                self.learner.step(self.sampler.sample_indices(self.cfg.learn.batch_size, self.policy.generator))
+        self.counters.cycle += 1
 
 
-class ModelLoop(OfflineLoop):
-    """First fits the dynamics. Then most of each batch is imagined. What was imagined is not saved, but made anew."""
+class ModelBasedLoop(OfflineLoop):
+    """MOPO's loop: first fits the dynamics model, and then takes most of each batch from rollouts in that.
 
-    def __init__(self, core: AgentState, lessons: BoundDataset, plan: TrainArgs, rules: Rules | None) -> None:
-        super().__init__(core, lessons, plan)
-        cfg, policy, self._rules = self.cfg.rollout, self.policy, rules
-        self._imagined = RingBuffer(cfg.kept * cfg.starts * cfg.length, policy.device)
-        self.sampled = MixedSampler(self._imagined, self.data, cfg.real_share, self.cfg.learn.batch_size)
+    Those rollouts are not saved. A resumed run makes new ones.
+    """
+
+    policy: MOPOPolicy
+
+    def __init__(self, state: AgentState, callbacks: CallbackList, data: BoundDataset, rules: StepRules | None) -> None:
+        super().__init__(state, callbacks, data)
+        cfg = self.cfg.rollout
+        self._rules = rules
+        self._model_data = RingBuffer(cfg.kept * cfg.starts * cfg.length, self.policy.device)
+        self.sampler = MixedSampler(self._model_data, self.data, cfg.real_share, self.cfg.learn.batch_size)
         self.periods.append(cfg.every)
-        if not policy.dynamics.finished:
-            rows = as_tensors(lessons.dataset, core.observations, core.actions, policy.device)
-            policy.dynamics.set_data(rows, core.config.seed)
+        if not self.policy.dynamics.finished:
+            rows = as_tensors(data.dataset, state.observations, state.actions, self.policy.device)
+            self.policy.dynamics.set_data(rows, state.config.seed)
 
-    def learn(self, collected: Any, /) -> None:
-        policy, cfg = self.policy, self.cfg.rollout
-        if not (dynamics := policy.dynamics).finished:
+    def learn(self) -> None:
+        dynamics = self.policy.dynamics
+        if not dynamics.finished:
             error = dynamics.fit(ROUND)["holdout_error"]
             if dynamics.finished:
                 log.info(f"The dynamics model is fitted. On held-out steps, it leaves {error:.2%} of the variance.")
             return
-        if not self._imagined or policy.counters.train_iter % cfg.every == 0:
-            starts = self.data.gather(self.data.sample_indices(cfg.starts, policy.generator)).obs
-            self._imagined.append(policy.model_rollout(starts, self._rules))
-        super().learn(collected)
+        cfg = self.cfg.rollout
+        if not self._model_data or self.counters.train_iter % cfg.every == 0:
+            starts = self.data.gather(self.data.sample_indices(cfg.starts, self.policy.generator)).obs
+            self._model_data.append(self.policy.model_rollout(starts, self._rules))
+        super().learn()

@@ -41,3 +41,8 @@ def standardize(values: Tensor) -> Tensor:
     """Zero mean and unit spread within a batch; zeros if all are equal or there is only one."""
     centred = values - values.mean()
     return centred / (centred.square().mean().sqrt() + 1e-8)
+
+
+def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
+    """The mean of ``losses`` [B], with the importance weights of prioritised replay if there are any."""
+    return (losses if weight is None else losses * weight).mean()

@@ -1,26 +1,47 @@
 """Advantage actor-critic (Mnih et al., 2016), synchronous and with GAE."""
 
 from ding_like.config.policy_gradient import A2CPolicyConfig
-from ding_like.data.batch import Batch
+from ding_like.data.batch import Batch, Rollout
+from ding_like.learn.learner import Learner
 from ding_like.learn.trainable import Metrics
 from ding_like.model import VAC
+from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
+from ding_like.policy.common.advantages import as_tensors, compute_advantages
 
 
 class A2CPolicy(PolicyGradientBase[A2CPolicyConfig]):
+    """A2C, which makes one pass over each rollout."""
+
     schema = A2CPolicyConfig
     model_class = VAC
-    counts_cycles = True
+    iteration_is_cycle = True
 
     def setup(self) -> None:
         learn = self.cfg.learn
-        self.gae_lambda, self.value_weight = self.cfg.collect.gae_lambda, learn.value_weight
-        options = {"betas": learn.betas, "eps": learn.eps, "debias": learn.debias, "clip_norm": learn.grad_norm}
-        self.make_optimizer(self.critic, learn.value_norm, **options)
+        self.make_optimizer(
+            learn.value_norm, betas=learn.betas, eps=learn.eps, debias=learn.debias, clip_norm=learn.grad_norm
+        )
+
+    def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
+        self.preprocessor.observe(rollout)
+        steps = as_tensors(rollout, self.device)
+        rows = compute_advantages(steps, self.value, self.preprocessor, self.value_scale, self.cfg.collect.gae_lambda)
+        learner.run_epoch(rows, batch_size)
 
     def update(self, batch: Batch) -> Metrics:
+        learn = self.cfg.learn
         logit, value = self.logit_and_value(batch.obs)
-        log_p, entropy = self.log_p_and_entropy(logit, batch)
-        policy_loss = -(log_p * self.advantage(batch)).mean()
+        log_prob, entropies = self.distribution.log_prob_entropy(logit, batch.get("mask"), batch.action)
+
+        # Policy loss: the log-probability of each action, weighted by its advantage.
+        advantage = standardize(batch.advantage) if learn.adv_norm else batch.advantage
+        policy_loss = -(log_prob * advantage).mean()
+
+        # Value loss: the squared error against the GAE return.
         value_loss = (value - batch.target).square().mean()
-        return self.descend(policy_loss, value_loss, entropy.mean())
+
+        entropy = entropies.mean()
+        loss = policy_loss.add(value_loss, alpha=learn.value_weight).sub(entropy, alpha=learn.entropy_weight)
+        self.optimizer.minimize(loss)
+        return {"total_loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

@@ -6,29 +6,39 @@ import torch
 from torch import Tensor, nn
 
 from ding_like.config.policy_gradient import PGPolicyConfig
-from ding_like.data.batch import Batch
+from ding_like.data.batch import Batch, Rollout
+from ding_like.learn.learner import Learner
 from ding_like.learn.trainable import Metrics
 from ding_like.model import PG
 from ding_like.model.encoders import make_encoder
 from ding_like.model.layers import Obs, Style, has_images, rows_in
+from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.distributions import Expected
+from ding_like.policy.common.advantages import as_tensors, compute_advantages
+from ding_like.policy.common.distributions import OutputShapes
+
+_BASELINE_WEIGHT = 0.5  # of the baseline's squared error in the loss
 
 
 class PGPolicy(PolicyGradientBase[PGPolicyConfig]):
+    """REINFORCE. Its model is only an actor, so the baseline is a network of the policy's own."""
+
     schema = PGPolicyConfig
     model_class = PG
-    counts_cycles = True
-    gae_lambda = 1.0  # makes the advantage the return-to-go, less the baseline
-    value_weight = 0.5
+    action_kinds = ("discrete", "multi-discrete", "continuous")
+    loop = "episodes"
+    iteration_is_cycle = True
 
     def setup(self) -> None:
         self.baseline = nn.Sequential()
         if self.cfg.learn.baseline:
             sizes = (32, 64, 64) if has_images(self.obs_shape) else (64, 64)
             self.baseline.extend([make_encoder(self.obs_shape, sizes, Style()), nn.Linear(sizes[-1], 1)])
-        self.parts["baseline"] = self.baseline.to(self.device)
-        self.make_optimizer(self.baseline, "baseline", clip_norm=self.cfg.learn.grad_norm)
+        self.baseline.to(self.device)
+        self.make_optimizer("baseline", self.baseline, clip_norm=self.cfg.learn.grad_norm)
+
+    def output_shapes(self, obs: Obs) -> OutputShapes:
+        return self.distribution.output_shapes(self.logit(obs))
 
     def logit(self, obs: Obs) -> Any:
         return self.model(obs)["logit"]
@@ -38,12 +48,26 @@ class PGPolicy(PolicyGradientBase[PGPolicyConfig]):
             return torch.zeros(rows_in(obs), device=self.device)
         return self.baseline(obs).squeeze(-1)
 
-    def sample_outputs(self, obs: Obs) -> Expected:
-        return self.actor_outputs(obs)
+    def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
+        self.preprocessor.observe(rollout)
+        steps = as_tensors(rollout, self.device)
+        # With a lambda of 1, the advantage is the return-to-go less the baseline.
+        rows = compute_advantages(steps, self.value, self.preprocessor, self.value_scale, gae_lambda=1.0)
+        learner.run_epoch(rows, batch_size)
 
     def update(self, batch: Batch) -> Metrics:
-        log_p, entropy = self.log_p_and_entropy(self.logit(batch.obs), batch)
-        policy_loss = -(log_p * self.advantage(batch)).mean()
+        learn = self.cfg.learn
+        log_prob, entropies = self.log_prob_entropy(batch)
+
+        # Policy loss: the log-probability of each action, weighted by its advantage.
+        advantage = standardize(batch.advantage) if learn.adv_norm else batch.advantage
+        policy_loss = -(log_prob * advantage).mean()
+
+        # Value loss: the baseline's squared error against the return-to-go.
         error = self.value(batch.obs) - batch.target
-        value_loss = error.square().mean() if self.cfg.learn.baseline else error.new_zeros(())
-        return self.descend(policy_loss, value_loss, entropy.mean())
+        value_loss = error.square().mean() if learn.baseline else error.new_zeros(())
+
+        entropy = entropies.mean()
+        loss = policy_loss.add(value_loss, alpha=_BASELINE_WEIGHT).sub(entropy, alpha=learn.entropy_weight)
+        self.optimizer.minimize(loss)
+        return {"total_loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

@@ -1,48 +1,25 @@
-"""Proximal policy optimisation (Schulman et al., 2017), on fresh rollouts (PPOF) or on a buffer of recent ones."""
+"""Proximal policy optimisation (Schulman et al., 2017) on fresh rollouts."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-from ding_like.config.policy_gradient import PPOFPolicyConfig, PPOOffPolicyConfig, PPOPolicyConfig
+from ding_like.config.policy_gradient import PPOFPolicyConfig
 from ding_like.data.batch import Batch, Rollout
-from ding_like.data.replay.ring import RingBuffer
+from ding_like.learn.learner import Learner
 from ding_like.learn.trainable import Metrics
-from ding_like.model import VAC, PPOFModel
+from ding_like.model import PPOFModel
+from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
+from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_advantages
 from ding_like.policy.common.rnd import RND
 
-PPOConfigT = TypeVar("PPOConfigT", bound=PPOPolicyConfig)
-
-_LARGEST_LOG_RATIO = 20  # beyond it a ratio would overflow, and one stale row would ruin the weights
+LARGEST_LOG_RATIO = 20  # beyond it a ratio would overflow, and one stale row would ruin the weights
 
 
-class PPOPolicy(PolicyGradientBase[PPOConfigT]):
-    metrics = (*PolicyGradientBase.metrics, "approx_kl")
+class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
+    """PPO, which makes several passes over each rollout."""
 
-    def setup_ppo(self, **optimizer_options: Any) -> None:
-        self.gae_lambda, self.value_weight = self.cfg.collect.gae_lambda, self.cfg.learn.value_weight
-        self.make_optimizer(self.critic, self.cfg.learn.value_norm, **optimizer_options)
-
-    def update(self, batch: Batch) -> Metrics:
-        clip = self.cfg.learn.clip_ratio
-        logit, value = self.logit_and_value(batch.obs)
-        log_p, entropy = self.log_p_and_entropy(logit, batch)
-
-        log_ratio = (log_p - batch.log_p).clamp(max=_LARGEST_LOG_RATIO)
-        ratio, advantage = log_ratio.exp(), self.advantage(batch)
-        policy_loss = -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
-
-        squared_error = (value - batch.target).square()
-        if self.cfg.learn.value_clip:
-            clipped = batch.value + (value - batch.value).clamp(-clip, clip)
-            squared_error = torch.maximum(squared_error, (clipped - batch.target).square())
-
-        metrics = self.descend(policy_loss, 0.5 * squared_error.mean(), entropy.mean())
-        return {**metrics, "approx_kl": (ratio.detach() - log_ratio.detach()).mean() - 1}
-
-
-class PPOFPolicy(PPOPolicy[PPOFPolicyConfig]):
     schema = PPOFPolicyConfig
     model_class = PPOFModel
 
@@ -51,28 +28,48 @@ class PPOFPolicy(PPOPolicy[PPOFPolicyConfig]):
 
     def setup(self) -> None:
         learn = self.cfg.learn
-        self.epochs = learn.epoch_per_collect
-        self.setup_ppo(weight_decay=learn.weight_decay, clip_norm=learn.grad_norm)
-        self.curiosity = self.parts["rnd"] = RND(self.cfg.rnd, self.inputs.layout, self.device)
+        self.make_optimizer(learn.value_norm, weight_decay=learn.weight_decay, clip_norm=learn.grad_norm)
+        # It is kept here to be saved with the policy. Only `train(reward_model='rnd')` uses it, through a callback.
+        self.rnd = RND(self.cfg.rnd, self.preprocessor.observations, self.device)
 
-
-class PPOOffPolicy(PPOPolicy[PPOOffPolicyConfig]):
-    """Advantages and targets are worked out once, when a rollout is stored."""
-
-    schema = PPOOffPolicyConfig
-    model_class = VAC
-
-    def setup(self) -> None:
+    def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
         learn = self.cfg.learn
-        self.setup_ppo(**{learn.grad_clip_type: learn.grad_clip_value} if learn.grad_clip_type else {})
+        gae_lambda = self.cfg.collect.gae_lambda
+        steps = as_tensors(rollout, self.device)
+        steps["log_prob"] = behaviour_log_probs(steps, self.log_prob_entropy, self.preprocessor)
+        self.preprocessor.observe(rollout)
+        rows = compute_advantages(steps, self.value, self.preprocessor, self.value_scale, gae_lambda)
 
-    def make_replay(self) -> RingBuffer:
-        return RingBuffer(self.cfg.other.replay_buffer.replay_buffer_size, self.device)
+        for epoch in range(learn.epoch_per_collect):
+            if epoch and learn.recompute_adv:
+                rows = compute_advantages(steps, self.value, self.preprocessor, self.value_scale, gae_lambda)
+            kl_before = learner.total("approx_kl") if learn.target_kl else 0
+            minibatches = learner.run_epoch(rows, batch_size)
+            if learn.target_kl and learner.total("approx_kl") - kl_before > learn.target_kl * minibatches:
+                break
 
-    def replay_bytes(self) -> int:
-        return self.cfg.other.replay_buffer.replay_buffer_size * (
-            self.inputs.layout.stored_bytes + self.action_bytes + 16
-        )
+    def update(self, batch: Batch) -> Metrics:
+        learn = self.cfg.learn
+        clip = learn.clip_ratio
+        logit, value = self.logit_and_value(batch.obs)
+        log_prob, entropies = self.distribution.log_prob_entropy(logit, batch.get("mask"), batch.action)
 
-    def to_store(self, rollout: Rollout) -> Batch:
-        return self.estimate(self.record(rollout))
+        # Policy loss: the clipped surrogate objective.
+        log_ratio = (log_prob - batch.log_prob).clamp(max=LARGEST_LOG_RATIO)
+        ratio = log_ratio.exp()
+        advantage = standardize(batch.advantage) if learn.adv_norm else batch.advantage
+        policy_loss = -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
+
+        # Value loss: the squared error against the GAE return. With `value_clip`, nothing is gained by moving further
+        # than `clip` from the value that the critic had before.
+        squared_error = (value - batch.target).square()
+        if learn.value_clip:
+            clipped = batch.value + (value - batch.value).clamp(-clip, clip)
+            squared_error = torch.maximum(squared_error, (clipped - batch.target).square())
+        value_loss = 0.5 * squared_error.mean()
+
+        entropy = entropies.mean()
+        loss = policy_loss.add(value_loss, alpha=learn.value_weight).sub(entropy, alpha=learn.entropy_weight)
+        self.optimizer.minimize(loss)
+        metrics = {"total_loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return metrics | {"approx_kl": (ratio.detach() - log_ratio.detach()).mean() - 1}

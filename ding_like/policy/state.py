@@ -1,5 +1,6 @@
-"""A policy together with the cfg and the spaces that give its inputs and outputs their meaning."""
+"""An agent's state: its policy and replay buffer, with the cfg and the spaces that give those their meaning."""
 
+import inspect
 import io
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -9,28 +10,31 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import torch
+from easydict import EasyDict
 from torch import nn
 
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import merge
+from ding_like.data.replay.ring import RingBuffer
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_vec_env
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import put_together
 from ding_like.envs.vector.vec_env import VecEnv
-from ding_like.policy.base.actor_critic import QACPolicy
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.common.preprocessing import Preprocessor
-from ding_like.utils.errors import UsageError
+from ding_like.utils.errors import UsageError, UsageTypeError
 
 Act = Callable[[np.ndarray], np.ndarray]  # from stored observations to the policy's actions
+ModelFunction = Callable[..., nn.Module]  # makes a model from no arguments, or from ``cfg.policy.model``
+ModelLike = nn.Module | ModelFunction
 
 
 @dataclass(frozen=True)
-class Acting:
-    """A policy as a function: greedy, or with noise from ``generator``."""
+class EagerAct:
+    """A policy as an ``Act``, uncompiled: greedy, or exploring with noise from ``generator``."""
 
     policy: Policy
     generator: torch.Generator | None
@@ -40,64 +44,84 @@ class Acting:
 
 
 class AgentState:
+    """What a checkpoint stores and training changes: the policy and replay buffer, with their cfg and spaces."""
+
     def __init__(
-        self, policy_class: type[Policy], config: Config, env_spaces: EnvSpaces, model: nn.Module | None = None
+        self, policy_class: type[Policy], config: Config, env_spaces: EnvSpaces, model: ModelLike | None = None
     ) -> None:
-        self.config, self.env_spaces, self.observations = config, env_spaces, env_spaces.observations
+        self.config = config
+        self.env_spaces = env_spaces
+        self.observations = env_spaces.observations
         self.actions = Actions(env_spaces.action_space, config.env.act_scale)
-        if issubclass(policy_class, QACPolicy) and not self.actions.bounded:
+        if policy_class.needs_bounded_actions and not self.actions.bounded:
             raise UsageError(
                 f"{config.algorithm} needs finite action bounds, but {env_spaces.action_space} has infinite ones. "
                 "Give the space real bounds, or use PPOF, A2C or PG."
             )
-        inputs = Preprocessor(self.observations, config.env, config.policy.gamma)
-        self.policy: Any = policy_class.suited_to(config.policy)(config.policy, model, inputs=inputs)
-        self.replay: Any = None  # kept from one `train` call to the next
+        preprocessor = Preprocessor(self.observations, config.env, config.policy.gamma)
+        self.policy: Policy = policy_class(config.policy, _made(model, config), preprocessor=preprocessor)
+        self.replay: RingBuffer | None = None  # kept from one `train` call to the next
 
-    def acting(self, deterministic: bool, seed: int) -> Act:
-        """Its noise is its own, so using it does not change how training goes on."""
+    def acting(self, deterministic: bool, seed: int) -> EagerAct:
+        """The policy as a function. It has its own noise, so using it does not change how training goes on."""
         generator = None if deterministic else torch.Generator(self.policy.device).manual_seed(seed)
-        return Acting(self.policy, generator)
+        return EagerAct(self.policy, generator)
 
     def act_on_batch(self, obs: Any, masks: np.ndarray | None = None) -> Any:
         """Greedy actions for many observations, both in the form that a dataset has."""
         actions = self.actions.split(self.policy.act(self.observations.rows(obs, masks)))
         return put_together(self.actions.space, actions)
 
-    def envs(
-        self, source: EnvFactory, size: int, context: str | None = None, debug: bool = False, *, render: bool = False
+    def open_envs(
+        self, factory: EnvFactory, size: int, context: str | None = None, debug: bool = False, **options: bool
     ) -> AbstractContextManager[VecEnv]:
-        return open_vec_env(source, size, context, debug, render=render, timeout=self.config.env.step_timeout)
+        """``open_vec_env``, with the cfg's timeout."""
+        return open_vec_env(factory, size, context, debug, timeout=self.config.env.step_timeout, **options)
 
-    def cut(self) -> None:
-        """The rollouts to come do not continue those before."""
-        self.policy.inputs.cut()
+    def end_episodes(self) -> None:
+        """The rollouts to come do not continue the episodes of those before."""
+        self.policy.preprocessor.end_episodes()
         if self.replay is not None:
             self.replay.end_episodes()
-
-    def evaluation_clock(self) -> tuple[int, int]:
-        """How far training is, and the period of evaluations, in the same unit."""
-        cfg = self.config.policy.eval.evaluator
-        if cfg.eval_env_steps:
-            return self.policy.counters.env_step, cfg.eval_env_steps
-        return self.policy.iteration, cfg.eval_freq
 
     @property
     def evaluates_greedily(self) -> bool:
         return getattr(self.config.policy, "deterministic_eval", True)
 
 
-def serialize_policy(core: AgentState) -> bytes:
-    config = type(core.config).parse(merge(as_tree(core.config), {"policy": {"device": "cpu", "compile": False}}))
-    parts = (type(core.policy), config, core.env_spaces, core.policy.model)
-    torch.save((parts, core.policy.inputs.state_dict()), buffer := io.BytesIO(), pickle_module=cloudpickle)
+def _made(model: Any, config: Config) -> Any:
+    """A function is called only now, when the seed is set and the shapes are known."""
+    if isinstance(model, nn.Module) or not callable(model):
+        return model
+    parameters = inspect.signature(model).parameters.values()
+    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    needed = [each for each in named if each.default is each.empty]
+    if len(needed) > 1:
+        raise UsageTypeError(
+            f"model must be a torch.nn.Module, or a function that makes one from no argument or from "
+            f"cfg.policy.model. This one needs {', '.join(each.name for each in needed)}."
+        )
+    made = model(EasyDict(as_tree(config)["policy"]["model"])) if needed else model()
+    if not isinstance(made, nn.Module):
+        raise UsageTypeError(f"The function in model= must return a torch.nn.Module, not {type(made).__name__}.")
+    return made
+
+
+def serialize_policy(state: AgentState) -> bytes:
+    """As bytes, from which this or another process makes a copy that acts alike, on a CPU and uncompiled."""
+    config = type(state.config).parse(merge(as_tree(state.config), {"policy": {"device": "cpu", "compile": False}}))
+    policy = state.policy
+    arguments = (type(policy), config, state.env_spaces, policy.model)
+    parts = {key: part for key, part in policy.acting_state_dict().items() if key != "model"}
+    buffer = io.BytesIO()
+    torch.save((arguments, parts), buffer, pickle_module=cloudpickle)
     return buffer.getvalue()
 
 
 def deserialize_policy(content: bytes) -> AgentState:
-    """Only for bytes that this program has made: they are code."""
-    parts, statistics = torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)
+    """Only for bytes that this program has made, since they are a pickle and so can run code."""
+    arguments, parts = torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)
     with torch.random.fork_rng([]):
-        core = AgentState(*parts)
-    core.policy.inputs.load_state_dict(statistics)
-    return core
+        state = AgentState(*arguments)
+    state.policy.load_state_dict(parts)
+    return state

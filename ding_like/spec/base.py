@@ -5,19 +5,17 @@ import multiprocessing
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from ding_like.agent.base import Agent
+from ding_like.agent.online import Agent
 from ding_like.config.tree import Tree
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.spec.extractors import Extractor, PretrainedExtractor, make_extractor
 from ding_like.spec.fields import Fraction, LearningRate, Natural, NetworkKwargs, PolicyName, Strict
+from ding_like.spec.model import Model
 from ding_like.utils.errors import UsageError
-
-if TYPE_CHECKING:
-    from ding_like.spec.model import Model
 
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
 
@@ -40,6 +38,8 @@ def _folder(location: str) -> Path:
 
 
 class Definition(Strict):
+    """The base class of definitions, as in ReLeSO: where a run's files and logs go."""
+
     model_config = ConfigDict(validate_assignment=True, populate_by_name=True)
 
     save_location: Path
@@ -81,7 +81,7 @@ class Definition(Strict):
     def get_next_tensorboard_experiment_name(self) -> str | None:
         return None if self.tensorboard_log is None else f"{self.tensorboard_log}_{_stamp()}"
 
-    def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> "Model":
+    def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> Model:
         """``environment`` is a Gymnasium env, vector env or id, or has ``get_gym_environment()``.
 
         PPO and A2C divide ``n_steps`` by ``normalizer_divisor``.
@@ -90,6 +90,8 @@ class Definition(Strict):
 
 
 class TrainingDefinition(Definition):
+    """The definition of a new agent, with the fields that all algorithms have."""
+
     agent_class: ClassVar[type[Agent]]
     kwargs_schema: ClassVar[type[NetworkKwargs]]
 
@@ -137,14 +139,12 @@ class TrainingDefinition(Definition):
             fields["policy_kwargs"]["features_extractor_kwargs"] = {**options, "logger": self.get_logger()}
         return fields | kwargs
 
-    def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> "Model":  # noqa: ARG002
-        from ding_like.spec.model import Model
-
+    def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> Model:  # noqa: ARG002
         for field, needs in self._idle_fields().items():
             if getattr(self, field) != type(self).model_fields[field].default:
                 self.get_logger().warning("%s has no effect without %s.", field, needs)
         self.get_logger().info("Making a %s agent in %s.", vars(self)["agent_type"], self.save_location)
-        return Model._build(self.model_copy(), environment)
+        return Model.from_definition(self.model_copy(), environment)
 
     # What an algorithm defines.
 
@@ -152,7 +152,7 @@ class TrainingDefinition(Definition):
         """Those that other fields have switched off, and what each needs."""
         return {} if self.use_custom_feature_extractor else {"cfe_without_linear": "use_custom_feature_extractor"}
 
-    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
+    def policy_cfg(self, n_env: int, rate: float) -> Tree:
         """The agent's ``cfg.policy``, as dotted keys."""
         raise NotImplementedError
 
@@ -164,7 +164,7 @@ class TrainingDefinition(Definition):
         """That CNN ends in a wide layer, so fewer follow it by default."""
         return self.policy == "CnnPolicy" and not self.use_custom_feature_extractor
 
-    def _model(self, env_spaces: EnvSpaces, *, pretrained: bool) -> Any:
+    def build_networks(self, env_spaces: EnvSpaces, *, pretrained: bool) -> Any:
         """Without ``pretrained``, the trunk's weights are left to a checkpoint."""
         trunk = self.use_custom_feature_extractor, self.cfe_without_linear, self.cfe_weights, pretrained
         extractor = make_extractor(self.policy, env_spaces.observations, *trunk, self.get_logger())

@@ -12,7 +12,7 @@ from ding_like.config.text_files import read_settings
 from ding_like.config.tree import ConfigError, Tree, merge
 from ding_like.spec.base import Definition
 from ding_like.spec.pretrained import PretrainedAgent
-from ding_like.spec.storing import KINDS
+from ding_like.spec.storing import DEFINITION_TYPES
 from ding_like.utils.files import PathLike, user_path
 
 
@@ -32,9 +32,11 @@ def read_definition(path: PathLike, save_location: PathLike | None, changes: Tre
     if not isinstance(fields, dict) or not fields:
         raise ConfigError(f"{path}: expected an agent's fields, such as 'type', but found {reprlib.repr(fields)}.")
     fields = merge(fields, changes)
-    if not isinstance(name := fields.get("type"), str) or name not in KINDS:
-        raise ConfigError(f"{path}: '{prefix}type' must be one of {', '.join(KINDS)}, not {reprlib.repr(name)}.")
-    kind: type[Definition] = PretrainedAgent if "path" in fields else KINDS[name]
+    if not isinstance(name := fields.get("type"), str) or name not in DEFINITION_TYPES:
+        raise ConfigError(
+            f"{path}: '{prefix}type' must be one of {', '.join(DEFINITION_TYPES)}, not {reprlib.repr(name)}."
+        )
+    kind: type[Definition] = PretrainedAgent if "path" in fields else DEFINITION_TYPES[name]
     places = (save_location, fields.get("save_location"), tree.get("save_location"), "runs/{}")
     place = next(place for place in places if place is not None)
     fields = {key: value for key, value in fields.items() if key != "$schema"}
@@ -64,8 +66,8 @@ def _explain(kind: type[Definition], prefix: str, fault: Any) -> str:
 
 def json_schema() -> dict[str, Any]:
     """For editors. It describes a file that is a definition, or that has one under ``agent``."""
-    kinds: list[Any] = [*KINDS.values(), PretrainedAgent]
-    models = [*kinds, *(kind.kwargs_schema for kind in KINDS.values())]
+    kinds: list[Any] = [*DEFINITION_TYPES.values(), PretrainedAgent]
+    models = [*kinds, *(kind.kwargs_schema for kind in DEFINITION_TYPES.values())]
     parts = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
 
     def link(model: type) -> dict[str, str]:
@@ -74,7 +76,7 @@ def json_schema() -> dict[str, Any]:
     for kind in kinds:
         parts[kind.__name__]["required"].remove("save_location")
         parts[kind.__name__]["properties"]["$schema"] = {"type": "string"}
-    for kind in KINDS.values():
+    for kind in DEFINITION_TYPES.values():
         parts[kind.__name__]["properties"]["policy_kwargs"]["anyOf"][0] = link(kind.kwargs_schema)
     definition = {"anyOf": [link(kind) for kind in kinds]}
     return {

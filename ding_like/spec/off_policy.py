@@ -28,6 +28,7 @@ from ding_like.spec.fields import (
     TargetEntropy,
 )
 from ding_like.spec.networks import ActorQ, Layers, QNetwork
+from ding_like.spec.storing import definition_type
 from ding_like.utils.errors import UsageError
 
 NEVER = 2**62
@@ -49,7 +50,7 @@ class _OffPolicy(TrainingDefinition):
     gradient_steps: Period = 1
     """Updates after each rollout; -1 is one for each of its steps."""
 
-    def _policy_cfg(self, n_env: int, rate: float) -> Tree:  # noqa: ARG002
+    def policy_cfg(self, n_env: int, rate: float) -> Tree:  # noqa: ARG002
         steps = self.train_freq * n_env
         return {
             "random_collect_size": self.learning_starts,
@@ -70,6 +71,7 @@ def _widths(net_arch: Any, default: list[int]) -> tuple[list[int], list[int]]:
     return (widths, widths) if isinstance(widths, list) else (widths.pi, widths.qf)
 
 
+@definition_type
 class SACAgent(_OffPolicy):
     """Soft actor-critic, for bounded continuous actions."""
 
@@ -97,8 +99,8 @@ class SACAgent(_OffPolicy):
     def _learns_alpha(self) -> bool:
         return isinstance(self.ent_coef, str)
 
-    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
-        return super()._policy_cfg(n_env, rate) | {
+    def policy_cfg(self, n_env: int, rate: float) -> Tree:
+        return super().policy_cfg(n_env, rate) | {
             **{f"learn.learning_rate_{part}": rate for part in ("q", "policy", "alpha")},
             "learn.discount_factor": self.gamma,
             "learn.target_theta": self.tau,
@@ -130,6 +132,7 @@ class SACAgent(_OffPolicy):
         return model
 
 
+@definition_type
 class DDPGAgent(_OffPolicy):
     """Deep deterministic policy gradient, for bounded continuous actions. After the warm-up it adds no noise."""
 
@@ -138,8 +141,8 @@ class DDPGAgent(_OffPolicy):
     agent_type: Literal["DDPG"] = Field(alias="type")
     buffer_size: Count = 100_000
 
-    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
-        return super()._policy_cfg(n_env, rate) | {
+    def policy_cfg(self, n_env: int, rate: float) -> Tree:
+        return super().policy_cfg(n_env, rate) | {
             **{f"learn.learning_rate_{part}": rate for part in ("actor", "critic")},
             "learn.discount_factor": self.gamma,
             "learn.target_theta": self.tau,
@@ -152,6 +155,7 @@ class DDPGAgent(_OffPolicy):
         return ActorQ(layers, pi, qf, kwargs.n_critics or 1, lambda shape: nn.Linear(shape.n_in, size))
 
 
+@definition_type
 class DQNAgent(_OffPolicy):
     """Double DQN, for discrete actions."""
 
@@ -171,8 +175,8 @@ class DQNAgent(_OffPolicy):
     exploration_final_eps: Fraction = 0.05
     max_grad_norm: Positive = 10.0
 
-    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
-        return super()._policy_cfg(n_env, rate) | {
+    def policy_cfg(self, n_env: int, rate: float) -> Tree:
+        return super().policy_cfg(n_env, rate) | {
             "learn.learning_rate": rate,
             "discount_factor": self.gamma,
             "learn.target_tau": self.tau,

@@ -1,6 +1,6 @@
 """The definitions of PPO and A2C."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 from torch import nn
@@ -11,12 +11,11 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.spec.base import TrainingDefinition
 from ding_like.spec.extractors import Extractor
 from ding_like.spec.fields import Count, Fraction, LearningRate, NonNegative, OnPolicyKwargs, Period, Positive
+from ding_like.spec.model import Model
 from ding_like.spec.networks import ActorValue, Layers
+from ding_like.spec.storing import definition_type
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError
-
-if TYPE_CHECKING:
-    from ding_like.spec.model import Model
 
 
 class _OnPolicy(TrainingDefinition):
@@ -37,7 +36,7 @@ class _OnPolicy(TrainingDefinition):
 
     _division: tuple[int, int] | None = None  # n_steps before and after the latest
 
-    def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> "Model":
+    def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> Model:
         if not (divisor := whole("normalizer_divisor", normalizer_divisor, least=0)):
             self.get_logger().warning("normalizer_divisor is 0, and counts as 1.")
         stated = self._division[0] if self._division and self._division[1] == self.n_steps else self.n_steps
@@ -48,7 +47,7 @@ class _OnPolicy(TrainingDefinition):
     def _idle_fields(self) -> dict[str, str]:
         return super()._idle_fields() | ({} if self.use_sde else {"sde_sample_freq": "use_sde"})
 
-    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
+    def policy_cfg(self, n_env: int, rate: float) -> Tree:
         return {
             "collect.n_sample": self.n_steps * n_env,
             "collect.discount_factor": self.gamma,
@@ -72,6 +71,7 @@ class _OnPolicy(TrainingDefinition):
         return ActorValue(layers, pi, vf, kwargs.log_std_init or 0, self.use_sde)
 
 
+@definition_type
 class PPOAgent(_OnPolicy):
     """Proximal policy optimisation."""
 
@@ -86,8 +86,8 @@ class PPOAgent(_OnPolicy):
     gae_lambda: Fraction = 0.95
     clip_range: Positive = 0.2
 
-    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
-        return super()._policy_cfg(n_env, rate) | {
+    def policy_cfg(self, n_env: int, rate: float) -> Tree:
+        return super().policy_cfg(n_env, rate) | {
             "learn.batch_size": self.batch_size or type(self).model_fields["batch_size"].default,
             "learn.epoch_per_collect": self.n_epochs,
             "learn.clip_ratio": self.clip_range,
@@ -97,6 +97,7 @@ class PPOAgent(_OnPolicy):
         }
 
 
+@definition_type
 class A2CAgent(_OnPolicy):
     """Advantage actor-critic."""
 
@@ -114,9 +115,9 @@ class A2CAgent(_OnPolicy):
     def _idle_fields(self) -> dict[str, str]:
         return super()._idle_fields() | ({} if self.use_rms_prop else {"rms_prop_eps": "use_rms_prop"})
 
-    def _policy_cfg(self, n_env: int, rate: float) -> Tree:
+    def policy_cfg(self, n_env: int, rate: float) -> Tree:
         rms_prop = {"learn.betas": (0, 0.99), "learn.debias": False, "learn.eps": self.rms_prop_eps}
-        return super()._policy_cfg(n_env, rate) | {
+        return super().policy_cfg(n_env, rate) | {
             "learn.batch_size": self.n_steps * n_env,
             "learn.value_weight": self.vf_coef,
             "learn.adv_norm": self.normalize_advantage,

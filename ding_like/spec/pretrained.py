@@ -28,5 +28,5 @@ class PretrainedAgent(Definition):
         if (found := vars(model.definition)["agent_type"]) != self.agent_type:
             raise UsageError(f"type is {self.agent_type!r}, but {self.path} holds an agent of type {found!r}.")
         self.get_logger().info("Loaded a %s agent from %s.", found, self.path)
-        model._log_name = self.tesorboard_run_directory or model._log_name
+        model.log_name = self.tesorboard_run_directory or model.log_name
         return model

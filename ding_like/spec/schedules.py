@@ -1,20 +1,17 @@
-"""Runs a definition's schedules, and tells callbacks of each step."""
+"""A definition's schedules, which Stable-Baselines3 states in terms of the progress of ``learn``."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
-
-from ding_like.checkpoint.snapshot import TrainArgs
-from ding_like.envs.spaces.tree import put_together
-from ding_like.envs.vector.vec_env import NO_STEP
+from ding_like.data.batch import Rollout
+from ding_like.policy.base.q_learning import QLearningBase
 from ding_like.policy.state import AgentState
-from ding_like.spec.off_policy import DQNAgent
-from ding_like.training.callbacks import Pilot
+from ding_like.training.callbacks import Callback, RunContext
 from ding_like.utils.errors import UsageError
 
 
 def rate_at(learning_rate: Any, remaining: float) -> float:
+    """The field ``learning_rate``, when that share of the steps remains."""
     if isinstance(learning_rate, str):
         return float(learning_rate.removeprefix("lin_")) * remaining
     rate = float(learning_rate(remaining) if callable(learning_rate) else learning_rate)
@@ -23,72 +20,41 @@ def rate_at(learning_rate: Any, remaining: float) -> float:
     return rate
 
 
-class DefinitionPilot(Pilot):
-    """``state`` is saved with the agent: the env step at which ``num_timesteps`` was 0, and its ``horizon``."""
+class ScheduleCallback(Callback):
+    """Runs a definition's schedules: the learning rate and, for DQN, epsilon and the target network's period.
 
-    def __init__(self, definition: Any, state: dict[str, Any], core: AgentState) -> None:
-        self.definition, self.state = definition, state
-        self.callbacks: list[Any] = []
-        self.log_interval: float = math.inf
-        self.lacks_rate = False  # a function was not saved
-        self.attach(core)
+    ``clock`` is saved with the agent: the env step at which ``num_timesteps`` was 0 (``start``), and the
+    ``num_timesteps`` at which the schedules end (``horizon``).
+    """
 
-    def attach(self, core: AgentState) -> None:
-        self._core, self._uncounted = core, 0
-        if isinstance(self.definition, DQNAgent):
-            core.policy.explore_by(self._epsilon)
+    def __init__(self, definition: Any, clock: dict[str, Any], state: AgentState) -> None:
+        self._definition = definition
+        self._clock = clock
+        self._is_dqn = definition.agent_type == "DQN"
+        self._policy = cast(QLearningBase, state.policy)  # if it is DQN's
+        if self._is_dqn:
+            self._policy.set_epsilon_schedule(self._epsilon)
 
-    @property
-    def num_timesteps(self) -> int:
-        return self._core.policy.counters.env_step + self._uncounted - self.state["start"]
+    def _progress(self, env_step: int) -> float:
+        return min((env_step - self._clock["start"]) / (self._clock["horizon"] or math.inf), 1)
 
-    def _progress(self) -> float:
-        return min(self.num_timesteps / (self.state["horizon"] or math.inf), 1)
-
-    def _epsilon(self, _env_step: int) -> float:
-        cfg = self.definition
-        done = min(self._progress() / cfg.exploration_fraction, 1) if cfg.exploration_fraction else 1
+    def _epsilon(self, env_step: int) -> float:
+        cfg = self._definition
+        done = min(self._progress(env_step) / cfg.exploration_fraction, 1) if cfg.exploration_fraction else 1
         return cfg.exploration_initial_eps + done * (cfg.exploration_final_eps - cfg.exploration_initial_eps)
 
-    def begin(self, core: AgentState, plan: TrainArgs, resuming: bool) -> None:
-        if self.lacks_rate:
-            raise UsageError(
-                "learning_rate was a function, which no file holds. Pass it: load(path, learning_rate=...)."
-            )
-        self.attach(core)
-        self.ends, self.logs, self._unlogged = False, False, 0
-        if not resuming:
-            self.state["horizon"] = self.num_timesteps + plan.step
+    def on_train_start(self, run: RunContext) -> None:
+        if not run.resuming:
+            self._clock["horizon"] = run.env_step - self._clock["start"] + run.args.step
 
-    def tell(self, event: str, *arguments: Any) -> list[Any]:
-        return [getattr(each, event)(*arguments) for each in self.callbacks if hasattr(each, event)]
-
-    def before_rollout(self) -> None:
-        self.logs = False
-        self.tell("on_rollout_start")
-
-    def after_step(self, actions: Any, results: list[Any]) -> None:
-        self._uncounted += sum(NO_STEP not in result[4] for result in results)
-        if self._core.replay is not None:
-            self._unlogged += sum(bool(result[2] or result[3]) for result in results)
-        if self.callbacks:
-            layout, (obs, rewards, terminated, truncated, infos) = self._core.observations, zip(*results, strict=True)
-            seen = {"new_obs": put_together(layout.space, layout.split(layout.batch(list(obs)))), "actions": actions}
-            seen |= {"rewards": np.array(rewards), "dones": np.logical_or(terminated, truncated), "infos": list(infos)}
-            self.tell("update_locals", seen)
-            self.ends |= any(answer is False or answer is np.False_ for answer in self.tell("on_step"))
-
-    def before_learning(self, steps: int) -> None:
-        policy, cfg, self._uncounted = self._core.policy, self.definition, 0
-        self.tell("on_rollout_end")
-        self._unlogged += self._core.replay is None
-        if self._unlogged >= self.log_interval:
-            self.logs, self._unlogged = True, 0
+    def on_rollout_end(self, run: RunContext, rollout: Rollout) -> None:
+        cfg = self._definition
         if not isinstance(cfg.learning_rate, float):
-            rate = rate_at(cfg.learning_rate, 1 - self._progress())
-            for optimizer in policy.optimizers:
+            rate = rate_at(cfg.learning_rate, 1 - self._progress(run.env_step))
+            for optimizer in self._policy.optimizers:
                 optimizer.lr.fill_(rate)
-        if isinstance(cfg, DQNAgent):
-            now, period = policy.counters.env_step, cfg.target_update_interval
-            if times := now // period - (now - steps) // period:
-                policy.follower.follow(1 - (1 - policy.cfg.learn.target_tau) ** times)
+        if self._is_dqn:
+            # The period is in env steps, and one rollout may span several.
+            period = cfg.target_update_interval
+            if times := run.env_step // period - (run.env_step - rollout.size) // period:
+                self._policy.target_model.update(1 - (1 - self._policy.cfg.learn.target_tau) ** times)

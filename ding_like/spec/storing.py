@@ -1,35 +1,45 @@
-"""A definition inside a checkpoint, as plain data."""
+"""How a definition is stored: as plain data inside a checkpoint, in a run folder under its ``save_location``."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar, get_args
 
 from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.config.tree import LIVE_OBJECT, Tree, plain, storable
-from ding_like.spec.base import TrainingDefinition
 from ding_like.spec.fields import ACTIVATIONS
-from ding_like.spec.off_policy import DDPGAgent, DQNAgent, SACAgent
-from ding_like.spec.on_policy import A2CAgent, PPOAgent
 from ding_like.utils.errors import UsageError
 
-KINDS: dict[str, type[TrainingDefinition]] = {
-    "SAC": SACAgent,
-    "PPO": PPOAgent,
-    "A2C": A2CAgent,
-    "DDPG": DDPGAgent,
-    "DQN": DQNAgent,
-}
+RUN_FOLDER = "run"  # in a save_location
+
+# The class for each value of the field `type`, in ReLeSO's order.
+DEFINITION_TYPES: dict[str, Any] = dict.fromkeys(("SAC", "PPO", "A2C", "DDPG", "DQN"))
+
+DefinitionT = TypeVar("DefinitionT", bound=Any)
 
 
-def stored_fields(definition: TrainingDefinition) -> Tree:
+def definition_type(definition: DefinitionT) -> DefinitionT:
+    """A class decorator, which enters a definition in ``DEFINITION_TYPES``."""
+    (name,) = get_args(definition.model_fields["agent_type"].annotation)
+    DEFINITION_TYPES[name] = definition
+    return definition
+
+
+def run_folder_in(folder: Path) -> Path:
+    """The run's folder, given that or a ``save_location``."""
+    return folder / RUN_FOLDER if (folder / RUN_FOLDER).is_dir() else folder
+
+
+def stored_fields(definition: Any) -> Tree:
     fields = {name: value for name, value in definition if name != "save_location"}
     kwargs = fields["policy_kwargs"] = dict(fields["policy_kwargs"] or {})
-    if (activation := kwargs.get("activation_fn", object)) in ACTIVATIONS.values():
-        kwargs["activation_fn"] = activation.__name__
+    if kwargs.get("activation_fn") in ACTIVATIONS.values():
+        kwargs["activation_fn"] = kwargs["activation_fn"].__name__
     return storable(plain(fields))
 
 
 def definition_in(checkpoint: Checkpoint, changes: Tree) -> tuple[Any, bool]:
-    """The definition, and whether it lacks its learning rate."""
-    if not checkpoint.is_ours or not (stored := checkpoint.origin.definition):
+    """The stored definition with ``changes``, and whether it lacks its learning rate, which was a function."""
+    stored = checkpoint.meta.extra.get("definition") if checkpoint.is_ours else None
+    if not stored:
         raise UsageError(f"{checkpoint.name} was not saved by an agent from a definition. Use ding_like.load.")
     fields = stored["fields"] | changes
     fields["policy_kwargs"] = stored["fields"]["policy_kwargs"] | (changes.get("policy_kwargs") or {})
@@ -38,19 +48,20 @@ def definition_in(checkpoint: Checkpoint, changes: Tree) -> tuple[Any, bool]:
             f"{checkpoint.name} has an activation of your own, which no file holds. Pass it: "
             "ding_like.spec.Model.load(path, policy_kwargs={'activation_fn': ...})."
         )
-    if lacks_rate := fields["learning_rate"] == LIVE_OBJECT:
+    lacks_rate = fields["learning_rate"] == LIVE_OBJECT
+    if lacks_rate:
         del fields["learning_rate"]
-    return KINDS[fields["agent_type"]](**fields), lacks_rate
+    return DEFINITION_TYPES[fields["agent_type"]](**fields), lacks_rate
 
 
 def check_changes(was: Any, now: Any, checkpoint: Checkpoint) -> None:
-    """Refuses a change to what only shapes a new agent, on which the stored state would have the last word."""
-    stored, kwargs = (checkpoint.origin.definition or {})["fields"]["policy_kwargs"], now.policy_kwargs
-    changed = [key for key in ("log_std_init", "ortho_init") if kwargs.get(key) != stored.get(key)]
-    changed += ["cfe_weights"] * (was.cfe_weights != now.cfe_weights)
-    changed += ["ent_coef"] * (
-        isinstance(now, SACAgent) and isinstance(now.ent_coef, str) and was.ent_coef != now.ent_coef
-    )
+    """Refuses a change to a field that only says how an agent starts, since the stored weights would override it."""
+    stored = checkpoint.meta.extra["definition"]["fields"]["policy_kwargs"]
+    changed = [key for key in ("log_std_init", "ortho_init") if now.policy_kwargs.get(key) != stored.get(key)]
+    if was.cfe_weights != now.cfe_weights:
+        changed.append("cfe_weights")
+    if now.agent_type == "SAC" and isinstance(now.ent_coef, str) and was.ent_coef != now.ent_coef:
+        changed.append("ent_coef")
     if changed:
         raise UsageError(
             f"{changed[0]} says how an agent starts, so it cannot change for the one in {checkpoint.name}."

@@ -41,9 +41,9 @@ class FrozenTrunk(nn.Module):
         if torch.compiler.is_exporting() or images.is_inference() or torch.is_inference_mode_enabled():
             return self._features(images)
         for asked, version, features in self._answers:
-            if asked is images and version == images._version:
+            if asked is images and version == images._version:  # noqa: SLF001
                 return features
-        self._answers = [(images, images._version, self._features(images)), *self._answers][:_REMEMBERED]
+        self._answers = [(images, images._version, self._features(images)), *self._answers][:_REMEMBERED]  # noqa: SLF001
         return self._answers[0][2]
 
     @torch.no_grad()

@@ -1,1 +1,1 @@
-"""Collecting, evaluating, the training loops, and everything that a run writes."""
+"""Training: the runner, the loops that it repeats, callbacks and signals."""

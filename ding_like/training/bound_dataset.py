@@ -1,36 +1,37 @@
-"""A dataset that an agent learns from, and the note by which a run finds it again."""
+"""A dataset that an agent learns from, bound to the agent's spaces."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
-from ding_like.collect.collector import for_learning
+from ding_like.data.batch import Rollout
 from ding_like.data.datasets.dataset import Dataset, fingerprint
 from ding_like.data.datasets.loading import load_dataset
 from ding_like.data.datasets.tensors import rollouts
 from ding_like.data.datasets.validation import fitted
 from ding_like.data.replay.buffer import ReplayBuffer
+from ding_like.data.shaping import for_learning
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.policy.state import AgentState
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import user_path
 
-Note = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class BoundDataset:
-    """Runs do not store the data, which may be large."""
+    """A dataset that has been checked against an agent's spaces: offline data, or demonstrations.
+
+    A run stores only ``dataset_ref``, the path, time limit and fingerprint by which it finds the data again.
+    """
 
     dataset: Dataset
-    note: Note
+    dataset_ref: dict[str, Any]
 
     @classmethod
-    def of(
-        cls, source: Any, env_spaces: EnvSpaces, time_limit: int | None, read: Dataset | None = None
-    ) -> "BoundDataset":
-        """``source`` is what ``load_dataset`` takes, and ``read`` what it gave, if that has been done."""
-        dataset = replace(load_dataset(source) if read is None else read, frames=env_spaces.frames)
+    def load(cls, source: Any, env_spaces: EnvSpaces, time_limit: int | None, loaded: Dataset | None = None) -> Self:
+        """``source`` is what ``load_dataset`` takes, and ``loaded`` what that gave, if it has been called already."""
+        dataset = replace(load_dataset(source) if loaded is None else loaded, frames=env_spaces.frames)
         dataset = fitted(dataset, env_spaces.observation_space, env_spaces.action_space, time_limit)
         path = None
         if isinstance(source, str | os.PathLike):  # a Minari id, or a .pkl that stands for another file, may not exist
@@ -39,34 +40,35 @@ class BoundDataset:
         return cls(dataset, {"path": path and str(path), "time_limit": time_limit, "fingerprint": fingerprint(dataset)})
 
     @classmethod
-    def again(cls, note: Note, source: Any, env_spaces: EnvSpaces, how: str) -> "BoundDataset":
-        """From ``source`` or, without one, from where it was. ``how`` shows the user how to pass it."""
-        if source is None and note["path"] is None:
+    def reload(cls, ref: dict[str, Any], source: Any, env_spaces: EnvSpaces, how: str) -> Self:
+        """A run's data, from ``source`` or, without one, from where it was. ``how`` shows the user how to pass it."""
+        if source is None and ref["path"] is None:
             raise UsageError(f"The run's data did not come from a file. Pass it again: {how}.")
         try:
-            lessons = cls.of(note["path"] if source is None else source, env_spaces, note["time_limit"])
+            bound = cls.load(ref["path"] if source is None else source, env_spaces, ref["time_limit"])
         except FileNotFoundError as error:
             raise FileNotFoundError(f"{error} If the run's data has moved, pass it: {how}.") from None
-        if lessons.note["fingerprint"] != note["fingerprint"]:
-            name = lessons.note["path"] or "The data that was passed"
+        if bound.dataset_ref["fingerprint"] != ref["fingerprint"]:
+            name = bound.dataset_ref["path"] or "The data that was passed"
             raise UsageError(f"{name} is not the data that the run learned from. Pass that: {how}.")
-        return lessons
+        return bound
 
-    def observe(self, core: AgentState) -> None:
+    def fit_normalisers(self, state: AgentState) -> None:
         """Give normalisers that have seen nothing the data's statistics."""
-        if (inputs := core.policy.inputs).is_blank:
-            inputs.cut()
-            for rollout in self._rollouts(core):
-                inputs.observe(rollout)
-            inputs.cut()
+        preprocessor = state.policy.preprocessor
+        if preprocessor.is_blank:
+            preprocessor.end_episodes()
+            for rollout in self._rollouts(state):
+                preprocessor.observe(rollout)
+            preprocessor.end_episodes()
 
-    def replay(self, core: AgentState) -> ReplayBuffer:
-        cfg = core.policy.cfg
-        replay = ReplayBuffer(len(self.dataset), core.policy.device, cfg.gamma, getattr(cfg, "nstep", 1))
-        for rollout in self._rollouts(core):
+    def as_replay(self, state: AgentState) -> ReplayBuffer:
+        cfg = state.policy.cfg
+        replay = ReplayBuffer(len(self.dataset), state.policy.device, cfg.gamma, getattr(cfg, "nstep", 1))
+        for rollout in self._rollouts(state):
             replay.add(rollout)
         return replay
 
-    def _rollouts(self, core: AgentState) -> Any:
-        raw = rollouts(self.dataset, core.observations, core.actions)
-        return (for_learning(rollout, core.config.env, core.policy.cfg.learn.ignore_done) for rollout in raw)
+    def _rollouts(self, state: AgentState) -> Iterator[Rollout]:
+        for rollout in rollouts(self.dataset, state.observations, state.actions):
+            yield for_learning(rollout, state.config)

@@ -1,25 +1,196 @@
-"""A hand on an online run, for the layers above: finer than a callback, and not public."""
+"""Callbacks: hooks that run at each step, rollout, evaluation and row of metrics of training."""
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ding_like.checkpoint.snapshot import TrainArgs
-from ding_like.policy.state import AgentState
+from ding_like.collect.collector import StepHook
+from ding_like.collect.evaluator import Evaluation
+from ding_like.data.batch import Rollout
+from ding_like.envs.spaces.observations import Observations
+from ding_like.envs.spaces.tree import put_together
+from ding_like.envs.vector.vec_env import NO_STEP
+from ding_like.learn.trainable import Counters
+from ding_like.loggers.base import Row
+from ding_like.utils.errors import UsageTypeError
 
 
-class Pilot:
-    ends = False  # set to end the run after the steps that have been taken
-    logs = False  # set to have a row of metrics after this cycle
+class RunContext:
+    """The ``run`` that every hook gets: where training stands, and the ways to add to its log."""
 
-    def begin(self, core: AgentState, plan: TrainArgs, resuming: bool) -> None:
-        raise NotImplementedError
+    def __init__(self, counters: Counters, policy: Any, args: TrainArgs, *, resuming: bool = False) -> None:
+        self.policy = policy  # of whichever class the agent has, with that class's attributes
+        self.args = args
+        self.resuming = resuming
+        self._counters = counters
+        # What the runner and its loop keep here.
+        self.last_step = counters.step + args.step
+        self.uncounted_steps = 0  # of the rollout under way, if any callback has `on_step`
+        self.log_periods = [args.n_iter_log_show]  # in iterations
+        self.recorded: Row = {}
+        self.wants_row = False
+        self.wants_stop = False
 
-    def before_rollout(self) -> None:
-        raise NotImplementedError
+    @property
+    def env_step(self) -> int:
+        return self._counters.env_step + self.uncounted_steps
 
-    def after_step(self, actions: Any, results: list[Any]) -> None:
-        """Of all envs: the actions in their units, and what ``step`` returned, with observations as they are stored."""
-        raise NotImplementedError
+    @property
+    def train_iter(self) -> int:
+        return self._counters.train_iter
 
-    def before_learning(self, steps: int) -> None:
-        """That many steps have been collected, and counted."""
-        raise NotImplementedError
+    def record(self, name: str, value: float) -> None:
+        """Add a metric to the next row. Its latest value counts."""
+        self.recorded[name] = float(value)
+
+    def log_now(self) -> None:
+        """Have a row of metrics logged as soon as this cycle's updates are done."""
+        self.wants_row = True
+
+    def updates_until_due(self, *periods: int) -> int:
+        """For a loop without envs: the gradient steps up to the next row, multiple of ``periods``, or the end."""
+        done = self.train_iter
+        return min(self.last_step - done, *(period - done % period for period in (*periods, *self.log_periods)))
+
+
+class Step:
+    """One step of all collecting envs, as ``on_step`` gets it. Each attribute has an entry for each env.
+
+    Actions and observations are in the env's own units. The arrays are made only if they are read.
+    """
+
+    def __init__(self, observations: Observations, action: Any, results: list[Any]) -> None:
+        self.action = action
+        self._observations = observations
+        self._results = results
+
+    @functools.cached_property
+    def next_obs(self) -> Any:
+        """What the step led to, also where that ended the episode."""
+        stored = self._observations.batch([result[0] for result in self._results])
+        return put_together(self._observations.space, self._observations.split(stored))
+
+    @functools.cached_property
+    def reward(self) -> np.ndarray:
+        return np.array([result[1] for result in self._results], float)
+
+    @functools.cached_property
+    def terminated(self) -> np.ndarray:
+        return np.array([result[2] for result in self._results], bool)
+
+    @functools.cached_property
+    def truncated(self) -> np.ndarray:
+        return np.array([result[3] for result in self._results], bool)
+
+    @functools.cached_property
+    def info(self) -> list[dict[str, Any]]:
+        return [result[4] for result in self._results]
+
+    @property
+    def episodes_ended(self) -> int:
+        return sum(bool(result[2] or result[3]) for result in self._results)
+
+
+class Callback:
+    """Hooks into training. Override those that you need; any of them ends the run by returning True.
+
+    A hook that no callback overrides is never called, and costs nothing.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if unknown := [name for name in vars(cls) if name.startswith("on_") and name not in HOOKS]:
+            raise UsageTypeError(
+                f"{cls.__name__}.{unknown[0]} would never be called. The hooks are {', '.join(HOOKS)}."
+            )
+
+    def on_train_start(self, run: RunContext) -> bool | None:
+        """Before the first step of a ``train`` or ``resume`` call."""
+
+    def on_rollout_start(self, run: RunContext) -> bool | None:
+        """Before each rollout is collected."""
+
+    def on_step(self, run: RunContext, step: Step) -> bool | None:
+        """After each step of the collecting envs."""
+
+    def on_rollout_end(self, run: RunContext, rollout: Rollout) -> bool | None:
+        """Before the policy learns from a rollout. Changes to its arrays, such as ``reward``, are learned from."""
+
+    def on_evaluation(self, run: RunContext, evaluation: Evaluation) -> bool | None:
+        """After each evaluation, before its row is logged."""
+
+    def on_log(self, run: RunContext, row: Row) -> bool | None:
+        """With each row of metrics."""
+
+    def on_train_end(self, run: RunContext) -> bool | None:
+        """After the last checkpoint of a call that has ended without an error."""
+
+
+HOOKS = tuple(name for name in vars(Callback) if name.startswith("on_"))
+ENV_HOOKS = ("on_rollout_start", "on_step", "on_rollout_end")  # those that need envs that collect
+
+CallbackLike = Callback | Callable[[Row], object]
+
+
+class FunctionCallback(Callback):
+    """A plain function of each row of metrics, as a callback."""
+
+    def __init__(self, function: Callable[[Row], Any]) -> None:
+        self._function = function
+
+    def on_log(self, run: RunContext, row: Row) -> bool | None:
+        return self._function(row)
+
+
+class RNDCallback(Callback):
+    """Adds random network distillation's intrinsic reward to each rollout: ``PPOF.train(reward_model='rnd')``."""
+
+    def on_rollout_end(self, run: RunContext, rollout: Rollout) -> None:
+        rollout.bonus = run.policy.rnd.bonus(rollout, run.policy.generator).cpu().numpy()
+
+
+def as_callbacks(given: Sequence[CallbackLike] | None) -> list[Callback]:
+    """The argument ``callbacks=``, checked."""
+    is_list = isinstance(given, list | tuple | None)
+    if not is_list or not all(isinstance(each, Callback) or callable(each) for each in given or ()):
+        raise UsageTypeError(f"callbacks must be a list of functions or of ding_like.Callback objects, not {given!r}.")
+    for each in given or ():
+        if isinstance(each, type) and issubclass(each, Callback):
+            raise UsageTypeError(f"callbacks takes objects, and not classes. Pass {each.__name__}().")
+    return [each if isinstance(each, Callback) else FunctionCallback(each) for each in given or ()]
+
+
+class CallbackList:
+    """Dispatches each hook of a run to the callbacks that override it."""
+
+    def __init__(self, callbacks: Sequence[Callback], run: RunContext) -> None:
+        self.run = run
+        self._hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
+        for callback in callbacks:
+            for name, hooks in self._hooks.items():
+                hook = getattr(callback, name)
+                if getattr(hook, "__func__", None) is not getattr(Callback, name):
+                    hooks.append(hook)
+
+    def has(self, name: str) -> bool:
+        return bool(self._hooks[name])
+
+    def dispatch(self, name: str, *arguments: Any) -> None:
+        for hook in self._hooks[name]:
+            # Each gets its own copy of a row, so that none can change what is logged.
+            answer = hook(self.run, *(dict(each) if isinstance(each, dict) else each for each in arguments))
+            if answer is True or answer is np.True_:  # and not whatever a lambda happens to give back
+                self.run.wants_stop = True
+
+    def step_hook(self, observations: Observations) -> StepHook | None:
+        """What the collector is to call after each step, if any callback wants to know."""
+
+        def on_step(action: Any, results: list[Any]) -> bool:
+            self.run.uncounted_steps += sum(NO_STEP not in result[4] for result in results)
+            self.dispatch("on_step", Step(observations, action, results))
+            return self.run.wants_stop
+
+        return on_step if self.has("on_step") else None

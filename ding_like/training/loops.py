@@ -1,198 +1,279 @@
-"""One cycle of collecting and learning, for each way in which algorithms use their data."""
+"""Training loops: one cycle of collecting and learning, for each way in which algorithms use their data."""
 
+import math
+import statistics
 from collections import deque
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from ding_like.checkpoint.checkpoint import check_finite, diverged
 from ding_like.collect.acting import ExploringAct
 from ding_like.collect.backends import Envs, collector_for, episode_runner_for
-from ding_like.collect.collector import RECENT_EPISODES, for_learning
-from ding_like.data.batch import Rollout
+from ding_like.collect.collector import RECENT_EPISODES, Collector
+from ding_like.data.batch import Batch, Rollout
 from ding_like.data.replay.mixed import MixedSampler
 from ding_like.data.replay.ring import RingBuffer
+from ding_like.data.shaping import for_learning
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.learn.learner import Learner
+from ding_like.learn.trainable import Counters
+from ding_like.loggers.base import Row
+from ding_like.loggers.csv import COLUMNS
 from ding_like.policy.base.off_policy import OffPolicyBase
-from ding_like.policy.common.rnd import RND
-from ding_like.policy.pg import PGPolicy
 from ding_like.policy.state import Act, AgentState
-from ding_like.training.callbacks import Pilot
+from ding_like.training.callbacks import CallbackList
+from ding_like.utils.errors import UsageError
 from ding_like.utils.seeding import Stream, derive_seed
 
 
 class Loop:
-    """``collect`` changes nothing that is saved, so it can be broken off at any point. ``learn`` cannot."""
+    """The cycle that a ``Runner`` repeats.
 
-    owed = 0  # of an update, in parts of n_sample
-    pilot: Pilot | None = None
+    ``collect`` changes nothing that is saved, so a signal may break it off at any point. ``learn`` runs to its end.
+    """
 
-    def __init__(self, core: AgentState, learner: Learner) -> None:
-        self.core, self.policy, self.cfg, self.learner = core, core.policy, core.policy.cfg, learner
+    counters: Counters
+
+    @property
+    def iteration(self) -> int:
+        """The count in which the intervals of logging and saving are given."""
+        return self.counters.train_iter
+
+    def collect(self) -> None:
+        pass
+
+    def learn(self) -> None:
+        raise NotImplementedError
+
+    def metrics(self) -> Row:
+        """The means since the last call."""
+        return {}
+
+    def check_finite(self, *, thoroughly: bool = False) -> None:
+        """Raise if training has diverged. Unless ``thoroughly``, it is cheap enough for every cycle."""
+
+
+class PolicyLoop(Loop):
+    """A loop that trains an agent's policy."""
+
+    update_remainder = 0  # see ``ReplayLoop``
+
+    def __init__(self, state: AgentState, callbacks: CallbackList, learner: Learner) -> None:
+        self.state = state
+        self.policy = state.policy
+        self.counters = state.policy.counters
+        self.cfg: Any = state.policy.cfg  # each loop reads the keys of its own family
+        self.callbacks = callbacks
+        self.learner = learner
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)  # of the latest training episodes
 
-    def aim_at(self, _last_step: int, /) -> None:
-        """Told where the run ends. A loop that collects may overshoot."""
+    @property
+    def iteration(self) -> int:
+        return self.policy.iteration
 
-    def collect(self) -> Any:
+    def schedule_learning_rate(self, position: int) -> None:
+        """Apply ``learn.lr_scheduler``: a linear decay to a share of the first rate."""
+        if self.cfg.learn.lr_scheduler:
+            length, final = self.cfg.learn.lr_scheduler
+            progress = min(position / length, 1)
+            for optimizer in self.policy.optimizers:
+                torch.mul(optimizer.base_lr, 1 + (final - 1) * progress, out=optimizer.lr)
+
+    def metrics(self) -> Row:
+        means = self.learner.report()
+        if taken := means.keys() & COLUMNS:
+            raise UsageError(f"update() returns {taken.pop()!r}, which is a column of every run. Choose another name.")
+        return ({"train_return": statistics.fmean(self.returns)} if self.returns else {}) | means
+
+    def check_finite(self, *, thoroughly: bool = False) -> None:
+        names = [] if thoroughly else self.learner.non_finite_metrics()
+        if losses := [name for name in names if "loss" in name]:
+            raise diverged(losses[0], self.counters)
+        if names or thoroughly:  # another metric, such as a mean over no rows, may be NaN while all is well
+            check_finite(self.state)
+
+
+@dataclass(frozen=True)
+class LoopOptions:
+    """Where an online loop can be made to count its steps as Stable-Baselines3 does."""
+
+    full_rollouts: bool = False  # make up for the steps that a vector env spends on resets
+    waits_for_batch: bool = True  # start updates only once the replay buffer holds a whole batch
+
+
+class OnlineLoop(PolicyLoop):
+    """A loop that collects a rollout from envs, and then learns."""
+
+    def __init__(self, state: AgentState, callbacks: CallbackList, learner: Learner, envs: Envs) -> None:
+        super().__init__(state, callbacks, learner)
+        state.end_episodes()
+        self.explore = ExploringAct(self.policy, learner.compilation, envs.size)
+        self.on_step = callbacks.step_hook(state.observations)
+        self._rollout: Rollout | None = None
+
+    def collect_rollout(self) -> Rollout:
         raise NotImplementedError
 
-    def learn(self, collected: Any, /) -> None:
+    def learn_rollout(self, rollout: Rollout, cut_short: bool) -> None:
         raise NotImplementedError
 
+    def release_envs(self, episode_cap: int) -> None:
+        """Evaluation is about to use the envs that collect, so no episode may be under way."""
 
-class OnlineLoop(Loop):
-    def __init__(self, core: AgentState, group: Envs, learner: Learner) -> None:
-        super().__init__(core, learner)
-        core.cut()
-        self.explore = ExploringAct(self.policy, learner.compilation, group.size)
+    def collect(self) -> None:
+        self.callbacks.dispatch("on_rollout_start")
+        self._rollout = None if self.callbacks.run.wants_stop else self.collect_rollout()
 
-    def obey(self, pilot: Pilot) -> None:
-        self.pilot = self.collector.pilot = pilot
+    def learn(self) -> None:
+        if self._rollout is None:
+            return
+        run = self.callbacks.run
+        cut_short = run.wants_stop
+        self.counters.env_step += self._rollout.size
+        run.uncounted_steps = 0
+        rollout = for_learning(self._rollout, self.state.config)
+        self._rollout = None
+        self.callbacks.dispatch("on_rollout_end", rollout)
+        self.learn_rollout(rollout, cut_short)
 
-    def collect(self) -> Rollout:
-        if self.pilot:
-            self.pilot.before_rollout()
-        self.explore.start_rollout()
-        return self.collector.collect(self.behaviour, self.steps_per_env)
+    def env_seeds(self, n: int) -> list[int]:
+        return [derive_seed(self.state.config.seed, Stream.COLLECT, self.counters.env_step, k) for k in range(n)]
 
-    def lend_envs(self, episode_cap: int, /) -> None:
-        """Evaluation is about to use the envs that collect."""
-        self.collector.lend(self.behaviour, episode_cap)
+
+class StepsLoop(OnlineLoop):
+    """A loop whose rollouts have ``n_sample`` steps, rounded up to a step of every env."""
+
+    def __init__(
+        self, state: AgentState, callbacks: CallbackList, learner: Learner, envs: Envs, options: LoopOptions
+    ) -> None:
+        super().__init__(state, callbacks, learner, envs)
+        self.collector = collector_for(state, envs, self.env_seeds, self.on_step, options.full_rollouts)
+        self.returns = self.collector.returns
+        self.steps_per_env = math.ceil(self.cfg.collect.n_sample / envs.size)
 
     @property
     def behaviour(self) -> Act:
         return self.explore
 
-    def env_seeds(self, n: int) -> list[int]:
-        return [derive_seed(self.core.config.seed, Stream.COLLECT, self.policy.counters.env_step, k) for k in range(n)]
+    def collect_rollout(self) -> Rollout:
+        self.explore.start_rollout()
+        return self.collector.collect(self.behaviour, self.steps_per_env)
 
-    def start_collector(self, group: Envs) -> None:
-        self.collector = collector_for(self.core, group, self.env_seeds)
-        self.returns = self.collector.returns
-        self.steps_per_env = -(-self.cfg.collect.n_sample // group.size)
-
-    def accept(self, rollout: Rollout) -> Rollout:
-        self.policy.counters.env_step += rollout.size
-        if self.pilot:
-            self.pilot.before_learning(rollout.size)
-        return for_learning(rollout, self.core.config.env, self.cfg.learn.ignore_done)
+    def release_envs(self, episode_cap: int) -> None:
+        assert isinstance(self.collector, Collector)  # only a single instance of an env is shared
+        self.collector.finish_episodes(self.behaviour, episode_cap)
 
 
-class ReplayLoop(OnlineLoop):
-    """Store ``n_sample`` steps, then take ``update_per_collect`` gradient steps on samples of all that is stored."""
+class ReplayLoop(StepsLoop):
+    """The off-policy loop: store ``n_sample`` steps, then take ``update_per_collect`` steps on sampled batches.
 
-    def __init__(self, core: AgentState, group: Envs, demos: tuple[RingBuffer, float] | None = None) -> None:
-        """``demos`` are further transitions, and their share of each batch."""
-        core.replay = core.policy.make_replay() if core.replay is None else core.replay
+    ``demos`` are further transitions, and their share of each batch.
+    """
+
+    def __init__(
+        self,
+        state: AgentState,
+        callbacks: CallbackList,
+        envs: Envs,
+        options: LoopOptions,
+        demos: tuple[RingBuffer, float] | None = None,
+    ) -> None:
+        if state.replay is None:
+            state.replay = state.policy.make_replay()
         self._demos = demos
-        super().__init__(core, group, Learner(core.policy, lambda drawn: self._sampled().gather(drawn)))
-        self.start_collector(group)
-        self._enough = min(max(self.cfg.random_collect_size, self.cfg.learn.batch_size), core.replay.capacity)
+        learner = Learner(state.policy, self._gather, prioritized=getattr(state.policy.cfg, "priority", False))
+        super().__init__(state, callbacks, learner, envs, options)
+        least_rows = self.cfg.learn.batch_size if options.waits_for_batch else 1
+        self._least_rows = min(max(self.cfg.random_collect_size, least_rows), state.replay.capacity)
         # PPO needs the probabilities of what it stores, so it warms up with its own policy.
-        self._random_until = self.cfg.random_collect_size if isinstance(self.policy, OffPolicyBase) else 0
-        if self.policy.held_noise and getattr(self.cfg.collect, "use_sde_at_warmup", False):
-            self._random_until = 0
+        is_random = isinstance(self.policy, OffPolicyBase)
+        if getattr(self.cfg.model, "use_sde", False) and getattr(self.cfg.collect, "use_sde_at_warmup", False):
+            is_random = False
+        self._random_steps = self.cfg.random_collect_size if is_random else 0
 
-    def obey(self, pilot: Pilot) -> None:
-        """Updates then start after the warm-up, even if that is shorter than a batch."""
-        super().obey(pilot)
-        self._enough = min(max(self.cfg.random_collect_size, 1), self.core.replay.capacity)
+    @property
+    def replay(self) -> RingBuffer:
+        """Looked up each time, since a stored buffer may yet take the place of the new one."""
+        assert self.state.replay is not None
+        return self.state.replay
 
-    def _sampled(self) -> RingBuffer | MixedSampler:
-        """Looked up late, since a stored buffer may yet take the place of the new one."""
-        return (
-            MixedSampler(self.core.replay, *self._demos, self.cfg.learn.batch_size) if self._demos else self.core.replay
-        )
+    def _sampler(self) -> RingBuffer | MixedSampler:
+        return MixedSampler(self.replay, *self._demos, self.cfg.learn.batch_size) if self._demos else self.replay
+
+    def _gather(self, sampled: Batch) -> Batch:
+        return self._sampler().gather(sampled)
 
     @property
     def behaviour(self) -> Act:
-        return self.policy.random_actions if self.policy.counters.env_step < self._random_until else self.explore
+        return self.policy.random_actions if self.counters.env_step < self._random_steps else self.explore
 
-    def learn(self, rollout: Rollout) -> None:
-        policy, replay, learn = self.policy, self.core.replay, self.cfg.learn
-        replay.add(policy.to_store(self.accept(rollout)))
-        if replay.written < self._enough or policy.counters.env_step < self.cfg.random_collect_size:
+    def learn_rollout(self, rollout: Rollout, cut_short: bool) -> None:  # noqa: ARG002
+        learn = self.cfg.learn
+        self.replay.add(self.policy.to_store(rollout))
+        if self.replay.written < self._least_rows or self.counters.env_step < self.cfg.random_collect_size:
             return
-        # All envs step together, which can give more than n_sample steps; updates keep their ratio to those.
-        owed = self.owed + learn.update_per_collect * rollout.size
-        updates, self.owed = divmod(owed, self.cfg.collect.n_sample)
-        sampled = self._sampled()
-        with policy.learning():
+        # A rollout can have more or fewer than n_sample steps. Carrying the remainder keeps the update-to-data ratio.
+        due = self.update_remainder + learn.update_per_collect * rollout.size
+        updates, self.update_remainder = divmod(due, self.cfg.collect.n_sample)
+        sampler = self._sampler()
+        self.schedule_learning_rate(self.counters.cycle)
+        with self.learner.training():
             for _ in range(updates):
-                drawn = sampled.sample_indices(learn.batch_size, policy.generator)
-                sampled.update_priorities(drawn, self.learner.step(drawn))
+                sampled = sampler.sample_indices(learn.batch_size, self.policy.generator)
+                td_error = self.learner.step(sampled)
+                sampler.update_priorities(sampled, td_error)
+        self.counters.cycle += 1
 
 
-class OnPolicyLoop(OnlineLoop):
-    """Shuffled passes over one rollout, which is then thrown away."""
+class OnPolicyLoop(StepsLoop):
+    """The on-policy loop: the policy learns from each rollout, which is then thrown away."""
 
-    curiosity: RND | None = None
-    batch_size: int
+    def __init__(self, state: AgentState, callbacks: CallbackList, envs: Envs, options: LoopOptions) -> None:
+        super().__init__(state, callbacks, Learner(state.policy), envs, options)
+        self._batch_size = min(self.cfg.learn.batch_size, self.steps_per_env * envs.size)
 
-    def learn(self, rollout: Rollout) -> None:
-        policy, learn = self.policy, self.cfg.learn
-        steps = policy.record(self.accept(rollout))
-        if self.pilot and self.pilot.ends:  # a rollout that was cut short could be overfitted
-            return
-        if self.curiosity:
-            steps["bonus"] = self.curiosity.bonus(rollout, policy.generator)
-        rows, target_kl = policy.estimate(steps), getattr(learn, "target_kl", None)
-        with policy.learning():
-            for epoch in range(policy.epochs):
-                if epoch and learn.recompute_adv:
-                    policy.set_training(False)
-                    rows = policy.estimate(steps)
-                    policy.set_training(True)
-                kl_before = self.learner.total("approx_kl") if target_kl else 0
-                minibatches = self.shuffled(rollout.size, self.batch_size)
-                for index in minibatches:
-                    self.learner.step(rows.rows(index))
-                if target_kl and self.learner.total("approx_kl") - kl_before > target_kl * len(minibatches):
-                    break
-
-    def shuffled(self, n: int, batch_size: int) -> torch.Tensor:
-        """Every row once, in minibatches of one size. The last is filled up with repeats, never left tiny."""
-        order = torch.randperm(n, generator=self.policy.generator, device=self.policy.device)
-        padded = -(-n // batch_size) * batch_size
-        return order.repeat(-(-padded // n))[:padded].view(-1, batch_size)
+    def learn_rollout(self, rollout: Rollout, cut_short: bool) -> None:
+        if not cut_short:  # a few steps would be overfitted
+            self.schedule_learning_rate(self.counters.cycle)
+            self.policy.learn_rollout(rollout, self.learner, self._batch_size)
+            self.counters.cycle += 1
 
 
-class StepsLoop(OnPolicyLoop):
-    def __init__(self, core: AgentState, group: Envs, curious: bool) -> None:
-        super().__init__(core, group, Learner(core.policy))
-        self.start_collector(group)
-        self.curiosity = core.policy.curiosity if curious else None
-        self.batch_size = min(self.cfg.learn.batch_size, self.steps_per_env * group.size)
+class EpisodesLoop(OnlineLoop):
+    """The on-policy loop whose rollouts are ``n_episode`` whole episodes."""
 
+    def __init__(self, state: AgentState, callbacks: CallbackList, envs: Envs, episode_cap: int) -> None:
+        super().__init__(state, callbacks, Learner(state.policy), envs)
+        if isinstance(envs, VecEnv):
+            state.observations.first(envs.reset([0], [0]))  # a wrong shape shows now, as in the other loops
+        self._runner = episode_runner_for(state, envs, episode_cap, self.on_step)
 
-class EpisodesLoop(OnPolicyLoop):
-    def __init__(self, core: AgentState, group: Envs, episode_cap: int) -> None:
-        super().__init__(core, group, Learner(core.policy))
-        if isinstance(group, VecEnv):
-            core.observations.first(group.reset([0], [0]))  # a wrong shape shows now, as in the other loops
-        self.player, self.batch_size = episode_runner_for(core, group, episode_cap), self.cfg.learn.batch_size
-
-    def lend_envs(self, _episode_cap: int, /) -> None:
-        """No episode is under way between cycles."""
-
-    def collect(self) -> Rollout:
-        recorded = self.player.record(self.explore, self.env_seeds(self.cfg.collect.n_episode))
+    def collect_rollout(self) -> Rollout:
+        recorded = self._runner.record(self.explore, self.env_seeds(self.cfg.collect.n_episode))
         scores, episodes = zip(*recorded, strict=True)
         self.returns.extend(scores)
         # End to end, the episodes are the rollout of a single env.
         return Rollout.joined(episodes).map(lambda column: column[:, None])
 
+    def learn_rollout(self, rollout: Rollout, cut_short: bool) -> None:  # noqa: ARG002
+        self.schedule_learning_rate(self.counters.cycle)
+        self.policy.learn_rollout(rollout, self.learner, self.cfg.learn.batch_size)
+        self.counters.cycle += 1
+
 
 def make_loop(
-    core: AgentState,
-    group: Envs,
+    state: AgentState,
+    callbacks: CallbackList,
+    envs: Envs,
     episode_cap: int,
-    curious: bool = False,
+    options: LoopOptions,
     demos: tuple[RingBuffer, float] | None = None,
 ) -> OnlineLoop:
-    if hasattr(core.policy, "make_replay"):
-        return ReplayLoop(core, group, demos)
-    if isinstance(core.policy, PGPolicy):
-        return EpisodesLoop(core, group, episode_cap)
-    return StepsLoop(core, group, curious)
+    """The loop that the policy's class asks for."""
+    if state.policy.loop == "replay":
+        return ReplayLoop(state, callbacks, envs, options, demos)
+    if state.policy.loop == "episodes":
+        return EpisodesLoop(state, callbacks, envs, episode_cap)
+    return OnPolicyLoop(state, callbacks, envs, options)

@@ -1,205 +1,215 @@
-"""Runs a loop until something ends it, and evaluates, logs and saves along the way."""
+"""The runner: repeats a loop's cycle until something ends it, and evaluates, logs and saves in between.
+
+It serves online agents, offline agents and the stages of the Trainer.
+"""
 
 import math
-import statistics
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
 
-import numpy as np
-
-from ding_like.checkpoint.checkpoint import Checkpoint, CheckpointMeta, check_state, checkpoint_content, diverged
-from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.checkpoint.snapshot import TrainArgs, TrainProgress
-from ding_like.checkpoint.tensor_files import write_tensors
+from ding_like.checkpoint.snapshot import TrainProgress
 from ding_like.collect.evaluator import Evaluator
-from ding_like.loggers.base import Logger, ProgressLogger
-from ding_like.loggers.csv import CSVLogger, Row
+from ding_like.loggers.base import Logger, Row
+from ding_like.loggers.csv import COLUMNS
+from ding_like.training.callbacks import CallbackList
 from ding_like.training.loops import Loop
 from ding_like.training.signals import Interrupts
-from ding_like.training.store import Snapshots
+from ding_like.training.store import Store
+from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
 
-Callback = Callable[[Row], object]
-
-_CALLED_OFF = "a callback returned True"
+_STOPPED_BY_CALLBACK = "a callback returned True"
 
 
-@dataclass(frozen=True)
-class Records:
-    """Where a run leaves its traces."""
+class Runner:
+    """Runs one ``train`` call. A signal takes effect only while collecting or evaluating, where all can be saved."""
 
-    folder: RunFolder
-    origin: CheckpointMeta
-    snapshots: Snapshots
-    table: CSVLogger
-    progress: ProgressLogger
-    trackers: Sequence[Logger]
-    callbacks: Sequence[Callback]
-
-
-class Driver:
     def __init__(
         self,
         loop: Loop,
-        judge: Evaluator | None,
-        plan: TrainArgs,
-        standing: TrainProgress,
-        records: Records,
+        callbacks: CallbackList,
+        progress: TrainProgress,
+        store: Store,
         interrupts: Interrupts,
+        evaluator: Evaluator | None = None,
+        loggers: Sequence[Logger] = (),
     ) -> None:
-        self.loop, self.judge, self.plan, self.standing = loop, judge, plan, standing
-        self.records, self.folder, self.interrupts = records, records.folder, interrupts
-        self.core, self.policy, self.counters = loop.core, loop.policy, loop.policy.counters
-        best = self.folder.best
-        self.best: float = Checkpoint(best).content["eval_value"] if best.is_file() else -math.inf
-        self._began = time.monotonic() - standing.seconds
-        loop.aim_at(standing.first_step + plan.step)
+        self.loop = loop
+        self.callbacks = callbacks
+        self.progress = progress
+        self.store = store
+        self.interrupts = interrupts
+        self.evaluator = evaluator
+        self.loggers = loggers
+        self.context = callbacks.run
+        self.args = callbacks.run.args
+        self.counters = loop.counters
+        self.best = store.best_value()
+        self.saved_on_break = False  # whether a call that raised could still take a snapshot
+        self.context.last_step = progress.first_step + self.args.step
+        self._began = time.monotonic() - progress.seconds
         self._can_save = True  # false while learning or saving, which leave things half done if they fail
 
     def run(self) -> None:
         with self.interrupts.holding():
             try:
+                self.callbacks.dispatch("on_train_start")
                 self._snapshot()
-                while not self._tend():
+                while not self._periodic_tasks():
                     self._cycle()
                 self._snapshot()
             except BaseException as error:
-                self._rescue(error)
+                self._save_after_break(error)
                 raise
-            self._save(self.folder.final)
-        self.records.progress.close()
-        best = f" The best evaluation, {self.best:.4g}, is in {self.folder.best}." if self.judge else ""
-        log.info(
-            f"Stopped at step {self.counters.step:,} after {self.standing.seconds:.1f} s: {self.standing.ended}.{best}"
-        )
+            self.store.save_final()
+        self.callbacks.dispatch("on_train_end")
 
     def _cycle(self) -> None:
         with self.interrupts.holding(False):
-            rollout = self.loop.collect()
+            self.loop.collect()
         self._can_save = False
-        self.loop.learn(rollout)
-        if name := self.loop.learner.unusable_metric():
-            raise diverged(name, self.counters)
+        self.loop.learn()
+        self.loop.check_finite()
         self._can_save = True
-        self.records.progress.advance(self.counters.step)
+        for logger in self.loggers:
+            logger.advance(self.counters.step)
 
-    def _tend(self) -> bool:
-        """Do what is due, and say whether the run has ended. A duty that is broken off stays due."""
-        plan, standing, iteration = self.plan, self.standing, self.policy.iteration
-        if standing.ended:
+    def _periodic_tasks(self) -> bool:
+        """Log, evaluate and save as is due, and say whether the run has ended. A task that is broken off stays due."""
+        progress = self.progress
+        if progress.ended:
             return True
+        reason = self._reason_to_end()
+        evaluates = self._evaluation_due()
 
-        def due(period: int, last: int) -> bool:
-            return iteration // period > last // period
-
-        reason, row = self._limit_reached(), None
-        # The first evaluation is the curve's start, and the mark that loaded weights have set.
-        now, period = self.core.evaluation_clock()
-        evaluating = self.judge is not None and (
-            (self.best == -math.inf and self.judge.scores_untrained) or now // period != standing.evaluated // period
-        )
-        asked = pilot.logs if (pilot := self.loop.pilot) else False
-        if not (reason or evaluating) and (asked or due(plan.n_iter_log_show, standing.logged)):
-            if self._called_off(row := self._row()):
-                reason = _CALLED_OFF
+        row = None
+        if not (reason or evaluates) and self._row_due():
+            row = self._row()
+            self.callbacks.dispatch("on_log", row)
+            if self.context.wants_stop:  # the row then waits for the last evaluation
+                reason = _STOPPED_BY_CALLBACK
             else:
                 self._log(row)
-        if self.judge and (reason or evaluating):
-            self._judge(self.judge, row or self._row(), reason)
+        if self.evaluator and (reason or evaluates):
+            self._evaluate(self.evaluator, row or self._row(), reason)
         elif reason:
-            standing.ended = reason
-            self._log(last := row or self._row())
+            progress.ended = reason
+            last_row = row or self._row()
+            self._log(last_row)
             if row is None:
-                self._called_off(last)
+                self.callbacks.dispatch("on_log", last_row)
 
-        if saving := due(plan.n_iter_save_ckpt, standing.saved):
-            self._save(self.folder.periodic(iteration), durable=False)  # there are many, and the snapshot is
-            self.folder.prune()
-            standing.saved = iteration
-        if not standing.ended and self.records.snapshots.due(saving):
+        saves = self._has_passed(self.args.n_iter_save_ckpt, progress.saved)
+        if saves:
+            self.store.save_periodic(self.loop.iteration)
+            progress.saved = self.loop.iteration
+        if not progress.ended and self.store.snapshot_due(saves):
             self._snapshot()
-        return bool(standing.ended)
+        return bool(progress.ended)
 
-    def _limit_reached(self) -> str | None:
-        steps = self.counters.step - self.standing.first_step
-        if steps >= self.plan.step:
+    def _has_passed(self, period: int, last: int) -> bool:
+        """Whether a multiple of ``period`` has come since the iteration ``last``."""
+        return self.loop.iteration // period > last // period
+
+    def _row_due(self) -> bool:
+        for period in self.context.log_periods:
+            if self._has_passed(period, self.progress.logged):
+                return True
+        return self.context.wants_row
+
+    def _evaluation_due(self) -> bool:
+        if self.evaluator is None:
+            return False
+        # The first evaluation is the curve's start, and the score that loaded weights must be beaten by.
+        if self.best == -math.inf and self.evaluator.scores_untrained:
+            return True
+        now, period = self.evaluator.clock()
+        return now // period != self.progress.evaluated // period
+
+    def _reason_to_end(self) -> str | None:
+        step = self.counters.step
+        if step >= self.context.last_step:
             return "the steps are used up"
-        if self.loop.pilot and self.loop.pilot.ends:
-            return "a callback has ended it"
-        is_new = self.counters.step != self.standing.logged_step
-        return "the time is up" if steps and is_new and self._seconds() >= (self.plan.max_seconds or math.inf) else None
+        if self.context.wants_stop:
+            return _STOPPED_BY_CALLBACK
+        has_new_steps = step not in (self.progress.first_step, self.progress.logged_step)
+        if has_new_steps and self.args.max_seconds and self._seconds() >= self.args.max_seconds:
+            return "the time is up"
+        return None
 
-    def _judge(self, judge: Evaluator, row: Row, reason: str | None) -> None:
-        standing = self.standing
+    def _evaluate(self, evaluator: Evaluator, row: Row, reason: str | None) -> None:
+        """Evaluate, log ``row`` with the result, and keep the policy if it is the best so far."""
+        progress = self.progress
         with self.interrupts.holding(False):
-            result = judge.evaluate(learned=self.counters.train_iter > standing.first_iter, last=bool(reason))
+            result = evaluator.evaluate(learned=self.counters.train_iter > progress.first_iter, last=bool(reason))
+        self.callbacks.dispatch("on_evaluation", result)
+
         improved = result.solved or result.mean > self.best
-        standing.evaluated, standing.solved = self.core.evaluation_clock()[0], result.solved
-        standing.without_gain = 0 if improved else standing.without_gain + 1
+        progress.evaluated = evaluator.clock()[0]
+        progress.solved = result.solved
+        progress.without_gain = 0 if improved else progress.without_gain + 1
         if result.solved:
             reason = f"solved, with {result.mean:.4g} over {result.episodes} fresh episodes"
-        elif standing.without_gain >= (self.plan.patience or math.inf):
-            reason = reason or f"{self.plan.patience} evaluations brought no gain"
-        standing.ended = reason
+        elif progress.without_gain >= (self.args.patience or math.inf):
+            reason = reason or f"{self.args.patience} evaluations brought no gain"
+        progress.ended = reason
         if improved:
-            self.best, standing.best_step = result.mean, self.counters.step
+            self.best = result.mean
+            progress.best_step = self.counters.step
+
+        row = self._with_recorded(row) | {"seconds": self._run_seconds()}
         row |= {"eval_return": result.mean, "eval_std": result.std, "eval_episodes": result.episodes}
-        self._log(row := row | {"seconds": self._run_seconds()})
+        self._log(row)
         if improved:
             self._snapshot()
-        if self._called_off(row):
-            standing.ended = reason or _CALLED_OFF
+        self.callbacks.dispatch("on_log", row)
+        if self.context.wants_stop:
+            progress.ended = reason or _STOPPED_BY_CALLBACK
 
     def _seconds(self) -> float:
         return time.monotonic() - self._began
 
     def _run_seconds(self) -> float:
-        return round(self.standing.earlier_seconds + self._seconds(), 3)
+        return round(self.progress.earlier_seconds + self._seconds(), 3)
 
     def _row(self) -> Row:
+        self.context.wants_row = False
         row: Row = {"env_step": self.counters.env_step, "train_iter": self.counters.train_iter}
         row["seconds"] = self._run_seconds()
-        if self.loop.returns:
-            row["train_return"] = statistics.fmean(self.loop.returns)
-        return row | self.loop.learner.report()
+        return self._with_recorded(row | self.loop.metrics())
+
+    def _with_recorded(self, row: Row) -> Row:
+        """``row``, with the metrics that callbacks have recorded since the last."""
+        recorded, self.context.recorded = self.context.recorded, {}
+        if taken := recorded.keys() & COLUMNS:
+            raise UsageError(
+                f"A callback records {taken.pop()!r}, which is a column of every run. Choose another name."
+            )
+        return row | recorded
 
     def _log(self, row: Row) -> None:
         self._can_save = False
-        self.records.table.log(row)
-        self.standing.logged, self.standing.logged_step = self.policy.iteration, self.counters.step
+        self.store.log(row)
+        self.progress.logged = self.loop.iteration
+        self.progress.logged_step = self.counters.step
         self._can_save = True
-        for tracker in (*self.records.trackers, self.records.progress):
-            tracker.log(row)
-
-    def _called_off(self, row: Row) -> bool:
-        answers = [callback(dict(row)) for callback in self.records.callbacks]
-        return any(answer is True or answer is np.True_ for answer in answers)  # not whatever a lambda gives back
-
-    def _save(self, path: Path, durable: bool = True) -> None:
-        write_tensors(path, checkpoint_content(self.core, self.records.origin), durable=durable)
+        for logger in self.loggers:
+            logger.log(row)
 
     def _snapshot(self) -> None:
-        standing, self._can_save = self.standing, False
-        standing.seconds = self._seconds()
-        is_best = standing.best_step == self.counters.step
-        self.records.snapshots.take(standing, self.records.table, self.best if is_best else None)
+        self._can_save = False
+        self.progress.seconds = self._seconds()
+        is_best = self.progress.best_step == self.counters.step
+        self.store.snapshot(self.progress, self.best if is_best else None)
         self._can_save = True
 
-    def _rescue(self, error: BaseException) -> None:
-        self.records.progress.close()
-        if isinstance(error, Exception) and self._can_save:
-            check_state(self.core)  # NaN weights give NaN actions, for which the env would get the blame
+    def _save_after_break(self, error: BaseException) -> None:
+        if not self._can_save:
+            return
+        if isinstance(error, Exception):
+            self.loop.check_finite(thoroughly=True)  # NaN weights give NaN actions, for which the env would be blamed
         try:
-            if saved := self._can_save:
-                self._snapshot()
+            self._snapshot()
+            self.saved_on_break = True
         except (OSError, FloatingPointError) as failure:
-            saved = False
             log.warning(f"Saving failed: {failure}")
-        if self.folder.snapshot.is_file():
-            state = "It is saved" if saved else "Its last snapshot stands"
-            log.warning(
-                f"Training broke off at {self.counters}. {state}: "
-                f"ding_like.load({str(self.folder.path)!r}).resume() goes on."
-            )

@@ -1,16 +1,16 @@
-"""One ``train`` call: opens its folder and trackers, drives the loop, and closes everything."""
+"""Sets up one ``train`` call of an agent: opens its envs, folder and loggers, starts the runner, and closes all."""
 
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from ding_like.checkpoint.checkpoint import CheckpointMeta
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.snapshot import TrainArgs, TrainProgress
-from ding_like.collect.backends import Envs, episode_runner_for, open_envs
+from ding_like.collect.backends import EnvBackend, Envs, episode_runner_for
 from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
 from ding_like.collect.video import record_video
 from ding_like.config.resolve import as_tree
@@ -18,108 +18,125 @@ from ding_like.config.tree import storable
 from ding_like.envs.envpool import open_pool
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.vector.watchdog import watched
-from ding_like.loggers.base import ProgressLogger, SafeLogger, TensorBoardLogger
-from ding_like.loggers.csv import CSVLogger
+from ding_like.loggers.base import Logger, SafeLogger
 from ding_like.loggers.plot import draw_curve
+from ding_like.loggers.progress import ProgressLogger
+from ding_like.loggers.tensorboard import TensorBoardLogger
 from ding_like.loggers.wandb import WandbLogger, wandb_wanted
 from ding_like.policy.state import AgentState
 from ding_like.training.bound_dataset import BoundDataset
-from ding_like.training.callbacks import Pilot
-from ding_like.training.loops import Loop, make_loop
+from ding_like.training.callbacks import Callback, CallbackList, RunContext
+from ding_like.training.loops import LoopOptions, PolicyLoop, make_loop
 from ding_like.training.memory import check_memory
-from ding_like.training.runner import Callback, Driver, Records
+from ding_like.training.runner import Runner
 from ding_like.training.signals import Interrupts
-from ding_like.training.store import Snapshots
+from ding_like.training.store import RunStore
 from ding_like.utils.log import log, warn_once
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
 
+class SessionResult(NamedTuple):
+    """What a ``train`` call came to."""
+
+    best_value: float | None
+    solved: bool
+    wandb_url: str | None
+
+
 @dataclass
-class Run:
-    """``judge`` gives the envs that evaluate. With ``resuming``, the policy has the state of the folder's snapshot."""
+class Session:
+    """One ``train`` or ``resume`` call of an agent. When ``resuming``, ``state`` is that of the folder's snapshot."""
 
-    axis: ClassVar[str]  # the column of the table in which the run's steps are counted
+    axis: ClassVar[str]  # the column of metrics.csv in which the run's steps are counted
 
-    core: AgentState
-    judge: EnvFactory | None
+    state: AgentState
+    meta: CheckpointMeta
     folder: RunFolder
-    origin: CheckpointMeta
-    plan: TrainArgs
+    args: TrainArgs
     callbacks: Sequence[Callback]
     resuming: bool
+    eval_env_factory: EnvFactory | None
 
-    def start(self, stack: ExitStack) -> tuple[Loop, Evaluator | None]:
-        """Open what the run needs, on ``stack``. No file of the run may be touched yet."""
+    def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator | None]:
+        """Open what the loop and the evaluator need, on ``stack``. No file of the run may be touched yet."""
         raise NotImplementedError
 
-    def train(self, task: str, settings: str) -> tuple[float | None, bool, str | None]:
-        """Returns the best evaluation, whether it is solved, and the wandb run's URL. The arguments are for the log."""
-        config, policy, start = self.core.config, self.core.policy, self.core.policy.counters.step
-        stop_value, title = config.env.stop_value, f"{config.algorithm} on {task}"
+    def run(self, task: str, settings: str) -> SessionResult:
+        """The arguments are for the log: what is learned from, and where the cfg's defaults came from."""
+        config = self.state.config
+        policy = self.state.policy
+        start = policy.counters.step
+        stop_value = config.env.stop_value
         assert stop_value is not None
+        title = f"{config.algorithm} on {task}"
         opening = f"Resuming {title} at step {start:,}" if self.resuming else f"Training {title} with {settings}"
-        log.info(f"{opening}. {self.plan.ending(stop_value)}")
+        log.info(f"{opening}. {self.args.describe_end(stop_value)}")
         policy.generator.manual_seed(derive_seed(config.seed, Stream.POLICY, start))
         for optimizer in policy.optimizers:
             optimizer.tie()
 
         seed = derive_seed(config.seed, Stream.PROCESS, start)
         with Interrupts() as interrupts, seeded_scope(policy, seed), ExitStack() as stack:
-            loop, judge = self.start(stack)
+            context = RunContext(policy.counters, policy, self.args, resuming=self.resuming)
+            callbacks = CallbackList(self.callbacks, context)
+            loop, evaluator = self.open_loop(stack, callbacks)
+
             # Only now, when the envs have shown that they work, is any file touched.
             stack.enter_context(self.folder.locked())
             with interrupts.holding():
-                snapshots, table, standing = self._take_folder(stack, loop)
-            wandb = self._start_wandb(stack, standing)
-            trackers = [wandb] if wandb else []
-            if self.plan.tensorboard:
+                store = RunStore(loop, self.folder, self.meta, self.args, resuming=self.resuming)
+                stack.callback(store.close)
+                progress = store.resume() if self.resuming else store.new_progress(Evaluator(self.state).clock()[0])
+
+            wandb = self._open_wandb(stack, progress)
+            loggers: list[Logger] = [wandb] if wandb else []
+            if self.args.tensorboard:
                 board = SafeLogger("TensorBoard", lambda: TensorBoardLogger(self.folder.tensorboard, start, self.axis))
-                trackers.append(stack.enter_context(closing(board)))
-            last_step = standing.first_step + self.plan.step
-            progress = stack.enter_context(
-                closing(ProgressLogger(start, last_step, self.plan.debug, self.plan.shows_progress))
-            )
+                loggers.append(stack.enter_context(closing(board)))
+            bar = ProgressLogger(start, progress.first_step + self.args.step, self.args.debug, self.args.shows_progress)
 
-            records = Records(self.folder, self.origin, snapshots, table, progress, trackers, self.callbacks)
-            driver = Driver(loop, judge, self.plan, standing, records, interrupts)
-            driver.run()
+            runner = Runner(loop, callbacks, progress, store, interrupts, evaluator, [*loggers, bar])
+            try:
+                with closing(bar):
+                    runner.run()
+            except BaseException:
+                self._log_break(runner)
+                raise
+            self._log_end(runner)
             draw_curve(self.folder.curve, self.folder.rows(), title, stop_value, self.axis)
-            best = driver.best if judge else None
-            if not (wandb and wandb.inner):
-                return best, standing.solved, None
-            with wandb.forgiving():
-                self._send_replay(wandb.inner)
-            return best, standing.solved, wandb.inner.url
+            if wandb and wandb.inner:
+                with wandb.catching():
+                    self._send_video(wandb.inner)
+            url = wandb.inner.url if wandb and wandb.inner else None
+            return SessionResult(runner.best if evaluator else None, progress.solved, url)
 
-    def _take_folder(self, stack: ExitStack, loop: Loop) -> tuple[Snapshots, CSVLogger, TrainProgress]:
-        folder, origin, policy, counters = self.folder, self.origin, loop.policy, loop.policy.counters
-        origin.run_id, snapshot = folder.claim(origin.run_id, counters.step, must_match=self.resuming)
-        snapshots = Snapshots(loop, folder, origin, self.plan)
-        if snapshot:
-            snapshots.go_on_from(snapshot)
-        rows = snapshot.content["snapshot"]["rows"] if snapshot else None
-        table = stack.enter_context(closing(CSVLogger(folder.metrics, policy.metrics, counters.step, rows)))
-        folder.prepare(self.core.config, origin.run_id, policy.iteration)
-        if snapshot and self.resuming:
-            return snapshots, table, snapshots.resume(snapshot)
-        now, evaluated = policy.iteration, self.core.evaluation_clock()[0]
-        return snapshots, table, TrainProgress(counters.step, counters.train_iter, evaluated, now, now, table.seconds)
+    def _log_end(self, runner: Runner) -> None:
+        progress = runner.progress
+        best = f" The best evaluation, {runner.best:.4g}, is in {self.folder.best}." if runner.evaluator else ""
+        log.info(f"Stopped at step {runner.counters.step:,} after {progress.seconds:.1f} s: {progress.ended}.{best}")
 
-    def _start_wandb(self, stack: ExitStack, standing: TrainProgress) -> SafeLogger | None:
-        if standing.ended or not wandb_wanted():
+    def _log_break(self, runner: Runner) -> None:
+        if self.folder.snapshot.is_file():
+            saved = "It is saved" if runner.saved_on_break else "Its last snapshot stands"
+            agent = ", agent=..." if self.meta.policy_class else ""
+            command = f"ding_like.load({str(self.folder.path)!r}{agent}).resume()"
+            log.warning(f"Training broke off at {runner.counters}. {saved}: {command} goes on.")
+
+    def _open_wandb(self, stack: ExitStack, progress: TrainProgress) -> SafeLogger[WandbLogger] | None:
+        if progress.ended or not wandb_wanted():
             return None
-        cfg = storable(as_tree(self.core.config))
-        wandb = SafeLogger("wandb", lambda: WandbLogger(self.folder.path, cfg, standing.wandb, self.axis))
+        cfg = storable(as_tree(self.state.config))
+        wandb = SafeLogger("wandb", lambda: WandbLogger(self.folder.path, cfg, progress.wandb, self.axis))
         if wandb.inner:
-            standing.wandb = wandb.inner.address
+            progress.wandb = wandb.inner.address
         return stack.enter_context(closing(wandb))
 
-    def _send_replay(self, wandb: WandbLogger) -> None:
-        if self.judge is None or not self.plan.evaluates:
+    def _send_video(self, wandb: WandbLogger) -> None:
+        if self.eval_env_factory is None or not self.args.evaluates:
             return
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                record_video(self.core, self.judge, Path(scratch), [self.core.config.seed], concatenate=True)
+                record_video(self.state, self.eval_env_factory, Path(scratch), [self.state.config.seed], True)
             except Exception as error:  # training has succeeded, and nobody asked this env to draw
                 log.warning(f"wandb gets no replay: {error}")
             else:
@@ -128,45 +145,47 @@ class Run:
 
 
 @dataclass
-class OnlineRun(Run):
+class OnlineSession(Session):
+    """A ``train`` call that collects from envs."""
+
     axis = "env_step"
 
-    judge: EnvFactory
-    source: EnvFactory  # may be the same
+    eval_env_factory: EnvFactory
+    env_factory: EnvFactory  # may be the same
     demonstrations: BoundDataset | None
-    pilot: Pilot | None
+    loop_options: LoopOptions
 
-    def start(self, stack: ExitStack) -> tuple[Loop, Evaluator | None]:
-        core, plan, demos = self.core, self.plan, None
-        check_memory(core)
-        collecting, evaluating = self._open_envs(stack)
+    def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator | None]:
+        state = self.state
+        check_memory(state)
+        backend = EnvBackend(stack, state, self.args.debug)
+        envs = self._open_collecting_envs(stack, backend, callbacks.has("on_step"))
+        shares_envs = self.env_factory.shares_instance_with(self.eval_env_factory)
+        eval_envs = envs
+        if self.args.evaluates and not shares_envs:
+            context = None if self.eval_env_factory.size else self.args.context
+            eval_envs = backend.open(self.eval_env_factory, self.args.evaluator_env_num, context)
+
+        demos = None
         if self.demonstrations:
-            self.demonstrations.observe(core)
-            demos = self.demonstrations.replay(core), plan.demo_share
-        loop = make_loop(core, collecting, self.source.episode_cap, plan.curious, demos)
-        if self.pilot:
-            self.pilot.begin(core, plan, self.resuming)
-            loop.obey(self.pilot)
-        if not plan.evaluates:
+            self.demonstrations.fit_normalisers(state)
+            demos = self.demonstrations.as_replay(state), self.args.demo_share
+        loop = make_loop(state, callbacks, envs, self.env_factory.episode_cap, self.loop_options, demos)
+        if not self.args.evaluates:
             return loop, None
-        player = episode_runner_for(core, evaluating, self.judge.episode_cap)
-        return loop, EpisodeEvaluator(core, player, loop.lend_envs if evaluating is collecting else None)
+        runner = episode_runner_for(state, eval_envs, self.eval_env_factory.episode_cap)
+        return loop, EpisodeEvaluator(state, runner, loop.release_envs if shares_envs else None)
 
-    def _open_envs(self, stack: ExitStack) -> tuple[Envs, Envs]:
-        """Those that collect, and those that evaluate."""
-        core, source, judge, plan, size = self.core, self.source, self.judge, self.plan, self.plan.collector_env_num
-        open_vec_env = open_envs(stack, core, plan.debug)
-        collecting: Envs
-        if core.config.env.backend == "envpool":
-            pool = open_pool(source, size, derive_seed(core.config.seed, Stream.COLLECT, core.policy.counters.env_step))
-            collecting = stack.enter_context(watched(stack.enter_context(pool), core.config.env.step_timeout))
-        else:
-            if source.size not in (None, size):
-                warn_once(
-                    f"collector_env_num is {size}, but {source.name} has {source.size}, and that many will collect."
-                )
-            collecting = open_vec_env(source, size, plan.context)
-        if not plan.evaluates or source.shares_instance_with(judge):
-            return collecting, collecting
-        context = None if judge.size else plan.context
-        return collecting, open_vec_env(judge, plan.evaluator_env_num, context)
+    def _open_collecting_envs(self, stack: ExitStack, backend: EnvBackend, reports_steps: bool) -> Envs:
+        config = self.state.config
+        factory = self.env_factory
+        size = self.args.collector_env_num
+        if config.env.backend == "envpool":
+            seed = derive_seed(config.seed, Stream.COLLECT, self.state.policy.counters.env_step)
+            pool = stack.enter_context(open_pool(factory, size, seed, keep_infos=reports_steps))
+            return stack.enter_context(watched(pool, config.env.step_timeout))
+        if factory.size not in (None, size):
+            warn_once(
+                f"collector_env_num is {size}, but {factory.name} has {factory.size}, and that many will collect."
+            )
+        return backend.open(factory, size, self.args.context, reports_steps=reports_steps)

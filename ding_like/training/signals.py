@@ -11,7 +11,10 @@ _INSISTING = 1.0  # seconds after which another Ctrl-C is meant; wrappers such a
 
 
 class Interrupts:
-    """A signal still has its usual effect, but only where the run can be saved, and a fatal one only after that."""
+    """Defers Ctrl-C and SIGTERM while training state is half changed.
+
+    A signal still has its usual effect, but only where the run can be saved, and a fatal one only after that.
+    """
 
     def __init__(self) -> None:
         self._handlers: dict[int, Any] = {}
@@ -21,7 +24,8 @@ class Interrupts:
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                if (handler := signal.getsignal(number)) not in (None, signal.SIG_IGN):
+                handler = signal.getsignal(number)
+                if handler not in (None, signal.SIG_IGN):
                     self._handlers[number] = handler
                     signal.signal(number, self._receive)
         return self
@@ -33,13 +37,11 @@ class Interrupts:
             if kind is None or not callable(self._handlers[number]):
                 signal.raise_signal(number)
 
-    @property
-    def waiting(self) -> bool:
-        return bool(self._pending)
-
     @contextmanager
     def holding(self, held: bool = True) -> Iterator[None]:
-        before, self._held = self._held, held
+        """Defer signals in this block or, with False, let those through that have come and that will."""
+        before = self._held
+        self._held = held
         try:
             if not held:
                 self._leaving = False  # an env may have swallowed the exception
@@ -55,7 +57,8 @@ class Interrupts:
             self._deliver(number)
 
     def _deliver(self, number: int) -> None:
-        self._leaving, handler = True, self._handlers[number]
+        self._leaving = True
+        handler = self._handlers[number]
         if not callable(handler):
             raise SystemExit(128 + number)
         handler(number, None)

@@ -1,90 +1,148 @@
-"""Snapshots: a checkpoint together with all else that it takes to finish a ``train`` call."""
+"""Where a runner saves: for an agent, the rows of metrics, checkpoints and snapshots in its run's folder."""
 
+import math
 import time
-from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from ding_like.checkpoint.checkpoint import Checkpoint, CheckpointMeta, checkpoint_content
-from ding_like.checkpoint.replay_files import REPLAY_KEYS, ReplayFiles
+from ding_like.checkpoint.replay_files import ReplayFiles, check_replay_keys
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.checkpoint.snapshot import TrainArgs, TrainProgress
+from ding_like.checkpoint.snapshot import Snapshot, TrainArgs, TrainProgress
 from ding_like.checkpoint.tensor_files import write_tensors
-from ding_like.config.tree import ConfigError, at, under
+from ding_like.loggers.base import Row
 from ding_like.loggers.csv import CSVLogger
-from ding_like.policy.state import AgentState
-from ding_like.training.loops import Loop
+from ding_like.training.loops import PolicyLoop
 from ding_like.utils.log import log
 from ding_like.utils.seeding import random_state, set_random_state
 
 _SHARE_OF_TIME = 0.01  # that the snapshots which are due by iteration may take
 
 
-class Snapshots:
-    def __init__(self, loop: Loop, folder: RunFolder, origin: CheckpointMeta, plan: TrainArgs) -> None:
-        self._loop, self._core, self._folder, self._origin, self._plan = loop, loop.core, folder, origin, plan
-        self._files = ReplayFiles(folder.replay)
-        self._last, self._cost = time.monotonic(), 0.0
+class Store:
+    """What a ``Runner`` needs in order to save. Only snapshots are required."""
 
-    def due(self, by_iteration: bool) -> bool:
-        waited = time.monotonic() - self._last
-        return waited >= self._plan.save_seconds or (by_iteration and waited * _SHARE_OF_TIME >= self._cost)
+    def best_value(self) -> float:
+        """The best evaluation of earlier calls."""
+        return -math.inf
 
-    def take(self, standing: TrainProgress, table: CSVLogger, eval_value: float | None) -> None:
-        """``eval_value`` says that this state is the run's best. That file is written second, so that it never is
-        ahead of the snapshot.
-        """
-        began, core, loop = time.monotonic(), self._core, self._loop
-        content = checkpoint_content(core, self._origin, eval_value)
-        content["snapshot"] = {
-            "plan": asdict(self._plan),
-            "standing": asdict(standing),
-            "rows": table.sync(),
-            "random": random_state(core.policy.generator),
-            "returns": list(loop.returns),
-            "owed": loop.owed,
-            "replay": self._files.write(core.replay) if core.replay else None,
-        }
+    def log(self, row: Row) -> None:
+        """Keep a row, which later snapshots account for."""
+
+    def snapshot_due(self, by_iteration: bool) -> bool:
+        """``by_iteration`` says that ``n_iter_save_ckpt`` has just come round."""
+        raise NotImplementedError
+
+    def snapshot(self, progress: TrainProgress, best_value: float | None) -> None:
+        """Save all that it takes to go on. ``best_value`` says that this state is also the run's best."""
+        raise NotImplementedError
+
+    def save_periodic(self, iteration: int) -> None:
+        pass
+
+    def save_final(self) -> None:
+        pass
+
+
+class RunStore(Store):
+    """Saves an agent's run in its folder, which must be locked.
+
+    It goes on with the run that is there if that ended where the policy stands, and else starts a new one.
+    """
+
+    def __init__(
+        self, loop: PolicyLoop, folder: RunFolder, meta: CheckpointMeta, args: TrainArgs, *, resuming: bool
+    ) -> None:
+        self._loop = loop
+        self._state = loop.state
+        self._folder = folder
+        self._meta = meta
+        self._args = args
+        self._replay_files = ReplayFiles(folder.replay)
+
+        step = loop.counters.step
+        meta.run_id, checkpoint = folder.claim(meta.run_id, step, must_match=resuming)
+        self._earlier = checkpoint.snapshot if checkpoint else None
+        if checkpoint:
+            self._adopt_replay(checkpoint)
+            self._write_best(checkpoint.content)  # a crash may have come between the snapshot and that file
+        folder.prepare(self._state.config, meta.run_id, loop.iteration)
+        self._table = CSVLogger(folder.metrics, step, self._earlier.rows if self._earlier else None)
+        self._last_snapshot = time.monotonic()
+        self._snapshot_seconds = 0.0
+
+    def _adopt_replay(self, checkpoint: Checkpoint) -> None:
+        stored = self._earlier and self._earlier.replay
+        if not stored:
+            return
+        is_empty = not self._state.replay
+        if self._folder.replay.is_dir():
+            if is_empty:
+                check_replay_keys(self._state, checkpoint)
+            self._replay_files.adopt(stored, self._state)
+        elif is_empty:
+            log.warning(f"{self._folder.replay} is gone, so training goes on with an empty replay buffer.")
+
+    def new_progress(self, evaluator_clock: int) -> TrainProgress:
+        """For a call that starts here."""
+        counters = self._loop.counters
+        now = self._loop.iteration
+        return TrainProgress(counters.step, counters.train_iter, evaluator_clock, now, now, self._table.seconds)
+
+    def resume(self) -> TrainProgress:
+        """Restore what the snapshot holds beside the agent's state, and give the progress of its call."""
+        snapshot = self._earlier
+        assert snapshot is not None
+        set_random_state(self._state.policy.generator, snapshot.random)
+        self._loop.returns.extend(snapshot.returns)
+        self._loop.update_remainder = snapshot.update_remainder
+        return snapshot.progress
+
+    def best_value(self) -> float:
+        return Checkpoint(self._folder.best).content["eval_value"] if self._folder.best.is_file() else -math.inf
+
+    def log(self, row: Row) -> None:
+        self._table.log(row)
+
+    def snapshot_due(self, by_iteration: bool) -> bool:
+        waited = time.monotonic() - self._last_snapshot
+        is_cheap = waited * _SHARE_OF_TIME >= self._snapshot_seconds
+        return waited >= self._args.save_seconds or (by_iteration and is_cheap)
+
+    def snapshot(self, progress: TrainProgress, best_value: float | None) -> None:
+        """One rename commits it. The best checkpoint is written after that, so that it never is ahead."""
+        began = time.monotonic()
+        state = self._state
+        content = checkpoint_content(state, self._meta, best_value)
+        content["snapshot"] = Snapshot(
+            args=self._args,
+            progress=progress,
+            rows=self._table.sync(),
+            random=random_state(state.policy.generator),
+            returns=list(self._loop.returns),
+            update_remainder=self._loop.update_remainder,
+            replay=self._replay_files.write(state.replay) if state.replay else None,
+        ).to_stored()
         write_tensors(self._folder.snapshot, content)
-        self._files.prune()
-        self._last = time.monotonic()
-        self._cost = self._last - began
+        self._replay_files.prune()
+        self._last_snapshot = time.monotonic()
+        self._snapshot_seconds = self._last_snapshot - began
         self._write_best(content)
 
     def _write_best(self, content: Any) -> None:
         if content["eval_value"] is not None:
             write_tensors(self._folder.best, {key: value for key, value in content.items() if key != "snapshot"})
 
-    def go_on_from(self, snapshot: Checkpoint) -> None:
-        """For any training that starts where the snapshot was taken."""
-        core, stored = self._core, snapshot.content["snapshot"]["replay"]
-        if stored and self._folder.replay.is_dir():
-            if not core.replay.written:
-                _check_replay_keys(core, snapshot)
-            self._files.adopt(stored, core)
-        elif stored and not core.replay.written:
-            log.warning(f"{self._folder.replay} is gone, so training goes on with an empty replay buffer.")
-        self._write_best(snapshot.content)
+    def save_periodic(self, iteration: int) -> None:
+        # Without waiting for the disk: there are many of these, and the snapshot is what survives a power cut.
+        self._save(self._folder.periodic(iteration), durable=False)
+        self._folder.prune()
 
-    def resume(self, snapshot: Checkpoint) -> TrainProgress:
-        stored = snapshot.content["snapshot"]
-        set_random_state(self._core.policy.generator, stored["random"])
-        self._loop.returns.extend(stored["returns"])
-        self._loop.owed = stored["owed"]
-        return TrainProgress(**stored["standing"])
+    def save_final(self) -> None:
+        self._save(self._folder.final, durable=True)
 
+    def _save(self, path: Path, *, durable: bool) -> None:
+        write_tensors(path, checkpoint_content(self._state, self._meta), durable=durable)
 
-def borrow_replay(core: AgentState, folder: RunFolder, checkpoint: Checkpoint) -> None:
-    """Read a snapshot's buffer now, for an agent that goes on in another folder."""
-    if (stored := checkpoint.content.get("snapshot", {}).get("replay")) and folder.replay.is_dir():
-        _check_replay_keys(core, checkpoint)
-        core.replay = core.policy.make_replay()
-        ReplayFiles(folder.replay).adopt(stored, core)
-
-
-def _check_replay_keys(core: AgentState, snapshot: Checkpoint) -> None:
-    for key in snapshot.changed_keys(core.config):
-        if under(key, REPLAY_KEYS):
-            raise ConfigError(
-                f"The run's replay buffer was filled with cfg key {key!r} = {at(snapshot.cfg, key)!r}. Set it back, "
-                "or give the checkpoint to a new agent as policy_state_dict."
-            )
+    def close(self) -> None:
+        self._table.close()

@@ -59,12 +59,12 @@ def set_random_state(generator: torch.Generator, state: dict[str, Any]) -> None:
 
 
 def seeded_scope(policy: Any, seed: int) -> AbstractContextManager[None]:
-    """``borrowed_for`` with a policy's device and size."""
-    return borrowed_for(policy.device, policy.is_large, seed)
+    """``seeded_process_state`` with a policy's device and size."""
+    return seeded_process_state(policy.device, policy.is_large, seed)
 
 
 @contextmanager
-def borrowed_for(device: torch.device, is_large: bool, seed: int) -> Iterator[None]:
+def seeded_process_state(device: torch.device, is_large: bool, seed: int) -> Iterator[None]:
     """Set the process's global state for a block of work, and restore it afterwards.
 
     The global generators are seeded, gradients are on, and torch uses one thread unless the network ``is_large``.

@@ -86,7 +86,7 @@ def test_training_outlives_a_node_and_stitches_no_episodes(cluster, capfd):
     assert agent.train(200_000, n_iter_log_show=50, callbacks=[once]).solved
     assert "of Ray's actors" in (said := capfd.readouterr().err), said
     assert agent.best.batch_evaluate(20, 20, debug=True).eval_value > 450
-    replay = agent._parts.core.replay
+    replay = agent.components.state.replay
     rows = {name: column[: replay.written].numpy() for name, column in replay.columns.items()}
     linked = rows["link"] != np.arange(replay.written)
     assert linked.mean() > 0.9 and (rows["obs"][rows["link"]] == rows["next_obs"])[linked].all()
@@ -114,7 +114,7 @@ def test_actors_warm_up_at_random_explore_and_follow_the_learner():
     )
     last = [layer for layer in agent.policy.model.actor.modules() if hasattr(layer, "bias")][-1]
     agent.train(48, n_iter_log_show=1, callbacks=[lambda row: row["env_step"] == 32 and last.bias.data.fill_(-9)])
-    rows = agent._parts.core.replay.columns
+    rows = agent.components.state.replay.columns
     random, noisy, moved = rows.action[:48].view(3, 8, 2)
     assert random.std(0).min() > 0.2 and 0.002 < noisy.std(0).min() <= noisy.std(0).max() < 0.03 and moved.max() < -0.9
     assert not random[:, 0].equal(random[:, 1]) and rows.obs[:4, 0].tolist() == [0, 1, 0, 1]

@@ -1,42 +1,51 @@
-"""The collector and the player for envs on Ray. Actors act with their copy of the policy, in the way of ``act``."""
+"""The collector and the episode runner for envs on Ray. The workers act, each with its own copy of the policy."""
 
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ding_like.collect.collector import RECENT_EPISODES, Collector
-from ding_like.collect.episodes import Episode, EpisodeRunner
+from ding_like.collect.collector import RECENT_EPISODES, Seeds
+from ding_like.collect.episodes import Episode, EpisodeRunnerBase, FrameHook
 from ding_like.collect.ray.worker_pool import RemoteEnvs
 from ding_like.data.batch import Rollout
 from ding_like.policy.state import Act, AgentState
 
 
-class RemoteCollector(Collector):
-    def __init__(self, core: AgentState, envs: RemoteEnvs, seeds: Callable[[int], list[int]]) -> None:
-        self.core, self._envs, self._seeds = core, envs, seeds
-        self.returns = deque(maxlen=RECENT_EPISODES)
+class RemoteCollector:
+    """Collects rollouts from Ray's workers, as ``Collector`` does from a ``VecEnv``."""
+
+    def __init__(self, state: AgentState, envs: RemoteEnvs, seeds: Seeds) -> None:
+        self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self._state = state
+        self._envs = envs
+        self._seeds = seeds
 
     def collect(self, act: Act, steps: int) -> Rollout:
-        at_random = act == self.core.policy.random_actions
+        """``act`` only tells the workers whether to act at random or to explore."""
+        at_random = act == self._state.policy.random_actions
         answers = self._envs.ask("collect", self._seeds(self._envs.size), steps, at_random)
-        chunks, returns, anew = zip(*answers, strict=True)
-        if any(anew):  # or n-step returns would run on from a lost env's episode into its successor's
-            self.core.cut()
+        chunks, returns, started_anew = zip(*answers, strict=True)
+        if any(started_anew):  # or n-step returns would run on from a lost env's episode into its successor's
+            self._state.end_episodes()
         self.returns.extend(score for scores in returns for score in scores)
         return Rollout.joined(chunks, axis=1)
 
 
-class RemoteEpisodeRunner(EpisodeRunner):
-    """An episode that is lost is played again from its start."""
+class RemoteEpisodeRunner(EpisodeRunnerBase):
+    """Runs episodes on Ray's workers. An episode whose worker is lost is played again from its start."""
 
-    def __init__(self, envs: RemoteEnvs) -> None:
-        self._envs, self.size = envs, envs.size
+    def __init__(self, envs: RemoteEnvs, cap: int) -> None:
+        self.size = envs.size
+        self.cap = cap
+        self._envs = envs
 
-    def play(self, act: Any, seeds: list[int], record: bool, budget: float, on_frame: Any = None) -> list[Episode]:
+    def play(
+        self, act: Any, seeds: list[int], record: bool, budget: float, on_frame: FrameHook | None = None
+    ) -> list[Episode]:
+        """``act`` only gives its generator, which seeds the workers' noise. Without one they are greedy."""
         assert on_frame is None
-        noise = None
-        if (generator := act.generator) is not None:
-            noise = int(torch.randint(2**31, (), generator=generator, device=generator.device))
-        return [episode for part in self._envs.ask("play", seeds, noise, record, budget) for episode in part]
+        noise_seed = None
+        if act.generator is not None:
+            noise_seed = int(torch.randint(2**31, (), generator=act.generator, device=act.generator.device))
+        return [episode for part in self._envs.ask("play", seeds, noise_seed, record, budget) for episode in part]

@@ -1,4 +1,4 @@
-"""The actors of one verb. One that is lost is replaced."""
+"""The pool of Ray actors that step the envs of one verb."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 import cloudpickle
 
-from ding_like.collect.ray.rollout_worker import RolloutWorker, acting_state
+from ding_like.collect.ray.rollout_worker import RolloutWorker, pack_weights
 from ding_like.envs.factory import EnvFactory
 from ding_like.policy.state import AgentState, serialize_policy
 from ding_like.utils.errors import RunError, UsageError
@@ -20,53 +20,63 @@ _SECONDS_TO_START = 600
 
 @dataclass(frozen=True)
 class RemoteEnvs:
-    fleet: "WorkerPool"
+    """Envs that are spread over a pool's workers, which know them by ``number``."""
+
+    pool: "WorkerPool"
     number: int
     size: int
     parts: list[bytes]  # from which each actor makes its envs
 
     def ask(self, method: str, seeds: list[int], *arguments: Any) -> list[Any]:
         """Deals the seeds out in order, one for each env, and gives the answers of the actors that got any."""
-        each = self.fleet.cfg.envs_per_actor
+        each = self.pool.cfg.envs_per_actor
         shares = [seeds[first : first + each] for first in range(0, len(seeds), each)]
-        return self.fleet.ask(self, method, [(share, *arguments) for share in shares])
+        return self.pool.ask(self, method, [(share, *arguments) for share in shares])
 
 
 class WorkerPool:
-    """Ray could restart an actor itself, but nobody would learn that its episodes had broken off."""
+    """A pool of ``RolloutWorker`` actors, which replaces any that is lost.
 
-    def __init__(self, core: AgentState) -> None:
-        self._core, self.cfg, self._groups = core, core.config.env, 0
+    Ray could restart an actor itself, but nobody would learn that its episodes had broken off.
+    """
+
+    def __init__(self, state: AgentState) -> None:
+        self.cfg = state.config.env
+        self._state = state
+        self._env_sets = 0  # that have been opened
         self._actors: dict[int, Any] = {}
-        self._opened: dict[int, set[int]] = {}  # for each actor, the groups of which it holds a part
+        self._opened: dict[int, set[int]] = {}  # for each actor, the numbers of the envs of which it has a share
 
-    def open(self, source: EnvFactory, size: int, context: str | None) -> RemoteEnvs:
-        if source.size:
-            raise UsageError(f"cfg.env.backend='ray' needs single envs that can be copied, which {source.name} is not.")
+    def open(self, factory: EnvFactory, size: int, context: str | None) -> RemoteEnvs:
+        if factory.size:
+            raise UsageError(
+                f"cfg.env.backend='ray' needs single envs that can be copied, which {factory.name} is not."
+            )
         each = self.cfg.envs_per_actor
         try:
-            parts = [(source.from_index(first), min(each, size - first), context) for first in range(0, size, each)]
-            envs = RemoteEnvs(self, self._groups, size, list(map(cloudpickle.dumps, parts)))
+            parts = [(factory.from_index(first), min(each, size - first), context) for first in range(0, size, each)]
+            envs = RemoteEnvs(self, self._env_sets, size, list(map(cloudpickle.dumps, parts)))
         except Exception as error:
             raise UsageError(
-                f"{source.name} cannot be sent to Ray ({error}). Pass a function that makes it from plain values."
+                f"{factory.name} cannot be sent to Ray ({error}). Pass a function that makes it from plain values."
             ) from error
-        if not self._groups:
+        if not self._env_sets:
             self._ray = connected_ray()
-            self._blueprint = self._ray.put(serialize_policy(self._core))
-        self._groups += 1
+            self._policy = self._ray.put(serialize_policy(self._state))
+        self._env_sets += 1
         self.ask(envs, None, [()] * len(parts))  # so that an env that cannot be made there shows now
         return envs
 
     def ask(self, envs: RemoteEnvs, method: str | None, arguments: list[tuple[Any, ...]]) -> list[Any]:
         """Each actor's answer to its ``arguments``, with the policy as it is now."""
-        state, answers = acting_state(self._core), dict[int, Any]()
-        if len(state) > 100_000:  # Ray would otherwise store a copy for each call
-            state = self._ray.put(state)
+        weights = pack_weights(self._state)
+        answers: dict[int, Any] = {}
+        if len(weights) > 100_000:  # Ray would otherwise store a copy for each call
+            weights = self._ray.put(weights)
         for _ in range(_ATTEMPTS):
             ready = self._ready(envs, [index for index in range(len(arguments)) if index not in answers])
             if method:
-                calls = {i: getattr(self._actors[i], method).remote(envs.number, state, *arguments[i]) for i in ready}
+                calls = {i: getattr(self._actors[i], method).remote(envs.number, weights, *arguments[i]) for i in ready}
             answers |= self._gather(calls) if method else dict.fromkeys(ready)
             if len(answers) == len(arguments):
                 return [answers[index] for index in range(len(arguments))]
@@ -78,9 +88,10 @@ class WorkerPool:
         for index in wanted:
             if index not in self._actors:
                 options = {"num_cpus": self.cfg.cpus_per_actor, "scheduling_strategy": self._place(index)}
-                self._actors[index], self._opened[index] = self._ray.remote(**options)(RolloutWorker).remote(), set()
+                self._actors[index] = self._ray.remote(**options)(RolloutWorker).remote()
+                self._opened[index] = set()
             if envs.number not in self._opened[index]:
-                calls[index] = self._actors[index].open.remote(self._blueprint, envs.number, envs.parts[index])
+                calls[index] = self._actors[index].open.remote(self._policy, envs.number, envs.parts[index])
         if calls:
             seconds = max(self.cfg.step_timeout, _SECONDS_TO_START)
             timeout = None if seconds == math.inf else seconds

@@ -1,26 +1,7 @@
-"""DQN's presets."""
+"""DI-engine's path to the presets of DQN."""
 
 from ding_like.config.example.publish import publish
-from ding_like.config.presets.base import Presets
-from ding_like.config.presets.shared import (
-    ATARI,
-    Q_LEARNING,
-    Q_LEARNING_ATARI,
-    Q_LEARNING_IMAGES,
-    Q_LEARNING_LANDER,
-    SMALL_IMAGES,
-)
+from ding_like.config.presets.q_learning import DQN
+from ding_like.config.q_learning import DQNConfig
 
-PRESETS = Presets(
-    general=Q_LEARNING,
-    images=Q_LEARNING_IMAGES,
-    small_images=SMALL_IMAGES,
-    atari=Q_LEARNING_ATARI,
-    envs={
-        "CartPole-v1": {},
-        "LunarLander-v3": Q_LEARNING_LANDER,
-        **dict.fromkeys(ATARI, {}),
-    },
-)
-
-supported_env_cfg, supported_env = publish(__name__, PRESETS)
+supported_env_cfg, supported_env = publish(__name__, DQNConfig, DQN)

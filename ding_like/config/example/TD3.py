@@ -1,33 +1,7 @@
-"""TD3's presets."""
+"""DI-engine's path to the presets of TD3."""
 
+from ding_like.config.continuous import TD3Config
 from ding_like.config.example.publish import publish
-from ding_like.config.presets.base import Presets
-from ding_like.config.presets.shared import (
-    DRIFTING_NOISE,
-    PENDULUM,
-    Q_ACTOR_CRITIC,
-    Q_ACTOR_CRITIC_IMAGES,
-    Q_ACTOR_CRITIC_LANDER,
-    Q_ACTOR_CRITIC_MUJOCO,
-    Q_ACTOR_CRITIC_WALKER,
-)
+from ding_like.config.presets.continuous import TD3
 
-PRESETS = Presets(
-    general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
-    continuous=DRIFTING_NOISE,
-    images=Q_ACTOR_CRITIC_IMAGES,
-    envs={
-        "Pendulum-v1": PENDULUM,
-        "LunarLanderContinuous-v3": {
-            **Q_ACTOR_CRITIC_LANDER,
-            "policy.collect.noise_sigma": 0.4,
-            "policy.learn.discount_factor": 0.995,
-            "policy.learn.learning_rate_actor": 2e-3,
-            "policy.learn.learning_rate_critic": 2e-3,
-        },
-        "BipedalWalker-v3": Q_ACTOR_CRITIC_WALKER,
-        **Q_ACTOR_CRITIC_MUJOCO,
-    },
-)
-
-supported_env_cfg, supported_env = publish(__name__, PRESETS)
+supported_env_cfg, supported_env = publish(__name__, TD3Config, TD3)

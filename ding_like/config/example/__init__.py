@@ -1,4 +1,4 @@
-"""The presets: one module per algorithm, with ``supported_env_cfg`` and ``supported_env`` by env id."""
+"""DI-engine's paths to the presets: a module for each algorithm, with its cfgs and envs by id."""
 
 from ding_like.config.example import A2C, C51, DDPG, DQN, PG, PPOF, SAC, SQL, TD3, PPOOffPolicy
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from easydict import EasyDict
 
+from ding_like.config.common import Config
 from ding_like.config.presets.base import Presets
 from ding_like.config.resolve import as_tree, default_exp_name, resolve
-from ding_like.config.schemas import SCHEMAS
 from ding_like.config.tasks import SUCCESSORS, TASKS
 
 
@@ -20,14 +20,16 @@ def make_env(cfg: Any, **kwargs: Any) -> Any:
     return DingEnvWrapper(cfg=cfg, **kwargs)
 
 
-def publish(module: str, presets: Presets) -> tuple[dict[str, EasyDict], dict[str, Callable[..., Any]]]:
-    """Whole cfgs and env factories by env id. Also adds submodules such as ``gym_lunarlander_v2`` to ``module``."""
-    schema = SCHEMAS[module.rpartition(".")[2]]
+def publish(
+    module: str, schema: type[Config], presets: Presets
+) -> tuple[dict[str, EasyDict], dict[str, Callable[..., Any]]]:
+    """Whole cfgs and env factories by env id. Also gives ``module`` submodules such as ``gym_lunarlander_v2``."""
     cfgs = {}
-    for env_id in [*presets.envs, *(old for old, new in SUCCESSORS.items() if new in presets.envs)]:
+    for env_id in presets.env_ids:
         task = TASKS[SUCCESSORS.get(env_id, env_id)]
         cfgs[env_id] = cfg = EasyDict(as_tree(resolve(schema, presets.choose(task)[1], task)))
-        cfg.env.env_id, cfg.exp_name = env_id, default_exp_name(env_id, schema.algorithm)
+        cfg.env.env_id = env_id
+        cfg.exp_name = default_exp_name(env_id, schema.algorithm)
 
         name = "gym_" + env_id.lower().replace("-", "_")
         for spelling in {name, name.replace("spaceinvaders", "spaceInvaders")}:  # the second is DI-engine's

@@ -1,9 +1,8 @@
 """An algorithm's tuned settings: general ones, and changes to those for particular envs."""
 
 from dataclasses import dataclass, field
-from importlib import import_module
 
-from ding_like.config.tasks import TASKS, Task
+from ding_like.config.tasks import SUCCESSORS, TASKS, Task
 from ding_like.config.tree import Tree, merge, nest
 
 _SMALL_SIDE = 36
@@ -11,9 +10,12 @@ _SMALL_SIDE = 36
 
 @dataclass(frozen=True)
 class Presets:
-    """Each entry maps dotted cfg keys to values, and is laid over those before it."""
+    """An algorithm's tuned settings. Each entry maps dotted cfg keys to values, and is laid over those before it.
 
-    general: Tree
+    ``general`` always applies, ``envs`` by the env's id, and the others by the kind of its actions and observations.
+    """
+
+    general: Tree = field(default_factory=dict)
     discrete: Tree = field(default_factory=dict)
     continuous: Tree = field(default_factory=dict)
     bounded: Tree = field(default_factory=dict)  # for continuous actions with finite bounds
@@ -22,9 +24,15 @@ class Presets:
     atari: Tree = field(default_factory=dict)
     envs: dict[str, Tree] = field(default_factory=dict)
 
+    @property
+    def env_ids(self) -> list[str]:
+        """The envs that have a preset of their own, and then the retired ids that stand for those."""
+        return [*self.envs, *(old for old, new in SUCCESSORS.items() if new in self.envs)]
+
     def choose(self, task: Task) -> tuple[str, Tree]:
         """The name and the settings of the preset for a task."""
-        name, layers = "general", [self.general]
+        name = "general"
+        layers = [self.general]
         if task.has_continuous_actions:
             layers += [{"env.act_scale": True}, self.continuous, self.bounded if task.bounded else {}]
         else:
@@ -36,7 +44,7 @@ class Presets:
         if task.is_atari:  # whose rewards are clipped to their sign
             name = "general Atari"
             layers += [{"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}, self.atari]
-        if task.env_id in self.envs and _same_spaces(task, TASKS[task.env_id]):
+        if task.env_id in self.envs and _same_spaces(task, TASKS.get(task.env_id, task)):
             name = task.env_id
             layers.append(self.envs[task.env_id])
         return name, merge(*map(nest, layers))
@@ -45,7 +53,3 @@ class Presets:
 def _same_spaces(task: Task, known: Task) -> bool:
     """Wrappers and constructor arguments can make another task of an env that keeps its id."""
     return (task.obs_shape, task.action_kind) == (known.obs_shape, known.action_kind)
-
-
-def presets_of(algorithm: str) -> Presets:
-    return import_module(f"ding_like.config.example.{algorithm}").PRESETS

@@ -12,7 +12,10 @@ _LEAST_VARIETY = 0.01
 
 @dataclass(frozen=True)
 class _ByVariety(Presets):
-    """The less choice the data shows, the less is known of other actions, and the nearer the actor must stay."""
+    """Presets whose pull toward the data's actions follows ``Task.action_variety``.
+
+    The less the data's actions vary, the less is known of other actions, and the nearer the actor must stay.
+    """
 
     key: str = ""  # of `policy.learn`. It is stated for random play, and multiplied by the variety to this power:
     power: int = 1
@@ -20,7 +23,8 @@ class _ByVariety(Presets):
     def choose(self, task: Task) -> tuple[str, Tree]:
         name, settings = super().choose(task)
         if task.action_variety is not None:
-            learn, factor = settings["policy"]["learn"], max(task.action_variety, _LEAST_VARIETY) ** self.power
+            learn = settings["policy"]["learn"]
+            factor = max(task.action_variety, _LEAST_VARIETY) ** self.power
             learn[self.key] = float(f"{learn[self.key] * factor:.2g}")
         return name, settings
 
@@ -40,25 +44,28 @@ _SOFT: Tree = {
 }
 _CONVOLUTIONS = [32, 64, 64, 256]
 
-OFFLINE_PRESETS: dict[str, Presets] = {
-    "BC": Presets(
-        {**_ALL, "policy.model.encoder_hidden_size_list": [128], "policy.learn.learning_rate": 1e-3},
-        images={"policy.model.encoder_hidden_size_list": _CONVOLUTIONS},
-    ),
-    "TD3BC": _ByVariety(
-        {**_VALUES, **_RATES, "policy.learn.alpha": 15},
-        envs={"Pendulum-v1": {"policy.learn.alpha": 70}},
-        key="alpha",
-    ),
-    "IQL": Presets({**_VALUES, **_RATES, "policy.learn.beta": 50}),
-    "CQL": _ByVariety(
-        {**_VALUES, "policy.learn.learning_rate_q": 1e-3},
-        discrete={"policy.learn.min_q_weight": 0.3, "policy.nstep": 3},
-        continuous={**_SOFT, "policy.learn.min_q_weight": 0.01, "policy.learn.num_actions": 2},
-        envs={"Pendulum-v1": {"policy.learn.min_q_weight": 0.001}},
-        key="min_q_weight",
-        power=-1,
-        images={"policy.model.encoder_hidden_size_list": _CONVOLUTIONS},
-    ),
-    "MOPO": Presets({**_VALUES, "policy.learn.learning_rate_q": 1e-3, **_SOFT}),
-}
+
+BC = Presets(
+    {**_ALL, "policy.model.encoder_hidden_size_list": [128], "policy.learn.learning_rate": 1e-3},
+    images={"policy.model.encoder_hidden_size_list": _CONVOLUTIONS},
+)
+
+TD3BC = _ByVariety(
+    {**_VALUES, **_RATES, "policy.learn.alpha": 15},
+    envs={"Pendulum-v1": {"policy.learn.alpha": 70}},
+    key="alpha",
+)
+
+IQL = Presets({**_VALUES, **_RATES, "policy.learn.beta": 50})
+
+CQL = _ByVariety(
+    {**_VALUES, "policy.learn.learning_rate_q": 1e-3},
+    discrete={"policy.learn.min_q_weight": 0.3, "policy.nstep": 3},
+    continuous={**_SOFT, "policy.learn.min_q_weight": 0.01, "policy.learn.num_actions": 2},
+    envs={"Pendulum-v1": {"policy.learn.min_q_weight": 0.001}},
+    key="min_q_weight",
+    power=-1,
+    images={"policy.model.encoder_hidden_size_list": _CONVOLUTIONS},
+)
+
+MOPO = Presets({**_VALUES, "policy.learn.learning_rate_q": 1e-3, **_SOFT})

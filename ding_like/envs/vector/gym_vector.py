@@ -76,10 +76,10 @@ class Unbatcher:
             return np.array(batch[index])  # a copy, as the batch may be filled again
         return put_together(self._space, (np.array(value_at(batch, path)[index]) for path in self._paths))
 
-    def info(self, batch: dict[str, Any], index: int) -> dict[str, Any]:
+    def info(self, batch: dict[str, Any], index: int, *, nested: bool = False) -> dict[str, Any]:
         """One env's info. Gymnasium pairs each ``key`` with a ``_key`` that says which envs have an entry."""
         keys: Sequence[Any] = _INFO_KEYS
-        if self._keep_infos:
+        if self._keep_infos or nested:
             presence_keys = {f"_{key}" for key in batch}
             keys = [key for key in batch if key not in presence_keys]
         found = (key for key in keys if key in batch and (f"_{key}" not in batch or batch[f"_{key}"][index]))
@@ -87,7 +87,7 @@ class Unbatcher:
 
     def _part(self, value: Any, index: int) -> Any:
         if isinstance(value, dict):
-            return self.info(value, index)
+            return self.info(value, index, nested=True)
         has_rows = value.ndim > 0 if isinstance(value, np.ndarray) else isinstance(value, list | tuple)
         # A native vector env may also report values that are common to all its envs.
         return value[index] if has_rows and len(value) == self._vector.num_envs else value

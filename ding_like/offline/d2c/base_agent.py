@@ -14,14 +14,18 @@ from ding_like.utils.log import log
 
 
 class BaseAgent:
-    """Define ``update`` and ``test_policies``. Attributes that are modules, optimisers or tensors are saved."""
+    """The base class of an offline algorithm of your own, for the Trainer.
+
+    Define ``update`` and ``test_policies``. Attributes that are modules, optimisers or tensors are saved.
+    """
 
     global_step = 0
     train_info: Mapping[str, Any] = {}  # the metrics of the latest step
     test_policies: Mapping[str, Callable[..., Any]]  # from a batch of observations to actions; one is called 'main'
 
     def __init__(self, train_data: ReplayBuffer | None = None, batch_size: int = 64) -> None:
-        self.train_data, self.batch_size = train_data, batch_size
+        self.train_data = train_data
+        self.batch_size = batch_size
 
     @functools.cached_property
     def models(self) -> dict[str, Any]:
@@ -43,7 +47,7 @@ class BaseAgent:
             summary_writer.add_scalar(name, value, self.global_step)
 
     def print_train_info(self) -> None:
-        show("agent", self.global_step, self.train_info)
+        log_metrics("agent", self.global_step, self.train_info)
 
     def _parts(self) -> dict[str, Any]:
         kinds = (torch.Tensor, torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
@@ -73,5 +77,5 @@ def scalars(info: Mapping[str, Any] | None) -> dict[str, float]:
     return {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
 
 
-def show(stage: str, step: int, info: Mapping[str, Any] | None) -> None:
+def log_metrics(stage: str, step: int, info: Mapping[str, Any] | None) -> None:
     log.info(", ".join([f"{stage}: step {step:,}", *(f"{name} {value:.4g}" for name, value in scalars(info).items())]))

@@ -19,11 +19,15 @@ _KEYS = ("s1", "a1", "s2", "a2", "reward", "cost", "done", "dsc")
 
 
 class ReplayBuffer:
-    """Holds the latest ``max_size`` transitions as float32 rows. ``done`` is a true end, and ``dsc`` is 1 - done."""
+    """D2C's replay buffer: the latest ``max_size`` transitions as float32 rows.
+
+    ``done`` is a true end, and ``dsc`` is 1 - done.
+    """
 
     def __init__(self, state_dim: int, action_dim: int, max_size: float = 2e6, device: Any = "cpu") -> None:
         self.state_dim, self.action_dim = whole("state_dim", state_dim), whole("action_dim", action_dim)
-        self.device, self._like = torch.device(device), None
+        self.device = torch.device(device)
+        self.template: Any = None  # one row of the dataset that it was made from, for its shapes and spaces
         self._ring = RingBuffer(whole("max_size", max_size), self.device)
         self._order = np.zeros(0, np.int64)
 
@@ -40,22 +44,23 @@ class ReplayBuffer:
         buffer: Any = cls(obs.shape[1], action.shape[1], len(data) if max_size is None else max_size, device)
         following = action[np.arange(len(data)) + ~(data.terminated | data.truncated)]
         buffer.add_transitions(obs, action, next_obs, following, data.reward, data.terminated, truncated=data.truncated)
-        buffer._like = take(data, [0])
+        buffer.template = take(data, [0])
         return buffer
 
     def to_dataset(self) -> Dataset:
         """Oldest first. An episode also ends where ``s2`` is not the next row's ``s1``."""
-        rows = self._oldest_first()
+        rows = self.in_order()
         names = {"obs": "s1", "action": "a1", "next_obs": "s2", "terminated": "done"}
         arrays = {name: rows[names.get(name, name)] for name in (*names, "reward", "truncated")}
-        if (like := self._like) is None:
+        if (like := self.template) is None:
             return from_arrays(arrays)
         for name in ("obs", "action", "next_obs"):
             arrays[name] = arrays[name].reshape(-1, *like[name].shape[1:]).astype(like[name].dtype, copy=False)
         known = ("observation_space", "action_space", "env_id", "frames", "ambiguities")
         return replace(from_arrays(arrays), **{name: like[name] for name in known})
 
-    def _oldest_first(self) -> dict[str, np.ndarray]:
+    def in_order(self) -> dict[str, np.ndarray]:
+        """Every column, oldest row first."""
         order = torch.arange(self._ring.written - self.size, self._ring.written) % self.capacity
         return {name: column.cpu().numpy() for name, column in self._rows(order).items()}
 

@@ -25,12 +25,14 @@ from ding_like.offline.models.fitted_q import FittedQ, start_values
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import PathLike, atomic, user_path
-from ding_like.utils.seeding import Stream, borrowed_for, derive_seed
+from ding_like.utils.seeding import Stream, derive_seed, seeded_process_state
 
 _CPU = torch.device("cpu")
 
 
 class BaseEval(ABC):
+    """The base class of a Trainer's evaluators."""
+
     @abstractmethod
     def eval(self, step: int) -> Mapping[str, float]:
         """Scores of the agent as it is after ``step`` steps."""
@@ -40,12 +42,17 @@ class BaseEval(ABC):
 
 
 class _PolicyEval(BaseEval):
-    """Its file has a row for each evaluation: the step, and then the scores in ``eval``'s order."""
+    """An evaluator of an agent's ``test_policies``, with a file that has a row for each evaluation.
+
+    A row holds the step, and then the scores in ``eval``'s order.
+    """
 
     file_name: str
 
     def __init__(self, result_dir: PathLike, agent: Any, seed: int) -> None:
-        self._path, self._agent, self._seed = user_path(result_dir) / self.file_name, agent, whole("seed", seed, 0)
+        self._path = user_path(result_dir) / self.file_name
+        self._agent = agent
+        self._seed = whole("seed", seed, 0)
         self._rows: list[list[float]] = []
 
     @abstractmethod
@@ -54,7 +61,7 @@ class _PolicyEval(BaseEval):
     def eval(self, step: int) -> dict[str, float]:
         results: dict[str, float] = {}
         for name, policy in self._agent.test_policies.items():
-            with borrowed_for(_CPU, False, self._seed):
+            with seeded_process_state(_CPU, False, self._seed):
                 results |= {f"{name}-{key}": value for key, value in self._scores(policy).items()}
         self._rows.append([step, *results.values()])
         return results
@@ -74,10 +81,10 @@ class _PolicyEval(BaseEval):
     def _model(self, stage: str) -> Any:
         return getattr(self._agent, "models", {}).get(stage)
 
-    def _fitted(self, train_data: Any) -> tuple[Any, EnvSpaces]:
+    def _dataset_and_spaces(self, train_data: Any) -> tuple[Any, EnvSpaces]:
         if isinstance(self._agent, OfflineAgent):
-            env_spaces = self._agent._parts.core.env_spaces
-            return self._agent._lessons_from(train_data).dataset, env_spaces
+            env_spaces = self._agent.components.state.env_spaces
+            return self._agent.bind(train_data).dataset, env_spaces
         data = with_spaces(load_dataset(train_data))
         return data, env_spaces_of(data)
 
@@ -94,7 +101,7 @@ def _ask(policy: Callable[..., Any], env_spaces: EnvSpaces, stored: np.ndarray) 
 
 
 class BMEval(_PolicyEval):
-    """Real episodes, the same ones each time, in ``env``: an id, an env, or a function that makes one.
+    """Evaluation on real episodes, the same each time, in ``env``: an id, an env, or a function that makes one.
 
     With ``score_normalize``, ``score_norm_min`` counts as 0 and ``score_norm_max`` as 100.
     """
@@ -113,31 +120,32 @@ class BMEval(_PolicyEval):
         seed: int = 1,
     ) -> None:
         super().__init__(result_dir, agent, seed)
-        self._episodes, self._range = whole("n_eval_episodes", n_eval_episodes), None
+        self._episodes = whole("n_eval_episodes", n_eval_episodes)
+        self._range = None
         if score_normalize:
             if score_norm_min is None or score_norm_max is None or not score_norm_min < score_norm_max:
                 raise UsageError("score_normalize needs a score_norm_min, and a score_norm_max above that.")
             self._range = score_norm_min, score_norm_max
         ours = isinstance(agent, OfflineAgent)
-        self._source = agent._parts.fitting(env, "The evaluator's env") if ours else EnvFactory(env)
+        self._factory = agent.components.factory_for(env, "The evaluator's env") if ours else EnvFactory(env)
 
     def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:
-        env_spaces, vae, strangeness = self._source.env_spaces, self._model("vae_s"), []
+        env_spaces = self._factory.env_spaces
+        vae = self._model("vae_s")
+        novelty = []
 
         def act(stored: np.ndarray) -> np.ndarray:
             if vae:
-                strangeness.append(
-                    vae(put_together(env_spaces.observation_space, env_spaces.observations.split(stored)))
-                )
+                novelty.append(vae(put_together(env_spaces.observation_space, env_spaces.observations.split(stored))))
             return env_spaces.actions.from_env(_ask(policy, env_spaces, stored))
 
         seeds = [derive_seed(self._seed, Stream.BATCH_EVALUATE, number) for number in range(self._episodes)]
-        with open_vec_env(self._source, min(self._episodes, 20)) as group:
-            score = float(EpisodeRunner(env_spaces, group, self._source.episode_cap).scores(act, seeds).mean())
+        with open_vec_env(self._factory, min(self._episodes, 20)) as envs:
+            score = float(EpisodeRunner(env_spaces, envs, self._factory.episode_cap).scores(act, seeds).mean())
         scores = {"episode_mean_score": score}
         if self._range:
             scores["episode_mean_score_norm"] = 100 * (score - self._range[0]) / (self._range[1] - self._range[0])
-        return scores | ({"unfamiliarity": float(np.concatenate(strangeness).mean())} if vae else {})
+        return scores | ({"unfamiliarity": float(np.concatenate(novelty).mean())} if vae else {})
 
 
 class FQEval(_PolicyEval):
@@ -152,7 +160,8 @@ class FQEval(_PolicyEval):
         self, result_dir: PathLike, agent: Any, train_data: Any, cfg: Mapping[str, Any] | None = None, seed: int = 1
     ) -> None:
         super().__init__(result_dir, agent, seed)
-        self._cfg, (data, self._env_spaces) = FittedQConfig.parse(cfg or {}), self._fitted(train_data)
+        self._cfg = FittedQConfig.parse(cfg or {})
+        data, self._env_spaces = self._dataset_and_spaces(train_data)
         self._actions = Actions(self._env_spaces.action_space, scale=True)
         self._data = as_tensors(data, self._env_spaces.observations, self._actions, _CPU)
 
@@ -165,7 +174,7 @@ class FQEval(_PolicyEval):
 
 
 class MBOPE(_PolicyEval):
-    """The discounted return of ``steps`` steps in a learned env, from ``n_starts`` states of the data."""
+    """Model-based evaluation: the discounted return of ``steps`` steps in a learned env, from states of the data."""
 
     file_name = "results_mbope.npy"
 
@@ -183,8 +192,10 @@ class MBOPE(_PolicyEval):
         super().__init__(result_dir, agent, seed)
         if not 0 <= discount <= 1:
             raise UsageError(f"discount must lie between 0 and 1, not {discount!r}.")
-        self._env, self._steps, self._discount = env, whole("steps", steps), discount
-        data, self._env_spaces = self._fitted(train_data)
+        self._env = env
+        self._steps = whole("steps", steps)
+        self._discount = discount
+        data, self._env_spaces = self._dataset_and_spaces(train_data)
         self._starts = data.obs[np.random.default_rng(self._seed).integers(len(data), size=whole("n_starts", n_starts))]
 
     def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:

@@ -32,8 +32,8 @@ class AppRules:
         functions = {"reward": None if with_reward else reward_fn, "terminated": member(app, "done_fn")}
         self.functions = {column: function for column, function in functions.items() if function is not None}
 
-    def answers(self, data: Dataset) -> dict[str, float]:
-        """For some of the data's steps, as a number each. Functions that agree on those count as the same."""
+    def fingerprint(self, data: Dataset) -> dict[str, float]:
+        """A number for each function, from its values on some of the data's steps."""
         rows = take(data, np.linspace(0, len(data) - 1, 256).astype(int))
         arguments = rows.action[::-1].copy(), rows.obs, rows.action, rows.next_obs
         values = {column: as_array(function(*arguments)).ravel() for column, function in self.functions.items()}
@@ -51,20 +51,23 @@ class AppRules:
 
 
 class LeaEnv:
-    """``load`` reads what the stage ``d`` has saved; a Trainer calls it. States and actions are in the env's units."""
+    """A learned env: the dynamics model of the stage ``d``, which steps a batch of states in the env's units.
+
+    ``load`` reads what that stage has saved; a Trainer calls it.
+    """
 
     def __init__(self, config: Any) -> None:
         self._cfg, self._rules = read_config(config)[0], AppRules(config)
-        self._prefix: Path | None = None  # a Trainer's own
+        self.prefix: Path | None = None  # of the model's file, if a Trainer has set it
         self._dynamics: Dynamics | None = None
         self._state: Tensor | None = None
         self._previous: Tensor | None = None  # actions
         self._generator = torch.Generator().manual_seed(self._cfg.train.seed)
 
     def load(self) -> None:
-        if not (self._prefix or self._cfg.model.model_name or self._cfg.train.dynamics_ckpt_dir):
+        if not (self.prefix or self._cfg.model.model_name or self._cfg.train.dynamics_ckpt_dir):
             raise ConfigError("LeaEnv needs model.model_name or train.dynamics_ckpt_dir to find its model.")
-        stored = read_model(Path(f"{self._prefix or self._cfg.prefix('d', '')}.pth"), "d")
+        stored = read_model(Path(f"{self.prefix or self._cfg.prefix('d', '')}.pth"), "d")
         self._env_spaces = env_spaces = EnvSpaces.rebuild(stored)
         self._actions = actions = Actions(env_spaces.action_space, stored["act_scale"])
         cfg, cpu = DynamicsConfig.parse(stored["cfg"]), torch.device("cpu")
@@ -75,7 +78,7 @@ class LeaEnv:
         self._dynamics.load_state_dict(stored["state"])
 
     @property
-    def _model(self) -> Dynamics:
+    def dynamics(self) -> Dynamics:
         if self._dynamics is None:
             raise RunError("This LeaEnv has no model yet. Train the stage 'd', or call load().")
         return self._dynamics
@@ -83,15 +86,15 @@ class LeaEnv:
     @property
     def d_num(self) -> int:
         """How many members of the ensemble are used: its elites."""
-        return self._model.cfg.elites
+        return self.dynamics.cfg.elites
 
     @property
     def observation_space(self) -> Any:
-        return self._model and self._env_spaces.observation_space
+        return self.dynamics and self._env_spaces.observation_space
 
     @property
     def action_space(self) -> Any:
-        return self._model and self._env_spaces.action_space
+        return self.dynamics and self._env_spaces.action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> np.ndarray:
         """Start from the batch of states ``options['init_s']``, or else from the start of an episode in the data."""
@@ -99,7 +102,7 @@ class LeaEnv:
             self._generator.manual_seed(seed)
         if (options or {}).keys() - {"init_s"}:
             raise UsageError(f"The only option is 'init_s', unlike {list(options or {})}.")
-        starts = self._model.starts
+        starts = self.dynamics.starts
         drawn = starts[torch.randint(len(starts), (1,), generator=self._generator)]
         self._state, self._previous = self._states((options or {}).get("init_s", drawn)), None
         return self._state.numpy().copy()
@@ -109,7 +112,7 @@ class LeaEnv:
         if (obs := self._state) is None:
             raise RunError("Call reset() before step().")
         action, rows = self._action(a, len(obs)), torch.arange(len(obs))
-        mean, _, end = self._model.predict(obs, action)
+        mean, _, end = self.dynamics.predict(obs, action)
         chosen = torch.randint(self.d_num, (len(obs),), generator=self._generator)
         step = self._step(obs, action, mean[chosen, rows], mean[..., -1].mean(0), end[chosen, rows], self._previous)
         self._state, self._previous = step.next_obs, action
@@ -121,7 +124,7 @@ class LeaEnv:
         ``with_dist`` adds a list of normal distributions over rows of the next state and then the reward.
         """
         obs = self._states(s)
-        mean, sigma, end = self._model.predict(obs, action := self._action(a, len(obs)))
+        mean, sigma, end = self.dynamics.predict(obs, action := self._action(a, len(obs)))
         steps = [self._step(obs, action, own, own[:, -1], ends, None) for own, ends in zip(mean, end, strict=True)]
         lists = tuple([step[name].numpy() for step in steps] for name in ("next_obs", "reward", "terminated"))
         normals = [torch.distributions.Normal(*pair, validate_args=False) for pair in zip(mean, sigma, strict=True)]
@@ -135,7 +138,7 @@ class LeaEnv:
         return step
 
     def _states(self, states: Any) -> Tensor:
-        array, shape = as_array(states), self._model.shape
+        array, shape = as_array(states), self.dynamics.shape
         if array.shape[1:] != shape:
             raise UsageError(f"Expected a batch of states of shape {shape}, but got {array.shape}.")
         return torch.tensor(array, dtype=torch.float32)

@@ -12,10 +12,10 @@ from ding_like.utils.files import check_version
 FORMAT, FORMAT_VERSION = "ding_like.model", 1
 
 
-def write_model(path: Path, stage: str, model: Fitter, core: AgentState) -> None:
-    """``core`` gives the spaces, and the units of actions."""
+def write_model(path: Path, stage: str, model: Fitter, agent_state: AgentState) -> None:
+    """``agent_state`` gives the spaces, and the units of actions."""
     content = {"format": FORMAT, "format_version": FORMAT_VERSION, "stage": stage, "cfg": model.cfg.model_dump()}
-    content |= {**core.env_spaces.describe(), "act_scale": core.config.env.act_scale}
+    content |= {**agent_state.env_spaces.describe(), "act_scale": agent_state.config.env.act_scale}
     write_tensors(path, {**content, "state": model.state_dict()})
 
 

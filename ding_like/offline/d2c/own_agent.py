@@ -1,7 +1,5 @@
-"""The agent stage for our five, which train under the library's driver in a run folder beside the stage's files."""
+"""The Trainer's agent stage for our offline agents, which train in a run folder beside the stage's files."""
 
-import functools
-import math
 from pathlib import Path
 
 from ding_like.agent.building import restore
@@ -10,95 +8,96 @@ from ding_like.checkpoint.checkpoint import Checkpoint, checkpoint_content
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.tensor_files import write_tensors
 from ding_like.config.resolve import as_tree
+from ding_like.config.section import Role
 from ding_like.config.trainer import TrainerConfig
 from ding_like.config.tree import Tree, at, flatten, merge, nest, storable, under
-from ding_like.loggers.csv import COLUMNS, Row
+from ding_like.loggers.base import Row
+from ding_like.loggers.csv import COLUMNS
 from ding_like.offline.agent import OfflineAgent
-from ding_like.offline.d2c.stage_runner import StageRunner
+from ding_like.offline.d2c.stage_runner import StageCallback
 from ding_like.offline.d2c.stages import Stage
-
-_LEARNING = ("seed", "policy", *(f"env.{key}" for key in ("norm_obs", "norm_reward", "reward_scale", "rew_clip")))
-_NOT_LEARNING = tuple(f"policy.{key}" for key in ("eval", "fqe", "cuda", "device", "compile"))
-
-
-def edit(agent: OfflineAgent, changes: Tree) -> None:
-    agent.cfg = agent._view(merge(as_tree(agent._current().config), nest(changes)))
-    agent._current()
 
 
 def configure(agent: OfflineAgent, cfg: TrainerConfig) -> None:
     """Put the keys of the Trainer's config that bear on the agent into its cfg."""
-    train, tree = cfg.train, as_tree(agent._current().config)
+    train = cfg.train
+    tree = as_tree(agent.current_state().config)
     shared = {"batch_size": train.batch_size, "discount_factor": train.discount, "target_theta": train.update_rate}
-    learn = tree["policy"]["learn"]
-    changes: Tree = {f"policy.learn.{key}": value for key, value in shared.items() if key in learn}
+    changes: Tree = {f"policy.learn.{key}": value for key, value in shared.items() if key in tree["policy"]["learn"]}
     changes["policy.fqe.discount"] = train.discount
     changes |= {"policy.device": train.device, "env.n_evaluator_episode": cfg.eval.n_eval_episodes}
     changes = {key: value for key, value in changes.items() if value is not None}
     for key, value in cfg.model.chosen.hyper_params.items():
         changes[f"policy.{key}" if key in tree["policy"] else f"policy.learn.{key}"] = value
-    if (dynamics := at(merge(tree, nest(changes)), "policy.dynamics")) and not agent.global_step:
+    dynamics = at(merge(tree, nest(changes)), "policy.dynamics")
+    if dynamics and not agent.global_step:
         has_budget = "d" in cfg.model.chosen.train_schedule or "steps" in train.dynamics.model_fields_set
         own = {} if has_budget else {"steps": dynamics["steps"]}
         changes["policy.dynamics"] = cfg.stage("d", dynamics).model_dump() | own
-    edit(agent, changes | {"policy.eval.evaluator.eval_freq": train.eval_freq})
+    agent.edit_cfg(nest(changes | {"policy.eval.evaluator.eval_freq": train.eval_freq}))
 
 
 def learning_settings(agent: OfflineAgent) -> Tree:
     """The part of its cfg that decides what it learns, and the shapes of its weights."""
-    config = agent._current().config
+    config = agent.current_state().config
+    learning, exceptions = config.keys_with(Role.LEARNING), config.keys_with(Role.NOT_LEARNING)
     own, defaults = (flatten(storable(as_tree(each))) for each in (config, config.parse({})))
-    flat = {key: value for key, value in own.items() if value != defaults.get(key)}  # so that new keys change nothing
-    settings = {key: value for key, value in flat.items() if under(key, _LEARNING) and not under(key, _NOT_LEARNING)}
+    # Keys at their defaults are left out, so that a key which a later release adds changes nothing.
+    changed = {key: value for key, value in own.items() if value != defaults.get(key)}
+    settings = {key: value for key, value in changed.items() if under(key, learning) and not under(key, exceptions)}
     return settings | {"shapes": [list(each.shape) for each in agent.policy.model.parameters()]}
 
 
 class OwnAgentStage(Stage):
+    """The agent stage of one of our agents. Its own ``train`` runs it, with the stage's tasks as a callback."""
+
     key = "agent"
 
     def __init__(self, agent: OfflineAgent, prefix: Path) -> None:
-        self._agent, self._folder, self.step = agent, RunFolder(f"{prefix}_run"), agent.global_step
-        edit(agent, {"exp_name": str(self._folder.path)})
+        self.step = agent.global_step
+        self._agent = agent
+        self._folder = RunFolder(f"{prefix}_run")
+        agent.edit_cfg({"exp_name": str(self._folder.path)})
+
+    def read_row(self, row: Row) -> None:
+        self.step = int(row["train_iter"])
+        self.info = {name: value for name, value in row.items() if name == "eval_return" or name not in COLUMNS}
 
     def save(self, prefix: str) -> None:
-        content = checkpoint_content(self._agent._parts.core, self._agent._parts.origin)
+        content = checkpoint_content(self._agent.components.state, self._agent.components.meta)
         write_tensors(Path(f"{prefix}.pth"), content)
         to_act = {key: part for key, part in content.items() if not key.startswith(("optimizer", "target", "dynamics"))}
         write_tensors(Path(f"{prefix}_policy.pth"), to_act)
 
     def restore(self, prefix: str, _step: int) -> None:
         """From the run's snapshot, which is newer, if that is there."""
-        parts = self._agent._parts
+        components = self._agent.components
+        path = Path(f"{prefix}.pth")
         if self._folder.snapshot.is_file():
-            parts.origin.run_id = self._folder.run_id
-            rewind(parts, self._folder)
-        elif (path := Path(f"{prefix}.pth")).is_file():
-            restore(Checkpoint(path), parts.core, own_model=parts.origin.own_model)
+            components.meta.run_id = self._folder.run_id
+            rewind(components, self._folder)
+        elif path.is_file():
+            restore(Checkpoint(path), components.state, own_model=components.meta.own_model)
         self.step = self._agent.global_step
 
-    def run(self, duties: StageRunner) -> None:
-        agent, last, period = self._agent, duties.last_step, math.gcd(*duties.periods)
-        tend = functools.partial(self._tend, duties)
-        if self.step != duties.files.step and (rows := self._folder.rows()):  # it may have broken off amid its duties
-            self._tend(duties, rows[-1], again=True)
-        if self._unfinished() == (self.step, last, period):
-            agent.resume(callbacks=[tend])
-        elif self.step < last:
-            agent.train(last - self.step, n_iter_log_show=period, callbacks=[tend])
-        if duties.files.step != self.step:  # a stop value has ended it early
-            duties.last_step = self.step
-            duties.tend()
+    def run(self, tasks: StageCallback, summary_freq: int) -> None:
+        rows = self._folder.rows()
+        if self.step != tasks.files.step and rows and rows[-1]["train_iter"] == self.step:
+            self.read_row(rows[-1])  # the run may have broken off amid this step's tasks
+            tasks.run_tasks()
+        if self._unfinished_call() == (self.step, tasks.last_step):
+            self._agent.resume(callbacks=[tasks])
+        elif self.step < tasks.last_step:
+            self._agent.train(tasks.last_step - self.step, n_iter_log_show=summary_freq, callbacks=[tasks])
+        if tasks.files.step != self.step:  # a stop value has ended it early
+            tasks.last_step = self.step
+            tasks.run_tasks()
 
-    def _unfinished(self) -> tuple[int, int, int] | None:
-        """Of a ``train`` call that broke off: where it stands, where it ends, and how often it logs."""
-        if not self._folder.snapshot.is_file() or self._folder.run_id != self._agent._parts.origin.run_id:
+    def _unfinished_call(self) -> tuple[int, int] | None:
+        """Of a ``train`` call that broke off: the step at which it stands, and that at which it ends."""
+        if not self._folder.snapshot.is_file() or self._folder.run_id != self._agent.components.meta.run_id:
             return None
-        snapshot = self._folder.latest()
-        plan, standing = (snapshot.content["snapshot"][key] for key in ("plan", "standing"))
-        return snapshot.step, standing["first_step"] + plan["step"], plan["n_iter_log_show"]
-
-    def _tend(self, duties: StageRunner, row: Row, again: bool = False) -> None:
-        if row["train_iter"] == self.step if again else row["train_iter"] > self.step:
-            self.step = int(row["train_iter"])
-            self.info = {name: value for name, value in row.items() if name == "eval_return" or name not in COLUMNS}
-            duties.tend()
+        checkpoint = self._folder.latest()
+        snapshot = checkpoint.snapshot
+        assert snapshot is not None
+        return checkpoint.step, snapshot.progress.first_step + snapshot.args.step

@@ -1,80 +1,135 @@
-"""What is due during a stage: summaries, lines, evaluations and saves, each at its interval and at the last step."""
+"""A Trainer's stage under the library's runner: its loop, its periodic tasks as a callback, and its saving."""
 
 import math
 import time
-from dataclasses import dataclass
 from typing import Any
 
+from ding_like.checkpoint.snapshot import TrainArgs, TrainProgress
 from ding_like.config.trainer import Train
-from ding_like.loggers.base import Logger
-from ding_like.offline.d2c.base_agent import scalars, show
+from ding_like.learn.trainable import Counters
+from ding_like.loggers.base import Logger, Row
+from ding_like.offline.d2c.base_agent import log_metrics, scalars
 from ding_like.offline.d2c.stage_files import StageFiles
 from ding_like.offline.d2c.stages import Stage
+from ding_like.training.callbacks import Callback, CallbackList, RunContext
+from ding_like.training.loops import Loop
+from ding_like.training.runner import Runner
 from ding_like.training.signals import Interrupts
+from ding_like.training.store import Store
 from ding_like.utils.errors import NonFiniteError
 
-_SAVE_SECONDS = 60
 
+class StageCallback(Callback):
+    """D2C's periodic tasks: summaries, printed lines, evaluations and saves, each at its interval and at the end."""
 
-@dataclass
-class StageRunner:
-    stage: Stage
-    files: StageFiles
-    cfg: Train
-    last_step: int
-    writer: Any
-    tracker: Logger | None
-    evaluator: Any = None
+    def __init__(
+        self,
+        stage: Stage,
+        files: StageFiles,
+        cfg: Train,
+        last_step: int,
+        writer: Any,
+        wandb: Logger | None,
+        evaluator: Any = None,
+    ) -> None:
+        self.stage = stage
+        self.files = files
+        self.last_step = last_step
+        self.tasks_done = True  # false while they run, or if one has failed
+        self._cfg = cfg
+        self._writer = writer
+        self._wandb = wandb
+        self._evaluator = evaluator
+        self._tasks_step = stage.step  # at which they last ran
 
-    @property
-    def periods(self) -> list[int]:
-        cfg = self.cfg
-        return [cfg.summary_freq, cfg.print_freq, cfg.save_freq, *([cfg.eval_freq] if self.evaluator else [])]
+    def on_train_start(self, run: RunContext) -> None:
+        cfg = self._cfg
+        run.log_periods += [cfg.summary_freq, cfg.print_freq, cfg.save_freq]
+        if self._evaluator:
+            run.log_periods.append(cfg.eval_freq)
 
-    def _due(self, period: int) -> bool:
+    def on_log(self, run: RunContext, row: Row) -> None:  # noqa: ARG002
+        if row["train_iter"] > self._tasks_step:  # the runner may give two rows for one step
+            self.stage.read_row(row)
+            self.run_tasks()
+
+    def run_tasks(self) -> None:
+        stage = self.stage
+        self.tasks_done = False
+        self._tasks_step = stage.step
+        if self._is_due(self._cfg.summary_freq):
+            stage.write_summary(self._writer)
+            self._log_to_wandb(stage.key, stage.info)
+        if self._is_due(self._cfg.print_freq):
+            stage.print_info()
+        if self._evaluator and self._is_due(self._cfg.eval_freq):
+            results = scalars(self._evaluator.eval(stage.step))
+            for name, value in results.items():
+                self._writer.add_scalar(f"eval/{name}", value, stage.step)
+            self._evaluator.save_eval_results()
+            log_metrics("eval", stage.step, results)
+            self._log_to_wandb("eval", results)
+        if self._is_due(self._cfg.save_freq):
+            self.save()
+        self.tasks_done = True
+
+    def _is_due(self, period: int) -> bool:
         return self.stage.step % period == 0 or self.stage.step == self.last_step
 
-    def tend(self) -> None:
-        stage, cfg = self.stage, self.cfg
-        if self._due(cfg.summary_freq):
-            stage.write(self.writer)
-            self._track(stage.key, stage.info)
-        if self._due(cfg.print_freq):
-            stage.print()
-        if self.evaluator and self._due(cfg.eval_freq):
-            results = scalars(self.evaluator.eval(stage.step))
-            for name, value in results.items():
-                self.writer.add_scalar(f"eval/{name}", value, stage.step)
-            self.evaluator.save_eval_results()
-            show("eval", stage.step, results)
-            self._track("eval", results)
-        if self._due(cfg.save_freq):
-            self.save()
-
-    def _track(self, group: str, info: Any) -> None:
-        if self.tracker:
+    def _log_to_wandb(self, group: str, info: Any) -> None:
+        if self._wandb:
             named = {f"{group}/{name}": value for name, value in scalars(info).items()}
-            self.tracker.log({**named, "train_iter": self.stage.step})
+            self._wandb.log({**named, "train_iter": self.stage.step})
 
     def save(self) -> None:
-        """Under its own prefix, a model counts as finished. An agent never does."""
+        """A model that is saved under its own prefix counts as finished, so until then it is saved as partial."""
         stage = self.stage
         if bad := [name for name, value in scalars(stage.info).items() if not math.isfinite(value)]:
             raise NonFiniteError(f"In stage {stage.key!r}, {bad[0]} is NaN or infinite at step {stage.step:,}.")
-        self.writer.flush()
+        self._writer.flush()
         self.files.commit(stage.save, stage.step, partial=stage.key != "agent" and stage.step < self.last_step)
 
-    def run(self) -> None:
-        """Take the stage to its last step. A signal waits until that can be saved."""
-        stage, saved = self.stage, time.monotonic()
-        with Interrupts() as interrupts, interrupts.holding():
-            while stage.step < self.last_step:
-                gaps = (period - stage.step % period for period in (stage.stride, *self.periods))
-                stage.advance(min(self.last_step - stage.step, *gaps))
-                self.tend()
-                if self.files.step != stage.step and (interrupts.waiting or time.monotonic() - saved > _SAVE_SECONDS):
-                    self.save()
-                if self.files.step == stage.step:
-                    saved = time.monotonic()
-                    with interrupts.holding(False):
-                        pass
+
+class _StageLoop(Loop):
+    """The loop of a stage: each cycle advances it to the next step at which a task is due."""
+
+    def __init__(self, stage: Stage, run: RunContext, counters: Counters) -> None:
+        self.counters = counters
+        self._stage = stage
+        self._run = run
+
+    def learn(self) -> None:
+        self._stage.advance(self._run.updates_until_due(self._stage.stride))
+        self.counters.train_iter = self._stage.step
+
+
+class _StageStore(Store):
+    """The runner's snapshots of a stage, by time and when it is broken off, as saves of the stage's files."""
+
+    def __init__(self, tasks: StageCallback, save_seconds: float) -> None:
+        self._tasks = tasks
+        self._save_seconds = save_seconds
+        self._last_snapshot = time.monotonic()
+
+    def snapshot_due(self, by_iteration: bool) -> bool:  # noqa: ARG002
+        return time.monotonic() - self._last_snapshot >= self._save_seconds
+
+    def snapshot(self, progress: TrainProgress, best_value: float | None) -> None:  # noqa: ARG002
+        tasks = self._tasks
+        # After a failed task the earlier save must stand, or that task would never be made up for.
+        if tasks.tasks_done and tasks.stage.step not in (progress.first_step, tasks.files.step):
+            tasks.save()
+        self._last_snapshot = time.monotonic()
+
+
+def run_stage(tasks: StageCallback) -> None:
+    """Take a stage, other than that of one of our agents, to its last step."""
+    step = tasks.stage.step
+    if step >= tasks.last_step:
+        return
+    counters = Counters(train_iter=step)
+    run = RunContext(counters, None, TrainArgs(step=tasks.last_step - step))
+    progress = TrainProgress(first_step=step, first_iter=step, evaluated=step, logged=step, saved=step)
+    loop = _StageLoop(tasks.stage, run, counters)
+    with Interrupts() as interrupts:
+        Runner(loop, CallbackList([tasks], run), progress, _StageStore(tasks, run.args.save_seconds), interrupts).run()

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ding_like.data.batch import Batch
-from ding_like.offline.d2c.base_agent import scalars, show
+from ding_like.loggers.base import Row
+from ding_like.offline.d2c.base_agent import log_metrics, scalars
 from ding_like.offline.d2c.model_files import read_model, write_model
 from ding_like.offline.models.fitter import ROUND, Fitter
 from ding_like.policy.state import AgentState
@@ -21,6 +22,8 @@ HOOKS = {
 
 
 class Stage:
+    """One stage of a Trainer's schedule: something that takes steps, reports and can be saved."""
+
     key: str
     step = 0
     stride = 1  # the most steps between two looks at the clock and the signals
@@ -29,12 +32,15 @@ class Stage:
     def advance(self, steps: int) -> None:
         raise NotImplementedError
 
-    def write(self, writer: Any) -> None:
+    def read_row(self, row: Row) -> None:
+        """Take ``step`` and ``info`` from the runner's row of metrics, if ``advance`` does not set them."""
+
+    def write_summary(self, writer: Any) -> None:
         for name, value in scalars(self.info).items():
             writer.add_scalar(name, value, self.step)
 
-    def print(self) -> None:
-        show(self.key, self.step, self.info)
+    def print_info(self) -> None:
+        log_metrics(self.key, self.step, self.info)
 
     def save(self, prefix: str) -> None:
         raise NotImplementedError
@@ -44,21 +50,28 @@ class Stage:
 
 
 class ModelStage(Stage):
+    """A stage that fits one of our models."""
+
     stride = ROUND
 
-    def __init__(self, key: str, model: Fitter, rows: Batch, core: AgentState, seed: int) -> None:
-        self.key, self._model, self._rows, self._core, self._seed = key, model, rows, core, seed
-        self._ready = False
+    def __init__(self, key: str, model: Fitter, rows: Batch, agent_state: AgentState, seed: int) -> None:
+        self.key = key
+        self._model = model
+        self._rows = rows
+        self._agent_state = agent_state
+        self._seed = seed
+        self._has_data = False
 
     def advance(self, steps: int) -> None:
         with seeded_scope(self._model, self._seed + self.step):
-            if not self._ready:
+            if not self._has_data:
                 self._model.set_data(self._rows, self._seed)
-            self._ready, self.info = True, self._model.fit(steps)
+                self._has_data = True
+            self.info = self._model.fit(steps)
         self.step = self._model.counters.train_iter
 
     def save(self, prefix: str) -> None:
-        write_model(Path(f"{prefix}.pth"), self.key, self._model, self._core)
+        write_model(Path(f"{prefix}.pth"), self.key, self._model, self._agent_state)
 
     def restore(self, prefix: str, _step: int) -> None:
         state = read_model(path := Path(f"{prefix}.pth"), self.key)["state"]
@@ -72,6 +85,8 @@ class ModelStage(Stage):
 
 
 class HookStage(Stage):
+    """A stage that the user's agent trains with methods of its own, named as in D2C."""
+
     def __init__(self, key: str, agent: Any) -> None:
         if missing := [name for name in HOOKS[key] if not hasattr(agent, name)]:
             raise UsageTypeError(f"{type(agent).__name__} has {HOOKS[key][0]}, and so also needs {', '.join(missing)}.")
@@ -82,7 +97,7 @@ class HookStage(Stage):
         self.info = (self._train(self.step) if self.key == "q" else self._train()) or {}
         self.step += 1
 
-    def write(self, writer: Any) -> None:
+    def write_summary(self, writer: Any) -> None:
         self._write(writer, self.step, self.info)
 
     def save(self, prefix: str) -> None:
@@ -94,23 +109,25 @@ class HookStage(Stage):
 
 
 class AgentStage(Stage):
-    """For an agent of your own."""
+    """The agent stage of an agent of the user's own."""
 
     key = "agent"
 
     def __init__(self, agent: Any) -> None:
-        self._agent, self.step = agent, int(agent.global_step)
+        self._agent = agent
+        self.step = int(agent.global_step)
 
     def advance(self, _steps: int) -> None:
         self._agent.train_step()
-        self.step, self.info = self.step + 1, getattr(self._agent, "train_info", {})
+        self.step += 1
+        self.info = getattr(self._agent, "train_info", {})
         if self._agent.global_step != self.step:
             raise RunError(f"{type(self._agent).__name__}.train_step must add 1 to global_step.")
 
-    def write(self, writer: Any) -> None:
+    def write_summary(self, writer: Any) -> None:
         self._agent.write_train_summary(writer)
 
-    def print(self) -> None:
+    def print_info(self) -> None:
         self._agent.print_train_info()
 
     def save(self, prefix: str) -> None:

@@ -15,7 +15,8 @@ from ding_like.data.batch import Batch
 from ding_like.data.datasets.dataset import fingerprint
 from ding_like.data.datasets.loading import load_dataset
 from ding_like.data.datasets.tensors import as_tensors
-from ding_like.loggers.base import Logger, SafeLogger, summary_writer
+from ding_like.loggers.base import Logger, SafeLogger
+from ding_like.loggers.tensorboard import summary_writer
 from ding_like.loggers.wandb import WandbLogger, wandb_wanted
 from ding_like.offline.agent import OfflineAgent
 from ding_like.offline.agents import BCAgent
@@ -24,7 +25,7 @@ from ding_like.offline.d2c.buffer import ReplayBuffer
 from ding_like.offline.d2c.lea_env import AppRules, LeaEnv
 from ding_like.offline.d2c.own_agent import OwnAgentStage, configure, learning_settings
 from ding_like.offline.d2c.stage_files import StageFiles
-from ding_like.offline.d2c.stage_runner import StageRunner
+from ding_like.offline.d2c.stage_runner import StageCallback, run_stage
 from ding_like.offline.d2c.stages import HOOKS, AgentStage, HookStage, ModelStage, Stage
 from ding_like.offline.models.behaviour import BehaviourModel
 from ding_like.offline.models.dynamics import Dynamics
@@ -35,13 +36,16 @@ from ding_like.policy.state import AgentState
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import PathLike, locked, user_path
 from ding_like.utils.log import log
-from ding_like.utils.seeding import borrowed_for, seeded_scope
+from ding_like.utils.seeding import seeded_process_state, seeded_scope
 
 _IN_ORDER = 0.25  # the least share of rows that end an episode, or that the next row goes on from
 
 
 class Trainer(BaseTrainer):
-    """``evaluator`` is a ``BaseEval``. ``models`` holds those of the finished stages, by their keys in the schedule."""
+    """D2C's Trainer, which runs the stages of a schedule: the models that an agent needs, and then the agent.
+
+    ``evaluator`` is a ``BaseEval``. ``models`` holds those of the finished stages, by their keys in the schedule.
+    """
 
     def __init__(
         self, agent: Any, train_data: Any, config: Any, env: LeaEnv | None = None, evaluator: Any = None
@@ -49,9 +53,10 @@ class Trainer(BaseTrainer):
         if not isinstance(agent, OfflineAgent) and not hasattr(agent, "train_step"):
             raise UsageTypeError(f"agent must be an offline agent or a BaseAgent, not {type(agent).__name__}.")
         super().__init__(agent, env, train_data, config)
-        self._evaluator, self._rules = evaluator, AppRules(config)
+        self._evaluator = evaluator
+        self._rules = AppRules(config)
         self._name = type(agent).__name__.removesuffix("Agent").lower() or "agent"
-        self._tracker: Logger | None = None
+        self._wandb: Logger | None = None
         self._settings: dict[str, Tree] = {}  # of the stages that have begun
         self.models: dict[str, Any] = getattr(agent, "models", {})
         if isinstance(agent, OfflineAgent):
@@ -64,39 +69,40 @@ class Trainer(BaseTrainer):
         return None if Path(f"{_model_ckpt_dir}.pth").exists() else summary_writer(Path(log)), log
 
     def train(self) -> None:
-        vars(self).pop("_student", None)  # a ReplayBuffer may have changed since
+        vars(self).pop("_data_agent", None)  # a ReplayBuffer may have changed since
         options = self._cfg.train.wandb.model_dump(exclude_none=True)
         with ExitStack() as stack:
             if options["mode"] != "disabled" if "mode" in options else wandb_wanted():
-                folder, cfg = user_path(self._cfg.train.model_dir), storable(self._cfg.model_dump())
-                tracker = SafeLogger("wandb", lambda: WandbLogger(folder, cfg, None, "train_iter", **options))
-                self._tracker = stack.enter_context(closing(tracker))
-                stack.callback(setattr, self, "_tracker", None)
+                folder = user_path(self._cfg.train.model_dir)
+                cfg = storable(self._cfg.model_dump())
+                logger = SafeLogger("wandb", lambda: WandbLogger(folder, cfg, None, "train_iter", **options))
+                self._wandb = stack.enter_context(closing(logger))
+                stack.callback(setattr, self, "_wandb", None)
             for key in self._cfg.model.chosen.train_schedule:
                 getattr(self, f"_train_{STAGES[key]}")()
 
     def _train_behavior(self) -> None:
-        def make(cfg: Any, core: AgentState) -> Fitter:
-            self._student._find_data().observe(core)
-            return BehaviourModel(cfg, core)
+        def make(cfg: Any, state: AgentState) -> Fitter:
+            self._data_agent.bound_dataset().fit_normalisers(state)
+            return BehaviourModel(cfg, state)
 
         self._train_model("b", make, like_agent=("policy.model", "shapes", "env.norm_obs"))
 
     def _train_dynamics(self) -> None:
-        def make(cfg: Any, core: AgentState) -> Fitter:
-            policy, actions = core.policy, core.actions
+        def make(cfg: Any, state: AgentState) -> Fitter:
+            policy, actions = state.policy, state.actions
             return Dynamics(
-                cfg, core.observations, actions.continuous_dim, policy.device, policy.compile, actions.discrete_sizes
+                cfg, state.observations, actions.continuous_dim, policy.device, policy.compile, actions.discrete_sizes
             )
 
         self._train_model("d", make)
         self.models["d"] = self._env = env = LeaEnv(self._config) if self._env is None else self._env
-        env._prefix = self._cfg.prefix("d", self._name)
+        env.prefix = self._cfg.prefix("d", self._name)
         env.load()
 
     def _train_q(self) -> None:
-        def make(cfg: Any, core: AgentState) -> Fitter:
-            return FittedQ(cfg, core.observations, core.actions, core.policy.device, core.policy.compile)
+        def make(cfg: Any, state: AgentState) -> Fitter:
+            return FittedQ(cfg, state.observations, state.actions, state.policy.device, state.policy.compile)
 
         def prepare(rows: Batch) -> Batch:
             logged = with_logged_actions(rows)
@@ -104,8 +110,8 @@ class Trainer(BaseTrainer):
                 return logged
             if not isinstance(buffer := self._train_data, ReplayBuffer):
                 raise UsageError("Stage 'q' needs each step's next action: rows in order, or a ReplayBuffer with a2.")
-            stated = buffer._oldest_first()
-            next_action = self._student._parts.core.actions.from_env(stated["a2"])
+            stated = buffer.in_order()
+            next_action = self._data_agent.components.state.actions.from_env(stated["a2"])
             known = (stated["truncated"] == 0) | (stated["done"] != 0)
             columns = {"next_action": next_action, "known": known}
             return Batch(rows, **{name: torch.as_tensor(each).to(rows.obs.device) for name, each in columns.items()})
@@ -113,62 +119,76 @@ class Trainer(BaseTrainer):
         self._train_model("q", make, prepare)
 
     def _train_vae_s(self) -> None:
-        def make(cfg: Any, core: AgentState) -> Fitter:
-            return StateVAE(cfg, core.observations, core.policy.device, core.policy.compile)
+        def make(cfg: Any, state: AgentState) -> Fitter:
+            return StateVAE(cfg, state.observations, state.policy.device, state.policy.compile)
 
         self._train_model("vae_s", make)
 
     def _train_agent(self) -> None:
-        agent, budget = self._agent, self._cfg.stage("agent").steps
-        ours = isinstance(agent, OfflineAgent)
-        settings = learning_settings(self._student) if ours else self._settings_of_own_code()
-        imagines = ours and hasattr(agent.policy, "dynamics")
-        for key in (("b", "d") if imagines else ("b",)) if ours else ("b", "d", "q", "vae_s"):
-            if key in self._settings:  # a larger budget for all stages is no reason to start again
-                settings[key] = {name: value for name, value in self._settings[key].items() if name != "steps"}
-        if self._rules.functions and (imagines or (not ours and "d" in self.models)):
-            with seeded_scope(self._student.policy, 0):
-                settings["app_config"] = self._rules.answers(self._student.dataset)
-        with self._files("agent", settings) as files:
-            stage = OwnAgentStage(agent, files.prefix) if ours else AgentStage(agent)
-            if not stage.step and (ours or files.path(".pth").is_file()):
+        agent = self._agent
+        is_ours = isinstance(agent, OfflineAgent)
+        budget = self._cfg.stage("agent").steps
+        with self._files("agent", self._agent_settings()) as files:
+            stage = OwnAgentStage(agent, files.prefix) if is_ours else AgentStage(agent)
+            if not stage.step and (is_ours or files.path(".pth").is_file()):
                 stage.restore(str(files.prefix), files.step)
             if stage.step >= budget and stage.step == files.step:
                 log.info(f"The agent in {files.prefix} has had its {budget:,} steps.")
                 return
-            logged = stage.step - (ours and stage.step != files.step)
+            logged = stage.step - (is_ours and stage.step != files.step)
             with closing(summary_writer(files.path("_train_log"), logged)) as writer:
-                duties = StageRunner(stage, files, self._cfg.train, budget, writer, self._tracker, self._evaluator)
+                tasks = StageCallback(stage, files, self._cfg.train, budget, writer, self._wandb, self._evaluator)
                 if isinstance(stage, OwnAgentStage):
-                    self._hand_over(agent)
-                    stage.run(duties)
+                    self._pass_models_to(agent)
+                    stage.run(tasks, self._cfg.train.summary_freq)
                 else:
-                    duties.run()
+                    run_stage(tasks)
 
-    def _hand_over(self, agent: OfflineAgent) -> None:
-        core = agent._current()
-        if self._rules.functions and hasattr(core.policy, "dynamics"):
-            agent._rules, agent._parts.origin.rules = functools.partial(self._rules.apply, core.actions), True
+    def _agent_settings(self) -> Tree:
+        """All that decides what the agent learns: its own settings, and those of the models that it uses."""
+        if isinstance(self._agent, OfflineAgent):
+            settings = learning_settings(self._data_agent)
+            uses_dynamics = hasattr(self._agent.policy, "dynamics")
+            stages = ["b", "d"] if uses_dynamics else ["b"]
+        else:
+            settings = self._settings_of_own_code()
+            uses_dynamics = "d" in self.models
+            stages = ["b", "d", "q", "vae_s"]
+        for key in stages:
+            if key in self._settings:  # a larger budget for all stages is no reason to start again
+                settings[key] = {name: value for name, value in self._settings[key].items() if name != "steps"}
+        if self._rules.functions and uses_dynamics:
+            with seeded_scope(self._data_agent.policy, 0):
+                settings["app_config"] = self._rules.fingerprint(self._data_agent.dataset)
+        return settings
+
+    def _pass_models_to(self, agent: OfflineAgent) -> None:
+        state = agent.current_state()
+        if self._rules.functions and hasattr(state.policy, "dynamics"):
+            agent.use_step_rules(functools.partial(self._rules.apply, state.actions))
         if not agent.global_step and "b" in self.models:
-            self.models["b"].warm_start(core)
-        if not agent.global_step and "d" in self.models and hasattr(core.policy, "dynamics"):
-            core.policy.dynamics.load_state_dict(self.models["d"]._model.state_dict())
+            self.models["b"].warm_start(state)
+        if not agent.global_step and "d" in self.models and hasattr(state.policy, "dynamics"):
+            state.policy.dynamics.load_state_dict(self.models["d"].dynamics.state_dict())
 
     @functools.cached_property
-    def _student(self) -> OfflineAgent:
+    def _data_agent(self) -> OfflineAgent:
         """An agent of ours with the Trainer's data, which gives the models their spaces and their device."""
-        if isinstance(agent := self._agent, OfflineAgent):
-            lessons, before = agent._lessons_from(self._train_data), agent._parts.origin.dataset or {}
-            if differs := lessons.note["fingerprint"] != before.get("fingerprint"):
+        agent = self._agent
+        if isinstance(agent, OfflineAgent):
+            data = agent.bind(self._train_data)
+            differs = data.dataset_ref["fingerprint"] != (agent.components.meta.dataset or {}).get("fingerprint")
+            if differs:
                 log.warning(
                     "The agent learns from train_data, though its preset was chosen for the dataset that it was given."
                 )
-            if differs or not agent._lessons:
-                agent._study(lessons)
+            if differs or not agent.has_read_dataset:
+                agent.use_dataset(data)
             return agent
-        with borrowed_for(torch.device("cpu"), False, self._cfg.train.seed):
-            data = replace(load_dataset(self._train_data), env_id=None)
-            return BCAgent(data, seed=self._cfg.train.seed, cfg={"policy": {"device": self._cfg.train.device}})
+        train = self._cfg.train
+        with seeded_process_state(torch.device("cpu"), False, train.seed):
+            dataset = replace(load_dataset(self._train_data), env_id=None)
+            return BCAgent(dataset, seed=train.seed, cfg={"policy": {"device": train.device}})
 
     def _train_model(
         self,
@@ -180,19 +200,22 @@ class Trainer(BaseTrainer):
         """With the agent's own methods, if it has them. ``like_agent`` names the agent's settings that shape it."""
         stage: Stage
         if key in HOOKS and hasattr(self._agent, HOOKS[key][0]):
-            cfg, model = self._cfg.stage(key), None
-            stage, settings = HookStage(key, self._agent), self._settings_of_own_code()
+            cfg = self._cfg.stage(key)
+            model = None
+            stage = HookStage(key, self._agent)
+            settings = self._settings_of_own_code()
         else:
-            student, seed = self._student, self._cfg.train.seed
-            core = student._current()
-            own = getattr(core.policy.cfg, "dynamics", None) if key == "d" else None
+            data_agent = self._data_agent
+            seed = self._cfg.train.seed
+            state = data_agent.current_state()
+            own = getattr(state.policy.cfg, "dynamics", None) if key == "d" else None
             cfg = own or self._cfg.stage(key)
-            with seeded_scope(core.policy, seed):
-                model = make(cfg, core)
-            rows = as_tensors(student.dataset, core.observations, core.actions, core.policy.device)
-            stage = ModelStage(key, model, prepare(rows), core, seed)
-            settings = {name: value for name, value in learning_settings(student).items() if under(name, like_agent)}
-            settings["act_scale"] = core.config.env.act_scale
+            with seeded_scope(state.policy, seed):
+                model = make(cfg, state)
+            rows = as_tensors(data_agent.dataset, state.observations, state.actions, state.policy.device)
+            stage = ModelStage(key, model, prepare(rows), state, seed)
+            settings = {name: value for name, value in learning_settings(data_agent).items() if under(name, like_agent)}
+            settings["act_scale"] = state.config.env.act_scale
         with self._files(key, settings | cfg.model_dump()) as files:
             writer, log_folder = self.check_ckpt(str(files.prefix))
             if writer is None:
@@ -203,7 +226,7 @@ class Trainer(BaseTrainer):
                     stage.restore(str(files.path("_partial")), files.step)
                     writer = summary_writer(Path(log_folder), stage.step)
                 with closing(writer):
-                    StageRunner(stage, files, self._cfg.train, cfg.steps, writer, self._tracker).run()
+                    run_stage(StageCallback(stage, files, self._cfg.train, cfg.steps, writer, self._wandb))
             stage.restore(str(files.prefix), cfg.steps)
         if model is not None:
             self.models[key] = model
@@ -214,8 +237,11 @@ class Trainer(BaseTrainer):
 
     @contextmanager
     def _files(self, key: str, settings: Tree) -> Iterator[StageFiles]:
-        prefix, agent = self._cfg.prefix(key, self._name), self._agent
-        data = fingerprint(self._student.dataset if isinstance(agent, OfflineAgent) else load_dataset(self._train_data))
+        agent = self._agent
+        prefix = self._cfg.prefix(key, self._name)
+        data = fingerprint(
+            self._data_agent.dataset if isinstance(agent, OfflineAgent) else load_dataset(self._train_data)
+        )
         self._settings[key] = settings = {"data": data, **settings}
         with locked(Path(f"{prefix}.lock"), f"Another Trainer is at work on {prefix}. Wait until it ends."):
             files = StageFiles(prefix, settings | ({"agent": type(agent).__name__} if key == "agent" else {}))

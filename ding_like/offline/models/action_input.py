@@ -7,14 +7,15 @@ from torch import Tensor, nn
 
 
 class ActionInput(nn.Module):
-    """A policy's choices as one-hot vectors, followed by its amounts."""
+    """An action as a network's input: its discrete parts as one-hot vectors, followed by its continuous values."""
 
     part: Tensor
     option: Tensor
 
     def __init__(self, discrete_sizes: Sequence[int], continuous_dim: int) -> None:
         super().__init__()
-        self.size, self._discrete_sizes = sum(discrete_sizes) + continuous_dim, len(discrete_sizes)
+        self.size = sum(discrete_sizes) + continuous_dim
+        self._discrete_parts = len(discrete_sizes)
         pairs = torch.tensor(
             [(part, option) for part, size in enumerate(discrete_sizes) for option in range(size)]
         ).view(-1, 2)
@@ -23,11 +24,11 @@ class ActionInput(nn.Module):
 
     def forward(self, action: Tensor) -> Tensor:
         rows = action.reshape(len(action), -1).float()
-        if not self._discrete_sizes:
+        if not self._discrete_parts:
             return rows
         one_hot = (rows.index_select(1, self.part) == self.option).float()
         return (
             one_hot
-            if rows.shape[1] == self._discrete_sizes
-            else torch.cat([one_hot, rows[:, self._discrete_sizes :]], 1)
+            if rows.shape[1] == self._discrete_parts
+            else torch.cat([one_hot, rows[:, self._discrete_parts :]], 1)
         )

@@ -1,4 +1,4 @@
-"""A policy that is fitted to the data's actions."""
+"""The behaviour model: a policy that is fitted to the data's actions."""
 
 import copy
 from typing import Any
@@ -15,38 +15,40 @@ from ding_like.policy.state import AgentState
 
 
 class BehaviourModel(Fitter):
-    """It has the network of an agent's own, so that its weights can be that agent's first."""
+    """A behaviour-cloned copy of an offline agent's policy, whose weights can then be that agent's first."""
 
-    metrics = ("behavior_loss",)
+    def __init__(self, cfg: FitConfig, agent_state: AgentState) -> None:
+        original = agent_state.policy
+        super().__init__(cfg, original.device, original.compile, original.is_large)
+        model = copy.deepcopy(original.model)
+        self._state = AgentState(type(original), agent_state.config, agent_state.env_spaces, model)
+        self._policy: Any = self._state.policy  # an offline one, which has `bc_loss`
+        self.model = model
+        self.preprocessor = self._policy.preprocessor
+        self.preprocessor.load_state_dict(original.preprocessor.state_dict())
+        self.optimizer = Adam(model.parameters(), cfg.learning_rate)
 
-    def __init__(self, cfg: FitConfig, like: AgentState) -> None:
-        theirs = like.policy
-        super().__init__(cfg, theirs.device, theirs.compile, theirs.is_large)
-        self._core = AgentState(type(theirs), like.config, like.env_spaces, copy.deepcopy(theirs.model))
-        self._policy = policy = self._core.policy
-        policy.inputs.load_state_dict(theirs.inputs.state_dict())
-        self._optimizer = Adam(policy.model.parameters(), cfg.learning_rate)
-        self.parts.update(model=policy.model, inputs=policy.inputs, optimizer=self._optimizer)
+    def preprocess(self, batch: Batch) -> Batch:
+        return self._policy.preprocess(batch)
 
-    def encode(self, batch: Batch) -> Batch:
-        return self._policy.encode(batch)
+    def set_training(self, training: bool) -> None:
+        self._policy.set_training(training)
 
     def update(self, batch: Batch) -> Metrics:
-        self._policy.set_training(True)
-        self._optimizer.minimize(loss := self._policy.bc_loss(batch).mean())
-        self._policy.set_training(False)
+        loss = self._policy.bc_loss(batch).mean()
+        self.optimizer.minimize(loss)
         return {"behavior_loss": loss}
 
     def __call__(self, obs: Any) -> np.ndarray:
         """The likeliest actions for a batch of observations."""
-        return self._core.act_on_batch(obs)
+        return self._state.act_on_batch(obs)
 
-    def warm_start(self, core: AgentState) -> None:
-        """Hands over the weights that the loss has reached, so that critics stay as they are."""
-        model, optimizer = self._policy.model, self._optimizer
-        squares = optimizer.square.split([parameter.numel() for parameter in optimizer.parameters])
-        reached = {parameter for parameter, square in zip(optimizer.parameters, squares, strict=True) if square.any()}
-        own = model.state_dict(keep_vars=True)
+    def warm_start(self, agent_state: AgentState) -> None:
+        """Copy into an agent the weights that the loss has reached, so that its critics stay as they are."""
+        parameters = self.optimizer.parameters
+        squares = self.optimizer.square.split([parameter.numel() for parameter in parameters])
+        reached = {parameter for parameter, square in zip(parameters, squares, strict=True) if square.any()}
+        own = self.model.state_dict(keep_vars=True)
         taken = {name: each for name, each in own.items() if each in reached or not isinstance(each, nn.Parameter)}
-        weights = core.policy.model.state_dict() | taken
-        core.policy.load_state_dict({"model": weights, "target_model": weights})
+        weights = agent_state.policy.model.state_dict() | taken
+        agent_state.policy.load_state_dict({"model": weights, "target_model": weights})

@@ -19,12 +19,15 @@ from ding_like.offline.models.fitter import ROUND, Fitter, first_steps
 from ding_like.ops.statistics import RunningMoments
 from ding_like.utils.errors import UsageError
 
-_MOST_HELD_OUT, _STARTS = 2000, 64
+_MOST_HELD_OUT = 2000  # transitions
+_STARTS = 64  # start states that a model keeps
 
 
 class _Ensemble(nn.Module):
-    """Every parameter's first axis is the member. Outputs are the mean and log spread of the standardised change of
-    state and reward, and the log odds of an end.
+    """An ensemble of MLPs as one module, in which every parameter's first axis is the member.
+
+    It gives the mean and log standard deviation of the standardised change of state and reward, and the log odds of
+    termination.
     """
 
     def __init__(self, members: int, sizes: list[int], targets: int) -> None:
@@ -41,7 +44,9 @@ class _Ensemble(nn.Module):
         return mean, self.low + softplus(self.high - softplus(self.high - log_sigma) - self.low), end.squeeze(-1)
 
 
-class _Facts(nn.Module):
+class _DataStatistics(nn.Module):
+    """What a dynamics model keeps of its data: normalisers, ranges, start states and holdout errors."""
+
     errors: Tensor
     low: Tensor
     high: Tensor
@@ -49,7 +54,8 @@ class _Facts(nn.Module):
 
     def __init__(self, members: int, features: int, state: int) -> None:
         super().__init__()
-        self.inputs, self.targets = RunningMoments((features,)), RunningMoments((state + 1,))
+        self.inputs = RunningMoments((features,))
+        self.targets = RunningMoments((state + 1,))
         self.register_buffer("errors", torch.full((members,), math.inf))  # each member's least, on the holdout
         self.register_buffer("low", torch.zeros(state + 1))  # of the states and the rewards in the data
         self.register_buffer("high", torch.zeros(state + 1))
@@ -57,9 +63,10 @@ class _Facts(nn.Module):
 
 
 class Dynamics(Fitter):
-    """Each member learns from a resample of its own, and keeps the weights that did best on held-out steps."""
+    """A dynamics model: an ensemble that predicts the next state, the reward and termination.
 
-    metrics = ("dynamics_loss",)
+    Each member learns from a bootstrap resample, and keeps the weights that did best on held-out steps.
+    """
 
     def __init__(
         self,
@@ -76,14 +83,14 @@ class Dynamics(Fitter):
                 "action masks. Flatten them, or use an algorithm without a model."
             )
         super().__init__(cfg, device, compile)
-        self.shape, self._action = observations.shape, ActionInput(discrete_sizes, continuous_dim).to(device)
+        self.shape = observations.shape
+        self._action = ActionInput(discrete_sizes, continuous_dim).to(device)
         state = math.prod(self.shape)
         features = state + self._action.size
-        self._model = _Ensemble(cfg.members, [features, *cfg.hidden_size_list], state + 1).to(device)
-        self._best = copy.deepcopy(self._model).requires_grad_(False)
-        self._facts = _Facts(cfg.members, features, state).to(device)
-        self._optimizer = Adam(self._model.parameters(), cfg.learning_rate, weight_decay=1e-4)
-        self.parts.update(model=self._model, best=self._best, facts=self._facts, optimizer=self._optimizer)
+        self.model = _Ensemble(cfg.members, [features, *cfg.hidden_size_list], state + 1).to(device)
+        self.best = copy.deepcopy(self.model).requires_grad_(False)
+        self.statistics = _DataStatistics(cfg.members, features, state).to(device)
+        self.optimizer = Adam(self.model.parameters(), cfg.learning_rate, weight_decay=1e-4)
 
     def _input(self, obs: Tensor, action: Tensor) -> Tensor:
         return torch.cat([obs.reshape(len(obs), -1).float(), self._action(action)], 1)
@@ -103,37 +110,39 @@ class Dynamics(Fitter):
         )
         super().set_data(rows, seed)
 
-    def measure(self) -> None:
-        rows, facts = self.rows, self._facts
-        facts.inputs.update(self._input(rows.obs, rows.action))
-        facts.targets.update(self._target(rows))
+    def fit_statistics(self) -> None:
+        rows = self.rows
+        statistics = self.statistics
+        statistics.inputs.update(self._input(rows.obs, rows.action))
+        statistics.targets.update(self._target(rows))
         seen = torch.cat(
             [torch.cat([rows.obs, rows.next_obs]).reshape(2 * len(rows.obs), -1), rows.reward.repeat(2)[:, None]], 1
         )
-        facts.low.copy_(seen.amin(0))
-        facts.high.copy_(seen.amax(0))
+        statistics.low.copy_(seen.amin(0))
+        statistics.high.copy_(seen.amax(0))
         starts = first_steps(rows)
-        facts.starts.copy_(rows.obs[starts[torch.arange(_STARTS) * len(starts) // _STARTS]].reshape(_STARTS, -1))
+        statistics.starts.copy_(rows.obs[starts[torch.arange(_STARTS) * len(starts) // _STARTS]].reshape(_STARTS, -1))
 
     @property
     def starts(self) -> Tensor:
-        return self._facts.starts.view(-1, *self.shape)
+        return self.statistics.starts.view(-1, *self.shape)
 
-    def draw(self) -> Tensor:
+    def sample_indices(self) -> Tensor:
         shape = (self.cfg.members, self.cfg.batch_size)
         places = torch.randint(self._resamples.shape[1], shape, generator=self.generator, device=self.device)
         return self._resamples.gather(1, places).flatten()
 
     def _standardised(self, rows: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Inputs, targets, and which targets count: the state after a true end does not, and may be unknown."""
-        inputs, targets = self._facts.inputs, self._facts.targets
+        inputs, targets = self.statistics.inputs, self.statistics.targets
         x, y = self._input(rows.obs, rows.action), self._target(rows)
         goes_on = 1 - rows.terminated.float()[:, None]
         counts = torch.cat([goes_on.expand(-1, y.shape[1] - 1), torch.ones_like(goes_on)], 1)
         return (x - inputs.mean) / inputs.std, (y - targets.mean) / targets.std, counts
 
     def update(self, batch: Batch) -> Metrics:
-        members, model = self.cfg.members, self._model
+        members = self.cfg.members
+        model = self.model
         x, y, counts = (each.view(members, self.cfg.batch_size, -1) for each in self._standardised(batch))
         mean, log_sigma, end = model(x)
         if self.cfg.probabilistic:
@@ -142,46 +151,49 @@ class Dynamics(Fitter):
             losses = (mean - y).square()
         ending = softplus(end) - end * batch.terminated.float().view(members, -1)
         loss = (losses * counts).mean() + ending.mean() + 0.01 * (model.high - model.low).mean()
-        self._optimizer.minimize(loss)
+        self.optimizer.minimize(loss)
         return {"dynamics_loss": loss}
 
     @torch.no_grad()
-    def after_update(self) -> None:
+    def after_step(self) -> None:
         if self.counters.train_iter % ROUND and not self.finished:
             return
         x, y, counts = self._standardised(self.holdout)
-        errors = ((self._model(x.expand(self.cfg.members, -1, -1))[0] - y).square() * counts).mean((1, 2))
-        better = errors < self._facts.errors
-        self._facts.errors[better] = errors[better]
-        for best, latest in zip(self._best.parameters(), self._model.parameters(), strict=True):
+        errors = ((self.model(x.expand(self.cfg.members, -1, -1))[0] - y).square() * counts).mean((1, 2))
+        better = errors < self.statistics.errors
+        self.statistics.errors[better] = errors[better]
+        for best, latest in zip(self.best.parameters(), self.model.parameters(), strict=True):
             best[better] = latest[better]
 
-    def findings(self) -> dict[str, float]:
-        error = self._facts.errors.topk(self.cfg.elites, largest=False).values.mean().item()
+    def further_metrics(self) -> dict[str, float]:
+        error = self.statistics.errors.topk(self.cfg.elites, largest=False).values.mean().item()
         return {"holdout_error": error} if math.isfinite(error) else {}
 
     @torch.no_grad()
     def predict(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each elite: the mean and the spread of the next state and the reward, in one row, and whether it ends."""
-        facts, x = self._facts, self._input(obs, action)
-        outputs = self._best(((x - facts.inputs.mean) / facts.inputs.std).expand(self.cfg.members, -1, -1))
-        elites = facts.errors.argsort(stable=True)[: self.cfg.elites]
+        statistics = self.statistics
+        x = self._input(obs, action)
+        outputs = self.best(((x - statistics.inputs.mean) / statistics.inputs.std).expand(self.cfg.members, -1, -1))
+        elites = statistics.errors.argsort(stable=True)[: self.cfg.elites]
         mean, log_sigma, end = (output[elites] for output in outputs)
-        mean = torch.addcmul(facts.targets.mean, mean, facts.targets.std)
+        mean = torch.addcmul(statistics.targets.mean, mean, statistics.targets.std)
         mean[..., :-1] += obs.reshape(len(obs), -1)
-        return mean, log_sigma.exp() * facts.targets.std * self.cfg.probabilistic, end > 0
+        return mean, log_sigma.exp() * statistics.targets.std * self.cfg.probabilistic, end > 0
 
     def sample(self, obs: Tensor, action: Tensor, generator: Generator) -> Batch:
         """A step of a random elite for each row, within the range of the data.
 
         ``uncertainty`` is the largest norm of an elite's standardised spread, times the spread of the data's rewards.
         """
-        (mean, sigma, end), facts, rows = self.predict(obs, action), self._facts, torch.arange(len(obs))
+        mean, sigma, end = self.predict(obs, action)
+        statistics = self.statistics
+        rows = torch.arange(len(obs))
         elite = torch.randint(len(mean), (len(obs),), generator=generator, device=self.device)
         noise = torch.randn(mean.shape[1:], generator=generator, device=self.device)
-        drawn = torch.addcmul(mean[elite, rows], sigma[elite, rows], noise).clamp(facts.low, facts.high)
+        drawn = torch.addcmul(mean[elite, rows], sigma[elite, rows], noise).clamp(statistics.low, statistics.high)
         spread = sigma if self.cfg.probabilistic else mean - mean.mean(0)
-        uncertainty = (spread / facts.targets.std).norm(dim=-1).amax(0) * facts.targets.std[-1]
+        uncertainty = (spread / statistics.targets.std).norm(dim=-1).amax(0) * statistics.targets.std[-1]
         next_obs, reward = drawn[:, :-1].reshape(-1, *self.shape), drawn[:, -1]
         return Batch(
             obs=obs,

@@ -1,6 +1,5 @@
 """Fitted-Q evaluation (Le et al., 2019): the value of a policy, from data alone."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -11,19 +10,24 @@ from ding_like.config.offline import FittedQConfig
 from ding_like.data.batch import Batch
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.observations import Observations
-from ding_like.learn.optimizer import Adam, TargetNetwork
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Metrics
 from ding_like.model.encoders import make_encoder
 from ding_like.model.layers import Chain, Style, dims
 from ding_like.offline.models.action_input import ActionInput
-from ding_like.offline.models.fitter import Fitter, chunks, first_steps, normaliser, observe
+from ding_like.offline.models.fitter import Fitter, chunks, first_steps, fit_normaliser, obs_normaliser
 
 
 class _Network(nn.Module):
+    """A Q-network over an observation and an action of any kind."""
+
     def __init__(self, observations: Observations, actions: Actions, sizes: list[int]) -> None:
         super().__init__()
-        shape, style = observations.model_shape, Style(layer_norm=True)
-        is_vector, encoded = isinstance(shape, int), [32, 64, 64, 256] if observations.has_images else sizes[:1]
+        shape = observations.model_shape
+        style = Style(layer_norm=True)
+        is_vector = isinstance(shape, int)
+        encoded = [32, 64, 64, 256] if observations.has_images else sizes[:1]
         self.encoder = Chain() if is_vector else make_encoder(shape, encoded, style)
         self.action = ActionInput(actions.discrete_sizes, actions.continuous_dim)
         features = (dims(shape)[0] if is_vector else encoded[-1]) + self.action.size
@@ -34,7 +38,9 @@ class _Network(nn.Module):
 
 
 class _Units(nn.Module):
-    """Values are ``centre + scale * output``, and lie between ``low`` and ``high``."""
+    """The scale of Q-values, as four numbers: they are ``centre + scale * output``, within ``low`` and ``high``."""
+
+    numbers: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,9 +48,10 @@ class _Units(nn.Module):
 
 
 class FittedQ(Fitter):
-    """Its rows also have ``next_action``, of the policy that is judged, and ``known``: whether there is one."""
+    """A Q-function of a fixed policy, fitted to a dataset.
 
-    metrics = ("q_loss",)
+    Its rows also have ``next_action``, of the policy that is evaluated, and ``known``: whether there is one.
+    """
 
     def __init__(
         self,
@@ -55,36 +62,37 @@ class FittedQ(Fitter):
         compile: bool | str,
     ) -> None:
         super().__init__(cfg, device, compile, observations.has_images)
-        self._observations, self._actions, self._inputs = observations, actions, normaliser(observations, device)
-        self._model = _Network(observations, actions, cfg.hidden_size_list).to(device)
-        self._target, units = copy.deepcopy(self._model).requires_grad_(False), _Units().to(device)
-        self._units: Any = units.numbers
-        self._optimizer = Adam(self._model.parameters(), cfg.learning_rate)
-        self._follower = TargetNetwork(self._optimizer, self._model, self._target)
-        self.parts.update(model=self._model, target_model=self._target, inputs=self._inputs, units=units)
-        self.parts["optimizer"] = self._optimizer
+        self._observations = observations
+        self._actions = actions
+        self.preprocessor = obs_normaliser(observations, device)
+        self.model = _Network(observations, actions, cfg.hidden_size_list).to(device)
+        self.units = _Units().to(device)
+        self.optimizer = Adam(self.model.parameters(), cfg.learning_rate)
+        self.target_model = TargetNetwork(self.model, self.optimizer)
 
-    def measure(self) -> None:
+    def fit_statistics(self) -> None:
         """Starting from the value of the mean reward saves most of the way."""
-        observe(self._inputs, self.rows.obs)
-        reward, discount = self.rows.reward, self.cfg.discount
+        fit_normaliser(self.preprocessor, self.rows.obs)
+        reward = self.rows.reward
+        discount = self.cfg.discount
         horizon = 1 / max(1 - discount * (1 - self.rows.terminated.float().mean().item()), 1e-3)
         spread = reward.std(correction=0).item() or reward.abs().max().item() or 1
         longest = 1 / max(1 - discount, 1e-9)
         bounds = reward.min().clamp(max=0).item() * longest, reward.max().clamp(min=0).item() * longest
-        self._units.copy_(torch.tensor([reward.mean().item() * horizon, spread * horizon**0.5, *bounds]))
+        self.units.numbers.copy_(torch.tensor([reward.mean().item() * horizon, spread * horizon**0.5, *bounds]))
 
     def _q(self, model: nn.Module, obs: Tensor, action: Tensor) -> Tensor:
-        return torch.addcmul(self._units[0], self._units[1], model(self._inputs.obs(obs), action))
+        return torch.addcmul(self.units.numbers[0], self.units.numbers[1], model(self.preprocessor.obs(obs), action))
 
     def update(self, batch: Batch) -> Metrics:
-        _, scale, low, high = self._units
+        _, scale, low, high = self.units.numbers
         with torch.no_grad():
-            later = self._q(self._target, batch.next_obs, batch.next_action).maximum(low).minimum(high)
+            later = self._q(self.target_model, batch.next_obs, batch.next_action).maximum(low).minimum(high)
             target = batch.reward + self.cfg.discount * torch.where(batch.terminated, 0, later)
-        error = (self._q(self._model, batch.obs, batch.action) - target) / scale
-        self._optimizer.minimize(loss := torch.where(batch.known, error.square(), 0).mean())
-        self._follower.follow(self.cfg.update_rate)
+        error = (self._q(self.model, batch.obs, batch.action) - target) / scale
+        loss = torch.where(batch.known, error.square(), 0).mean()
+        self.optimizer.minimize(loss)
+        self.target_model.update(self.cfg.update_rate)
         return {"q_loss": loss}
 
     @torch.no_grad()
@@ -92,14 +100,14 @@ class FittedQ(Fitter):
         """Of stored observations, and actions in the policy's units."""
         parts = list(chunks(obs))
         pairs = zip(parts, action.split(len(parts[0])), strict=True)
-        return torch.cat([self._q(self._model, *pair) for pair in pairs])
+        return torch.cat([self._q(self.model, *pair) for pair in pairs])
 
     def __call__(self, obs: Any, action: Any) -> Any:
         """The discounted returns to expect, for observations and actions in the form that a dataset has."""
         stored = self._observations.rows(obs), self._actions.from_env(action)
         return self.values(*(torch.as_tensor(each, device=self.device) for each in stored)).cpu().numpy()
 
-    def findings(self) -> dict[str, float]:
+    def further_metrics(self) -> dict[str, float]:
         starts = first_steps(self.rows)[:1000]
         return {"data_value": self.values(self.rows.obs[starts], self.rows.action[starts]).mean().item()}
 

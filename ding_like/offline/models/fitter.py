@@ -1,39 +1,128 @@
-"""What those models share: a budget of steps on random batches, through the policies' learner and compiler."""
+"""The base class of the models that are fitted to a dataset by supervised learning."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from ding_like.config.common import EnvConfig, Norm
 from ding_like.config.offline import FitConfig
 from ding_like.data.batch import Batch
 from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.learner import Learner
-from ding_like.learn.trainable import Trainable
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.trainable import Counters, Metrics, load_state, state_of
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.utils.errors import NonFiniteError
 from ding_like.utils.seeding import Stream, derive_seed
 
-ROUND = 100  # steps that share a learning rate
+ROUND = 100  # gradient steps that share a learning rate
 
 
-def normaliser(observations: Observations, device: torch.device) -> Preprocessor:
+class Fitter:
+    """A model that takes a budget of gradient steps on random batches, through the policies' learner and compiler.
+
+    Call ``set_data`` once, and then ``fit`` until ``finished``. A saved state can be loaded at any point. As with a
+    policy, that holds the public attributes that have a ``state_dict``.
+    """
+
+    optimizer: Adam
+    noise_per_row: tuple[int, ...] | None = None
+
+    def __init__(self, cfg: FitConfig, device: torch.device, compile: bool | str, is_large: bool = False) -> None:
+        self.cfg: Any = cfg
+        self.device = device
+        self.compile = compile
+        self.is_large = is_large
+        self.counters = Counters()
+        self.generator = Generator(device)
+
+    # What a model defines.
+
+    def update(self, batch: Batch) -> Metrics:
+        raise NotImplementedError
+
+    def fit_statistics(self) -> None:
+        """Take the statistics of ``self.rows`` that the model needs, before its first step."""
+
+    def sample_indices(self) -> Tensor:
+        return torch.randint(len(self.rows.obs), (self.cfg.batch_size,), generator=self.generator, device=self.device)
+
+    def preprocess(self, batch: Batch) -> Batch:
+        return batch
+
+    def set_training(self, training: bool) -> None:
+        """For a model with dropout or batch statistics."""
+
+    def after_step(self) -> None:
+        """Work that is due only now and then, and so stays out of the compiled update."""
+
+    def further_metrics(self) -> dict[str, float]:
+        """Those beyond the losses."""
+        return {}
+
+    # What all models get.
+
+    @property
+    def branch(self) -> Hashable:
+        return None
+
+    @property
+    def finished(self) -> bool:
+        return self.counters.train_iter >= self.cfg.steps
+
+    def set_data(self, rows: Batch, seed: int) -> None:
+        """``rows`` has the columns of a rollout."""
+        self.rows = rows
+        self._seed = seed
+        self._learner = Learner(self, lambda sampled: rows.rows(sampled.index))
+        self._begin_round(self.counters.train_iter)
+        if not self.counters.train_iter:
+            self.fit_statistics()
+
+    def fit(self, steps: int | None = None) -> dict[str, float]:
+        """Take that many steps, by default all that are left, and give the means of their metrics."""
+        first = self.counters.train_iter
+        last = self.cfg.steps if steps is None else min(first + steps, self.cfg.steps)
+        with self._learner.training():
+            for step in range(first, last):
+                if step % ROUND == 0:
+                    self._begin_round(step)
+                self._learner.step(Batch(index=self.sample_indices()))
+                self.after_step()
+        metrics = self._learner.report()
+        if bad := [name for name, value in metrics.items() if not math.isfinite(value)]:
+            raise NonFiniteError(f"The {bad[0]} became NaN or infinite by step {last}. Try a lower learning rate.")
+        return metrics | self.further_metrics()
+
+    def _begin_round(self, step: int) -> None:
+        """Seed the generator and lower the learning rate. Both follow from the step, so a break changes nothing."""
+        self.generator.manual_seed(derive_seed(self._seed, Stream.FIT, step))
+        torch.mul(self.optimizer.base_lr, 1 - step // ROUND * ROUND / self.cfg.steps, out=self.optimizer.lr)
+
+    def state_dict(self) -> dict[str, Any]:
+        return state_of(self)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        load_state(self, state)
+
+
+def obs_normaliser(observations: Observations, device: torch.device) -> Preprocessor:
     only_images = all(leaf.is_image for leaf in observations.leaves)
-    return Preprocessor(observations, EnvConfig(norm_obs=Norm(use_norm=not only_images)), 0).to(device)
+    return Preprocessor(observations, EnvConfig(norm_obs=Norm(use_norm=not only_images)), gamma=0).to(device)
 
 
 def chunks(rows: Tensor) -> Iterator[Tensor]:
-    """Small enough to pass through a network at once."""
+    """Parts of ``rows`` that are small enough to pass through a network at once."""
     return iter(rows.split(min(1 + 2**22 // rows[0].nbytes, 4096)))
 
 
-def observe(inputs: Preprocessor, obs: Tensor) -> None:
+def fit_normaliser(preprocessor: Preprocessor, obs: Tensor) -> None:
     for chunk in chunks(obs):
-        inputs.observe_obs(np.asarray(chunk.cpu()))
+        preprocessor.observe_obs(np.asarray(chunk.cpu()))
 
 
 def first_steps(rows: Batch) -> Tensor:
@@ -41,66 +130,3 @@ def first_steps(rows: Batch) -> Tensor:
     ended = (rows.terminated | rows.truncated).roll(1)
     ended[0] = True
     return ended.nonzero()[:, 0]
-
-
-class Fitter(Trainable):
-    """``set_data`` the data once, and then ``fit`` until ``finished``. A saved state can be loaded at any point."""
-
-    def __init__(self, cfg: FitConfig, device: torch.device, compile: bool | str, is_large: bool = False) -> None:
-        super().__init__(device, compile, is_large)
-        self.cfg: Any = cfg
-
-    def set_data(self, rows: Batch, seed: int) -> None:
-        """``rows`` has the columns of a rollout."""
-        self.rows, self._seed, self._learner = rows, seed, Learner(self, self.gather)
-        self._begin_round(self.counters.train_iter)
-        if not self.counters.train_iter:
-            self.measure()
-
-    def measure(self) -> None:
-        """Take the statistics that the model needs."""
-
-    def draw(self) -> Tensor:
-        return torch.randint(len(self.rows.obs), (self.cfg.batch_size,), generator=self.generator, device=self.device)
-
-    def gather(self, drawn: Batch) -> Batch:
-        return self.rows.rows(drawn.index)
-
-    def encode(self, batch: Batch) -> Batch:
-        return batch
-
-    @property
-    def finished(self) -> bool:
-        return self.counters.train_iter >= self.cfg.steps
-
-    def fit(self, steps: int | None = None) -> dict[str, float]:
-        """Take that many steps, by default all that are left, and give the means of their metrics."""
-        counters, budget = self.counters, self.cfg.steps
-        first, last = counters.train_iter, budget if steps is None else min(counters.train_iter + steps, budget)
-        torch.set_flush_denormal(True)
-        try:
-            for step in range(first, last):
-                if step % ROUND == 0:
-                    self._begin_round(step)
-                self._learner.step(Batch(index=self.draw()))
-        finally:
-            torch.set_flush_denormal(False)
-        metrics = self._learner.report()
-        if bad := [name for name, value in metrics.items() if not math.isfinite(value)]:
-            raise NonFiniteError(f"The {bad[0]} became NaN or infinite by step {last}. Try a lower learning rate.")
-        if self.finished and last > first:
-            self.conclude()
-        return metrics | self.findings()
-
-    def _begin_round(self, step: int) -> None:
-        """From the step alone, so that a break changes nothing."""
-        self.generator.manual_seed(derive_seed(self._seed, Stream.FIT, step))
-        for optimizer in self.optimizers:
-            torch.mul(optimizer.base_lr, 1 - step // ROUND * ROUND / self.cfg.steps, out=optimizer.lr)
-
-    def conclude(self) -> None:
-        """The last step has been taken."""
-
-    def findings(self) -> dict[str, float]:
-        """Metrics beyond the losses."""
-        return {}

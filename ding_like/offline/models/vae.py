@@ -12,12 +12,14 @@ from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.trainable import Metrics
 from ding_like.model.layers import Chain, Style, dims
-from ding_like.offline.models.fitter import Fitter, chunks, normaliser, observe
+from ding_like.offline.models.fitter import Fitter, chunks, fit_normaliser, obs_normaliser
 
 _USUAL = 0.99  # the share of the data that scores 1 or less
 
 
 class _Networks(nn.Module):
+    """The VAE's encoder and decoder, and ``usual``: the loss that counts as a novelty of 1."""
+
     usual: Tensor
 
     def __init__(self, features: int, latent: int, sizes: list[int]) -> None:
@@ -28,32 +30,33 @@ class _Networks(nn.Module):
 
 
 class StateVAE(Fitter):
-    metrics = ("reconstruction_loss", "kl")
+    """A variational autoencoder of observations, whose loss is a measure of novelty."""
 
     def __init__(self, cfg: VAEConfig, observations: Observations, device: torch.device, compile: bool | str) -> None:
         super().__init__(cfg, device, compile, observations.has_images)
         features = sum(math.prod(dims(leaf.model_shape)) for leaf in observations.leaves)
         self.noise_per_row = (cfg.latent_size or min(features, 32),)
-        self._observations, self._inputs = observations, normaliser(observations, device)
-        self._model = _Networks(features, *self.noise_per_row, cfg.hidden_size_list).to(device)
-        self._optimizer = Adam(self._model.parameters(), cfg.learning_rate)
-        self.parts.update(model=self._model, inputs=self._inputs, optimizer=self._optimizer)
+        self._observations = observations
+        self.preprocessor = obs_normaliser(observations, device)
+        self.model = _Networks(features, *self.noise_per_row, cfg.hidden_size_list).to(device)
+        self.optimizer = Adam(self.model.parameters(), cfg.learning_rate)
 
-    def measure(self) -> None:
-        observe(self._inputs, self.rows.obs)
+    def fit_statistics(self) -> None:
+        fit_normaliser(self.preprocessor, self.rows.obs)
 
     def _terms(self, obs: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
         """The squared error of the reconstruction, and the code's divergence from a standard normal; each [B]."""
-        parts = self._inputs.obs(obs)
+        parts = self.preprocessor.obs(obs)
         x = torch.cat([part.flatten(1) for part in (parts.values() if isinstance(parts, dict) else [parts])], 1)
-        mu, log_sigma = self._model.encoder(x).chunk(2, 1)
-        sigma = (log_sigma := log_sigma.clamp(-8, 4)).exp()
-        error = (self._model.decoder(mu + sigma * noise) - x).square().sum(1)
+        mu, log_sigma = self.model.encoder(x).chunk(2, 1)
+        log_sigma = log_sigma.clamp(-8, 4)
+        sigma = log_sigma.exp()
+        error = (self.model.decoder(mu + sigma * noise) - x).square().sum(1)
         return error, (0.5 * (mu.square() + sigma.square() - 1) - log_sigma).sum(1)
 
     def update(self, batch: Batch) -> Metrics:
         error, kl = (term.mean() for term in self._terms(batch.obs, batch.noise))
-        self._optimizer.minimize(error + self.cfg.kl_weight * kl)
+        self.optimizer.minimize(error + self.cfg.kl_weight * kl)
         return {"reconstruction_loss": error, "kl": kl}
 
     @torch.no_grad()
@@ -61,11 +64,13 @@ class StateVAE(Fitter):
         terms = (self._terms(chunk, 0.0) for chunk in chunks(obs))
         return torch.cat([error + self.cfg.kl_weight * kl for error, kl in terms])
 
-    def conclude(self) -> None:
+    def after_step(self) -> None:
+        if not self.finished:
+            return
         losses = self._losses(self.rows.obs)
-        self._model.usual.copy_(losses.kthvalue(math.ceil(_USUAL * len(losses))).values.clamp(min=1e-12))
+        self.model.usual.copy_(losses.kthvalue(math.ceil(_USUAL * len(losses))).values.clamp(min=1e-12))
 
     def __call__(self, obs: Any) -> Any:
         """How unfamiliar each of a batch of observations is: its loss, over that which 99% of the data stay under."""
         stored = torch.as_tensor(self._observations.rows(obs), device=self.device)
-        return (self._losses(stored) / self._model.usual).cpu().numpy()
+        return (self._losses(stored) / self.model.usual).cpu().numpy()

@@ -1,1 +1,1 @@
-"""The offline algorithms. Beyond what any policy has, each says how its actor would imitate the data."""
+"""The offline algorithms. Each also has ``bc_loss``, by which the Trainer pretrains its actor on the data."""

@@ -1,80 +1,101 @@
 """Conservative Q-learning (Kumar et al., 2020): the values of actions outside the data are pushed down."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
 
 from ding_like.config.offline import CQLPolicyConfig
 from ding_like.data.batch import Batch
-from ding_like.learn.optimizer import Adam, TargetNetwork, accumulate_gradients
+from ding_like.learn.optimizer import Adam, accumulate_gradients
+from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Metrics
 from ding_like.model import DQN
 from ding_like.model.layers import Obs
 from ding_like.ops.distributions import squashed_gaussian
-from ding_like.policy.base.actor_critic import min_q
-from ding_like.policy.base.policy import Policy
-from ding_like.policy.dqn import DQNPolicy
-from ding_like.policy.sac import SACPolicy
+from ding_like.policy.base.actor_critic import SquashedGaussianActorBase
+from ding_like.policy.base.off_policy import OffPolicyBase
+from ding_like.policy.common.critics import min_q, q_values
+from ding_like.policy.common.distributions import OutputShapes
 
 _CACHED_ROWS = 512  # of a small critic, whose activations then stay in a core's cache for the backward pass
 
 
-class OfflineSACPolicy(SACPolicy):
-    cfg: Any
+class CQLPolicy(SquashedGaussianActorBase[CQLPolicyConfig]):
+    """CQL for continuous actions: SAC without the entropy in its target, and with a regulariser on its critics."""
 
-    @classmethod
-    def suited_to(cls, _cfg: Any) -> type[Policy]:
-        return cls
-
-    def noise(self, rows: int, generator: Generator) -> Tensor:
-        return torch.randn(rows, self.action_size, generator=generator, device=self.device)
-
-    def bc_loss(self, batch: Batch) -> Tensor:
-        return (self.greedy(batch.obs) - batch.action).square().sum(-1)
-
-
-class CQLPolicy(OfflineSACPolicy):
-    """SAC without the entropy in its target."""
-
-    schema: ClassVar[Any] = CQLPolicyConfig
-
-    @classmethod
-    def suited_to(cls, cfg: Any) -> type[Policy]:
-        return DiscreteCQLPolicy if cfg.action_space == "discrete" else cls
+    schema = CQLPolicyConfig
 
     def setup(self) -> None:
         super().setup()
-        self.noise_per_row = (2 + 3 * self.cfg.learn.num_actions, self.action_size)
+        self.noise_per_row = (2 + 3 * self.cfg.learn.num_actions, self.action_size)  # SAC's, and the regulariser's
 
-    def next_value(self, batch: Batch, action: Tensor, _log_p: Tensor, _alpha: Tensor, /) -> Tensor:
-        greedy = self.cfg.learn.greedy_backup
-        return min_q(self.target_model, batch.next_obs, self.greedy(batch.next_obs) if greedy else action)
+    def update(self, batch: Batch) -> Metrics:
+        learn = self.cfg.learn
+        alpha = self.temperature()
+        next_noise, noise = batch.noise[:, :2].unbind(1)
 
-    def penalised(self, loss: Tensor, batch: Batch, q: Tensor, /) -> Tensor:
-        """The log of the integral of exp Q is sampled with uniform actions and the actor's, here and one step on."""
+        # Target: the lower target critic's value of a sampled action or, with `greedy_backup`, of the likeliest.
         with torch.no_grad():
-            uniform, *noises = batch.noise[:, 2:].chunk(3, 1)
-            draws = [
-                (torch.erf(uniform / math.sqrt(2)), torch.full_like(uniform[..., 0], -self.action_size * math.log(2)))
-            ]
-            for obs, noise in zip((batch.obs, batch.next_obs), noises, strict=True):
-                mu, sigma = self.gaussian(obs)
-                draws.append(squashed_gaussian(mu[:, None], sigma[:, None], noise))
-            actions, log_p = (torch.cat(parts, 1) for parts in zip(*draws, strict=True))
-        states, draws_each = log_p.shape
+            mu, sigma = self.gaussian(batch.next_obs)
+            next_action = mu.tanh() if learn.greedy_backup else squashed_gaussian(mu, sigma, next_noise)[0]
+            next_value = min_q(self.target_model, batch.next_obs, next_action)
+            target = torch.addcmul(batch.reward, batch.discount, next_value)
 
-        def soft_maxima(rows: slice) -> Tensor:
-            others = self.q_taken(_repeated(batch.obs, rows, draws_each), actions[rows].flatten(0, 1))
-            scores = torch.stack(tuple(others)).unflatten(1, (-1, draws_each)) - log_p[rows]
+        # Critic loss: each critic's squared TD error, plus the conservative regulariser.
+        q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]
+        critic_loss = (q - target).square().sum(0).mean()
+        self.critic_optimizer.minimize(critic_loss + self.critic_regularizer(batch, q))
+        metrics = {"critic_loss": critic_loss, "q_value": q.mean()}
+
+        if self.update_actor:
+            # Actor loss: maximise the lower critic's value of a reparameterised action, plus the entropy bonus.
+            action, log_prob = squashed_gaussian(*self.gaussian(batch.obs), noise)
+            actor_loss = (alpha * log_prob - min_q(self.model, batch.obs, action)).mean()
+            self.actor_optimizer.minimize(actor_loss)
+
+            # Temperature loss: alpha falls while the entropy is above its target, and rises while it is below.
+            entropy = -log_prob.detach().mean()
+            if learn.auto_alpha:
+                self.alpha_optimizer.minimize(self.temperature.parameter * (entropy - self.target_entropy))
+                self.temperature.keep_non_negative()
+            metrics |= {"actor_loss": actor_loss, "entropy": entropy, "alpha": alpha}
+
+        # Polyak step of the target critics.
+        self.target_model.update(learn.target_theta)
+        return metrics
+
+    def critic_regularizer(self, batch: Batch, q: Tensor) -> Tensor:
+        """``min_q_weight * (log of the integral of exp Q(s, b) over b - Q(s, a))``, given Q(s, a) as [critics, B].
+
+        The integral is importance-sampled with uniform actions, and with the actor's at ``obs`` and at ``next_obs``.
+        """
+        with torch.no_grad():
+            uniform_noise, noise, next_noise = batch.noise[:, 2:].chunk(3, 1)
+            uniform = torch.erf(uniform_noise / math.sqrt(2))  # from standard normal to uniform on [-1, 1]
+            samples = [(uniform, torch.full_like(uniform[..., 0], -self.action_size * math.log(2)))]
+            for obs, own_noise in ((batch.obs, noise), (batch.next_obs, next_noise)):
+                mu, sigma = self.gaussian(obs)
+                samples.append(squashed_gaussian(mu[:, None], sigma[:, None], own_noise))
+            actions, log_prob = (torch.cat(parts, 1) for parts in zip(*samples, strict=True))
+        states, per_state = log_prob.shape
+
+        def log_integrals(rows: slice) -> Tensor:
+            sampled_q = q_values(self.model, _repeated(batch.obs, rows, per_state), actions[rows].flatten(0, 1))
+            scores = torch.stack(sampled_q).unflatten(1, (-1, per_state)) - log_prob[rows]
             return (scores[..., 0] - scores.log_softmax(-1)[..., 0]).sum()  # logsumexp, in a form that is compiled
 
-        fitting = 2 ** max(int(math.log2(_CACHED_ROWS / draws_each)), 0)  # which divides the usual batch sizes
-        size = states if self.is_large or self.device.type != "cpu" else fitting
-        parts = (soft_maxima(slice(first, first + size)) for first in range(0, states, size))
+        # A small critic on a CPU takes the states in chunks. A power of two divides the usual batch sizes.
+        chunk = states
+        if self.device.type == "cpu" and not self.is_large:
+            chunk = 2 ** max(int(math.log2(_CACHED_ROWS / per_state)), 0)
+        parts = (log_integrals(slice(first, first + chunk)) for first in range(0, states, chunk))
         total = accumulate_gradients(parts, self.critic_optimizer.parameters)
-        return loss + self.cfg.learn.min_q_weight * (total - q.sum()) / states
+        return self.cfg.learn.min_q_weight * (total - q.sum()) / states
+
+    def bc_loss(self, batch: Batch) -> Tensor:
+        return (self.greedy(batch.obs) - batch.action).square().sum(-1)
 
 
 def _repeated(obs: Obs, rows: slice, times: int) -> Any:
@@ -83,44 +104,57 @@ def _repeated(obs: Obs, rows: slice, times: int) -> Any:
     return obs[rows, None].expand(-1, times, *obs.shape[1:]).flatten(0, 1)
 
 
-class DiscreteCQLPolicy(DQNPolicy):
-    """Double DQN. Its penalty, logsumexp(Q) - Q(s, a), is the cross-entropy of the data's actions under softmax(Q)."""
+class DiscreteCQLPolicy(OffPolicyBase[CQLPolicyConfig]):
+    """CQL for discrete actions: double DQN with a regulariser. The critic's cfg keys shape its one network."""
 
-    schema: ClassVar[Any] = CQLPolicyConfig
-    cfg: Any
+    schema = CQLPolicyConfig
+    model_class = DQN
+    action_kinds = ("discrete", "multi-discrete")
 
     def build_model(self) -> nn.Module:
         cfg = self.cfg.model
-        shared = {
-            key: getattr(cfg, key) for key in ("obs_shape", "action_shape", "activation", "norm_type", "layer_norm")
-        }
-        head = {"head_hidden_size": cfg.critic_head_hidden_size, "head_layer_num": cfg.critic_head_layer_num}
-        sizes = cfg.encoder_hidden_size_list or [cfg.critic_head_hidden_size]
-        return DQN(**shared, **head, encoder_hidden_size_list=sizes, dueling=False)
+        shared = ("obs_shape", "action_shape", "activation", "norm_type", "layer_norm")
+        return DQN(
+            **{key: getattr(cfg, key) for key in shared},
+            encoder_hidden_size_list=cfg.encoder_hidden_size_list or [cfg.critic_head_hidden_size],
+            head_hidden_size=cfg.critic_head_hidden_size,
+            head_layer_num=cfg.critic_head_layer_num,
+            dueling=False,
+        )
 
     def setup(self) -> None:
-        self.optimizer = self.parts["optimizer"] = Adam(self.model.parameters(), self.cfg.learn.learning_rate_q)
-        self.follower = TargetNetwork(self.optimizer, self.model, self.make_target())
+        self.optimizer = Adam(self.model.parameters(), self.cfg.learn.learning_rate_q)
+        self.target_model = TargetNetwork(self.model, self.optimizer)
 
-    def follow_schedules(self) -> None:
-        """It has no epsilon."""
+    def output_shapes(self, obs: Obs) -> OutputShapes:
+        return self.categorical.output_shapes(self.model(obs)["logit"])
+
+    def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
+        return self.categorical.mode(self.model(obs)["logit"], mask)
 
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
-        return self.choices.sample(self.model(obs)["logit"], mask, generator)
+        return self.categorical.sample(self.model(obs)["logit"], mask, generator)
 
-    def bc_loss(self, batch: Batch) -> Tensor:
-        return -self.choices.terms(self.model(batch.obs)["logit"], batch.get("mask"), batch.action)[0]
+    def update(self, batch: Batch) -> Metrics:
+        learn = self.cfg.learn
 
-    def regress(self, batch: Batch, next_value: Tensor) -> Metrics:
-        learn, table = self.cfg.learn, self.model(batch.obs)["logit"]
-        q, penalty = (
-            self.choices.value(table, batch.action),
-            -self.choices.terms(table, batch.get("mask"), batch.action)[0],
-        )
-        td_error = q - torch.addcmul(batch.reward, batch.discount, next_value)
-        loss = self.descend(td_error.square() + learn.min_q_weight * penalty, batch)
-        self.follower.follow(learn.target_theta)
+        # Target: the online network chooses the next action, and the target network values it.
+        with torch.no_grad(), self.eval_mode():
+            next_action = self.greedy(batch.next_obs, batch.get("next_mask"))
+            next_value = self.categorical.pick(self.target_model(batch.next_obs)["logit"], next_action)
+            target = torch.addcmul(batch.reward, batch.discount, next_value)
+
+        # Loss: the squared TD error, plus the regulariser logsumexp(Q) - Q(s, a). That is the cross-entropy of the
+        # data's action under softmax(Q).
+        table = self.model(batch.obs)["logit"]
+        q = self.categorical.pick(table, batch.action)
+        regularizer = -self.categorical.log_prob_entropy(table, batch.get("mask"), batch.action)[0]
+        loss = ((q - target).square() + learn.min_q_weight * regularizer).mean()
+        self.optimizer.minimize(loss)
+
+        # Polyak step of the target network.
+        self.target_model.update(learn.target_theta)
         return {"total_loss": loss, "q_value": q.mean()}
 
-    def after_update(self) -> None:
-        """The target follows within each update."""
+    def bc_loss(self, batch: Batch) -> Tensor:
+        return -self.categorical.log_prob_entropy(self.model(batch.obs)["logit"], batch.get("mask"), batch.action)[0]

@@ -1,7 +1,5 @@
 """Implicit Q-learning (Kostrikov et al., 2022), which never asks for the value of an action outside the data."""
 
-from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import torch
@@ -10,19 +8,21 @@ from torch import Generator, Tensor, nn
 from ding_like.config.offline import IQLPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.learn.optimizer import Adam, minimize_jointly
+from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Metrics
-from ding_like.model import ContinuousQAC, DiscreteQAC
+from ding_like.model import ContinuousQAC
 from ding_like.model.encoders import make_encoder
 from ding_like.model.layers import Chain, Obs, Style, has_images
 from ding_like.offline.policies.bc import gaussian_bc_loss
 from ding_like.ops.distributions import pick, sample_gaussian
-from ding_like.policy.base.actor_critic import QACPolicy, q_values
-from ding_like.policy.common.distributions import Expected
-from ding_like.policy.sac_discrete import q_tables
+from ding_like.policy.base.actor_critic import CategoricalActorBase, DeterministicActorBase, make_optimizers
+from ding_like.policy.common.critics import min_q, min_q_table, q_tables, q_values
+
+_LARGEST_EXPONENT = 50  # of an advantage weight, whose exponential would otherwise overflow
 
 
-class _Extras(nn.Module):
-    """What a QAC model lacks: the value of a state, and the spread of a continuous actor."""
+class _ValueAndSigma(nn.Module):
+    """What IQL needs beyond an actor and Q-critics: the value network V(s), and a continuous actor's log sigma."""
 
     def __init__(self, cfg: Any, action_size: int) -> None:
         super().__init__()
@@ -34,76 +34,108 @@ class _Extras(nn.Module):
         self.log_sigma = nn.Parameter(torch.zeros(max(action_size, 1)))
 
 
-class IQLPolicy(QACPolicy[Any]):
-    schema = IQLPolicyConfig
-    metrics = ("critic_loss", "value_loss", "actor_loss", "q_value")
+class IQLPolicy(DeterministicActorBase[IQLPolicyConfig]):
+    """IQL for continuous actions. The model's actor gives the mean of a Gaussian."""
 
-    @classmethod
-    def suited_to(cls, cfg: Any) -> type["IQLPolicy"]:
-        return DiscreteIQLPolicy if cfg.action_space == "discrete" else cls
+    schema = IQLPolicyConfig
 
     def build_model(self) -> nn.Module:
         return ContinuousQAC(**dict(self.cfg.model), action_space="regression")
 
     def setup(self) -> None:
         learn = self.cfg.learn
-        self.make_optimizers(learn.learning_rate_actor, learn.learning_rate_critic)
-        self.extras = _Extras(self.cfg.model, self.action_size).to(self.device)
-        self.value_optimizer = Adam(self.extras.value.parameters(), learn.learning_rate_critic)
-        self.sigma_optimizer = Adam([self.extras.log_sigma], learn.learning_rate_actor)
-        self.parts.update(value=self.extras, optimizer_value=self.value_optimizer, optimizer_sigma=self.sigma_optimizer)
-
-    def greedy(self, obs: Obs, _mask: Tensor | None = None, /) -> Tensor:
-        return self.model(obs, mode="compute_actor")["action"]
-
-    def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
-        return sample_gaussian(self.greedy(obs), self.extras.log_sigma.exp(), generator).clamp_(-1, 1)
-
-    def bc_loss(self, batch: Batch) -> Tensor:
-        return gaussian_bc_loss(self.greedy(batch.obs), self.extras.log_sigma.exp(), batch.action)
-
-    def q_of(self, model: nn.Module, obs: Obs, action: Tensor) -> Sequence[Tensor]:
-        return q_values(model, obs, action)
-
-    def q_taken(self, obs: Obs, action: Tensor) -> Sequence[Tensor]:
-        return self.q_of(self.model, obs, action)
+        self.actor_optimizer, self.critic_optimizer = make_optimizers(
+            self, learn.learning_rate_actor, learn.learning_rate_critic
+        )
+        self.target_model = TargetNetwork(self.model, self.critic_optimizer)
+        self.value_and_sigma = _ValueAndSigma(self.cfg.model, self.action_size).to(self.device)
+        self.value_optimizer = Adam(self.value_and_sigma.value.parameters(), learn.learning_rate_critic)
+        self.sigma_optimizer = Adam([self.value_and_sigma.log_sigma], learn.learning_rate_actor)
 
     def update(self, batch: Batch) -> Metrics:
-        learn, value = self.cfg.learn, self.extras.value
+        learn = self.cfg.learn
+        value = self.value_and_sigma.value
+
+        # Targets: V(s) learns from the lower target critic at the data's action, and Q(s, a) from V(s').
         with torch.no_grad():
-            q = reduce(torch.minimum, self.q_of(self.target_model, batch.obs, batch.action))
-            target = torch.addcmul(batch.reward, batch.discount, value(batch.next_obs).squeeze(-1))
-        advantage = q - value(batch.obs).squeeze(-1)
+            data_q = min_q(self.target_model, batch.obs, batch.action)
+            next_value = value(batch.next_obs).squeeze(-1)
+            target = torch.addcmul(batch.reward, batch.discount, next_value)
+
+        # Value loss: expectile regression, which weighs the better of the data's actions more.
+        advantage = data_q - value(batch.obs).squeeze(-1)
         value_loss = ((learn.expectile - (advantage < 0).float()).abs() * advantage.square()).mean()
         self.value_optimizer.minimize(value_loss)
-        metrics = {**self.update_critics(batch, target), "value_loss": value_loss}
-        if self.phase:
-            weight = (learn.beta * advantage.detach()).clamp(max=50).exp().clamp(max=learn.max_weight)
-            metrics["actor_loss"] = (weight * self.bc_loss(batch)).mean()
-            minimize_jointly(metrics["actor_loss"], self.actor_optimizer, self.sigma_optimizer)
+
+        # Critic loss: each critic's squared TD error.
+        q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]
+        critic_loss = (q - target).square().sum(0).mean()
+        self.critic_optimizer.minimize(critic_loss)
+        metrics = {"critic_loss": critic_loss, "value_loss": value_loss, "q_value": q.mean()}
+
+        # Actor loss: behaviour cloning, weighted by the exponential of the advantage.
+        if self.update_actor:
+            weight = (learn.beta * advantage.detach()).clamp(max=_LARGEST_EXPONENT).exp().clamp(max=learn.max_weight)
+            actor_loss = (weight * self.bc_loss(batch)).mean()
+            minimize_jointly(actor_loss, self.actor_optimizer, self.sigma_optimizer)
+            metrics["actor_loss"] = actor_loss
+
+        # Polyak step of the target critics.
+        self.target_model.update(learn.target_theta)
         return metrics
 
+    def bc_loss(self, batch: Batch) -> Tensor:
+        return gaussian_bc_loss(self.greedy(batch.obs), self.value_and_sigma.log_sigma.exp(), batch.action)
 
-class DiscreteIQLPolicy(IQLPolicy):
-    model_class = DiscreteQAC
+    def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
+        return sample_gaussian(self.greedy(obs), self.value_and_sigma.log_sigma.exp(), generator).clamp_(-1, 1)
 
-    def build_model(self) -> nn.Module:
-        return DiscreteQAC(**dict(self.cfg.model))
 
-    def logit(self, obs: Obs) -> Tensor:
-        return self.model(obs, mode="compute_actor")["logit"]
+class DiscreteIQLPolicy(CategoricalActorBase[IQLPolicyConfig]):
+    """IQL for discrete actions."""
 
-    def sample_outputs(self, obs: Obs) -> Expected:
-        return self.choices.expected(self.logit(obs)) | self.choices.expected(q_tables(self.model, obs)[0], "q_value")
+    schema = IQLPolicyConfig
 
-    def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
-        return self.choices.mode(self.logit(obs), mask)
+    def setup(self) -> None:
+        learn = self.cfg.learn
+        self.actor_optimizer, self.critic_optimizer = make_optimizers(
+            self, learn.learning_rate_actor, learn.learning_rate_critic
+        )
+        self.target_model = TargetNetwork(self.model, self.critic_optimizer)
+        self.value_and_sigma = _ValueAndSigma(self.cfg.model, self.action_size).to(self.device)
+        self.value_optimizer = Adam(self.value_and_sigma.value.parameters(), learn.learning_rate_critic)
 
-    def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
-        return self.choices.sample(self.logit(obs), mask, generator)
+    def update(self, batch: Batch) -> Metrics:
+        learn = self.cfg.learn
+        value = self.value_and_sigma.value
+
+        # Targets: V(s) learns from the lower target critic at the data's action, and Q(s, a) from V(s').
+        with torch.no_grad():
+            data_q = pick(min_q_table(self.target_model, batch.obs), batch.action)
+            next_value = value(batch.next_obs).squeeze(-1)
+            target = torch.addcmul(batch.reward, batch.discount, next_value)
+
+        # Value loss: expectile regression, which weighs the better of the data's actions more.
+        advantage = data_q - value(batch.obs).squeeze(-1)
+        value_loss = ((learn.expectile - (advantage < 0).float()).abs() * advantage.square()).mean()
+        self.value_optimizer.minimize(value_loss)
+
+        # Critic loss: each critic's squared TD error.
+        q = torch.stack([pick(table, batch.action) for table in q_tables(self.model, batch.obs)])  # [critics, B]
+        critic_loss = (q - target).square().sum(0).mean()
+        self.critic_optimizer.minimize(critic_loss)
+        metrics = {"critic_loss": critic_loss, "value_loss": value_loss, "q_value": q.mean()}
+
+        # Actor loss: behaviour cloning, weighted by the exponential of the advantage.
+        if self.update_actor:
+            weight = (learn.beta * advantage.detach()).clamp(max=_LARGEST_EXPONENT).exp().clamp(max=learn.max_weight)
+            actor_loss = (weight * self.bc_loss(batch)).mean()
+            self.actor_optimizer.minimize(actor_loss)
+            metrics["actor_loss"] = actor_loss
+
+        # Polyak step of the target critics.
+        self.target_model.update(learn.target_theta)
+        return metrics
 
     def bc_loss(self, batch: Batch) -> Tensor:
-        return -self.choices.terms(self.logit(batch.obs), batch.get("mask"), batch.action)[0]
-
-    def q_of(self, model: nn.Module, obs: Obs, action: Tensor) -> Sequence[Tensor]:
-        return [pick(q, action) for q in q_tables(model, obs)]
+        return -self.categorical.log_prob_entropy(self.logit(batch.obs), batch.get("mask"), batch.action)[0]

@@ -1,95 +1,167 @@
-"""What DDPG, TD3 and SAC share: an actor, one or two critics, and slowly following targets."""
+"""The base classes of the actor-critics with Q-critics, one for each kind of actor. They only construct and act."""
 
-import math
-from collections.abc import Sequence
-from functools import reduce
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Generator, Tensor, nn
 
-from ding_like.config.continuous import QACPolicyConfig
-from ding_like.data.batch import Batch
-from ding_like.learn.optimizer import Adam, TargetNetwork, unused_by
-from ding_like.learn.trainable import Metrics
-from ding_like.model import ContinuousQAC
+from ding_like.config.common import ActionKind
+from ding_like.learn.optimizer import Adam, unused_by
+from ding_like.learn.target_network import TargetNetwork
+from ding_like.model import ContinuousQAC, DiscreteQAC
+from ding_like.model.heads import GaussianHead, SDEHead
 from ding_like.model.layers import Obs, blank, rows_in
 from ding_like.policy.base.off_policy import OffPolicyBase
-from ding_like.policy.base.policy import weighted_mean
-from ding_like.policy.common.distributions import Expected
+from ding_like.policy.base.policy import ConfigT, Policy
+from ding_like.policy.common.critics import q_tables, q_values
+from ding_like.policy.common.distributions import OutputShapes
+from ding_like.policy.common.exploration import CorrelatedNoise, GSDENoise
+from ding_like.policy.common.temperature import Temperature
 from ding_like.utils.errors import UsageError
 
-QACConfigT = TypeVar("QACConfigT", bound=QACPolicyConfig)
 
+class DeterministicActorBase(OffPolicyBase[ConfigT]):
+    """Base of DDPG, TD3 and their offline kin: a deterministic actor, which explores with Gaussian noise."""
 
-def q_values(model: Any, obs: Obs, action: Tensor) -> Sequence[Tensor]:
-    """Each critic's estimate [B]."""
-    q = model({"obs": obs, "action": action}, mode="compute_critic")["q_value"]
-    return q if isinstance(q, list | tuple) else [q]
-
-
-def min_q(model: Any, obs: Obs, action: Tensor) -> Tensor:
-    return reduce(torch.minimum, q_values(model, obs, action))
-
-
-class QACPolicy(OffPolicyBase[QACConfigT]):
     model_class: ClassVar[type[nn.Module]] = ContinuousQAC
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
 
-    def make_optimizers(self, actor_lr: float, critic_lr: float) -> None:
-        if not (hasattr(self.model, "actor") and hasattr(self.model, "critic")):
-            raise UsageError("The model needs the modules `actor` and `critic`, which say what each loss trains.")
-        actor, critic = (dict.fromkeys(part.parameters()) for part in (self.model.actor, self.model.critic))
-        others = dict.fromkeys(p for p in self.model.parameters() if p not in actor and p not in critic)
-        with torch.enable_grad():
-            obs = blank(self.obs_shape, 2, self.device)
-            actor |= dict.fromkeys(unused_by(self.q_taken(obs, self.greedy(obs).detach()), others))
-        critic |= dict.fromkeys(p for p in others if p not in actor)
-        # A shared encoder learns from the critics alone.
-        self.actor_optimizer = Adam((p for p in actor if p not in critic), actor_lr)
-        self.critic_optimizer = Adam(critic, critic_lr)
-        self.parts.update(optimizer_actor=self.actor_optimizer, optimizer_critic=self.critic_optimizer)
-        self.critic_follower = TargetNetwork(self.critic_optimizer, self.model, self.make_target())
-        self._target_period = getattr(self.cfg.learn, "target_update_freq", 1)
+    def setup(self) -> None:
+        learn: Any = self.cfg.learn
+        self.actor_optimizer, self.critic_optimizer = make_optimizers(
+            self, learn.learning_rate_actor, learn.learning_rate_critic
+        )
+        self.target_model = TargetNetwork(self.model, self.critic_optimizer, self.actor_optimizer)
+        self.noise_per_row = (self.action_size,) if learn.noise else None  # for target policy smoothing
 
-    def sample_outputs(self, obs: Obs) -> Expected:
-        action = torch.zeros(rows_in(obs), self.action_size, device=self.device)
-        return {
-            "action": (self.greedy(obs), (self.action_size,)),
-            "q_value": (q_values(self.model, obs, action)[0], ()),
-        }
-
-    def q_taken(self, obs: Obs, action: Tensor) -> Sequence[Tensor]:
-        return q_values(self.model, obs, action)
+    def output_shapes(self, obs: Obs) -> OutputShapes:
+        return _continuous_output_shapes(self, obs)
 
     def start_exploring(self, n_env: int) -> None:
-        self._noise = torch.zeros(n_env, self.action_size, device=self.device)
+        self.noise = _correlated_noise(self, n_env)
 
-    def noise(self, rows: int, generator: Generator) -> Tensor:
-        """Standard normal. In training, where each row stays one env, it can drift (Ornstein-Uhlenbeck)."""
-        fresh = torch.randn(rows, self.action_size, generator=generator, device=self.device)
-        if generator is self.generator and (kept := self.cfg.collect.noise_correlation):
-            return self._noise.mul_(kept).add_(fresh, alpha=math.sqrt(1 - kept**2))
-        return fresh
+    def greedy(self, obs: Obs, _mask: Tensor | None = None, /) -> Tensor:
+        return self.model(obs, mode="compute_actor")["action"]
 
-    @property
-    def phase(self) -> bool:
-        """Whether the next update also trains the actor."""
-        return (self.counters.train_iter + 1) % self.cfg.learn.actor_update_freq == 0
+    def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
+        cfg: Any = self.cfg
+        action = self.greedy(obs)
+        return action.add(_normal_noise(self, obs, generator), alpha=cfg.collect.noise_sigma).clamp_(-1, 1)
 
-    def penalised(self, loss: Tensor, _batch: Batch, _q: Tensor, /) -> Tensor:
-        """What the critics descend, given their squared error and their values [critics, B]."""
-        return loss
 
-    def update_critics(self, batch: Batch, target: Tensor) -> Metrics:
-        q = torch.stack(tuple(self.q_taken(batch.obs, batch.action)))
-        td_error = q - target
-        loss = weighted_mean((td_error * td_error).sum(0), batch)
-        self.critic_optimizer.minimize(self.penalised(loss, batch, q))
-        if self._target_period == 1:
-            self.critic_follower.follow(self.cfg.learn.target_theta)
-        metrics = {"critic_loss": loss, "q_value": q.detach().mean()}
-        return {**metrics, "td_error": td_error.detach().abs().mean(0)} if self.cfg.priority else metrics
+class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
+    """Base of SAC and its offline kin: an actor whose action is a Gaussian through tanh, and a temperature."""
 
-    def after_update(self) -> None:
-        if self._target_period > 1 and self.counters.train_iter % self._target_period == 0:
-            self.critic_follower.follow(self.cfg.learn.target_theta)
+    model_class: ClassVar[type[nn.Module]] = ContinuousQAC
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
+
+    def build_model(self) -> nn.Module:
+        learn: Any = self.cfg.learn
+        model = super().build_model()
+        head = next(module for module in model.modules() if isinstance(module, GaussianHead | SDEHead))
+        init_small(head.mu, learn.init_w)
+        if isinstance(head, GaussianHead):
+            init_small(head.log_sigma_layer, learn.init_w)
+        return model
+
+    def setup(self) -> None:
+        learn: Any = self.cfg.learn
+        self.actor_optimizer, self.critic_optimizer = make_optimizers(
+            self, learn.learning_rate_policy, learn.learning_rate_q
+        )
+        self.target_model = TargetNetwork(self.model, self.critic_optimizer)
+        self.temperature = Temperature(learn.alpha, log_space=learn.log_space, learned=learn.auto_alpha).to(self.device)
+        if learn.auto_alpha:
+            self.alpha_optimizer = Adam(self.temperature.parameters(), learn.learning_rate_alpha)
+        self.target_entropy = -self.action_size if learn.target_entropy is None else learn.target_entropy
+        self.noise_per_row = (2, self.action_size)  # to sample an action at `next_obs`, and one at `obs`
+
+    def output_shapes(self, obs: Obs) -> OutputShapes:
+        return _continuous_output_shapes(self, obs)
+
+    def start_exploring(self, n_env: int) -> None:
+        cfg: Any = self.cfg
+        if cfg.model.use_sde:
+            output = self.model(blank(self.obs_shape, 2, self.device), mode="compute_actor")
+            self.noise = GSDENoise(output, n_env, cfg.collect.sde_sample_freq, self.generator)
+        else:
+            self.noise = _correlated_noise(self, n_env)
+
+    def gaussian(self, obs: Obs) -> tuple[Tensor, Tensor]:
+        """The actor's mean and standard deviation before the tanh, [B, A] each."""
+        mu, sigma = self.model(obs, mode="compute_actor")["logit"]
+        return mu, sigma
+
+    def greedy(self, obs: Obs, _mask: Tensor | None = None, /) -> Tensor:
+        return self.gaussian(obs)[0].tanh()
+
+    def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
+        if isinstance(self.noise, GSDENoise) and self.noise.serves(generator):
+            output = self.model(obs, mode="compute_actor")
+            return (output["logit"][0] + self.noise.offset(output)).tanh_()
+        mu, sigma = self.gaussian(obs)
+        return torch.addcmul(mu, sigma, _normal_noise(self, obs, generator)).tanh_()
+
+
+class CategoricalActorBase(OffPolicyBase[ConfigT]):
+    """Base of discrete SAC and IQL: an actor that gives logits, and critics that value every action."""
+
+    model_class: ClassVar[type[nn.Module]] = DiscreteQAC
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
+
+    def output_shapes(self, obs: Obs) -> OutputShapes:
+        shapes = self.categorical.output_shapes(self.logit(obs))
+        return shapes | self.categorical.output_shapes(q_tables(self.model, obs)[0], "q_value")
+
+    def logit(self, obs: Obs) -> Tensor:
+        return self.model(obs, mode="compute_actor")["logit"]
+
+    def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
+        return self.categorical.mode(self.logit(obs), mask)
+
+    def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
+        return self.categorical.sample(self.logit(obs), mask, generator)
+
+
+def make_optimizers(policy: Policy, actor_lr: float, critic_lr: float) -> tuple[Adam, Adam]:
+    """The actor's optimiser and the critics'. A weight that both use, such as a shared encoder's, is the critics'."""
+    model = policy.model
+    if not (hasattr(model, "actor") and hasattr(model, "critic")):
+        raise UsageError("The model needs the modules `actor` and `critic`, which say what each loss trains.")
+    # Dicts serve as ordered sets.
+    actor = dict.fromkeys(model.actor.parameters())
+    critic = dict.fromkeys(model.critic.parameters())
+    others = [p for p in model.parameters() if p not in actor and p not in critic]
+    with torch.enable_grad():
+        obs = blank(policy.obs_shape, 2, policy.device)
+        is_discrete = policy.action_kind == "discrete"
+        q = q_tables(model, obs) if is_discrete else q_values(model, obs, policy.greedy(obs).detach())
+        actor |= dict.fromkeys(unused_by(q, others))
+    critic |= dict.fromkeys(p for p in others if p not in actor)
+    return Adam((p for p in actor if p not in critic), actor_lr), Adam(critic, critic_lr)
+
+
+def init_small(layer: nn.Module, bound: float) -> None:
+    """Start an output layer near 0, so that the first actions hardly depend on the observation."""
+    for parameter in layer.parameters():
+        nn.init.uniform_(parameter, -bound, bound)
+
+
+def _continuous_output_shapes(policy: Policy, obs: Obs) -> OutputShapes:
+    action = torch.zeros(rows_in(obs), policy.action_size, device=policy.device)
+    return {
+        "action": (policy.greedy(obs), (policy.action_size,)),
+        "q_value": (q_values(policy.model, obs, action)[0], ()),
+    }
+
+
+def _correlated_noise(policy: Policy, n_env: int) -> CorrelatedNoise | None:
+    correlation = policy.cfg.collect.noise_correlation
+    return CorrelatedNoise(n_env, policy.action_size, correlation, policy.generator) if correlation else None
+
+
+def _normal_noise(policy: Policy, obs: Obs, generator: Generator) -> Tensor:
+    """Standard normal noise for each row. While training collects, it can be correlated in time."""
+    fresh = torch.randn(rows_in(obs), policy.action_size, generator=generator, device=policy.device)
+    is_correlated = isinstance(policy.noise, CorrelatedNoise) and policy.noise.serves(generator)
+    return policy.noise.advance(fresh) if is_correlated else fresh  # type: ignore[union-attr]

@@ -1,58 +1,65 @@
-"""What the algorithms that learn from stored transitions share."""
+"""The base class of the algorithms that learn from stored transitions."""
 
-import copy
-from typing import Any, TypeVar
+from collections.abc import Hashable
+from typing import ClassVar, cast
 
-from torch import nn
-
-from ding_like.config.common import ReplayPolicyConfig
-from ding_like.data.batch import Batch, Rollout
+from ding_like.config.common import ActionKind, OffPolicyConfig, PolicyConfig, ReplayPolicyConfig
+from ding_like.data.batch import Rollout
 from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.replay.frames import FrameStore
 from ding_like.data.replay.prioritized import PrioritizedReplayBuffer
-from ding_like.policy.base.policy import Policy
-
-ReplayConfigT = TypeVar("ReplayConfigT", bound=ReplayPolicyConfig)
+from ding_like.policy.base.policy import ConfigT, LoopKind, Policy
 
 
-class OffPolicyBase(Policy[ReplayConfigT]):
-    target_model: Any
+class OffPolicyBase(Policy[ConfigT]):
+    """Base of off-policy algorithms, online or offline. Continuous actions lie in [-1, 1].
 
-    def make_target(self) -> nn.Module:
-        self.target_model = self.parts["target_model"] = copy.deepcopy(self.model).requires_grad_(False)
-        return self.target_model
+    ``update`` gets ``obs``, ``action``, ``reward``, ``next_obs`` and ``discount``, such that the target is
+    ``reward + discount * value(next_obs)`` for any ``nstep`` and any kind of episode end. With action masks it also
+    gets ``mask`` and ``next_mask``, and with prioritised replay ``weight``.
+    """
+
+    schema: ClassVar[type[PolicyConfig]] = OffPolicyConfig
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete", "continuous")
+    needs_bounded_actions = True
+    loop: ClassVar[LoopKind] = "replay"
 
     @property
-    def _stores_once(self) -> bool:
-        """Whether an observation is kept once, and not also as the step before's ``next_obs``."""
-        cfg: Any = self.cfg
-        return self.inputs.layout.has_images or cfg.other.replay_buffer.compact
+    def update_actor(self) -> bool:
+        """Whether the next update also trains the actor, by ``learn.actor_update_freq``."""
+        return (self.counters.train_iter + 1) % getattr(self.cfg.learn, "actor_update_freq", 1) == 0
+
+    @property
+    def branch(self) -> Hashable:
+        return self.update_actor
 
     def make_replay(self) -> ReplayBuffer:
-        cfg: Any = self.cfg
-        buffer, layout = cfg.other.replay_buffer, self.inputs.layout
-        frames = (
-            FrameStore(layout, buffer.replay_buffer_size, self.device, buffer.compact) if self._stores_once else None
-        )
+        cfg = cast(ReplayPolicyConfig, self.cfg)
+        buffer = cfg.other.replay_buffer
+        frames = None
+        if self._stores_frames:
+            frames = FrameStore(self.preprocessor.observations, buffer.replay_buffer_size, self.device, buffer.compact)
         if cfg.priority:
             return PrioritizedReplayBuffer(buffer, self.device, cfg.gamma, cfg.nstep, cfg.priority_IS_weight, frames)
         return ReplayBuffer(buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep, frames)
 
     def replay_bytes(self) -> int:
-        cfg: Any = self.cfg
-        layout, rows = self.inputs.layout, cfg.other.replay_buffer.replay_buffer_size
-        compact = cfg.other.replay_buffer.compact
-        obs = FrameStore.bytes_for(layout, rows, compact) if self._stores_once else rows * 2 * layout.stored_bytes
-        return obs + rows * (self.action_bytes + 8 + 8 * (cfg.nstep > 1) + 8 * cfg.priority)
+        cfg = cast(ReplayPolicyConfig, self.cfg)
+        observations = self.preprocessor.observations
+        rows = cfg.other.replay_buffer.replay_buffer_size
+        if self._stores_frames:
+            obs_bytes = FrameStore.bytes_for(observations, rows, cfg.other.replay_buffer.compact)
+        else:
+            obs_bytes = rows * 2 * observations.stored_bytes
+        # Reward and discount, and where they are used, the link to the next row and the priority.
+        return obs_bytes + rows * (self.action_bytes + 8 + 8 * (cfg.nstep > 1) + 8 * cfg.priority)
+
+    @property
+    def _stores_frames(self) -> bool:
+        """Whether replay keeps an observation once, and not again as the ``next_obs`` of the step before."""
+        is_compact = cast(ReplayPolicyConfig, self.cfg).other.replay_buffer.compact
+        return self.preprocessor.observations.has_images or is_compact
 
     def to_store(self, rollout: Rollout) -> Rollout:
-        self.inputs.observe(rollout)
+        self.preprocessor.observe(rollout)
         return rollout
-
-    def encode(self, batch: Batch) -> Batch:
-        """Stored rows as ``update`` takes them."""
-        inputs: Any = self.inputs
-        if inputs.layout.mask_size:
-            batch.update(mask=inputs.mask(batch.obs), next_mask=inputs.mask(batch.next_obs))
-        batch.update(obs=inputs.obs(batch.obs), next_obs=inputs.obs(batch.next_obs), reward=inputs.reward(batch.reward))
-        return batch

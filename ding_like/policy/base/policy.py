@@ -1,8 +1,8 @@
-"""What all policies share: a model, counters, randomness, and state that is declared once."""
+"""The base class of all policies."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -10,178 +10,253 @@ import torch
 from easydict import EasyDict
 from torch import Generator, Tensor, nn
 
-from ding_like.config.common import EnvConfig, PolicyConfig
+from ding_like.config.common import ActionKind, EnvConfig, PolicyConfig
 from ding_like.config.tree import plain
-from ding_like.data.batch import Batch
+from ding_like.data.batch import Batch, Rollout
+from ding_like.data.replay.ring import RingBuffer
 from ding_like.envs.spaces.observations import Observations
-from ding_like.learn.trainable import Trainable
+from ding_like.learn.learner import Learner
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.target_network import TargetNetwork
+from ding_like.learn.trainable import Counters, Metrics, load_state, parts_of_type, state_of
 from ding_like.model.layers import Obs, action_size, blank, dims, has_images, hybrid_shapes
-from ding_like.policy.common.distributions import Expected, MaskedCategorical
-from ding_like.policy.common.exploration import GSDENoise
+from ding_like.policy.common.distributions import MaskedCategorical, OutputShapes
+from ding_like.policy.common.exploration import ExplorationNoise
 from ding_like.policy.common.preprocessing import Preprocessor
+from ding_like.policy.common.rnd import RND
 from ding_like.utils.errors import UsageError, UsageTypeError
 
 ConfigT = TypeVar("ConfigT", bound=PolicyConfig)
+LoopKind = Literal["replay", "rollouts", "episodes", "model_rollouts"]
 
 _LARGE_MODEL = 500_000  # parameters
 
 
-class Policy(Trainable, Generic[ConfigT]):
-    """``cfg`` is an agent's ``cfg.policy``, with the shapes in ``cfg.model``.
+class Policy(Generic[ConfigT]):
+    """An algorithm's networks and optimisers, with how it acts and how it learns from a batch.
 
-    ``greedy``, ``explore`` and ``update`` take observations that have been through ``inputs``, and action masks.
+    ``cfg`` is an agent's ``cfg.policy``, with the shapes in ``cfg.model``. ``greedy``, ``explore`` and ``update`` get
+    observations that are already normalised. Checkpoints hold every attribute that is a tensor or has a
+    ``state_dict``, unless its name starts with an underscore.
     """
 
-    schema: ClassVar[type[PolicyConfig]]
+    schema: ClassVar[type[PolicyConfig]]  # of ``cfg``
     model_class: ClassVar[type[nn.Module]]
-    choices: MaskedCategorical  # the discrete part of an action, if it has one
-    held_noise: GSDENoise | None = None  # during training with gSDE
-    counts_cycles = False  # whether an "iteration" of the evaluation and checkpoint intervals is a whole cycle
+    action_kinds: ClassVar[tuple[ActionKind, ...]]
+    needs_bounded_actions: ClassVar[bool] = False
+    # The training loop: batches from a replay buffer or a dataset, passes over fresh rollouts or whole episodes, or
+    # batches from a dynamics model that is fitted to a dataset.
+    loop: ClassVar[LoopKind]
+    # Whether the intervals of evaluations and checkpoints count cycles of collecting, and not gradient steps.
+    iteration_is_cycle: ClassVar[bool] = False
 
-    def __init__(self, cfg: Any, model: nn.Module | None = None, *, inputs: Preprocessor | None = None) -> None:
+    categorical: MaskedCategorical  # over the discrete part of an action, if there is one
+    noise: ExplorationNoise | None = None  # while training collects
+    noise_per_row: tuple[int, ...] | None = None  # the shape of the standard normal draws in ``batch.noise``
+
+    def __init__(self, cfg: Any, model: nn.Module | None = None, *, preprocessor: Preprocessor | None = None) -> None:
         self.cfg: ConfigT = cfg if isinstance(cfg, self.schema) else self.schema.parse(cfg)  # type: ignore[assignment]
         obs_shape, action_shape = self.cfg.model.obs_shape, self.cfg.model.action_shape
         if obs_shape is None or action_shape is None:
             raise UsageError("A policy needs cfg.model.obs_shape and cfg.model.action_shape.")
-        self.obs_shape, self.action_kind = obs_shape, getattr(self.cfg, "action_space", "discrete")
         if not isinstance(model, nn.Module | None):
             raise UsageTypeError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
+        self.obs_shape = obs_shape
+        self.action_kind = getattr(self.cfg, "action_space", "discrete")
 
         self.model: Any = self.build_model() if model is None else model
-        is_large = has_images(obs_shape) or sum(p.numel() for p in self.model.parameters()) > _LARGE_MODEL
-        super().__init__(choose_device(self.cfg, is_large), self.cfg.compile, is_large)
+        self.is_large = has_images(obs_shape) or sum(p.numel() for p in self.model.parameters()) > _LARGE_MODEL
+        self.device = choose_device(self.cfg, self.is_large)
         self.model.to(self.device)
+        self.compile: bool | str = self.cfg.compile
+        self.counters = Counters()
+        self.generator = Generator(self.device).manual_seed(torch.initial_seed())
+
+        # `action_size` is the number of continuous values in an action.
         if self.action_kind == "continuous":
-            self.action_size = action_size(action_shape)  # how many continuous values an action has
+            self.action_size = action_size(action_shape)
         else:
             sizes, self.action_size = hybrid_shapes(action_shape) if self.action_kind == "hybrid" else (action_shape, 0)
-            self.choices = MaskedCategorical(dims(sizes), self.device)
-        if inputs is None:
-            inputs = Preprocessor(Observations(_space_of(obs_shape)), EnvConfig(), self.cfg.gamma)
-        self.inputs = inputs.to(self.device)
+            self.categorical = MaskedCategorical(dims(sizes), self.device)
+        if preprocessor is None:
+            preprocessor = Preprocessor(Observations(_space_of(obs_shape)), EnvConfig(), self.cfg.gamma)
+        self.preprocessor = preprocessor.to(self.device)
+
         # Asking the model once respects a train() of its own that keeps some layers frozen.
-        self._switching = [vars(module) for module in self.model.train().modules() if module.training]
+        self._switched_modules = [vars(module) for module in self.model.train().modules() if module.training]
+        self._training = False
         self.model.eval()
         self._check_model()
-
-        self.parts.update(model=self.model, inputs=self.inputs)
         self.setup()
+        self._check_state_is_saved()
 
     @classmethod
     def default_config(cls) -> EasyDict:
         return EasyDict(plain(cls.schema.parse({}).model_dump()))
 
-    @classmethod
-    def suited_to(cls, _cfg: Any) -> "type[Policy]":
-        """The class to use, where an algorithm has one for each kind of action."""
-        return cls
-
     # What an algorithm defines.
 
     def build_model(self) -> nn.Module:
+        """The networks, unless the user has passed a model."""
         return self.model_class(**dict(self.cfg.model))
 
     def setup(self) -> None:
-        """Make optimisers and targets, and list them in ``parts``."""
-        raise NotImplementedError
+        """Make the optimisers and target networks, as attributes."""
+        raise NotImplementedError(f"{type(self).__name__} must define setup().")
 
-    def sample_outputs(self, obs: Obs) -> Expected:
-        """Each model output that the algorithm reads, with the shape that one row of it must have."""
-        raise NotImplementedError
+    def output_shapes(self, obs: Obs) -> OutputShapes:
+        """Each model output that the algorithm reads, with the shape of a row, so that a wrong model fails at once."""
+        del obs
+        return {}
 
     def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
-        raise NotImplementedError
+        """The actions that evaluation takes."""
+        raise NotImplementedError(f"{type(self).__name__} must define greedy(obs, mask).")
 
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
-        raise NotImplementedError
+        """The actions that training takes, with noise from ``generator``."""
+        raise NotImplementedError(f"{type(self).__name__} must define explore(obs, generator, mask).")
 
-    def replay_bytes(self) -> int:
-        """About what its replay buffer takes when full, if it has one."""
-        return 0
+    def update(self, batch: Batch) -> Metrics:
+        """Take one gradient step, and return scalars to log. Prioritised replay also needs ``td_error``, [B].
+
+        It is compiled, and its Python then no longer runs. So it must not read a tensor's value, and may depend on no
+        Python value that changes, other than through ``branch``.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define update(batch).")
+
+    @property
+    def branch(self) -> Hashable:
+        """Which way the next ``update`` goes at its ``if`` statements. Each value is compiled on its own."""
+        return None
 
     def start_exploring(self, n_env: int) -> None:
         """Training is about to call ``explore``, with the policy's own generator, for this many envs."""
 
-    def follow_schedules(self) -> None:
+    def update_schedules(self) -> None:
         """Put what exploration reads from the counters into tensors, where compiled code sees it."""
 
-    # What all algorithms get.
+    # What the loop 'replay' calls.
+
+    def make_replay(self) -> RingBuffer:
+        raise NotImplementedError
+
+    def replay_bytes(self) -> int:
+        """About what the replay buffer takes when full, if there is one."""
+        return 0
+
+    def to_store(self, rollout: Rollout) -> Rollout | Batch:
+        """What the replay buffer keeps of a rollout. The normalisers learn from it here."""
+        raise NotImplementedError
+
+    # What the loops 'rollouts' and 'episodes' call.
+
+    def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
+        """Take all the gradient steps that one rollout gives."""
+        raise NotImplementedError
+
+    # Acting.
 
     def act(self, obs: np.ndarray, generator: Generator | None = None) -> np.ndarray:
         """Actions for a batch of stored observations: greedy, or exploring if given a generator."""
-        self.follow_schedules()
+        self.update_schedules()
         with torch.inference_mode():
-            return self.choose(torch.from_numpy(obs).to(self.device), generator).cpu().numpy()
+            return self.act_on_tensor(torch.from_numpy(obs).to(self.device), generator).cpu().numpy()
 
-    def choose(self, obs: Tensor, generator: Generator | None) -> Tensor:
+    def act_on_tensor(self, obs: Tensor, generator: Generator | None) -> Tensor:
         """The part of ``act`` that can be compiled."""
-        x, mask = self.inputs.obs(obs), self.inputs.mask(obs)
+        x = self.preprocessor.obs(obs)
+        mask = self.preprocessor.mask(obs)
         return self.greedy(x, mask) if generator is None else self.explore(x, generator, mask)
 
     def random_actions(self, obs: np.ndarray) -> np.ndarray:
         """Uniform among the allowed actions, for the warm-up."""
         if self.action_kind == "discrete":
-            mask = self.inputs.mask(torch.from_numpy(obs).to(self.device))
-            actions = self.choices.uniform(len(obs), mask, self.generator)
+            mask = self.preprocessor.mask(torch.from_numpy(obs).to(self.device))
+            actions = self.categorical.uniform(len(obs), mask, self.generator)
         else:
             actions = torch.rand(len(obs), self.action_size, generator=self.generator, device=self.device) * 2 - 1
         return actions.cpu().numpy()
 
-    @property
-    def iteration(self) -> int:
-        return self.counters.cycle if self.counts_cycles else self.counters.train_iter
-
-    @property
-    def action_bytes(self) -> int:
-        return 4 * self.action_size + (0 if self.action_kind == "continuous" else 8 * len(self.choices.sizes))
+    def preprocess(self, batch: Batch) -> Batch:
+        return self.preprocessor.batch(batch)
 
     def set_training(self, training: bool) -> None:
         """Like ``model.train(training)``, but cheap enough to do around every update."""
-        for attributes in self._switching:
+        self._training = training
+        for attributes in self._switched_modules:
             attributes["training"] = training
 
     @contextmanager
-    def learning(self, position: int | None = None) -> Iterator[None]:
-        """One cycle's updates. Dropout and batch statistics are live only in here.
-
-        ``position`` is the place in the learning rate's schedule; by default, the cycle.
-        """
-        if self.cfg.learn.lr_scheduler:
-            length, final = self.cfg.learn.lr_scheduler
-            share = min((self.counters.cycle if position is None else position) / length, 1)
-            for optimizer in self.optimizers:
-                torch.mul(optimizer.base_lr, 1 + (final - 1) * share, out=optimizer.lr)
-        self.set_training(True)
-        # Adam's averages for dead units decay into denormal numbers, which are many times slower.
-        torch.set_flush_denormal(True)
+    def eval_mode(self) -> Iterator[None]:
+        """Run the model as it acts, without dropout or batch statistics, inside an update."""
+        was_training = self._training
+        self.set_training(False)
         try:
             yield
         finally:
-            torch.set_flush_denormal(False)
-            self.set_training(False)
-        self.counters.cycle += 1
+            self.set_training(was_training)
 
-    def unusable_part(self) -> str | None:
+    # State.
+
+    @property
+    def iteration(self) -> int:
+        return self.counters.cycle if self.iteration_is_cycle else self.counters.train_iter
+
+    @property
+    def action_bytes(self) -> int:
+        """Of one stored action."""
+        return 4 * self.action_size + (0 if self.action_kind == "continuous" else 8 * len(self.categorical.sizes))
+
+    @property
+    def optimizers(self) -> list[Adam]:
+        return parts_of_type(self, Adam)
+
+    def state_dict(self) -> dict[str, Any]:
+        return state_of(self)
+
+    def acting_state_dict(self) -> dict[str, Any]:
+        """The part of ``state_dict`` that can change how the policy acts: no optimiser, target network or RND."""
+        return state_of(self, without=(Adam, TargetNetwork, torch.optim.Optimizer, RND))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Restore, in place, the parts that ``state`` holds."""
+        load_state(self, state)
+
+    def non_finite_part(self) -> str | None:
         """What holds a NaN or an infinity, if anything does. A model's constant buffers may."""
         tensors = [("a weight", optimizer.values) for optimizer in self.optimizers]
         tensors += [("a gradient's square", optimizer.square) for optimizer in self.optimizers]
-        tensors += [("a normaliser", statistic) for statistic in self.inputs.buffers()]
+        tensors += [("a normaliser", statistic) for statistic in self.preprocessor.buffers()]
         return next((name for name, tensor in tensors if not tensor.isfinite().all()), None)
 
     def _check_model(self) -> None:
         rows = 2
         try:
             with torch.no_grad():
-                outputs = self.sample_outputs(blank(self.obs_shape, rows, self.device))
+                outputs = self.output_shapes(blank(self.obs_shape, rows, self.device))
             for name, (output, shape) in outputs.items():
                 if output.shape != (rows, *shape):
                     raise UsageError(f"its {name} has shape {tuple(output.shape)}, not {(rows, *shape)}")
         except Exception as error:
+            usual = getattr(self, "model_class", nn.Module)
+            is_ours = usual.__module__.startswith("ding_like.")
             raise UsageError(
                 f"The model does not fit observations of shape {self.obs_shape} and {self.cfg.model.action_shape} "
-                f"{self.action_kind} actions ({type(error).__name__}: {error}). It must behave like "
-                f"ding_like.model.{self.model_class.__name__} with those shapes."
+                f"{self.action_kind} actions ({type(error).__name__}: {error})."
+                + f" It must behave like ding_like.model.{usual.__name__} with those shapes."
+                * is_ours
             ) from error
+
+    def _check_state_is_saved(self) -> None:
+        """A checkpoint would leave out a network or an optimiser in a list, and a resumed run would start it anew."""
+        for name, value in vars(self).items():
+            members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+            if not name.startswith("_") and any(hasattr(member, "load_state_dict") for member in members):
+                raise UsageError(
+                    f"{type(self).__name__}.{name} is a {type(value).__name__} of networks or optimisers, which no "
+                    "checkpoint would hold. Give each an attribute of its own, or use nn.ModuleList for networks."
+                )
 
 
 def _space_of(shape: Any) -> gym.Space:
@@ -190,17 +265,13 @@ def _space_of(shape: Any) -> gym.Space:
     return gym.spaces.Box(-np.inf, np.inf, dims(shape))
 
 
-def choose_device(cfg: Any, is_large: bool) -> torch.device:
-    """``cuda`` is a wish, as in DI-engine; ``device`` is an order."""
+def choose_device(cfg: PolicyConfig, is_large: bool) -> torch.device:
+    """``cuda=True`` falls back to the CPU, as in DI-engine; ``device`` raises if it is missing."""
     if cfg.device is None:
-        wish = is_large if cfg.cuda is None else cfg.cuda
-        return torch.device("cuda" if wish and torch.cuda.is_available() else "cpu")
+        wants_gpu = is_large if cfg.cuda is None else cfg.cuda
+        return torch.device("cuda" if wants_gpu and torch.cuda.is_available() else "cpu")
     device = torch.device(cfg.device)
-    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        found = torch.cuda.device_count()
         raise UsageError(f"cfg.policy.device is {cfg.device!r}, but torch finds {found} GPUs. Leave it out.")
     return device
-
-
-def weighted_mean(losses: Tensor, batch: Batch) -> Tensor:
-    """The mean over rows, with importance weights if the batch has them."""
-    return (losses * batch.weight if "weight" in batch else losses).mean()

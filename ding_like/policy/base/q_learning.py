@@ -1,78 +1,65 @@
-"""What DQN, C51 and SQL share: one Q-network, its target, and epsilon-greedy exploration."""
+"""The base class of DQN, C51 and SQL."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import torch
 from torch import Generator, Tensor
 
+from ding_like.config.common import ActionKind, PolicyConfig
 from ding_like.config.q_learning import QPolicyConfig
-from ding_like.data.batch import Batch
-from ding_like.learn.optimizer import Adam, TargetNetwork
-from ding_like.learn.trainable import Metrics
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.target_network import TargetNetwork
 from ding_like.model.layers import Obs
 from ding_like.policy.base.off_policy import OffPolicyBase
-from ding_like.policy.base.policy import weighted_mean
-from ding_like.policy.common.distributions import Expected
+from ding_like.policy.common.distributions import OutputShapes
 
 QConfigT = TypeVar("QConfigT", bound=QPolicyConfig)
 
 
 class QLearningBase(OffPolicyBase[QConfigT]):
-    metrics = ("total_loss", "q_value")
+    """Base of Q-learning: one network with ``optimizer`` and ``target_model``, and epsilon-greedy exploration.
+
+    ``model(obs)['logit']`` holds the Q-values.
+    """
+
+    schema: ClassVar[type[PolicyConfig]] = QPolicyConfig
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete", "multi-discrete")
 
     def setup(self) -> None:
         learn = self.cfg.learn
         self.optimizer = Adam(self.model.parameters(), learn.learning_rate, clip_norm=learn.grad_norm)
-        self.parts["optimizer"] = self.optimizer
-        self.follower = TargetNetwork(self.optimizer, self.model, self.make_target())
-        self._options = sum(self.choices.sizes)
-        self._share = torch.zeros((), device=self.device)  # of epsilon, for each option
-        self.explore_by(self.cfg.other.eps.at)
+        self.target_model = TargetNetwork(self.model, self.optimizer)
+        self._options = sum(self.categorical.sizes)
+        self._epsilon_per_option = torch.zeros((), device=self.device)
+        self.set_epsilon_schedule(self.cfg.other.eps.at)
 
-    def explore_by(self, epsilon: Callable[[int], float]) -> None:
-        """``epsilon`` is a function of the env step."""
-        self._epsilon, self._epsilon_step = epsilon, -1
+    def output_shapes(self, obs: Obs) -> OutputShapes:
+        return self.categorical.output_shapes(self.model(obs)["logit"])
 
-    def follow_schedules(self) -> None:
-        if self._epsilon_step != self.counters.env_step:
-            self._epsilon_step = self.counters.env_step
-            self._share.fill_(self._epsilon(self._epsilon_step) / self._options)
+    def set_epsilon_schedule(self, schedule: Callable[[int], float]) -> None:
+        """``schedule`` gives epsilon at an env step."""
+        self._epsilon_schedule = schedule
+        self._scheduled_step = -1
 
-    def sample_outputs(self, obs: Obs) -> Expected:
-        return self.choices.expected(self.model(obs)["logit"])
+    def update_schedules(self) -> None:
+        if self._scheduled_step != self.counters.env_step:
+            self._scheduled_step = self.counters.env_step
+            self._epsilon_per_option.fill_(self._epsilon_schedule(self._scheduled_step) / self._options)
 
     def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
-        return self.choices.mode(self.model(obs)["logit"], mask)
+        return self.categorical.mode(self.model(obs)["logit"], mask)
 
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         return self.epsilon_greedy(self.greedy(obs, mask), generator, mask)
 
     def epsilon_greedy(self, action: Tensor, generator: Generator, mask: Tensor | None) -> Tensor:
-        rows, is_lone = len(action), self.choices.is_lone
-        place = torch.rand((rows,) if is_lone else (rows, 1), generator=generator, device=self.device).div_(self._share)
-        # One draw can serve twice: where it falls below epsilon, its place there picks the action.
-        random = place.long() if is_lone and mask is None else self.choices.uniform(rows, mask, generator)
-        return torch.where(place < self._options, random, action)
-
-    def next_action(self, batch: Batch) -> Tensor:
-        """Double Q-learning: the online network chooses, as it would when acting, and the target network values."""
-        self.set_training(False)
-        action = self.greedy(batch.next_obs, batch.get("next_mask"))
-        self.set_training(True)
-        return action
-
-    def regress(self, batch: Batch, next_value: Tensor) -> Metrics:
-        """Move Q(s, a) toward ``reward + discount * next_value``."""
-        q = self.choices.value(self.model(batch.obs)["logit"], batch.action)
-        td_error = q - torch.addcmul(batch.reward, batch.discount, next_value)
-        return {"total_loss": self.descend(td_error.square(), batch), "q_value": q.mean(), "td_error": td_error}
-
-    def descend(self, losses: Tensor, batch: Batch) -> Tensor:
-        loss = weighted_mean(losses, batch)
-        self.optimizer.minimize(loss)
-        return loss
-
-    def after_update(self) -> None:
-        if self.counters.train_iter % self.cfg.learn.target_update_freq == 0:
-            self.follower.follow(self.cfg.learn.target_tau)
+        """Replace each action by a random one, with probability epsilon."""
+        rows = len(action)
+        has_one_part = self.categorical.has_one_part
+        uniform = torch.rand((rows,) if has_one_part else (rows, 1), generator=generator, device=self.device)
+        # One draw serves twice. Scaled so, it is below the number of options with probability epsilon, and its whole
+        # part is then a uniform action.
+        scaled = uniform.div_(self._epsilon_per_option)
+        random = scaled.long() if has_one_part and mask is None else self.categorical.uniform(rows, mask, generator)
+        return torch.where(scaled < self._options, random, action)

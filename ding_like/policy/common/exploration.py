@@ -1,8 +1,6 @@
-"""Generalised state-dependent exploration (Raffin et al., 2021).
+"""Exploration noise that lasts from one env step to the next: Ornstein-Uhlenbeck noise and gSDE."""
 
-For any one state, the action is Gaussian with the head's ``sigma``. So losses need not know that the noise is held.
-"""
-
+import math
 from collections.abc import Mapping
 
 import torch
@@ -11,13 +9,49 @@ from torch import Generator, Tensor
 from ding_like.utils.errors import UsageError
 
 
-class GSDENoise:
-    """A random matrix for each env, drawn anew every ``period`` steps or, with -1, for every rollout."""
+class ExplorationNoise:
+    """Exploration noise with a state for each of the envs that collect. Its hooks run outside compiled code."""
+
+    def __init__(self, generator: Generator) -> None:
+        self.generator = generator
+
+    def serves(self, generator: Generator) -> bool:
+        """Whether a call is the collector's. Evaluation and ``act`` bring their own generator, and get fresh noise."""
+        return generator is self.generator
+
+    def start_rollout(self) -> None:
+        pass
+
+    def start_step(self) -> None:
+        pass
+
+
+class CorrelatedNoise(ExplorationNoise):
+    """Ornstein-Uhlenbeck noise: standard normal at each step, with ``correlation`` between one step and the next."""
+
+    def __init__(self, n_env: int, size: int, correlation: float, generator: Generator) -> None:
+        super().__init__(generator)
+        self._correlation = correlation
+        self._state = torch.zeros(n_env, size, device=generator.device)
+
+    def advance(self, fresh: Tensor) -> Tensor:
+        """The next step's noise, given fresh standard normal draws."""
+        return self._state.mul_(self._correlation).add_(fresh, alpha=math.sqrt(1 - self._correlation**2))
+
+
+class GSDENoise(ExplorationNoise):
+    """Generalised state-dependent exploration (Raffin et al., 2021).
+
+    Each env has a random matrix, which is drawn anew every ``period`` steps or, with -1, for every rollout. For any one
+    state, the action is still Gaussian with the head's ``sigma``, so no loss needs to know of this.
+    """
 
     def __init__(self, output: Mapping[str, Tensor], n_env: int, period: int, generator: Generator) -> None:
         if "scale" not in output:
             raise UsageError("With cfg.policy.model.use_sde, the model's actor must also give 'features' and 'scale'.")
-        self.generator, self._period, self._steps = generator, period, 0
+        super().__init__(generator)
+        self._period = period
+        self._steps = 0
         self._matrices = torch.zeros(n_env, *output["scale"].shape, device=generator.device)
 
     def start_rollout(self) -> None:
@@ -30,4 +64,5 @@ class GSDENoise:
         self._steps += 1
 
     def offset(self, output: Mapping[str, Tensor]) -> Tensor:
+        """What to add to the mean action, given the actor's output."""
         return (output["features"].unsqueeze(-1) * output["scale"] * self._matrices).sum(1)

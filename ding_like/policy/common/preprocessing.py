@@ -1,11 +1,11 @@
-"""From what an env emits to what a network reads. The statistics are saved with the weights."""
+"""Preprocessing: from stored observations and rewards to what a network reads. The statistics are in checkpoints."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ding_like.config.common import EnvConfig
-from ding_like.data.batch import Rollout
+from ding_like.data.batch import Batch, Rollout
 from ding_like.envs.spaces.observations import Leaf, Observations
 from ding_like.model.layers import Obs, dims
 from ding_like.ops.statistics import RunningMoments
@@ -14,12 +14,15 @@ _CLIP = 10.0  # standard deviations
 
 
 class _LeafInput(nn.Module):
+    """The preprocessing of one array of an observation: one-hot, normalised, or scaled as pixels."""
+
     element: Tensor
     value: Tensor
 
     def __init__(self, leaf: Leaf, normalised: bool) -> None:
         super().__init__()
-        self.leaf, self.moments = leaf, RunningMoments(leaf.shape) if normalised else None
+        self.leaf = leaf
+        self.moments = RunningMoments(leaf.shape) if normalised else None
         self.dtype = torch.from_numpy(np.zeros(0, leaf.dtype)).dtype
         self._shape = None if leaf.shape == dims(leaf.model_shape) else dims(leaf.model_shape)
         if leaf.categories is not None:  # for each one-hot column: which element it is about, and which value
@@ -33,7 +36,8 @@ class _LeafInput(nn.Module):
         if leaf.categories is not None:
             return (x.long().reshape(x.shape[0], -1).index_select(1, self.element) == self.value).float()
         x = x.float()
-        if (moments := self.moments) is not None:
+        moments = self.moments
+        if moments is not None:
             x = ((x - moments.mean) / moments.std).clamp_(-_CLIP, _CLIP)
         elif leaf.is_pixels:
             x = x / 255
@@ -43,12 +47,17 @@ class _LeafInput(nn.Module):
 
 
 class Preprocessor(nn.Module):
-    """Transitions are stored raw and pass through here when used, so all see the same, current statistics."""
+    """Normalises observations and rewards.
+
+    Transitions are stored raw and pass through here when used, so all see the same, current statistics.
+    """
 
     def __init__(self, observations: Observations, cfg: EnvConfig, gamma: float) -> None:
         super().__init__()
-        self.layout, self.gamma, self.reward_scale = observations, gamma, cfg.reward_scale
-        # Beside other parts, it is those that need normalising: pixels have a known range.
+        self.observations = observations
+        self.gamma = gamma
+        self.reward_scale = cfg.reward_scale
+        # Images are normalised only if there is nothing else. Beside vectors, their known range is enough.
         images = all(leaf.is_image for leaf in observations.leaves)
         self._leaves = [
             _LeafInput(leaf, cfg.norm_obs.use_norm and leaf.is_box and leaf.is_image == images)
@@ -59,21 +68,32 @@ class Preprocessor(nn.Module):
         self.return_moments = RunningMoments() if cfg.norm_reward.use_norm else None
         self._returns: np.ndarray = np.zeros(0)
 
+    def batch(self, batch: Batch) -> Batch:
+        """Stored rows as ``update`` takes them, with the action masks that their observations hold."""
+        for name, mask_name in (("obs", "mask"), ("next_obs", "next_mask")):
+            if name in batch:
+                if self.observations.mask_size:
+                    batch[mask_name] = self.mask(batch[name])
+                batch[name] = self.obs(batch[name])
+        if "reward" in batch:
+            batch["reward"] = self.reward(batch.reward)
+        return batch
+
     def obs(self, obs: Tensor) -> Obs:
         """A batch of stored observations as network input: a tensor, or for a nested space one for each leaf."""
-        if not self.layout.is_packed:
+        if not self.observations.is_packed:
             return self._leaves[0].read(obs)
         pairs = zip(self._leaves, self._spans, strict=False)
         return self.of_leaves([obs[:, span].view(each.dtype).reshape(-1, *each.leaf.shape) for each, span in pairs])
 
     def of_leaves(self, values: list[Tensor]) -> Obs:
-        """The same, from a batch for each leaf."""
+        """Network input, from a batch for each leaf of the observation space."""
         parts = {each.leaf.name: each.read(value) for each, value in zip(self._leaves, values, strict=True)}
-        return parts if self.layout.is_nested else parts[""]
+        return parts if self.observations.is_nested else parts[""]
 
     def mask(self, obs: Tensor) -> Tensor | None:
         """Which options are allowed after each stored observation."""
-        return obs[:, self._spans[-1]] != 0 if self.layout.mask_size else None
+        return obs[:, self._spans[-1]] != 0 if self.observations.mask_size else None
 
     def reward(self, reward: Tensor) -> Tensor:
         if self.return_moments is not None:
@@ -87,17 +107,17 @@ class Preprocessor(nn.Module):
             self.return_moments.update(rollout.flat(self._discounted_returns(rollout)))
 
     def observe_obs(self, obs: np.ndarray) -> None:
-        for each, values in zip(self._leaves, self.layout.split(obs), strict=True):
+        for each, values in zip(self._leaves, self.observations.split(obs), strict=True):
             if each.moments is not None:
                 each.moments.update(values.astype(np.float64))
 
     @property
     def is_blank(self) -> bool:
-        """Whether it has statistics that nothing has been observed for."""
+        """Whether a normaliser has yet to see any data."""
         return any(isinstance(module, RunningMoments) and not module.count for module in self.modules())
 
-    def cut(self) -> None:
-        """The rollouts to come do not continue those before."""
+    def end_episodes(self) -> None:
+        """The rollouts to come do not continue the episodes of those before."""
         self._returns = np.zeros(0)
 
     def _discounted_returns(self, rollout: Rollout) -> np.ndarray:

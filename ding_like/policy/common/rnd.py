@@ -20,12 +20,12 @@ _FEATURES, _BATCH = 32, 256
 
 
 class _Networks(nn.Module):
-    """A predictor learns to copy a fixed random network, and so errs most where it has had least practice."""
+    """RND's fixed random network, and the predictor that learns to copy it. Its error is highest on rare states."""
 
     def __init__(self, observations: Observations) -> None:
         super().__init__()
         # Its own normaliser, always on: a random network tells nothing apart at the wrong scale.
-        self.inputs = Preprocessor(observations, EnvConfig(norm_obs=Norm(use_norm=True)), 0)
+        self.inputs = Preprocessor(observations, EnvConfig(norm_obs=Norm(use_norm=True)), gamma=0)
         sizes = (16, 32, 32, 64) if observations.has_images else (64, 64)
         self.target, self.predictor = (
             Chain(make_encoder(observations.model_shape, sizes, Style()), nn.Linear(sizes[-1], _FEATURES))
@@ -39,10 +39,12 @@ class _Networks(nn.Module):
 
 
 class RND:
-    """Makes its networks when first used, so that an agent that never is curious stores none."""
+    """The RND intrinsic reward. Its networks are made on first use, so that other runs store none."""
 
     def __init__(self, cfg: RNDConfig, observations: Observations, device: torch.device) -> None:
-        self._cfg, self._observations, self._device = cfg, observations, device
+        self._cfg = cfg
+        self._observations = observations
+        self._device = device
         self.steps = 0  # that have had a bonus
 
     @functools.cached_property
@@ -59,7 +61,8 @@ class RND:
         It has mean 0, or it would also pay for staying alive. It fades, so that the task's reward decides in the end.
         """
         bonus = torch.zeros(rollout.reward.shape, device=self._device)
-        if (left := 1 - self.steps / self._cfg.fade_steps) <= 0:
+        fading = 1 - self.steps / self._cfg.fade_steps
+        if fading <= 0:
             return bonus
         self.steps += rollout.size
         self.networks.inputs.observe(rollout)
@@ -68,10 +71,10 @@ class RND:
             novelty = torch.cat([self.networks(chunk) for chunk in obs.split(_BATCH)]).sqrt()
         for rows in torch.randperm(len(obs), generator=generator, device=self._device).split(_BATCH):
             self.optimizer.minimize(self.networks(obs[rows]).mean())
-        real = (
+        valid = (
             torch.ones_like(bonus).bool() if rollout.valid is None else torch.tensor(rollout.valid, device=self._device)
         )
-        return bonus.masked_scatter_(real, standardize(novelty) * self._cfg.weight * left)
+        return bonus.masked_scatter_(valid, standardize(novelty) * self._cfg.weight * fading)
 
     def state_dict(self) -> dict[str, Any]:
         if not self.steps:

@@ -10,7 +10,7 @@ from ding_like.utils.errors import UsageError
 
 
 class ValueScale(nn.Module):
-    """Returns as they are."""
+    """Value normalisation: maps returns to a critic's units and back. This base class leaves them as they are."""
 
     def encode(self, value: Tensor) -> Tensor:
         return value
@@ -23,6 +23,8 @@ class ValueScale(nn.Module):
 
 
 class RunningStd(ValueScale):
+    """Divides returns by their running standard deviation."""
+
     def __init__(self) -> None:
         super().__init__()
         self.moments = RunningMoments()
@@ -38,6 +40,8 @@ class RunningStd(ValueScale):
 
 
 class SymLog(ValueScale):
+    """The symmetric logarithm of returns (Hafner et al., 2023)."""
+
     def encode(self, value: Tensor) -> Tensor:
         return value.sign() * value.abs().log1p()
 
@@ -46,7 +50,7 @@ class SymLog(ValueScale):
 
 
 class SquareRoot(ValueScale):
-    """The rescaling of Pohlen et al., 2018."""
+    """The signed square root of returns: the value rescaling of Pohlen et al., 2018."""
 
     EPS = 1e-2
 
@@ -60,7 +64,7 @@ class SquareRoot(ValueScale):
 
 
 class PopArt(ValueScale):
-    """Standardises targets, and rewrites the critic's last layer so that its values stay (van Hasselt et al., 2016)."""
+    """PopArt (van Hasselt et al., 2016): standardises returns, and rescales the critic's last layer to match."""
 
     RATE = 0.5
 
@@ -81,8 +85,10 @@ class PopArt(ValueScale):
 
     @torch.no_grad()
     def observe(self, returns: Tensor) -> None:
-        statistics, (weight, bias) = self.statistics, self._output
-        old_sigma, level = statistics.sigma.clone(), self.decode(bias)
+        statistics = self.statistics
+        weight, bias = self._output
+        old_sigma = statistics.sigma.clone()
+        level = self.decode(bias)
         statistics.mu.lerp_(returns.mean(), self.RATE)
         statistics.v.lerp_(returns.square().mean(), self.RATE)
         statistics.sigma.copy_((statistics.v - statistics.mu.square()).clamp(min=1e-8).sqrt())

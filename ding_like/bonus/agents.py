@@ -1,0 +1,253 @@
+"""DI-engine's ten agents. ``Agent`` has their arguments and verbs; three take those of ``train`` in another order."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from easydict import EasyDict
+
+from ding_like.agent.online import Agent
+from ding_like.agent.registry import register
+from ding_like.agent.results import TrainingReturn
+from ding_like.config.continuous import DDPGConfig, SACConfig, TD3Config
+from ding_like.config.policy_gradient import PPOF_FLAT_KEYS, A2CConfig, PGConfig, PPOFConfig, PPOOffConfig
+from ding_like.config.presets import continuous, policy_gradient, q_learning, search_spaces
+from ding_like.config.q_learning import C51Config, DQNConfig, SQLConfig
+from ding_like.policy import (
+    A2CPolicy,
+    C51Policy,
+    DDPGPolicy,
+    DiscreteSACPolicy,
+    DQNPolicy,
+    PGPolicy,
+    PPOFPolicy,
+    PPOOffPolicy,
+    SACPolicy,
+    SQLPolicy,
+    TD3Policy,
+)
+from ding_like.training.callbacks import CallbackLike, RNDCallback, as_callbacks
+from ding_like.utils.arguments import Default
+from ding_like.utils.errors import UsageError
+
+
+@register
+class DQNAgent(Agent):
+    """Double, dueling, n-step DQN, for discrete actions. See ``Agent`` for the arguments."""
+
+    algorithm = "DQN"
+    config_class = DQNConfig
+    policy_class = DQNPolicy
+    presets = q_learning.DQN
+    search_space = search_spaces.Q_LEARNING
+
+
+@register
+class C51Agent(Agent):
+    """Distributional Q-learning, for discrete actions. See ``Agent`` for the arguments."""
+
+    algorithm = "C51"
+    config_class = C51Config
+    policy_class = C51Policy
+    presets = q_learning.C51
+    search_space = search_spaces.Q_LEARNING
+
+
+@register
+class SQLAgent(Agent):
+    """Soft Q-learning, for discrete actions. See ``Agent`` for the arguments."""
+
+    algorithm = "SQL"
+    config_class = SQLConfig
+    policy_class = SQLPolicy
+    presets = q_learning.SQL
+    search_space = search_spaces.SQL
+
+
+@register
+class DDPGAgent(Agent):
+    """Deep deterministic policy gradient, for bounded continuous actions. See ``Agent`` for the arguments."""
+
+    algorithm = "DDPG"
+    config_class = DDPGConfig
+    policy_class = DDPGPolicy
+    presets = continuous.DDPG
+    search_space = search_spaces.DETERMINISTIC_ACTOR
+
+    def train(  # type: ignore[override]
+        self,
+        step: int = 10_000_000,
+        collector_env_num: int | None = None,
+        evaluator_env_num: int | None = None,
+        n_iter_log_show: int = 500,
+        n_iter_save_ckpt: int = 1000,
+        context: str | None = None,
+        debug: bool = False,
+        wandb_sweep: bool = False,
+        *,
+        max_seconds: float | None = None,
+        patience: int | None = None,
+        callbacks: Sequence[CallbackLike] | None = None,
+        save_seconds: float = 60,
+        tensorboard: bool = False,
+        demonstrations: Any = None,
+        demo_share: float | None = None,
+    ) -> TrainingReturn:
+        """``Agent.train``, with this agent's order of arguments in DI-engine."""
+        shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
+        return super().train(
+            *shared,
+            n_iter_log_show=n_iter_log_show,
+            max_seconds=max_seconds,
+            patience=patience,
+            callbacks=callbacks,
+            save_seconds=save_seconds,
+            tensorboard=tensorboard,
+            demonstrations=demonstrations,
+            demo_share=demo_share,
+        )
+
+
+@register
+class TD3Agent(Agent):
+    """Twin delayed DDPG, for bounded continuous actions. See ``Agent`` for the arguments."""
+
+    algorithm = "TD3"
+    config_class = TD3Config
+    policy_class = TD3Policy
+    presets = continuous.TD3
+    search_space = search_spaces.DETERMINISTIC_ACTOR
+
+
+@register
+class SACAgent(Agent):
+    """Soft actor-critic, for bounded continuous actions or a discrete one. See ``Agent`` for the arguments."""
+
+    algorithm = "SAC"
+    config_class = SACConfig
+    policy_class = SACPolicy
+    discrete_policy_class = DiscreteSACPolicy
+    presets = continuous.SAC
+    search_space = search_spaces.SAC
+
+
+@register
+class PGAgent(Agent):
+    """REINFORCE, for discrete and continuous actions. See ``Agent`` for the arguments."""
+
+    algorithm = "PG"
+    config_class = PGConfig
+    policy_class = PGPolicy
+    presets = policy_gradient.PG
+    search_space = search_spaces.PG
+
+
+@register
+class A2CAgent(Agent):
+    """Advantage actor-critic, for any kind of action. See ``Agent`` for the arguments."""
+
+    algorithm = "A2C"
+    config_class = A2CConfig
+    policy_class = A2CPolicy
+    presets = policy_gradient.A2C
+    search_space = search_spaces.A2C
+
+    def train(  # type: ignore[override]
+        self,
+        step: int = 10_000_000,
+        collector_env_num: int = Default(4),
+        evaluator_env_num: int = Default(4),
+        n_iter_log_show: int = 500,
+        n_iter_save_ckpt: int = 1000,
+        context: str | None = None,
+        debug: bool = False,
+        wandb_sweep: bool = False,
+        *,
+        max_seconds: float | None = None,
+        patience: int | None = None,
+        callbacks: Sequence[CallbackLike] | None = None,
+        save_seconds: float = 60,
+        tensorboard: bool = False,
+    ) -> TrainingReturn:
+        """``Agent.train``, with this agent's order of arguments in DI-engine."""
+        shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
+        return super().train(
+            *shared,
+            n_iter_log_show=n_iter_log_show,
+            max_seconds=max_seconds,
+            patience=patience,
+            callbacks=callbacks,
+            save_seconds=save_seconds,
+            tensorboard=tensorboard,
+        )
+
+
+class _FlatOrNested(EasyDict):
+    """PPOF's ``agent.cfg``, which also has DI-engine's flat keys, such as ``n_sample``, as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return reduce(getitem, PPOF_FLAT_KEYS[name].split("."), self)
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+@register
+class PPOF(Agent):
+    """PPO, for any kind of action. Its cfg may be flat. See ``Agent`` for the arguments."""
+
+    algorithm = "PPOF"
+    config_class = PPOFConfig
+    policy_class = PPOFPolicy
+    presets = policy_gradient.PPOF
+    search_space = search_spaces.PPOF
+    _cfg_view = _FlatOrNested
+
+    def train(  # type: ignore[override]
+        self,
+        step: int = 10_000_000,
+        collector_env_num: int = Default(4),
+        evaluator_env_num: int = Default(4),
+        n_iter_log_show: int = 500,
+        n_iter_save_ckpt: int = 1000,
+        context: str | None = None,
+        reward_model: str | None = None,
+        debug: bool = False,
+        wandb_sweep: bool = False,
+        *,
+        max_seconds: float | None = None,
+        patience: int | None = None,
+        callbacks: Sequence[CallbackLike] | None = None,
+        save_seconds: float = 60,
+        tensorboard: bool = False,
+    ) -> TrainingReturn:
+        """``Agent.train``, with this agent's order of arguments in DI-engine.
+
+        ``reward_model='rnd'`` adds a reward for novelty, for tasks whose own rewards are sparse.
+        """
+        if reward_model not in (None, "rnd"):
+            raise UsageError(f"reward_model must be None or 'rnd', not {reward_model!r}.")
+        if reward_model == "rnd":
+            callbacks = [RNDCallback(), *as_callbacks(callbacks)]
+        shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
+        return super().train(
+            *shared,
+            n_iter_log_show=n_iter_log_show,
+            max_seconds=max_seconds,
+            patience=patience,
+            callbacks=callbacks,
+            save_seconds=save_seconds,
+            tensorboard=tensorboard,
+        )
+
+
+@register
+class PPOOffPolicyAgent(Agent):
+    """PPO on a buffer of recent steps, for any kind of action. See ``Agent`` for the arguments."""
+
+    algorithm = "PPOOffPolicy"
+    config_class = PPOOffConfig
+    policy_class = PPOOffPolicy
+    presets = policy_gradient.PPO_OFF_POLICY
+    search_space = search_spaces.PPO_OFF_POLICY

@@ -1,0 +1,125 @@
+"""The presets of DDPG, TD3 and SAC."""
+
+from ding_like.config.presets.base import Presets
+from ding_like.config.presets.shared import EVERY_AGENT, MUJOCO, PENDULUM, RARE_EVALUATIONS
+from ding_like.config.tree import Tree
+
+Q_ACTOR_CRITIC: Tree = {
+    **EVERY_AGENT,
+    "env.collector_env_num": 8,
+    "policy.model.layer_norm": True,
+    "policy.nstep": 3,
+    "policy.random_collect_size": 1000,
+    "policy.collect.n_sample": 32,
+    "policy.learn.update_per_collect": 8,
+    "policy.learn.batch_size": 128,
+    "policy.learn.target_theta": 0.02,
+    "policy.other.replay_buffer.replay_buffer_size": 500_000,
+    "policy.eval.evaluator.eval_freq": 1000,
+}
+
+DRIFTING_NOISE: Tree = {"policy.collect.noise_correlation": 0.7}
+
+# Noise that drifts slowly cuts the engine for long enough to find out that landing pays.
+Q_ACTOR_CRITIC_LANDER: Tree = {
+    "env.collector_env_num": 16,
+    "env.norm_obs.use_norm": False,
+    "policy.nstep": 6,
+    "policy.collect.n_sample": 128,
+    "policy.collect.noise_correlation": 0.95,
+    "policy.learn.update_per_collect": 16,
+    "policy.learn.batch_size": 256,
+    "policy.eval.evaluator.eval_freq": 500,
+}
+
+Q_ACTOR_CRITIC_LEGS: Tree = {
+    "policy.model.actor_head_hidden_size": 128,
+    "policy.model.critic_head_hidden_size": 128,
+    "policy.random_collect_size": 5000,
+    "policy.collect.n_sample": 64,
+    "policy.collect.noise_correlation": 0.3,
+    "policy.learn.update_per_collect": 16,
+    "policy.learn.batch_size": 256,
+    "policy.learn.actor_update_freq": 2,
+    "policy.learn.target_theta": 0.01,
+    "policy.other.replay_buffer.replay_buffer_size": 1_000_000,
+    "policy.eval.evaluator.eval_freq": 5000,
+}
+
+Q_ACTOR_CRITIC_MUJOCO: dict[str, Tree] = {
+    # The cheetah cannot fall, so it has no late news for n-step returns to carry.
+    env_id: {**Q_ACTOR_CRITIC_LEGS, "env.stop_value": goal, "policy.nstep": 1 if "Cheetah" in env_id else 3}
+    for env_id, goal in MUJOCO.items()
+}
+
+# A fall's -100 would swamp every other reward, and teach the walker to stand still.
+Q_ACTOR_CRITIC_WALKER: Tree = {**Q_ACTOR_CRITIC_LEGS, "env.rew_clip": True, "policy.learn.update_per_collect": 12}
+
+Q_ACTOR_CRITIC_IMAGES: Tree = {
+    "policy.model.encoder_hidden_size_list": [32, 64, 64, 128],
+    "policy.model.share_encoder": True,
+    "policy.other.replay_buffer.replay_buffer_size": 50_000,
+}
+
+DDPG = Presets(
+    general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
+    continuous=DRIFTING_NOISE,
+    images=Q_ACTOR_CRITIC_IMAGES,
+    envs={
+        # A quicker actor with less noise gets stuck at a return near -400 on one seed in six.
+        "Pendulum-v1": {
+            **PENDULUM,
+            "policy.collect.noise_sigma": 0.4,
+            "policy.learn.learning_rate_actor": 3e-4,
+            "policy.learn.discount_factor": 0.98,
+        },
+        "LunarLanderContinuous-v3": {
+            **Q_ACTOR_CRITIC_LANDER,
+            "policy.collect.noise_sigma": 0.4,
+        },
+        "BipedalWalker-v3": Q_ACTOR_CRITIC_WALKER,
+        **Q_ACTOR_CRITIC_MUJOCO,
+    },
+)
+
+TD3 = Presets(
+    general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
+    continuous=DRIFTING_NOISE,
+    images=Q_ACTOR_CRITIC_IMAGES,
+    envs={
+        "Pendulum-v1": PENDULUM,
+        "LunarLanderContinuous-v3": {
+            **Q_ACTOR_CRITIC_LANDER,
+            "policy.collect.noise_sigma": 0.4,
+            "policy.learn.discount_factor": 0.995,
+            "policy.learn.learning_rate_actor": 2e-3,
+            "policy.learn.learning_rate_critic": 2e-3,
+        },
+        "BipedalWalker-v3": Q_ACTOR_CRITIC_WALKER,
+        **Q_ACTOR_CRITIC_MUJOCO,
+    },
+)
+
+_SLOWER = {f"policy.learn.learning_rate_{part}": 1e-3 for part in ("q", "policy", "alpha")}
+
+SAC = Presets(
+    general={
+        **Q_ACTOR_CRITIC,
+        "policy.learn.learning_rate_q": 2e-3,
+        "policy.learn.learning_rate_policy": 2e-3,
+        "policy.learn.learning_rate_alpha": 2e-3,
+        "policy.learn.alpha": 0.02,
+    },
+    # Early on the actor is nearly uniform, and n-step returns would keep valuing that behaviour.
+    discrete={"policy.nstep": 1},
+    continuous=DRIFTING_NOISE,
+    images=Q_ACTOR_CRITIC_IMAGES,
+    atari=RARE_EVALUATIONS,
+    envs={
+        "CartPole-v1": {},
+        "Pendulum-v1": PENDULUM,
+        "LunarLanderContinuous-v3": {**Q_ACTOR_CRITIC_LANDER, "policy.learn.target_entropy": 0.0},
+        "BipedalWalker-v3": {**Q_ACTOR_CRITIC_WALKER, **_SLOWER},
+        **{env_id: {**settings, **_SLOWER} for env_id, settings in Q_ACTOR_CRITIC_MUJOCO.items()},
+    },
+)

@@ -1,0 +1,208 @@
+"""The presets of PG, A2C and both PPOs."""
+
+from ding_like.config.presets.base import Presets
+from ding_like.config.presets.shared import ATARI, EVERY_AGENT, MUJOCO, PENDULUM, SMALL_IMAGES
+from ding_like.config.tree import Tree
+
+ACTOR_CRITIC: Tree = {
+    **EVERY_AGENT,
+    "policy.model.share_encoder": False,
+    "policy.model.encoder_hidden_size_list": [64, 64],
+    "policy.model.actor_head_layer_num": 0,
+    "policy.model.critic_head_layer_num": 0,
+    "policy.learn.ppo_param_init": True,
+    "policy.learn.adv_norm": True,
+    "policy.learn.value_norm": None,
+    "policy.collect.discount_factor": 0.99,
+}
+
+# Beyond the bounds all actions are alike, so nothing would pull back a mean that has drifted there.
+BOUNDED_MEAN: Tree = {"policy.model.bound_type": "tanh"}
+
+PPO_PENDULUM: Tree = {**PENDULUM, "policy.collect.discount_factor": 0.95, "policy.collect.gae_lambda": 0.9}
+
+# With a shorter horizon, hovering looks as good as landing.
+PPO_LANDER: Tree = {
+    "env.norm_reward.use_norm": False,
+    "env.reward_scale": 0.03,
+    "policy.collect.discount_factor": 0.999,
+    "policy.collect.gae_lambda": 0.97,
+    "policy.learn.learning_rate": 2e-3,
+    "policy.eval.evaluator.eval_freq": 256,
+}
+
+# The side engines fire beyond 0.5, so a policy with more noise than this hardly ever comes to rest.
+QUIET_LANDER: Tree = {
+    "policy.model.sigma_type": "fixed",
+    "policy.model.fixed_sigma_value": 0.3,
+    "policy.model.bound_type": None,
+}
+
+ACTOR_CRITIC_IMAGES: Tree = {
+    "env.collector_env_num": 8,
+    "env.evaluator_env_num": 4,
+    "policy.model.share_encoder": True,
+    "policy.model.encoder_hidden_size_list": [32, 64, 64, 256],
+    "policy.model.actor_head_layer_num": 1,
+    "policy.model.critic_head_layer_num": 1,
+    "policy.learn.learning_rate": 2.5e-4,
+    "policy.learn.batch_size": 256,
+}
+
+PPO_ATARI: Tree = {
+    "policy.learn.clip_ratio": 0.1,
+    "policy.learn.entropy_weight": 0.01,
+    "policy.eval.evaluator.eval_freq": 2000,
+}
+
+
+PG = Presets(
+    general={
+        **EVERY_AGENT,
+        "policy.model.encoder_hidden_size_list": [64, 64],
+        "policy.model.head_layer_num": 0,
+        "policy.collect.n_episode": 8,
+        "policy.learn.batch_size": 1024,
+        "policy.learn.learning_rate": 3e-3,
+        "policy.learn.baseline": True,
+        "policy.learn.adv_norm": True,
+        "policy.learn.ppo_param_init": True,
+        "policy.learn.entropy_weight": 0.003,
+        "policy.eval.evaluator.eval_freq": 10,
+    },
+    bounded=BOUNDED_MEAN,
+    images={"policy.model.encoder_hidden_size_list": [32, 64, 64, 256]},
+    envs={
+        "CartPole-v1": {},
+        "LunarLander-v3": {},
+        "Pendulum-v1": {"env.stop_value": -250, "policy.collect.discount_factor": 0.95},
+        "LunarLanderContinuous-v3": {
+            **QUIET_LANDER,
+            "policy.learn.batch_size": 2048,
+            "policy.learn.learning_rate": 1e-3,
+            "policy.learn.learning_rate_critic": 1e-2,
+        },
+        "BipedalWalker-v3": {},
+    },
+)
+
+A2C = Presets(
+    general={
+        **ACTOR_CRITIC,
+        "policy.collect.n_sample": 512,
+        "policy.learn.batch_size": 128,
+        "policy.learn.learning_rate": 1e-3,
+        "policy.learn.entropy_weight": 0.003,
+        "policy.eval.evaluator.eval_freq": 40,
+    },
+    bounded=BOUNDED_MEAN,
+    images=ACTOR_CRITIC_IMAGES,
+    small_images=SMALL_IMAGES,
+    envs={
+        "CartPole-v1": {},
+        "LunarLander-v3": {
+            "policy.collect.discount_factor": 0.997,
+            "policy.learn.learning_rate": 7e-4,
+            "policy.learn.learning_rate_critic": 3e-3,
+        },
+        "Pendulum-v1": {
+            "env.stop_value": -250,
+            "policy.collect.discount_factor": 0.95,
+            "policy.collect.gae_lambda": 0.9,
+        },
+        "LunarLanderContinuous-v3": {
+            **QUIET_LANDER,
+            "policy.collect.discount_factor": 0.995,
+            "policy.learn.learning_rate": 3e-4,
+            "policy.learn.learning_rate_critic": 2e-3,
+        },
+        "BipedalWalker-v3": {},
+    },
+)
+
+_DENSE_REWARDS = {
+    "policy.learn.adv_norm": True,
+    "policy.learn.entropy_weight": 0.005,
+    "policy.learn.learning_rate_critic": None,
+}
+
+_LEGS = {
+    **_DENSE_REWARDS,
+    "policy.learn.epoch_per_collect": 10,
+    "policy.learn.learning_rate": 5e-4,
+    "policy.learn.learning_rate_critic": 2e-3,
+    "policy.learn.lr_scheduler": (1000, 0.2),
+    "policy.learn.entropy_weight": 0.0,
+    "policy.eval.evaluator.eval_freq": 2000,
+}
+
+PPOF = Presets(
+    general={
+        **ACTOR_CRITIC,
+        "policy.collect.n_sample": 2048,
+        "policy.learn.batch_size": 256,
+        "policy.learn.epoch_per_collect": 8,
+        "policy.learn.learning_rate": 1e-3,
+        "policy.learn.learning_rate_critic": 3e-3,
+        # Before the first reward, standardised advantages are loud noise, and would end exploration.
+        "policy.learn.adv_norm": False,
+        "policy.learn.entropy_weight": 0.01,
+        "policy.learn.recompute_adv": False,
+        "policy.learn.value_clip": False,
+        "policy.eval.evaluator.eval_freq": 512,
+    },
+    continuous={"policy.learn.entropy_weight": 0.002},
+    images={
+        **ACTOR_CRITIC_IMAGES,
+        **_DENSE_REWARDS,
+        "policy.collect.n_sample": 1024,
+        "policy.learn.epoch_per_collect": 4,
+        "policy.eval.evaluator.eval_freq": 128,
+    },
+    small_images=SMALL_IMAGES,
+    atari=PPO_ATARI,
+    envs={
+        "CartPole-v1": {},
+        "Acrobot-v1": {},
+        "LunarLander-v3": {**_DENSE_REWARDS, **PPO_LANDER},
+        "Pendulum-v1": {**_DENSE_REWARDS, **PPO_PENDULUM},
+        "LunarLanderContinuous-v3": {
+            **_DENSE_REWARDS,
+            **PPO_LANDER,
+            **QUIET_LANDER,
+            "policy.model.fixed_sigma_value": 0.35,
+            "policy.collect.discount_factor": 0.997,
+            "policy.learn.learning_rate": 1e-3,
+            "policy.learn.learning_rate_critic": 2e-3,
+        },
+        "BipedalWalker-v3": {**_LEGS, "env.rew_clip": True},
+        **{env_id: {**_LEGS, "env.stop_value": goal} for env_id, goal in MUJOCO.items()},
+        **dict.fromkeys(ATARI, {}),
+        **{f"{game}NoFrameskip-v4": {} for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
+    },
+)
+
+PPO_OFF_POLICY = Presets(
+    general={
+        **ACTOR_CRITIC,
+        "policy.collect.n_sample": 1024,
+        "policy.learn.batch_size": 256,
+        "policy.learn.update_per_collect": 32,
+        "policy.other.replay_buffer.replay_buffer_size": 2048,
+        "policy.learn.learning_rate": 1e-3,
+        "policy.learn.entropy_weight": 0.005,
+        "policy.learn.value_clip": False,
+        "policy.eval.evaluator.eval_freq": 512,
+    },
+    images=ACTOR_CRITIC_IMAGES,
+    small_images=SMALL_IMAGES,
+    atari=PPO_ATARI,
+    envs={
+        "CartPole-v1": {},
+        "LunarLander-v3": PPO_LANDER,
+        "Pendulum-v1": PPO_PENDULUM,
+        "LunarLanderContinuous-v3": {**PPO_LANDER, **QUIET_LANDER},
+        "BipedalWalker-v3": {},
+        **dict.fromkeys(ATARI, {}),
+    },
+)

@@ -1,0 +1,65 @@
+"""Target networks, with hard and Polyak updates."""
+
+import copy
+from typing import Any
+
+from torch import Tensor, nn
+
+from ding_like.learn.optimizer import Adam, FlatParameters
+from ding_like.utils.errors import UsageError
+
+
+class TargetNetwork(nn.Module):
+    """A target network: a frozen copy of ``model``, which is called as ``model`` is.
+
+    ``update`` moves the weights that ``optimizers`` train. The copy's other weights stay as they are.
+    """
+
+    def __init__(self, model: nn.Module, *optimizers: Adam) -> None:
+        super().__init__()
+        self.module = copy.deepcopy(model).requires_grad_(False).eval()
+        copies: dict[Tensor, Tensor] = dict(zip(model.parameters(), self.module.parameters(), strict=True))
+        trained = [parameter for optimizer in optimizers for parameter in optimizer.parameters]
+        if not trained or not all(parameter in copies for parameter in trained):
+            raise UsageError("A TargetNetwork needs the model, and then one or more Adam over that model's weights.")
+        # Pairs of flat tensors, online and target, so that a step is one vector operation for each optimiser.
+        self._weights = [
+            (optimizer.values, FlatParameters(copies[parameter] for parameter in optimizer.parameters).values)
+            for optimizer in optimizers
+        ]
+        stored = model.state_dict().keys()  # buffers outside the state dict are constants
+        self._buffer_names = [name for name, _ in model.named_buffers() if name in stored]
+        self._online_buffer = model.get_buffer
+        self._periodic: tuple[float, int] | None = None
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self.module(*arguments, **options)
+
+    def update(self, tau: float, every: int = 1) -> None:
+        """The Polyak step ``target += tau * (online - target)``. A ``tau`` of 1 is a hard copy.
+
+        With ``every`` above 1, the learner takes the step after each gradient step whose number is a multiple of
+        that. So it stays out of the compiled update, which would have to pay for it every time.
+        """
+        if every > 1:
+            self._periodic = tau, every
+            return
+        for online, target in self._weights:
+            if tau == 1:
+                target.copy_(online)
+            else:
+                target.lerp_(online, tau)
+        # Buffers, such as batch statistics, are copied. They go by name, since a model may assign a new tensor to one.
+        for name in self._buffer_names:
+            self.module.get_buffer(name).copy_(self._online_buffer(name).detach())
+
+    def after_gradient_step(self, train_iter: int) -> None:
+        if self._periodic and train_iter % self._periodic[1] == 0:
+            self.update(self._periodic[0])
+
+    def state_dict(self, *arguments: Any, **options: Any) -> Any:
+        """Under the model's own weight names."""
+        return self.module.state_dict(*arguments, **options)
+
+    def load_state_dict(self, *arguments: Any, **options: Any) -> Any:
+        return self.module.load_state_dict(*arguments, **options)

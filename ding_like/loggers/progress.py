@@ -1,0 +1,48 @@
+"""Training progress on the terminal."""
+
+import logging
+import time
+
+from tqdm import tqdm
+
+from ding_like.loggers.base import Logger, Row
+from ding_like.utils.log import log
+
+_SECONDS_BETWEEN_LINES = 5.0
+# No time remaining is shown: most runs stop long before their last step.
+_BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}, {rate_noinv_fmt}{postfix}]"
+
+
+class ProgressLogger(Logger):
+    """A progress bar on a terminal, and elsewhere a line every few seconds. ``verbose`` also prints every row."""
+
+    def __init__(self, start: int, end: int, verbose: bool, shown: bool = True) -> None:
+        self._start = start
+        self._end = max(start, end)
+        self._verbose = verbose
+        self._shown = shown and log.isEnabledFor(logging.INFO)
+        self._began = self._last_line = time.monotonic()
+        self._latest: Row = {}
+        disable = None if self._shown else True  # None leaves it to whether stderr is a terminal
+        self._bar = tqdm(total=self._end - start, unit=" steps", unit_scale=True, bar_format=_BAR, disable=disable)
+
+    def advance(self, step: int) -> None:
+        if not self._bar.disable:
+            self._bar.update(min(step, self._end) - self._start - self._bar.n)
+        elif self._shown and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            rate = (step - self._start) / (self._last_line - self._began)
+            log.info(", ".join([f"step {step:,}", f"{rate:,.0f} steps/s", *self._returns()]))
+
+    def _returns(self) -> list[str]:
+        names = [name for name in ("train_return", "eval_return") if name in self._latest]
+        return [f"{name.replace('_', ' ')} {self._latest[name]:.4g}" for name in names]
+
+    def log(self, row: Row) -> None:
+        self._latest |= row
+        self._bar.set_postfix_str(", ".join(self._returns()), refresh=False)
+        if self._verbose:
+            log.info(", ".join(f"{name} {value:.7g}" for name, value in row.items()))
+
+    def close(self) -> None:
+        self._bar.close()

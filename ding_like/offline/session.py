@@ -1,0 +1,45 @@
+"""Sets up a ``train`` call that learns from a dataset."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from ding_like.collect.episodes import EpisodeRunner
+from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
+from ding_like.offline.evaluator import FQEEvaluator
+from ding_like.offline.loops import ModelBasedLoop, OfflineLoop
+from ding_like.offline.policies.mopo import StepRules
+from ding_like.training.bound_dataset import BoundDataset
+from ding_like.training.callbacks import ENV_HOOKS, CallbackList
+from ding_like.training.loops import PolicyLoop
+from ding_like.training.memory import check_dataset_memory
+from ding_like.training.session import Session
+from ding_like.utils.log import log
+
+
+@dataclass
+class OfflineSession(Session):
+    """A ``train`` call that learns from a dataset. Without an env, fitted-Q evaluation scores the policy."""
+
+    axis = "train_iter"
+
+    data: BoundDataset
+    step_rules: StepRules | None
+
+    def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator]:
+        state = self.state
+        check_dataset_memory(state, len(self.data.dataset))
+        if idle := [hook for hook in ENV_HOOKS if callbacks.has(hook)]:
+            log.warning(f"An offline agent collects no rollouts, so a callback's {idle[0]} is never called.")
+        self.data.fit_normalisers(state)
+        if state.policy.loop == "model_rollouts":
+            loop: OfflineLoop = ModelBasedLoop(state, callbacks, self.data, self.step_rules)
+        else:
+            loop = OfflineLoop(state, callbacks, self.data)
+
+        factory = self.eval_env_factory
+        if factory is None:
+            log.info("There is no env, so fitted-Q evaluation chooses the best. Its scores are discounted estimates.")
+            return loop, FQEEvaluator(state, self.data.dataset)
+        args = self.args
+        envs = stack.enter_context(state.open_envs(factory, args.evaluator_env_num, args.context, args.debug))
+        return loop, EpisodeEvaluator(state, EpisodeRunner(state, envs, factory.episode_cap))

@@ -1,0 +1,55 @@
+"""From a rollout to the rows that a policy-gradient update learns from: advantages, returns and log-probabilities."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ding_like.data.batch import Batch, Rollout
+from ding_like.model.layers import Obs
+from ding_like.ops.returns import gae
+from ding_like.policy.common.preprocessing import Preprocessor
+from ding_like.policy.common.value_scale import ValueScale
+
+
+def as_tensors(rollout: Rollout, device: torch.device) -> Batch:
+    """The rollout's columns, [T, N, ...] each."""
+    return Batch({name: torch.as_tensor(column, device=device) for name, column in rollout.columns().items()})
+
+
+@torch.no_grad()
+def behaviour_log_probs(
+    steps: Batch, log_prob_entropy: Callable[[Batch], tuple[Tensor, Tensor]], preprocessor: Preprocessor
+) -> Tensor:
+    """Of the actions taken, [T, N]. Call it before the weights or the normalisers move on from those that acted."""
+    return _in_chunks(lambda rows: log_prob_entropy(rows)[0], preprocessor, obs=steps.obs, action=steps.action)
+
+
+@torch.no_grad()
+def compute_advantages(
+    steps: Batch, critic: Callable[[Obs], Tensor], preprocessor: Preprocessor, scale: ValueScale, gae_lambda: float
+) -> Batch:
+    """A row for each valid step, with its GAE ``advantage``, the critic's ``value`` and its ``target``.
+
+    The last two are in the critic's units, which first adapt to these returns.
+    """
+    value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.obs))
+    next_value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.next_obs))
+    reward = preprocessor.reward(steps.reward) + steps.get("bonus", 0)
+    advantage = gae(reward, value, next_value, steps.terminated, steps.truncated, preprocessor.gamma, gae_lambda)
+
+    columns = {name: steps[name] for name in ("obs", "action", "log_prob") if name in steps}
+    columns |= {"advantage": advantage, "value": value}
+    rows = Batch({name: x[steps.valid] if "valid" in steps else x.flatten(0, 1) for name, x in columns.items()})
+    returns = rows.advantage + rows.value
+    scale.observe(returns)
+    rows.update(value=scale.encode(rows.value), target=scale.encode(returns))
+    return rows
+
+
+def _in_chunks(function: Callable[[Batch], Tensor], preprocessor: Preprocessor, **columns: Tensor) -> Tensor:
+    """Apply a network to a whole [T, N] rollout without holding all its activations at once."""
+    size = 256 if preprocessor.observations.has_images else 2048
+    chunks = zip(*(column.flatten(0, 1).split(size) for column in columns.values()), strict=True)
+    results = [function(preprocessor.batch(Batch(zip(columns, chunk, strict=True)))) for chunk in chunks]
+    return torch.cat(results).view(columns["obs"].shape[:2])

@@ -1,0 +1,46 @@
+"""Deep deterministic policy gradient (Lillicrap et al., 2016)."""
+
+import torch
+
+from ding_like.config.continuous import DDPGPolicyConfig
+from ding_like.data.batch import Batch
+from ding_like.learn.trainable import Metrics
+from ding_like.ops.statistics import standardize, weighted_mean
+from ding_like.policy.base.actor_critic import DeterministicActorBase
+from ding_like.policy.common.critics import min_q, q_values
+
+
+class DDPGPolicy(DeterministicActorBase[DDPGPolicyConfig]):
+    """DDPG. As in DI-engine, it also has the keys of TD3's three additions, which are off by default."""
+
+    schema = DDPGPolicyConfig
+
+    def update(self, batch: Batch) -> Metrics:
+        learn = self.cfg.learn
+
+        # Target: the target critic's value of the target actor's action.
+        with torch.no_grad():
+            next_action = self.target_model(batch.next_obs, mode="compute_actor")["action"]
+            if learn.noise:
+                smoothing = (learn.noise_sigma * batch.noise).clamp(learn.noise_range.min, learn.noise_range.max)
+                next_action = (next_action + smoothing).clamp(-1, 1)
+            next_value = min_q(self.target_model, batch.next_obs, next_action)
+            reward = standardize(batch.reward) if self.cfg.reward_batch_norm else batch.reward
+            target = torch.addcmul(reward, batch.discount, next_value)
+
+        # Critic loss: the squared TD error.
+        q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]
+        td_error = q - target
+        critic_loss = weighted_mean(td_error.square().sum(0), batch.get("weight"))
+        self.critic_optimizer.minimize(critic_loss)
+        metrics = {"critic_loss": critic_loss, "q_value": q.mean(), "td_error": td_error}
+
+        # Actor loss: maximise the critic's value of the actor's action.
+        if self.update_actor:
+            actor_loss = -q_values(self.model, batch.obs, self.greedy(batch.obs))[0].mean()
+            self.actor_optimizer.minimize(actor_loss)
+            metrics["actor_loss"] = actor_loss
+
+        # Polyak step of the target actor and critic.
+        self.target_model.update(learn.target_theta)
+        return metrics

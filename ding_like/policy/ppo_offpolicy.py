@@ -1,0 +1,78 @@
+"""Proximal policy optimisation (Schulman et al., 2017) on a buffer of recent rollouts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from ding_like.config.policy_gradient import PPOOffPolicyConfig
+from ding_like.data.batch import Batch, Rollout
+from ding_like.data.replay.ring import RingBuffer
+from ding_like.learn.trainable import Metrics
+from ding_like.model import VAC
+from ding_like.ops.statistics import standardize
+from ding_like.policy.base.policy_gradient import PolicyGradientBase
+from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_advantages
+from ding_like.policy.ppo import LARGEST_LOG_RATIO
+
+
+class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
+    """Off-policy PPO. Advantages and returns are worked out once, when a rollout is stored."""
+
+    schema = PPOOffPolicyConfig
+    model_class = VAC
+    loop = "replay"
+
+    def setup(self) -> None:
+        learn = self.cfg.learn
+        clipping: dict[str, Any] = {learn.grad_clip_type: learn.grad_clip_value} if learn.grad_clip_type else {}
+        self.make_optimizer(learn.value_norm, **clipping)
+
+    def make_replay(self) -> RingBuffer:
+        return _AdvantageBuffer(self.cfg.other.replay_buffer.replay_buffer_size, self.device)
+
+    def replay_bytes(self) -> int:
+        row_bytes = self.preprocessor.observations.stored_bytes + self.action_bytes + 16  # and four floats
+        return self.cfg.other.replay_buffer.replay_buffer_size * row_bytes
+
+    def to_store(self, rollout: Rollout) -> Batch:
+        steps = as_tensors(rollout, self.device)
+        steps["log_prob"] = behaviour_log_probs(steps, self.log_prob_entropy, self.preprocessor)
+        self.preprocessor.observe(rollout)
+        return compute_advantages(steps, self.value, self.preprocessor, self.value_scale, self.cfg.collect.gae_lambda)
+
+    def update(self, batch: Batch) -> Metrics:
+        learn = self.cfg.learn
+        clip = learn.clip_ratio
+        logit, value = self.logit_and_value(batch.obs)
+        log_prob, entropies = self.distribution.log_prob_entropy(logit, batch.get("mask"), batch.action)
+
+        # Policy loss: the clipped surrogate objective.
+        log_ratio = (log_prob - batch.log_prob).clamp(max=LARGEST_LOG_RATIO)
+        ratio = log_ratio.exp()
+        advantage = standardize(batch.advantage) if learn.adv_norm else batch.advantage
+        policy_loss = -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
+
+        # Value loss: the squared error against the GAE return. With `value_clip`, nothing is gained by moving further
+        # than `clip` from the value that the critic had before.
+        squared_error = (value - batch.target).square()
+        if learn.value_clip:
+            clipped = batch.value + (value - batch.value).clamp(-clip, clip)
+            squared_error = torch.maximum(squared_error, (clipped - batch.target).square())
+        value_loss = 0.5 * squared_error.mean()
+
+        entropy = entropies.mean()
+        loss = policy_loss.add(value_loss, alpha=learn.value_weight).sub(entropy, alpha=learn.entropy_weight)
+        self.optimizer.minimize(loss)
+        metrics = {"total_loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return metrics | {"approx_kl": (ratio.detach() - log_ratio.detach()).mean() - 1}
+
+
+class _AdvantageBuffer(RingBuffer):
+    """The buffer of rows with their advantages. It also reads the columns that ding_like 0.1.0 stored."""
+
+    def put_back(self, piece: Mapping[str, Any]) -> None:
+        columns = dict(piece["columns"])
+        if "log_p" in columns:
+            columns["log_prob"] = columns.pop("log_p")
+        super().put_back({**piece, "columns": columns})

@@ -17,13 +17,13 @@ def sample_categorical(logit: Tensor, generator: Generator) -> Tensor:
 
 
 def sample_gaussian(mu: Tensor, sigma: Tensor, generator: Generator) -> Tensor:
-    return torch.addcmul(mu, sigma, torch.randn(mu.shape, generator=generator, device=mu.device))
+    return mu + sigma * torch.randn(mu.shape, generator=generator, device=mu.device)
 
 
 def categorical_log_prob_entropy(logit: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
     """The log-probability of ``action`` and the entropy, for logits along the last axis."""
-    log_p = logit.log_softmax(-1)
-    return pick(log_p, action), -(log_p.exp() * log_p).sum(-1)
+    log_prob = logit.log_softmax(-1)
+    return pick(log_prob, action), -(log_prob.exp() * log_prob).sum(-1)
 
 
 def gaussian_log_prob_entropy(mu: Tensor, sigma: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,10 +34,11 @@ def gaussian_log_prob_entropy(mu: Tensor, sigma: Tensor, action: Tensor) -> tupl
 
 def squashed_gaussian(mu: Tensor, sigma: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """``tanh(mu + sigma * noise)`` [B, A] and its log-density [B]."""
-    u = torch.addcmul(mu, sigma, noise)
-    # log(1 - tanh(u)^2) = 2 (log 2 + u - softplus(2u)), which stays exact where tanh saturates.
-    surprise = sigma.log().addcmul(noise, noise, value=0.5).add(u.sub(softplus(u, beta=2), alpha=2), alpha=2)
-    return u.tanh(), -u.shape[-1] * (_LOG_SQRT_2PI + 2 * math.log(2)) - surprise.sum(-1)
+    u = mu + sigma * noise
+    gaussian_log_prob = -0.5 * noise.square() - sigma.log() - _LOG_SQRT_2PI
+    # This is log(1 - tanh(u)^2), in a form that stays exact where tanh saturates.
+    log_tanh_slope = 2 * (math.log(2) + u - softplus(2 * u))
+    return u.tanh(), (gaussian_log_prob - log_tanh_slope).sum(-1)
 
 
 def pick(values: Tensor, action: Tensor) -> Tensor:

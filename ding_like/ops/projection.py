@@ -8,7 +8,7 @@ def project(probability: Tensor, reward: Tensor, discount: Tensor, v_min: float,
     """The distribution of ``reward + discount * Z``: [B, atoms], [B] and [B] to [B, atoms]."""
     n_atom = probability.shape[-1]
     atoms = torch.linspace(v_min, v_max, n_atom, device=probability.device)
-    shifted = torch.addcmul(reward.unsqueeze(1), discount.unsqueeze(1), atoms)
+    shifted = reward.unsqueeze(1) + discount.unsqueeze(1) * atoms
     position = ((shifted - v_min) * ((n_atom - 1) / (v_max - v_min))).clamp(0, n_atom - 1)
     # Splitting between `below` and `below + 1`, not floor and ceil, keeps mass that lands right on an atom.
     below = position.floor().clamp(max=n_atom - 2)

@@ -6,7 +6,8 @@ from torch import Tensor
 
 def discounted_sum(terms: Tensor, decay: Tensor) -> Tensor:
     """Solve ``x[t] = terms[t] + decay[t] * x[t + 1]``, with zero after the last step."""
-    total, decay = terms.clone(), decay.clone()
+    total = terms.clone()
+    decay = decay.clone()
     # Each pass doubles how far ahead a row has summed, so T steps take log2(T) passes.
     reach = 1
     while reach < len(total):

@@ -26,8 +26,10 @@ class RunningMoments(nn.Module):
     def update(self, rows: Tensor | np.ndarray) -> None:
         """Take in rows whose trailing axes have this shape (Chan's parallel update)."""
         new = torch.as_tensor(rows, dtype=torch.float64, device=self.mean.device).reshape(-1, *self.mean.shape)
-        n, new_mean = len(new), new.mean(0)
-        shift, share = new_mean - self.exact_mean, n / (self.count + n)
+        n = len(new)
+        new_mean = new.mean(0)
+        shift = new_mean - self.exact_mean
+        share = n / (self.count + n)
         self.squares += (new - new_mean).square().sum(0) + shift.square() * self.count * share
         self.exact_mean += shift * share
         self.count += n

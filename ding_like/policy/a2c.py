@@ -42,6 +42,6 @@ class A2CPolicy(PolicyGradientBase[A2CPolicyConfig]):
         value_loss = (value - batch.target).square().mean()
 
         entropy = entropies.mean()
-        loss = policy_loss.add(value_loss, alpha=learn.value_weight).sub(entropy, alpha=learn.entropy_weight)
+        loss = policy_loss + learn.value_weight * value_loss - learn.entropy_weight * entropy
         self.optimizer.minimize(loss)
         return {"total_loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

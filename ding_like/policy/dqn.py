@@ -23,7 +23,7 @@ class DQNPolicy(QLearningBase[DQNPolicyConfig]):
         with torch.no_grad(), self.eval_mode():
             next_action = self.greedy(batch.next_obs, batch.get("next_mask"))
             next_value = self.categorical.pick(self.target_model(batch.next_obs)["logit"], next_action)
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            target = batch.reward + batch.discount * next_value
 
         # Loss: the squared TD error.
         q = self.categorical.pick(self.model(batch.obs)["logit"], batch.action)

@@ -68,6 +68,6 @@ class PGPolicy(PolicyGradientBase[PGPolicyConfig]):
         value_loss = error.square().mean() if learn.baseline else error.new_zeros(())
 
         entropy = entropies.mean()
-        loss = policy_loss.add(value_loss, alpha=_BASELINE_WEIGHT).sub(entropy, alpha=learn.entropy_weight)
+        loss = policy_loss + _BASELINE_WEIGHT * value_loss - learn.entropy_weight * entropy
         self.optimizer.minimize(loss)
         return {"total_loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

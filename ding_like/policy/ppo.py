@@ -69,7 +69,7 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
         value_loss = 0.5 * squared_error.mean()
 
         entropy = entropies.mean()
-        loss = policy_loss.add(value_loss, alpha=learn.value_weight).sub(entropy, alpha=learn.entropy_weight)
+        loss = policy_loss + learn.value_weight * value_loss - learn.entropy_weight * entropy
         self.optimizer.minimize(loss)
         metrics = {"total_loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return metrics | {"approx_kl": (ratio.detach() - log_ratio.detach()).mean() - 1}

@@ -42,8 +42,8 @@ class SACPolicy(SquashedGaussianActorBase[SACPolicyConfig]):
         # Target: the soft value of the next state, from a sampled action and the lower of the target critics.
         with torch.no_grad():
             next_action, next_log_prob = squashed_gaussian(*self.gaussian(batch.next_obs), next_noise)
-            next_value = min_q(self.target_model, batch.next_obs, next_action).addcmul(alpha, next_log_prob, value=-1)
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            next_value = min_q(self.target_model, batch.next_obs, next_action) - alpha * next_log_prob
+            target = batch.reward + batch.discount * next_value
 
         # Critic loss: each critic's squared TD error. Only prioritised replay gives weights.
         q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]
@@ -101,7 +101,7 @@ class DiscreteSACPolicy(CategoricalActorBase[SACPolicyConfig]):
                 self.target_model, batch.next_obs, batch.get("next_mask")
             )
             next_value = next_q + alpha * next_entropy
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            target = batch.reward + batch.discount * next_value
 
         # Critic loss: each critic's squared TD error.
         q = torch.stack([pick(table, batch.action) for table in q_tables(self.model, batch.obs)])  # [critics, B]

@@ -31,7 +31,7 @@ class SQLPolicy(QLearningBase[SQLPolicyConfig]):
         with torch.no_grad():
             next_q = self.categorical.masked_logits(self.target_model(batch.next_obs)["logit"], batch.get("next_mask"))
             next_value = learn.alpha * self.categorical.sum_parts((next_q / learn.alpha).logsumexp(-1))
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            target = batch.reward + batch.discount * next_value
 
         # Loss: the squared TD error.
         q = self.categorical.pick(self.model(batch.obs)["logit"], batch.action)

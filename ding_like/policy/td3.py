@@ -26,7 +26,7 @@ class TD3Policy(DeterministicActorBase[TD3PolicyConfig]):
                 next_action = (next_action + smoothing).clamp(-1, 1)
             next_value = min_q(self.target_model, batch.next_obs, next_action)
             reward = standardize(batch.reward) if self.cfg.reward_batch_norm else batch.reward
-            target = torch.addcmul(reward, batch.discount, next_value)
+            target = reward + batch.discount * next_value
 
         # Critic loss: each critic's squared TD error.
         q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]

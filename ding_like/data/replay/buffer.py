@@ -72,7 +72,7 @@ class ReplayBuffer(RingBuffer):
         for _ in range(self.nstep - 1):
             following = read("link", last)
             goes_on = following != last
-            reward = torch.where(goes_on, torch.addcmul(reward, discount, read("reward", following)), reward)
+            reward = torch.where(goes_on, reward + discount * read("reward", following), reward)
             discount = torch.where(goes_on, discount * read("discount", following), discount)
             last = following
         obs = read("obs", first)

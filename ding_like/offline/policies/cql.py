@@ -41,7 +41,7 @@ class CQLPolicy(SquashedGaussianActorBase[CQLPolicyConfig]):
             mu, sigma = self.gaussian(batch.next_obs)
             next_action = mu.tanh() if learn.greedy_backup else squashed_gaussian(mu, sigma, next_noise)[0]
             next_value = min_q(self.target_model, batch.next_obs, next_action)
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            target = batch.reward + batch.discount * next_value
 
         # Critic loss: each critic's squared TD error, plus the conservative regulariser.
         q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]
@@ -142,7 +142,7 @@ class DiscreteCQLPolicy(OffPolicyBase[CQLPolicyConfig]):
         with torch.no_grad(), self.eval_mode():
             next_action = self.greedy(batch.next_obs, batch.get("next_mask"))
             next_value = self.categorical.pick(self.target_model(batch.next_obs)["logit"], next_action)
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            target = batch.reward + batch.discount * next_value
 
         # Loss: the squared TD error, plus the regulariser logsumexp(Q) - Q(s, a). That is the cross-entropy of the
         # data's action under softmax(Q).

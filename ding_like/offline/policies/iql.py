@@ -60,7 +60,7 @@ class IQLPolicy(DeterministicActorBase[IQLPolicyConfig]):
         with torch.no_grad():
             data_q = min_q(self.target_model, batch.obs, batch.action)
             next_value = value(batch.next_obs).squeeze(-1)
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            target = batch.reward + batch.discount * next_value
 
         # Value loss: expectile regression, which weighs the better of the data's actions more.
         advantage = data_q - value(batch.obs).squeeze(-1)
@@ -113,7 +113,7 @@ class DiscreteIQLPolicy(CategoricalActorBase[IQLPolicyConfig]):
         with torch.no_grad():
             data_q = pick(min_q_table(self.target_model, batch.obs), batch.action)
             next_value = value(batch.next_obs).squeeze(-1)
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            target = batch.reward + batch.discount * next_value
 
         # Value loss: expectile regression, which weighs the better of the data's actions more.
         advantage = data_q - value(batch.obs).squeeze(-1)

@@ -9,9 +9,7 @@ from ding_like.config.offline import MOPOPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.learn.trainable import Metrics
 from ding_like.offline.models.dynamics import Dynamics
-from ding_like.ops.distributions import (
-    squashed_gaussian,
-)
+from ding_like.ops.distributions import squashed_gaussian
 from ding_like.policy.base.actor_critic import SquashedGaussianActorBase
 from ding_like.policy.common.critics import min_q, q_values
 
@@ -59,8 +57,8 @@ class MOPOPolicy(SquashedGaussianActorBase[MOPOPolicyConfig]):
         # Target: the soft value of the next state, from a sampled action and the lower of the target critics.
         with torch.no_grad():
             next_action, next_log_prob = squashed_gaussian(*self.gaussian(batch.next_obs), next_noise)
-            next_value = min_q(self.target_model, batch.next_obs, next_action).addcmul(alpha, next_log_prob, value=-1)
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            next_value = min_q(self.target_model, batch.next_obs, next_action) - alpha * next_log_prob
+            target = batch.reward + batch.discount * next_value
 
         # Critic loss: each critic's squared TD error.
         q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]

@@ -25,7 +25,7 @@ class TD3BCPolicy(DeterministicActorBase[TD3BCPolicyConfig]):
                 smoothing = (learn.noise_sigma * batch.noise).clamp(learn.noise_range.min, learn.noise_range.max)
                 next_action = (next_action + smoothing).clamp(-1, 1)
             next_value = min_q(self.target_model, batch.next_obs, next_action)
-            target = torch.addcmul(batch.reward, batch.discount, next_value)
+            target = batch.reward + batch.discount * next_value
 
         # Critic loss: each critic's squared TD error.
         q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]

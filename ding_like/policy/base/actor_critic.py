@@ -46,7 +46,7 @@ class DeterministicActorBase(OffPolicyBase[ConfigT]):
     def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
         cfg: Any = self.cfg
         action = self.greedy(obs)
-        return action.add(_normal_noise(self, obs, generator), alpha=cfg.collect.noise_sigma).clamp_(-1, 1)
+        return (action + cfg.collect.noise_sigma * _normal_noise(self, obs, generator)).clamp_(-1, 1)
 
 
 class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
@@ -100,7 +100,7 @@ class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
             output = self.model(obs, mode="compute_actor")
             return (output["logit"][0] + self.noise.offset(output)).tanh_()
         mu, sigma = self.gaussian(obs)
-        return torch.addcmul(mu, sigma, _normal_noise(self, obs, generator)).tanh_()
+        return (mu + sigma * _normal_noise(self, obs, generator)).tanh_()
 
 
 class CategoricalActorBase(OffPolicyBase[ConfigT]):

@@ -1,9 +1,9 @@
 import os
 import signal
-from pathlib import Path
 
 import pytest
 import torch
+from helpers import SHARED_DATA
 
 torch.set_num_threads(1)  # tests run side by side
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
@@ -35,7 +35,7 @@ def no_curve(monkeypatch):
 @pytest.fixture
 def ding_data():
     """Files that DI-engine wrote. They are not part of the project."""
-    path = Path(__file__).resolve().parents[2] / "shared" / "data" / "ding"
+    path = SHARED_DATA / "ding"
     if not path.is_dir():
         pytest.skip("DI-engine's reference files are not here")
     return path

@@ -1,6 +1,7 @@
 """Small envs whose right answers are known, and agents small enough to train in a blink."""
 
 import contextlib
+import copy
 import os
 import subprocess
 import sys
@@ -8,15 +9,20 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import ding_like
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import merge, nest
 from ding_like.data.batch import Batch
 from ding_like.envs import BaseEnv, BaseEnvTimestep
+from ding_like.envs.spaces.actions import Actions
 
-IMPORT_PATH = os.pathsep.join(map(str, Path(__file__).parents[:2]))  # these helpers, and the ding_like beside them
+TESTS, ROOT = Path(__file__).parents[:2]
+SHARED_DATA = ROOT.resolve().parent / "shared" / "data"  # reference files that are not part of the project
+IMPORT_PATH = f"{TESTS}{os.pathsep}{ROOT}"  # these helpers, and the ding_like beside them
 ALGORITHMS = ding_like.supported_algo_list
 SCHEMAS = {name: agent.config_class for name, agent in ding_like.supported_algo.items()}
 OFFLINE_SCHEMAS = {
@@ -202,3 +208,112 @@ def small_offline(algorithm, kind="continuous", *, data=None, exp_name="run", se
     cfg = merge(nest(cfg), nest({key.replace("__", "."): value for key, value in dotted.items()}))
     data = random_play(Noisy(action_space=kind), 60) if data is None else data
     return getattr(ding_like, f"{algorithm}Agent")(data, env=env, seed=seed, exp_name=exp_name, cfg=cfg)
+
+
+class Masked(Noisy):
+    """Allows a random part of the options, and nothing at an episode's end."""
+
+    def __init__(self, where, kind="discrete"):
+        super().__init__(action_space=gym.spaces.Discrete(4, start=2) if kind == "discrete" else kind)
+        self.where, self.sizes = where, Actions(self.action_space).discrete_sizes
+        if where == "obs":
+            parts = {"observation": self.observation_space, "action_mask": gym.spaces.MultiBinary(sum(self.sizes))}
+            self.observation_space = gym.spaces.Dict(parts)
+        elif where == "method":
+            self.action_masks = self.flat_mask
+
+    def flat_mask(self):
+        return np.concatenate(self.masks)
+
+    def told(self, obs, *rest):
+        rng = self.np_random
+        self.masks = [rng.permutation(n) <= rng.integers(n - 1) for n in self.sizes]
+        self.masks = [mask & (self.count < self.length) for mask in self.masks]
+        obs = {"observation": obs, "action_mask": self.flat_mask()} if self.where == "obs" else obs
+        return obs, *rest[:-1], {"action_mask": self.flat_mask().astype(np.int8)} if self.where == "info" else {}
+
+    def reset(self, **options):
+        return self.told(*super().reset(**options))
+
+    def step(self, action):
+        choices = [action[0]] if isinstance(action, tuple) else action if np.ndim(action) else [action - 2]
+        assert all(mask[choice] for mask, choice in zip(self.masks, choices, strict=True)), "forbidden"
+        return self.told(*super().step(action))
+
+
+DTYPES = [np.float16, np.float32, np.float64, np.uint8, np.int8, np.uint16, np.int32, np.int64, np.uint64]
+KEYS = ["a", "z", "items", "a.b", "x/y", "", "größe"]
+
+
+def random_space(rng, actions, depth=0):
+    shape = tuple(rng.integers(1, 4, rng.integers(0, 3 if actions else 5)).tolist())
+    match rng.integers(7 if depth < 3 else 4):
+        case 0:
+            return Discrete(int(rng.integers(1, 5)), start=int(rng.integers(-3, 3)))
+        case 1:
+            return MultiDiscrete(rng.integers(1, 5, shape or 2), start=rng.integers(-3, 3, shape or 2))
+        case 2:
+            return MultiBinary(list(shape) or 3)
+        case 3:
+            dtype = DTYPES[rng.integers(len(DTYPES))]
+            if not actions and rng.random() < 0.3:
+                return Box(0, 255, [(9, 8), (5, 6, 3), (1, 7, 7)][rng.integers(3)], np.uint8)
+            low = rng.integers(0, 50, shape)
+            return Box(np.array(low, dtype), np.array(low + rng.integers(1, 50, shape), dtype), shape, dtype)
+        case 4:
+            return Tuple(random_space(rng, actions, depth + 1) for _ in range(rng.integers(1, 3)))
+    keys = rng.choice(KEYS, rng.integers(1, 4), replace=False).tolist()
+    return Dict([(key, random_space(rng, actions, depth + 1)) for key in keys])
+
+
+class Sampling(Counting):
+    """Observes samples of its space. All copies write their steps in ``log``."""
+
+    log = []
+
+    def __init__(self, observation_space, action_space="discrete"):
+        super().__init__(3, action_space=action_space)
+        self.observation_space = observation_space
+
+    def observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.latest = self.observation_space.sample()
+        return self.latest
+
+    def step(self, action):
+        before, result = self.latest, super().step(action)
+        self.log.append(copy.deepcopy({"obs": before, "action": action, "next_obs": result[0]}))
+        return result
+
+
+class Target(Noisy):
+    """Pays, one step late, for an action on the side of the first observation."""
+
+    def __init__(self, kind):
+        super().__init__(length=2, action_space=gym.spaces.Box(-3, 5, (1,)) if kind == "continuous" else kind)
+
+    def step(self, action):
+        self.count += 1
+        good = (np.sum(action) > 0.5) == (self.side > 0)
+        reward, self.good = self.good * (self.count == 2), good
+        return np.float32([self.side, self.count, good]), float(reward), self.count == 2, False, {}
+
+    def reset(self, **options):
+        self.side, self.good = super().reset(**options)[0][0], False
+        return np.float32([self.side, 0, 0]), {}
+
+
+def both_ways(algorithm, kind="discrete", steps=120, env=None, model=lambda: None, **cfg):
+    """One seed gives both the same observations, noise and batches. The weights must then move alike."""
+    agents = []
+    for compile in (False, True):
+        torch.manual_seed(0)
+        own = env or Noisy(action_space=kind)
+        agents.append(small_agent(algorithm, own, exp_name=str(compile), model=model(), policy__compile=compile, **cfg))
+        start = weights(agents[-1])
+        agents[-1].train(steps, n_iter_log_show=4)
+    eager, compiled = agents
+    assert (weights(compiled) - weights(eager)).norm() < 0.01 * (weights(eager) - start).norm()
+    for ours, theirs in zip(rows(compiled), rows(eager), strict=True):
+        assert {**ours, "seconds": 0} == pytest.approx({**theirs, "seconds": 0}, rel=0.01, abs=1e-3)
+    return eager, compiled

@@ -1,4 +1,4 @@
-"""On a real cluster of two nodes and more, on loopback. test_ray.py runs this file."""
+"""On a real cluster of two nodes and more, on loopback. collect/test_ray.py runs this file."""
 
 import os
 import signal

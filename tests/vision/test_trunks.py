@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 import timm
 import torch
-from helpers import assert_same
+from helpers import Sampling, assert_same
 from safetensors.torch import save_file
-from test_definition_agents import env_for, small
-from test_spaces import Sampling
+from small_definitions import env_for, small
 from torch import nn
 
 from ding_like.spec import Model

@@ -5,10 +5,11 @@ import shutil
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import torch
-from helpers import ALGORITHMS, Counting, Noisy, assert_same, rows, run_python, small_agent, weights
+from helpers import ALGORITHMS, TESTS, Counting, Noisy, assert_same, rows, run_python, small_agent, weights
 from torch import nn
 
 import ding_like
@@ -138,7 +139,7 @@ def test_bad_files_get_clear_errors_and_run_nothing():
     torch.save({**content, "format_version": 99}, "newer")
     torch.save({**content, "extra": Touches()}, "code")
     torch.save(content["model"], "bare")
-    shutil.make_archive("other", "zip", Path(__file__).parent, "helpers.py")
+    shutil.make_archive("other", "zip", TESTS, "helpers.py")
     expected = {"short": "cut short", "newer": "version 99", "code": "could run code", "bare": "no weights"}
     for name, message in {**expected, "other.zip": "not a checkpoint"}.items():
         with pytest.raises(ValueError, match=message):
@@ -224,3 +225,19 @@ def test_weight_names_are_di_engines(ding_data):
             cfg=ding_cfg(ding_data, algorithm, env_id), policy_state_dict=content
         )
         assert weights(agent).unique().tolist() == [1]
+
+
+def test_damaged_and_newer_files_are_named():
+    (agent := small_agent("DQN")).train(16), agent.collect_data(n_sample=3)
+    content = torch.load("run/ckpt/final.pth.tar")
+    torch.save({key: value for key, value in content.items() if key != "cfg"}, "a")
+    with pytest.raises(ValueError, match="damaged: it lacks 'cfg'"):
+        ding_like.load("a")
+    with h5py.File("run/demo_data/demos.hdf5", "r+") as file:
+        del file["action"]
+    with pytest.raises(ValueError, match="demos.hdf5 is damaged"):
+        ding_like.data.load_dataset("run/demo_data")
+    for text, message in (('{"format_version": 2, "run_id": "a"}', "version 2"), ('{"format_ver', "damaged")):
+        Path("run/run.json").write_text(text)
+        with pytest.raises(ValueError, match=f"run.json .*{message}"):
+            ding_like.load("run")

@@ -1,14 +1,12 @@
 """Any space must pass through every verb unchanged."""
 
-import copy
-
 import gymnasium as gym
 import h5py
 import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from helpers import ALGORITHMS, PAIRS_OF_PARTS, Counting, default_kind, small_agent
+from helpers import ALGORITHMS, PAIRS_OF_PARTS, Counting, Sampling, default_kind, random_space, small_agent
 
 import ding_like
 from ding_like.config.common import EnvConfig
@@ -20,50 +18,6 @@ from ding_like.model import DQN
 from ding_like.policy.common.preprocessing import Preprocessor
 
 pytestmark = pytest.mark.usefixtures("no_curve")
-
-DTYPES = [np.float16, np.float32, np.float64, np.uint8, np.int8, np.uint16, np.int32, np.int64, np.uint64]
-KEYS = ["a", "z", "items", "a.b", "x/y", "", "größe"]
-
-
-def random_space(rng, actions, depth=0):
-    shape = tuple(rng.integers(1, 4, rng.integers(0, 3 if actions else 5)).tolist())
-    match rng.integers(7 if depth < 3 else 4):
-        case 0:
-            return Discrete(int(rng.integers(1, 5)), start=int(rng.integers(-3, 3)))
-        case 1:
-            return MultiDiscrete(rng.integers(1, 5, shape or 2), start=rng.integers(-3, 3, shape or 2))
-        case 2:
-            return MultiBinary(list(shape) or 3)
-        case 3:
-            dtype = DTYPES[rng.integers(len(DTYPES))]
-            if not actions and rng.random() < 0.3:
-                return Box(0, 255, [(9, 8), (5, 6, 3), (1, 7, 7)][rng.integers(3)], np.uint8)
-            low = rng.integers(0, 50, shape)
-            return Box(np.array(low, dtype), np.array(low + rng.integers(1, 50, shape), dtype), shape, dtype)
-        case 4:
-            return Tuple(random_space(rng, actions, depth + 1) for _ in range(rng.integers(1, 3)))
-    keys = rng.choice(KEYS, rng.integers(1, 4), replace=False).tolist()
-    return Dict([(key, random_space(rng, actions, depth + 1)) for key in keys])
-
-
-class Sampling(Counting):
-    """Observes samples of its space. All copies write their steps in ``log``."""
-
-    log = []
-
-    def __init__(self, observation_space, action_space="discrete"):
-        super().__init__(3, action_space=action_space)
-        self.observation_space = observation_space
-
-    def observe(self):
-        self.observation_space.seed(int(self.np_random.integers(2**31)))
-        self.latest = self.observation_space.sample()
-        return self.latest
-
-    def step(self, action):
-        before, result = self.latest, super().step(action)
-        self.log.append(copy.deepcopy({"obs": before, "action": action, "next_obs": result[0]}))
-        return result
 
 
 def through_every_verb(algorithm, env, **cfg):

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import Counting, Noisy, default_kind, random_play, small_agent, weights
-from test_offline_agents import Target
+from helpers import Counting, Noisy, Target, default_kind, random_play, small_agent, weights
 
 import ding_like
 

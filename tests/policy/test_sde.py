@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import Counting, Noisy, assert_same, small_agent, training_state
-from test_fast_path import both_ways
+from helpers import Counting, Noisy, assert_same, both_ways, small_agent, training_state
 
 from ding_like.data.batch import Batch
 from ding_like.learn.optimizer import Adam

@@ -34,7 +34,7 @@ def test_a_buffer_that_is_replaced_reaches_the_target():
 
     agent = small_agent("DQN", model=OwnQ(count), policy__learn__target_update_freq=1)
     agent.train(64)
-    assert agent.policy.target_model.calls == agent.policy.model.calls == agent.policy.counters.train_iter > 0
+    assert agent.policy.target_model.module.calls == agent.policy.model.calls == agent.policy.counters.train_iter > 0
 
 
 def test_evaluating_a_noisy_model_does_not_change_training():

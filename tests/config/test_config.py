@@ -218,3 +218,14 @@ def test_a_cfg_may_be_a_file_and_have_dotted_keys(name, text, scratch):
 def test_a_runs_cfg_file_makes_the_same_agent():
     (agent := ding_like.SACAgent("Pendulum-v1", seed=4, exp_name="run", cfg={"env.stop_value": float("inf")})).train(8)
     assert ding_like.SACAgent(cfg="run/cfg.json").cfg == agent.cfg
+
+
+def test_a_cfg_that_is_too_deep_is_refused():
+    deep, circular = {}, {}
+    circular["env"] = circular
+    for _ in range(100_000):
+        deep = {"wandb_logger": [deep]}
+    for cfg in (deep, circular):
+        for kind in (ding_like.DQNAgent, ding_like.PPOF):
+            with pytest.raises(ValueError, match="more than 16 levels deep"):
+                kind("CartPole-v1", cfg=cfg)

@@ -9,7 +9,9 @@ from pathlib import Path
 import gymnasium as gym
 import jsonschema
 import pytest
+from helpers import SHARED_DATA
 from pydantic import ValidationError
+from small_definitions import define
 
 from ding_like import spec
 from ding_like.spec import SACAgent, load_definition
@@ -17,11 +19,7 @@ from ding_like.spec import SACAgent, load_definition
 pytestmark = pytest.mark.usefixtures("no_curve")
 
 STAMP = r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d"
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data" / "definitions"
-
-
-def define(kind="SAC", **fields):
-    return getattr(spec, f"{kind}Agent")(**{"type": kind, "policy": "MlpPolicy", "save_location": "out", **fields})
+SHARED = SHARED_DATA / "definitions"
 
 
 def test_the_defaults():

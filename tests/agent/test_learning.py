@@ -1,10 +1,8 @@
 """Each algorithm must reach a return that chance cannot: about 22 on CartPole and -1200 on Pendulum."""
 
-from pathlib import Path
-
 import gymnasium as gym
 import pytest
-from helpers import PAIRS
+from helpers import PAIRS, ROOT
 
 import ding_like
 
@@ -31,7 +29,7 @@ def test_learns_with_di_engines_defaults_and_priorities():
     ("algorithm", "env_id"), [("PPOF", "Park-v0"), ("SQL", "Crane-v0"), ("PPOF", "Catch-v0"), ("DQN", "Catch-v0")]
 )
 def test_learns_hybrid_and_multi_discrete_actions_and_pixels(algorithm, env_id, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     agent = ding_like.supported_algo[algorithm](f"toys:{env_id}")
     goal = 0.9 * agent.cfg.env.stop_value
     assert agent.batch_evaluate(10, 50).eval_value < goal / 2

@@ -4,45 +4,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import PAIRS, PAIRS_OF_PARTS, Noisy, small_agent
+from helpers import PAIRS, PAIRS_OF_PARTS, Masked, small_agent
 
 import ding_like
 from ding_like.data import load_dataset
-from ding_like.envs.spaces.actions import Actions
 from ding_like.policy.common.distributions import MaskedCategorical
 from ding_like.utils.log import warn_once
-
-
-class Masked(Noisy):
-    """Allows a random part of the options, and nothing at an episode's end."""
-
-    def __init__(self, where, kind="discrete"):
-        super().__init__(action_space=gym.spaces.Discrete(4, start=2) if kind == "discrete" else kind)
-        self.where, self.sizes = where, Actions(self.action_space).discrete_sizes
-        if where == "obs":
-            parts = {"observation": self.observation_space, "action_mask": gym.spaces.MultiBinary(sum(self.sizes))}
-            self.observation_space = gym.spaces.Dict(parts)
-        elif where == "method":
-            self.action_masks = self.flat_mask
-
-    def flat_mask(self):
-        return np.concatenate(self.masks)
-
-    def told(self, obs, *rest):
-        rng = self.np_random
-        self.masks = [rng.permutation(n) <= rng.integers(n - 1) for n in self.sizes]
-        self.masks = [mask & (self.count < self.length) for mask in self.masks]
-        obs = {"observation": obs, "action_mask": self.flat_mask()} if self.where == "obs" else obs
-        return obs, *rest[:-1], {"action_mask": self.flat_mask().astype(np.int8)} if self.where == "info" else {}
-
-    def reset(self, **options):
-        return self.told(*super().reset(**options))
-
-    def step(self, action):
-        choices = [action[0]] if isinstance(action, tuple) else action if np.ndim(action) else [action - 2]
-        assert all(mask[choice] for mask, choice in zip(self.masks, choices, strict=True)), "forbidden"
-        return self.told(*super().step(action))
-
 
 MASKABLE = [pair for pair in PAIRS + PAIRS_OF_PARTS if pair[1] != "continuous"]
 

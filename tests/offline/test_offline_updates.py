@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from test_updates import Table, make, transition
+from hand_worked import Table, make, transition
 from torch import nn, tensor
 
 from ding_like.data.batch import Batch
@@ -52,7 +52,7 @@ def test_td3_bc_weighs_q_against_imitation():
 @pytest.mark.parametrize(("action", "advantage", "side"), [(0.0, -1, 0.3), (1.0, 1, 0.7), (2.0, 3, 0.7)])
 def test_iql(action, advantage, side):
     policy = make(IQLPolicy, Linear(), 1)
-    *_, weight, bias = policy.extras.value.parameters()
+    *_, weight, bias = policy.value_and_sigma.value.parameters()
     nn.init.zeros_(weight), nn.init.constant_(bias, 2)
     metrics, q = policy.update(transition([action])), 2 * action + 1
     assert metrics["value_loss"].item() == pytest.approx(side * advantage**2)
@@ -65,7 +65,7 @@ def test_discrete_cql_is_double_dqn_with_a_penalty():
     policy = make(
         DiscreteCQLPolicy, Table([[0.0, math.log(3)], [1, 2]]), action_space="discrete", learn__min_q_weight=2
     )
-    policy.target_model.table.data[1] = tensor([100.0, 4])
+    policy.target_model.module.table.data[1] = tensor([100.0, 4])
     assert policy.update(transition(0))["total_loss"].item() == pytest.approx((1 + 0.5 * 4) ** 2 + 2 * math.log(4))
 
 
@@ -75,7 +75,7 @@ def test_cql_backs_up_no_entropy_and_penalises_sampled_actions():
     here, on = 0.0, math.tanh(1)
     densities = 0.5, 1 / math.sqrt(2 * math.pi), math.exp(-0.5) / math.sqrt(2 * math.pi) / (1 - on**2)
     integral = sum(math.exp(2 * action) / p for action, p in zip((0.5, here, on), densities, strict=True))
-    penalty = policy.penalised(tensor(0.0), batch, tensor([[2.0], [4]]))
+    penalty = policy.critic_regularizer(batch, tensor([[2.0], [4]]))
     assert penalty.item() == pytest.approx(3 * 2 * (math.log(integral) - 1), rel=1e-5)
     assert policy.update(batch)["critic_loss"].item() == pytest.approx((2 - 2) ** 2 + (4 - 2) ** 2)
 
@@ -95,7 +95,7 @@ def test_the_penalty_is_the_same_in_parts(rows, monkeypatch):
     batch, slope = Batch(obs=obs, next_obs=obs, noise=noise), policy.model.critic[0]
 
     def penalty():
-        return policy.penalised(tensor(0.0), batch, torch.zeros(2, 7))
+        return policy.critic_regularizer(batch, torch.zeros(2, 7))
 
     with monkeypatch.context() as patch:
         patch.setattr("ding_like.offline.policies.cql.accumulate_gradients", lambda losses, _: sum(losses))

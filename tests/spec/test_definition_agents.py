@@ -7,29 +7,16 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import Counting, Noisy, assert_same, rows, weights
+from helpers import Counting, Noisy, Sampling, assert_same, rows, weights
+from small_definitions import define, env_for, small
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from test_definitions import define
-from test_spaces import Sampling
 from torch import nn
 
 import ding_like
 from ding_like.spec import Model, PretrainedAgent
-from ding_like.spec.storing import KINDS
+from ding_like.spec.storing import DEFINITION_TYPES
 
 pytestmark = pytest.mark.usefixtures("no_curve")
-
-SMALL = {"learning_starts": 8, "batch_size": 8, "n_steps": 16, "n_epochs": 2, "target_update_interval": 4, "seed": 0}
-
-
-def env_for(kind):
-    return Noisy(action_space="discrete" if kind == "DQN" else gym.spaces.Box(-3, 5, (1,)), reward=10)
-
-
-def small(kind, env=None, **fields):
-    known = {name: value for name, value in SMALL.items() if name in KINDS[kind].model_fields}
-    fields["policy_kwargs"] = {"net_arch": [8], **fields.get("policy_kwargs", {})}
-    return define(kind, **known | fields).get_agent(env or env_for(kind))
 
 
 class Simulator(Counting):
@@ -77,7 +64,7 @@ NEEDS = {name: {"use_sde": True} for name in ("sde_sample_freq", "use_sde_at_war
 NEEDS["exploration_initial_eps"] = {"exploration_fraction": 1}
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DEFINITION_TYPES)
 def test_every_field_changes_the_weights(kind):
     def trained(fields):
         return weights(small(kind, **fields).learn(48).agent).tolist()
@@ -106,7 +93,7 @@ def test_the_forms_of_ent_coef(ent_coef, start, learns):
     assert small("SAC", target_entropy="-0.5").agent.policy.target_entropy == -0.5
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DEFINITION_TYPES)
 @pytest.mark.parametrize("rate", ["lin_8e-3", lambda remaining: 8e-3 * remaining])
 def test_a_learning_rate_follows_the_progress(kind, rate):
     model, seen = small(kind, learning_rate=rate), {}
@@ -169,7 +156,7 @@ IMAGE = gym.spaces.Box(0, 255, (12, 10, 3), np.uint8)
 NESTED = gym.spaces.Dict(eye=IMAGE, count=gym.spaces.Discrete(3))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DEFINITION_TYPES)
 @pytest.mark.parametrize(
     ("policy", "space"), [("CnnPolicy", IMAGE), ("MlpPolicy", IMAGE), ("MultiInputPolicy", NESTED)]
 )
@@ -274,7 +261,7 @@ def test_a_field_given_to_load_has_its_effect_or_is_refused():
     assert len(moved.agent.components.state.replay) == 21 and Path("on/run/ckpt/replay").is_dir()
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DEFINITION_TYPES)
 def test_save_load_and_the_pretrained_definition(kind):
     model, obs = small(kind, policy_kwargs={"activation_fn": nn.ELU}).learn(32), np.ones((2, 3), np.float32)
     assert model.save("a").name == "a.zip" and "replay" not in torch.load(model.save("out/model_end.save"))
@@ -315,7 +302,7 @@ def test_an_interrupted_run_resumes_with_its_schedule():
     assert agent.resume().env_step == 40 and env.steps == 21 and agent.policy.actor_optimizer.lr == 0
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DEFINITION_TYPES)
 def test_it_learns(kind):
     class Mirror(Noisy):
         def step(self, action):

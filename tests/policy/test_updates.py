@@ -5,44 +5,13 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import Counting, small_agent, weights
+from hand_worked import Table, make, transition
+from helpers import small_agent
 from torch import nn, tensor
 
 from ding_like import policy as policies
-from ding_like.config.tree import nest
 from ding_like.data.batch import Batch, Rollout
-from ding_like.model import DQN
 from ding_like.policy.sac import DiscreteSACPolicy
-
-
-def make(kind, model, action_shape=2, **dotted):
-    cfg = {"model.obs_shape": 1, "model.action_shape": action_shape}
-    return kind(nest(cfg | {key.replace("__", "."): value for key, value in dotted.items()}), model)
-
-
-class Table(nn.Module):
-    """Q-values, or distributions of them, looked up by the observation."""
-
-    def __init__(self, table):
-        super().__init__()
-        self.table = nn.Parameter(tensor(table))
-
-    def forward(self, obs):
-        entry = self.table[obs[:, 0].long()]
-        return {"logit": entry} if entry.dim() == 2 else {"distribution": entry, "logit": entry @ tensor([-1.0, 0, 1])}
-
-
-def transition(action, discount=0.5, **extra):
-    columns = {
-        "obs": [[0.0]],
-        "next_obs": [[1.0]],
-        "action": [action],
-        "reward": [1.0],
-        "discount": [discount],
-        **extra,
-    }
-    return Batch({name: tensor(values) for name, values in columns.items()})
-
 
 MASKED = {"mask": [[True, True]], "next_mask": [[True, False]]}
 
@@ -88,7 +57,7 @@ def test_c51_mixes_the_distributions_of_several_choices():
 
 def test_dqn_chooses_with_the_online_network_and_values_with_the_target():
     policy = make(policies.DQNPolicy, Table([[2.0, 0], [1, 5]]))
-    policy.target_model.table[1] = tensor([100.0, 10])
+    policy.target_model.module.table[1] = tensor([100.0, 10])
     assert policy.update(transition(0))["total_loss"] == (1 + 0.5 * 10 - 2) ** 2
     assert policy.model.table[0].tolist() == pytest.approx([2.001, 0])
 
@@ -117,7 +86,7 @@ def test_sql_explores_by_softmax_and_dqn_by_epsilon():
 def test_c51_cross_entropy():
     table = [[[0.25, 0.25, 0.5], [1, 0, 0]], [[1.0, 0, 0], [0, 0, 1]]]
     policy = make(policies.C51Policy, Table(table), model__v_min=-1, model__v_max=1, model__n_atom=3)
-    policy.target_model.table[1] = tensor([[0, 0, 1.0], [1, 0, 0]])
+    policy.target_model.module.table[1] = tensor([[0, 0, 1.0], [1, 0, 0]])
     # The online net picks action 1, which the target puts on -1: 1 + .5 * -1 lies halfway between 0 and 1.
     expected = -0.5 * math.log(0.25) - 0.5 * math.log(0.5)
     assert policy.update(transition(0))["total_loss"].item() == pytest.approx(expected)
@@ -274,15 +243,15 @@ def test_rnd_pays_for_what_is_new_and_fades():
     policy = make(policies.PPOFPolicy, Coin(), rnd={"weight": 2, "fade_steps": 400})
     usual = steps([0, 1, 0, 1], [0, 1, 0, 1], [0] * 4, [0] * 4, [0] * 4)
     for _ in range(50):
-        policy.curiosity.bonus(usual, policy.generator)
+        policy.rnd.bonus(usual, policy.generator)
     restored = make(policies.PPOFPolicy, Coin(), rnd={"weight": 2, "fade_steps": 400})
     restored.load_state_dict(policy.state_dict())
     novel = steps([0, 1, 0, 1], [0, 1, 5, 1], [0] * 4, [0] * 4, [0] * 4)
-    bonus = policy.curiosity.bonus(novel, policy.generator)
-    assert bonus.argmax() == 2 and bonus.equal(restored.curiosity.bonus(novel, restored.generator))
+    bonus = policy.rnd.bonus(novel, policy.generator)
+    assert bonus.argmax() == 2 and bonus.equal(restored.rnd.bonus(novel, restored.generator))
     assert (bonus.mean().item(), bonus.std(correction=0).item()) == pytest.approx((0, 1), abs=1e-5)
-    policy.curiosity.steps = 400
-    assert not policy.curiosity.bonus(novel, policy.generator).any()
+    policy.rnd.steps = 400
+    assert not policy.rnd.bonus(novel, policy.generator).any()
 
 
 def test_pg_weighs_by_the_return_to_go():
@@ -292,45 +261,6 @@ def test_pg_weighs_by_the_return_to_go():
     assert policy.update(rows(advantage=[2.0], target=[0.0]))["policy_loss"].item() == pytest.approx(
         -2 * math.log(0.75)
     )
-
-
-@pytest.mark.parametrize("algorithm", ["A2C", "PPOF"])
-def test_degenerate_minibatches_leave_finite_weights(algorithm):
-    options = {"policy__collect__n_sample": 65, "policy__learn__batch_size": 64, "env__collector_env_num": 1}
-    agent = small_agent(algorithm, Counting(length=1), policy__learn__adv_norm=True, **options)  # equal advantages
-    assert agent.train(130).train_iter >= 4
-    assert weights(agent).isfinite().all()
-
-
-def test_batch_norm_and_dropout_in_a_users_model():
-    model = DQN(3, 2, norm_type="BN", dropout=0.5)
-    agent = small_agent("DQN", model=model, policy__learn__target_update_freq=4, policy__learn__target_tau=1)
-    assert agent.train(64).train_iter % 4 == 0
-    assert model.head.A[0][1].running_mean.abs().sum() > 0
-    torch.testing.assert_close(agent.policy.target_model.state_dict(), model.state_dict(), atol=0, rtol=0)
-    obs, before = np.random.default_rng(0).normal(size=(200, 3)), weights(agent)
-    assert [agent.act(row) for row in obs] == [agent.act(row) for row in obs]
-    assert weights(agent).equal(before)
-
-
-def test_learning_rate_schedule_follows_the_cfg():
-    learn = {"learning_rate": 0.01, "learning_rate_critic": 0.1, "lr_scheduler": (4, 0.2)}
-    agent = small_agent("PPOF", policy__learn=learn)
-    agent.train(3 * 16)
-    assert agent.policy.optimizer.lr.unique().tolist() == pytest.approx([0.006, 0.06])
-    agent.train(5 * 16)
-    assert agent.policy.optimizer.lr.unique().tolist() == pytest.approx([0.002, 0.02])
-
-
-@pytest.mark.parametrize("shared", [False, True])
-def test_only_the_critics_own_weights_get_its_rate(shared):
-    rates = {"learning_rate": 1e-5, "learning_rate_critic": 1e-2, "batch_size": 16}
-    agent = small_agent("A2C", policy__model__share_encoder=shared, policy__learn=rates)
-    before = {name: weight.clone() for name, weight in agent.policy.model.named_parameters()}
-    agent.train(16)
-    for name, weight in agent.policy.model.named_parameters():  # Adam's first step is as long as the rate
-        expected = 1e-2 if name.startswith("critic") else 1e-5
-        assert (weight - before[name]).abs().max().item() == pytest.approx(expected, rel=0.05), name
 
 
 def test_kl_stop_ends_the_epochs():

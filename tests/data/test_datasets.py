@@ -8,8 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
-from helpers import Counting, random_play, small_agent
-from test_spaces import Sampling, random_space
+from helpers import Counting, Sampling, random_play, random_space, small_agent
 
 from ding_like.data import load_dataset
 from ding_like.data.datasets.dataset import arrays_of, fingerprint

@@ -4,17 +4,15 @@ import os
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import gymnasium as gym
 import pytest
-from helpers import Counting, run_python, small_agent
+from helpers import IMPORT_PATH, TESTS, Counting, run_python, small_agent
 
 
 def test_on_a_cluster_of_two_nodes(tmp_path):
-    folder = Path(__file__).parent
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", folder / "cluster"]
-    environment = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": str(folder)}
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", TESTS / "cluster"]
+    environment = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": IMPORT_PATH}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout[-8000:]
 

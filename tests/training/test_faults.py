@@ -1,4 +1,4 @@
-"""Signals, rivals, full disks, bad values, hangs and limits."""
+"""Signals, rivals, full disks, bad values and hangs."""
 
 import errno
 import math
@@ -13,12 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
-import h5py
-import numpy as np
 import psutil
 import pytest
 import torch
-from helpers import Counting, Noisy, rows, run_python, small_agent, start_python, weights
+from helpers import ROOT, Counting, Noisy, run_python, small_agent, start_python, weights
 
 import ding_like
 from ding_like.model import DQN
@@ -142,7 +140,7 @@ def test_training_in_another_thread():
 
 
 def test_a_real_run_survives_being_killed():
-    script = Path(__file__).parents[1] / "benchmarks" / "crashes.py"
+    script = ROOT / "benchmarks" / "crashes.py"
     command = [sys.executable, script, "--env", "CartPole-v1", "--kills", "3", "--out", "result.json"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -249,81 +247,3 @@ def test_an_env_that_hangs_is_an_error_and_the_run_is_saved(how):
 def test_the_timeout_is_for_one_call_and_not_for_the_time_between_two():
     agent = small_agent("DQN", env__step_timeout=1)
     assert agent.train(16, callbacks=[lambda row: time.sleep(1.5 * (row["env_step"] == 0))]).env_step == 16
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "key"),
-    [
-        *((name, "other.replay_buffer.replay_buffer_size") for name in ("DQN", "SAC", "PPOOffPolicy")),
-        ("PPOF", "collect.n_sample"),
-        ("TD3", "learn.batch_size"),
-    ],
-)
-def test_what_cannot_fit_in_memory_is_refused_at_once(algorithm, key, scratch):
-    with pytest.raises(ValueError, match=f"GB of memory.*Lower cfg.policy.{key}"):
-        small_agent(algorithm, **{f"policy.{key}": 10**13}).train()
-    assert not list(scratch.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "env_id"), [("DQN", "PongNoFrameskip-v4"), ("SAC", "Pendulum-v1"), ("PPOOffPolicy", "Taxi-v4")]
-)
-def test_the_estimate_of_a_replay_buffers_size(algorithm, env_id):
-    cfg = {"policy__other__replay_buffer__replay_buffer_size": 2000, "env__max_eval_steps": 2}
-    (agent := small_agent(algorithm, env_id, **cfg)).train(16)
-    taken = sum(
-        column.nbytes for ring in agent.components.state.replay.rings().values() for column in ring.columns.values()
-    )
-    assert agent.policy.replay_bytes() == pytest.approx(taken, rel=0.01)
-
-
-def test_a_cfg_that_is_too_deep_is_refused():
-    deep, circular = {}, {}
-    circular["env"] = circular
-    for _ in range(100_000):
-        deep = {"wandb_logger": [deep]}
-    for cfg in (deep, circular):
-        for kind in (ding_like.DQNAgent, ding_like.PPOF):
-            with pytest.raises(ValueError, match="more than 16 levels deep"):
-                kind("CartPole-v1", cfg=cfg)
-
-
-def test_damaged_and_newer_files_are_named():
-    (agent := small_agent("DQN")).train(16), agent.collect_data(n_sample=3)
-    content = torch.load("run/ckpt/final.pth.tar")
-    torch.save({key: value for key, value in content.items() if key != "cfg"}, "a")
-    with pytest.raises(ValueError, match="damaged: it lacks 'cfg'"):
-        ding_like.load("a")
-    with h5py.File("run/demo_data/demos.hdf5", "r+") as file:
-        del file["action"]
-    with pytest.raises(ValueError, match="demos.hdf5 is damaged"):
-        ding_like.data.load_dataset("run/demo_data")
-    for text, message in (('{"format_version": 2, "run_id": "a"}', "version 2"), ('{"format_ver', "damaged")):
-        Path("run/run.json").write_text(text)
-        with pytest.raises(ValueError, match=f"run.json .*{message}"):
-            ding_like.load("run")
-
-
-def test_callbacks_see_every_row_and_only_true_stops():
-    seen, agent = [], small_agent("DQN")
-    stops = [lambda row: 1, lambda row: np.int64(row["env_step"]) >= 48]
-    assert agent.train(160, n_iter_log_show=1, callbacks=[*stops, seen.append]).env_step == 48
-    assert [row["env_step"] for row in rows(agent)] == [0, 16, 32, 48] and "eval_return" in rows(agent)[-1]
-    assert [*seen[:3], seen[-1]] == [pytest.approx(row) for row in rows(agent)]
-    assert agent.resume().env_step == 48
-    with pytest.raises(TypeError, match="callbacks must be a list of functions"):
-        agent.train(callbacks=print)
-
-
-def test_a_callback_may_use_the_agent_but_not_change_it():
-    plain, agent = small_agent("DQN", exp_name="plain"), small_agent("DQN")
-
-    def use(row):
-        agent.cfg.policy.learn.learning_rate = 0.5
-        agent.batch_evaluate(), agent.save("a"), agent.act(np.ones(3), False)
-        for verb in (lambda: agent.best, agent.train, agent.resume):
-            with pytest.raises(RuntimeError, match="while it trains"):
-                verb()
-
-    plain.train(48), agent.train(48, n_iter_log_show=1, callbacks=[use])
-    assert weights(agent).equal(weights(plain))

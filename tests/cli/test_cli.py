@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import assert_same, small_agent, small_cfg, start_python, weights
+from helpers import IMPORT_PATH, ROOT, assert_same, small_agent, small_cfg, start_python, weights
 
 import ding_like
 from ding_like.checkpoint.run_folder import RunFolder
@@ -19,7 +19,7 @@ from ding_like.cli import main
 from ding_like.data import load_dataset
 
 pytestmark = pytest.mark.usefixtures("no_curve")
-ENV = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+ENV = os.environ | {"PYTHONPATH": IMPORT_PATH}
 
 OWN = """
 import gymnasium as gym
@@ -179,7 +179,7 @@ def test_an_agent_that_does_not_fit_is_a_mistake_in_many_runs_too(cli):
 def test_list_shows_what_the_benchmark_measured(cli):
     agents = {agent["name"]: agent for agent in cli("list")["agents"]}
     assert len(agents) == 15 and agents["TD3BC"]["offline"] and agents["DQN"]["presets"]["PongNoFrameskip-v4"] is None
-    results = json.loads((Path(__file__).parents[1] / "benchmarks" / "results" / "solve.json").read_bytes())
+    results = json.loads((ROOT / "benchmarks" / "results" / "solve.json").read_bytes())
     for (group, name, env), result in ((key.split(" ", 2), result) for key, result in results.items()):
         if group == "main":
             seconds = np.median([run["seconds"] if run["solved"] else np.inf for run in result["runs"]])

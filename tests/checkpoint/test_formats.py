@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from fixtures.make import answers, compared, staged
-from helpers import assert_same, rows, training_state
+from helpers import TESTS, assert_same, rows, training_state
 
 import ding_like
 from ding_like.checkpoint import checkpoint, run_folder
@@ -16,7 +16,7 @@ from ding_like.experiments import results
 from ding_like.offline.d2c import model_files, stage_files
 from ding_like.spec import Model
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = TESTS / "fixtures"
 NEWEST = max(
     module.FORMAT_VERSION for module in (dataset_file, checkpoint, run_folder, stage_files, model_files, results)
 )

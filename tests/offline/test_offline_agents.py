@@ -8,10 +8,21 @@ import gymnasium as gym
 import h5py
 import numpy as np
 import pytest
-from helpers import OFFLINE_PAIRS, Counting, Noisy, assert_same, random_play, rows, small_agent, small_offline, weights
-from test_every_key import ELSEWHERE, OTHER_VALUE
-from test_masks import Masked
-from test_spaces import Sampling
+from config_keys import ELSEWHERE, OTHER_VALUE
+from helpers import (
+    OFFLINE_PAIRS,
+    Counting,
+    Masked,
+    Noisy,
+    Sampling,
+    Target,
+    assert_same,
+    random_play,
+    rows,
+    small_agent,
+    small_offline,
+    weights,
+)
 
 import ding_like
 from ding_like.config.tree import flatten, under
@@ -32,23 +43,6 @@ def test_every_verb(algorithm, kind):
     assert_same(loaded.policy.state_dict(), agent.policy.state_dict())
     agent.best.deploy(enable_save_replay=True), agent.batch_evaluate(), agent.collect_data(n_episode=2)
     assert Path("run/videos/seed_0.mp4").is_file() and len(load_dataset("run/demo_data")) == 10
-
-
-class Target(Noisy):
-    """Pays, one step late, for an action on the side of the first observation."""
-
-    def __init__(self, kind):
-        super().__init__(length=2, action_space=gym.spaces.Box(-3, 5, (1,)) if kind == "continuous" else kind)
-
-    def step(self, action):
-        self.count += 1
-        good = (np.sum(action) > 0.5) == (self.side > 0)
-        reward, self.good = self.good * (self.count == 2), good
-        return np.float32([self.side, self.count, good]), float(reward), self.count == 2, False, {}
-
-    def reset(self, **options):
-        self.side, self.good = super().reset(**options)[0][0], False
-        return np.float32([self.side, 0, 0]), {}
 
 
 @pytest.mark.parametrize(("algorithm", "kind"), OFFLINE_PAIRS)

@@ -8,8 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import PAIRS, PAIRS_OF_PARTS, Noisy, rows, run_python, small_agent, weights
-from test_masks import Masked
+from helpers import PAIRS, PAIRS_OF_PARTS, Masked, Noisy, both_ways, run_python, small_agent, weights
 from torch import nn
 
 import ding_like
@@ -28,22 +27,6 @@ def programs(monkeypatch):
     monkeypatch.setattr(Program, "__call__", lambda self: calls.append(self) or original(self))
     warn_once.cache_clear()
     return calls
-
-
-def both_ways(algorithm, kind="discrete", steps=120, env=None, model=lambda: None, **cfg):
-    """One seed gives both the same observations, noise and batches. The weights must then move alike."""
-    agents = []
-    for compile in (False, True):
-        torch.manual_seed(0)
-        own = env or Noisy(action_space=kind)
-        agents.append(small_agent(algorithm, own, exp_name=str(compile), model=model(), policy__compile=compile, **cfg))
-        start = weights(agents[-1])
-        agents[-1].train(steps, n_iter_log_show=4)
-    eager, compiled = agents
-    assert (weights(compiled) - weights(eager)).norm() < 0.01 * (weights(eager) - start).norm()
-    for ours, theirs in zip(rows(compiled), rows(eager), strict=True):
-        assert {**ours, "seconds": 0} == pytest.approx({**theirs, "seconds": 0}, rel=0.01, abs=1e-3)
-    return eager, compiled
 
 
 @pytest.mark.parametrize(("algorithm", "kind"), PAIRS + PAIRS_OF_PARTS)

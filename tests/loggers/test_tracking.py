@@ -56,7 +56,7 @@ def test_progress_shows_speed_and_return(terminal, monkeypatch):
             return terminal
 
     monkeypatch.setattr(sys, "stderr", Stream())
-    monkeypatch.setattr("ding_like.loggers.base._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("ding_like.loggers.progress._SECONDS_BETWEEN_LINES", 0)
     small_agent("DQN").train(64)
     shown = sys.stderr.getvalue()
     assert "steps/s" in shown and "eval return" in shown and ("\r" in shown) == terminal

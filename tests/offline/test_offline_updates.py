@@ -4,25 +4,24 @@ import math
 
 import pytest
 import torch
-from hand_worked import Table, make, transition
+from hand_worked import FROZEN, LinearQAC, Table, TableQAC, make, transition
 from torch import nn, tensor
 
 from ding_like.data.batch import Batch
 from ding_like.offline.policies.bc import BCPolicy
 from ding_like.offline.policies.cql import CQLPolicy, DiscreteCQLPolicy
-from ding_like.offline.policies.iql import IQLPolicy
+from ding_like.offline.policies.iql import DiscreteIQLPolicy, IQLPolicy
+from ding_like.offline.policies.mopo import MOPOPolicy
 from ding_like.offline.policies.td3_bc import TD3BCPolicy
-
-FROZEN = 1e-12  # a learning rate at which one loss does not change the next
 
 
 class Linear(nn.Module):
-    """The actor gives 0.5. The critics give 2a + s + 1 and 2a + s + 3."""
+    """By default the actor gives 0.5, and the critics give 2a + s + 1 and 2a + s + 3."""
 
-    def __init__(self, gaussian=False, slope=2.0):
+    def __init__(self, gaussian=False, slope=2.0, action=0.5):
         super().__init__()
         self.gaussian = gaussian
-        self.actor, self.critic = nn.ParameterList([tensor(0.5)]), nn.ParameterList([tensor(slope)])
+        self.actor, self.critic = nn.ParameterList([tensor(action)]), nn.ParameterList([tensor(slope)])
 
     def forward(self, x, mode):
         if mode == "compute_actor":
@@ -49,28 +48,51 @@ def test_td3_bc_weighs_q_against_imitation():
     assert policy.actor_optimizer.mean.item() == pytest.approx(0.1 * -0.5)
 
 
+def test_td3_bc_bootstraps_from_the_target_actor_and_critics():
+    learn = {"learning_rate_critic": FROZEN, "actor_update_freq": 1, "noise_sigma": 0.125}
+    policy = make(TD3BCPolicy, LinearQAC([30.0, 10.0]), 1, target=LinearQAC([-4.0, -6.0], -0.5), learn=learn)
+    metrics = policy.update(transition([0.25], obs=[[2.0]], noise=[[1.0]]))
+    target = 1 + 0.5 * (-6 - 0.5 + 0.125)
+    assert metrics["critic_loss"].item() == pytest.approx((60.25 - target) ** 2 + (20.25 - target) ** 2)
+    assert metrics["actor_loss"].item() == pytest.approx(0.25**2 - 2.5)  # the target's negative Q would give +2.5
+
+
 @pytest.mark.parametrize(("action", "advantage", "side"), [(0.0, -1, 0.3), (1.0, 1, 0.7), (2.0, 3, 0.7)])
 def test_iql(action, advantage, side):
-    policy = make(IQLPolicy, Linear(), 1)
+    # V learns from the target critics. The online ones learn from V, which is 2.
+    policy = make(IQLPolicy, Linear(slope=5.0), 1, target=Linear(action=-0.75))
     *_, weight, bias = policy.value_and_sigma.value.parameters()
     nn.init.zeros_(weight), nn.init.constant_(bias, 2)
-    metrics, q = policy.update(transition([action])), 2 * action + 1
+    metrics, q = policy.update(transition([action])), 5 * action + 1
     assert metrics["value_loss"].item() == pytest.approx(side * advantage**2)
     assert metrics["critic_loss"].item() == pytest.approx((q - 2) ** 2 + q**2)  # target 1 + 0.5 * 2
     bc_loss = 1.5 * (action - 0.5) ** 2 + 0.5 * math.log(2 * math.pi)
     assert metrics["actor_loss"].item() == pytest.approx(min(math.exp(3 * advantage), 100) * bc_loss)
 
 
+@pytest.mark.parametrize(("action", "advantage", "side"), [(0, -1, 0.3), (1, 1, 0.7)])
+def test_discrete_iql(action, advantage, side):
+    online, target = TableQAC([[10.0, 20]], [[30.0, 40]]), TableQAC([[1.0, 9]], [[8.0, 3]], odds=1)
+    policy = make(DiscreteIQLPolicy, online, target=target, action_space="discrete")
+    *_, weight, bias = policy.value_and_sigma.value.parameters()
+    nn.init.zeros_(weight), nn.init.constant_(bias, 2)
+    metrics, q = policy.update(transition(action)), (10, 20)[action]
+    assert metrics["value_loss"].item() == pytest.approx(side * advantage**2)
+    assert metrics["critic_loss"].item() == pytest.approx((q - 2) ** 2 + (q + 20 - 2) ** 2)  # target 1 + 0.5 * 2
+    assert metrics["actor_loss"].item() == pytest.approx(math.exp(3 * advantage) * -math.log((0.25, 0.75)[action]))
+
+
 def test_discrete_cql_is_double_dqn_with_a_penalty():
     policy = make(
         DiscreteCQLPolicy, Table([[0.0, math.log(3)], [1, 2]]), action_space="discrete", learn__min_q_weight=2
     )
-    policy.target_model.module.table.data[1] = tensor([100.0, 4])
+    policy.target_model.module.table[:] = tensor([100.0, 4])
     assert policy.update(transition(0))["total_loss"].item() == pytest.approx((1 + 0.5 * 4) ** 2 + 2 * math.log(4))
 
 
 def test_cql_backs_up_no_entropy_and_penalises_sampled_actions():
-    policy = make(CQLPolicy, Linear(gaussian=True), 1, learn__num_actions=1, learn__min_q_weight=3)
+    target = Linear(gaussian=True, slope=7.0, action=0.9)  # which the regulariser does not read
+    policy = make(CQLPolicy, Linear(gaussian=True), 1, target=target, learn__num_actions=1, learn__min_q_weight=3)
     batch = transition([0.5], noise=[[[0.0], [0], [0.6744898], [0], [1]]])  # the third is the uniform action 0.5
     here, on = 0.0, math.tanh(1)
     densities = 0.5, 1 / math.sqrt(2 * math.pi), math.exp(-0.5) / math.sqrt(2 * math.pi) / (1 - on**2)
@@ -78,6 +100,17 @@ def test_cql_backs_up_no_entropy_and_penalises_sampled_actions():
     penalty = policy.critic_regularizer(batch, tensor([[2.0], [4]]))
     assert penalty.item() == pytest.approx(3 * 2 * (math.log(integral) - 1), rel=1e-5)
     assert policy.update(batch)["critic_loss"].item() == pytest.approx((2 - 2) ** 2 + (4 - 2) ** 2)
+
+
+@pytest.mark.parametrize("greedy", [False, True])
+def test_cql_values_the_online_actors_next_action_with_the_target_critics(greedy):
+    learn = {"learning_rate_q": FROZEN, "alpha": 2, "num_actions": 1, "greedy_backup": greedy}
+    policy = make(CQLPolicy, LinearQAC([30.0, 10.0]), 1, target=LinearQAC([-4.0, -6.0], -0.25), learn=learn)
+    metrics = policy.update(transition([0.25], obs=[[2.0]], noise=[[[0.0]] * 5]))
+    entropy = 0.5 * math.log(2 * math.pi)  # -log p of the online actor's action, which is 0
+    target = 1 + 0.5 * -6
+    assert metrics["critic_loss"].item() == pytest.approx((60.25 - target) ** 2 + (20.25 - target) ** 2)
+    assert metrics["actor_loss"].item() == pytest.approx(-20 - 2 * entropy)
 
 
 @pytest.mark.parametrize(("greedy", "action"), [(False, math.tanh(1)), (True, 0)])
@@ -108,3 +141,13 @@ def test_the_penalty_lowers_q_away_from_the_data():
     policy = make(CQLPolicy, Linear(gaussian=True, slope=0.0), 1, learn__min_q_weight=1000)
     policy.update(transition([-0.9], noise=torch.randn(1, 32, 1, generator=torch.Generator().manual_seed(0)).tolist()))
     assert policy.model.critic[0] < 0
+
+
+def test_mopo_values_the_online_actors_next_action_with_the_target_critics():
+    learn = {"learning_rate_q": FROZEN, "alpha": 2}
+    policy = make(MOPOPolicy, LinearQAC([30.0, 10.0]), 1, target=LinearQAC([-4.0, -6.0], -0.25), learn=learn)
+    metrics = policy.update(transition([0.25], obs=[[2.0]], noise=[[[0.0]] * 2]))
+    entropy = 0.5 * math.log(2 * math.pi)  # -log p of the online actor's action, which is 0
+    target = 1 + 0.5 * (-6 + 2 * entropy)
+    assert metrics["critic_loss"].item() == pytest.approx((60.25 - target) ** 2 + (20.25 - target) ** 2)
+    assert metrics["actor_loss"].item() == pytest.approx(-20 - 2 * entropy)

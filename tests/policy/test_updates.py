@@ -1,11 +1,12 @@
 """Each algorithm's losses, on networks so simple that the right values can be worked out by hand."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from hand_worked import Table, make, transition
+from hand_worked import FROZEN, LinearQAC, Table, TableQAC, make, transition
 from helpers import small_agent
 from torch import nn, tensor
 
@@ -56,8 +57,7 @@ def test_c51_mixes_the_distributions_of_several_choices():
 
 
 def test_dqn_chooses_with_the_online_network_and_values_with_the_target():
-    policy = make(policies.DQNPolicy, Table([[2.0, 0], [1, 5]]))
-    policy.target_model.module.table[1] = tensor([100.0, 10])
+    policy = make(policies.DQNPolicy, Table([[2.0, 0], [1, 5]]), target=Table([[-7.0, -7], [100, 10]]))
     assert policy.update(transition(0))["total_loss"] == (1 + 0.5 * 10 - 2) ** 2
     assert policy.model.table[0].tolist() == pytest.approx([2.001, 0])
 
@@ -68,8 +68,9 @@ def test_importance_weights_scale_the_loss():
     assert (metrics["total_loss"], metrics["td_error"]) == (4.5, 3)
 
 
-def test_sql_bootstraps_from_the_soft_value():
-    policy = make(policies.SQLPolicy, Table([[0.0, 0], [0, 2 * math.log(3)]]), learn__alpha=2)
+def test_sql_bootstraps_from_the_targets_soft_value():
+    target = Table([[-7.0, -7], [0, 2 * math.log(3)]])
+    policy = make(policies.SQLPolicy, Table([[0.0, 0], [50, 50]]), target=target, learn__alpha=2)
     assert policy.update(transition(0))["total_loss"].item() == pytest.approx((1 + 0.5 * 2 * math.log(4)) ** 2)
 
 
@@ -86,31 +87,33 @@ def test_sql_explores_by_softmax_and_dqn_by_epsilon():
 def test_c51_cross_entropy():
     table = [[[0.25, 0.25, 0.5], [1, 0, 0]], [[1.0, 0, 0], [0, 0, 1]]]
     policy = make(policies.C51Policy, Table(table), model__v_min=-1, model__v_max=1, model__n_atom=3)
-    policy.target_model.module.table[1] = tensor([[0, 0, 1.0], [1, 0, 0]])
+    policy.target_model.module.table[:] = tensor([[0, 0, 1.0], [1, 0, 0]])
     # The online net picks action 1, which the target puts on -1: 1 + .5 * -1 lies halfway between 0 and 1.
     expected = -0.5 * math.log(0.25) - 0.5 * math.log(0.5)
     assert policy.update(transition(0))["total_loss"].item() == pytest.approx(expected)
-
-
-class LinearQAC(nn.Module):
-    """The actor says 0.5 (or a Gaussian of mean 0 and sigma 1); critic i says ``level[i] * obs + action``."""
-
-    def __init__(self, levels):
-        super().__init__()
-        self.actor, self.critic = nn.ParameterList([tensor(0.5)]), nn.ParameterList([tensor(levels)])
-
-    def forward(self, x, mode):
-        if mode == "compute_actor":
-            action = self.actor[0].expand(len(x), 1)
-            return {"action": action, "logit": [action - 0.5, torch.ones_like(action)]}
-        q = [(level * x["obs"] + x["action"])[:, 0] for level in self.critic[0]]
-        return {"q_value": q if len(q) > 1 else q[0]}
 
 
 def test_ddpg_losses():
     metrics = make(policies.DDPGPolicy, LinearQAC([10.0]), 1).update(transition([0.25]))
     assert metrics["critic_loss"] == (1 + 0.5 * 10.5 - 0.25) ** 2
     assert metrics["actor_loss"] == -0.5
+
+
+def test_ddpg_bootstraps_from_the_target_actor_and_critic():
+    target = LinearQAC([-4.0], action=-0.25)
+    policy = make(policies.DDPGPolicy, LinearQAC([10.0]), 1, target=target, learn__learning_rate_critic=FROZEN)
+    metrics = policy.update(transition([0.25], obs=[[2.0]]))
+    assert metrics["critic_loss"] == (20.25 - (1 + 0.5 * (-4 - 0.25))) ** 2
+    assert metrics["actor_loss"] == -20.5
+
+
+def test_td3_bootstraps_from_the_target_actor_and_critics():
+    learn = {"learning_rate_critic": FROZEN, "actor_update_freq": 1, "noise_sigma": 0.125}
+    policy = make(policies.TD3Policy, LinearQAC([30.0, 10.0]), 1, target=LinearQAC([-4.0, -6.0], -0.25), learn=learn)
+    metrics = policy.update(transition([0.25], obs=[[2.0]], noise=[[1.0]]))
+    target = 1 + 0.5 * (-6 - 0.25 + 0.125)
+    assert metrics["critic_loss"].item() == pytest.approx((60.25 - target) ** 2 + (20.25 - target) ** 2)
+    assert metrics["actor_loss"] == -60.5  # the first critic, and not the lower
 
 
 def test_td3_takes_the_lower_critic_clips_its_noise_and_delays_the_actor():
@@ -134,22 +137,23 @@ def test_sac_losses_and_temperature(log_space, target_entropy, direction):
     assert (policy.temperature() - 2).sign() == direction
 
 
-class TableQAC(nn.Module):
-    """The actor picks action 1 three times in four."""
-
-    def __init__(self):
-        super().__init__()
-        self.actor = nn.ParameterList([tensor([0, math.log(3)])])
-        self.critic = nn.ModuleList([Table([[0.0, 0], [4, 100]]), Table([[0.0, 0], [50, 8]])])
-
-    def forward(self, obs, mode):
-        return {"logit": self.actor[0].expand(len(obs), 2), "q_value": [q(obs)["logit"] for q in self.critic]}
+def test_sac_values_the_online_actors_next_action_with_the_target_critics():
+    learn = {"learning_rate_q": FROZEN, "alpha": 2}
+    policy = make(policies.SACPolicy, LinearQAC([30.0, 10.0]), 1, target=LinearQAC([-4.0, -6.0], -0.25), learn=learn)
+    metrics = policy.update(transition([0.25], obs=[[2.0]], noise=[[[0.0]] * 2]))
+    entropy = 0.5 * math.log(2 * math.pi)  # -log p of the online actor's action, which is 0
+    target = 1 + 0.5 * (-6 + 2 * entropy)
+    assert metrics["critic_loss"].item() == pytest.approx((60.25 - target) ** 2 + (20.25 - target) ** 2)
+    assert metrics["actor_loss"].item() == pytest.approx(-20 - 2 * entropy)
 
 
 @pytest.mark.parametrize("masked", [False, True])
 def test_discrete_sac_losses_and_temperature(masked):
     entropy = -0.25 * math.log(0.25) - 0.75 * math.log(0.75)
-    policy = make(DiscreteSACPolicy, TableQAC(), action_space="discrete", learn__alpha=2)
+    # The target's critics value the next state, under the online actor. The actor learns from the online critics.
+    online = TableQAC([[0.0, 0], [-30, -30]], [[0.0, 0], [-30, -30]])
+    target = TableQAC([[7.0, 7], [4, 100]], [[7.0, 7], [50, 8]], odds=1)
+    policy = make(DiscreteSACPolicy, online, target=target, action_space="discrete", learn__alpha=2)
     metrics = policy.update(transition(0, **MASKED if masked else {}))
     soft_value = 4 if masked else 0.25 * 4 + 0.75 * 8 + 2 * entropy
     assert metrics["critic_loss"].item() == pytest.approx(2 * (1 + 0.5 * soft_value) ** 2)
@@ -217,6 +221,15 @@ def steps(obs, next_obs, reward, terminated, truncated):
     return Rollout(obs, column([0] * len(reward), np.int64), column(reward, np.float32), next_obs, *ends)
 
 
+def learned_from(policy, rollout):
+    """The rows that the policy makes of a rollout, to store or to pass over."""
+    if policy.loop == "replay":
+        return policy.to_store(rollout)
+    epochs = []
+    policy.learn_rollout(rollout, SimpleNamespace(run_epoch=lambda rows, _: epochs.append(rows)), batch_size=8)
+    return epochs[0]
+
+
 ENDS = pytest.mark.parametrize(("terminated", "truncated", "target"), [(0, 1, 6), (1, 0, 1), (1, 1, 1)])
 
 
@@ -225,7 +238,7 @@ ENDS = pytest.mark.parametrize(("terminated", "truncated", "target"), [(0, 1, 6)
 def test_time_limits_bootstrap_on_policy(kind, terminated, truncated, target):
     policy = make(kind, Coin(), collect__discount_factor=0.5, learn__value_norm=None)
     rollout = steps([0, 100], [10, 0], [1, 0], [terminated, 0], [truncated, 0])
-    assert policy.estimate(policy.record(rollout)).target[0] == target
+    assert learned_from(policy, rollout).target[0] == target
 
 
 @ENDS
@@ -257,7 +270,7 @@ def test_rnd_pays_for_what_is_new_and_fades():
 def test_pg_weighs_by_the_return_to_go():
     policy = make(policies.PGPolicy, Coin(), collect__discount_factor=0.5)
     rollout = steps([5, 5, 5], [5, 5, 5], [1, 2, 100], [0, 1, 1], [0, 0, 0])
-    assert policy.estimate(policy.record(rollout)).advantage.tolist() == [2, 2, 100]
+    assert learned_from(policy, rollout).advantage.tolist() == [2, 2, 100]
     assert policy.update(rows(advantage=[2.0], target=[0.0]))["policy_loss"].item() == pytest.approx(
         -2 * math.log(0.75)
     )

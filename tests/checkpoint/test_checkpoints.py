@@ -42,7 +42,7 @@ def test_normalisers_travel_with_the_weights_and_only_training_moves_them():
     agent = small_agent("PPOF", Noisy(centre=1000, action_space="continuous"))
     agent.train(64)
     agent.save("agent.pth.tar")
-    assert agent.policy.inputs.leaves["0"].moments.mean.tolist() == pytest.approx([1000] * 3, abs=1)
+    assert agent.policy.preprocessor.leaves["0"].moments.mean.tolist() == pytest.approx([1000] * 3, abs=1)
     agent.deploy(), agent.batch_evaluate(), agent.collect_data(n_episode=2, deterministic=False)
     assert_same(state(agent), state(ding_like.load("agent.pth.tar")))
     done = run_python("import ding_like; print(ding_like.load('agent.pth.tar').act([1001, 999, 1000]).item())")

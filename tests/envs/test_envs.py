@@ -170,7 +170,7 @@ def test_images_in_either_layout_give_the_same_input(algorithm):
         env = gym.wrappers.TransformObservation(env, lambda _, image=image: image, Box(0, 255, image.shape, np.uint8))
         agent = small_agent(algorithm, env)
         assert agent.train(32).train_iter
-        seen.append(agent.policy.inputs.obs(torch.tensor(image[None])))
+        seen.append(agent.policy.preprocessor.obs(torch.tensor(image[None])))
     assert seen[0].equal(seen[1]) and seen[0].max() == 1
 
 

@@ -93,7 +93,8 @@ def test_values_common_to_a_vector_env_reach_every_env():
 
 
 def test_a_single_instance_of_a_vector_env_keeps_whole_infos():
-    with open_vec_env(EnvFactory(SingleInstance(whole_vector(AutoresetMode.NEXT_STEP))), 2) as envs:
+    factory = EnvFactory(SingleInstance(whole_vector(AutoresetMode.NEXT_STEP)))
+    with open_vec_env(factory, 2, keep_infos=True) as envs:
         assert two_steps(envs)[0] == [expected_info(1)] * 2
 
 

@@ -32,7 +32,7 @@ def test_masks_cross_processes_vector_envs_and_frame_stacks(where):
     for mode in gym.vector.AutoresetMode:
         inner = gym.vector.SyncVectorEnv([lambda: Masked(where)] * 2, autoreset_mode=mode)
         agent = small_agent("PPOF", gym.vector.VectorWrapper(inner))
-        assert agent.train(48).train_iter and agent.policy.inputs.layout.mask_size == 4
+        assert agent.train(48).train_iter and agent.policy.preprocessor.observations.mask_size == 4
 
 
 def test_datasets_hold_the_masks():

@@ -103,7 +103,7 @@ def test_pixels_are_scaled_once_everywhere_and_floats_never(algorithm, dtype, ex
     agent.policy.model.encoder.register_forward_pre_hook(lambda _, args: seen.update(args[0].unique().tolist()))
     agent.train(32), agent.act(white), agent.collect_data(n_sample=2)
     stored = load_dataset("run/demo_data").obs
-    seen.update(agent.policy.inputs.obs(torch.tensor(stored)).unique().tolist())
+    seen.update(agent.policy.preprocessor.obs(torch.tensor(stored)).unique().tolist())
     assert seen == {expected} and stored.dtype == dtype
 
 
@@ -118,8 +118,8 @@ def test_only_the_vectors_beside_an_image_are_normalised():
     space = Dict(eye=Box(0, 255, (8, 8), np.uint8), level=Box(1000, 1001, (1,)))
     agent = small_agent("DQN", Sampling(space))
     agent.train(64)
-    row = agent.policy.inputs.layout.array({"eye": np.full((8, 8), 255), "level": [1000.5]})
-    seen = agent.policy.inputs.obs(torch.tensor(row[None]))
+    row = agent.policy.preprocessor.observations.array({"eye": np.full((8, 8), 255), "level": [1000.5]})
+    seen = agent.policy.preprocessor.obs(torch.tensor(row[None]))
     assert seen["eye"].unique().tolist() == [1] and seen["level"].abs() < 1
 
 

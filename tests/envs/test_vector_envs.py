@@ -85,7 +85,7 @@ def test_on_policy_learns_from_real_steps_only(algorithm, make, monkeypatch):
     agent = small_agent(algorithm, vector, policy__eval__evaluator__eval_freq=1)
     steps = agent.train(100).env_step
     assert torch.cat(seen).unique().tolist() == [0, 1, 2]
-    moments = agent.policy.inputs.leaves["0"].moments
+    moments = agent.policy.preprocessor.leaves["0"].moments
     assert moments.count == steps and moments.mean.item() == pytest.approx(1, abs=0.05)
 
 

@@ -10,8 +10,10 @@ pytestmark = pytest.mark.usefixtures("no_curve")
 
 
 def record_rewards(agent, monkeypatch):
-    batches, encode = [], type(agent.policy).encode
-    monkeypatch.setattr(type(agent.policy), "encode", lambda self, b: batches.append(b.reward) or encode(self, b))
+    batches, preprocess = [], type(agent.policy).preprocess
+    monkeypatch.setattr(
+        type(agent.policy), "preprocess", lambda self, b: batches.append(b.reward) or preprocess(self, b)
+    )
     return batches
 
 

@@ -222,12 +222,12 @@ def test_divergence_is_named_and_reaches_no_checkpoint(what):
         if row["env_step"] == 32 and what == "a weight":
             agent.policy.optimizer.values.fill_(math.nan)
         elif row["env_step"] == 32:
-            agent.policy.value_weight = math.inf
+            agent.policy.logit_and_value = lambda obs: (agent.policy.logit(obs), agent.policy.value(obs) + math.inf)
 
     with pytest.raises(FloatingPointError, match=f"{what} became NaN or infinite at env step (32|48)"):
         agent.train(96, n_iter_log_show=1, n_iter_save_ckpt=8 if what == "a weight" else 1, callbacks=[spoil])
     assert all(weights(ding_like.load(path)).isfinite().all() for path in Path("run/ckpt").glob("*.tar"))
-    agent.policy.value_weight = 1
+    vars(agent.policy).pop("logit_and_value", None)
     assert agent.resume().env_step == 96 and weights(agent).isfinite().all()
 
 

@@ -53,7 +53,7 @@ def test_the_features_are_those_of_the_normalised_image(resnet):
     model, obs = seeing("DQN", cfe_without_linear=True), IMAGE.sample()
     image = (obs / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     expected = resnet.forward_features(torch.tensor(image).float().permute(2, 0, 1)[None]).flatten(1)
-    x = model.agent.policy.inputs.obs(torch.tensor(obs)[None])
+    x = model.agent.policy.preprocessor.obs(torch.tensor(obs)[None])
     torch.testing.assert_close(model.agent.policy.model.features(x), expected, atol=1e-4, rtol=1e-4)
     assert widths(model)[0] == (8, 1024) and not model.agent.policy.model.features(x.zero_()).allclose(expected)
 

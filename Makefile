@@ -7,13 +7,16 @@ VISION_TORCH ?= torch==2.14.1 torchvision==0.29.1
 # Python then compiles only the modules that are used, once, which is far quicker than pip compiling all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-vision lint
+.PHONY: demo test test-quick test-vision lint
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/lunar_lander.py
 
 test: $(VENV)/.ready
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+test-quick: $(VENV)/.ready
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow"
 
 test-vision: $(VENV)-vision/.ready
 	$(VENV)-vision/bin/python -m pytest tests/vision

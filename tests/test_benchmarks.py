@@ -42,6 +42,7 @@ def test_a_scaled_task_hides_its_id(module):
     assert scaled.step(0)[1] == -0.001
 
 
+@pytest.mark.slow
 def test_solve_reports_new_runs_beside_earlier_ones(module, monkeypatch):
     task, solve = module("tasks").Task("main", "PPOF", "CartPole-v1", 475, 60, seeds=1), module("solve")
     other = next(each for each in solve.TASKS if each.name == "main DQN CartPole-v1")

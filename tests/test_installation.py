@@ -31,6 +31,7 @@ def files(package):
     return {path.relative_to(package) for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_main_job_runs(source, tmp_path):
     """The new environment borrows the dependencies from this one, whose own ding_like it does not see."""
@@ -58,6 +59,7 @@ def test_the_main_job_runs(source, tmp_path):
         assert Path("CartPole-v1-PPO/videos/seed_0.mp4").stat().st_size > 1000
 
 
+@pytest.mark.slow
 def test_an_editor_knows_the_methods():
     import jedi
 

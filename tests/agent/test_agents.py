@@ -53,6 +53,7 @@ def test_signatures_are_di_engines(algorithm):
 MODELS = {"C51": "C51DQN", "DQN": "DQN", "SQL": "DQN", "PG": "PG", "A2C": "VAC", "PPOF": "VAC", "PPOOffPolicy": "VAC"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_the_ways_to_build_an_agent_in_di_engines_documentation(algorithm):
     kind = ding_like.supported_algo[algorithm]
@@ -85,6 +86,7 @@ def test_all_verbs(algorithm, kind):
     assert agent.collect_data(n_sample=13) is None and len(load_dataset("run/demo_data")) == 13
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_seed_fixes_the_weights(algorithm):
     agents = [small_agent(algorithm, seed=seed, exp_name=f"run{n}") for n, seed in enumerate([1, 1, 2])]
@@ -142,6 +144,7 @@ def test_evaluation_does_not_favour_short_episodes():
     assert agent.batch_evaluate(8, 1).eval_value == 1
 
 
+@pytest.mark.slow
 def test_an_endless_episode_stops_at_a_stated_cap(capsys):
     assert small_agent("DQN", Counting(-1)).deploy().eval_value == 10_000
     assert "after 10,000 steps" in capsys.readouterr().err

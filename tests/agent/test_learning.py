@@ -6,6 +6,8 @@ from helpers import PAIRS, ROOT
 
 import ding_like
 
+pytestmark = pytest.mark.slow
+
 TASKS = {"discrete": ("CartPole-v1", 450), "continuous": ("Pendulum-v1", -400)}
 
 

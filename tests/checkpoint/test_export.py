@@ -53,6 +53,7 @@ def off_centre(n=40):
     return np.random.default_rng(0).normal(50, 2, (n, 3)).astype(np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_online_agents(algorithm):
     agent = small_agent(algorithm, Noisy(centre=50, action_space=ACTIONS[default_kind(algorithm)]))
@@ -61,6 +62,7 @@ def test_online_agents(algorithm):
     check(agent, ".onnx", off_centre())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "kind"),
     [("BC", "continuous"), ("CQL", "discrete"), ("IQL", "discrete"), ("MOPO", "continuous"), ("TD3BC", "continuous")],
@@ -85,6 +87,7 @@ class Sampled(gym.Env):
         return self.observation_space.sample(), self.info
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
 def test_nested_spaces_with_stacked_frames_and_a_mask_inside(suffix):
     arm = spaces.Tuple([spaces.Box(-1, 1, (2,), np.float64), spaces.MultiDiscrete([3, 2], start=[1, -1])])
@@ -101,12 +104,14 @@ def test_nested_spaces_with_stacked_frames_and_a_mask_inside(suffix):
     check(agent, suffix, samples)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
 def test_a_mask_outside_the_observation(suffix):
     agent = small_agent("DQN", Sampled(spaces.Discrete(6, start=2), spaces.Discrete(4), {"action_mask": [1] * 4}))
     check(agent, suffix, [2, 3, 7, 7], np.eye(4, dtype=bool) | np.eye(4, k=2, dtype=bool))
 
 
+@pytest.mark.slow
 def test_exporting_changes_no_training():
     first, second = (small_agent("SAC", exp_name=name) for name in "ab")
     first.train(64, callbacks=[lambda row: row["env_step"] or first.export("policy.pt2")])

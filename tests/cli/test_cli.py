@@ -81,6 +81,7 @@ def cli(capfd, monkeypatch):
     forget()
 
 
+@pytest.mark.slow
 def test_train_is_the_python_call_and_the_other_verbs_use_its_best(cli):
     result = cli("train dqn CartPole-v1 --step 6.4e1 --seed 3 --config small.json --set policy.nstep=2 --tensorboard")
     (twin := small_agent("DQN", "CartPole-v1", seed=3, policy__nstep=2)).train(64)
@@ -156,6 +157,7 @@ def test_a_definition_is_a_config(cli):
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_bench_and_tune(cli):
     common = "--env-module rooms.py --step 32 --config small.json --episodes 2 --workers 1"
     results = json.loads(cli(f"bench dqn short,Broken --seeds 1 --folder all {common}", 1).splitlines()[0])
@@ -169,6 +171,7 @@ def test_bench_and_tune(cli):
     assert tuned["check"]["summaries"][0]["score"] == 3
 
 
+@pytest.mark.slow
 def test_an_agent_that_does_not_fit_is_a_mistake_in_many_runs_too(cli):
     common = "--step 32 --config small.json --episodes 2 --workers 1"
     results = json.loads(cli(f"bench dqn Pendulum-v1 --seeds 1 {common}", 2).splitlines()[0])
@@ -237,6 +240,7 @@ def test_a_failure_is_no_mistake_and_an_env_keeps_its_traceback(cli):
         cli("train dqn Meshless --env-module rooms")
 
 
+@pytest.mark.slow
 def test_ctrl_c_names_the_command_that_resumes(cli):
     line = "train dqn Pendulum --env-module rooms.py --config small.json --step 3000 --exp-name"
     with start_python(f"from ding_like.cli import main; main({[*line.split(), 'my run']})") as process:

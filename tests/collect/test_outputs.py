@@ -122,6 +122,7 @@ def test_one_video_per_seed_or_one_in_all():
     )
 
 
+@pytest.mark.slow
 def test_filming_changes_no_return_and_needs_no_display(monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     agent = small_agent("DQN", gym.make("CartPole-v1"))

@@ -10,6 +10,7 @@ import pytest
 from helpers import IMPORT_PATH, TESTS, Counting, run_python, small_agent
 
 
+@pytest.mark.slow
 def test_on_a_cluster_of_two_nodes(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", TESTS / "cluster"]
     environment = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": IMPORT_PATH}
@@ -17,6 +18,7 @@ def test_on_a_cluster_of_two_nodes(tmp_path):
     assert done.returncode == 0, done.stdout[-8000:]
 
 
+@pytest.mark.slow
 def test_a_ray_that_we_start_stays_on_loopback_and_leaves_the_process_as_it_was(tmp_path):
     script = """
 import os, signal, sys, psutil, ray

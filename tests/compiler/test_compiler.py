@@ -91,6 +91,7 @@ def test_exp_and_tanh_are_accurate_and_special_values_pass():
     check(function, (2000,), fill=lambda tensor: tensor.copy_(values), rtol=1e-6, atol=1e-37)
 
 
+@pytest.mark.slow
 def test_folds_softmax_and_layer_norm():
     along = [
         lambda x, w, reduce=reduce, dim=dim: reduce(x.transpose(0, 1) * w, dim)
@@ -123,6 +124,7 @@ def test_moving_elements():
         Program(trace)()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [None, [], ["-mavx2", "-mfma"]], ids=["native", "baseline", "avx2"])
 def test_products_of_any_size_and_layout(flags, monkeypatch):
     if flags and torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
@@ -146,6 +148,7 @@ def test_products_of_any_size_and_layout(flags, monkeypatch):
     check(function, (300, 600), (300, 600))
 
 
+@pytest.mark.slow
 def test_random_programs_with_views_and_writes_in_place():
     """Fusing, reordering and sharing memory must respect every dependency."""
     moves = [

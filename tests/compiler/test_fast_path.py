@@ -29,6 +29,7 @@ def programs(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), PAIRS + PAIRS_OF_PARTS)
 def test_compiled_training_equals_eager(algorithm, kind, programs):
     # PG's last episode of a cycle would play alone, and compiled acting draws noise for every env.
@@ -53,22 +54,26 @@ class OwnQ(nn.Module):
         return {"logit": self.layers(self.change(x))}
 
 
+@pytest.mark.slow
 def test_a_users_model_with_batch_norm_and_dropout():
     both_ways("DQN", model=OwnQ)
 
 
+@pytest.mark.slow
 def test_images():
     space = gym.spaces.Box(0, 255, (8, 8, 3), np.uint8)
     env = gym.wrappers.TransformObservation(Noisy(), lambda x: np.resize(abs(x) * 50, (8, 8, 3)).astype("u1"), space)
     both_ways("A2C", env=env, policy__model__encoder_hidden_size_list=[4, 4, 4, 8])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["DQN", "SAC", "PPOF"])
 def test_nested_observations_with_masks(algorithm, programs):
     both_ways(algorithm, env=Masked("obs"))
     assert programs
 
 
+@pytest.mark.slow
 def test_other_seeds_schedules_and_checkpoints_need_no_compiler(monkeypatch):
     eager, compiled = both_ways("SAC", "continuous", policy__learn__lr_scheduler=[20, 0.1])
     monkeypatch.setattr(toolchain, "_run", lambda *_: pytest.fail("compiled again"))
@@ -79,6 +84,7 @@ def test_other_seeds_schedules_and_checkpoints_need_no_compiler(monkeypatch):
     assert (weights(compiled) - weights(eager)).norm() < 0.01 * (weights(eager) - start).norm()
 
 
+@pytest.mark.slow
 def test_auto_switches_by_count_so_the_cache_changes_no_result(programs, monkeypatch):
     monkeypatch.setenv("DING_LIKE_CACHE", "a cäche")
     small_agent("DQN").train(400)
@@ -90,6 +96,7 @@ def test_auto_switches_by_count_so_the_cache_changes_no_result(programs, monkeyp
     assert torch.equal(weights(cold), weights(warm))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["no C\\+\\+ compiler", "reads the values", "cache"])
 def test_auto_goes_on_eagerly_and_true_raises(fault, programs, monkeypatch, capsys):
     def agent(compile):
@@ -112,6 +119,7 @@ def test_a_diverged_compiled_run_is_reported():
         small_agent("C51", policy__compile=True, policy__learn__learning_rate=1e30).train(400)
 
 
+@pytest.mark.slow
 def test_compiling_does_not_import_torchs_compiler():
     script = "import sys, helpers\nhelpers.small_agent('SAC', policy__compile=True).train(60)\n"
     run_python(script + "assert not {'torch._dynamo', 'sympy'} & set(sys.modules)")

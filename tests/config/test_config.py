@@ -19,6 +19,7 @@ from ding_like.config.tree import flatten
 from ding_like.envs.factory import EnvFactory
 
 
+@pytest.mark.slow
 def test_all_of_di_engines_cfgs_build_agents(ding_data):
     files = sorted(ding_data.glob("cfg/*/*.json"))
     assert len(files) == 36
@@ -46,6 +47,7 @@ def test_a_partial_cfg_inherits_the_preset_and_a_whole_one_does_not(capsys):
     assert DQNAgent("CartPole-v1", cfg={**whole, "preset": True}).cfg.policy == preset.policy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_presets_are_whole_cfgs_that_equal_the_default(algorithm):
     module, kind = importlib.import_module(f"ding_like.config.example.{algorithm}"), ding_like.supported_algo[algorithm]

@@ -40,6 +40,7 @@ def trained(algorithm, changes):
     return agent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_key_changes_the_weights(algorithm, no_curve):
     default, unused = trained(algorithm, {}), []

@@ -76,6 +76,7 @@ ODD_SPACES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), PAIRS)
 def test_actions_lie_in_the_space(algorithm, kind):
     noise = {"policy__collect__noise_sigma": 1000} if algorithm in ("DDPG", "TD3") else {}
@@ -92,6 +93,7 @@ def test_scaling_by_hand():
     assert Actions(space, scale=False).to_env(outputs).tolist() == [[0, -7], [0.5, 0.5], [3, 1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [name for name, kind in PAIRS if kind == "continuous"])
 def test_bounds_do_not_change_learning(algorithm):
     results = []
@@ -270,6 +272,7 @@ def test_atari_ids_skip_four_frames_once(env_id):
     assert env.step(0)[-1]["episode_frame_number"] == before + 4
 
 
+@pytest.mark.slow
 def test_mujoco_is_filmed_without_a_display_or_names_the_package():
     script = """
 import ding_like
@@ -292,6 +295,7 @@ def test_atari_preprocessing():
     assert lost == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [Noisy(), DingCounting()], ids=["gymnasium", "global randomness"])
 def test_results_are_the_same_in_any_process(env):
     results = []
@@ -331,6 +335,7 @@ def test_a_failing_worker_is_reported_and_none_is_left(fault, message):
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.slow
 def test_spawn_needs_no_main_guard():
     done = run_python("""
 import gymnasium as gym, ding_like, helpers

@@ -14,6 +14,7 @@ from ding_like.utils.log import warn_once
 MASKABLE = [pair for pair in PAIRS + PAIRS_OF_PARTS if pair[1] != "continuous"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), MASKABLE)
 def test_no_verb_takes_a_forbidden_action(algorithm, kind, no_curve):
     for where in ("obs", "info", "method"):

@@ -38,6 +38,7 @@ def through_every_verb(algorithm, env, **cfg):
             np.testing.assert_array_equal(value_at(data[column], path), emitted, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_random_spaces(seed):
     rng = np.random.default_rng(seed)
@@ -53,6 +54,7 @@ NESTED = Dict(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_nested_dict_with_every_agent(algorithm):
     through_every_verb(algorithm, Sampling(NESTED, default_kind(algorithm)))

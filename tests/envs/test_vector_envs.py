@@ -138,6 +138,7 @@ def envpool():
     return pytest.importorskip("envpool")
 
 
+@pytest.mark.slow
 def test_envpool_collects_whole_episodes_from_its_seed(envpool):
     runs = []
     for seed in (0, 0, 1):
@@ -150,6 +151,7 @@ def test_envpool_collects_whole_episodes_from_its_seed(envpool):
     assert runs[0].obs.equal(runs[1].obs) and not runs[0].obs[0].equal(runs[2].obs[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "env_id"), [("PG", "LunarLander-v3"), ("SAC", "Hopper-v5"), ("DQN", "ALE/Pong-v5")]
 )

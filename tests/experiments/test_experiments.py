@@ -45,6 +45,7 @@ def test_unsolved_and_failed_runs_count_against_the_medians():
     assert Results(runs[2:]).summaries[0].seconds is None
 
 
+@pytest.mark.slow
 def test_a_grid_survives_failures_and_then_does_only_what_is_left(monkeypatch):
     class Fragile(Noisy):
         def step(self, action):
@@ -77,6 +78,7 @@ def test_a_grid_survives_failures_and_then_does_only_what_is_left(monkeypatch):
     assert len(list(Path("grid").glob("*/job.json"))) == 4  # the earlier runs were moved aside
 
 
+@pytest.mark.slow
 def test_envs_are_told_apart_by_what_they_hold_in_any_process():
     script = """
 import functools, logging, gymnasium as gym, numpy as np, helpers
@@ -102,6 +104,7 @@ def test_a_namesake_gets_a_run_of_its_own(monkeypatch):
     assert [compare("DQN", Counting(length), 1).runs[0].score for length in (3, 4)] == [3, 4]
 
 
+@pytest.mark.slow
 def test_a_crash_on_a_node_sends_its_log_back():
     class Crashing(Counting):
         def step(self, action):
@@ -113,6 +116,7 @@ def test_a_crash_on_a_node_sends_its_log_back():
     assert kind == "error" and b"last words" in files["train.log"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_the_runs_and_the_same_script_finishes_them():
     script = """
 import os, time, gymnasium as gym, helpers
@@ -166,6 +170,7 @@ def test_a_slip_fails_before_any_run(arguments, options, message):
     assert not os.listdir()
 
 
+@pytest.mark.slow
 def test_a_copy_that_is_cut_off_after_any_file_can_be_resumed(no_curve):
     agent, messages = small_agent("DQN"), []
     sender = Sender(RunFolder("run"), messages.append)

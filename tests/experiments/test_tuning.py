@@ -42,6 +42,7 @@ def search(trials, **changes):
     return tune("DQN", "CartPole-v1", trials, folder="a?b%20 #c", **options)
 
 
+@pytest.mark.slow
 def test_it_finds_the_optimum_prunes_and_checks_on_other_seeds(formula):
     jobs, tuned = formula[0], search(30)
     assert at(jobs[0].cfg, RATE) == 0.99 and at(tuned.cfg, RATE) == pytest.approx(0.3, abs=0.03)
@@ -117,6 +118,7 @@ def test_default_spaces_hold_keys_that_count(algorithm):
             assert at(read(schema, {key: value}), key) == value
 
 
+@pytest.mark.slow
 def test_real_trials_are_evaluated_at_equal_steps():
     options = {"step": 320, "cfg": small_cfg("DQN"), "check_seeds": 1, "episodes": 2, "workers": 1}
     tuned = tune(ding_like.DQNAgent, Noisy(), 2, space={"policy.learn.learning_rate": [1e30]}, **options)

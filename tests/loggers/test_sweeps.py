@@ -63,6 +63,7 @@ def test_a_parameter_that_would_do_nothing_is_refused(sweep, key):
         small_agent("DQN").train(16, wandb_sweep=True)
 
 
+@pytest.mark.slow
 def test_wandb_records_the_run_under_the_sweep(sweep, tmp_path):
     sweep({"policy.learn.learning_rate": 0.125})
     script = """

@@ -10,6 +10,7 @@ from helpers import rows, run_python, small_agent
 from ding_like.loggers.wandb import wandb_wanted
 
 
+@pytest.mark.slow
 def test_without_a_login_wandb_is_not_even_imported():
     done = run_python("""
 import sys, helpers
@@ -34,6 +35,7 @@ def private_wandb(folder):
     }
 
 
+@pytest.mark.slow
 def test_real_wandb_offline_gets_cfg_metrics_and_replay(tmp_path):
     script = """
 import helpers
@@ -62,6 +64,7 @@ def test_progress_shows_speed_and_return(terminal, monkeypatch):
     assert "steps/s" in shown and "eval return" in shown and ("\r" in shown) == terminal
 
 
+@pytest.mark.slow
 def test_resume_goes_on_in_the_same_wandb_run(tmp_path):
     script = """
 import time, helpers, ding_like

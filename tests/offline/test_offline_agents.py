@@ -45,6 +45,7 @@ def test_every_verb(algorithm, kind):
     assert Path("run/videos/seed_0.mp4").is_file() and len(load_dataset("run/demo_data")) == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), OFFLINE_PAIRS)
 def test_it_learns(algorithm, kind):
     """From random play, which scores a half; BC, from its good episodes."""
@@ -57,6 +58,7 @@ def test_it_learns(algorithm, kind):
     assert agent.batch_evaluate(10, 200).eval_value > 0.9
 
 
+@pytest.mark.slow
 def test_without_an_env_fitted_q_chooses_the_best(capsys):
     data = load_dataset(random_play(Target("discrete"), 1000), action_space=gym.spaces.Discrete(2))
     policy = {"fqe": {"steps": 500}, "eval": {"evaluator": {"eval_freq": 300}}, "learn": {"batch_size": 64}}
@@ -84,6 +86,7 @@ def test_the_env_comes_from_the_dataset_if_it_can(capsys):
         ding_like.TD3BCAgent("pole.h5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("truncate", "value"), [(False, 1), (True, 2)])
 def test_a_cut_is_bootstrapped_and_an_end_is_not(truncate, value):
     data = random_play(Counting(1, truncate), 20)
@@ -118,6 +121,7 @@ def stop_at(step):
     return [callback]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), [pair for pair in OFFLINE_PAIRS if pair[0] != "MOPO"])
 def test_a_resumed_run_equals_an_unbroken_one(algorithm, kind):
     np.savez("data.npz", **random_play(Noisy(action_space=kind), 60))
@@ -148,6 +152,7 @@ def test_a_run_finds_its_data_again_or_says_why_not():
     assert ding_like.load("file", dataset="moved.npz").resume().train_iter == 30
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 @pytest.mark.parametrize(("algorithm", "kind"), OFFLINE_PAIRS)
 def test_compiled_training_equals_eager(algorithm, kind):
@@ -161,6 +166,7 @@ OTHER = OTHER_VALUE | {"hidden_size_list": [5], "members": 6, "holdout": 0.5, "r
 OTHER |= {"max_weight": 1e-3, "lr_scheduler": (50, 0.1), "encoder_hidden_size_list": [64, 64]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), OFFLINE_PAIRS)
 def test_every_key_changes_the_result_or_is_refused(algorithm, kind):
     space = gym.spaces.Box(-3, 3, (1,)) if kind == "continuous" else kind

@@ -53,12 +53,14 @@ def chain_data():
     return load_dataset(random_play(env, 30_000), env=env)
 
 
+@pytest.mark.slow
 def test_the_datas_own_values_are_exact(chain_data):
     q = trained(chain_data, "q", **{"train.discount": 0.9, "train.total_train_steps": 3000})
     found = q(np.arange(3).repeat(2), np.tile([0, 1], 3)).reshape(3, 2)
     assert found == pytest.approx(exact_q(np.full((3, 2), 0.5), 0.9), abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_values_of_other_policies_are_exact(chain_data):
     tables = {"main": [0, 1, 0], "cycle": [1, 0, 1], "first": [0, 0, 0]}
     agent = playing(**{name: np.array([*table, 0]).take for name, table in tables.items()})
@@ -72,6 +74,7 @@ def pendulum():
     return load_dataset(random_play(gym.make("Pendulum-v1"), 6000), env="Pendulum-v1")
 
 
+@pytest.mark.slow
 def test_the_vae_tells_far_states_from_those_of_the_data(pendulum):
     vae = trained(pendulum, "vae_s", **{"train.total_train_steps": 2000})
     fresh = random_play(gym.make("Pendulum-v1"), 2000, seed=1)["obs"]
@@ -79,6 +82,7 @@ def test_the_vae_tells_far_states_from_those_of_the_data(pendulum):
     assert (vae(fresh * [3, 3, 1]) > 1).all() and (vae(fresh + np.array([0, 0, 30])) > 1).all()
 
 
+@pytest.mark.slow
 def test_the_dynamics_beat_no_change_tenfold_and_evaluate_a_policy(pendulum):
     env = trained(pendulum, "d", **{"train.total_train_steps": 1500})
     fresh = random_play(gym.make("Pendulum-v1"), 1000, seed=1)
@@ -102,6 +106,7 @@ def test_the_dynamics_beat_no_change_tenfold_and_evaluate_a_policy(pendulum):
     assert judge.eval(0)["main-model_return"] == pytest.approx(total, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["prob", "mlp"])
 def test_a_learned_env_ends_where_the_real_one_does(kind):
     keys = {"train.total_train_steps": 600, "env.learned.dynamic_module_type": kind}

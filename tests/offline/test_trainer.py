@@ -137,6 +137,7 @@ def test_the_agent_goes_on_after_an_error_and_with_a_larger_budget(make, data):
     assert logged(AGENT, "eval/score") == [10, 20, 30, 40, 43]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stage", "prefix"), list(zip(ALL, PREFIXES[:4], strict=False)))
 def test_an_interrupted_model_resumes_to_the_same_weights(stage, prefix, data, fitted, monkeypatch):
     def run(folder):

@@ -55,6 +55,7 @@ def test_the_noise_is_held(algorithm, kind, period, draws):
     assert len(Still.actions) == 12 and len(set(Still.actions)) == draws
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["SAC", "PPOF"])
 def test_compiled_sde_equals_eager(algorithm):
     both_ways(algorithm, "continuous", policy__model__use_sde=True, policy__collect__sde_sample_freq=3)

@@ -64,6 +64,7 @@ NEEDS = {name: {"use_sde": True} for name in ("sde_sample_freq", "use_sde_at_war
 NEEDS["exploration_initial_eps"] = {"exploration_fraction": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DEFINITION_TYPES)
 def test_every_field_changes_the_weights(kind):
     def trained(fields):
@@ -302,6 +303,7 @@ def test_an_interrupted_run_resumes_with_its_schedule():
     assert agent.resume().env_step == 40 and env.steps == 21 and agent.policy.actor_optimizer.lr == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DEFINITION_TYPES)
 def test_it_learns(kind):
     class Mirror(Noisy):

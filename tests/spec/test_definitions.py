@@ -137,6 +137,7 @@ def test_the_json_schema():
         assert not validator.is_valid(good | bad) and not validator.is_valid({"agent": good | bad})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(SHARED.glob("[rz]*.json")), ids=lambda path: path.stem)
 def test_real_definitions_load_and_train(path):
     jsonschema.validate(json.loads(path.read_bytes()), spec.json_schema())

@@ -29,6 +29,7 @@ def test_every_batch_has_its_share(algorithm, share, rows, priority, monkeypatch
     assert (batches[-1] > 0).all()
 
 
+@pytest.mark.slow
 def test_an_agent_learns_what_only_the_demonstrations_show():
     class Unpaid(Target):
         def step(self, action):
@@ -40,6 +41,7 @@ def test_an_agent_learns_what_only_the_demonstrations_show():
     assert agent.batch_evaluate(10, 200).eval_value > 0.9
 
 
+@pytest.mark.slow
 def test_compiled_updates_get_the_same_batches():
     agents = [small_agent("DQN", exp_name=str(c), policy__compile=c, policy__priority=True) for c in (False, True)]
     start = weights(agents[0])

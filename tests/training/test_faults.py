@@ -97,6 +97,7 @@ def assert_gone(processes):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "context"), [(signal.SIGINT, "fork"), (signal.SIGTERM, None), (signal.SIGTERM, "fork")]
 )
@@ -111,6 +112,7 @@ def test_a_signal_saves_and_ends_the_process_as_usual(number, context):
     assert agent.policy.counters.env_step == 32 and agent.resume().env_step == 64
 
 
+@pytest.mark.slow
 def test_a_second_trainer_is_refused_until_the_first_is_dead():
     with start_python(STUCK.format("fork")) as process:
         assert process.stdout.readline()
@@ -123,6 +125,7 @@ def test_a_second_trainer_is_refused_until_the_first_is_dead():
     assert ding_like.load("run", env=Counting()).resume().env_step == 64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_dataset_that_is_broken_off_does_not_appear(number):
     with start_python(
@@ -139,6 +142,7 @@ def test_training_in_another_thread():
         assert pool.submit(small_agent("DQN").train, 32).result().env_step == 32
 
 
+@pytest.mark.slow
 def test_a_real_run_survives_being_killed():
     script = ROOT / "benchmarks" / "crashes.py"
     command = [sys.executable, script, "--env", "CartPole-v1", "--kills", "3", "--out", "result.json"]
@@ -147,6 +151,7 @@ def test_a_real_run_survives_being_killed():
     assert "'kills_during_a_save': 0" not in done.stdout
 
 
+@pytest.mark.slow
 def test_a_full_disk_spoils_nothing():
     """No file may grow past a limit, which fails writes as a full disk does."""
     script = """
@@ -231,6 +236,7 @@ def test_divergence_is_named_and_reaches_no_checkpoint(what):
     assert agent.resume().env_step == 96 and weights(agent).isfinite().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["in this process", "in workers", "in workers, from a thread", "in a vector env"])
 def test_an_env_that_hangs_is_an_error_and_the_run_is_saved(how):
     env = Faulty("hang", 10)
@@ -244,6 +250,7 @@ def test_an_env_that_hangs_is_an_error_and_the_run_is_saved(how):
     assert not multiprocessing.active_children() and threading.active_count() <= threads + 1  # tqdm's own
 
 
+@pytest.mark.slow
 def test_the_timeout_is_for_one_call_and_not_for_the_time_between_two():
     agent = small_agent("DQN", env__step_timeout=1)
     assert agent.train(16, callbacks=[lambda row: time.sleep(1.5 * (row["env_step"] == 0))]).env_step == 16

@@ -20,6 +20,7 @@ def test_what_cannot_fit_in_memory_is_refused_at_once(algorithm, key, scratch):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "env_id"), [("DQN", "PongNoFrameskip-v4"), ("SAC", "Pendulum-v1"), ("PPOOffPolicy", "Taxi-v4")]
 )

@@ -40,6 +40,7 @@ SCHEDULED = {"policy__learn__lr_scheduler": [20, 0.1]}
 RICH = {**SCHEDULED, "policy__priority": True, "policy__nstep": 3}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("way", ["file", "folder"])
 def test_saving_and_loading_between_two_calls_changes_nothing(algorithm, way):
@@ -102,6 +103,7 @@ def test_with_no_episode_in_flight_a_resumed_run_is_the_unbroken_one():
     assert [row.get("train_return") for row in rows(again)] == [row.get("train_return") for row in rows(whole)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_the_replay_files_always_give_back_the_buffer(seed, monkeypatch):
     rng = np.random.default_rng(seed)

@@ -1,0 +1,59 @@
+"""No key of any schema is accepted and then unused: changing it changes the trained weights."""
+
+import gymnasium as gym
+import pytest
+from config_keys import ELSEWHERE, OTHER_VALUE
+from helpers import ALGORITHMS, DISCRETE_ONLY, SCHEMAS, Noisy, small_cfg, weights
+
+import ding_like
+from ding_like.config.tree import flatten, merge, nest
+
+PRIORITY = {"policy.priority": True}
+SMOOTHING = {"policy.learn.noise": True}
+# What must be on for a key to matter, by the key's last parts.
+NEEDS = {
+    **dict.fromkeys(("sde_log_std_init", "sde_sample_freq", "use_sde_at_warmup"), {"policy.model.use_sde": True}),
+    "priority_IS_weight": PRIORITY,
+    "replay_buffer.alpha": PRIORITY,
+    "replay_buffer.beta": PRIORITY,
+    "anneal_step": PRIORITY,
+    "learn.noise_sigma": SMOOTHING,
+    "noise_range.min": SMOOTHING,
+    "noise_range.max": SMOOTHING,
+    "fixed_sigma_value": {"policy.model.sigma_type": "fixed"},
+    "share_encoder": {"policy.model.encoder_hidden_size_list": [4]},
+    "learning_rate_critic": {"policy.learn.baseline": True},
+    "target_tau": {"policy.learn.target_update_freq": 1},
+    "ignore_done": {"policy.learn.baseline": True},
+    "value_clip": {"policy.learn.clip_ratio": 1e-4},
+    "target_kl": {"policy.learn.epoch_per_collect": 5},
+}
+
+
+def trained(algorithm, changes):
+    space = "discrete" if algorithm in DISCRETE_ONLY else gym.spaces.Box(-3, 3, (1,))
+    base = {"preset": False, **({"policy.other.eps.decay": 40} if algorithm in DISCRETE_ONLY else {})}
+    known = set(SCHEMAS[algorithm].paths())
+    cfg = merge(small_cfg(algorithm), nest(base), nest({key: changes[key] for key in changes if key in known}))
+    agent = ding_like.supported_algo[algorithm](env=Noisy(action_space=space, reward=10), cfg=cfg)
+    agent.train(64, **{"reward_model": "rnd"} if algorithm == "PPOF" else {})
+    return agent
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_every_key_changes_the_weights(algorithm, no_curve):
+    default, unused = trained(algorithm, {}), []
+    for key, value in flatten(default.cfg).items():
+        name = key.rpartition(".")[2]
+        if name in ELSEWHERE or (name == "act_scale" and algorithm in DISCRETE_ONLY):  # refused there
+            continue
+        needs = next((needs for ending, needs in NEEDS.items() if key.endswith(ending)), {})
+        if name in OTHER_VALUE:
+            other = OTHER_VALUE[name]
+        else:
+            other = not value if isinstance(value, bool) else value // 2 if isinstance(value, int) else value / 2
+        before = trained(algorithm, needs) if needs else default
+        if weights(trained(algorithm, {**needs, key: other})).equal(weights(before)):
+            unused.append(key)
+    assert not unused

@@ -41,7 +41,7 @@ class PolicyGradientBase(Policy[GradientConfigT]):
     def build_model(self) -> nn.Module:
         model = self.model_class(**self.model_arguments())
         if self.cfg.learn.ppo_param_init:
-            orthogonal_init(model)
+            orthogonal_init(model, keep_encoders=getattr(self.cfg.model, "encoder", None) is not None)
         return model
 
     def model_arguments(self) -> dict[str, Any]:
@@ -110,10 +110,15 @@ class PolicyGradientBase(Policy[GradientConfigT]):
         return self.distribution.sample(self.logit(obs), mask, generator)
 
 
-def orthogonal_init(model: Any) -> None:
-    """PPO's usual start: orthogonal layers, and an actor that hardly prefers any action."""
+def orthogonal_init(model: Any, *, keep_encoders: bool) -> None:
+    """PPO's usual start: orthogonal layers, and an actor that hardly prefers any action.
+
+    ``keep_encoders`` is for a user's encoder, which may be pretrained.
+    """
+    encoders = [part for name, part in model.named_children() if keep_encoders and name.endswith("encoder")]
+    kept = {layer for encoder in encoders for layer in encoder.modules()}
     for layer in model.modules():
-        if isinstance(layer, nn.Linear | nn.Conv2d):
+        if isinstance(layer, nn.Linear | nn.Conv2d) and layer not in kept:
             nn.init.orthogonal_(layer.weight, math.sqrt(2))
             nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
     for head in (model.actor_head if hasattr(model, "actor_head") else model.head).modules():

@@ -1,5 +1,7 @@
 """Preprocessing: from stored observations and rewards to what a network reads. The statistics are in checkpoints."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,29 @@ from ding_like.model.layers import Obs, dims
 from ding_like.ops.statistics import RunningMoments
 
 _CLIP = 10.0  # standard deviations
+
+
+class _RewardScale(RunningMoments):
+    """The moments of discounted returns, with a floor under ``std`` that keeps normalised rewards within ``_CLIP``.
+
+    Without it, the first reward of a sparse task would be hundreds of standard deviations. Clipping that would change
+    which policy is best, and a floor does not.
+    """
+
+    largest_reward: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("largest_reward", torch.zeros(()))
+
+    def observe(self, rewards: np.ndarray, returns: np.ndarray) -> None:
+        self.update(returns)
+        self.largest_reward.clamp_(min=float(np.abs(rewards).max()))
+        self.std.clamp_(min=self.largest_reward / _CLIP)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        state_dict.setdefault(f"{prefix}largest_reward", torch.zeros(()))  # ding_like 0.1.0 stored none
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
 
 
 class _LeafInput(nn.Module):
@@ -65,7 +90,7 @@ class Preprocessor(nn.Module):
         ]
         self.leaves = nn.ModuleDict({str(number): leaf for number, leaf in enumerate(self._leaves)})
         self._spans = observations.spans
-        self.return_moments = RunningMoments() if cfg.norm_reward.use_norm else None
+        self.return_moments = _RewardScale() if cfg.norm_reward.use_norm else None
         self._returns: np.ndarray = np.zeros(0)
 
     def batch(self, batch: Batch) -> Batch:
@@ -104,7 +129,7 @@ class Preprocessor(nn.Module):
         """Update the statistics. Only training calls this."""
         self.observe_obs(rollout.flat(rollout.obs))
         if self.return_moments is not None:
-            self.return_moments.update(rollout.flat(self._discounted_returns(rollout)))
+            self.return_moments.observe(rollout.flat(rollout.reward), rollout.flat(self._discounted_returns(rollout)))
 
     def observe_obs(self, obs: np.ndarray) -> None:
         for each, values in zip(self._leaves, self.observations.split(obs), strict=True):

@@ -12,7 +12,8 @@ from ding_like.learn.trainable import Metrics
 from ding_like.model import VAC
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_advantages
+from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_returns, in_critic_units
+from ding_like.policy.common.value_scale import ValueScale
 from ding_like.policy.ppo import LARGEST_LOG_RATIO
 
 
@@ -29,7 +30,7 @@ class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
         self.make_optimizer(learn.value_norm, **clipping)
 
     def make_replay(self) -> RingBuffer:
-        return _AdvantageBuffer(self.cfg.other.replay_buffer.replay_buffer_size, self.device)
+        return _AdvantageBuffer(self.cfg.other.replay_buffer.replay_buffer_size, self.device, self.value_scale)
 
     def replay_bytes(self) -> int:
         row_bytes = self.preprocessor.observations.stored_bytes + self.action_bytes + 16  # and four floats
@@ -39,7 +40,13 @@ class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
         steps = as_tensors(rollout, self.device)
         steps["log_prob"] = behaviour_log_probs(steps, self.log_prob_entropy, self.preprocessor)
         self.preprocessor.observe(rollout)
-        return compute_advantages(steps, self.value, self.preprocessor, self.value_scale, self.cfg.collect.gae_lambda)
+        rows = compute_returns(steps, self.value, self.preprocessor, self.value_scale, self.cfg.collect.gae_lambda)
+        self.value_scale.observe(rows.returns)
+        return rows
+
+    def preprocess(self, batch: Batch) -> Batch:
+        # The critic's units move while a row waits in the buffer, so its target is put into them only now.
+        return in_critic_units(super().preprocess(batch), self.value_scale)
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn
@@ -71,8 +78,15 @@ class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
 class _AdvantageBuffer(RingBuffer):
     """The buffer of rows with their advantages. It also reads the columns that ding_like 0.1.0 stored."""
 
+    def __init__(self, capacity: int, device: torch.device, value_scale: ValueScale) -> None:
+        super().__init__(capacity, device)
+        self._value_scale = value_scale
+
     def put_back(self, piece: Mapping[str, Any]) -> None:
         columns = dict(piece["columns"])
         if "log_p" in columns:
             columns["log_prob"] = columns.pop("log_p")
+            # These were in the critic's units of the time, which are lost. 0.1.0 also read them in today's.
+            for old, new in (("value", "raw_value"), ("target", "returns")):
+                columns[new] = self._value_scale.decode(columns.pop(old).to(self.device))
         super().put_back({**piece, "columns": columns})

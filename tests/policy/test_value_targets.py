@@ -5,7 +5,7 @@ import pytest
 import torch
 from helpers import small_agent
 
-from ding_like.data import Rollout
+from ding_like.data import Batch, Rollout
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -35,3 +35,26 @@ def test_the_floor_under_the_reward_scale_is_saved():
     second.load_state_dict(first.state_dict())
     second.preprocessor.observe(rollout_of([0] * 1000))
     assert second.preprocessor.reward(torch.tensor(1.0)).item() == pytest.approx(10)
+
+
+@pytest.mark.parametrize("value_norm", ["baseline", "popart", "symlog", "value_rescale"])
+def test_off_policy_ppo_reads_an_old_row_in_the_critics_present_units(value_norm):
+    policy = small_agent("PPOOffPolicy", env__norm_reward__use_norm=False, policy__learn__value_norm=value_norm).policy
+    replay = policy.make_replay()
+    replay.add(policy.to_store(rollout_of([1, -1])))
+    replay.add(policy.to_store(rollout_of([30, -30])))  # which widens the units
+    batch = policy.preprocess(replay.gather(Batch(index=torch.arange(4))))
+    assert policy.value_scale.decode(batch.target).tolist() == pytest.approx([1, -1, 30, -30], rel=1e-3)
+
+
+def test_off_policy_ppo_reads_the_rows_of_the_first_release():
+    policy = small_agent("PPOOffPolicy", policy__learn__value_norm="baseline").policy
+    policy.value_scale.observe(torch.tensor([-2.0, 2]))
+    stored = {"obs": [[0.0, 0, 0]], "action": [1], "log_p": [-0.5], "advantage": [4.0], "value": [1.0], "target": [3.0]}
+    replay = policy.make_replay()
+    replay.load_state_dict({"capacity": 5, "written": 1, "dropped": 0})
+    replay.put_back({"start": 0, "columns": {name: torch.tensor(column) for name, column in stored.items()}})
+    batch = policy.preprocess(replay.gather(Batch(index=torch.arange(1))))
+    assert (batch.log_prob.item(), batch.value.item(), batch.target.item()) == (-0.5, 1, 3)
+    replay.add(policy.to_store(rollout_of([2, -2])))
+    assert replay.columns.returns[0] == 6

@@ -29,21 +29,32 @@ def behaviour_log_probs(
 def compute_advantages(
     steps: Batch, critic: Callable[[Obs], Tensor], preprocessor: Preprocessor, scale: ValueScale, gae_lambda: float
 ) -> Batch:
-    """A row for each valid step, with its GAE ``advantage``, the critic's ``value`` and its ``target``.
+    """``compute_returns``, with ``value`` and ``target`` in the critic's units, which first adapt to these returns."""
+    rows = compute_returns(steps, critic, preprocessor, scale, gae_lambda)
+    scale.observe(rows.returns)
+    return in_critic_units(rows, scale)
 
-    The last two are in the critic's units, which first adapt to these returns.
-    """
+
+def in_critic_units(rows: Batch, scale: ValueScale) -> Batch:
+    """Rows whose ``raw_value`` and ``returns`` have become ``value`` and ``target``."""
+    others = {name: column for name, column in rows.items() if name not in ("raw_value", "returns")}
+    return Batch(others, value=scale.encode(rows.raw_value), target=scale.encode(rows.returns))
+
+
+@torch.no_grad()
+def compute_returns(
+    steps: Batch, critic: Callable[[Obs], Tensor], preprocessor: Preprocessor, scale: ValueScale, gae_lambda: float
+) -> Batch:
+    """A row for each valid step, with its GAE ``advantage``, the critic's ``raw_value``, and their sum ``returns``."""
     value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.obs))
     next_value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.next_obs))
     reward = preprocessor.reward(steps.reward) + steps.get("bonus", 0)
     advantage = gae(reward, value, next_value, steps.terminated, steps.truncated, preprocessor.gamma, gae_lambda)
 
     columns = {name: steps[name] for name in ("obs", "action", "log_prob") if name in steps}
-    columns |= {"advantage": advantage, "value": value}
+    columns |= {"advantage": advantage, "raw_value": value}
     rows = Batch({name: x[steps.valid] if "valid" in steps else x.flatten(0, 1) for name, x in columns.items()})
-    returns = rows.advantage + rows.value
-    scale.observe(returns)
-    rows.update(value=scale.encode(rows.value), target=scale.encode(returns))
+    rows["returns"] = rows.advantage + rows.raw_value
     return rows
 
 

@@ -22,17 +22,18 @@ ENV_ID, EPISODES, BATCH, WARM_UP = "Pendulum-v1", 50, 256, 250
 # By width. The wide runs are for speed alone.
 UPDATES = {64: {"TD3BC": 5000, "IQL": 5000, "CQL": 5000}, 256: {"TD3BC": 1250, "IQL": 1250, "CQL": 500}}
 SEEDS = {64: 10, 256: 3}
+AS_IN_D3RLPY = {"CQL": {"alpha": 1.0, "greedy_backup": True}, "TD3BC": {"delay_target_update": True}}
 
-EpisodeRunner = Callable[[Any], Any]
+Act = Callable[[Any], Any]
 
 
-def ours(file: str, algorithm: str, width: int, seed: int, marks: dict[int, float]) -> EpisodeRunner:
+def ours(file: str, algorithm: str, width: int, seed: int, marks: dict[int, float]) -> Act:
     import ding_like
 
     last = UPDATES[width][algorithm]
     policy = {"model": {"actor_head_hidden_size": width, "critic_head_hidden_size": width}}
     policy["eval"] = {"evaluator": {"eval_freq": 10**6}}
-    policy["learn"] = {"alpha": 1.0, "greedy_backup": True} if algorithm == "CQL" else {}  # d3rlpy's defaults
+    policy["learn"] = AS_IN_D3RLPY.get(algorithm, {})
     cfg = {"preset": False, "env": {"act_scale": True, "norm_obs": {"use_norm": True}}, "policy": policy}
     with tempfile.TemporaryDirectory() as folder:
         agent = getattr(ding_like, f"{algorithm}Agent")(file, env_id=ENV_ID, seed=seed, exp_name=folder, cfg=cfg)
@@ -41,7 +42,7 @@ def ours(file: str, algorithm: str, width: int, seed: int, marks: dict[int, floa
     return agent.test_policies["main"]
 
 
-def theirs(file: str, algorithm: str, width: int, seed: int, marks: dict[int, float]) -> EpisodeRunner:
+def theirs(file: str, algorithm: str, width: int, seed: int, marks: dict[int, float]) -> Act:
     import d3rlpy
     import numpy as np
 
@@ -67,7 +68,7 @@ def mark(marks: dict[int, float], updates: int) -> None:
     marks[updates] = time.perf_counter()
 
 
-def score(act: EpisodeRunner) -> float:
+def score(act: Act) -> float:
     import gymnasium as gym
     import numpy as np
 

@@ -57,6 +57,7 @@ class DDPGLearn(QACLearn):
 class TD3Learn(DDPGLearn):
     actor_update_freq: Count = 2
     noise: bool = True
+    delay_target_update: bool = False
 
 
 class SACLearn(QACLearn):

@@ -74,6 +74,7 @@ class ActorCriticLearn(ValueLearn):
 class TD3BCLearn(ActorCriticLearn):
     actor_update_freq: Count = 2
     alpha: Positive = 2.5  # the weight of Q against imitation
+    delay_target_update: bool = False
     noise: bool = True
     noise_sigma: NonNegative = 0.2
     noise_range: NoiseRange = section(NoiseRange)

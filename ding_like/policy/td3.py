@@ -41,6 +41,7 @@ class TD3Policy(DeterministicActorBase[TD3PolicyConfig]):
             self.actor_optimizer.minimize(actor_loss)
             metrics["actor_loss"] = actor_loss
 
-        # Polyak step of the target actor and critics.
-        self.target_model.update(learn.target_theta)
+        # Polyak step of the target actor and critics. DI-engine takes it every time, and the paper only with the actor.
+        if self.update_actor or not learn.delay_target_update:
+            self.target_model.update(learn.target_theta)
         return metrics

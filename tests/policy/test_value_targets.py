@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import small_agent
+from helpers import small_agent, small_offline
 
 from ding_like.data import Batch, Rollout
 
@@ -58,3 +58,25 @@ def test_off_policy_ppo_reads_the_rows_of_the_first_release():
     assert (batch.log_prob.item(), batch.value.item(), batch.target.item()) == (-0.5, 1, 3)
     replay.add(policy.to_store(rollout_of([2, -2])))
     assert replay.columns.returns[0] == 6
+
+
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("delayed", "moves"), [(False, [True] * 4), (True, [False, True] * 2)])
+def test_td3_bc_can_move_its_targets_only_with_the_actor(delayed, moves, compile):
+    agent = small_offline("TD3BC", policy__learn__delay_target_update=delayed, policy__compile=compile)
+    targets = []
+
+    def note(_=None):
+        targets.append(torch.cat([weight.flatten() for weight in agent.policy.target_model.parameters()]))
+
+    agent.train(20, n_iter_log_show=1, callbacks=[lambda row: row["train_iter"] == len(targets) and note()])
+    assert [not targets[step].equal(targets[step - 1]) for step in range(17, 21)] == moves
+
+
+@pytest.mark.parametrize(("delayed", "moves"), [(False, True), (True, False)])
+def test_td3_can_leave_its_targets_when_it_leaves_the_actor(delayed, moves):
+    agent = small_agent("TD3", policy__learn={"delay_target_update": delayed, "actor_update_freq": 1000})
+    before = [weight.clone() for weight in agent.policy.target_model.parameters()]
+    assert agent.train(48).train_iter
+    after = agent.policy.target_model.parameters()
+    assert any(not old.equal(new) for old, new in zip(before, after, strict=True)) is moves

@@ -42,8 +42,9 @@ class TD3BCPolicy(DeterministicActorBase[TD3BCPolicyConfig]):
             self.actor_optimizer.minimize(actor_loss)
             metrics["actor_loss"] = actor_loss
 
-        # Polyak step of the target actor and critics.
-        self.target_model.update(learn.target_theta)
+        # Polyak step of the target actor and critics. DI-engine takes it every time, and the paper only with the actor.
+        if self.update_actor or not learn.delay_target_update:
+            self.target_model.update(learn.target_theta)
         return metrics
 
     def bc_loss(self, batch: Batch) -> Tensor:

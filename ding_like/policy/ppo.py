@@ -11,7 +11,7 @@ from ding_like.learn.trainable import Metrics
 from ding_like.model import PPOFModel
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_advantages
+from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_advantages, compute_returns
 from ding_like.policy.common.rnd import RND
 
 LARGEST_LOG_RATIO = 20  # beyond it a ratio would overflow, and one stale row would ruin the weights
@@ -42,7 +42,9 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
 
         for epoch in range(learn.epoch_per_collect):
             if epoch and learn.recompute_adv:
-                rows = compute_advantages(steps, self.value, self.preprocessor, self.value_scale, gae_lambda)
+                # The critic's units, and the values to which it is clipped, stay those of the first epoch.
+                fresh = compute_returns(steps, self.value, self.preprocessor, self.value_scale, gae_lambda)
+                rows = Batch(rows, advantage=fresh.advantage, target=self.value_scale.encode(fresh.returns))
             kl_before = learner.total("approx_kl") if learn.target_kl else 0
             minibatches = learner.run_epoch(rows, batch_size)
             if learn.target_kl and learner.total("approx_kl") - kl_before > learn.target_kl * minibatches:

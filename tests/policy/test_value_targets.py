@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from helpers import small_agent, small_offline
+from helpers import assert_same, small_agent, small_offline
 
 from ding_like.data import Batch, Rollout
+from ding_like.learn.learner import Learner
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -80,3 +81,18 @@ def test_td3_can_leave_its_targets_when_it_leaves_the_actor(delayed, moves):
     assert agent.train(48).train_iter
     after = agent.policy.target_model.parameters()
     assert any(not old.equal(new) for old, new in zip(before, after, strict=True)) is moves
+
+
+def test_recomputing_advantages_counts_a_rollout_once_and_keeps_the_clips_anchor(monkeypatch):
+    learn = {"value_norm": "baseline", "recompute_adv": True, "epoch_per_collect": 3, "target_kl": None}
+    agent = small_agent("PPOF", policy__learn=learn)
+    epochs = []
+    run_epoch = Learner.run_epoch
+    monkeypatch.setattr(
+        Learner, "run_epoch", lambda self, rows, size: epochs.append(rows) or run_epoch(self, rows, size)
+    )
+    agent.train(16)
+    first, _, last = epochs
+    assert agent.policy.value_scale.moments.count == 16
+    assert_same(last.value, first.value)
+    assert not last.advantage.equal(first.advantage) and not last.target.equal(first.target)

@@ -43,7 +43,7 @@ policy.collect.n_episode: Episodes of a cycle.
 policy.collect.discount_factor: The discount.
 policy.collect.gae_lambda: The λ of GAE.
 policy.collect.noise_sigma: Spread of the exploration noise.
-policy.collect.noise_correlation: + Correlation of one step's noise with the next (Ornstein-Uhlenbeck).
+policy.collect.noise_correlation: + Correlation of one step's noise with the next, within an episode (Ornstein-Uhlenbeck).
 policy.collect.sde_sample_freq: + Steps between draws of gSDE's noise, or -1 for one a rollout.
 policy.collect.use_sde_at_warmup: + Use gSDE in place of the random warm-up.
 

@@ -88,6 +88,7 @@ class Collector:
         envs = self._envs
         running_returns = self._running_returns
         current = self._obs
+        noise = self._state.policy.noise
         as_batch = self._state.observations.batch
         to_env = self._state.actions.to_env
 
@@ -131,6 +132,8 @@ class Collector:
                 self._cut_short = self._on_step(env_actions, results)  # before a reset can overwrite an observation
             if ended:
                 current[ended] = as_batch(envs.reset(ended, [None] * len(ended)))
+                if noise:
+                    noise.end_episodes(ended)
             if self._cut_short:
                 break
         self._between_episodes = ended + resetting

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same, small_agent, small_offline
+from helpers import Counting, assert_same, small_agent, small_offline
 
+import ding_like
 from ding_like.data import Batch, Rollout
 from ding_like.learn.learner import Learner
 
@@ -96,3 +97,21 @@ def test_recomputing_advantages_counts_a_rollout_once_and_keeps_the_clips_anchor
     assert agent.policy.value_scale.moments.count == 16
     assert_same(last.value, first.value)
     assert not last.advantage.equal(first.advantage) and not last.target.equal(first.target)
+
+
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_correlated_noise_starts_anew_with_each_episode(compile):
+    collect = {"noise_sigma": 0.1, "noise_correlation": 0.9, "n_sample": 4000}
+    policy = {"collect": collect, "random_collect_size": 0, "compile": compile}
+    agent = small_agent("DDPG", Counting(length=2, action_space="continuous"), policy=policy)
+    rollouts = []
+
+    class Keep(ding_like.Callback):
+        def on_rollout_end(self, run, rollout):
+            rollouts.append(rollout)
+
+    agent.train(4000, callbacks=[Keep()])
+    first, second = rollouts[0].action[0::2], rollouts[0].action[1::2]
+    assert np.corrcoef(first.ravel(), second.ravel())[0, 1] == pytest.approx(0.9, abs=0.03)
+    assert np.corrcoef(second[:-1].ravel(), first[1:].ravel())[0, 1] == pytest.approx(0, abs=0.07)
+    assert first.std() == pytest.approx(0.1, rel=0.1)

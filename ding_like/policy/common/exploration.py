@@ -25,6 +25,9 @@ class ExplorationNoise:
     def start_step(self) -> None:
         pass
 
+    def end_episodes(self, envs: list[int]) -> None:
+        pass
+
 
 class CorrelatedNoise(ExplorationNoise):
     """Ornstein-Uhlenbeck noise: standard normal at each step, with ``correlation`` between one step and the next."""
@@ -37,6 +40,11 @@ class CorrelatedNoise(ExplorationNoise):
     def advance(self, fresh: Tensor) -> Tensor:
         """The next step's noise, given fresh standard normal draws."""
         return self._state.mul_(self._correlation).add_(fresh, alpha=math.sqrt(1 - self._correlation**2))
+
+    def end_episodes(self, envs: list[int]) -> None:
+        """An episode's noise is independent of the last one's. A draw, unlike a zero, keeps its spread."""
+        shape = (len(envs), self._state.shape[1])
+        self._state[envs] = torch.randn(shape, generator=self.generator, device=self._state.device)
 
 
 class GSDENoise(ExplorationNoise):

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from torch import nn
+
 import ding_like.bonus  # noqa: F401  # registers the online agents, as the next import does the offline ones
 from ding_like.agent.online import Agent
 from ding_like.agent.restoring import agent_class_for, load_components, open_checkpoint
 from ding_like.checkpoint.run_folder import RunFolder
+from ding_like.config.tree import Tree
 from ding_like.offline.agent import OfflineAgent
 from ding_like.policy.state import ModelLike
 from ding_like.utils.errors import UsageError
@@ -17,15 +20,16 @@ def load(
     *,
     agent: type | None = None,
     model: ModelLike | None = None,
+    encoder: nn.Module | None = None,
     env: Any = None,
     eval_env: Any = None,
     dataset: Any = None,
 ) -> Agent | OfflineAgent:
     """Open a checkpoint file, or the latest state in a run's folder. Nothing in the file is run or imported.
 
-    So code of your own is passed again: the ``agent``'s class, unless it is registered, the ``model``, and the
-    ``env``, unless you only call ``act``. An offline agent that is to train further needs its ``dataset`` again if
-    that has moved, or was never a file.
+    So code of your own is passed again: the ``agent``'s class, unless it is registered, the ``model`` or the
+    ``encoder``, and the ``env``, unless you only call ``act``. An offline agent that is to train further needs its
+    ``dataset`` again if that has moved, or was never a file.
     """
     path = user_path(path)
     if path.is_dir() and not RunFolder(path).checkpoints.exists():  # it may be a definition's save_location
@@ -33,13 +37,18 @@ def load(
 
         path = run_folder_in(path)
     checkpoint, folder = open_checkpoint(path)
-    if checkpoint.meta.extra.get("definition") and all(each is None for each in (agent, model, eval_env, dataset)):
+    passed = (agent, model, encoder, eval_env, dataset)
+    if checkpoint.meta.extra.get("definition") and all(each is None for each in passed):
         from ding_like.spec.model import Model
 
         return Model.from_checkpoint(checkpoint, folder.path if folder else path.parent / "run", env).agent
 
     agent_class = agent_class_for(checkpoint, agent)
-    cfg = {"exp_name": str(folder.path)} if folder else {}  # the folder may have been moved or renamed since
+    cfg: Tree = {"exp_name": str(folder.path)} if folder else {}  # the folder may have been moved or renamed since
+    if encoder is not None:
+        if "policy.model.encoder" not in checkpoint.object_keys:
+            raise UsageError(f"{checkpoint.name} was trained without an encoder of your own. Leave encoder= out.")
+        cfg["policy"] = {"model": {"encoder": encoder}}
     loaded = agent_class.from_components(load_components(agent_class, checkpoint, cfg, model, env, eval_env))
     if dataset is not None:
         if not isinstance(loaded, OfflineAgent):

@@ -101,7 +101,7 @@ policy.model.obs_shape: Follows from the env.
 policy.model.action_shape: Follows from the env.
 policy.model.action_space: Follows from the env.
 policy.model.encoder_hidden_size_list: The encoder's layers; for images, three convolutions and a linear layer.
-policy.model.encoder: A module of your own as the encoder.
+policy.model.encoder: A module of your own, from observations to features. It is trained in place, and further networks get copies.
 policy.model.impala_cnn_encoder: IMPALA's residual CNN for images.
 policy.model.share_encoder: One encoder for actor and critic.
 policy.model.head_hidden_size: Width of the head; by default the encoder's last.

@@ -25,6 +25,7 @@ from ding_like.training.loops import LoopOptions
 from ding_like.utils.arguments import given, whole
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import PathLike
+from ding_like.utils.log import log
 from ding_like.utils.seeding import seed_process
 
 
@@ -140,6 +141,9 @@ class AgentBuilder:
         seed_process(config.seed)
         model = self.args.model
         state = AgentState(policy_class, config, env.env_spaces if isinstance(env, EnvFactory) else env, model)
+        encoder = getattr(config.policy.model, "encoder", None)
+        if encoder is not None and not any(module is encoder for module in state.policy.model.modules()):
+            log.warning("The model does not hold cfg.policy.model.encoder, which only ding_like's models take up.")
         if self.checkpoint:
             restore(self.checkpoint, state, own_model=model is not None)
 

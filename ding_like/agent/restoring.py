@@ -74,6 +74,11 @@ def load_components(
     """From a checkpoint alone. ``cfg`` is laid over the stored one."""
     meta = checkpoint.meta
     missing = [key for key in checkpoint.object_keys if at(cfg, key) is None]
+    if model is None and "policy.model.encoder" in missing and not meta.own_model:
+        raise UsageError(
+            f"{checkpoint.name} holds the weights of an encoder of your own. Pass one like it: "
+            "load(path, encoder=...), or the whole model: load(path, model=...)."
+        )
     if model is None and (meta.own_model or any(key.startswith("policy.") for key in missing)):
         raise UsageError(f"{checkpoint.name} holds the weights of a model of your own. Pass it: load(path, model=...).")
     stored = checkpoint.cfg

@@ -172,7 +172,11 @@ class Checkpoint:
         self._check_weights(state)
         if self.is_ours:
             self._check_structural_keys(state, own_model)
-            state.policy.load_state_dict({k: v for k, v in self.content.items() if counters or k != "counters"})
+            try:
+                state.policy.load_state_dict({k: v for k, v in self.content.items() if counters or k != "counters"})
+            except RuntimeError as error:  # of a network beside the model
+                keys = " and ".join(self.object_keys) or "cfg and policy"
+                raise UsageError(f"{self.name} needs the {keys} that it was trained with: {error}") from None
         else:  # DI-engine's optimiser states have another layout, and start afresh
             weights = self.content["model"]
             state.policy.load_state_dict({"model": weights, "target_model": self.content.get("target_model", weights)})

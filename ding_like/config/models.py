@@ -28,6 +28,12 @@ def _activation(value: Any) -> Any:
     return name.lower()
 
 
+def _module(value: Any) -> Any:
+    if value is not None and (isinstance(value, type) or not hasattr(value, "state_dict")):
+        raise UsageError("give a torch module that maps a batch of observations to a batch of feature vectors")
+    return value
+
+
 Sizes = Annotated[list[Count], Field(min_length=1)]
 Shape = Count | Sizes | dict[str, Count | Sizes]
 
@@ -42,6 +48,7 @@ class ShapeConfig(Section):
 class ModelConfig(ShapeConfig):
     activation: Annotated[Any, AfterValidator(_activation)] = "relu"
     norm_type: Literal["BN", "LN"] | None = None
+    encoder: Annotated[Any, AfterValidator(_module)] = None
 
 
 class OneHeadConfig(ModelConfig):
@@ -93,7 +100,6 @@ class TwoHeadConfig(ModelConfig):
 class VACModelConfig(StochasticActorConfig, TwoHeadConfig):
     share_encoder: bool = True
     encoder_hidden_size_list: Sizes = [128, 128, 64]
-    encoder: Any = None
     impala_cnn_encoder: bool = False
     use_sde: bool = False
     sde_log_std_init: float = -2

@@ -10,10 +10,14 @@ from ding_like.utils.errors import UsageError
 
 _SMALLEST_FOR_NATURE_CNN = 36
 # A larger feature map is pooled, or the linear layer after it would grow with the image.
-_LARGEST_MAP, _POOLED_MAP = 32, 16
+_LARGEST_MAP = 32
+_POOLED_MAP = 16
+_DRY_ROWS = 2  # of the batch that shows an encoder's output shape
 
 
 class FCEncoder(Chain):
+    """An MLP encoder."""
+
     def __init__(self, n_in: int, sizes: Sequence[int], style: Style) -> None:
         super().__init__()
         self.init = nn.Linear(n_in, sizes[0])
@@ -29,7 +33,7 @@ def _flattened(convolutions: nn.Sequential, shape: tuple[int, ...]) -> nn.Sequen
 
 
 class ConvEncoder(nn.Module):
-    """Three convolutions with the first three sizes, then a linear layer with the last."""
+    """A CNN encoder: three convolutions with the first three sizes, then a linear layer with the last."""
 
     def __init__(self, shape: tuple[int, ...], sizes: Sequence[int], style: Style) -> None:
         super().__init__()
@@ -48,6 +52,8 @@ class ConvEncoder(nn.Module):
 
 
 class _Residual(nn.Sequential):
+    """A residual block."""
+
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)
 
@@ -65,7 +71,7 @@ def _impala_encoder(shape: tuple[int, ...], sizes: Sequence[int], style: Style) 
 
 
 class DictEncoder(nn.Module):
-    """An encoder for each part, and then layers in which the parts meet.
+    """The encoder of a dict of observations: one for each part, and then shared layers.
 
     Beside images, ``sizes`` describes the CNNs, and its last size is the one shared layer.
     """
@@ -103,11 +109,31 @@ def make_encoder(obs_shape: ObsShape, sizes: Sequence[int], style: Style, impala
     raise UsageError(f"obs_shape must be a size, (channels, height, width) or a dict of these, not {obs_shape!r}.")
 
 
+def choose_encoder(
+    own: nn.Module | None, obs_shape: ObsShape, sizes: Sequence[int], style: Style, impala: bool = False
+) -> tuple[nn.Module, int]:
+    """The user's ``own`` encoder or else a new one of ours, and the number of its features."""
+    if own is None:
+        return make_encoder(obs_shape, sizes, style, impala), sizes[-1]
+    if impala:
+        raise UsageError("Give encoder or impala_cnn_encoder, not both.")
+    rule = f"The encoder must map a batch of observations of shape {obs_shape} to a tensor [batch, features]"
+    try:
+        output = _dry_run(own, obs_shape)
+    except Exception as error:
+        raise UsageError(f"{rule}, but it raised {type(error).__name__}: {error}") from error
+    if not isinstance(output, Tensor) or output.dim() != 2 or len(output) != _DRY_ROWS:
+        given = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
+        raise UsageError(f"{rule}, but for a batch of {_DRY_ROWS} it gave {given}.")
+    return own, output.shape[1]
+
+
 def _dry_run(encoder: nn.Module, obs_shape: ObsShape) -> Tensor:
     """Leaves batch statistics as they are."""
     training = encoder.training
+    device = next((parameter.device for parameter in encoder.parameters()), None)
     with torch.no_grad():
-        output = encoder.eval()(blank(obs_shape, 1))
+        output = encoder.eval()(blank(obs_shape, _DRY_ROWS, device))
     encoder.train(training)
     return output
 

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 from torch.distributions import Categorical, Independent, Normal
 
-from ding_like.model.encoders import make_encoder
+from ding_like.model.encoders import choose_encoder
 from ding_like.model.heads import DiscreteHead, GaussianHead, for_each_choice
 from ding_like.model.layers import Activation, HeadShape, Obs, ObsShape, Shape, Style, action_size, one_of
 
@@ -31,13 +31,14 @@ class PG(nn.Module):
         sigma_type: str = "independent",
         fixed_sigma_value: float = 0.3,
         bound_type: str | None = None,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
         one_of("action_space", action_space, ["discrete", "continuous"])
         self.action_space = action_space
-        style, features = Style(activation, norm_type), encoder_hidden_size_list[-1]
-        self.encoder = make_encoder(obs_shape, encoder_hidden_size_list, style)
-        shape = HeadShape(features, head_hidden_size or features, head_layer_num, style)
+        style = Style(activation, norm_type)
+        self.encoder, features = choose_encoder(encoder, obs_shape, encoder_hidden_size_list, style)
+        shape = HeadShape(features, head_hidden_size or encoder_hidden_size_list[-1], head_layer_num, style)
         self.head: nn.Module
         if action_space == "discrete":
             self.head = for_each_choice(DiscreteHead, shape, action_shape)

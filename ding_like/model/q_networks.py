@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ding_like.model.encoders import make_encoder
+from ding_like.model.encoders import choose_encoder
 from ding_like.model.heads import DiscreteHead, DuelingHead, MultiHead, for_each_choice
 from ding_like.model.layers import Activation, HeadShape, Obs, ObsShape, Shape, Style, dims, output_layer
 
@@ -31,11 +31,12 @@ class DQN(nn.Module):
         init_bias: float | None = None,
         *,
         layer_norm: bool = False,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        style, features = Style(activation, norm_type, dropout, layer_norm), encoder_hidden_size_list[-1]
-        self.encoder = make_encoder(obs_shape, encoder_hidden_size_list, style)
-        shape = HeadShape(features, head_hidden_size or features, head_layer_num, style)
+        style = Style(activation, norm_type, dropout, layer_norm)
+        self.encoder, features = choose_encoder(encoder, obs_shape, encoder_hidden_size_list, style)
+        shape = HeadShape(features, head_hidden_size or encoder_hidden_size_list[-1], head_layer_num, style)
         self.head = for_each_choice(DuelingHead if dueling else DiscreteHead, shape, action_shape)
         if init_bias is not None:
             heads = list(self.head.pred) if isinstance(self.head, MultiHead) else [self.head]
@@ -68,13 +69,14 @@ class C51DQN(nn.Module):
         n_atom: int = 51,
         *,
         layer_norm: bool = False,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.v_min, self.v_max, self.n_atom = v_min, v_max, n_atom
         self.register_buffer("atoms", torch.linspace(v_min, v_max, n_atom), persistent=False)
-        style, features = Style(activation, norm_type, layer_norm=layer_norm), encoder_hidden_size_list[-1]
-        self.encoder = make_encoder(obs_shape, encoder_hidden_size_list, style)
-        shape = HeadShape(features, head_hidden_size or features, head_layer_num, style)
+        style = Style(activation, norm_type, layer_norm=layer_norm)
+        self.encoder, features = choose_encoder(encoder, obs_shape, encoder_hidden_size_list, style)
+        shape = HeadShape(features, head_hidden_size or encoder_hidden_size_list[-1], head_layer_num, style)
         self.head = for_each_choice(DiscreteHead, shape, [size * n_atom for size in dims(action_shape)])
 
     def forward(self, x: Obs) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Actor-critic networks whose critic values a state and an action."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
-from ding_like.model.encoders import make_encoder
+from ding_like.model.encoders import choose_encoder
 from ding_like.model.heads import DiscreteHead, GaussianHead, RegressionHead, SDEHead
 from ding_like.model.layers import (
     Activation,
@@ -24,7 +25,8 @@ from ding_like.model.layers import (
 )
 from ding_like.utils.errors import UsageError
 
-_IMAGE_ENCODER, _DICT_ENCODER = (32, 64, 64, 256), (64,)
+_IMAGE_ENCODER = (32, 64, 64, 256)
+_DICT_ENCODER = (64,)
 
 
 def _network(n_in: int, shape: HeadShape, head: nn.Module) -> nn.Sequential:
@@ -32,18 +34,36 @@ def _network(n_in: int, shape: HeadShape, head: nn.Module) -> nn.Sequential:
 
 
 class _QAC(nn.Module):
+    """The base of actor-critics with Q-critics: their encoders, and the modules ``actor`` and ``critic``."""
+
     mode = ("compute_actor", "compute_critic")
+    actor_encoder: nn.Module
+    critic_encoder: nn.Module
     actor_head: nn.Module
 
-    def _make_encoders(self, obs_shape: ObsShape, sizes: Sequence[int] | None, shared: bool, *styles: Style) -> int:
-        """Returns the number of features. A vector needs no encoder."""
+    def _make_encoders(
+        self,
+        own: nn.Module | None,
+        obs_shape: ObsShape,
+        sizes: Sequence[int] | None,
+        shared: bool,
+        actor_style: Style,
+        critic_style: Style,
+    ) -> int:
+        """Set ``actor_encoder`` and ``critic_encoder``, and return the number of features. A vector needs neither."""
         if not sizes:
             sizes = _IMAGE_ENCODER if has_images(obs_shape) else _DICT_ENCODER if isinstance(obs_shape, Mapping) else ()
-        if shared and not sizes:
-            raise UsageError("share_encoder needs an encoder: give encoder_hidden_size_list.")
-        self.actor_encoder = make_encoder(obs_shape, sizes, styles[0]) if sizes else Chain()
-        self.critic_encoder = make_encoder(obs_shape, sizes, styles[1]) if sizes and not shared else self.actor_encoder
-        return sizes[-1] if sizes else dims(obs_shape)[0]
+        if own is None and not sizes:
+            if shared:
+                raise UsageError("share_encoder needs an encoder: give encoder_hidden_size_list.")
+            self.actor_encoder = self.critic_encoder = Chain()
+            return dims(obs_shape)[0]
+        self.actor_encoder, features = choose_encoder(own, obs_shape, sizes, actor_style)
+        if shared:
+            self.critic_encoder = self.actor_encoder
+        else:
+            self.critic_encoder, _ = choose_encoder(copy.deepcopy(own), obs_shape, sizes, critic_style)
+        return features
 
     def _complete(self, critics: list[nn.Sequential]) -> None:
         self.twin_critic = len(critics) > 1
@@ -83,14 +103,16 @@ class ContinuousQAC(_QAC):
         layer_norm: bool = False,
         use_sde: bool = False,
         sde_log_std_init: float = -3,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
         one_of("action_space", action_space, ["regression", "reparameterization", "hybrid"])
         if use_sde and action_space != "reparameterization":
             raise UsageError("use_sde needs action_space='reparameterization'.")
         self.action_space = action_space
-        style, critic_style = Style(activation, norm_type), Style(activation, norm_type, layer_norm=layer_norm)
-        features = self._make_encoders(obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)
+        style = Style(activation, norm_type)
+        critic_style = Style(activation, norm_type, layer_norm=layer_norm)
+        features = self._make_encoders(encoder, obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)
 
         actor = HeadShape(actor_head_hidden_size, actor_head_hidden_size, actor_head_layer_num, style)
         if action_space == "hybrid":
@@ -147,10 +169,12 @@ class DiscreteQAC(_QAC):
         share_encoder: bool = False,
         *,
         layer_norm: bool = False,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        style, critic_style = Style(activation, norm_type), Style(activation, norm_type, layer_norm=layer_norm)
-        features = self._make_encoders(obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)
+        style = Style(activation, norm_type)
+        critic_style = Style(activation, norm_type, layer_norm=layer_norm)
+        features = self._make_encoders(encoder, obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)
         actor = HeadShape(actor_head_hidden_size, actor_head_hidden_size, actor_head_layer_num, style)
         critic = HeadShape(critic_head_hidden_size, critic_head_hidden_size, critic_head_layer_num, critic_style)
         n_action = action_size(action_shape)

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ding_like.model.encoders import feature_size, make_encoder
+from ding_like.model.encoders import choose_encoder
 from ding_like.model.heads import (
     DiscreteHead,
     GaussianHead,
@@ -71,16 +71,14 @@ class VAC(nn.Module):
         self.action_space, self.share_encoder = action_space, share_encoder
         style = Style(activation, norm_type)
 
-        def build() -> nn.Module:
-            return make_encoder(obs_shape, encoder_hidden_size_list, style, impala_cnn_encoder)
-
-        first = build() if encoder is None else encoder
+        first, features = choose_encoder(encoder, obs_shape, encoder_hidden_size_list, style, impala_cnn_encoder)
         if share_encoder:
             self.encoder = second = first
         else:
-            second = build() if encoder is None else copy.deepcopy(encoder)
-            self.actor_encoder, self.critic_encoder = first, second
-        features = feature_size(first, obs_shape)
+            copied = copy.deepcopy(encoder)
+            second, _ = choose_encoder(copied, obs_shape, encoder_hidden_size_list, style, impala_cnn_encoder)
+            self.actor_encoder = first
+            self.critic_encoder = second
 
         self._critic_shape = HeadShape(features, critic_head_hidden_size, critic_head_layer_num, style)
         self.critic_head: nn.Module = RegressionHead(self._critic_shape, 1)

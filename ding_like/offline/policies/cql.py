@@ -113,7 +113,7 @@ class DiscreteCQLPolicy(OffPolicyBase[CQLPolicyConfig]):
 
     def build_model(self) -> nn.Module:
         cfg = self.cfg.model
-        shared = ("obs_shape", "action_shape", "activation", "norm_type", "layer_norm")
+        shared = ("obs_shape", "action_shape", "activation", "norm_type", "layer_norm", "encoder")
         return DQN(
             **{key: getattr(cfg, key) for key in shared},
             encoder_hidden_size_list=cfg.encoder_hidden_size_list or [cfg.critic_head_hidden_size],

@@ -41,7 +41,7 @@ class PolicyGradientBase(Policy[GradientConfigT]):
     def build_model(self) -> nn.Module:
         model = self.model_class(**self.model_arguments())
         if self.cfg.learn.ppo_param_init:
-            orthogonal_init(model, keep_encoders=getattr(self.cfg.model, "encoder", None) is not None)
+            orthogonal_init(model, keep_encoders=self.cfg.model.encoder is not None)
         return model
 
     def model_arguments(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What all definitions share."""
+"""The base classes of agent definitions: their shared fields, and how a definition becomes a model."""
 
 import logging
 import multiprocessing
@@ -20,12 +20,14 @@ from ding_like.utils.errors import UsageError
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
 
 
-def _stamp() -> str:
+def _timestamp() -> str:
     return time.strftime("%Y-%m-%d_%H-%M-%S")
 
 
 def _run_name() -> str:
-    stamp, slurm = _stamp(), {key.removeprefix("SLURM_"): os.environ[key] for key in os.environ if "SLURM_" in key}
+    """What ``{}`` in a ``save_location`` becomes: the date and time, with the job's id under Slurm."""
+    stamp = _timestamp()
+    slurm = {key.removeprefix("SLURM_"): os.environ[key] for key in os.environ if "SLURM_" in key}
     if not slurm.get("CLUSTER_NAME"):
         return stamp
     if int(slurm.get("ARRAY_TASK_COUNT") or 1) > 1:
@@ -33,7 +35,7 @@ def _run_name() -> str:
     return f"{stamp}_{slurm.get('JOB_ID')}"
 
 
-def _folder(location: str) -> Path:
+def _expand_location(location: str) -> Path:
     return Path(location.replace("{}", _run_name())).expanduser().resolve()
 
 
@@ -51,39 +53,44 @@ class Definition(Strict):
 
     @classmethod
     def convert_to_pathlib_add_datetime(cls, v: str) -> Path:
-        """The folder that a ``save_location`` stands for, which is made."""
-        (path := _folder(v)).mkdir(parents=True, exist_ok=True)
+        """Create the folder that a ``save_location`` stands for, and return its path."""
+        path = _expand_location(v)
+        path.mkdir(parents=True, exist_ok=True)
         return path
 
     @field_validator("save_location", mode="before")
     @classmethod
-    def _stamped(cls, value: Any, info: ValidationInfo) -> Any:
+    def _resolve_save_location(cls, value: Any, info: ValidationInfo) -> Any:
         if not isinstance(value, str):
             return value
         try:
-            return _folder(value) if info.context else cls.convert_to_pathlib_add_datetime(value)
+            # `read_definition` passes a context to validate without creating the folder.
+            return _expand_location(value) if info.context else cls.convert_to_pathlib_add_datetime(value)
         except OSError as error:
             raise UsageError(f"the folder cannot be made ({error})") from None
 
     def get_logger(self) -> logging.Logger:
-        is_shared = "multiprocessing" in (self.logger_name or "")
-        return multiprocessing.get_logger() if is_shared else logging.getLogger(self.logger_name)
+        is_multiprocessing = "multiprocessing" in (self.logger_name or "")
+        return multiprocessing.get_logger() if is_multiprocessing else logging.getLogger(self.logger_name)
 
     def set_logger_name_recursively(self, logger_name: str) -> None:
-        """Also of the definitions that the fields of a subclass hold."""
-        self.logger_name, pending = logger_name, [value for _, value in self]
+        """Set ``logger_name`` here, and on any definitions nested in the fields of a subclass."""
+        self.logger_name = logger_name
+        pending = [value for _, value in self]
         while pending:
-            if isinstance(value := pending.pop(), list | tuple):
+            value = pending.pop()
+            if isinstance(value, list | tuple):
                 pending += value
             elif hasattr(value, "set_logger_name_recursively"):
                 value.set_logger_name_recursively(logger_name)
 
     def get_next_tensorboard_experiment_name(self) -> str | None:
-        return None if self.tensorboard_log is None else f"{self.tensorboard_log}_{_stamp()}"
+        return None if self.tensorboard_log is None else f"{self.tensorboard_log}_{_timestamp()}"
 
     def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> Model:
-        """``environment`` is a Gymnasium env, vector env or id, or has ``get_gym_environment()``.
+        """Build the model.
 
+        ``environment`` is a Gymnasium env, vector env or id, or has ``get_gym_environment()``.
         PPO and A2C divide ``n_steps`` by ``normalizer_divisor``.
         """
         raise NotImplementedError
@@ -116,22 +123,22 @@ class TrainingDefinition(Definition):
 
     @field_validator("policy_kwargs")
     @classmethod
-    def _supported(cls, value: Any) -> Any:
+    def _check_policy_kwargs(cls, value: Any) -> Any:
         if unknown := [key for key in value or () if key not in cls.kwargs_schema.model_fields]:
             raise UsageError(f"{unknown[0]!r} is not supported; give {', '.join(cls.kwargs_schema.model_fields)}")
         cls.kwargs_schema.model_validate(value or {})
         return value
 
     @model_validator(mode="after")
-    def _fits_together(self) -> Self:
+    def _check_cfe_weights(self) -> Self:
         if self.cfe_weights and not self.use_custom_feature_extractor:
             raise UsageError("cfe_weights needs use_custom_feature_extractor: 'resnet18' or 'mobilenet_v2'")
         return self
 
     def get_additional_kwargs(self, **kwargs: Any) -> dict[str, Any]:
-        """The fields as Stable-Baselines3's constructors name them, with ``kwargs`` laid over them."""
-        own = ("agent_type", "logger_name", "save_location", "use_custom_feature_extractor")
-        fields = {name: value for name, value in self if name not in own and not name.startswith("cfe_")}
+        """The fields as Stable-Baselines3's constructors name them, overridden by ``kwargs``."""
+        not_for_sb3 = ("agent_type", "logger_name", "save_location", "use_custom_feature_extractor")
+        fields = {name: value for name, value in self if name not in not_for_sb3 and not name.startswith("cfe_")}
         fields["policy_kwargs"] = dict(self.policy_kwargs or {})
         if self.use_custom_feature_extractor:
             options = {"network_type": self.use_custom_feature_extractor, "without_linear": self.cfe_without_linear}
@@ -140,7 +147,7 @@ class TrainingDefinition(Definition):
         return fields | kwargs
 
     def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> Model:  # noqa: ARG002
-        for field, needs in self._idle_fields().items():
+        for field, needs in self._inactive_fields().items():
             if getattr(self, field) != type(self).model_fields[field].default:
                 self.get_logger().warning("%s has no effect without %s.", field, needs)
         self.get_logger().info("Making a %s agent in %s.", vars(self)["agent_type"], self.save_location)
@@ -148,8 +155,8 @@ class TrainingDefinition(Definition):
 
     # What an algorithm defines.
 
-    def _idle_fields(self) -> dict[str, str]:
-        """Those that other fields have switched off, and what each needs."""
+    def _inactive_fields(self) -> dict[str, str]:
+        """The fields that currently have no effect, each with the setting that would enable it."""
         return {} if self.use_custom_feature_extractor else {"cfe_without_linear": "use_custom_feature_extractor"}
 
     def policy_cfg(self, n_env: int, rate: float) -> Tree:
@@ -161,11 +168,18 @@ class TrainingDefinition(Definition):
 
     @property
     def _has_own_cnn(self) -> bool:
-        """That CNN ends in a wide layer, so fewer follow it by default."""
+        """Whether the extractor is the trainable CNN. It ends in a wide layer, so fewer follow it by default."""
         return self.policy == "CnnPolicy" and not self.use_custom_feature_extractor
 
     def build_networks(self, env_spaces: EnvSpaces, *, pretrained: bool) -> Any:
-        """Without ``pretrained``, the trunk's weights are left to a checkpoint."""
-        trunk = self.use_custom_feature_extractor, self.cfe_without_linear, self.cfe_weights, pretrained
-        extractor = make_extractor(self.policy, env_spaces.observations, *trunk, self.get_logger())
+        """Build the agent's networks. Without ``pretrained``, a checkpoint must supply the trunk's weights."""
+        extractor = make_extractor(
+            self.policy,
+            env_spaces.observations,
+            trunk_name=self.use_custom_feature_extractor,
+            without_linear=self.cfe_without_linear,
+            weights=self.cfe_weights,
+            pretrained=pretrained,
+            logger=self.get_logger(),
+        )
         return self._networks(env_spaces, extractor, self.kwargs_schema.model_validate(self.policy_kwargs or {}))

@@ -11,22 +11,22 @@ from ding_like.training.callbacks import Callback, RunContext, Step
 from ding_like.utils.errors import UsageTypeError
 
 
-class _LocalsFunction:
-    """A function of ``(locals, globals)``, with the methods of a Stable-Baselines3 callback."""
+class _FunctionCallback:
+    """An adapter that gives a function of ``(locals, globals)`` the methods of a Stable-Baselines3 callback."""
 
     def __init__(self, function: Any, model: Any) -> None:
         self._function = function
         self._locals = {"self": model}
 
-    def update_locals(self, seen: dict[str, Any]) -> None:
-        self._locals |= seen
+    def update_locals(self, step_locals: dict[str, Any]) -> None:
+        self._locals |= step_locals
 
     def on_step(self) -> Any:
         return self._function(self._locals, {})
 
 
 class SB3Callbacks(Callback):
-    """Calls the hooks of Stable-Baselines3's callbacks, given ``learn``'s argument ``callback``."""
+    """An adapter that runs the Stable-Baselines3 callbacks given to ``learn`` as one of our callbacks."""
 
     def __init__(self, callback: Any, model: Any) -> None:
         given = callback if isinstance(callback, list | tuple) else [callback]
@@ -35,7 +35,7 @@ class SB3Callbacks(Callback):
                 raise UsageTypeError("learn takes Stable-Baselines3's callbacks. Give ours to model.agent.train.")
             if not (hasattr(each, "on_step") or callable(each)):
                 raise UsageTypeError(f"A callback is a function or has on_step(), unlike {each!r}.")
-        self._callbacks = [each if hasattr(each, "on_step") else _LocalsFunction(each, model) for each in given]
+        self._callbacks = [each if hasattr(each, "on_step") else _FunctionCallback(each, model) for each in given]
         self._model = model
 
     def _call(self, hook: str, *arguments: Any) -> list[Any]:
@@ -50,9 +50,9 @@ class SB3Callbacks(Callback):
         self._call("on_rollout_start")
 
     def on_step(self, run: RunContext, step: Step) -> bool:
-        """Theirs end the run by returning False."""
-        seen = {"new_obs": step.next_obs, "actions": step.action, "rewards": step.reward, "infos": step.info}
-        self._call("update_locals", seen | {"dones": step.terminated | step.truncated})
+        """Return True, which stops the run, if any Stable-Baselines3 callback returns False."""
+        step_locals = {"new_obs": step.next_obs, "actions": step.action, "rewards": step.reward, "infos": step.info}
+        self._call("update_locals", step_locals | {"dones": step.terminated | step.truncated})
         return any(answer is False or answer is np.False_ for answer in self._call("on_step"))
 
     def on_rollout_end(self, run: RunContext, rollout: Rollout) -> None:
@@ -63,7 +63,7 @@ class SB3Callbacks(Callback):
 
 
 class LogInterval(Callback):
-    """Has a row of metrics logged every ``interval`` episodes or, for an on-policy algorithm, rollouts."""
+    """A callback that logs metrics every ``interval`` episodes or, for an on-policy algorithm, rollouts."""
 
     def __init__(self, interval: int) -> None:
         self._interval = interval
@@ -78,7 +78,10 @@ class LogInterval(Callback):
 
 
 class ModelLogger(Callback):
-    """``model.logger``. What a callback records goes to TensorBoard with the next row of metrics, or at ``dump``."""
+    """Stable-Baselines3's ``model.logger``.
+
+    What a callback records goes to TensorBoard with the next row of metrics, or at ``dump``.
+    """
 
     def __init__(self, clock: dict[str, Any]) -> None:
         self.name_to_value: dict[str, Any] = {}
@@ -91,7 +94,8 @@ class ModelLogger(Callback):
             self.name_to_value[key] = value
 
     def dump(self, step: int = 0) -> None:
-        recorded, self.name_to_value = self.name_to_value, {}
+        recorded = self.name_to_value
+        self.name_to_value = {}
         if self.tensorboard:
             scalars: Any = {key: value for key, value in recorded.items() if isinstance(value, numbers.Real)}
             self.tensorboard.log(scalars | {"env_step": step})

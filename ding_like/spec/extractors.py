@@ -1,4 +1,4 @@
-"""From observations to the features that a definition's networks read."""
+"""Feature extractors, which turn observations into the features that a definition's networks read."""
 
 import functools
 import logging
@@ -14,13 +14,13 @@ from ding_like.model.layers import Chain, Style, dims
 from ding_like.spec.trunks import FrozenTrunk
 from ding_like.utils.errors import UsageError
 
-Extractor = Callable[[], nn.Module]  # each has trainable weights of its own
+Extractor = Callable[[], nn.Module]  # a factory: each call makes a module with its own trainable weights
 
 _PART_FEATURES = 256
 
 
 class PretrainedExtractor(Chain):
-    """A frozen trunk and then, unless ``without_linear``, a trainable layer."""
+    """An image feature extractor: a frozen trunk and then, unless ``without_linear``, a trainable layer."""
 
     def __init__(self, trunk: FrozenTrunk, shape: Any, features: int, without_linear: bool) -> None:
         if shape[0] not in (1, 3):
@@ -30,10 +30,13 @@ class PretrainedExtractor(Chain):
             self.extend([nn.Linear(feature_size(trunk, shape), features), nn.ReLU()])
 
 
-class _Parts(nn.Module):
+class _DictExtractor(nn.Module):
+    """A feature extractor for nested observations, which concatenates the features of their parts."""
+
     def __init__(self, parts: Mapping[str, nn.Module]) -> None:
         super().__init__()
-        self.names, self.parts = list(parts), nn.ModuleList(parts.values())
+        self.names = list(parts)
+        self.parts = nn.ModuleList(parts.values())
 
     def forward(self, x: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([part(x[name]) for name, part in zip(self.names, self.parts, strict=True)], 1)
@@ -48,10 +51,16 @@ def make_extractor(
     pretrained: bool,
     logger: logging.Logger,
 ) -> Extractor:
-    fitting = "MultiInputPolicy" if observations.is_nested else "CnnPolicy" if observations.has_images else "MlpPolicy"
-    if policy != fitting and (policy, fitting) != ("MlpPolicy", "CnnPolicy"):
-        raise UsageError(f"policy {policy!r} does not fit the observations {observations.space}. Use {fitting!r}.")
-    # Beside other parts, only pixels count as images.
+    """Check that ``policy`` suits the observations, and return a factory of their feature extractor."""
+    if observations.is_nested:
+        expected = "MultiInputPolicy"
+    elif observations.has_images:
+        expected = "CnnPolicy"
+    else:
+        expected = "MlpPolicy"
+    if policy != expected and (policy, expected) != ("MlpPolicy", "CnnPolicy"):
+        raise UsageError(f"policy {policy!r} does not fit the observations {observations.space}. Use {expected!r}.")
+    # In a nested observation, only pixel parts count as images.
     images = {
         leaf.name for leaf in observations.leaves if (leaf.is_pixels if observations.is_nested else leaf.is_image)
     }
@@ -61,7 +70,7 @@ def make_extractor(
         logger.warning("With use_custom_feature_extractor, MlpPolicy works as CnnPolicy does.")
     trunk = FrozenTrunk(trunk_name, weights, pretrained=pretrained) if trunk_name else None
 
-    def part(shape: Any, features: int | None) -> nn.Module:
+    def make_part(shape: Any, features: int | None) -> nn.Module:
         if isinstance(shape, int):
             return Chain()
         if trunk:
@@ -72,7 +81,7 @@ def make_extractor(
 
     shape = observations.model_shape
     if observations.is_nested:
-        return lambda: _Parts(
-            {name: part(each, _PART_FEATURES) if name in images else nn.Flatten() for name, each in shape.items()}
+        return lambda: _DictExtractor(
+            {name: make_part(each, _PART_FEATURES) if name in images else nn.Flatten() for name, each in shape.items()}
         )
-    return functools.partial(part, shape, None)
+    return functools.partial(make_part, shape, None)

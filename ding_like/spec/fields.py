@@ -29,47 +29,50 @@ Rate = Annotated[float, Field(gt=0, le=1), _NUMBER]
 
 
 def _as_number(value: Any) -> float:
-    """NaN, which fails every comparison, for what is none."""
+    """``value`` as a finite float, or else NaN, which fails every comparison."""
     try:
-        return number if math.isfinite(number := float(_no_bool(value))) else math.nan
+        number = float(_no_bool(value))
     except (TypeError, ValueError, OverflowError):
         return math.nan
+    return number if math.isfinite(number) else math.nan
 
 
-def _checked(fits: Callable[[Any], bool], allowed: str, words: str) -> Any:
-    """A number or a word. A number that is written as text becomes a number."""
+def _number_or_keyword(is_valid: Callable[[Any], bool], allowed: str, keyword_pattern: str) -> Any:
+    """The validator and JSON Schema of a field that is a number or a keyword. Numeric text becomes a number."""
 
     def check(value: Any) -> Any:
-        if not fits(value):
+        if not is_valid(value):
             raise UsageError(f"give {allowed}")
-        return value if math.isnan(number := _as_number(value)) else number
+        number = _as_number(value)
+        return value if math.isnan(number) else number
 
-    schema = {"anyOf": [{"type": "number"}, {"type": "string", "pattern": f"^({words}|[-+.0-9eE]+)$"}]}
+    schema = {"anyOf": [{"type": "number"}, {"type": "string", "pattern": f"^({keyword_pattern}|[-+.0-9eE]+)$"}]}
     return PlainValidator(check), WithJsonSchema(schema)
 
 
-def _after(prefix: str, value: Any) -> float:
+def _number_after(prefix: str, value: Any) -> float:
     return _as_number(value[len(prefix) :]) if isinstance(value, str) and value.startswith(prefix) else math.nan
 
 
 LearningRate = Annotated[
     Any,
-    *_checked(
-        lambda value: callable(value) or _as_number(value) > 0 or _after("lin_", value) > 0,
+    *_number_or_keyword(
+        lambda value: callable(value) or _as_number(value) > 0 or _number_after("lin_", value) > 0,
         "a number above 0, 'lin_<number>', or a function of the progress that remains",
         "lin_.+",
     ),
 ]
 EntropyWeight = Annotated[
     Any,
-    *_checked(
-        lambda value: value == "auto" or _as_number(value) >= 0 or _after("auto_", value) > 0,
+    *_number_or_keyword(
+        lambda value: value == "auto" or _as_number(value) >= 0 or _number_after("auto_", value) > 0,
         "'auto', 'auto_<number above 0>', or a number that is 0 or more",
         "auto(_.+)?",
     ),
 ]
 TargetEntropy = Annotated[
-    Any, *_checked(lambda value: value == "auto" or _as_number(value) < math.inf, "'auto' or a number", "auto")
+    Any,
+    *_number_or_keyword(lambda value: value == "auto" or _as_number(value) < math.inf, "'auto' or a number", "auto"),
 ]
 
 
@@ -83,10 +86,10 @@ def _steps(value: Any) -> Any:
 
 Steps = Annotated[Count, BeforeValidator(_steps)]
 
-# Those that need no argument.
+# The activations that a file can name: those whose constructors need no argument.
 ACTIVATIONS: dict[str, type[nn.Module]] = {
-    kind.__name__: kind
-    for kind in (
+    activation.__name__: activation
+    for activation in (
         *(nn.ReLU, nn.Tanh, nn.ELU, nn.GELU, nn.SiLU, nn.LeakyReLU, nn.SELU, nn.CELU, nn.Mish, nn.ReLU6),
         *(nn.Sigmoid, nn.Softplus, nn.Softsign, nn.Hardtanh, nn.Hardswish, nn.PReLU, nn.Identity),
     )
@@ -97,8 +100,9 @@ def _activation(value: Any) -> type[nn.Module]:
     if isinstance(value, type) and issubclass(value, nn.Module):
         return value
     name = value.removeprefix("torch.").removeprefix("nn.").replace("_", "").lower() if isinstance(value, str) else ""
-    if kind := next((kind for known, kind in ACTIVATIONS.items() if known.lower() == name), None):
-        return kind
+    for known, activation in ACTIVATIONS.items():
+        if known.lower() == name:
+            return activation
     raise UsageError(f"give a class of torch module, or one of {', '.join(ACTIVATIONS)}")
 
 
@@ -107,21 +111,27 @@ Widths = Annotated[list[Annotated[Count, Field(le=2**16)]], Field(max_length=100
 
 
 class Strict(BaseModel):
+    """A pydantic model that rejects unknown fields, NaN and infinity."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class ActorAndValue(Strict):
+    """``net_arch`` with separate layer widths for the actor (``pi``) and the value function (``vf``)."""
+
     pi: Widths
     vf: Widths
 
 
 class ActorAndQ(Strict):
+    """``net_arch`` with separate layer widths for the actor (``pi``) and the Q-functions (``qf``)."""
+
     pi: Widths
     qf: Widths
 
 
 class NetworkKwargs(Strict):
-    """``policy_kwargs`` of DQN, and what the others share."""
+    """The ``policy_kwargs`` that all algorithms share."""
 
     net_arch: Any = None
     activation_fn: Activation = None
@@ -129,20 +139,28 @@ class NetworkKwargs(Strict):
 
 
 class DQNKwargs(NetworkKwargs):
+    """The ``policy_kwargs`` of DQN."""
+
     net_arch: Widths | None = None
 
 
 class OnPolicyKwargs(NetworkKwargs):
+    """The ``policy_kwargs`` of PPO and A2C."""
+
     net_arch: Widths | ActorAndValue | None = None
     log_std_init: Number | None = None
 
 
 class DDPGKwargs(NetworkKwargs):
+    """The ``policy_kwargs`` of DDPG."""
+
     net_arch: Widths | ActorAndQ | None = None
     n_critics: Annotated[Count, Field(le=100)] | None = None
 
 
 class SACKwargs(DDPGKwargs):
+    """The ``policy_kwargs`` of SAC."""
+
     log_std_init: Number | None = None
 
 

@@ -1,4 +1,4 @@
-"""What ``get_agent`` returns: Stable-Baselines3's verbs over one of our agents."""
+"""The model that ``get_agent`` returns: Stable-Baselines3's API on top of one of our agents."""
 
 import math
 import sys
@@ -49,16 +49,16 @@ class Model:
         self.agent: Agent = definition.agent_class.from_components(components)
         self.log_name = definition.agent_type  # of TensorBoard's folder
         self._lacks_rate = lacks_rate
-        # Checkpoints store this dict, which also holds the definition's fields.
+        # The schedules' clock: see ScheduleCallback. Checkpoints store this dict, which also holds the fields.
         self._clock = components.meta.extra["definition"]
         self._clock.setdefault("start", 0)
         self._clock.setdefault("horizon", None)
         self.logger = ModelLogger(self._clock)
-        components.make_callbacks = self._schedules
+        components.make_callbacks = self._schedule_callbacks
         components.loop_options = LoopOptions(full_rollouts=True, waits_for_batch=False)
         ScheduleCallback(definition, self._clock, components.state)  # so that `predict` explores by its epsilon
 
-    def _schedules(self, state: AgentState) -> list[Callback]:
+    def _schedule_callbacks(self, state: AgentState) -> list[Callback]:
         if self._lacks_rate:
             raise UsageError(
                 "learning_rate was a function, which no file holds. Pass it: load(path, learning_rate=...)."
@@ -85,7 +85,7 @@ class Model:
 
     @classmethod
     def load(cls, path: PathLike, env: Any = None, device: str = "auto", **changes: Any) -> Self:
-        """Open what ``save`` wrote, or the run's folder. Nothing in the file is run. ``changes`` are fields."""
+        """Load a file that ``save`` wrote, or a run's folder, without running code. ``changes`` override fields."""
         path = user_path(path)
         if not path.is_file() and Path(f"{path}.zip").is_file():
             path = Path(f"{path}.zip")
@@ -102,24 +102,24 @@ class Model:
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, run: Path, env: Any, **changes: Any) -> Self:
-        """``run`` is the folder in which it goes on, unless ``changes`` has a ``save_location``."""
-        place = {"save_location": run.resolve().parent}
-        definition, lacks_rate = definition_in(checkpoint, place | changes)
+        """Restore a model. It continues in the folder ``run``, unless ``changes`` has a ``save_location``."""
+        location = {"save_location": run.resolve().parent}
+        definition, lacks_rate = definition_in(checkpoint, location | changes)
         networks = definition.build_networks(checkpoint.env_spaces, pretrained=False)
         env = None if env is None else _single_instance(env)
-        was, _ = definition_in(checkpoint, place | {"policy_kwargs": definition.policy_kwargs})
-        check_changes(was, definition, checkpoint)
+        stored_definition, _ = definition_in(checkpoint, location | {"policy_kwargs": definition.policy_kwargs})
+        check_changes(stored_definition, definition, checkpoint)
 
-        # Only what differs is laid over the stored cfg, which may have been edited.
+        # The stored cfg may have been edited, so override only the keys that `changes` or the env affect.
         stored_envs = checkpoint.cfg["env"]["collector_env_num"]
-        old = _agent_cfg(was, stored_envs)
-        new = _agent_cfg(definition, getattr(env.env, "num_envs", 1) if env else stored_envs)
-        cfg = {key: value for key, value in new.items() if value != old.get(key)}
+        old_cfg = _agent_cfg(stored_definition, stored_envs)
+        new_cfg = _agent_cfg(definition, getattr(env.env, "num_envs", 1) if env else stored_envs)
+        cfg = {key: value for key, value in new_cfg.items() if value != old_cfg.get(key)}
         if "learning_rate" in changes:
-            cfg |= {key: value for key, value in new.items() if "learning_rate" in key}
+            cfg |= {key: value for key, value in new_cfg.items() if "learning_rate" in key}
         if changes.get("seed") is not None:
             cfg["seed"] = definition.seed
-        cfg["exp_name"] = new["exp_name"] if "save_location" in changes else run
+        cfg["exp_name"] = new_cfg["exp_name"] if "save_location" in changes else run
 
         components = load_components(definition.agent_class, checkpoint, nest(cfg), networks, env, None)
         if "save_location" in changes:
@@ -149,11 +149,11 @@ class Model:
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        """Take that many steps of the env, rounded up to a rollout, and not one for evaluation.
+        """Train for ``total_timesteps`` env steps, rounded up to a whole rollout, without evaluating.
 
         Args:
             callback: An object like Stable-Baselines3's, a function of ``(locals, globals)``, or a list of these.
-                Each is told of every step, and ends the run by returning False.
+                Each is called at every step, and ends the run by returning False.
             log_interval: Rollouts (PPO, A2C) or episodes between rows of metrics.
             tb_log_name: Names the folder in ``tensorboard_log``; by default, the type does.
             reset_num_timesteps: Start ``num_timesteps``, the schedules and the TensorBoard folder anew.
@@ -170,12 +170,12 @@ class Model:
             callbacks.append(SB3Callbacks(callback, self))
         if reset_num_timesteps:
             self._clock["start"] = agent.policy.counters.env_step
-        with self._logging(tb_log_name or self.log_name, reset_num_timesteps):
+        with self._tensorboard_logging(tb_log_name or self.log_name, reset_num_timesteps):
             agent.run_training(args, callbacks, None)
         return self
 
     @contextmanager
-    def _logging(self, name: str, anew: bool) -> Iterator[None]:
+    def _tensorboard_logging(self, name: str, new_folder: bool) -> Iterator[None]:
         """Connect ``self.logger`` to TensorBoard for one ``learn``, if the definition has a folder for that."""
         try:
             if self.definition.tensorboard_log is None:
@@ -183,10 +183,10 @@ class Model:
                 return
             step = self.num_timesteps
             folders = (user_path(self.definition.tensorboard_log) / f"{name}_{number}" for number in count(1))
-            latest = unused = next(folders)
+            latest = unused = next(folders)  # <name>_1, <name>_2, ...
             while unused.exists():
                 latest, unused = unused, next(folders)
-            folder = latest if step and not anew else unused
+            folder = latest if step and not new_folder else unused
             with closing(SafeLogger("TensorBoard", lambda: TensorBoardLogger(folder, step, "env_step"))) as board:
                 self.logger.tensorboard = board
                 yield
@@ -214,7 +214,7 @@ class Model:
         return put_together(actions.space, actions.split(outputs)), None
 
     def save(self, path: PathLike) -> Path:
-        """One file, without the replay buffer. A path with no suffix gets ``.zip``."""
+        """Save to one file, without the replay buffer. A path with no suffix gets ``.zip``."""
         return self.agent.save(path if user_path(path).suffix else f"{path}.zip", replay=False)
 
 
@@ -223,7 +223,7 @@ def _is_off_policy(definition: Any) -> bool:
 
 
 def _single_instance(environment: Any) -> SingleInstance:
-    """A simulator may be costly to start, or licensed, so it is never copied."""
+    """Wrap the env so that it is never copied: a simulator may be costly to start, or licensed."""
     env = environment.get_gym_environment() if hasattr(environment, "get_gym_environment") else environment
     env = gym.make(find_spec(env)) if isinstance(env, str) else env
     if not hasattr(env, "step") or isinstance(env, type):

@@ -17,63 +17,71 @@ _HIDDEN_GAIN, _ACTION_GAIN = math.sqrt(2), 0.01
 
 
 class Layers:
-    """Makes the parts of a network as ``policy_kwargs`` asks."""
+    """A builder of a network's parts, with the activation and initialisation that ``policy_kwargs`` asks for."""
 
     def __init__(self, env_spaces: EnvSpaces, extractor: Extractor, activation: Any, orthogonal: bool) -> None:
-        self.actions, self._shape = env_spaces.actions, env_spaces.observations.model_shape
-        self._extractor, self._style, self._orthogonal = extractor, Style(activation()), orthogonal
+        self.actions = env_spaces.actions
+        self._obs_shape = env_spaces.observations.model_shape
+        self._extractor = extractor
+        self._style = Style(activation())
+        self._orthogonal = orthogonal
 
-    def _started(self, module: nn.Module, gain: float) -> Any:
-        for layer in module.modules() if self._orthogonal else ():
+    def _initialize(self, module: nn.Module, gain: float) -> Any:
+        if not self._orthogonal:
+            return module
+        for layer in module.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.requires_grad:  # not a pretrained trunk's
                 nn.init.orthogonal_(layer.weight, gain)
                 nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
         return module
 
     def extractor(self) -> tuple[nn.Module, int]:
-        module = self._started(self._extractor(), _HIDDEN_GAIN)
-        return module, feature_size(module, self._shape)
+        """A new feature extractor, and the number of its features."""
+        module = self._initialize(self._extractor(), _HIDDEN_GAIN)
+        return module, feature_size(module, self._obs_shape)
 
     def tower(self, sizes: Sequence[int], head: Callable[[HeadShape], nn.Module], gain: float = 1) -> nn.Module:
-        """From ``sizes[0]`` features through hidden layers of the other sizes."""
-        hidden = self._started(self._style.hidden(sizes), _HIDDEN_GAIN)
-        return Chain(hidden, self._started(head(HeadShape(sizes[-1], 1, 0, self._style)), gain))
+        """An MLP from ``sizes[0]`` features, through hidden layers of the other sizes, to ``head``."""
+        hidden = self._initialize(self._style.hidden(sizes), _HIDDEN_GAIN)
+        return Chain(hidden, self._initialize(head(HeadShape(sizes[-1], 1, 0, self._style)), gain))
 
-    def choices(self, shape: HeadShape) -> nn.Module:
+    def discrete_head(self, shape: HeadShape) -> nn.Module:
         return for_each_choice(DiscreteHead, shape, self.actions.discrete_sizes)
 
 
-def _value(shape: HeadShape) -> nn.Module:
+def _value_head(shape: HeadShape) -> nn.Module:
     return nn.Linear(shape.n_in, 1)
 
 
 class QNetwork(nn.Module):
+    """DQN's Q-network."""
+
     def __init__(self, layers: Layers, widths: list[int]) -> None:
         super().__init__()
         self.features, size = layers.extractor()
-        self.q = layers.tower([size, *widths], layers.choices)
+        self.q = layers.tower([size, *widths], layers.discrete_head)
 
     def forward(self, obs: Obs) -> dict[str, Any]:
         return {"logit": self.q(self.features(obs))}
 
 
 class ActorValue(nn.Module):
-    """For PPO and A2C. The two share their features."""
+    """The actor-critic network of PPO and A2C. Actor and value function share one feature extractor."""
 
     def __init__(self, layers: Layers, pi: list[int], vf: list[int], log_std: float, use_sde: bool) -> None:
         super().__init__()
-        amounts = layers.actions.continuous_dim
+        continuous_dim = layers.actions.continuous_dim
 
         def gaussian(shape: HeadShape) -> nn.Module:
             if use_sde:
-                return SDEHead(shape, amounts, log_std, squashed=False)
-            head = GaussianHead(shape, amounts, "independent")
+                return SDEHead(shape, continuous_dim, log_std, squashed=False)
+            head = GaussianHead(shape, continuous_dim, "independent")
             nn.init.constant_(head.log_sigma_param, log_std)
             return head
 
         self.features, size = layers.extractor()
-        self.actor = layers.tower([size, *pi], gaussian if amounts else layers.choices, _ACTION_GAIN)
-        self.critic = layers.tower([size, *vf], _value)
+        self.actor = layers.tower([size, *pi], gaussian if continuous_dim else layers.discrete_head, _ACTION_GAIN)
+        self.critic = layers.tower([size, *vf], _value_head)
 
     def forward(self, obs: Obs, mode: str) -> dict[str, Any]:
         x = self.features(obs)
@@ -82,11 +90,13 @@ class ActorValue(nn.Module):
 
 
 class _Critics(nn.Module):
+    """An ensemble of Q-functions that share one feature extractor."""
+
     def __init__(self, layers: Layers, widths: list[int], count: int) -> None:
         super().__init__()
         self.features, size = layers.extractor()
         self.q = nn.ModuleList(
-            layers.tower([size + layers.actions.continuous_dim, *widths], _value) for _ in range(count)
+            layers.tower([size + layers.actions.continuous_dim, *widths], _value_head) for _ in range(count)
         )
 
     def forward(self, obs: Obs, action: Tensor) -> list[Tensor]:
@@ -95,7 +105,7 @@ class _Critics(nn.Module):
 
 
 class ActorQ(nn.Module):
-    """For SAC and DDPG. Actor and critics have features of their own, but for a frozen trunk."""
+    """The actor-critic network of SAC and DDPG. Actor and critics share no features, except a frozen trunk."""
 
     def __init__(
         self, layers: Layers, pi: list[int], qf: list[int], n_critics: int, head: Callable[[HeadShape], nn.Module]

@@ -35,6 +35,8 @@ NEVER = 2**62
 
 
 class _OffPolicy(TrainingDefinition):
+    """The base class of off-policy definitions, with the fields of the replay buffer and the update schedule."""
+
     buffer_size: Count = 1_000_000
     """The transitions that the replay buffer holds."""
     learning_starts: Natural = 100
@@ -67,6 +69,7 @@ def _layers(env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> Layers:
 
 
 def _widths(net_arch: Any, default: list[int]) -> tuple[list[int], list[int]]:
+    """The hidden layer widths of the actor and of the critics."""
     widths = default if net_arch is None else net_arch
     return (widths, widths) if isinstance(widths, list) else (widths.pi, widths.qf)
 
@@ -75,7 +78,8 @@ def _widths(net_arch: Any, default: list[int]) -> tuple[list[int], list[int]]:
 class SACAgent(_OffPolicy):
     """Soft actor-critic, for bounded continuous actions."""
 
-    agent_class, kwargs_schema = bonus.SACAgent, SACKwargs
+    agent_class = bonus.SACAgent
+    kwargs_schema = SACKwargs
 
     agent_type: Literal["SAC"] = Field(alias="type")
     ent_coef: EntropyWeight = "auto"
@@ -91,9 +95,11 @@ class SACAgent(_OffPolicy):
     use_sde_at_warmup: bool = False
     """Use that noise, and not random actions, before learning starts."""
 
-    def _idle_fields(self) -> dict[str, str]:
-        idle = {} if self.use_sde else dict.fromkeys(("sde_sample_freq", "use_sde_at_warmup"), "use_sde")
-        return super()._idle_fields() | idle | ({} if self._learns_alpha else {"target_entropy": "ent_coef='auto'"})
+    def _inactive_fields(self) -> dict[str, str]:
+        inactive = {} if self.use_sde else dict.fromkeys(("sde_sample_freq", "use_sde_at_warmup"), "use_sde")
+        if not self._learns_alpha:
+            inactive["target_entropy"] = "ent_coef='auto'"
+        return super()._inactive_fields() | inactive
 
     @property
     def _learns_alpha(self) -> bool:
@@ -115,14 +121,15 @@ class SACAgent(_OffPolicy):
         }
 
     def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
-        size, log_std = env_spaces.actions.continuous_dim, kwargs.log_std_init
+        action_dim = env_spaces.actions.continuous_dim
+        log_std = kwargs.log_std_init
         if env_spaces.actions.kind != "continuous":
             raise UsageError(f"SAC needs continuous actions, unlike {env_spaces.action_space}. Use PPO, A2C or DQN.")
 
         def head(shape: HeadShape) -> nn.Module:
             if self.use_sde:
-                return SDEHead(shape, size, -3 if log_std is None else log_std, squashed=True)
-            return GaussianHead(shape, size, "conditioned")
+                return SDEHead(shape, action_dim, -3 if log_std is None else log_std, squashed=True)
+            return GaussianHead(shape, action_dim, "conditioned")
 
         pi, qf = _widths(kwargs.net_arch, [256, 256])
         model = ActorQ(_layers(env_spaces, extractor, kwargs), pi, qf, kwargs.n_critics or 2, head)
@@ -136,7 +143,8 @@ class SACAgent(_OffPolicy):
 class DDPGAgent(_OffPolicy):
     """Deep deterministic policy gradient, for bounded continuous actions. After the warm-up it adds no noise."""
 
-    agent_class, kwargs_schema = bonus.DDPGAgent, DDPGKwargs
+    agent_class = bonus.DDPGAgent
+    kwargs_schema = DDPGKwargs
 
     agent_type: Literal["DDPG"] = Field(alias="type")
     buffer_size: Count = 100_000
@@ -150,16 +158,18 @@ class DDPGAgent(_OffPolicy):
         }
 
     def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
-        layers, size = _layers(env_spaces, extractor, kwargs), env_spaces.actions.continuous_dim
+        layers = _layers(env_spaces, extractor, kwargs)
+        action_dim = env_spaces.actions.continuous_dim
         pi, qf = _widths(kwargs.net_arch, [256, 256] if self._has_own_cnn else [400, 300])
-        return ActorQ(layers, pi, qf, kwargs.n_critics or 1, lambda shape: nn.Linear(shape.n_in, size))
+        return ActorQ(layers, pi, qf, kwargs.n_critics or 1, lambda shape: nn.Linear(shape.n_in, action_dim))
 
 
 @definition_type
 class DQNAgent(_OffPolicy):
     """Double DQN, for discrete actions."""
 
-    agent_class, kwargs_schema = bonus.DQNAgent, DQNKwargs
+    agent_class = bonus.DQNAgent
+    kwargs_schema = DQNKwargs
 
     agent_type: Literal["DQN"] = Field(alias="type")
     learning_rate: LearningRate = 1e-4
@@ -180,7 +190,8 @@ class DQNAgent(_OffPolicy):
             "learn.learning_rate": rate,
             "discount_factor": self.gamma,
             "learn.target_tau": self.tau,
-            "learn.target_update_freq": NEVER,  # that key counts gradient steps, so the pilot does this
+            # That key counts gradient steps. ScheduleCallback updates the target by env steps instead.
+            "learn.target_update_freq": NEVER,
             "learn.grad_norm": self.max_grad_norm,
         }
 

@@ -19,6 +19,8 @@ from ding_like.utils.errors import UsageError
 
 
 class _OnPolicy(TrainingDefinition):
+    """The base class of on-policy definitions, with the fields that PPO and A2C share."""
+
     kwargs_schema = OnPolicyKwargs
 
     n_steps: Count
@@ -34,18 +36,20 @@ class _OnPolicy(TrainingDefinition):
     sde_sample_freq: Period = -1
     """Steps between draws of that noise; -1 is one for each rollout."""
 
-    _division: tuple[int, int] | None = None  # n_steps before and after the latest
+    _division: tuple[int, int] | None = None  # n_steps before and after the latest normalizer_divisor
 
     def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> Model:
-        if not (divisor := whole("normalizer_divisor", normalizer_divisor, least=0)):
+        divisor = whole("normalizer_divisor", normalizer_divisor, least=0)
+        if not divisor:
             self.get_logger().warning("normalizer_divisor is 0, and counts as 1.")
-        stated = self._division[0] if self._division and self._division[1] == self.n_steps else self.n_steps
-        self.n_steps = max(stated // (divisor or 1), 1)
-        self._division = stated, self.n_steps
+        # A second call divides the original n_steps again, unless the user has changed the field since.
+        undivided = self._division[0] if self._division and self._division[1] == self.n_steps else self.n_steps
+        self.n_steps = max(undivided // (divisor or 1), 1)
+        self._division = undivided, self.n_steps
         return super().get_agent(environment)
 
-    def _idle_fields(self) -> dict[str, str]:
-        return super()._idle_fields() | ({} if self.use_sde else {"sde_sample_freq": "use_sde"})
+    def _inactive_fields(self) -> dict[str, str]:
+        return super()._inactive_fields() | ({} if self.use_sde else {"sde_sample_freq": "use_sde"})
 
     def policy_cfg(self, n_env: int, rate: float) -> Tree:
         return {
@@ -61,11 +65,13 @@ class _OnPolicy(TrainingDefinition):
         }
 
     def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
-        if (kind := env_spaces.actions.kind) == "hybrid":
+        action_kind = env_spaces.actions.kind
+        if action_kind == "hybrid":
             raise UsageError("A definition needs discrete or continuous actions. For both at once, use ding_like.PPOF.")
-        if kind != "continuous" and (self.use_sde or kwargs.log_std_init is not None):
+        if action_kind != "continuous" and (self.use_sde or kwargs.log_std_init is not None):
             raise UsageError(f"use_sde and log_std_init are for continuous actions, unlike {env_spaces.action_space}.")
-        widths = ([] if self._has_own_cnn else [64, 64]) if kwargs.net_arch is None else kwargs.net_arch
+        default_widths = [] if self._has_own_cnn else [64, 64]
+        widths = default_widths if kwargs.net_arch is None else kwargs.net_arch
         pi, vf = (widths, widths) if isinstance(widths, list) else (widths.pi, widths.vf)
         layers = Layers(env_spaces, extractor, kwargs.activation_fn or nn.Tanh, kwargs.ortho_init is not False)
         return ActorValue(layers, pi, vf, kwargs.log_std_init or 0, self.use_sde)
@@ -112,8 +118,8 @@ class A2CAgent(_OnPolicy):
     """Else Adam."""
     normalize_advantage: bool = False
 
-    def _idle_fields(self) -> dict[str, str]:
-        return super()._idle_fields() | ({} if self.use_rms_prop else {"rms_prop_eps": "use_rms_prop"})
+    def _inactive_fields(self) -> dict[str, str]:
+        return super()._inactive_fields() | ({} if self.use_rms_prop else {"rms_prop_eps": "use_rms_prop"})
 
     def policy_cfg(self, n_env: int, rate: float) -> Tree:
         rms_prop = {"learn.betas": (0, 0.99), "learn.debias": False, "learn.eps": self.rms_prop_eps}

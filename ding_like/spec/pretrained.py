@@ -23,9 +23,11 @@ class PretrainedAgent(Definition):
         return self.tesorboard_run_directory or super().get_next_tensorboard_experiment_name()
 
     def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> Model:  # noqa: ARG002
-        own: Any = {name: getattr(self, name) for name in Definition.model_fields if getattr(self, name) is not None}
-        model = Model.load(self.path, environment, **own)
-        if (found := vars(model.definition)["agent_type"]) != self.agent_type:
+        fields = {name: getattr(self, name) for name in Definition.model_fields}
+        changes: Any = {name: value for name, value in fields.items() if value is not None}
+        model = Model.load(self.path, environment, **changes)
+        found = vars(model.definition)["agent_type"]
+        if found != self.agent_type:
             raise UsageError(f"type is {self.agent_type!r}, but {self.path} holds an agent of type {found!r}.")
         self.get_logger().info("Loaded a %s agent from %s.", found, self.path)
         model.log_name = self.tesorboard_run_directory or model.log_name

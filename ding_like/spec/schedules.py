@@ -11,7 +11,7 @@ from ding_like.utils.errors import UsageError
 
 
 def rate_at(learning_rate: Any, remaining: float) -> float:
-    """The field ``learning_rate``, when that share of the steps remains."""
+    """The value of the field ``learning_rate`` when the fraction ``remaining`` of the steps is left."""
     if isinstance(learning_rate, str):
         return float(learning_rate.removeprefix("lin_")) * remaining
     rate = float(learning_rate(remaining) if callable(learning_rate) else learning_rate)
@@ -21,7 +21,7 @@ def rate_at(learning_rate: Any, remaining: float) -> float:
 
 
 class ScheduleCallback(Callback):
-    """Runs a definition's schedules: the learning rate and, for DQN, epsilon and the target network's period.
+    """A callback that runs a definition's schedules: the learning rate and, for DQN, epsilon and target updates.
 
     ``clock`` is saved with the agent: the env step at which ``num_timesteps`` was 0 (``start``), and the
     ``num_timesteps`` at which the schedules end (``horizon``).
@@ -31,7 +31,7 @@ class ScheduleCallback(Callback):
         self._definition = definition
         self._clock = clock
         self._is_dqn = definition.agent_type == "DQN"
-        self._policy = cast(QLearningBase, state.policy)  # if it is DQN's
+        self._policy = cast(QLearningBase, state.policy)  # the Q-learning members are used only for DQN
         if self._is_dqn:
             self._policy.set_epsilon_schedule(self._epsilon)
 
@@ -40,8 +40,9 @@ class ScheduleCallback(Callback):
 
     def _epsilon(self, env_step: int) -> float:
         cfg = self._definition
-        done = min(self._progress(env_step) / cfg.exploration_fraction, 1) if cfg.exploration_fraction else 1
-        return cfg.exploration_initial_eps + done * (cfg.exploration_final_eps - cfg.exploration_initial_eps)
+        fraction = cfg.exploration_fraction
+        decayed = min(self._progress(env_step) / fraction, 1) if fraction else 1
+        return cfg.exploration_initial_eps + decayed * (cfg.exploration_final_eps - cfg.exploration_initial_eps)
 
     def on_train_start(self, run: RunContext) -> None:
         if not run.resuming:
@@ -56,5 +57,6 @@ class ScheduleCallback(Callback):
         if self._is_dqn:
             # The period is in env steps, and one rollout may span several.
             period = cfg.target_update_interval
-            if times := run.env_step // period - (run.env_step - rollout.size) // period:
-                self._policy.target_model.update(1 - (1 - self._policy.cfg.learn.target_tau) ** times)
+            updates_due = run.env_step // period - (run.env_step - rollout.size) // period
+            if updates_due:
+                self._policy.target_model.update(1 - (1 - self._policy.cfg.learn.target_tau) ** updates_due)

@@ -17,18 +17,19 @@ DefinitionT = TypeVar("DefinitionT", bound=Any)
 
 
 def definition_type(definition: DefinitionT) -> DefinitionT:
-    """A class decorator, which enters a definition in ``DEFINITION_TYPES``."""
+    """A class decorator that registers a definition in ``DEFINITION_TYPES``."""
     (name,) = get_args(definition.model_fields["agent_type"].annotation)
     DEFINITION_TYPES[name] = definition
     return definition
 
 
 def run_folder_in(folder: Path) -> Path:
-    """The run's folder, given that or a ``save_location``."""
+    """The run's folder, given either that folder or the ``save_location`` that holds it."""
     return folder / RUN_FOLDER if (folder / RUN_FOLDER).is_dir() else folder
 
 
 def stored_fields(definition: Any) -> Tree:
+    """A definition's fields as the plain data that a checkpoint stores."""
     fields = {name: value for name, value in definition if name != "save_location"}
     kwargs = fields["policy_kwargs"] = dict(fields["policy_kwargs"] or {})
     if kwargs.get("activation_fn") in ACTIVATIONS.values():
@@ -54,13 +55,13 @@ def definition_in(checkpoint: Checkpoint, changes: Tree) -> tuple[Any, bool]:
     return DEFINITION_TYPES[fields["agent_type"]](**fields), lacks_rate
 
 
-def check_changes(was: Any, now: Any, checkpoint: Checkpoint) -> None:
-    """Refuses a change to a field that only says how an agent starts, since the stored weights would override it."""
+def check_changes(old: Any, new: Any, checkpoint: Checkpoint) -> None:
+    """Refuse a change to a field that only affects initialisation, since the stored weights would override it."""
     stored = checkpoint.meta.extra["definition"]["fields"]["policy_kwargs"]
-    changed = [key for key in ("log_std_init", "ortho_init") if now.policy_kwargs.get(key) != stored.get(key)]
-    if was.cfe_weights != now.cfe_weights:
+    changed = [key for key in ("log_std_init", "ortho_init") if new.policy_kwargs.get(key) != stored.get(key)]
+    if old.cfe_weights != new.cfe_weights:
         changed.append("cfe_weights")
-    if now.agent_type == "SAC" and isinstance(now.ent_coef, str) and was.ent_coef != now.ent_coef:
+    if new.agent_type == "SAC" and isinstance(new.ent_coef, str) and old.ent_coef != new.ent_coef:
         changed.append("ent_coef")
     if changed:
         raise UsageError(

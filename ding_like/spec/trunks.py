@@ -10,14 +10,15 @@ from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.extras import require_extra
 
 _TIMM_NAMES = {"resnet18": "resnet18.a1_in1k", "mobilenet_v2": "mobilenetv2_100.ra_in1k"}
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
-_REMEMBERED = 8
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
+_CACHE_SIZE = 8
 
 
 class FrozenTrunk(nn.Module):
-    """From images [B, 1 or 3, H, W] in [0, 1] to their last feature map, flattened.
+    """A frozen, pretrained backbone: from images [B, 1 or 3, H, W] in [0, 1] to their last feature map, flattened.
 
-    Nothing in it ever changes. So actor, critics and targets share one, and it answers a repeated question from memory.
+    It never changes, so actor, critics and targets share one instance, and it caches the features of recent inputs.
     """
 
     mean: Tensor
@@ -26,9 +27,9 @@ class FrozenTrunk(nn.Module):
     def __init__(self, name: str, weights: str | None = None, *, pretrained: bool = True) -> None:
         super().__init__()
         self.network = _network(name, weights, pretrained).requires_grad_(False)
-        for buffer, values in (("mean", _MEAN), ("std", _STD)):
+        for buffer, values in (("mean", _IMAGENET_MEAN), ("std", _IMAGENET_STD)):
             self.register_buffer(buffer, torch.tensor(values).view(3, 1, 1), persistent=False)
-        self._answers: list[tuple[Tensor, int, Tensor]] = []
+        self._cache: list[tuple[Tensor, int, Tensor]] = []  # input, its version and its features; newest first
         self.eval()
 
     def train(self, _mode: bool = True, /) -> Self:  # type: ignore[override]
@@ -40,11 +41,13 @@ class FrozenTrunk(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if torch.compiler.is_exporting() or images.is_inference() or torch.is_inference_mode_enabled():
             return self._features(images)
-        for asked, version, features in self._answers:
-            if asked is images and version == images._version:  # noqa: SLF001
+        for cached_images, version, features in self._cache:
+            if cached_images is images and version == images._version:  # noqa: SLF001
                 return features
-        self._answers = [(images, images._version, self._features(images)), *self._answers][:_REMEMBERED]  # noqa: SLF001
-        return self._answers[0][2]
+        version = images._version  # noqa: SLF001
+        features = self._features(images)
+        self._cache = [(images, version, features), *self._cache][:_CACHE_SIZE]
+        return features
 
     @torch.no_grad()
     def _features(self, images: Tensor) -> Tensor:
@@ -53,7 +56,8 @@ class FrozenTrunk(nn.Module):
 
 def _network(name: str, weights: str | None, pretrained: bool) -> Any:
     timm = require_extra("timm", "vision", name)
-    from_hub, timm_name = pretrained and weights is None, _TIMM_NAMES[name]
+    from_hub = pretrained and weights is None
+    timm_name = _TIMM_NAMES[name]
     try:
         network = timm.create_model(timm_name, pretrained=from_hub, num_classes=0)
     except Exception as error:
@@ -62,7 +66,8 @@ def _network(name: str, weights: str | None, pretrained: bool) -> Any:
             "Give a file that holds them as cfe_weights."
         ) from error
     if pretrained and weights is not None:
-        if not (path := Path(weights).expanduser()).is_file():
+        path = Path(weights).expanduser()
+        if not path.is_file():
             raise FileNotFoundError(f"cfe_weights: there is no file at {path}.")
         try:
             stored = timm.models.load_state_dict(str(path), weights_only=True)

@@ -1,4 +1,4 @@
-"""Agents by envs by seeds."""
+"""``compare``: a benchmark that trains every agent on every env with every seed."""
 
 import json
 import os
@@ -36,7 +36,7 @@ def compare(
     backend: str = "local",
     **train: Any,
 ) -> Results:
-    """Train each agent on each env with each seed. Called again, it does only what has not been finished.
+    """Train each agent on each env with each seed. A repeated call does only the unfinished runs.
 
     Args:
         agents: Names or classes, or a dict from labels to those or to ``(agent, cfg)`` or
@@ -44,7 +44,7 @@ def compare(
         envs: Ids, or a dict from labels to ids or to whatever an agent's ``env=`` takes.
         seeds: How many, counted from 0, or a list.
         folder: Gets a folder for each run, the table and the curves.
-        cfg: Settings for all agents, under their own.
+        cfg: Settings for all agents. An agent's own cfg overrides them.
         model: A function that makes a model, as for an agent's ``model=``, for the agents that have none of their own.
         episodes: The fresh episodes that score each run's best checkpoint.
         workers: Runs at a time; by default, one for each CPU.
@@ -55,21 +55,23 @@ def compare(
     episodes = whole("episodes", episodes)
     seeds = seed_list(seeds) if hasattr(seeds, "__len__") else range(whole("seeds", seeds))
     planned: list[tuple[RunResult, Job]] = []
-    for (env_label, env), (label, kind, own_cfg, own_model), seed in product(
+    for (env_label, env), (label, agent_cls, own_cfg, own_model), seed in product(
         labelled_envs(envs), _labelled_agents(agents, cfg, model), seeds
     ):
         run = RunResult(label, env_label, seed, folder / as_name(f"{env_label}-{label}-seed{seed}"))
-        planned.append((run, Job(kind, env, seed, own_cfg, train_arguments(kind, train), episodes, own_model)))
+        job = Job(agent_cls, env, seed, own_cfg, train_arguments(agent_cls, train), episodes, own_model)
+        planned.append((run, job))
         if seed == seeds[0]:
-            planned[-1][1].pickled()
+            job.pickled()  # fail now if it cannot be pickled
     if not planned:
         raise UsageError("Give at least one agent and one env.")
-    if twice := [name for name, n in Counter(run.folder.name.casefold() for run, _ in planned).items() if n > 1]:
-        raise UsageError(f"Two runs would share the folder {twice[0]!r}. Give each seed and label once.")
+    folder_counts = Counter(run.folder.name.casefold() for run, _ in planned)
+    if duplicates := [name for name, n in folder_counts.items() if n > 1]:
+        raise UsageError(f"Two runs would share the folder {duplicates[0]!r}. Give each seed and label once.")
 
     pool = JobPool(backend, workers)
     with locked(folder / ".lock", f"Another call is working in {folder}. Wait, or choose another folder."):
-        results = Results(pool.map(lambda pair: _finish(pool, *pair), planned))
+        results = Results(pool.map(lambda pair: _run_or_reuse(pool, *pair), planned))
         results.write(folder)
     return results
 
@@ -79,20 +81,21 @@ def _labelled_agents(agents: Any, cfg: Any, model: Any) -> list[tuple[str, type[
     for label, entry in _entries(agents):
         parts = entry if isinstance(entry, tuple) and len(entry) in (2, 3) else (entry,)
         agent, own_cfg, own_model = (*parts, None, None)[:3]
-        kind = agent_class(agent)
+        agent_cls = agent_class(agent)
         found.append(
             (
-                label or kind.name,
-                kind,
-                run_cfg(kind, cfg, own_cfg),
+                label or agent_cls.name,
+                agent_cls,
+                run_cfg(agent_cls, cfg, own_cfg),
                 model_function(model if own_model is None else own_model),
             )
         )
     return found
 
 
-def run_cfg(kind: type[Agent], *layers: Any) -> Tree:
-    tree = merge(*(read(kind.config_class, layer) for layer in layers))
+def run_cfg(agent_cls: type[Agent], *layers: Any) -> Tree:
+    """Merge cfg layers into the cfg of a run. Later layers win."""
+    tree = merge(*(read(agent_cls.config_class, layer) for layer in layers))
     for key in ("seed", "exp_name"):  # each run has its own
         tree.pop(key, None)
     return tree
@@ -102,40 +105,41 @@ def labelled_envs(envs: Any) -> list[tuple[str, Any]]:
     found = []
     for label, given in _entries(envs):
         env = portable_env(given)
-        name = (
-            env.id
-            if isinstance(given, str)
-            else getattr(env, "__name__", type(getattr(env, "unwrapped", env)).__name__)
-        )
+        if isinstance(given, str):
+            name = env.id
+        else:
+            name = getattr(env, "__name__", type(getattr(env, "unwrapped", env)).__name__)
         found.append((label or name.strip("<>"), env))
     return found
 
 
 def _entries(given: Any) -> list[tuple[str | None, Any]]:
+    """``(label, entry)`` pairs from a dict, a list or a single entry. Only a dict has labels."""
     if isinstance(given, Mapping):
         return [(str(label), entry) for label, entry in given.items()]
     return [(None, entry) for entry in (given if isinstance(given, list | tuple | set) else [given])]
 
 
-def _finish(pool: JobPool, run: RunResult, job: Job) -> RunResult:
+def _run_or_reuse(pool: JobPool, run: RunResult, job: Job) -> RunResult:
+    """Run a job, unless its folder already holds the result for the same settings."""
     record = run.folder / "job.json"
-    blank = {"format_version": FORMAT_VERSION, "settings": job.settings}
+    header = {"format_version": FORMAT_VERSION, "settings": job.settings}
     stored = _read_record(record) if record.is_file() else None
     if run.folder.is_dir() and os.listdir(run.folder) and (stored or {}).get("settings") != job.settings:
-        log.warning(
-            f"{run.folder} holds a run with other settings. Moved it to {run.folder.rename(aside(run.folder))}."
-        )
+        moved = run.folder.rename(aside(run.folder))
+        log.warning(f"{run.folder} holds a run with other settings. Moved it to {moved}.")
     elif stored and "result" in stored:
         return replace(run, **stored["result"])
-    write_json(record, blank)
+    write_json(record, header)
     try:
         result = pool.run(job, run.folder)
     except RunFailed as failure:
         log.warning(f"{run.folder.name} failed: {failure} See {run.folder / LOG}.")
         return replace(run, error=str(failure), refused=failure.refused)
-    write_json(record, blank | {"result": result})
+    write_json(record, header | {"result": result})
     run = replace(run, **result)
-    log.info(f"{run.folder.name}: {run.score:.4g} after {run.env_step:,} steps{', solved' * run.solved}.")
+    solved = ", solved" if run.solved else ""
+    log.info(f"{run.folder.name}: {run.score:.4g} after {run.env_step:,} steps{solved}.")
     return run
 
 

@@ -1,4 +1,4 @@
-"""The learning curves of many runs in one picture."""
+"""Plots of the learning curves of many runs."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,57 +15,64 @@ AXES = {"env_step": "env steps", "train_iter": "gradient steps", "seconds": "sec
 
 
 def plot(runs: Any, path: PathLike = "curves.png", *, axis: str | None = None) -> Path:
-    """Draw the evaluations of run folders. ``runs`` lists those, or maps labels to lists, each of which is one band.
+    """Plot the learning curves of runs.
 
+    ``runs`` lists run folders, or maps labels to such lists, each of which is drawn as one band.
     ``axis`` is 'env_step', 'train_iter' or 'seconds'; by default env steps, unless a run is offline.
     """
     if axis not in (None, *AXES):
         raise UsageError(f"axis must be one of {', '.join(AXES)}, not {axis!r}.")
     from matplotlib.backend_bases import FigureCanvasBase
 
-    if (suffix := user_path(path).suffix) and suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+    suffix = user_path(path).suffix
+    if suffix and suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
         raise UsageError(f"A picture cannot be a {suffix} file. Use .png, .svg or .pdf.")
-    groups = runs if isinstance(runs, Mapping) else {str(folder): folder for folder in _listed(runs)}
-    folders = [folder for group in groups.values() for folder in _listed(group)]
+    groups = runs if isinstance(runs, Mapping) else {str(folder): folder for folder in _as_list(runs)}
+    folders = [folder for group in groups.values() for folder in _as_list(group)]
     if not folders:
         raise UsageError("Give at least one run's folder.")
     if empty := [folder for folder in folders if not len(evaluations(folder, "seconds"))]:
         raise UsageError(f"{empty[0]} is not the folder of a run with evaluations: see its metrics.csv.")
     axis = axis or ("env_step" if all(RunFolder(each).rows()[-1]["env_step"] for each in folders) else "train_iter")
-    curves = {str(label): [evaluations(folder, axis) for folder in _listed(group)] for label, group in groups.items()}
+    curves = {str(label): [evaluations(folder, axis) for folder in _as_list(group)] for label, group in groups.items()}
     draw_panels({"": curves}, user_path(path), axis)
     return user_path(path)
 
 
-def _listed(folders: Any) -> list[PathLike]:
+def _as_list(folders: Any) -> list[PathLike]:
     return [folders] if isinstance(folders, str | Path) else list(folders)
 
 
 def evaluations(folder: PathLike, axis: str) -> np.ndarray:
-    """Rows of the place on the axis and the return."""
+    """A run's learning curve, as rows of (value of ``axis``, evaluation return)."""
     return np.array([[row[axis], row["eval_return"]] for row in RunFolder(folder).rows() if "eval_return" in row])
 
 
 def draw_panels(panels: Mapping[str, Mapping[str, Sequence[np.ndarray]]], path: Path, axis: str) -> None:
-    """A run that has stopped keeps its last evaluation."""
+    """Draw each group's median curve and min-max band. A run that has stopped keeps its last evaluation."""
     from matplotlib.figure import Figure  # not pyplot, which would choose a backend for the user's process
 
     columns = min(len(panels), 3)
     rows = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(2 + 4.5 * columns, 4 * rows), layout="constrained")
-    for place, (title, groups) in enumerate(panels.items()):
-        axes, lines = figure.add_subplot(rows, columns, place + 1), {}
+    for index, (title, groups) in enumerate(panels.items()):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        lines = {}
         for number, (label, curves) in enumerate(groups.items()):
-            if curves := [curve for curve in curves if len(curve)]:
+            curves = [curve for curve in curves if len(curve)]
+            if curves:
                 steps = np.unique(np.concatenate(curves)[:, 0])
                 steps = steps if len(steps) <= 500 else np.linspace(steps[0], steps[-1], 500)
-                returns, colour = [np.interp(steps, *curve.T) for curve in curves], f"C{number % 10}"
-                (lines[label],) = axes.plot(steps, np.median(returns, 0), color=colour, marker="." * (len(steps) < 30))
+                returns = [np.interp(steps, *curve.T) for curve in curves]
+                colour = f"C{number % 10}"
+                marker = "." if len(steps) < 30 else ""
+                (lines[label],) = axes.plot(steps, np.median(returns, 0), color=colour, marker=marker)
                 axes.fill_between(steps, np.min(returns, 0), np.max(returns, 0), color=colour, alpha=0.15, linewidth=0)
         axes.set(xlabel=AXES[axis], ylabel="evaluation return")
         axes.set_title(title, parse_math=False)
         axes.grid(alpha=0.3)
-        for text in axes.legend(lines.values(), lines, loc="lower right").get_texts() if lines else ():
-            text.set_parse_math(False)
+        if lines:
+            for text in axes.legend(lines.values(), lines, loc="lower right").get_texts():
+                text.set_parse_math(False)
     with atomic(path) as scratch:
         figure.savefig(scratch, format=path.suffix[1:] or "png", dpi=110)

@@ -1,4 +1,4 @@
-"""Tells one env from another without making either, so that a result is not taken for that of a namesake."""
+"""A hash that identifies an env without making it, so that two envs of the same name do not share results."""
 
 import functools
 import hashlib
@@ -14,11 +14,11 @@ from gymnasium.envs.registration import EnvSpec
 
 
 def fingerprint(env: Any) -> str:
-    """Of the plain values that an env, or what makes it, holds. Unlike a pickle, it is the same in every process."""
-    return hashlib.sha256(repr(_values(env, {})).encode()).hexdigest()[:16]
+    """A hash of the plain values in an env or its factory. Unlike a pickle, it is the same in every process."""
+    return hashlib.sha256(repr(_plain_values(env, {})).encode()).hexdigest()[:16]
 
 
-def _values(value: Any, seen: dict[int, Any]) -> Any:
+def _plain_values(value: Any, seen: dict[int, Any]) -> Any:
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         return value.item() if value.size == 1 else hashlib.sha256(np.ascontiguousarray(value).tobytes()).hexdigest()
     if isinstance(value, str | int | float | None):
@@ -27,27 +27,28 @@ def _values(value: Any, seen: dict[int, Any]) -> Any:
         return str(value)
     if id(value) in seen:
         return None
-    if not isinstance(value, tuple):  # Python shares equal ones at will
-        seen[id(value)] = value  # held, so that no other gets its id
-    return [_values(part, seen) for part in _parts(value)]
+    if not isinstance(value, tuple):  # Python may or may not share equal tuples, so their ids mean nothing
+        seen[id(value)] = value  # kept alive, so that no other object reuses its id
+    return [_plain_values(part, seen) for part in _children(value)]
 
 
-def _parts(value: Any) -> Any:
+def _children(value: Any) -> Any:
     if isinstance(value, Mapping):
         return [part for key in sorted(value, key=str) for part in (key, value[key])]
     if isinstance(value, list | tuple):
         return value
     if isinstance(value, EnvSpec):
-        maker = value.entry_point
-        return value.id, value.kwargs, value.max_episode_steps, None if isinstance(maker, str) else maker
+        entry_point = value.entry_point
+        return value.id, value.kwargs, value.max_episode_steps, None if isinstance(entry_point, str) else entry_point
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     if inspect.isfunction(value):
-        outside = inspect.getclosurevars(value)
-        return value.__code__.co_consts, value.__defaults__, outside.nonlocals, outside.globals
+        closure = inspect.getclosurevars(value)
+        return value.__code__.co_consts, value.__defaults__, closure.nonlocals, closure.globals
     if inspect.isclass(value) or inspect.ismodule(value):
         return [value.__name__]
     if not (hasattr(value, "step") or is_dataclass(value)):  # a logger or a connection differs from call to call
         return [type(value)]
-    held = getattr(value, "__dict__", {})
-    return type(value), {name: held[name] for name in held if name[0] != "_" or name == "_max_episode_steps"}
+    attributes = getattr(value, "__dict__", {})
+    names = [name for name in attributes if name[0] != "_" or name == "_max_episode_steps"]
+    return type(value), {name: attributes[name] for name in names}

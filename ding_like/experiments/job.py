@@ -28,20 +28,20 @@ class Job:
     env: Any  # the registry's entry for an id, which the other process may lack, or what ``env=`` takes
     seed: int
     cfg: Tree
-    train: dict[str, Any]  # arguments
-    episodes: int  # that score the best checkpoint; with 0 there is no score
+    train: dict[str, Any]  # the arguments of the agent's `train`
+    episodes: int  # how many episodes score the best checkpoint; with 0 there is no score
     model: ModelFunction | None = None
 
     @functools.cached_property
     def settings(self) -> Tree:
-        """Differs between two jobs that would give other results, unless only by code."""
-        facts: Tree = {"algorithm": self.agent_class.algorithm, "env": fingerprint(self.env), "seed": self.seed}
-        # These two are absent for ding_like's own, as in every stored experiment that predates them.
+        """What identifies the job: it differs whenever the results would, unless only code differs."""
+        identity: Tree = {"algorithm": self.agent_class.algorithm, "env": fingerprint(self.env), "seed": self.seed}
+        # Built-in policies and models add no key, so that experiments stored before these keys existed still match.
         if policy := own_class_name(self.agent_class.policy_class):
-            facts["policy"] = policy.rpartition(".")[2]
+            identity["policy"] = policy.rpartition(".")[2]
         if self.model is not None:
-            facts["model"] = fingerprint(self.model)
-        return storable(plain(facts | {"train": self.train, "cfg": self.cfg, "episodes": self.episodes}))
+            identity["model"] = fingerprint(self.model)
+        return storable(plain(identity | {"train": self.train, "cfg": self.cfg, "episodes": self.episodes}))
 
     def pickled(self) -> bytes:
         try:
@@ -53,6 +53,7 @@ class Job:
 
 
 def agent_class(agent: Any) -> type[Agent]:
+    """The online agent class for a name or a class."""
     if isinstance(agent, str):
         return find_agent(agent, offline=False)
     if isinstance(agent, type) and issubclass(agent, Agent) and hasattr(agent, "policy_class"):
@@ -76,7 +77,7 @@ def portable_env(env: Any) -> Any:
 
 
 def train_arguments(agent: type[Agent], given: dict[str, Any]) -> dict[str, Any]:
-    """Checked here, so that a slip fails once and not in every run."""
+    """Validate the arguments of ``train`` up front, so that a mistake fails once and not in every run."""
     known = [name for name in inspect.signature(agent.train).parameters if name not in ("self", "wandb_sweep")]
     if unknown := [name for name in given if name not in known]:
         raise UsageTypeError(f"{unknown[0]!r} is no argument here, nor of {agent.__name__}.train: {', '.join(known)}.")

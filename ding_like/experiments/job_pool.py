@@ -1,4 +1,4 @@
-"""Carries out runs side by side. A thread of the caller's watches each."""
+"""Runs jobs in parallel. One thread of the calling process watches each job."""
 
 import functools
 import os
@@ -19,12 +19,17 @@ from ding_like.utils.ray_cluster import connected_ray
 
 
 class RunFailed(Exception):
+    """The error of a job. ``diverged`` marks a run that diverged, and ``refused`` a mistake in the request."""
+
     def __init__(self, message: str, diverged: bool = False, refused: bool = False) -> None:
         super().__init__(message)
-        self.diverged, self.refused = diverged, refused
+        self.diverged = diverged
+        self.refused = refused
 
 
 class JobPool:
+    """A pool that runs jobs in parallel, each in its own process, on this machine or on Ray."""
+
     def __init__(self, backend: str, workers: int | None) -> None:
         """By default there is a worker for each CPU, of this machine or of the cluster."""
         if backend not in ("local", "ray"):
@@ -34,16 +39,21 @@ class JobPool:
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         if backend == "ray":
             ray = connected_ray()
-            self._events, cpus = functools.partial(ray_events, ray), int(ray.cluster_resources().get("CPU", 0))
-        self.size, self._stopping = size or cpus or 1, threading.Event()
+            self._events = functools.partial(ray_events, ray)
+            cpus = int(ray.cluster_resources().get("CPU", 0))
+        self.size = size or cpus or 1
+        self._stopping = threading.Event()
 
     def map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        """``work`` may call ``run``. An exception, such as Ctrl-C, ends all runs and waits until they are saved."""
+        """Apply ``work``, which may call ``run``, to the items in parallel threads.
+
+        An exception, such as Ctrl-C, ends all runs and waits until they are saved.
+        """
 
         def guarded(item: Any) -> Any:
             try:
                 return None if self._stopping.is_set() else work(item)
-            except CancelledError:  # by another's exception, which is the one to raise
+            except CancelledError:  # cancelled by another thread's exception, which is the one to raise
                 return None
             except BaseException:
                 self._stopping.set()
@@ -57,7 +67,7 @@ class JobPool:
                 raise
 
     def run(self, job: Job, folder: Path, on_evaluation: Callable[[Row], None] | None = None) -> dict[str, Any]:
-        """The worker's result. An exception from ``on_evaluation`` ends the run."""
+        """Run a job to its end, and return its result. An exception from ``on_evaluation`` ends the run."""
         with closing(self._events(job.pickled(), folder.resolve())) as events:
             for kind, content in events:
                 if kind == "result":

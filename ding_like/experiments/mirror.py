@@ -8,22 +8,22 @@ from ding_like.utils.files import atomic
 
 LOG = "train.log"
 
-Files = dict[str, bytes | None]  # by their paths in the folder; None for one that is gone
+Files = dict[str, bytes | None]  # file contents by relative path; None for a deleted file
 
 
-def _kept(folder: RunFolder) -> list[Path]:
-    """In an order in which a copy that breaks off can still resume."""
+def _mirrored_files(folder: RunFolder) -> list[Path]:
+    """The files to copy, in an order that lets a run resume even if the copy is interrupted."""
     before = (folder.identity, folder.cfg, folder.metrics, *sorted(folder.replay.glob("*.pth")))
     after = (folder.best, folder.final, folder.curve, folder.path / LOG, *folder.tensorboard.glob("*"))
     return [path for path in (*before, folder.snapshot, *after) if path.is_file()]
 
 
-def _name(folder: RunFolder, path: Path) -> str:
+def _relative_name(folder: RunFolder, path: Path) -> str:
     return path.relative_to(folder.path).as_posix()
 
 
 def read_files(folder: RunFolder) -> Files:
-    return {_name(folder, path): path.read_bytes() for path in _kept(folder)}
+    return {_relative_name(folder, path): path.read_bytes() for path in _mirrored_files(folder)}
 
 
 def write_files(folder: RunFolder, files: Files) -> None:
@@ -36,25 +36,28 @@ def write_files(folder: RunFolder, files: Files) -> None:
 
 
 class Sender:
-    """To be called only between two writes of the run. It sends what has changed, a file at a time."""
+    """A sender of a run folder's changed files, one at a time. Call it only between two writes of the run."""
 
     def __init__(self, folder: RunFolder, send: Callable[[Files], None]) -> None:
-        self._folder, self._send = folder, send
-        self._sent = {path: _stamp(path) for path in _kept(folder)}
+        self._folder = folder
+        self._send = send
+        self._sent = {path: _file_version(path) for path in _mirrored_files(folder)}
 
     def send_new_snapshot(self) -> None:
-        if (snapshot := self._folder.snapshot).is_file() and self._sent.get(snapshot) != _stamp(snapshot):
+        snapshot = self._folder.snapshot
+        if snapshot.is_file() and self._sent.get(snapshot) != _file_version(snapshot):
             self.send_all()
 
     def send_all(self) -> None:
-        now = {path: _stamp(path) for path in _kept(self._folder)}
-        for path, stamp in now.items():
-            if self._sent.get(path) != stamp:
-                self._send({_name(self._folder, path): path.read_bytes()})
-        self._send(dict.fromkeys(_name(self._folder, path) for path in self._sent if path not in now))
-        self._sent = now
+        current = {path: _file_version(path) for path in _mirrored_files(self._folder)}
+        for path, version in current.items():
+            if self._sent.get(path) != version:
+                self._send({_relative_name(self._folder, path): path.read_bytes()})
+        deleted = [_relative_name(self._folder, path) for path in self._sent if path not in current]
+        self._send(dict.fromkeys(deleted))
+        self._sent = current
 
 
-def _stamp(path: Path) -> tuple[int, int, int]:
-    facts = path.stat()
-    return facts.st_ino, facts.st_mtime_ns, facts.st_size
+def _file_version(path: Path) -> tuple[int, int, int]:
+    stat = path.stat()
+    return stat.st_ino, stat.st_mtime_ns, stat.st_size

@@ -1,4 +1,4 @@
-"""A run on some node of a Ray cluster. It works in a scratch folder there, of which the caller keeps a copy."""
+"""The Ray backend. A job runs in a temporary folder on some node, and the caller mirrors that folder."""
 
 import tempfile
 from contextlib import closing
@@ -15,8 +15,10 @@ _ATTEMPTS = 4
 
 
 def _on_node(job: bytes, name: str, files: Files) -> Events:
+    """The Ray task: restore ``files`` in a temporary folder, run the job there, and stream its events."""
     with tempfile.TemporaryDirectory() as scratch:
-        write_files(folder := RunFolder(Path(scratch, name)), files)
+        folder = RunFolder(Path(scratch, name))
+        write_files(folder, files)
         with closing(local_events(job, folder.path, mirrored=True)) as events:
             for kind, content in events:
                 if kind == "error":  # a worker that has crashed sent no log
@@ -26,10 +28,12 @@ def _on_node(job: bytes, name: str, files: Files) -> Events:
 
 
 def ray_events(ray: Any, job: bytes, folder: Path) -> Events:
-    """As ``local_events``. If the node is lost, another goes on from the last snapshot that has come back."""
-    task, copy = ray.remote(num_cpus=1, max_retries=0)(_on_node), RunFolder(folder)
+    """Like ``local_events``, on Ray. If the node is lost, another resumes from the last mirrored snapshot."""
+    task = ray.remote(num_cpus=1, max_retries=0)(_on_node)
+    mirror = RunFolder(folder)
     for _ in range(_ATTEMPTS):
-        stream, ended = task.remote(job, folder.name, read_files(copy)), False
+        stream = task.remote(job, folder.name, read_files(mirror))
+        ended = False
         try:
             while not ended:
                 if not ray.wait([stream], timeout=TICK)[0]:
@@ -38,7 +42,7 @@ def ray_events(ray: Any, job: bytes, folder: Path) -> Events:
                 kind, content = ray.get(next(stream))
                 ended = kind in ("result", "error")
                 if kind == "files":
-                    write_files(copy, content)
+                    write_files(mirror, content)
                 else:
                     yield kind, content
             return

@@ -1,4 +1,4 @@
-"""A run in a new Python process, which can crash alone and needs no main guard."""
+"""The local backend. A job runs in a new Python process, so it can crash alone and needs no ``__main__`` guard."""
 
 import contextlib
 import os
@@ -21,12 +21,15 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM
 
 
 def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:
-    """What the worker sends, up to its result or error, and a 'tick' whenever it is silent. Closing ends the run."""
+    """Start a worker process and yield its events, up to its result or error.
+
+    A 'tick' is yielded whenever the worker is silent. Closing the generator ends the run.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-c", "from ding_like.experiments.worker import main; main()"]
     environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with (folder / LOG).open("ab") as log:
-        # In a session of its own, Ctrl-C reaches it only through us.
+        # start_new_session keeps the terminal's Ctrl-C from the worker, so that only this process stops it.
         process: Any = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=environment, start_new_session=True
         )
@@ -44,23 +47,23 @@ def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:
         with contextlib.suppress(BrokenPipeError):
             pickle.dump((job, str(folder), mirrored), process.stdin)
             process.stdin.flush()
-        while event := _next(inbox):
+        while event := _next_event(inbox):
             yield event
             if event[0] in ("result", "error"):
                 return
-        last_words = (folder / LOG).read_bytes()[-300:].decode(errors="replace").strip().rpartition("\n")[2]
-        yield "error", {"message": f"Its process died with exit code {process.wait()}. {last_words}"}
+        last_log_line = (folder / LOG).read_bytes()[-300:].decode(errors="replace").strip().rpartition("\n")[2]
+        yield "error", {"message": f"Its process died with exit code {process.wait()}. {last_log_line}"}
     finally:
         with contextlib.suppress(BrokenPipeError):
-            process.stdin.close()
+            process.stdin.close()  # tells the worker to save and exit
         for _ in range(int(_SECONDS_TO_SAVE / TICK)):
-            if not (reader.is_alive() and _next(inbox)):
+            if not (reader.is_alive() and _next_event(inbox)):
                 break
         process.kill()
         process.wait()
 
 
-def _next(inbox: "queue.Queue[Any]") -> Any:
+def _next_event(inbox: "queue.Queue[Any]") -> Any:
     try:
         return inbox.get(timeout=TICK)
     except queue.Empty:

@@ -1,4 +1,4 @@
-"""What many runs came to."""
+"""The results of many runs, and their statistics over seeds."""
 
 import math
 import re
@@ -17,14 +17,15 @@ _RESAMPLES = 2000
 
 
 def interquartile_mean(scores: Any) -> Any:
-    """Along the last axis, without the lowest and the highest quarter, each rounded down."""
+    """The IQM along the last axis: the mean without the lowest and highest quarter, each rounded down."""
     ordered = np.sort(scores)
-    cut = (n := ordered.shape[-1]) // 4
+    n = ordered.shape[-1]
+    cut = n // 4
     return ordered[..., cut : n - cut].mean(-1)
 
 
 def bootstrap_interval(scores: list[float]) -> tuple[float, float]:
-    """The middle 95% of the interquartile means of resampled runs."""
+    """The 95% percentile bootstrap confidence interval of the interquartile mean."""
     resampled = np.random.default_rng(0).choice(scores, (_RESAMPLES, len(scores)))
     low, high = np.percentile(interquartile_mean(resampled), [2.5, 97.5])
     return float(low), float(high)
@@ -63,17 +64,21 @@ class Summary:
 
 
 def _summary(runs: list[RunResult]) -> Summary:
-    def until_solved(name: str) -> float | None:
+    def median_until_solved(name: str) -> float | None:
         median = statistics.median(getattr(run, name) if run.solved else math.inf for run in runs)
         return median if median < math.inf else None
 
     scores = [run.score for run in runs if run.score is not None]
     return Summary(
-        *(runs[0].agent, runs[0].env, len(runs), len(runs) - len(scores), sum(run.solved for run in runs)),
+        agent=runs[0].agent,
+        env=runs[0].env,
+        runs=len(runs),
+        failed=len(runs) - len(scores),
+        solved=sum(run.solved for run in runs),
         score=float(interquartile_mean(scores)) if scores else None,
         interval=bootstrap_interval(scores) if len(scores) > 1 else None,
-        seconds=until_solved("seconds"),
-        env_step=until_solved("env_step"),
+        seconds=median_until_solved("seconds"),
+        env_step=median_until_solved("env_step"),
     )
 
 
@@ -120,6 +125,8 @@ class Results:
 
 
 def _cells(row: Summary) -> list[str]:
+    """The cells of one row of the Markdown table."""
+
     def number(value: float | None, layout: str) -> str:
         return "-" if value is None else format(value, layout)
 

@@ -1,4 +1,4 @@
-"""What tuning varies, unless told otherwise."""
+"""The default search spaces of ``tune``, as Optuna distributions."""
 
 import copy
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a trial is given, and how its learning curve becomes a number."""
+"""A tuning trial's search space, and the objective that is computed from its learning curve."""
 
 import json
 import math
@@ -20,16 +20,16 @@ _NOT_VARIED = {"seed", "exp_name", "policy.eval.evaluator.eval_freq", "policy.ev
 class Space:
     """A search space, checked against the agent's schema.
 
-    Optuna stores only simple choices, so a list, such as of layer sizes, stands there as its JSON.
+    Optuna stores only simple choices, so a list, such as of layer sizes, is stored as its JSON text.
     """
 
-    def __init__(self, space: Mapping[str, Any], kind: type[Agent], start: Tree) -> None:
+    def __init__(self, space: Mapping[str, Any], agent_cls: type[Agent], start: Tree) -> None:
         from optuna import distributions
 
         if not isinstance(space, Mapping) or not space:
             raise UsageError(f"space must be a dict with at least one dotted cfg key, not {space!r}.")
         self.distributions = {}
-        self._schema = kind.config_class
+        self._schema = agent_cls.config_class
         self._lists: dict[str, Any] = {}
         for key, values in space.items():
             if isinstance(values, list) and values:
@@ -40,11 +40,12 @@ class Space:
             if not isinstance(values, distributions.BaseDistribution):
                 raise UsageError(f"space[{key!r}] must be a list of choices or an Optuna distribution, not {values!r}.")
             self.distributions[key] = values
-            given = vars(values)
-            for value in given.get("choices") or (given["low"], given["high"]):
-                if not flatten(tree := self.cfg({key: value})).keys() - _NOT_VARIED:
+            attributes = vars(values)
+            for value in attributes.get("choices") or (attributes["low"], attributes["high"]):
+                tree = self.cfg({key: value})
+                if not flatten(tree).keys() - _NOT_VARIED:
                     raise UsageError(f"{key!r} has no effect on a trial. Leave it out of space.")
-                read(self._schema, merge(start, tree))
+                read(self._schema, merge(start, tree))  # raises if the value is invalid
         self.settings = {"space": {key: repr(each) for key, each in self.distributions.items()}}
 
     def cfg(self, params: Mapping[str, Any]) -> Tree:
@@ -59,20 +60,20 @@ class TrialCurve:
         self._trial = trial
         self._step = step
         self._period = period
-        self._count = math.ceil(step / period)  # of points on the curve
+        self._n_points = math.ceil(step / period)
         self._returns: list[float] = []
         self._latest = 0.0
 
     def add(self, row: Row) -> None:
-        """Raises ``TrialPruned``."""
+        """Record an evaluation. Raises ``TrialPruned`` if Optuna's pruner stops the trial."""
         from optuna import TrialPruned
 
-        reached = self._count if row["env_step"] >= self._step else int(row["env_step"]) // self._period
+        reached = self._n_points if row["env_step"] >= self._step else int(row["env_step"]) // self._period
         is_new = reached > len(self._returns)
-        self._fill(reached - 1)  # a long rollout passes points without learning
+        self._fill(reached - 1)  # points passed during one long rollout keep the previous return
         self._latest = row["eval_return"]
         self._fill(reached)
-        if is_new and reached < self._count and self._trial.should_prune():
+        if is_new and reached < self._n_points and self._trial.should_prune():
             raise TrialPruned
 
     def _fill(self, count: int) -> None:
@@ -81,6 +82,9 @@ class TrialCurve:
             self._trial.report(self._latest, len(self._returns))
 
     def value(self) -> float:
-        """The k-th point has weight k. A run that stopped keeps its last return, so solving sooner scores higher."""
-        self._fill(self._count)
-        return float(np.average(self._returns, weights=range(1, self._count + 1)))
+        """The objective: the mean of the curve, in which the k-th point has weight k.
+
+        A run that stopped keeps its last return, so solving sooner scores higher.
+        """
+        self._fill(self._n_points)
+        return float(np.average(self._returns, weights=range(1, self._n_points + 1)))

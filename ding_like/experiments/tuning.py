@@ -1,4 +1,4 @@
-"""A search for settings, by Optuna."""
+"""``tune``: hyperparameter search with Optuna."""
 
 import shutil
 import socket
@@ -25,10 +25,10 @@ from ding_like.utils.extras import require_extra
 from ding_like.utils.files import PathLike, as_name, aside, locked, user_path, write_json
 from ding_like.utils.log import log
 
-_PERIOD = "policy.eval.evaluator.eval_env_steps"
-_EVALUATIONS = 10  # in a trial
-_FIRST_SEED = 1_000_000  # of the trials. The check counts from 0.
-_HOPELESS = 3  # failures, before any trial has worked
+_EVAL_PERIOD_KEY = "policy.eval.evaluator.eval_env_steps"
+_EVALUATIONS = 10  # per trial
+_FIRST_SEED = 1_000_000  # of the trials, far from the seeds of the final check, which count from 0
+_MAX_EARLY_FAILURES = 3  # the search gives up after this many, if no trial has worked yet
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def tune(
     backend: str = "local",
     **train: Any,
 ) -> Tuned:
-    """Search until the study has ``trials`` trials, and check the winner. Called again, it goes on.
+    """Search until the study has ``trials`` trials, and check the best cfg on fresh seeds. A repeated call resumes.
 
     Args:
         agent, env: A name or class, and an id or whatever an agent's ``env=`` takes.
@@ -68,47 +68,51 @@ def tune(
         model: A function that makes a model, as for an agent's ``model=``.
         space: In the form of ``search_space``, which gives the default.
         folder: By default ``runs/tune/<env>-<algorithm>``.
-        storage: What Optuna takes as one; by default, SQLite in the folder.
-        seed: Of the search.
+        storage: An Optuna storage or its URL; by default, SQLite in the folder.
+        seed: The seed of the sampler.
         check_seeds, episodes, workers, backend, train: As for ``compare``, which makes the check.
     """
     optuna = require_extra("optuna", "tune", "Tuning")
-    kind = agent_class(agent)
+    agent_cls = agent_class(agent)
     ((label, portable),) = labelled_envs([env])
     step = whole("step", step)
     trials = whole("trials", trials)
     seed = whole("seed", seed, least=0)
     check_seeds = whole("check_seeds", check_seeds)
     episodes = whole("episodes", episodes)
-    start = run_cfg(kind, cfg)
-    pace = nest({_PERIOD: at(start, _PERIOD) or -(-step // _EVALUATIONS)})  # for this call, and not the winner's file
+    start = run_cfg(agent_cls, cfg)
+    # Kept apart from `start`, because it applies to this call's runs and must stay out of best.json.
+    eval_period = nest({_EVAL_PERIOD_KEY: at(start, _EVAL_PERIOD_KEY) or -(-step // _EVALUATIONS)})
     job = Job(
-        kind,
-        portable,
-        _FIRST_SEED,
-        merge(start, pace),
-        train_arguments(kind, train | {"step": step}),
-        0,
-        model_function(model),
+        agent_cls,
+        env=portable,
+        seed=_FIRST_SEED,
+        cfg=merge(start, eval_period),
+        train=train_arguments(agent_cls, train | {"step": step}),
+        episodes=0,
+        model=model_function(model),
     )
-    job.pickled()
-    varied = Space(search_space(kind, step) if space is None else space, kind, start)
-    name = f"{label}-{kind.name}"
+    job.pickled()  # fail now if it cannot be pickled
+    trial_space = Space(search_space(agent_cls, step) if space is None else space, agent_cls, start)
+    name = f"{label}-{agent_cls.name}"
     folder = user_path(Path("runs", "tune", as_name(name)) if folder is None else folder)
 
     pool = JobPool(backend, workers)
-    refusal = f"Another call is tuning in {folder}. Wait, or choose another folder."
-    with locked(folder / ".lock", refusal), _quiet(optuna):
-        study = _open_study(optuna, storage or _sqlite(optuna, folder), name, job.settings | varied.settings, seed)
-        _Search(optuna, study, job, varied, folder, pool).run(trials)
-        best = merge(start, varied.cfg(study.best_params))
+    busy_message = f"Another call is tuning in {folder}. Wait, or choose another folder."
+    with locked(folder / ".lock", busy_message), _quiet(optuna):
+        storage = storage or _sqlite(optuna, folder)
+        study = _open_study(optuna, storage, name, job.settings | trial_space.settings, seed)
+        _Search(optuna, study, job, trial_space, folder, pool).run(trials)
+        best = merge(start, trial_space.cfg(study.best_params))
         log.info(
             f"Trial {study.best_trial.number} is the best, with {study.best_value:.4g}. Checking it on fresh seeds."
         )
         _write_cfg(folder / "best.json", best)
-        rivals = {"tuned": (kind, merge(best, pace))} | ({"start": (kind, job.cfg)} if study.best_params else {})
+        candidates = {"tuned": (agent_cls, merge(best, eval_period))}
+        if study.best_params:  # otherwise the best trial ran the starting cfg
+            candidates["start"] = (agent_cls, job.cfg)
         options: Any = {"folder": folder / "check", "episodes": episodes, "workers": workers, "backend": backend}
-        check = compare(rivals, {label: env}, check_seeds, model=model, **options, **job.train)
+        check = compare(candidates, {label: env}, check_seeds, model=model, **options, **job.train)
     return Tuned(best, folder / "best.json", check, study)
 
 
@@ -123,7 +127,7 @@ def _quiet(optuna: Any) -> Iterator[None]:
 
 
 def _sqlite(optuna: Any, folder: Path) -> Any:
-    """The folder's name stays out of the URL, where some characters have a meaning."""
+    """SQLite storage in ``folder``. The path stays out of the URL, where some characters have a meaning."""
     path = folder.resolve() / "study.db"
     options = {"creator": lambda: sqlite3.connect(path, timeout=60, check_same_thread=False)}
     return optuna.storages.RDBStorage("sqlite:///study.db", engine_kwargs=options)
@@ -141,7 +145,7 @@ def _open_study(optuna: Any, storage: Any, name: str, settings: Tree, seed: int)
             "ones. Set that back, or choose another folder."
         )
     study.set_user_attr("settings", settings)
-    # With the same seed, a study that goes on would draw its first trials again.
+    # With the same seed, a resumed study would sample its first trials again.
     study.sampler = optuna.samplers.TPESampler(seed=hash((seed, len(study.trials))) % 2**32, constant_liar=True)
     return study
 
@@ -157,50 +161,61 @@ class _Search:
     """The loop of an Optuna study: it asks for trials, runs each as a job, and tells the results."""
 
     def __init__(self, optuna: Any, study: Any, job: Job, space: Space, folder: Path, pool: JobPool) -> None:
-        self._optuna, self._study, self._job, self._space, self._pool = optuna, study, job, space, pool
-        self._states, self._folder = optuna.trial.TrialState, folder / "trials"
-        self._caller, self._asking = f"{socket.gethostname()}:{folder.resolve()}", threading.Lock()
-        self._failures: list[RunFailed] = []  # but for divergence
-        self._works = False
+        self._optuna = optuna
+        self._study = study
+        self._job = job
+        self._space = space
+        self._pool = pool
+        self._states = optuna.trial.TrialState
+        self._folder = folder / "trials"
+        self._caller = f"{socket.gethostname()}:{folder.resolve()}"
+        self._ask_lock = threading.Lock()
+        self._failures: list[RunFailed] = []  # other than divergence
+        self._any_trial_worked = False
 
     def run(self, trials: int) -> None:
-        study, states = self._study, self._states
+        study = self._study
+        states = self._states
         for trial in study.get_trials(states=[states.RUNNING]):
-            if trial.user_attrs.get("caller") == self._caller:  # and we hold the folder, so it was broken off
+            # We hold the folder's lock, so a running trial of this folder was interrupted.
+            if trial.user_attrs.get("caller") == self._caller:
                 study.tell(trial.number, state=states.FAIL)
                 if trial.params:
                     study.enqueue_trial(trial.params)
         ended = study.get_trials(states=[states.COMPLETE, states.PRUNED])
         failed = [trial for trial in study.get_trials(states=[states.FAIL]) if "error" in trial.user_attrs]
-        self._works, counted = bool(ended), ended + failed if ended else []
-        self._start_is_due = all(trial.params for trial in counted)
-        self._pool.map(self._trial, range(trials - len(counted)))
+        self._any_trial_worked = bool(ended)
+        counted = ended + failed if ended else []
+        # The baseline trial runs the starting cfg unchanged, so it is the one without parameters.
+        self._baseline_is_due = all(trial.params for trial in counted)
+        self._pool.map(self._run_trial, range(trials - len(counted)))
         if not study.get_trials(states=[states.COMPLETE]):
-            raise self._failure(f"No trial ran to its end. See the logs in {self._folder}.")
+            raise self._search_error(f"No trial ran to its end. See the logs in {self._folder}.")
 
-    def _failure(self, message: str) -> Exception:
-        """A ValueError if the trials were refused, as one run would have been."""
+    def _search_error(self, message: str) -> Exception:
+        """The error to raise: a UsageError if every trial was refused, as a single run would have been."""
         refused = self._failures and all(failure.refused for failure in self._failures)
         return (UsageError if refused else RunError)(" ".join([message, *map(str, self._failures[-1:])]))
 
-    def _trial(self, _: int) -> None:
-        study, states, job = self._study, self._states, self._job
-        with self._asking:
-            # A trial that waits in the queue has its parameters, and so cannot stand for the start.
-            is_start = self._start_is_due and not study.get_trials(deepcopy=False, states=[states.WAITING])
-            trial = study.ask({} if is_start else self._space.distributions)
+    def _run_trial(self, _: int) -> None:
+        study = self._study
+        states = self._states
+        job = self._job
+        with self._ask_lock:
+            # An enqueued trial already has its parameters, so it cannot be the baseline.
+            is_baseline = self._baseline_is_due and not study.get_trials(deepcopy=False, states=[states.WAITING])
+            trial = study.ask({} if is_baseline else self._space.distributions)
             trial.set_user_attr("caller", self._caller)
-            self._start_is_due &= not is_start
+            self._baseline_is_due &= not is_baseline
         job = replace(job, seed=_FIRST_SEED + trial.number, cfg=merge(job.cfg, self._space.cfg(trial.params)))
-        folder, curve = (
-            self._folder / f"trial_{trial.number}",
-            TrialCurve(trial, job.train["step"], at(job.cfg, _PERIOD)),
-        )
-        if folder.exists():  # of a study that has been deleted
+        folder = self._folder / f"trial_{trial.number}"
+        curve = TrialCurve(trial, job.train["step"], at(job.cfg, _EVAL_PERIOD_KEY))
+        if folder.exists():  # left by a study that has been deleted
             folder.rename(aside(folder))
         try:
             self._pool.run(job, folder, curve.add)
-            study.tell(trial, value := curve.value())
+            value = curve.value()
+            study.tell(trial, value)
             outcome = f"{value:.4g}"
         except self._optuna.TrialPruned:
             study.tell(trial, state=states.PRUNED)
@@ -212,9 +227,9 @@ class _Search:
             log.warning(f"Trial {trial.number} failed: {failure}")
             if not failure.diverged:
                 self._failures.append(failure)
-            if len(self._failures) >= _HOPELESS and not self._works:
-                raise self._failure(f"The first {_HOPELESS} trials all failed.") from None
+            if len(self._failures) >= _MAX_EARLY_FAILURES and not self._any_trial_worked:
+                raise self._search_error(f"The first {_MAX_EARLY_FAILURES} trials all failed.") from None
             return
-        self._works = True
+        self._any_trial_worked = True
         shutil.rmtree(RunFolder(folder).replay, ignore_errors=True)  # no trial is resumed
         log.info(f"Trial {trial.number}: {outcome}.")

@@ -1,4 +1,4 @@
-"""The process of one run. It reads its job from stdin, and writes what happens to stdout."""
+"""The worker process of one job. It reads the job from stdin, and writes events to stdout."""
 
 import functools
 import os
@@ -24,7 +24,8 @@ from ding_like.utils.errors import classify_error
 
 
 def run_job(job: Job, folder: RunFolder, on_row: Callable[[Row], None]) -> dict[str, Any]:
-    # So far this process has only imported, which keeps one core busy.
+    """Train or resume a job's agent, score its best checkpoint, and return the fields of its result."""
+    # The process's start time. So far it has only imported, on one core, so its CPU time is about its age.
     began = time.monotonic() - time.process_time()
     env = {"env": job.env}
     if isinstance(job.env, EnvSpec):
@@ -32,26 +33,26 @@ def run_job(job: Job, folder: RunFolder, on_row: Callable[[Row], None]) -> dict[
         env = {"env_id": job.env.id}
     agent: Any = job.agent_class(**env, seed=job.seed, exp_name=folder.path, model=job.model, cfg=job.cfg)
     callbacks = [*job.train.get("callbacks", ()), on_row]
-    earlier = 0.0  # seconds of training before a break
+    earlier_seconds = 0.0  # of training before an interruption
     if folder.snapshot.is_file():
         snapshot = folder.latest().snapshot
-        earlier = snapshot.progress.seconds if snapshot else 0.0
+        earlier_seconds = snapshot.progress.seconds if snapshot else 0.0
         outcome = agent.resume(callbacks=callbacks, demonstrations=job.train.get("demonstrations"))
     else:
         outcome = agent.train(**job.train | {"callbacks": callbacks})
     seconds = folder.rows()[-1]["seconds"]
     spent = time.monotonic() - began
     result = {"solved": outcome.solved, "env_step": outcome.env_step, "seconds": seconds}
-    result["overhead_seconds"] = round(spent - (seconds - earlier), 3)
+    result["overhead_seconds"] = round(spent - (seconds - earlier_seconds), 3)
     if job.episodes:
         envs = job.train.get("evaluator_env_num", agent.cfg.env.evaluator_env_num)
         result["score"] = float(agent.best.batch_evaluate(envs, job.episodes).eval_value)
     return result
 
 
-def _end_with_caller(lifeline: int) -> None:
-    """The caller closes our stdin, or dies. The signal lets the run save itself."""
-    os.read(lifeline, 1)
+def _terminate_when_stdin_closes(stdin_fd: int) -> None:
+    """Wait until the caller closes our stdin or dies, then raise SIGTERM, which lets the run save itself."""
+    os.read(stdin_fd, 1)
     if hasattr(signal, "pthread_kill"):  # which also wakes a sleeping env
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
     else:
@@ -67,7 +68,7 @@ def main() -> None:
             events.flush()
 
         pickled, path, mirrored = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_end_with_caller, args=(os.dup(0),), daemon=True).start()
+        threading.Thread(target=_terminate_when_stdin_closes, args=(os.dup(0),), daemon=True).start()
         folder = RunFolder(Path(path))
         sender = Sender(folder, functools.partial(send, "files")) if mirrored else None
 
@@ -78,11 +79,11 @@ def main() -> None:
                 send("evaluation", row)
 
         try:
-            end = "result", run_job(pickle.loads(pickled), folder, on_row)
+            final_event = "result", run_job(pickle.loads(pickled), folder, on_row)
         except Exception as error:
             traceback.print_exc()
             cause = {"diverged": isinstance(error, Diverged), "refused": classify_error(error) == "mistake"}
-            end = "error", {"message": f"{type(error).__name__}: {error}", **cause}
+            final_event = "error", {"message": f"{type(error).__name__}: {error}", **cause}
         if sender:
             sender.send_all()
-        send(*end)
+        send(*final_event)

@@ -1,4 +1,4 @@
-"""The ``ding-like`` command. Each verb imports the library only when it runs, so that ``--help`` is quick."""
+"""The ``ding-like`` command. Each subcommand imports the library only when it runs, to keep ``--help`` quick."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""The verbs that train one agent."""
+"""The subcommands that train one agent: ``train``, ``offline`` and ``resume``."""
 
 import inspect
 import shlex
@@ -15,7 +15,7 @@ from ding_like.cli.verbs import Outcome, verb
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
 
-_new_run = options.together(
+_new_run_options = options.together(
     options.max_seconds,
     click.option("--patience", type=Whole(), help="Also stop after this many evaluations without a new best."),
     click.option("--seed", type=Whole(0), help="Fixes the first weights and all that follows.  [default: 0]"),
@@ -32,7 +32,7 @@ _new_run = options.together(
 @click.argument("algo")
 @click.argument("env")
 @click.option("--step", type=Whole(), help="Env steps, unless it solves the task sooner.  [default: 1e7]")
-@_new_run
+@_new_run_options
 @click.option("--demonstrations", metavar="DATASET", help="A dataset that gives half of every batch.")
 @verb
 def train(
@@ -46,54 +46,56 @@ def train(
     from ding_like.config.text_files import read_settings
     from ding_like.utils.files import user_path
 
-    kind = _agent_class(algo, "train")
+    agent_cls = _agent_class(algo, "train")
     given = stated(given)
     env = env_id(env, own_envs(env_module))
     if config and _is_definition(read_settings(user_path(config))):
-        return _train_definition(kind, env, config, changes, given)
-    agent = kind(env, **_popped(given), cfg=cfg_of(kind, config, changes))
+        return _train_definition(agent_cls, env, config, changes, given)
+    agent = agent_cls(env, **_pop_agent_args(given), cfg=cfg_of(agent_cls, config, changes))
     if "demonstrations" not in inspect.signature(agent.train).parameters:
-        agent.bind_demonstrations(given.get("demonstrations"))  # which says who takes them
-    return _trained(agent, lambda: agent.train(**given))
+        agent.bind_demonstrations(given.get("demonstrations"))  # raises an error that names the agents that take them
+    return _run_training(agent, lambda: agent.train(**given))
 
 
 def _agent_class(algo: str, command: str) -> Any:
+    """The class of the agent named ``algo``, which must suit the subcommand ``command``."""
     import ding_like.loading  # noqa: F401  # registers our agents
     from ding_like.agent.registry import find_agent
 
-    kind = find_agent(algo)
-    right = "offline" if kind.is_offline() else "train"
-    if right != command:
-        source = "a dataset" if right == "offline" else "an env"
-        raise UsageError(f"{kind.name} learns from {source}. Use `ding-like {right}`.")
-    return kind
+    agent_cls = find_agent(algo)
+    expected = "offline" if agent_cls.is_offline() else "train"
+    if expected != command:
+        source = "a dataset" if expected == "offline" else "an env"
+        raise UsageError(f"{agent_cls.name} learns from {source}. Use `ding-like {expected}`.")
+    return agent_cls
 
 
-def _popped(given: dict[str, Any]) -> dict[str, Any]:
-    """The constructor's arguments."""
+def _pop_agent_args(given: dict[str, Any]) -> dict[str, Any]:
+    """Remove from ``given`` the options that go to the agent's constructor, and return them."""
     return {name: given.pop(name) for name in ("seed", "exp_name") if name in given}
 
 
 def _is_definition(tree: dict[str, Any]) -> bool:
-    """A cfg may have a ``type`` too, but DI-engine writes that in lower case."""
+    """Whether a file holds a definition rather than a cfg, whose ``type`` DI-engine writes in lower case."""
     return "agent" in tree or isinstance(tree.get("policy"), str) or str(tree.get("type")).isupper()
 
 
-def _train_definition(kind: Any, env: str, file: str, changes: dict[str, Any], given: dict[str, Any]) -> Outcome:
+def _train_definition(agent_cls: Any, env: str, file: str, changes: dict[str, Any], given: dict[str, Any]) -> Outcome:
     from ding_like.agent.results import TrainingReturn
     from ding_like.config.tree import undotted
     from ding_like.spec.definition_files import read_definition
     from ding_like.spec.storing import DEFINITION_TYPES
 
-    own = _popped(given)
+    agent_args = _pop_agent_args(given)
     step = given.pop("step", None)
     if given:
         raise UsageError(f"--{next(iter(given)).replace('_', '-')} is not for a definition, which {file} is.")
     if step is None:
         raise UsageError(f"{file} is a definition, which takes an exact number of steps. Give --step.")
-    place = own.pop("exp_name", None) or changes.pop("save_location", None)
-    definition = read_definition(file, place, undotted(changes | own), make_folder=False)  # the run does
-    if DEFINITION_TYPES[definition.agent_type].agent_class is not kind:
+    save_location = agent_args.pop("exp_name", None) or changes.pop("save_location", None)
+    # The run creates the folder once it starts.
+    definition = read_definition(file, save_location, undotted(changes | agent_args), make_folder=False)
+    if DEFINITION_TYPES[definition.agent_type].agent_class is not agent_cls:
         raise UsageError(f"{file} defines a {definition.agent_type} agent, so ALGO must be that too.")
     model = definition.get_agent(env)
 
@@ -101,7 +103,7 @@ def _train_definition(kind: Any, env: str, file: str, changes: dict[str, Any], g
         counters = model.learn(step, progress_bar=True).agent.policy.counters
         return TrainingReturn(None, env_step=counters.env_step, train_iter=counters.train_iter)
 
-    return _trained(model.agent, learn)
+    return _run_training(model.agent, learn)
 
 
 @click.command()
@@ -109,7 +111,7 @@ def _train_definition(kind: Any, env: str, file: str, changes: dict[str, Any], g
 @click.argument("dataset")
 @click.option("--step", type=Whole(), help="Gradient steps.  [default: 20000]")
 @click.option("--env", metavar="ENV", help="The env that evaluates.  [default: the one that the dataset names]")
-@_new_run
+@_new_run_options
 @verb
 def offline(
     algo: str,
@@ -124,13 +126,15 @@ def offline(
 
     ALGO is BC, IQL, CQL, TD3BC or MOPO. DATASET is ours, DI-engine's, D4RL's, Minari's or an .npz file.
     """
-    kind = _agent_class(algo, "offline")
-    own = own_envs(env_module)
+    agent_cls = _agent_class(algo, "offline")
+    env_ids = own_envs(env_module)
     given = stated(given)
-    agent = kind(dataset, env_id=env and env_id(env, own), **_popped(given), cfg=cfg_of(kind, config, changes))
+    agent = agent_cls(
+        dataset, env_id=env and env_id(env, env_ids), **_pop_agent_args(given), cfg=cfg_of(agent_cls, config, changes)
+    )
     if agent.cfg.env.env_id is None:
         log.info("To evaluate in an env, name it with --env, and import one of your own with --env-module.")
-    return _trained(agent, lambda: agent.train(**given))
+    return _run_training(agent, lambda: agent.train(**given))
 
 
 @click.command()
@@ -146,19 +150,20 @@ def resume(dataset: str | None, **run: Any) -> Outcome:
     data = {"demonstrations": dataset}
     if isinstance(agent, OfflineAgent):
         agent.bound_dataset(data.pop("demonstrations"))
-    return _trained(agent, lambda: agent.resume(**data))
+    return _run_training(agent, lambda: agent.resume(**data))
 
 
-def _trained(agent: Any, learn: Callable[[], Any]) -> Outcome:
+def _run_training(agent: Any, learn: Callable[[], Any]) -> Outcome:
+    """Call ``learn``. On Ctrl-C, log the command that resumes the run."""
     try:
         result = learn()
     except KeyboardInterrupt:
         if agent.components.meta.run_id:
-            typed = click.get_current_context().params
+            params = click.get_current_context().params
             words = ["ding-like", "resume", agent.exp_name]
-            words += ["--env-module", typed["env_module"]] if typed["env_module"] else []
-            words += ["--agent-module", typed["agent_module"]] if typed["agent_module"] else []
-            words += ["--env", typed["env"]] if typed["env"] and agent.components.meta.own_env else []
+            words += ["--env-module", params["env_module"]] if params["env_module"] else []
+            words += ["--agent-module", params["agent_module"]] if params["agent_module"] else []
+            words += ["--env", params["env"]] if params["env"] and agent.components.meta.own_env else []
             log.info(f"So does: {shlex.join(words)}")
         raise
     return Outcome({"run": agent.exp_name, **asdict(result)})

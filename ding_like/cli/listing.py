@@ -1,4 +1,4 @@
-"""The agents, their presets, and what those were measured to do."""
+"""The subcommand ``list``: the agents, their presets, and the presets' measured results."""
 
 import json
 from pathlib import Path
@@ -29,11 +29,12 @@ def list_agents() -> Outcome:
             {"name": name, "offline": agent.is_offline(), "actions": agent.action_kinds(), "presets": presets}
         )
     footer = "Seconds are medians on one CPU core. An env without a preset of its own gets a general one."
-    return Outcome({"agents": agents}, "\n".join([*map(_described, agents), "", footer]))
+    return Outcome({"agents": agents}, "\n".join([*map(_describe, agents), "", footer]))
 
 
-def _described(agent: dict[str, Any]) -> str:
-    lines = [f"{agent['name']}{' (offline)' * agent['offline']}: {', '.join(agent['actions'])} actions"]
+def _describe(agent: dict[str, Any]) -> str:
+    offline = " (offline)" if agent["offline"] else ""
+    lines = [f"{agent['name']}{offline}: {', '.join(agent['actions'])} actions"]
     for env, result in agent["presets"].items():
         if result:
             seconds = "" if result["seconds"] is None else f" in {result['seconds']:.0f} s"

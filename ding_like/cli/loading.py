@@ -1,4 +1,4 @@
-"""Turns the names that were typed into envs, settings and agents."""
+"""Resolves command-line arguments into envs, cfgs and agents."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ from ding_like.utils.errors import UsageError, UsageTypeError
 
 
 def own_envs(module: str | None) -> dict[str, str]:
-    """Imports a file or module, and gives each of its classes and functions an id, ``<module>/<name>``.
+    """Import a file or module, and register its env classes and functions with Gymnasium as ``<module>/<name>``.
 
     A run and its datasets store that id, so a later command needs only the module again.
     """
@@ -22,22 +22,23 @@ def own_envs(module: str | None) -> dict[str, str]:
         return {}
     import gymnasium as gym
 
-    imported, ids = _imported(module), {}
+    imported = _import_module_or_file(module)
+    ids = {}
     for name, maker in vars(imported).items():
-        is_own = inspect.isfunction(maker) and maker.__module__ == imported.__name__
-        if is_own or (isinstance(maker, type) and issubclass(maker, gym.Env)):
+        is_own_function = inspect.isfunction(maker) and maker.__module__ == imported.__name__
+        if is_own_function or (isinstance(maker, type) and issubclass(maker, gym.Env)):
             ids[name] = f"{re.sub(r'[^0-9A-Za-z_-]', '_', imported.__name__)}/{name}"
-            entry_point = functools.partial(_made, maker) if is_own else maker
+            entry_point = functools.partial(_make_env, maker) if is_own_function else maker
             gym.registry[ids[name]] = gym.envs.registration.EnvSpec(ids[name], entry_point)
     return ids
 
 
 def register_agents_of(module: str) -> None:
-    """Imports a file or module, and registers each of its agents that has a policy or an algorithm of its own."""
+    """Import a file or module, and register each of its agents that has a policy or an algorithm of its own."""
     import ding_like.loading  # noqa: F401  # registers our agents
     from ding_like.agent.registry import Algorithm, register
 
-    classes = [each for each in vars(_imported(module)).values() if isinstance(each, type)]
+    classes = [each for each in vars(_import_module_or_file(module)).values() if isinstance(each, type)]
     agents = [each for each in classes if issubclass(each, Algorithm) and "name" in vars(each)]
     own = [agent for agent in agents if not agent.__module__.startswith("ding_like.")]
     if not own:
@@ -46,15 +47,16 @@ def register_agents_of(module: str) -> None:
         register(agent)
 
 
-def _made(function: Any) -> Any:
+def _make_env(function: Any) -> Any:
     import gymnasium as gym
 
-    if not isinstance(env := function(), gym.Env):
+    env = function()
+    if not isinstance(env, gym.Env):
         raise UsageError(f"{function.__name__}() must give a single Gymnasium env, not {type(env).__name__}.")
     return env
 
 
-def _imported(module: str) -> Any:
+def _import_module_or_file(module: str) -> Any:
     file = Path(module).expanduser().resolve() if module.lower().endswith(".py") else None
     if file and not file.is_file():
         raise FileNotFoundError(f"There is no file {module}.")
@@ -62,54 +64,58 @@ def _imported(module: str) -> Any:
     try:
         imported = import_module(file.stem if file else module)
     except Exception as error:
-        places = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-        where = f" at line {places[0].lineno} of {places[0].filename}" if places else ""
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        where = f" at line {frames[0].lineno} of {frames[0].filename}" if frames else ""
         raise UsageError(f"{module} cannot be imported{where}: {type(error).__name__}: {error}") from None
-    file = file or (beside if (beside := Path(f"{module}.py").resolve()).is_file() else None)
+    if not file:
+        local_file = Path(f"{module}.py").resolve()
+        file = local_file if local_file.is_file() else None
     if file and Path(getattr(imported, "__file__", None) or "").resolve() != file:
         raise UsageError(f"Python has another module named {file.stem!r}. Rename {file.name}.")
     return imported
 
 
-def env_id(env: str, own: dict[str, str]) -> str:
-    """``own`` is what ``own_envs`` gave."""
+def env_id(env: str, own_ids: dict[str, str]) -> str:
+    """The Gymnasium id for an ENV argument. ``own_ids`` is the result of ``own_envs``."""
     from ding_like.envs.registry import find_spec
 
     if ":" in env:
-        _imported(env.rpartition(":")[0])
+        _import_module_or_file(env.rpartition(":")[0])
     try:
-        spec = find_spec(own.get(env, env))
+        spec = find_spec(own_ids.get(env, env))
     except ValueError as error:
-        raise UsageError(f"{error} The module has {', '.join(own)}." if own else str(error)) from None
-    if env in own:
+        raise UsageError(f"{error} The module has {', '.join(own_ids)}." if own_ids else str(error)) from None
+    if env in own_ids:
         maker: Any = spec.entry_point
         try:
             inspect.signature(maker if isinstance(maker, type) else maker.args[0]).bind()
         except TypeError as error:
             raise UsageTypeError(f"{env} is {error}. Name a function that makes the env from no arguments.") from None
-    return own.get(env, env)
+    return own_ids.get(env, env)
 
 
-def cfg_of(kind: Any, config: str | None, changes: dict[str, Any]) -> dict[str, Any]:
+def cfg_of(agent_cls: Any, config: str | None, changes: dict[str, Any]) -> dict[str, Any]:
+    """The cfg from ``--config``, overridden by ``--set``."""
     from ding_like.config.resolve import read
     from ding_like.config.tree import merge, undotted
 
-    return merge(read(kind.config_class, config), kind.config_class.nested(undotted(changes)))
+    return merge(read(agent_cls.config_class, config), agent_cls.config_class.nested(undotted(changes)))
 
 
 def open_run(
     run: str, env_module: str | None, env: str | None, changes: dict[str, Any], *, best: bool, dataset: Any = None
 ) -> Any:
-    """With ``best``, a run's folder stands for its best checkpoint, if it has evaluated at all."""
+    """Load the agent of a run's folder or checkpoint. With ``best``, a folder means its best checkpoint, if any."""
     from ding_like.checkpoint.run_folder import RunFolder
     from ding_like.loading import load
 
-    own, folder = own_envs(env_module), RunFolder(run)
+    own_ids = own_envs(env_module)
+    folder = RunFolder(run)
     if not folder.path.exists():
         raise FileNotFoundError(f"{run} does not exist. Give a run's folder or a checkpoint file.")
     path = folder.best if best and folder.best.is_file() else folder.path
-    agent = load(path, env=env and env_id(env, own), dataset=dataset)
+    agent = load(path, env=env and env_id(env, own_ids), dataset=dataset)
     if best and path.is_file() and not RunFolder(path.resolve().parent.parent).identity.is_file():
-        agent.exp_name = path.parent  # the folder that it names may be gone, or another run's
+        agent.exp_name = path.parent  # the stored exp_name may be gone, or be another run's folder
     agent.edit_cfg(cfg_of(type(agent), None, changes))
     return agent

@@ -1,4 +1,4 @@
-"""The verbs that deal with many runs."""
+"""The subcommands for many runs: ``bench``, ``tune`` and ``plot``."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from ding_like.cli.loading import cfg_of, env_id, own_envs
 from ding_like.cli.options import Whole, stated
 from ding_like.cli.verbs import FAILURE, MISTAKE, Outcome, verb
 
-_runs = options.together(
+_many_runs_options = options.together(
     options.max_seconds,
     click.option("--episodes", type=Whole(), help="Fresh episodes that score a run.  [default: 100]"),
     click.option("--workers", type=Whole(), help="Runs at a time.  [default: one for each CPU]"),
@@ -26,7 +26,7 @@ _runs = options.together(
 @click.option("--seeds", type=Whole(), help="How many, counted from 0.  [default: 5]")
 @click.option("--step", type=Whole(), help="Env steps of a run, unless it solves the task sooner.  [default: 1e7]")
 @click.option("--folder", metavar="FOLDER", help="Gets the runs, a table and curves.  [default: runs/compare]")
-@_runs
+@_many_runs_options
 @verb
 def bench(
     algos: str, envs: str, config: str | None, changes: dict[str, Any], env_module: str | None, **given: Any
@@ -38,17 +38,18 @@ def bench(
     from ding_like.experiments import compare
     from ding_like.experiments.job import agent_class
 
-    own, kinds = own_envs(env_module), map(agent_class, _listed(algos))
-    agents = [(kind, cfg_of(kind, config, changes)) for kind in kinds]
-    results = compare(agents, [env_id(env, own) for env in _listed(envs)], **stated(given))
-    return Outcome(results.as_json(), str(results), _status(results))
+    own_ids = own_envs(env_module)
+    agent_classes = map(agent_class, _split_commas(algos))
+    agents = [(agent_cls, cfg_of(agent_cls, config, changes)) for agent_cls in agent_classes]
+    results = compare(agents, [env_id(env, own_ids) for env in _split_commas(envs)], **stated(given))
+    return Outcome(results.as_json(), str(results), _exit_status(results))
 
 
-def _status(results: Any) -> int:
+def _exit_status(results: Any) -> int:
     return max(MISTAKE if run.refused else FAILURE if run.error else 0 for run in results.runs)
 
 
-def _listed(names: str) -> list[str]:
+def _split_commas(names: str) -> list[str]:
     return [name.strip() for name in names.split(",") if name.strip()]
 
 
@@ -60,7 +61,7 @@ def _listed(names: str) -> list[str]:
 @click.option("--seed", type=Whole(0), help="Of the search.  [default: 0]")
 @click.option("--check-seeds", type=Whole(), help="Fresh seeds on which the winner is checked.  [default: 5]")
 @click.option("--folder", metavar="FOLDER", help="Gets the study.  [default: runs/tune/<env>-<algorithm>]")
-@_runs
+@_many_runs_options
 @verb
 def tune(
     algo: str, env: str, config: str | None, changes: dict[str, Any], env_module: str | None, **given: Any
@@ -73,10 +74,11 @@ def tune(
     from ding_like.config.tree import storable
     from ding_like.experiments.job import agent_class
 
-    kind, env = agent_class(algo), env_id(env, own_envs(env_module))
-    tuned = experiments.tune(kind, env, cfg=cfg_of(kind, config, changes), **stated(given))
-    facts = {"cfg_file": tuned.cfg_file, "cfg": storable(tuned.cfg), "check": tuned.check.as_json()}
-    return Outcome(facts, f"{tuned.check}\n\ncfg_file: {tuned.cfg_file}", _status(tuned.check))
+    agent_cls = agent_class(algo)
+    env = env_id(env, own_envs(env_module))
+    tuned = experiments.tune(agent_cls, env, cfg=cfg_of(agent_cls, config, changes), **stated(given))
+    result = {"cfg_file": tuned.cfg_file, "cfg": storable(tuned.cfg), "check": tuned.check.as_json()}
+    return Outcome(result, f"{tuned.check}\n\ncfg_file: {tuned.cfg_file}", _exit_status(tuned.check))
 
 
 @click.command()

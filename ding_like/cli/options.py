@@ -1,4 +1,4 @@
-"""The options that several verbs take."""
+"""The options that several subcommands share."""
 
 import ast
 import json
@@ -19,31 +19,33 @@ class Whole(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         """Also takes ``1e6`` and ``100_000``."""
-        number = _value(str(value))
+        number = _parse_value(str(value))
         if type(number) not in (int, float) or not (number >= self.least and number % 1 == 0):
             self.fail(f"give a whole number, {self.least} or more, not {value!r}.", param, ctx)
         return int(number)
 
 
-def _value(text: str) -> Any:
-    """As in JSON or in Python, and else the text itself."""
+def _parse_value(text: str) -> Any:
+    """Parse ``text`` as JSON or a Python literal. If it is neither, return it unchanged."""
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError):
             return parse(text)  # type: ignore[operator]
     return text
 
 
-def _assignments(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+def _parse_assignments(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
     values = {}
     for assignment in given:
         key, _, text = (part.strip() for part in assignment.partition("="))
         if not (key and text):
             raise click.BadParameter(f"give KEY=VALUE, such as policy.nstep=3, not {assignment!r}.", ctx, param)
-        values[key] = _value(text)
+        values[key] = _parse_value(text)
     return values
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Combine several click options into one decorator."""
+
     def decorate(function: Any) -> Any:
         for option in reversed(options):
             function = option(function)
@@ -53,7 +55,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def stated(options: dict[str, Any]) -> dict[str, Any]:
-    """Without the options that were left out, so that the library's defaults hold."""
+    """Only the options that the user gave, so that the library's defaults apply to the rest."""
     return {name: value for name, value in options.items() if value is not None and value is not False}
 
 
@@ -62,7 +64,7 @@ changes = click.option(
     "changes",
     multiple=True,
     metavar="KEY=VALUE",
-    callback=_assignments,
+    callback=_parse_assignments,
     help="Change a setting, such as policy.learn.batch_size=256. May be repeated.",
 )
 settings = together(click.option("--config", metavar="FILE", help="Settings in YAML or JSON."), changes)

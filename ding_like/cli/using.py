@@ -1,4 +1,4 @@
-"""The verbs that use a trained agent."""
+"""The subcommands that use a trained agent: ``evaluate``, ``deploy``, ``collect`` and ``export``."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from ding_like.cli.loading import open_run
 from ding_like.cli.options import Whole
 from ding_like.cli.verbs import Outcome, verb
 
-_RUN = "RUN is a run's folder, which stands for its best checkpoint, or a checkpoint file. "
-_RUN += "What is made from a file outside any run's folder goes beside that file."
+_RUN_HELP = "RUN is a run's folder, which stands for its best checkpoint, or a checkpoint file. "
+_RUN_HELP += "What is made from a file outside any run's folder goes beside that file."
 _seed = click.option("--seed", type=Whole(0), help="Another seed gives other episodes.  [default: the run's]")
 _env_num = click.option("--env-num", type=Whole(), default=8, help="Envs side by side.")
 
 
-@click.command(epilog=_RUN)
+@click.command(epilog=_RUN_HELP)
 @click.option("--episodes", type=Whole(), default=100, help="How many to play.")
 @_seed
 @_env_num
@@ -28,7 +28,7 @@ def evaluate(episodes: int, seed: int | None, env_num: int, **run: Any) -> Outco
     return Outcome(_score(result, episodes))
 
 
-@click.command(epilog=_RUN)
+@click.command(epilog=_RUN_HELP)
 @click.option("--output", "-o", metavar="FOLDER", help="Where the videos go.  [default: RUN/videos]")
 @click.option("--seed", "seeds", type=Whole(0), multiple=True, help="An episode's seed. May be repeated.")
 @click.option("--concatenate", is_flag=True, help="Make one video of all episodes.")
@@ -37,11 +37,12 @@ def evaluate(episodes: int, seed: int | None, env_num: int, **run: Any) -> Outco
 def deploy(output: str | None, seeds: tuple[int, ...], concatenate: bool, **run: Any) -> Outcome:
     """Film an agent."""
     agent = open_run(**run, changes={}, best=True)
-    result = agent.deploy(True, concatenate, folder := output or agent.run_folder.videos, list(seeds) or None)
+    folder = output or agent.run_folder.videos
+    result = agent.deploy(True, concatenate, folder, list(seeds) or None)
     return Outcome(_score(result, len(seeds) or 1) | {"videos": folder})
 
 
-@click.command(epilog=_RUN)
+@click.command(epilog=_RUN_HELP)
 @click.option("--episodes", type=Whole(), help="Whole episodes.  [default: 100]")
 @click.option("--samples", type=Whole(), help="Transitions, in place of episodes.")
 @click.option("--output", "-o", metavar="PATH", help="A folder or an .hdf5 file.  [default: RUN/demo_data]")
@@ -65,13 +66,14 @@ def collect(
 
     if episodes and samples:
         raise click.UsageError("Give --episodes or --samples, not both.")
-    agent, episodes = open_run(**run, best=True), None if samples else episodes or 100
+    agent = open_run(**run, best=True)
+    episodes = None if samples else episodes or 100
     file = dataset_file(output or agent.run_folder.demo_data)
     agent.collect_data(env_num, file, samples, episodes, deterministic=not explore, seed=seed)
     return Outcome({"dataset": file})
 
 
-@click.command(epilog=_RUN)
+@click.command(epilog=_RUN_HELP)
 @click.argument("run")
 @click.option("--output", "-o", metavar="FILE", help="An .onnx or .pt2 file.  [default: RUN/policy.onnx]")
 @options.agent_module

@@ -1,4 +1,4 @@
-"""What every verb shares: its result goes to stdout, and a mistake gets a short message."""
+"""What every subcommand ("verb") shares: its result goes to stdout, and a user's mistake gets a short message."""
 
 import functools
 import json
@@ -15,9 +15,12 @@ import click
 from ding_like.cli.loading import register_agents_of
 from ding_like.utils.errors import classify_error
 
-FAILURE, MISTAKE = 1, 2  # exit statuses
-# The library's messages name Python's arguments.
-_FLAGS = {
+# Exit statuses.
+FAILURE = 1
+MISTAKE = 2
+
+# The library's error messages name Python arguments. A message that matches a pattern gets a hint about the flag.
+_FLAG_HINTS = {
     r"\bagent=|^Unknown algorithm": "--agent-module imports an algorithm of your own",
     r"\benv(_id)?=": "--env-module imports an env of your own, and --env names it",
     r"(?<!train\()\b(dataset|demonstrations)=\.\.\.": "give the data to `resume` with --dataset",
@@ -26,36 +29,40 @@ _FLAGS = {
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a verb prints, and its exit status."""
+    """The result of a subcommand: what it prints, and its exit status."""
 
-    facts: Any  # for --json
-    text: str | None = None  # by default, a line for each of the facts
+    result: Any  # for --json
+    text: str | None = None  # by default, a line for each item of `result`
     status: int = 0
 
 
 def verb(work: Callable[..., Outcome]) -> Callable[..., None]:
+    """Decorate a subcommand: add ``--json``, import ``--agent-module``, report errors and print the ``Outcome``."""
+
     @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
     @functools.wraps(work)
     def run(as_json: bool, agent_module: str | None = None, **options: Any) -> None:
-        with _reported(), _stdout_kept_clean():
+        with _report_errors(), _stdout_to_stderr():
             if agent_module:
                 register_agents_of(agent_module)
             outcome = work(**options)
-        click.echo(json.dumps(outcome.facts, default=str) if as_json else outcome.text or _lines(outcome.facts))
+        click.echo(
+            json.dumps(outcome.result, default=str) if as_json else outcome.text or _format_lines(outcome.result)
+        )
         if outcome.status:
             sys.exit(outcome.status)
 
     return run
 
 
-def _lines(facts: dict[str, Any]) -> str:
-    shown = {key: f"{value:.6g}" if isinstance(value, float) else value for key, value in facts.items()}
+def _format_lines(result: dict[str, Any]) -> str:
+    shown = {key: f"{value:.6g}" if isinstance(value, float) else value for key, value in result.items()}
     return "\n".join(f"{key}: {value}" for key, value in shown.items() if value is not None)
 
 
 @contextmanager
-def _stdout_kept_clean() -> Iterator[None]:
-    """What an env prints goes to stderr, also from a worker."""
+def _stdout_to_stderr() -> Iterator[None]:
+    """Send what an env prints to stderr, also from a worker process, so that stdout holds only the result."""
     sys.stdout.flush()
     stdout = os.dup(1)
     os.dup2(2, 1)
@@ -68,7 +75,8 @@ def _stdout_kept_clean() -> Iterator[None]:
 
 
 @contextmanager
-def _reported() -> Iterator[None]:
+def _report_errors() -> Iterator[None]:
+    """Turn an expected error into a message and an exit status. A bug keeps its traceback."""
     try:
         yield
     except KeyboardInterrupt:
@@ -79,7 +87,7 @@ def _reported() -> Iterator[None]:
         if (cause := classify_error(error)) == "bug":
             raise
         hints = (
-            f"\nOn the command line, {hint}." for pattern, hint in _FLAGS.items() if re.search(pattern, str(error))
+            f"\nOn the command line, {hint}." for pattern, hint in _FLAG_HINTS.items() if re.search(pattern, str(error))
         )
         click.echo(f"Error: {error}{''.join(hints)}", err=True)
         sys.exit(MISTAKE if cause == "mistake" else FAILURE)

@@ -1,1 +1,1 @@
-"""The Trainer, which has D2C's API, and those that it works with."""
+"""D2C's API: the staged Trainer, with its agents, replay buffer, learned env and evaluators."""

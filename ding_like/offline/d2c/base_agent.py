@@ -1,4 +1,4 @@
-"""The base of an algorithm of your own, for the Trainer."""
+"""``BaseAgent``: the base class of a user's offline algorithm, for the Trainer."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -29,11 +29,11 @@ class BaseAgent:
 
     @functools.cached_property
     def models(self) -> dict[str, Any]:
-        """Those of the Trainer's finished stages, by their keys in the schedule."""
+        """The models of the Trainer's finished stages, by their keys in the schedule."""
         return {}
 
     def update(self, batch: Mapping[str, torch.Tensor]) -> Mapping[str, Any]:
-        """One gradient step, which gives its metrics."""
+        """Take one gradient step, and return its metrics."""
         raise NotImplementedError(f"{type(self).__name__} must define update(batch), or train_step().")
 
     def train_step(self) -> None:
@@ -49,25 +49,31 @@ class BaseAgent:
     def print_train_info(self) -> None:
         log_metrics("agent", self.global_step, self.train_info)
 
-    def _parts(self) -> dict[str, Any]:
-        kinds = (torch.Tensor, torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
-        return {name: part for name, part in vars(self).items() if isinstance(part, kinds)}
+    def _saved_attributes(self) -> dict[str, Any]:
+        saved_types = (torch.Tensor, torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
+        return {name: part for name, part in vars(self).items() if isinstance(part, saved_types)}
 
     def save(self, ckpt_name: str) -> None:
         """Write ``<ckpt_name>.pth`` and, if the main policy is a module, ``<ckpt_name>_policy.pth``."""
         state = {
-            name: part.detach() if torch.is_tensor(part) else part.state_dict() for name, part in self._parts().items()
+            name: part.detach() if torch.is_tensor(part) else part.state_dict()
+            for name, part in self._saved_attributes().items()
         }
         write_tensors(Path(f"{ckpt_name}.pth"), {**state, "global_step": self.global_step})
-        if isinstance(policy := getattr(self, "test_policies", {}).get("main"), torch.nn.Module):
+        policy = getattr(self, "test_policies", {}).get("main")
+        if isinstance(policy, torch.nn.Module):
             write_tensors(Path(f"{ckpt_name}_policy.pth"), policy.state_dict())
 
     def restore(self, ckpt_name: str) -> None:
-        state = read_tensors(path := Path(f"{ckpt_name}.pth"))
-        if missing := [name for name in (*self._parts(), "global_step") if name not in state]:
+        path = Path(f"{ckpt_name}.pth")
+        state = read_tensors(path)
+        if missing := [name for name in (*self._saved_attributes(), "global_step") if name not in state]:
             raise UsageError(f"{path} was not saved by an agent like this one: it lacks {missing[0]!r}.")
-        for name, part in self._parts().items():
-            part.detach().copy_(state[name]) if torch.is_tensor(part) else part.load_state_dict(state[name])
+        for name, part in self._saved_attributes().items():
+            if torch.is_tensor(part):
+                part.detach().copy_(state[name])
+            else:
+                part.load_state_dict(state[name])
         self.global_step = state["global_step"]
 
 

@@ -1,4 +1,4 @@
-"""The base of a trainer of your own."""
+"""``BaseTrainer``: the base class of the Trainer, and of a user's own."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -10,15 +10,20 @@ from ding_like.utils.seeding import seed_process
 
 
 class BaseTrainer(ABC):
-    """Args:
-    agent: One of our five, or a ``BaseAgent``.
-    env: The learned env, which the stage ``d`` trains.
-    train_data: A ``ReplayBuffer``, or whatever ``load_dataset`` takes.
-    config: What ``load_config`` gives, or what it takes.
+    """The base class of D2C-style trainers, which train an agent and the models that it needs.
+
+    Args:
+        agent: One of our five offline agents, or a ``BaseAgent``.
+        env: The learned env, which the stage ``d`` trains.
+        train_data: A ``ReplayBuffer``, or whatever ``load_dataset`` takes.
+        config: The result of ``load_config``, or a source that it accepts.
     """
 
     def __init__(self, agent: Any, env: LeaEnv | None, train_data: Any, config: Any) -> None:
-        self._agent, self._env, self._train_data, self._config = agent, env, train_data, config
+        self._agent = agent
+        self._env = env
+        self._train_data = train_data
+        self._config = config
         self._cfg, self._app_cfg = read_config(config)
         user_path(self._cfg.train.model_dir).mkdir(parents=True, exist_ok=True)
         seed_process(self._cfg.train.seed)

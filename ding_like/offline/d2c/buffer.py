@@ -1,4 +1,4 @@
-"""Transitions under D2C's keys, for agents of your own."""
+"""D2C's ``ReplayBuffer``: transitions under D2C's keys, for a user's own agent."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -21,11 +21,12 @@ _KEYS = ("s1", "a1", "s2", "a2", "reward", "cost", "done", "dsc")
 class ReplayBuffer:
     """D2C's replay buffer: the latest ``max_size`` transitions as float32 rows.
 
-    ``done`` is a true end, and ``dsc`` is 1 - done.
+    ``done`` means terminated, not truncated, and ``dsc`` is 1 - done.
     """
 
     def __init__(self, state_dim: int, action_dim: int, max_size: float = 2e6, device: Any = "cpu") -> None:
-        self.state_dim, self.action_dim = whole("state_dim", state_dim), whole("action_dim", action_dim)
+        self.state_dim = whole("state_dim", state_dim)
+        self.action_dim = whole("action_dim", action_dim)
         self.device = torch.device(device)
         self.template: Any = None  # one row of the dataset that it was made from, for its shapes and spaces
         self._ring = RingBuffer(whole("max_size", max_size), self.device)
@@ -33,7 +34,7 @@ class ReplayBuffer:
 
     @classmethod
     def from_dataset(cls, source: Any, *, max_size: float | None = None, device: Any = "cpu") -> Self:
-        """From whatever ``load_dataset`` takes. ``a2`` repeats ``a1`` at an episode's last step."""
+        """Fill a buffer from whatever ``load_dataset`` takes. ``a2`` repeats ``a1`` at an episode's last step."""
         data = load_dataset(source)
         if (
             not (isinstance(data.obs, np.ndarray) and isinstance(data.action, np.ndarray))
@@ -42,22 +43,26 @@ class ReplayBuffer:
             raise UsageError("A ReplayBuffer holds no Dict, Tuple or masks. Give the Trainer the dataset itself.")
         obs, next_obs, action = (each.reshape(len(data), -1) for each in (data.obs, data.next_obs, data.action))
         buffer: Any = cls(obs.shape[1], action.shape[1], len(data) if max_size is None else max_size, device)
-        following = action[np.arange(len(data)) + ~(data.terminated | data.truncated)]
-        buffer.add_transitions(obs, action, next_obs, following, data.reward, data.terminated, truncated=data.truncated)
+        continues = ~(data.terminated | data.truncated)
+        next_action = action[np.arange(len(data)) + continues]
+        buffer.add_transitions(
+            obs, action, next_obs, next_action, data.reward, data.terminated, truncated=data.truncated
+        )
         buffer.template = take(data, [0])
         return buffer
 
     def to_dataset(self) -> Dataset:
-        """Oldest first. An episode also ends where ``s2`` is not the next row's ``s1``."""
+        """The rows as a dataset, oldest first. An episode also ends where ``s2`` is not the next row's ``s1``."""
         rows = self.in_order()
         names = {"obs": "s1", "action": "a1", "next_obs": "s2", "terminated": "done"}
         arrays = {name: rows[names.get(name, name)] for name in (*names, "reward", "truncated")}
-        if (like := self.template) is None:
+        template = self.template
+        if template is None:
             return from_arrays(arrays)
         for name in ("obs", "action", "next_obs"):
-            arrays[name] = arrays[name].reshape(-1, *like[name].shape[1:]).astype(like[name].dtype, copy=False)
-        known = ("observation_space", "action_space", "env_id", "frames", "ambiguities")
-        return replace(from_arrays(arrays), **{name: like[name] for name in known})
+            arrays[name] = arrays[name].reshape(-1, *template[name].shape[1:]).astype(template[name].dtype, copy=False)
+        inherited = ("observation_space", "action_space", "env_id", "frames", "ambiguities")
+        return replace(from_arrays(arrays), **{name: template[name] for name in inherited})
 
     def in_order(self) -> dict[str, np.ndarray]:
         """Every column, oldest row first."""
@@ -76,10 +81,10 @@ class ReplayBuffer:
         *,
         truncated: Any = None,
     ) -> None:
-        """One transition."""
+        """Add one transition."""
         values = (state, action, next_state, next_action, reward, done, cost, truncated)
-        *rows, cut = (None if value is None else as_array(value)[None] for value in values)
-        self.add_transitions(*rows, truncated=cut)
+        *rows, truncated_row = (None if value is None else as_array(value)[None] for value in values)
+        self.add_transitions(*rows, truncated=truncated_row)
 
     def add_transitions(
         self,
@@ -93,12 +98,13 @@ class ReplayBuffer:
         *,
         truncated: Any = None,
     ) -> None:
-        """Arrays or tensors, with a row for each transition."""
+        """Add transitions from arrays or tensors, with a row for each."""
         given = {"state": state, "action": action, "next_state": next_state, "next_action": next_action}
         given |= {"reward": reward, "cost": cost, "done": done, "truncated": truncated}
         arrays = {name: as_array(value) for name, value in given.items() if value is not None}
         check_columns(arrays)
-        rows, n = {}, len(arrays["state"])
+        rows = {}
+        n = len(arrays["state"])
         widths = [(self.state_dim,), (self.action_dim,)] * 2 + [()] * 4
         for name, key, width in zip(given, (*_KEYS[:-1], "truncated"), widths, strict=True):
             array = arrays[name] if name in arrays else np.zeros((n, *width))
@@ -125,7 +131,7 @@ class ReplayBuffer:
 
     @property
     def shuffle_indices(self) -> np.ndarray:
-        """The rows' numbers in a random order, which stays while the size does."""
+        """A random permutation of the row indices, which is kept until the size changes."""
         if len(self._order) != self.size:
             self._order = np.random.permutation(self.size)
         return self._order

@@ -1,4 +1,4 @@
-"""Scores of an agent's ``test_policies``: in a real env, in a learned one, or from the data alone."""
+"""The Trainer's evaluators, which score an agent's ``test_policies`` in a real env, a learned one, or by FQE."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -67,15 +67,15 @@ class _PolicyEval(BaseEval):
         return results
 
     def save_eval_results(self) -> None:
-        """A run that has resumed keeps its earlier rows. Any others are moved aside."""
+        """Write the table. A resumed run keeps its earlier rows; a file whose rows would be lost is moved aside."""
         if not self._rows:
             return
         rows = np.array(self._rows)
         earlier = np.load(self._path) if self._path.is_file() else rows[:0]
-        fits = earlier.shape[1:] == rows.shape[1:]
-        table = np.concatenate([earlier[earlier[:, 0] < rows[0, 0]], rows]) if fits else rows
-        loses = not fits or not np.array_equal(earlier, table[: len(earlier)], equal_nan=True)
-        with atomic(self._path, keep_earlier=loses) as scratch, scratch.open("wb") as file:
+        same_columns = earlier.shape[1:] == rows.shape[1:]
+        table = np.concatenate([earlier[earlier[:, 0] < rows[0, 0]], rows]) if same_columns else rows
+        loses_rows = not same_columns or not np.array_equal(earlier, table[: len(earlier)], equal_nan=True)
+        with atomic(self._path, keep_earlier=loses_rows) as scratch, scratch.open("wb") as file:
             np.save(file, table)
 
     def _model(self, stage: str) -> Any:
@@ -89,7 +89,7 @@ class _PolicyEval(BaseEval):
         return data, env_spaces_of(data)
 
 
-def _ask(policy: Callable[..., Any], env_spaces: EnvSpaces, stored: np.ndarray) -> Any:
+def _policy_actions(policy: Callable[..., Any], env_spaces: EnvSpaces, stored: np.ndarray) -> Any:
     """A policy's actions for stored observations. A module gets a tensor, and anything else NumPy's arrays."""
     observations = env_spaces.observations
     obs = put_together(observations.space, observations.split(stored))
@@ -121,13 +121,13 @@ class BMEval(_PolicyEval):
     ) -> None:
         super().__init__(result_dir, agent, seed)
         self._episodes = whole("n_eval_episodes", n_eval_episodes)
-        self._range = None
+        self._score_range = None
         if score_normalize:
             if score_norm_min is None or score_norm_max is None or not score_norm_min < score_norm_max:
                 raise UsageError("score_normalize needs a score_norm_min, and a score_norm_max above that.")
-            self._range = score_norm_min, score_norm_max
-        ours = isinstance(agent, OfflineAgent)
-        self._factory = agent.components.factory_for(env, "The evaluator's env") if ours else EnvFactory(env)
+            self._score_range = score_norm_min, score_norm_max
+        is_built_in = isinstance(agent, OfflineAgent)
+        self._factory = agent.components.factory_for(env, "The evaluator's env") if is_built_in else EnvFactory(env)
 
     def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:
         env_spaces = self._factory.env_spaces
@@ -137,14 +137,15 @@ class BMEval(_PolicyEval):
         def act(stored: np.ndarray) -> np.ndarray:
             if vae:
                 novelty.append(vae(put_together(env_spaces.observation_space, env_spaces.observations.split(stored))))
-            return env_spaces.actions.from_env(_ask(policy, env_spaces, stored))
+            return env_spaces.actions.from_env(_policy_actions(policy, env_spaces, stored))
 
         seeds = [derive_seed(self._seed, Stream.BATCH_EVALUATE, number) for number in range(self._episodes)]
         with open_vec_env(self._factory, min(self._episodes, 20)) as envs:
             score = float(EpisodeRunner(env_spaces, envs, self._factory.episode_cap).scores(act, seeds).mean())
         scores = {"episode_mean_score": score}
-        if self._range:
-            scores["episode_mean_score_norm"] = 100 * (score - self._range[0]) / (self._range[1] - self._range[0])
+        if self._score_range:
+            low, high = self._score_range
+            scores["episode_mean_score_norm"] = 100 * (score - low) / (high - low)
         return scores | ({"unfamiliarity": float(np.concatenate(novelty).mean())} if vae else {})
 
 
@@ -167,7 +168,7 @@ class FQEval(_PolicyEval):
 
     def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:
         def act(stored: Tensor) -> Tensor:
-            return torch.as_tensor(self._actions.from_env(_ask(policy, self._env_spaces, stored.numpy())))
+            return torch.as_tensor(self._actions.from_env(_policy_actions(policy, self._env_spaces, stored.numpy())))
 
         fitted = FittedQ(self._cfg, self._env_spaces.observations, self._actions, _CPU, "auto")
         return {"fqe_value": start_values(fitted, self._data, act, self._seed).mean().item()}
@@ -196,13 +197,15 @@ class MBOPE(_PolicyEval):
         self._steps = whole("steps", steps)
         self._discount = discount
         data, self._env_spaces = self._dataset_and_spaces(train_data)
-        self._starts = data.obs[np.random.default_rng(self._seed).integers(len(data), size=whole("n_starts", n_starts))]
+        rng = np.random.default_rng(self._seed)
+        self._starts = data.obs[rng.integers(len(data), size=whole("n_starts", n_starts))]
 
     def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:
         obs = self._env.reset(seed=self._seed, options={"init_s": self._starts})
-        returns, weights = np.zeros(len(obs)), np.ones(len(obs))
+        returns = np.zeros(len(obs))
+        weights = np.ones(len(obs))  # the discount so far, or 0 once the episode has ended
         for _ in range(self._steps):
-            obs, reward, done, _ = self._env.step(_ask(policy, self._env_spaces, obs))
+            obs, reward, done, _ = self._env.step(_policy_actions(policy, self._env_spaces, obs))
             returns += np.where(weights > 0, weights * reward, 0)
             weights *= self._discount * ~done
         return {"model_return": float(returns.mean())}

@@ -22,31 +22,33 @@ from ding_like.utils.errors import RunError, UsageError
 
 
 class AppRules:
-    """The ``reward_fn`` and ``done_fn`` of a config's ``app_config``, which take the place of what a model predicts."""
+    """The user's ``reward_fn`` and ``done_fn`` from ``app_config``, which override a dynamics model's predictions."""
 
     def __init__(self, config: Any) -> None:
         cfg, app = read_config(config)
-        with_reward, reward_fn = cfg.env.learned.with_reward, member(app, "reward_fn")
+        with_reward = cfg.env.learned.with_reward
+        reward_fn = member(app, "reward_fn")
         if with_reward is False and reward_fn is None:
             raise ConfigError("env.learned.with_reward is False, so app_config needs a reward_fn.")
         functions = {"reward": None if with_reward else reward_fn, "terminated": member(app, "done_fn")}
         self.functions = {column: function for column, function in functions.items() if function is not None}
 
     def fingerprint(self, data: Dataset) -> dict[str, float]:
-        """A number for each function, from its values on some of the data's steps."""
+        """A checksum of each function's outputs on some of the data's steps, to detect that it has changed."""
         rows = take(data, np.linspace(0, len(data) - 1, 256).astype(int))
         arguments = rows.action[::-1].copy(), rows.obs, rows.action, rows.next_obs
         values = {column: as_array(function(*arguments)).ravel() for column, function in self.functions.items()}
         return {column: float(f"{each @ np.linspace(1, 2, len(each)):.6g}") for column, each in values.items()}
 
     def apply(self, actions: Actions, previous: Tensor, step: Batch) -> None:
-        """The functions get NumPy arrays, in the env's units."""
+        """Overwrite ``step``'s reward and termination. The functions get NumPy arrays, in the env's units."""
         for column, function in self.functions.items():
-            before, now = (actions.split(as_array(each))[0] for each in (previous, step.action))
-            values = as_array(function(before, as_array(step.obs), now, as_array(step.next_obs)))
-            if values.size != len(now) or not np.isfinite(values).all():
+            previous_action = actions.split(as_array(previous))[0]
+            action = actions.split(as_array(step.action))[0]
+            values = as_array(function(previous_action, as_array(step.obs), action, as_array(step.next_obs)))
+            if values.size != len(action) or not np.isfinite(values).all():
                 name = "reward_fn" if column == "reward" else "done_fn"
-                raise UsageError(f"{name} must give a finite number for each of {len(now)} rows, not {values!r}.")
+                raise UsageError(f"{name} must give a finite number for each of {len(action)} rows, not {values!r}.")
             step[column] = torch.as_tensor(values.reshape(-1)).to(step[column])
 
 
@@ -57,11 +59,12 @@ class LeaEnv:
     """
 
     def __init__(self, config: Any) -> None:
-        self._cfg, self._rules = read_config(config)[0], AppRules(config)
+        self._cfg = read_config(config)[0]
+        self._rules = AppRules(config)
         self.prefix: Path | None = None  # of the model's file, if a Trainer has set it
         self._dynamics: Dynamics | None = None
         self._state: Tensor | None = None
-        self._previous: Tensor | None = None  # actions
+        self._previous_action: Tensor | None = None
         self._generator = torch.Generator().manual_seed(self._cfg.train.seed)
 
     def load(self) -> None:
@@ -70,7 +73,8 @@ class LeaEnv:
         stored = read_model(Path(f"{self.prefix or self._cfg.prefix('d', '')}.pth"), "d")
         self._env_spaces = env_spaces = EnvSpaces.rebuild(stored)
         self._actions = actions = Actions(env_spaces.action_space, stored["act_scale"])
-        cfg, cpu = DynamicsConfig.parse(stored["cfg"]), torch.device("cpu")
+        cfg = DynamicsConfig.parse(stored["cfg"])
+        cpu = torch.device("cpu")
         with torch.random.fork_rng([]):
             self._dynamics = Dynamics(
                 cfg, env_spaces.observations, actions.continuous_dim, cpu, False, actions.discrete_sizes
@@ -90,7 +94,7 @@ class LeaEnv:
 
     @property
     def observation_space(self) -> Any:
-        return self.dynamics and self._env_spaces.observation_space
+        return self.dynamics and self._env_spaces.observation_space  # `dynamics` raises if nothing is loaded
 
     @property
     def action_space(self) -> Any:
@@ -104,41 +108,56 @@ class LeaEnv:
             raise UsageError(f"The only option is 'init_s', unlike {list(options or {})}.")
         starts = self.dynamics.starts
         drawn = starts[torch.randint(len(starts), (1,), generator=self._generator)]
-        self._state, self._previous = self._states((options or {}).get("init_s", drawn)), None
+        self._state = self._states((options or {}).get("init_s", drawn))
+        self._previous_action = None
         return self._state.numpy().copy()
 
     def step(self, a: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        """For each state: the next one by a random member's mean, the members' mean reward, and whether it ends."""
-        if (obs := self._state) is None:
+        """Step each state: the next state is a random elite's mean, and the reward is the mean over the elites.
+
+        Returns the next states, the rewards, the terminations and an empty info.
+        """
+        obs = self._state
+        if obs is None:
             raise RunError("Call reset() before step().")
-        action, rows = self._action(a, len(obs)), torch.arange(len(obs))
-        mean, _, end = self.dynamics.predict(obs, action)
+        action = self._action(a, len(obs))
+        rows = torch.arange(len(obs))
+        mean, _, terminated = self.dynamics.predict(obs, action)
         chosen = torch.randint(self.d_num, (len(obs),), generator=self._generator)
-        step = self._step(obs, action, mean[chosen, rows], mean[..., -1].mean(0), end[chosen, rows], self._previous)
-        self._state, self._previous = step.next_obs, action
+        reward = mean[..., -1].mean(0)
+        step = self._step(obs, action, mean[chosen, rows], reward, terminated[chosen, rows], self._previous_action)
+        self._state = step.next_obs
+        self._previous_action = action
         return step.next_obs.numpy().copy(), step.reward.numpy(), step.terminated.numpy(), {}
 
     def step_raw(self, s: Any, a: Any, with_dist: bool = False) -> tuple[list[Any], ...]:
-        """Lists, with an entry for each member: next states, rewards and ends.
+        """Every elite's prediction: lists of next states, rewards and terminations, with an entry for each elite.
 
         ``with_dist`` adds a list of normal distributions over rows of the next state and then the reward.
         """
         obs = self._states(s)
-        mean, sigma, end = self.dynamics.predict(obs, action := self._action(a, len(obs)))
-        steps = [self._step(obs, action, own, own[:, -1], ends, None) for own, ends in zip(mean, end, strict=True)]
+        action = self._action(a, len(obs))
+        mean, sigma, terminated = self.dynamics.predict(obs, action)
+        steps = [
+            self._step(obs, action, elite_mean, elite_mean[:, -1], elite_terminated, None)
+            for elite_mean, elite_terminated in zip(mean, terminated, strict=True)
+        ]
         lists = tuple([step[name].numpy() for step in steps] for name in ("next_obs", "reward", "terminated"))
         normals = [torch.distributions.Normal(*pair, validate_args=False) for pair in zip(mean, sigma, strict=True)]
         return (*lists, normals) if with_dist else lists
 
     def _step(
-        self, obs: Tensor, action: Tensor, mean: Tensor, reward: Tensor, end: Tensor, previous: Tensor | None
+        self, obs: Tensor, action: Tensor, mean: Tensor, reward: Tensor, terminated: Tensor, previous: Tensor | None
     ) -> Batch:
-        step = Batch(obs=obs, action=action, next_obs=mean[:, :-1].reshape(obs.shape), reward=reward, terminated=end)
+        step = Batch(
+            obs=obs, action=action, next_obs=mean[:, :-1].reshape(obs.shape), reward=reward, terminated=terminated
+        )
         self._rules.apply(self._actions, action if previous is None else previous, step)
         return step
 
     def _states(self, states: Any) -> Tensor:
-        array, shape = as_array(states), self.dynamics.shape
+        array = as_array(states)
+        shape = self.dynamics.shape
         if array.shape[1:] != shape:
             raise UsageError(f"Expected a batch of states of shape {shape}, but got {array.shape}.")
         return torch.tensor(array, dtype=torch.float32)

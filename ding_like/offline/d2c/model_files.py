@@ -9,11 +9,12 @@ from ding_like.policy.state import AgentState
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import check_version
 
-FORMAT, FORMAT_VERSION = "ding_like.model", 1
+FORMAT = "ding_like.model"
+FORMAT_VERSION = 1
 
 
 def write_model(path: Path, stage: str, model: Fitter, agent_state: AgentState) -> None:
-    """``agent_state`` gives the spaces, and the units of actions."""
+    """Save a fitted model, with the spaces and the action scaling of ``agent_state``."""
     content = {"format": FORMAT, "format_version": FORMAT_VERSION, "stage": stage, "cfg": model.cfg.model_dump()}
     content |= {**agent_state.env_spaces.describe(), "act_scale": agent_state.config.env.act_scale}
     write_tensors(path, {**content, "state": model.state_dict()})

@@ -19,7 +19,7 @@ from ding_like.offline.d2c.stages import Stage
 
 
 def configure(agent: OfflineAgent, cfg: TrainerConfig) -> None:
-    """Put the keys of the Trainer's config that bear on the agent into its cfg."""
+    """Copy the keys of the Trainer's config that concern the agent into the agent's cfg."""
     train = cfg.train
     tree = as_tree(agent.current_state().config)
     shared = {"batch_size": train.batch_size, "discount_factor": train.discount, "target_theta": train.update_rate}
@@ -32,24 +32,26 @@ def configure(agent: OfflineAgent, cfg: TrainerConfig) -> None:
     dynamics = at(merge(tree, nest(changes)), "policy.dynamics")
     if dynamics and not agent.global_step:
         has_budget = "d" in cfg.model.chosen.train_schedule or "steps" in train.dynamics.model_fields_set
-        own = {} if has_budget else {"steps": dynamics["steps"]}
-        changes["policy.dynamics"] = cfg.stage("d", dynamics).model_dump() | own
+        kept_steps = {} if has_budget else {"steps": dynamics["steps"]}
+        changes["policy.dynamics"] = cfg.stage("d", dynamics).model_dump() | kept_steps
     agent.edit_cfg(nest(changes | {"policy.eval.evaluator.eval_freq": train.eval_freq}))
 
 
 def learning_settings(agent: OfflineAgent) -> Tree:
-    """The part of its cfg that decides what it learns, and the shapes of its weights."""
+    """The part of an agent's cfg that decides what it learns, and the shapes of its weights."""
     config = agent.current_state().config
-    learning, exceptions = config.keys_with(Role.LEARNING), config.keys_with(Role.NOT_LEARNING)
-    own, defaults = (flatten(storable(as_tree(each))) for each in (config, config.parse({})))
+    learning = config.keys_with(Role.LEARNING)
+    exceptions = config.keys_with(Role.NOT_LEARNING)
+    current = flatten(storable(as_tree(config)))
+    defaults = flatten(storable(as_tree(config.parse({}))))
     # Keys at their defaults are left out, so that a key which a later release adds changes nothing.
-    changed = {key: value for key, value in own.items() if value != defaults.get(key)}
+    changed = {key: value for key, value in current.items() if value != defaults.get(key)}
     settings = {key: value for key, value in changed.items() if under(key, learning) and not under(key, exceptions)}
     return settings | {"shapes": [list(each.shape) for each in agent.policy.model.parameters()]}
 
 
 class OwnAgentStage(Stage):
-    """The agent stage of one of our agents. Its own ``train`` runs it, with the stage's tasks as a callback."""
+    """The agent stage of a built-in agent, run by the agent's ``train`` with the stage's tasks as a callback."""
 
     key = "agent"
 
@@ -66,11 +68,13 @@ class OwnAgentStage(Stage):
     def save(self, prefix: str) -> None:
         content = checkpoint_content(self._agent.components.state, self._agent.components.meta)
         write_tensors(Path(f"{prefix}.pth"), content)
-        to_act = {key: part for key, part in content.items() if not key.startswith(("optimizer", "target", "dynamics"))}
-        write_tensors(Path(f"{prefix}_policy.pth"), to_act)
+        policy_only = {
+            key: part for key, part in content.items() if not key.startswith(("optimizer", "target", "dynamics"))
+        }
+        write_tensors(Path(f"{prefix}_policy.pth"), policy_only)
 
     def restore(self, prefix: str, _step: int) -> None:
-        """From the run's snapshot, which is newer, if that is there."""
+        """Restore from the run's snapshot, which is newer, if there is one; else from the stage's file."""
         components = self._agent.components
         path = Path(f"{prefix}.pth")
         if self._folder.snapshot.is_file():
@@ -83,18 +87,18 @@ class OwnAgentStage(Stage):
     def run(self, tasks: StageCallback, summary_freq: int) -> None:
         rows = self._folder.rows()
         if self.step != tasks.files.step and rows and rows[-1]["train_iter"] == self.step:
-            self.read_row(rows[-1])  # the run may have broken off amid this step's tasks
+            self.read_row(rows[-1])  # the run may have been interrupted during this step's tasks
             tasks.run_tasks()
         if self._unfinished_call() == (self.step, tasks.last_step):
             self._agent.resume(callbacks=[tasks])
         elif self.step < tasks.last_step:
             self._agent.train(tasks.last_step - self.step, n_iter_log_show=summary_freq, callbacks=[tasks])
-        if tasks.files.step != self.step:  # a stop value has ended it early
+        if tasks.files.step != self.step:  # the run reached its stop_value and ended early
             tasks.last_step = self.step
             tasks.run_tasks()
 
     def _unfinished_call(self) -> tuple[int, int] | None:
-        """Of a ``train`` call that broke off: the step at which it stands, and that at which it ends."""
+        """The current step and the last step of an interrupted ``train`` call, if there is one."""
         if not self._folder.snapshot.is_file() or self._folder.run_id != self._agent.components.meta.run_id:
             return None
         checkpoint = self._folder.latest()

@@ -17,7 +17,7 @@ _LARGEST_FILE = 100_000  # bytes
 
 
 def load_config(source: Any = None, overrides: Mapping[str, Any] | None = None, app_config: Any = None) -> Any:
-    """An object with ``model_config``, checked and with its defaults, and ``app_config``.
+    """Load a Trainer's config: an object with ``model_config``, validated and with defaults, and ``app_config``.
 
     Args:
         source: The path of a JSON5 file, or a dict.
@@ -25,20 +25,23 @@ def load_config(source: Any = None, overrides: Mapping[str, Any] | None = None, 
         app_config: An object or a dict, which may have ``reward_fn`` and ``done_fn``.
     """
     config = TrainerConfig.parse(merge(_tree(source), _tree(overrides)))
-    stated, tree = config.model_dump(exclude_unset=True), config.model_dump()
-    for name in STAGES.values():  # their defaults would hide total_train_steps
+    stated = config.model_dump(exclude_unset=True)
+    tree = config.model_dump()
+    for name in STAGES.values():  # a stage's default steps would override total_train_steps
         tree["train"][name] = stated.get("train", {}).get(name, {})
     return SimpleNamespace(model_config=EasyDict(tree), app_config=app_config)
 
 
 def read_config(config: Any) -> tuple[TrainerConfig, Any]:
-    """The ``model_config`` and the ``app_config``. What has no ``model_config`` is one."""
-    if (inner := member(config, "model_config")) is None:
+    """Split a config into its ``model_config`` and ``app_config``. Without the former, it is itself one."""
+    model_config = member(config, "model_config")
+    if model_config is None:
         return TrainerConfig.parse(_tree(config)), None
-    return TrainerConfig.parse(_tree(inner)), member(config, "app_config")
+    return TrainerConfig.parse(_tree(model_config)), member(config, "app_config")
 
 
 def member(holder: Any, name: str) -> Any:
+    """The key or attribute ``name`` of ``holder``, or None."""
     return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
 
 
@@ -54,6 +57,7 @@ def _undotted(value: Any) -> Any:
 
 
 def _as_dicts(value: Any, levels: int = 4) -> Any:
+    """Turn objects with attributes into dicts, down to ``levels`` deep."""
     if not isinstance(value, Mapping | os.PathLike) and hasattr(value, "__dict__") and not callable(value):
         value = vars(value)
     return {key: _as_dicts(value[key], levels - 1) for key in value} if levels and isinstance(value, Mapping) else value

@@ -1,4 +1,4 @@
-"""A Trainer's stage under the library's runner: its loop, its periodic tasks as a callback, and its saving."""
+"""Runs a Trainer's stage with the library's ``Runner``: its loop, its periodic tasks and its snapshots."""
 
 import math
 import time
@@ -20,7 +20,10 @@ from ding_like.utils.errors import NonFiniteError
 
 
 class StageCallback(Callback):
-    """D2C's periodic tasks: summaries, printed lines, evaluations and saves, each at its interval and at the end."""
+    """A callback for D2C's periodic tasks: summaries, printing, evaluation and saving.
+
+    Each runs at its own interval, and at the last step.
+    """
 
     def __init__(
         self,
@@ -40,7 +43,7 @@ class StageCallback(Callback):
         self._writer = writer
         self._wandb = wandb
         self._evaluator = evaluator
-        self._tasks_step = stage.step  # at which they last ran
+        self._tasks_step = stage.step  # the step at which the tasks last ran
 
     def on_train_start(self, run: RunContext) -> None:
         cfg = self._cfg
@@ -82,7 +85,7 @@ class StageCallback(Callback):
             self._wandb.log({**named, "train_iter": self.stage.step})
 
     def save(self) -> None:
-        """A model that is saved under its own prefix counts as finished, so until then it is saved as partial."""
+        """Save the stage. An unfinished model is saved as partial, since a file under its prefix means finished."""
         stage = self.stage
         if bad := [name for name, value in scalars(stage.info).items() if not math.isfinite(value)]:
             raise NonFiniteError(f"In stage {stage.key!r}, {bad[0]} is NaN or infinite at step {stage.step:,}.")
@@ -104,7 +107,7 @@ class _StageLoop(Loop):
 
 
 class _StageStore(Store):
-    """The runner's snapshots of a stage, by time and when it is broken off, as saves of the stage's files."""
+    """The runner's snapshot store for a stage: it saves the stage's files, by time and on an interruption."""
 
     def __init__(self, tasks: StageCallback, save_seconds: float) -> None:
         self._tasks = tasks
@@ -116,14 +119,14 @@ class _StageStore(Store):
 
     def snapshot(self, progress: TrainProgress, best_value: float | None) -> None:  # noqa: ARG002
         tasks = self._tasks
-        # After a failed task the earlier save must stand, or that task would never be made up for.
+        # After a failed task keep the earlier save, so that a resumed run repeats that task.
         if tasks.tasks_done and tasks.stage.step not in (progress.first_step, tasks.files.step):
             tasks.save()
         self._last_snapshot = time.monotonic()
 
 
 def run_stage(tasks: StageCallback) -> None:
-    """Take a stage, other than that of one of our agents, to its last step."""
+    """Run a stage to its last step. ``OwnAgentStage`` has its own ``run`` instead."""
     step = tasks.stage.step
     if step >= tasks.last_step:
         return

@@ -1,4 +1,4 @@
-"""What a stage trains, behind one interface: a model of ours, or the methods of your agent."""
+"""The stages of a Trainer's schedule: one interface for our fitted models and for the methods of a user's agent."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +26,7 @@ class Stage:
 
     key: str
     step = 0
-    stride = 1  # the most steps between two looks at the clock and the signals
+    stride = 1  # the most steps between two checks for a timed save or an interruption
     info: Mapping[str, Any] = {}  # the latest metrics
 
     def advance(self, steps: int) -> None:
@@ -74,7 +74,8 @@ class ModelStage(Stage):
         write_model(Path(f"{prefix}.pth"), self.key, self._model, self._agent_state)
 
     def restore(self, prefix: str, _step: int) -> None:
-        state = read_model(path := Path(f"{prefix}.pth"), self.key)["state"]
+        path = Path(f"{prefix}.pth")
+        state = read_model(path, self.key)["state"]
         try:
             self._model.load_state_dict(state)
         except RuntimeError as error:
@@ -109,7 +110,7 @@ class HookStage(Stage):
 
 
 class AgentStage(Stage):
-    """The agent stage of an agent of the user's own."""
+    """The agent stage of a user's ``BaseAgent``, which calls its ``train_step``."""
 
     key = "agent"
 

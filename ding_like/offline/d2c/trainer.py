@@ -38,13 +38,14 @@ from ding_like.utils.files import PathLike, locked, user_path
 from ding_like.utils.log import log
 from ding_like.utils.seeding import seeded_process_state, seeded_scope
 
-_IN_ORDER = 0.25  # the least share of rows that end an episode, or that the next row goes on from
+# Rows count as being in order if at least this share of them end an episode or are continued by the next row.
+_MIN_KNOWN_NEXT_ACTIONS = 0.25
 
 
 class Trainer(BaseTrainer):
     """D2C's Trainer, which runs the stages of a schedule: the models that an agent needs, and then the agent.
 
-    ``evaluator`` is a ``BaseEval``. ``models`` holds those of the finished stages, by their keys in the schedule.
+    ``evaluator`` is a ``BaseEval``. ``models`` holds the finished stages' models, by their keys in the schedule.
     """
 
     def __init__(
@@ -65,14 +66,16 @@ class Trainer(BaseTrainer):
     @staticmethod
     def check_ckpt(_model_ckpt_dir: PathLike) -> tuple[Any, str]:
         """A TensorBoard writer, or None if the model with this prefix is trained; and the folder of its log."""
-        log = f"{_model_ckpt_dir}_train_log"
-        return None if Path(f"{_model_ckpt_dir}.pth").exists() else summary_writer(Path(log)), log
+        log_folder = f"{_model_ckpt_dir}_train_log"
+        writer = None if Path(f"{_model_ckpt_dir}.pth").exists() else summary_writer(Path(log_folder))
+        return writer, log_folder
 
     def train(self) -> None:
         vars(self).pop("_data_agent", None)  # a ReplayBuffer may have changed since
         options = self._cfg.train.wandb.model_dump(exclude_none=True)
+        use_wandb = options["mode"] != "disabled" if "mode" in options else wandb_wanted()
         with ExitStack() as stack:
-            if options["mode"] != "disabled" if "mode" in options else wandb_wanted():
+            if use_wandb:
                 folder = user_path(self._cfg.train.model_dir)
                 cfg = storable(self._cfg.model_dump())
                 logger = SafeLogger("wandb", lambda: WandbLogger(folder, cfg, None, "train_iter", **options))
@@ -86,19 +89,22 @@ class Trainer(BaseTrainer):
             self._data_agent.bound_dataset().fit_normalisers(state)
             return BehaviourModel(cfg, state)
 
-        self._train_model("b", make, like_agent=("policy.model", "shapes", "env.norm_obs"))
+        self._train_model("b", make, agent_keys=("policy.model", "shapes", "env.norm_obs"))
 
     def _train_dynamics(self) -> None:
         def make(cfg: Any, state: AgentState) -> Fitter:
-            policy, actions = state.policy, state.actions
+            policy = state.policy
+            actions = state.actions
             return Dynamics(
                 cfg, state.observations, actions.continuous_dim, policy.device, policy.compile, actions.discrete_sizes
             )
 
         self._train_model("d", make)
-        self.models["d"] = self._env = env = LeaEnv(self._config) if self._env is None else self._env
-        env.prefix = self._cfg.prefix("d", self._name)
-        env.load()
+        if self._env is None:
+            self._env = LeaEnv(self._config)
+        self.models["d"] = self._env
+        self._env.prefix = self._cfg.prefix("d", self._name)
+        self._env.load()
 
     def _train_q(self) -> None:
         def make(cfg: Any, state: AgentState) -> Fitter:
@@ -106,13 +112,14 @@ class Trainer(BaseTrainer):
 
         def prepare(rows: Batch) -> Batch:
             logged = with_logged_actions(rows)
-            if logged.known.float().mean() >= _IN_ORDER:
+            if logged.known.float().mean() >= _MIN_KNOWN_NEXT_ACTIONS:
                 return logged
-            if not isinstance(buffer := self._train_data, ReplayBuffer):
+            buffer = self._train_data
+            if not isinstance(buffer, ReplayBuffer):
                 raise UsageError("Stage 'q' needs each step's next action: rows in order, or a ReplayBuffer with a2.")
-            stated = buffer.in_order()
-            next_action = self._data_agent.components.state.actions.from_env(stated["a2"])
-            known = (stated["truncated"] == 0) | (stated["done"] != 0)
+            buffer_rows = buffer.in_order()
+            next_action = self._data_agent.components.state.actions.from_env(buffer_rows["a2"])
+            known = (buffer_rows["truncated"] == 0) | (buffer_rows["done"] != 0)
             columns = {"next_action": next_action, "known": known}
             return Batch(rows, **{name: torch.as_tensor(each).to(rows.obs.device) for name, each in columns.items()})
 
@@ -126,17 +133,19 @@ class Trainer(BaseTrainer):
 
     def _train_agent(self) -> None:
         agent = self._agent
-        is_ours = isinstance(agent, OfflineAgent)
+        is_built_in = isinstance(agent, OfflineAgent)
         budget = self._cfg.stage("agent").steps
-        with self._files("agent", self._agent_settings()) as files:
-            stage = OwnAgentStage(agent, files.prefix) if is_ours else AgentStage(agent)
-            if not stage.step and (is_ours or files.path(".pth").is_file()):
+        with self._stage_files("agent", self._agent_settings()) as files:
+            stage = OwnAgentStage(agent, files.prefix) if is_built_in else AgentStage(agent)
+            if not stage.step and (is_built_in or files.path(".pth").is_file()):
                 stage.restore(str(files.prefix), files.step)
             if stage.step >= budget and stage.step == files.step:
                 log.info(f"The agent in {files.prefix} has had its {budget:,} steps.")
                 return
-            logged = stage.step - (is_ours and stage.step != files.step)
-            with closing(summary_writer(files.path("_train_log"), logged)) as writer:
+            # A snapshot that is ahead of the stage's files has its step's tasks run again, summaries included.
+            repeats_tasks = is_built_in and stage.step != files.step
+            last_logged_step = stage.step - 1 if repeats_tasks else stage.step
+            with closing(summary_writer(files.path("_train_log"), last_logged_step)) as writer:
                 tasks = StageCallback(stage, files, self._cfg.train, budget, writer, self._wandb, self._evaluator)
                 if isinstance(stage, OwnAgentStage):
                     self._pass_models_to(agent)
@@ -151,7 +160,7 @@ class Trainer(BaseTrainer):
             uses_dynamics = hasattr(self._agent.policy, "dynamics")
             stages = ["b", "d"] if uses_dynamics else ["b"]
         else:
-            settings = self._settings_of_own_code()
+            settings = self._user_agent_settings()
             uses_dynamics = "d" in self.models
             stages = ["b", "d", "q", "vae_s"]
         for key in stages:
@@ -173,7 +182,7 @@ class Trainer(BaseTrainer):
 
     @functools.cached_property
     def _data_agent(self) -> OfflineAgent:
-        """An agent of ours with the Trainer's data, which gives the models their spaces and their device."""
+        """A built-in agent that holds the Trainer's data, and gives the models their spaces and their device."""
         agent = self._agent
         if isinstance(agent, OfflineAgent):
             data = agent.bind(self._train_data)
@@ -195,28 +204,31 @@ class Trainer(BaseTrainer):
         key: str,
         make: Callable[[Any, AgentState], Fitter],
         prepare: Callable[[Batch], Batch] = Batch,
-        like_agent: tuple[str, ...] = (),
+        agent_keys: tuple[str, ...] = (),
     ) -> None:
-        """With the agent's own methods, if it has them. ``like_agent`` names the agent's settings that shape it."""
+        """Train or load the model of stage ``key``, with the agent's own methods if it has them.
+
+        ``agent_keys`` names the agent's settings that the model depends on.
+        """
         stage: Stage
         if key in HOOKS and hasattr(self._agent, HOOKS[key][0]):
             cfg = self._cfg.stage(key)
             model = None
             stage = HookStage(key, self._agent)
-            settings = self._settings_of_own_code()
+            settings = self._user_agent_settings()
         else:
             data_agent = self._data_agent
             seed = self._cfg.train.seed
             state = data_agent.current_state()
-            own = getattr(state.policy.cfg, "dynamics", None) if key == "d" else None
-            cfg = own or self._cfg.stage(key)
+            agent_dynamics_cfg = getattr(state.policy.cfg, "dynamics", None) if key == "d" else None
+            cfg = agent_dynamics_cfg or self._cfg.stage(key)
             with seeded_scope(state.policy, seed):
                 model = make(cfg, state)
             rows = as_tensors(data_agent.dataset, state.observations, state.actions, state.policy.device)
             stage = ModelStage(key, model, prepare(rows), state, seed)
-            settings = {name: value for name, value in learning_settings(data_agent).items() if under(name, like_agent)}
+            settings = {name: value for name, value in learning_settings(data_agent).items() if under(name, agent_keys)}
             settings["act_scale"] = state.config.env.act_scale
-        with self._files(key, settings | cfg.model_dump()) as files:
+        with self._stage_files(key, settings | cfg.model_dump()) as files:
             writer, log_folder = self.check_ckpt(str(files.prefix))
             if writer is None:
                 log.info(f"Stage {key!r} is already trained: loading {files.path('.pth')}.")
@@ -231,12 +243,13 @@ class Trainer(BaseTrainer):
         if model is not None:
             self.models[key] = model
 
-    def _settings_of_own_code(self) -> Tree:
+    def _user_agent_settings(self) -> Tree:
         shared = self._cfg.train.model_dump(include={"batch_size", "discount", "update_rate"})
         return {**shared, "hyper_params": self._cfg.model.chosen.hyper_params}
 
     @contextmanager
-    def _files(self, key: str, settings: Tree) -> Iterator[StageFiles]:
+    def _stage_files(self, key: str, settings: Tree) -> Iterator[StageFiles]:
+        """Lock a stage's files, and set aside any that were trained with other data or settings."""
         agent = self._agent
         prefix = self._cfg.prefix(key, self._name)
         data = fingerprint(

@@ -1,1 +1,1 @@
-"""The models that are fitted to a dataset beside the policy."""
+"""The auxiliary models of offline RL, which are fitted to a dataset: behaviour, dynamics, fitted Q and a VAE."""

@@ -15,7 +15,7 @@ from ding_like.policy.state import AgentState
 
 
 class BehaviourModel(Fitter):
-    """A behaviour-cloned copy of an offline agent's policy, whose weights can then be that agent's first."""
+    """A behaviour-cloned copy of an offline agent's policy, whose weights can then initialise that agent."""
 
     def __init__(self, cfg: FitConfig, agent_state: AgentState) -> None:
         original = agent_state.policy
@@ -44,11 +44,12 @@ class BehaviourModel(Fitter):
         return self._state.act_on_batch(obs)
 
     def warm_start(self, agent_state: AgentState) -> None:
-        """Copy into an agent the weights that the loss has reached, so that its critics stay as they are."""
+        """Copy into an agent only the weights that got gradients, so that its critics stay as they are."""
         parameters = self.optimizer.parameters
+        # Adam's second moment is zero for a parameter that never got a gradient.
         squares = self.optimizer.square.split([parameter.numel() for parameter in parameters])
-        reached = {parameter for parameter, square in zip(parameters, squares, strict=True) if square.any()}
-        own = self.model.state_dict(keep_vars=True)
-        taken = {name: each for name, each in own.items() if each in reached or not isinstance(each, nn.Parameter)}
-        weights = agent_state.policy.model.state_dict() | taken
+        trained = {parameter for parameter, square in zip(parameters, squares, strict=True) if square.any()}
+        state = self.model.state_dict(keep_vars=True)
+        copied = {name: each for name, each in state.items() if each in trained or not isinstance(each, nn.Parameter)}
+        weights = agent_state.policy.model.state_dict() | copied
         agent_state.policy.load_state_dict({"model": weights, "target_model": weights})

@@ -1,4 +1,4 @@
-"""An ensemble of probabilistic models of an env's step (Chua et al., 2018)."""
+"""A probabilistic ensemble dynamics model (Chua et al., 2018)."""
 
 import copy
 import math
@@ -19,8 +19,8 @@ from ding_like.offline.models.fitter import ROUND, Fitter, first_steps
 from ding_like.ops.statistics import RunningMoments
 from ding_like.utils.errors import UsageError
 
-_MOST_HELD_OUT = 2000  # transitions
-_STARTS = 64  # start states that a model keeps
+_MAX_HOLDOUT = 2000  # transitions
+_N_STARTS = 64  # start states that a model keeps
 
 
 class _Ensemble(nn.Module):
@@ -35,31 +35,36 @@ class _Ensemble(nn.Module):
         shapes = list(pairwise([*sizes, 2 * targets + 1]))
         self.weights = nn.ParameterList(torch.randn(members, *shape) / math.sqrt(shape[0]) for shape in shapes)
         self.biases = nn.ParameterList(torch.zeros(members, 1, n_out) for _, n_out in shapes)
-        self.high, self.low = (nn.Parameter(torch.full((members, 1, targets), bound)) for bound in (0.5, -5.0))
+        # Learned soft bounds on the log standard deviation.
+        self.high = nn.Parameter(torch.full((members, 1, targets), 0.5))
+        self.low = nn.Parameter(torch.full((members, 1, targets), -5.0))
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         for number, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = torch.baddbmm(bias, silu(x) if number else x, weight)
-        mean, log_sigma, end = x.split([self.high.shape[-1]] * 2 + [1], -1)
-        return mean, self.low + softplus(self.high - softplus(self.high - log_sigma) - self.low), end.squeeze(-1)
+        targets = self.high.shape[-1]
+        mean, log_sigma, done_logit = x.split([targets, targets, 1], -1)
+        log_sigma = self.high - softplus(self.high - log_sigma)
+        log_sigma = self.low + softplus(log_sigma - self.low)
+        return mean, log_sigma, done_logit.squeeze(-1)
 
 
 class _DataStatistics(nn.Module):
-    """What a dynamics model keeps of its data: normalisers, ranges, start states and holdout errors."""
+    """A dynamics model's statistics of its data: normalisers, ranges, start states and holdout errors."""
 
     errors: Tensor
     low: Tensor
     high: Tensor
     starts: Tensor
 
-    def __init__(self, members: int, features: int, state: int) -> None:
+    def __init__(self, members: int, features: int, state_dim: int) -> None:
         super().__init__()
         self.inputs = RunningMoments((features,))
-        self.targets = RunningMoments((state + 1,))
-        self.register_buffer("errors", torch.full((members,), math.inf))  # each member's least, on the holdout
-        self.register_buffer("low", torch.zeros(state + 1))  # of the states and the rewards in the data
-        self.register_buffer("high", torch.zeros(state + 1))
-        self.register_buffer("starts", torch.zeros(_STARTS, state))  # of some of the data's episodes
+        self.targets = RunningMoments((state_dim + 1,))
+        self.register_buffer("errors", torch.full((members,), math.inf))  # each member's best holdout error
+        self.register_buffer("low", torch.zeros(state_dim + 1))  # of the states and the rewards in the data
+        self.register_buffer("high", torch.zeros(state_dim + 1))
+        self.register_buffer("starts", torch.zeros(_N_STARTS, state_dim))  # of some of the data's episodes
 
 
 class Dynamics(Fitter):
@@ -85,11 +90,11 @@ class Dynamics(Fitter):
         super().__init__(cfg, device, compile)
         self.shape = observations.shape
         self._action = ActionInput(discrete_sizes, continuous_dim).to(device)
-        state = math.prod(self.shape)
-        features = state + self._action.size
-        self.model = _Ensemble(cfg.members, [features, *cfg.hidden_size_list], state + 1).to(device)
+        state_dim = math.prod(self.shape)
+        features = state_dim + self._action.size
+        self.model = _Ensemble(cfg.members, [features, *cfg.hidden_size_list], state_dim + 1).to(device)
         self.best = copy.deepcopy(self.model).requires_grad_(False)
-        self.statistics = _DataStatistics(cfg.members, features, state).to(device)
+        self.statistics = _DataStatistics(cfg.members, features, state_dim).to(device)
         self.optimizer = Adam(self.model.parameters(), cfg.learning_rate, weight_decay=1e-4)
 
     def _input(self, obs: Tensor, action: Tensor) -> Tensor:
@@ -99,15 +104,15 @@ class Dynamics(Fitter):
         return torch.cat([(rows.next_obs.float() - rows.obs).reshape(len(rows.obs), -1), rows.reward[:, None]], 1)
 
     def set_data(self, rows: Batch, seed: int) -> None:
-        if (size := len(rows.obs)) < 2:
+        size = len(rows.obs)
+        if size < 2:
             raise UsageError("A dynamics model needs two transitions at least: one to learn from, one to hold out.")
-        split = Generator().manual_seed(seed % 2**64)  # the same after a break
-        held = min(max(round(self.cfg.holdout * size), 1), size - 1, _MOST_HELD_OUT)
-        order = torch.randperm(size, generator=split)
-        self.holdout = rows.rows(order[:held].to(self.device))
-        self._resamples = order[torch.randint(held, size, (self.cfg.members, size - held), generator=split)].to(
-            self.device
-        )
+        split_generator = Generator().manual_seed(seed % 2**64)  # a resumed run gets the same split
+        n_holdout = min(max(round(self.cfg.holdout * size), 1), size - 1, _MAX_HOLDOUT)
+        order = torch.randperm(size, generator=split_generator)
+        self.holdout = rows.rows(order[:n_holdout].to(self.device))
+        bootstrap = torch.randint(n_holdout, size, (self.cfg.members, size - n_holdout), generator=split_generator)
+        self._resamples = order[bootstrap].to(self.device)
         super().set_data(rows, seed)
 
     def fit_statistics(self) -> None:
@@ -115,13 +120,13 @@ class Dynamics(Fitter):
         statistics = self.statistics
         statistics.inputs.update(self._input(rows.obs, rows.action))
         statistics.targets.update(self._target(rows))
-        seen = torch.cat(
-            [torch.cat([rows.obs, rows.next_obs]).reshape(2 * len(rows.obs), -1), rows.reward.repeat(2)[:, None]], 1
-        )
+        states = torch.cat([rows.obs, rows.next_obs]).reshape(2 * len(rows.obs), -1)
+        seen = torch.cat([states, rows.reward.repeat(2)[:, None]], 1)
         statistics.low.copy_(seen.amin(0))
         statistics.high.copy_(seen.amax(0))
         starts = first_steps(rows)
-        statistics.starts.copy_(rows.obs[starts[torch.arange(_STARTS) * len(starts) // _STARTS]].reshape(_STARTS, -1))
+        evenly_spaced = starts[torch.arange(_N_STARTS) * len(starts) // _N_STARTS]
+        statistics.starts.copy_(rows.obs[evenly_spaced].reshape(_N_STARTS, -1))
 
     @property
     def starts(self) -> Tensor:
@@ -129,37 +134,41 @@ class Dynamics(Fitter):
 
     def sample_indices(self) -> Tensor:
         shape = (self.cfg.members, self.cfg.batch_size)
-        places = torch.randint(self._resamples.shape[1], shape, generator=self.generator, device=self.device)
-        return self._resamples.gather(1, places).flatten()
+        positions = torch.randint(self._resamples.shape[1], shape, generator=self.generator, device=self.device)
+        return self._resamples.gather(1, positions).flatten()
 
     def _standardised(self, rows: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Inputs, targets, and which targets count: the state after a true end does not, and may be unknown."""
-        inputs, targets = self.statistics.inputs, self.statistics.targets
-        x, y = self._input(rows.obs, rows.action), self._target(rows)
-        goes_on = 1 - rows.terminated.float()[:, None]
-        counts = torch.cat([goes_on.expand(-1, y.shape[1] - 1), torch.ones_like(goes_on)], 1)
-        return (x - inputs.mean) / inputs.std, (y - targets.mean) / targets.std, counts
+        """Standardised inputs and targets, and a loss mask that drops terminal next states, which may be unknown."""
+        inputs = self.statistics.inputs
+        targets = self.statistics.targets
+        x = self._input(rows.obs, rows.action)
+        y = self._target(rows)
+        not_terminated = 1 - rows.terminated.float()[:, None]
+        mask = torch.cat([not_terminated.expand(-1, y.shape[1] - 1), torch.ones_like(not_terminated)], 1)
+        return (x - inputs.mean) / inputs.std, (y - targets.mean) / targets.std, mask
 
     def update(self, batch: Batch) -> Metrics:
         members = self.cfg.members
         model = self.model
-        x, y, counts = (each.view(members, self.cfg.batch_size, -1) for each in self._standardised(batch))
-        mean, log_sigma, end = model(x)
+        x, y, mask = (each.view(members, self.cfg.batch_size, -1) for each in self._standardised(batch))
+        mean, log_sigma, done_logit = model(x)
         if self.cfg.probabilistic:
             losses = 0.5 * ((mean - y) * (-log_sigma).exp()).square() + log_sigma
         else:
             losses = (mean - y).square()
-        ending = softplus(end) - end * batch.terminated.float().view(members, -1)
-        loss = (losses * counts).mean() + ending.mean() + 0.01 * (model.high - model.low).mean()
+        termination_loss = softplus(done_logit) - done_logit * batch.terminated.float().view(members, -1)
+        loss = (losses * mask).mean() + termination_loss.mean() + 0.01 * (model.high - model.low).mean()
         self.optimizer.minimize(loss)
         return {"dynamics_loss": loss}
 
     @torch.no_grad()
     def after_step(self) -> None:
+        """Every ``ROUND`` steps and at the end, keep the weights of each member whose holdout error improved."""
         if self.counters.train_iter % ROUND and not self.finished:
             return
-        x, y, counts = self._standardised(self.holdout)
-        errors = ((self.model(x.expand(self.cfg.members, -1, -1))[0] - y).square() * counts).mean((1, 2))
+        x, y, mask = self._standardised(self.holdout)
+        mean = self.model(x.expand(self.cfg.members, -1, -1))[0]
+        errors = ((mean - y).square() * mask).mean((1, 2))
         better = errors < self.statistics.errors
         self.statistics.errors[better] = errors[better]
         for best, latest in zip(self.best.parameters(), self.model.parameters(), strict=True):
@@ -171,22 +180,24 @@ class Dynamics(Fitter):
 
     @torch.no_grad()
     def predict(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For each elite: the mean and the spread of the next state and the reward, in one row, and whether it ends."""
+        """Each elite's prediction: the mean and standard deviation of [next state, reward], and termination."""
         statistics = self.statistics
         x = self._input(obs, action)
         outputs = self.best(((x - statistics.inputs.mean) / statistics.inputs.std).expand(self.cfg.members, -1, -1))
         elites = statistics.errors.argsort(stable=True)[: self.cfg.elites]
-        mean, log_sigma, end = (output[elites] for output in outputs)
+        mean, log_sigma, done_logit = (output[elites] for output in outputs)
         mean = torch.addcmul(statistics.targets.mean, mean, statistics.targets.std)
         mean[..., :-1] += obs.reshape(len(obs), -1)
-        return mean, log_sigma.exp() * statistics.targets.std * self.cfg.probabilistic, end > 0
+        return mean, log_sigma.exp() * statistics.targets.std * self.cfg.probabilistic, done_logit > 0
 
     def sample(self, obs: Tensor, action: Tensor, generator: Generator) -> Batch:
-        """A step of a random elite for each row, within the range of the data.
+        """Sample a step from a random elite for each row, clamped to the range of the data.
 
-        ``uncertainty`` is the largest norm of an elite's standardised spread, times the spread of the data's rewards.
+        ``uncertainty`` is the largest norm, over the elites, of the standardised spread, times the standard deviation
+        of the data's rewards. The spread is the predicted standard deviation or, for a model that is not
+        probabilistic, the distance from the elites' mean.
         """
-        mean, sigma, end = self.predict(obs, action)
+        mean, sigma, terminated = self.predict(obs, action)
         statistics = self.statistics
         rows = torch.arange(len(obs))
         elite = torch.randint(len(mean), (len(obs),), generator=generator, device=self.device)
@@ -194,12 +205,13 @@ class Dynamics(Fitter):
         drawn = torch.addcmul(mean[elite, rows], sigma[elite, rows], noise).clamp(statistics.low, statistics.high)
         spread = sigma if self.cfg.probabilistic else mean - mean.mean(0)
         uncertainty = (spread / statistics.targets.std).norm(dim=-1).amax(0) * statistics.targets.std[-1]
-        next_obs, reward = drawn[:, :-1].reshape(-1, *self.shape), drawn[:, -1]
+        next_obs = drawn[:, :-1].reshape(-1, *self.shape)
+        reward = drawn[:, -1]
         return Batch(
             obs=obs,
             action=action,
             next_obs=next_obs,
             reward=reward,
-            terminated=end[elite, rows],
+            terminated=terminated[elite, rows],
             uncertainty=uncertainty,
         )

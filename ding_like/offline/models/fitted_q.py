@@ -19,7 +19,7 @@ from ding_like.offline.models.action_input import ActionInput
 from ding_like.offline.models.fitter import Fitter, chunks, first_steps, fit_normaliser, obs_normaliser
 
 
-class _Network(nn.Module):
+class _QNetwork(nn.Module):
     """A Q-network over an observation and an action of any kind."""
 
     def __init__(self, observations: Observations, actions: Actions, sizes: list[int]) -> None:
@@ -37,7 +37,7 @@ class _Network(nn.Module):
         return self.head(torch.cat([self.encoder(obs), self.action(action)], 1)).squeeze(-1)
 
 
-class _Units(nn.Module):
+class _QScale(nn.Module):
     """The scale of Q-values, as four numbers: they are ``centre + scale * output``, within ``low`` and ``high``."""
 
     numbers: Tensor
@@ -50,7 +50,7 @@ class _Units(nn.Module):
 class FittedQ(Fitter):
     """A Q-function of a fixed policy, fitted to a dataset.
 
-    Its rows also have ``next_action``, of the policy that is evaluated, and ``known``: whether there is one.
+    Its rows need two more columns: the evaluated policy's ``next_action``, and ``known``, whether there is one.
     """
 
     def __init__(
@@ -65,21 +65,24 @@ class FittedQ(Fitter):
         self._observations = observations
         self._actions = actions
         self.preprocessor = obs_normaliser(observations, device)
-        self.model = _Network(observations, actions, cfg.hidden_size_list).to(device)
-        self.units = _Units().to(device)
+        self.model = _QNetwork(observations, actions, cfg.hidden_size_list).to(device)
+        self.units = _QScale().to(device)
         self.optimizer = Adam(self.model.parameters(), cfg.learning_rate)
         self.target_model = TargetNetwork(self.model, self.optimizer)
 
     def fit_statistics(self) -> None:
-        """Starting from the value of the mean reward saves most of the way."""
+        """Scale the outputs. Centring them on the return of the mean reward saves most of the training."""
         fit_normaliser(self.preprocessor, self.rows.obs)
         reward = self.rows.reward
         discount = self.cfg.discount
         horizon = 1 / max(1 - discount * (1 - self.rows.terminated.float().mean().item()), 1e-3)
-        spread = reward.std(correction=0).item() or reward.abs().max().item() or 1
-        longest = 1 / max(1 - discount, 1e-9)
-        bounds = reward.min().clamp(max=0).item() * longest, reward.max().clamp(min=0).item() * longest
-        self.units.numbers.copy_(torch.tensor([reward.mean().item() * horizon, spread * horizon**0.5, *bounds]))
+        reward_std = reward.std(correction=0).item() or reward.abs().max().item() or 1
+        max_horizon = 1 / max(1 - discount, 1e-9)
+        low = reward.min().clamp(max=0).item() * max_horizon
+        high = reward.max().clamp(min=0).item() * max_horizon
+        centre = reward.mean().item() * horizon
+        scale = reward_std * horizon**0.5
+        self.units.numbers.copy_(torch.tensor([centre, scale, low, high]))
 
     def _q(self, model: nn.Module, obs: Tensor, action: Tensor) -> Tensor:
         return torch.addcmul(self.units.numbers[0], self.units.numbers[1], model(self.preprocessor.obs(obs), action))
@@ -87,8 +90,8 @@ class FittedQ(Fitter):
     def update(self, batch: Batch) -> Metrics:
         _, scale, low, high = self.units.numbers
         with torch.no_grad():
-            later = self._q(self.target_model, batch.next_obs, batch.next_action).maximum(low).minimum(high)
-            target = batch.reward + self.cfg.discount * torch.where(batch.terminated, 0, later)
+            next_value = self._q(self.target_model, batch.next_obs, batch.next_action).maximum(low).minimum(high)
+            target = batch.reward + self.cfg.discount * torch.where(batch.terminated, 0, next_value)
         error = (self._q(self.model, batch.obs, batch.action) - target) / scale
         loss = torch.where(batch.known, error.square(), 0).mean()
         self.optimizer.minimize(loss)
@@ -97,7 +100,7 @@ class FittedQ(Fitter):
 
     @torch.no_grad()
     def values(self, obs: Tensor, action: Tensor) -> Tensor:
-        """Of stored observations, and actions in the policy's units."""
+        """The Q-values of stored observations, and of actions in the policy's units."""
         parts = list(chunks(obs))
         pairs = zip(parts, action.split(len(parts[0])), strict=True)
         return torch.cat([self._q(self.model, *pair) for pair in pairs])
@@ -113,8 +116,9 @@ class FittedQ(Fitter):
 
 
 def with_logged_actions(rows: Batch) -> Batch:
-    """For the value of whatever made the data. Where an episode was cut, its next action is unknown."""
-    known = ~rows.truncated  # keeping only the true ends among the steps at a time limit would make ends seem likelier
+    """Add the logged next actions, to evaluate the behaviour policy. After a truncation they are unknown."""
+    # Drop every step at a time limit: keeping only those that also terminate would make termination seem likelier.
+    known = ~rows.truncated
     if not (rows.terminated & known).any():
         known |= rows.terminated
     return Batch(rows, next_action=rows.action.roll(-1, 0), known=known)

@@ -23,10 +23,10 @@ ROUND = 100  # gradient steps that share a learning rate
 
 
 class Fitter:
-    """A model that takes a budget of gradient steps on random batches, through the policies' learner and compiler.
+    """The base class of supervised models, which take ``cfg.steps`` gradient steps on random batches of a dataset.
 
-    Call ``set_data`` once, and then ``fit`` until ``finished``. A saved state can be loaded at any point. As with a
-    policy, that holds the public attributes that have a ``state_dict``.
+    It uses the policies' learner and compiler. Call ``set_data`` once, and then ``fit`` until ``finished``. A saved
+    state can be loaded at any point. As with a policy, it holds the public attributes that have a ``state_dict``.
     """
 
     optimizer: Adam
@@ -55,13 +55,13 @@ class Fitter:
         return batch
 
     def set_training(self, training: bool) -> None:
-        """For a model with dropout or batch statistics."""
+        """Switch between train and eval mode, for a model with dropout or batch statistics."""
 
     def after_step(self) -> None:
         """Work that is due only now and then, and so stays out of the compiled update."""
 
     def further_metrics(self) -> dict[str, float]:
-        """Those beyond the losses."""
+        """Metrics to report besides the losses."""
         return {}
 
     # What all models get.
@@ -75,7 +75,7 @@ class Fitter:
         return self.counters.train_iter >= self.cfg.steps
 
     def set_data(self, rows: Batch, seed: int) -> None:
-        """``rows`` has the columns of a rollout."""
+        """Set the training data. ``rows`` has the columns of a rollout."""
         self.rows = rows
         self._seed = seed
         self._learner = Learner(self, lambda sampled: rows.rows(sampled.index))
@@ -99,9 +99,10 @@ class Fitter:
         return metrics | self.further_metrics()
 
     def _begin_round(self, step: int) -> None:
-        """Seed the generator and lower the learning rate. Both follow from the step, so a break changes nothing."""
+        """Seed the generator and decay the learning rate. Both depend only on the step, so resuming is exact."""
         self.generator.manual_seed(derive_seed(self._seed, Stream.FIT, step))
-        torch.mul(self.optimizer.base_lr, 1 - step // ROUND * ROUND / self.cfg.steps, out=self.optimizer.lr)
+        round_start = step // ROUND * ROUND
+        torch.mul(self.optimizer.base_lr, 1 - round_start / self.cfg.steps, out=self.optimizer.lr)
 
     def state_dict(self) -> dict[str, Any]:
         return state_of(self)
@@ -126,7 +127,7 @@ def fit_normaliser(preprocessor: Preprocessor, obs: Tensor) -> None:
 
 
 def first_steps(rows: Batch) -> Tensor:
-    """The numbers of the rows that start an episode."""
+    """The indices of the rows that start an episode."""
     ended = (rows.terminated | rows.truncated).roll(1)
     ended[0] = True
     return ended.nonzero()[:, 0]

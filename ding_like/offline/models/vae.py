@@ -1,4 +1,4 @@
-"""A variational autoencoder of states, which tells how unfamiliar one is."""
+"""A variational autoencoder of states, for novelty (out-of-distribution) scores."""
 
 import math
 from typing import Any
@@ -14,7 +14,7 @@ from ding_like.learn.trainable import Metrics
 from ding_like.model.layers import Chain, Style, dims
 from ding_like.offline.models.fitter import Fitter, chunks, fit_normaliser, obs_normaliser
 
-_USUAL = 0.99  # the share of the data that scores 1 or less
+_NOVELTY_QUANTILE = 0.99  # the share of the data that scores 1 or less
 
 
 class _Networks(nn.Module):
@@ -44,8 +44,8 @@ class StateVAE(Fitter):
     def fit_statistics(self) -> None:
         fit_normaliser(self.preprocessor, self.rows.obs)
 
-    def _terms(self, obs: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
-        """The squared error of the reconstruction, and the code's divergence from a standard normal; each [B]."""
+    def _loss_terms(self, obs: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
+        """The squared reconstruction error, and the latent's KL divergence from a standard normal; each [B]."""
         parts = self.preprocessor.obs(obs)
         x = torch.cat([part.flatten(1) for part in (parts.values() if isinstance(parts, dict) else [parts])], 1)
         mu, log_sigma = self.model.encoder(x).chunk(2, 1)
@@ -55,22 +55,23 @@ class StateVAE(Fitter):
         return error, (0.5 * (mu.square() + sigma.square() - 1) - log_sigma).sum(1)
 
     def update(self, batch: Batch) -> Metrics:
-        error, kl = (term.mean() for term in self._terms(batch.obs, batch.noise))
+        error, kl = (term.mean() for term in self._loss_terms(batch.obs, batch.noise))
         self.optimizer.minimize(error + self.cfg.kl_weight * kl)
         return {"reconstruction_loss": error, "kl": kl}
 
     @torch.no_grad()
     def _losses(self, obs: Tensor) -> Tensor:
-        terms = (self._terms(chunk, 0.0) for chunk in chunks(obs))
+        terms = (self._loss_terms(chunk, 0.0) for chunk in chunks(obs))
         return torch.cat([error + self.cfg.kl_weight * kl for error, kl in terms])
 
     def after_step(self) -> None:
         if not self.finished:
             return
         losses = self._losses(self.rows.obs)
-        self.model.usual.copy_(losses.kthvalue(math.ceil(_USUAL * len(losses))).values.clamp(min=1e-12))
+        quantile = losses.kthvalue(math.ceil(_NOVELTY_QUANTILE * len(losses))).values
+        self.model.usual.copy_(quantile.clamp(min=1e-12))
 
     def __call__(self, obs: Any) -> Any:
-        """How unfamiliar each of a batch of observations is: its loss, over that which 99% of the data stay under."""
+        """The novelty of each of a batch of observations: its loss, divided by the data's 99th percentile."""
         stored = torch.as_tensor(self._observations.rows(obs), device=self.device)
         return (self._losses(stored) / self.model.usual).cpu().numpy()

@@ -18,13 +18,13 @@ FROM_THE_ACTIONS = (Role.STRUCTURAL, Role.INITIAL)  # the roles of `policy.actio
 _WRAPPERS = ("default", "mujoco_default", "gym_hybrid_default", "atari_default")
 
 
-def _wrappers(value: Any) -> str | list[Callable[..., Any]]:
+def _check_wrappers(value: Any) -> str | list[Callable[..., Any]]:
     if value in _WRAPPERS or (isinstance(value, list) and all(map(callable, value))):
         return value
     raise UsageError(f"give one of {', '.join(_WRAPPERS)}, or a list of functions from env to env")
 
 
-def _compile(value: Any) -> bool | str:
+def _check_compile(value: Any) -> bool | str:
     if isinstance(value, bool) or value == "auto":
         return value
     raise UsageError("give 'auto', True or False")
@@ -54,7 +54,7 @@ class EnvConfig(Section):
     reward_scale: Annotated[Positive, Role.LEARNING] = 1.0
     norm_obs: Annotated[Norm, Role.STRUCTURAL, Role.LEARNING] = section(Norm)
     norm_reward: Annotated[Norm, Role.STRUCTURAL, Role.LEARNING] = section(Norm)
-    env_wrapper: Annotated[Any, AfterValidator(_wrappers), Role.ENV_OUTPUT] = "default"
+    env_wrapper: Annotated[Any, AfterValidator(_check_wrappers), Role.ENV_OUTPUT] = "default"
     frame_stack: Annotated[Count | None, Role.ENV_OUTPUT] = None
     action_mask: Annotated[bool, Role.ENV_OUTPUT] = True
     backend: Annotated[Literal["local", "envpool", "ray"], Role.NOT_INHERITED] = "local"
@@ -70,6 +70,8 @@ class EnvConfig(Section):
 
 
 class EvaluatorConfig(Section):
+    """``cfg.policy.eval.evaluator``: how often training evaluates the policy."""
+
     plumbing = ("cfg_type", "type", "render", "figure_path", "n_episode", "stop_value", "return_env_info")
 
     eval_freq: Count = 1000
@@ -77,12 +79,16 @@ class EvaluatorConfig(Section):
 
 
 class Eval(Section):
+    """``cfg.policy.eval``: evaluation during training."""
+
     plumbing = ("render",)
 
     evaluator: EvaluatorConfig = section(EvaluatorConfig)
 
 
 class Learn(Section):
+    """``cfg.policy.learn``: the keys of the update that every algorithm has."""
+
     plumbing: ClassVar[tuple[str, ...]] = (
         *("learner", "hook", "resume_training", "reparameterization"),
         *("nstep", "nstep_return", "weight_decay", "multi_gpu"),
@@ -127,7 +133,7 @@ class PolicyConfig(Section):
 
     cuda: Annotated[bool | None, Role.DEVICE, Role.NOT_LEARNING] = None
     device: Annotated[DeviceName | None, Role.DEVICE, Role.NOT_LEARNING] = None
-    compile: Annotated[Any, AfterValidator(_compile), Role.NOT_LEARNING] = "auto"
+    compile: Annotated[Any, AfterValidator(_check_compile), Role.NOT_LEARNING] = "auto"
     model: Annotated[ShapeConfig, Role.STRUCTURAL, Role.INITIAL]
     learn: Learn
     eval: Annotated[Eval, Role.NOT_LEARNING] = section(Eval)

@@ -27,6 +27,8 @@ ValueNorm = Annotated[
 
 
 class GradientLearn(Learn):
+    """``cfg.policy.learn``: the keys that all policy-gradient algorithms have."""
+
     learning_rate: Positive = 1e-3
     learning_rate_critic: Positive | None = None
     entropy_weight: NonNegative = 0.01
@@ -35,16 +37,22 @@ class GradientLearn(Learn):
 
 
 class PGLearn(GradientLearn):
+    """``cfg.policy.learn`` of PG (REINFORCE)."""
+
     grad_norm: Positive | None = 5
     baseline: Annotated[bool, Role.STRUCTURAL, Role.INITIAL] = False
 
 
 class CriticLearn(GradientLearn):
+    """``cfg.policy.learn`` of the actor-critic algorithms, A2C and PPO: adds the value loss."""
+
     value_weight: NonNegative = 0.5
     value_norm: Annotated[ValueNorm, Role.STRUCTURAL, Role.INITIAL] = None
 
 
 class A2CLearn(CriticLearn):
+    """``cfg.policy.learn`` of A2C."""
+
     plumbing = (*Learn.plumbing, "update_per_collect", "discount_factor")
 
     betas: tuple[Beta, Beta] = (0.9, 0.999)
@@ -54,6 +62,8 @@ class A2CLearn(CriticLearn):
 
 
 class PPOLearn(CriticLearn):
+    """``cfg.policy.learn``: the keys that both PPOs have."""
+
     clip_ratio: Positive = 0.2
     value_clip: bool = True
     value_norm: ValueNorm = "baseline"
@@ -61,6 +71,8 @@ class PPOLearn(CriticLearn):
 
 
 class PPOFLearn(PPOLearn):
+    """``cfg.policy.learn`` of PPOF, the on-policy PPO."""
+
     epoch_per_collect: Count = 10
     learning_rate: Positive = 3e-4
     weight_decay: NonNegative = 0
@@ -71,35 +83,47 @@ class PPOFLearn(PPOLearn):
 
 
 class PPOOffLearn(PPOLearn):
+    """``cfg.policy.learn`` of off-policy PPO."""
+
     update_per_collect: Count = 5
     grad_clip_type: Literal["clip_norm", "clip_value"] | None = "clip_norm"
     grad_clip_value: Positive = 0.5
 
 
 class DiscountedCollect(Collect):
+    """``cfg.policy.collect`` of the policy-gradient algorithms, which keep the discount factor there."""
+
     discount_factor: Fraction = 0.99
 
 
 class PGCollect(DiscountedCollect):
+    """``cfg.policy.collect`` of PG, which collects whole episodes."""
+
     n_episode: Count = 8
 
 
 class GAECollect(DiscountedCollect):
+    """``cfg.policy.collect`` of the algorithms that use generalised advantage estimation (GAE)."""
+
     n_sample: Count = 128
     gae_lambda: Fraction = 0.95
     sde_sample_freq: CountOrMinusOne = -1
 
 
 class A2CCollect(GAECollect):
+    """``cfg.policy.collect`` of A2C."""
+
     discount_factor: Fraction = 0.9
 
 
 class PPOOffOther(Section):
+    """``cfg.policy.other`` of off-policy PPO: its replay buffer."""
+
     replay_buffer: Annotated[Buffer, Role.REPLAY] = section(Buffer)
 
 
 class RNDConfig(Section):
-    """Read by ``PPOF.train(reward_model='rnd')``."""
+    """``cfg.policy.rnd``: random network distillation, for ``PPOF.train(reward_model='rnd')``."""
 
     weight: Positive = 0.03
     fade_steps: Count = 300_000
@@ -107,6 +131,8 @@ class RNDConfig(Section):
 
 
 class GradientPolicyConfig(PolicyConfig):
+    """``cfg.policy``: the keys that all policy-gradient algorithms have."""
+
     action_space: Annotated[Literal["discrete", "continuous", "hybrid"], *FROM_THE_ACTIONS] = "discrete"
     deterministic_eval: bool = True
     model: ModelConfig
@@ -123,45 +149,61 @@ class GradientPolicyConfig(PolicyConfig):
 
 
 class PGPolicyConfig(GradientPolicyConfig):
+    """``cfg.policy`` of PG."""
+
     model: PGModelConfig = section(PGModelConfig)
     learn: PGLearn = section(PGLearn)
     collect: PGCollect = section(PGCollect)
 
 
 class A2CPolicyConfig(GradientPolicyConfig):
+    """``cfg.policy`` of A2C."""
+
     model: VACModelConfig = section(VACModelConfig)
     learn: A2CLearn = section(A2CLearn)
     collect: A2CCollect = section(A2CCollect)
 
 
 class PPOPolicyConfig(GradientPolicyConfig):
+    """``cfg.policy``: the keys that both PPOs have."""
+
     model: VACModelConfig = section(VACModelConfig)
     learn: PPOLearn
     collect: GAECollect = section(GAECollect)
 
 
 class PPOFPolicyConfig(PPOPolicyConfig):
+    """``cfg.policy`` of PPOF."""
+
     learn: PPOFLearn = section(PPOFLearn)
     rnd: RNDConfig = section(RNDConfig)
 
 
 class PPOOffPolicyConfig(PPOPolicyConfig):
+    """``cfg.policy`` of off-policy PPO."""
+
     random_collect_size: Natural = 0
     learn: PPOOffLearn = section(PPOOffLearn)
     other: PPOOffOther = section(PPOOffOther)
 
 
 class PGConfig(Config):
+    """The whole cfg of PG."""
+
     algorithm = "PG"
     policy: PGPolicyConfig = section(PGPolicyConfig)
 
 
 class A2CConfig(Config):
+    """The whole cfg of A2C."""
+
     algorithm = "A2C"
     policy: A2CPolicyConfig = section(A2CPolicyConfig)
 
 
 class PPOOffConfig(Config):
+    """The whole cfg of off-policy PPO."""
+
     algorithm = "PPOOffPolicy"
     policy: PPOOffPolicyConfig = section(PPOOffPolicyConfig)
 
@@ -176,20 +218,24 @@ PPOF_FLAT_KEYS = {
 
 
 class PPOFConfig(Config):
+    """The whole cfg of PPOF, which also accepts DI-engine's flat keys."""
+
     algorithm = "PPOF"
     policy: PPOFPolicyConfig = section(PPOFPolicyConfig)
 
     @classmethod
     def nested(cls, tree: Tree) -> Tree:
-        """DI-engine's PPOF keeps its keys flat. They may stand at the top or under ``policy``, and they win."""
-        tree, flat = dict(tree), {}
+        """Nest DI-engine's flat PPOF keys. They may be at the top or under ``policy``, and override nested ones."""
+        tree = dict(tree)
+        under_policy = {}
         if isinstance(tree.get("policy"), dict):
             tree["policy"] = policy = dict(tree["policy"])
-            flat = {key: policy.pop(key) for key in PPOF_FLAT_KEYS if key in policy}
-        top = {key: tree.pop(key) for key in PPOF_FLAT_KEYS if key in tree}
-        tree = merge(tree, *(nest({PPOF_FLAT_KEYS[key]: keys[key] for key in keys}) for keys in (flat, top)))
+            under_policy = {key: policy.pop(key) for key in PPOF_FLAT_KEYS if key in policy}
+        at_top = {key: tree.pop(key) for key in PPOF_FLAT_KEYS if key in tree}
+        layers = [nest({PPOF_FLAT_KEYS[key]: keys[key] for key in keys}) for keys in (under_policy, at_top)]
+        tree = merge(tree, *layers)
         model = tree["policy"].get("model") if isinstance(tree.get("policy"), dict) else None
-        # The head follows from value_norm, which keeps cfg.policy.model fit for VAC and PPOFModel alike.
+        # popart_head becomes value_norm, so that cfg.policy.model suits both VAC and PPOFModel.
         if isinstance(model, dict) and model.pop("popart_head", False):
             tree = merge(tree, nest({"policy.learn.value_norm": "popart"}))
         return tree

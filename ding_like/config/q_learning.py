@@ -16,6 +16,8 @@ from ding_like.config.section import Count, Fraction, Positive, Role, Section, s
 
 
 class QLearn(ReplayLearn):
+    """``cfg.policy.learn`` of the Q-learning algorithms."""
+
     plumbing = (*Learn.plumbing, "target_theta")
 
     update_per_collect: Count = 3
@@ -26,14 +28,20 @@ class QLearn(ReplayLearn):
 
 
 class SQLLearn(QLearn):
+    """``cfg.policy.learn`` of soft Q-learning: adds the temperature ``alpha``."""
+
     alpha: Positive = 0.1
 
 
 class QCollect(ReplayCollect):
+    """``cfg.policy.collect`` of the Q-learning algorithms."""
+
     n_sample: Count = 8
 
 
 class Epsilon(Section):
+    """``cfg.policy.other.eps``: the epsilon-greedy schedule, over env steps."""
+
     type: Literal["exp", "linear"] = "exp"
     start: Fraction = 0.95
     end: Fraction = 0.1
@@ -41,15 +49,19 @@ class Epsilon(Section):
 
     def at(self, env_step: int) -> float:
         progress = env_step / self.decay
-        left = math.exp(-progress) if self.type == "exp" else max(1 - progress, 0)
-        return self.end + (self.start - self.end) * left
+        remaining = math.exp(-progress) if self.type == "exp" else max(1 - progress, 0)
+        return self.end + (self.start - self.end) * remaining
 
 
 class QOther(ReplayOther):
+    """``cfg.policy.other`` of the Q-learning algorithms: the replay buffer and the epsilon schedule."""
+
     eps: Epsilon = section(Epsilon)
 
 
 class QPolicyConfig(ReplayPolicyConfig):
+    """``cfg.policy``: the keys that all Q-learning algorithms have."""
+
     discount_factor: Annotated[Fraction, Role.REPLAY] = 0.97
     model: QModelConfig = section(QModelConfig)
     learn: QLearn = section(QLearn)
@@ -62,27 +74,39 @@ class QPolicyConfig(ReplayPolicyConfig):
 
 
 class DQNPolicyConfig(QPolicyConfig):
+    """``cfg.policy`` of DQN."""
+
     model: DQNModelConfig = section(DQNModelConfig)
 
 
 class C51PolicyConfig(QPolicyConfig):
+    """``cfg.policy`` of C51."""
+
     model: C51ModelConfig = section(C51ModelConfig)
 
 
 class SQLPolicyConfig(DQNPolicyConfig):
+    """``cfg.policy`` of soft Q-learning."""
+
     learn: SQLLearn = section(SQLLearn)
 
 
 class DQNConfig(Config):
+    """The whole cfg of DQN."""
+
     algorithm = "DQN"
     policy: DQNPolicyConfig = section(DQNPolicyConfig)
 
 
 class C51Config(Config):
+    """The whole cfg of C51."""
+
     algorithm = "C51"
     policy: C51PolicyConfig = section(C51PolicyConfig)
 
 
 class SQLConfig(Config):
+    """The whole cfg of soft Q-learning."""
+
     algorithm = "SQL"
     policy: SQLPolicyConfig = section(SQLPolicyConfig)

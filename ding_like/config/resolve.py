@@ -1,4 +1,4 @@
-"""The merge: schema defaults < preset < the user's cfg < arguments, completed from the env."""
+"""Resolves a cfg: schema defaults < preset < the user's cfg < arguments, completed from the env."""
 
 import math
 import os
@@ -14,16 +14,18 @@ from ding_like.utils.files import as_name, user_path
 
 
 def read(schema: type[Config], cfg: Any) -> Tree:
-    """A private, nested and checked copy of a user's cfg, or cfg file, holding only the keys that they gave."""
+    """A nested, validated copy of a user's cfg or cfg file, with only the keys that they gave."""
     if isinstance(cfg, str | os.PathLike):
-        tree = read_settings(path := user_path(cfg))
+        path = user_path(cfg)
+        tree = read_settings(path)
         try:
             return read(schema, tree)
         except ConfigError as error:
             raise ConfigError("\n".join(f"{path}: {line}" for line in str(error).splitlines())) from None
     if not isinstance(cfg, Mapping | None):
         raise ConfigError(f"cfg must be a dict or the path of a file, not {type(cfg).__name__}.")
-    return plain(schema.parse(schema.nested(undotted(plain(cfg or {})))).model_dump(exclude_unset=True))
+    nested = schema.nested(undotted(plain(cfg or {})))
+    return plain(schema.parse(nested).model_dump(exclude_unset=True))
 
 
 def as_tree(config: Config) -> Tree:
@@ -31,7 +33,7 @@ def as_tree(config: Config) -> Tree:
 
 
 def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: bool = False) -> tuple[str, Tree]:
-    """The settings that lie under a user's cfg, and a phrase for the log that names them."""
+    """The preset that a user's cfg overrides: a phrase that names it in the log, and its settings."""
     if user.get("preset") is False:
         return "no preset (cfg.preset is False)", {}
     if user.get("preset") is None:
@@ -45,23 +47,24 @@ def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: 
 
 def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:
     """Complete merged settings with what the env dictates, and validate them."""
-    facts: Tree = {"policy.model.obs_shape": task.obs_shape, "policy.model.action_shape": task.action_shape}
+    from_env: Tree = {"policy.model.obs_shape": task.obs_shape, "policy.model.action_shape": task.action_shape}
     action_keys = schema.policy_schema().action_keys(task.action_kind.removeprefix("multi-"))
-    facts |= {f"policy.{key}": value for key, value in action_keys.items()}
-    for key, fact in facts.items():
-        if (given := at(tree, key)) not in (None, fact, [fact]):
+    from_env |= {f"policy.{key}": value for key, value in action_keys.items()}
+    for key, required in from_env.items():
+        given = at(tree, key)
+        if given not in (None, required, [required]):
             raise ConfigError(
-                f"cfg key {key!r} is {given!r}, but {task.env_id or 'the env'} needs {fact!r}. "
+                f"cfg key {key!r} is {given!r}, but {task.env_id or 'the env'} needs {required!r}. "
                 "Correct the key or leave it out."
             )
     if at(tree, "env.act_scale") and not task.has_continuous_actions:
         raise ConfigError(
             "cfg key 'env.act_scale' is for continuous actions, but the env's are discrete. Leave it out."
         )
-    facts["env.env_id"] = task.env_id
+    from_env["env.env_id"] = task.env_id
     if at(tree, "env.stop_value") is None:
-        facts["env.stop_value"] = math.inf if task.reward_threshold is None else task.reward_threshold
-    return schema.parse(merge(tree, nest(facts)))
+        from_env["env.stop_value"] = math.inf if task.reward_threshold is None else task.reward_threshold
+    return schema.parse(merge(tree, nest(from_env)))
 
 
 def default_exp_name(env_name: str, algorithm: str) -> str:

@@ -75,8 +75,9 @@ class Section(BaseModel):
         schemas = [base for base in cls.__mro__ if issubclass(base, Section)]
         keys = []
         for name in cls.model_fields:
-            marks = [mark for base in schemas if name in base.model_fields for mark in base.model_fields[name].metadata]
-            if any(mark is role for mark in marks for role in roles):
+            fields = [base.model_fields[name] for base in schemas if name in base.model_fields]
+            metadata = [item for field in fields for item in field.metadata]
+            if any(item is role for item in metadata for role in roles):
                 keys.append(name)
             elif inner := cls._inner(name):
                 keys += [f"{name}.{key}" for key in inner.keys_with(*roles)]
@@ -110,42 +111,47 @@ class Section(BaseModel):
         if name in cls.model_fields and cls._inner(name):
             raise ConfigError(f"The cfg key {name!r} is a section. Name the keys in it, as '{name}.<key>'.")
         if isinstance(value, tuple) and len(value) == 2 and (isinstance(value[0], type) or get_origin(value[0])):
-            kind, default = value
+            annotation, default = value
         elif name in cls.model_fields:
-            kind, default = cls.model_fields[name].rebuild_annotation(), value
+            annotation = cls.model_fields[name].rebuild_annotation()
+            default = value
         elif isinstance(value, bool | int | float | str):
-            kind, default = type(value), value
+            annotation = type(value)
+            default = value
         else:
             raise ConfigError(f"The default {value!r} does not tell the type of {name!r}. Give (type, default).")
-        return kind, Field(default, validate_default=True)
+        return annotation, Field(default, validate_default=True)
 
     @classmethod
     def parse(cls, tree: Any) -> Self:
         try:
             return cls.model_validate(plain(tree))
         except ValidationError as error:
-            raise ConfigError("\n".join(cls._explain(fault) for fault in error.errors())) from None
+            raise ConfigError("\n".join(cls._explain(details) for details in error.errors())) from None
 
     @classmethod
-    def _explain(cls, fault: Any) -> str:
-        path = ".".join(map(str, fault["loc"]))
-        if fault["type"] == "extra_forbidden":
+    def _explain(cls, details: Any) -> str:
+        """Turn one of pydantic's errors into a message that names the key and the fix."""
+        path = ".".join(map(str, details["loc"]))
+        if details["type"] == "extra_forbidden":
             return f"Unknown cfg key {path!r}. The nearest key is {cls.nearest(path)!r}."
-        if fault["type"] == "model_type":
-            return f"cfg key {path!r} must be a dict, not {fault['input']!r}."
+        if details["type"] == "model_type":
+            return f"cfg key {path!r} must be a dict, not {details['input']!r}."
         if not path:  # a rule that is about several keys
-            return f"cfg: {fault['msg'].removeprefix('Value error, ')}."
-        given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
-        return f"cfg key {path!r}: {fault['msg'].removeprefix('Value error, ')}{given}."
+            return f"cfg: {details['msg'].removeprefix('Value error, ')}."
+        given = "" if isinstance(details["input"], dict) else f" (got {details['input']!r})"
+        return f"cfg key {path!r}: {details['msg'].removeprefix('Value error, ')}{given}."
 
     @classmethod
     def nearest(cls, path: str) -> str:
-        def likeness(known: str) -> float:
-            # The last part counts most: a key is more often misspelt or misplaced than both.
+        """The known dotted key that is most similar to ``path``."""
+
+        def similarity(known: str) -> float:
+            # The last part counts most: a wrong key is usually either misspelt or misplaced, and seldom both.
             last = difflib.SequenceMatcher(None, path.rpartition(".")[2], known.rpartition(".")[2]).ratio()
             return 3 * last + difflib.SequenceMatcher(None, path, known).ratio()
 
-        return max(cls.paths(), key=likeness)
+        return max(cls.paths(), key=similarity)
 
 
 def section(schema: type[Section]) -> Any:

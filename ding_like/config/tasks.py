@@ -1,11 +1,11 @@
-"""What a config needs to know about an env, and those facts for the envs that have presets."""
+"""``Task``, which describes an env for choosing and completing a cfg, and the tasks that have presets."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from ding_like.config.common import ActionKind
 
-# Gymnasium no longer runs these.
+# Env ids that Gymnasium no longer runs, and their replacements.
 SUCCESSORS = {
     "LunarLander-v2": "LunarLander-v3",
     "LunarLanderContinuous-v2": "LunarLanderContinuous-v3",
@@ -18,6 +18,8 @@ SUCCESSORS = {
 
 @dataclass(frozen=True)
 class Task:
+    """A description of an env, for choosing and completing a cfg: its id, spaces and reward threshold."""
+
     env_id: str | None
     obs_shape: Any  # both shapes as models take them
     action_kind: ActionKind
@@ -25,7 +27,7 @@ class Task:
     reward_threshold: float | None = None
     bounded: bool = True  # whether continuous actions have finite bounds
     is_atari: bool = False
-    action_variety: float | None = None  # of an offline agent's data, if its actions are continuous
+    action_variety: float | None = None  # how stochastic an offline dataset's continuous actions are; 1 is random
 
     @property
     def _shapes(self) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Settings in files that people type."""
+"""Reads hand-written settings files: YAML, JSON and Hjson."""
 
 import json
 import reprlib
@@ -10,46 +10,51 @@ from typing import Any
 from ding_like.config.tree import ConfigError, Tree
 from ding_like.utils.errors import UsageError
 
-_LARGEST_SETTINGS = 1_000_000  # bytes, and also values once YAML's aliases are spelt out
+_MAX_SETTINGS_SIZE = 1_000_000  # bytes, and also values once YAML's aliases are expanded
 
 
 def read_settings(path: Path) -> Tree:
-    """YAML, or else Hjson, of which JSON is a part."""
-    is_yaml = path.suffix.lower() in (".yaml", ".yml")
-    tree = read_text_file(path, *(("YAML", parse_yaml) if is_yaml else ("JSON or Hjson", _hjson)), _LARGEST_SETTINGS)
+    """Read a settings file: YAML by its suffix, and otherwise Hjson, which includes JSON."""
+    if path.suffix.lower() in (".yaml", ".yml"):
+        tree = read_text_file(path, "YAML", parse_yaml, _MAX_SETTINGS_SIZE)
+    else:
+        tree = read_text_file(path, "JSON or Hjson", _hjson, _MAX_SETTINGS_SIZE)
     if not isinstance(tree, dict):
         raise ConfigError(f"{path}: expected keys and their values, but found {reprlib.repr(tree)}.")
     pending: list[Any] = [tree]
     for value in pending:
-        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        if len(pending) > _LARGEST_SETTINGS:
-            raise ConfigError(f"{path} has more than {_LARGEST_SETTINGS:,} values, or holds itself.")
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+        if len(pending) > _MAX_SETTINGS_SIZE:
+            raise ConfigError(f"{path} has more than {_MAX_SETTINGS_SIZE:,} values, or holds itself.")
     return tree
 
 
-def read_text_file(path: Path, kind: str, parse: Callable[[str], Any], largest: int) -> Any:
-    """``kind`` names the language, and ``largest`` is in bytes."""
+def read_text_file(path: Path, format_name: str, parse: Callable[[str], Any], max_bytes: int) -> Any:
+    """Read and parse a text file. Any failure to parse is a ConfigError that names the file and the format."""
     with path.open("rb") as file:
-        content = file.read(largest + 1)
-    if len(content) > largest:
-        raise ConfigError(f"{path} is larger than such a file may be ({largest:,} bytes).")
+        content = file.read(max_bytes + 1)
+    if len(content) > max_bytes:
+        raise ConfigError(f"{path} is larger than such a file may be ({max_bytes:,} bytes).")
     try:
         return parse(content.decode(json.detect_encoding(content)))
     except UnicodeError as error:
         raise ConfigError(f"{path} is not Unicode text ({error}). Save it as UTF-8.") from None
     except Exception as error:  # each parser has errors of its own
-        raise ConfigError(f"{path} is not valid {kind}: {str(error).replace('<string>:', 'line ')}") from None
+        raise ConfigError(f"{path} is not valid {format_name}: {str(error).replace('<string>:', 'line ')}") from None
 
 
 def _hjson(text: str) -> Any:
     import hjson
 
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def reject_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if repeated := [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]:
             raise UsageError(f"the key {repeated[0]!r} is given twice")
         return dict(pairs)
 
-    return hjson.loads(text, object_pairs_hook=once_each)
+    return hjson.loads(text, object_pairs_hook=reject_duplicates)
 
 
 def parse_yaml(text: str) -> Any:

@@ -12,19 +12,22 @@ from ding_like.config.tree import Tree
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import user_path
 
-STAGES = {"b": "behavior", "d": "dynamics", "q": "q", "vae_s": "vae_s", "agent": "agent"}  # with their names in `train`
+# Each stage's key in a schedule, and the name of its section in `train`.
+STAGES = {"b": "behavior", "d": "dynamics", "q": "q", "vae_s": "vae_s", "agent": "agent"}
 
 Name = Annotated[str, Field(pattern=r"^[^/\\]*[^/\\.][^/\\]*$")]  # one part of a path
 Place = Annotated[str, Field(min_length=1)]
 
 
 class Algorithm(Section):
+    """``model.<name>``: one algorithm's schedule of stages, and its hyperparameters."""
+
     train_schedule: Annotated[list[Literal["b", "d", "q", "vae_s", "agent"]], Field(min_length=1)] = ["agent"]
     hyper_params: dict[str, Any] = {}
 
 
 class Model(Section):
-    """Its other keys are names, of which ``model_name`` picks one."""
+    """``model``: a section for each algorithm, under any name, and ``model_name``, which picks one of them."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Algorithm]
@@ -33,7 +36,8 @@ class Model(Section):
 
     @model_validator(mode="after")
     def _picks_one(self) -> Self:
-        if (names := list(self.__pydantic_extra__)) and self.model_name not in names:
+        names = list(self.__pydantic_extra__)
+        if names and self.model_name not in names:
             raise UsageError(f"model_name is {self.model_name!r}, but must be one of the sections: {', '.join(names)}")
         return self
 
@@ -43,6 +47,8 @@ class Model(Section):
 
 
 class Wandb(Section):
+    """``train.wandb``: logging to Weights & Biases."""
+
     entity: str | None = None
     project: str | None = None
     name: str | None = None
@@ -50,10 +56,14 @@ class Wandb(Section):
 
 
 class AgentStage(Section):
+    """``train.agent``: the gradient steps of the agent stage."""
+
     steps: Count = 10_000
 
 
 class Train(Section):
+    """``train``: the stages' steps, intervals, settings and file locations."""
+
     total_train_steps: Count = 10_000
     summary_freq: Count = 100
     print_freq: Count = 1000
@@ -63,7 +73,7 @@ class Train(Section):
     model_dir: Place = "models"
     wandb: Wandb = section(Wandb)
 
-    # Where these are None, each model has its own.
+    # Shared by all stages. None leaves each model its own default.
     batch_size: Count | None = None
     discount: Fraction | None = None
     update_rate: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -89,38 +99,48 @@ class Train(Section):
 
 
 class Learned(Section):
+    """``env.learned``: the learned env, which is a dynamics model."""
+
     dynamic_module_type: Literal["prob", "mlp"] = "prob"
     with_reward: bool | None = None  # whether rewards come from the model; by default, unless there is a reward_fn
 
 
 class Env(Section):
+    """``env``: the settings of the learned env."""
+
     learned: Learned = section(Learned)
 
 
 class Eval(Section):
+    """``eval``: the evaluation of a built-in agent during its training."""
+
     n_eval_episodes: Count | None = None
 
 
 class TrainerConfig(Section):
+    """The Trainer's whole ``model_config``."""
+
     model: Model = section(Model)
     train: Train = section(Train)
     env: Env = section(Env)
     eval: Eval = section(Eval)
 
     def stage(self, key: str, base: Tree | None = None) -> Any:
-        """A stage's settings: its own section, over the keys that all stages share, over ``base``."""
-        train, own = self.train, getattr(self.train, STAGES[key])
+        """A stage's settings: its own section overrides the keys that all stages share, which override ``base``."""
+        train = self.train
+        stage_cfg = getattr(train, STAGES[key])
         shared = {"steps": train.total_train_steps, "holdout": train.test_data_ratio}
         shared |= {name: getattr(train, name) for name in ("batch_size", "discount", "update_rate")}
         shared["probabilistic"] = None if self.env.learned.dynamic_module_type == "prob" else False
-        shared = {name: value for name, value in shared.items() if value is not None and name in dict(own)}
-        return own.parse((base or {}) | shared | own.model_dump(exclude_unset=True))
+        shared = {name: value for name, value in shared.items() if value is not None and name in dict(stage_cfg)}
+        return stage_cfg.parse((base or {}) | shared | stage_cfg.model_dump(exclude_unset=True))
 
     def prefix(self, key: str, model_name: str) -> Path:
-        """What the paths of a stage's files start with."""
-        train, name = self.train, getattr(self.train, f"{STAGES[key]}_ckpt_name")
-        if stated := getattr(train, f"{STAGES[key]}_ckpt_dir"):
-            return user_path(stated)
+        """The path prefix of a stage's files."""
+        train = self.train
+        name = getattr(train, f"{STAGES[key]}_ckpt_name")
+        if ckpt_dir := getattr(train, f"{STAGES[key]}_ckpt_dir"):
+            return user_path(ckpt_dir)
         parts = {
             "b": ("behavior", name),
             "d": ("dynamics", self.env.learned.dynamic_module_type, name),

@@ -11,7 +11,7 @@ from ding_like.utils.errors import UsageError
 Tree = dict[str, Any]
 
 LIVE_OBJECT = "<object>"  # what a stored cfg holds where the live one held a module or a function
-_DEEPEST = 16  # levels of dicts and lists
+_MAX_DEPTH = 16  # levels of dicts and lists
 
 
 class ConfigError(UsageError):
@@ -20,8 +20,8 @@ class ConfigError(UsageError):
 
 def plain(value: Any, depth: int = 0) -> Any:
     """A private copy made of dicts, lists and Python scalars. Other objects are kept as they are."""
-    if depth > _DEEPEST:
-        raise ConfigError(f"The cfg is nested more than {_DEEPEST} levels deep, or holds itself.")
+    if depth > _MAX_DEPTH:
+        raise ConfigError(f"The cfg is nested more than {_MAX_DEPTH} levels deep, or holds itself.")
     if isinstance(value, Mapping):
         return {key: plain(value[key], depth + 1) for key in value}  # an EasyDict's key "items" hides that method
     if isinstance(value, np.generic | np.ndarray):
@@ -76,13 +76,13 @@ def nest(flat: Tree) -> Tree:
 
 
 def undotted(tree: Tree) -> Tree:
-    """With dotted keys, at any depth, nested."""
+    """A copy of ``tree`` in which dotted keys, at any depth, are nested."""
     parts = ({str(key): undotted(value) if isinstance(value, dict) else value} for key, value in tree.items())
     return merge(*map(nest, parts))
 
 
 def at(tree: Tree, path: str) -> Any:
-    """What lies at a dotted path, or None."""
+    """The value at a dotted path, or None."""
     value: Any = tree
     for key in path.split("."):
         value = value.get(key) if isinstance(value, dict) else None
@@ -96,5 +96,6 @@ def under(path: str, sections: tuple[str, ...]) -> bool:
 
 def differences(first: Tree, second: Tree) -> list[str]:
     """The dotted paths at which two trees differ."""
-    a, b = flatten(first), flatten(second)
+    a = flatten(first)
+    b = flatten(second)
     return [path for path in {**a, **b} if a.get(path) != b.get(path)]

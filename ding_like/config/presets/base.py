@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from ding_like.config.tasks import SUCCESSORS, TASKS, Task
 from ding_like.config.tree import Tree, merge, nest
 
-_SMALL_SIDE = 36
+_SMALL_IMAGE_SIDE = 36
 
 
 @dataclass(frozen=True)
 class Presets:
-    """An algorithm's tuned settings. Each entry maps dotted cfg keys to values, and is laid over those before it.
+    """An algorithm's tuned settings. Each entry maps dotted cfg keys to values, and overrides those before it.
 
     ``general`` always applies, ``envs`` by the env's id, and the others by the kind of its actions and observations.
     """
@@ -40,7 +40,7 @@ class Presets:
         if any(task.images):
             name = "general image"
             layers += [{"env.norm_obs.use_norm": not all(task.images)}, self.images]
-            layers.append(self.small_images if task.largest_image_side < _SMALL_SIDE else {})
+            layers.append(self.small_images if task.largest_image_side < _SMALL_IMAGE_SIDE else {})
         if task.is_atari:  # whose rewards are clipped to their sign
             name = "general Atari"
             layers += [{"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}, self.atari]
@@ -51,5 +51,5 @@ class Presets:
 
 
 def _same_spaces(task: Task, known: Task) -> bool:
-    """Wrappers and constructor arguments can make another task of an env that keeps its id."""
+    """Whether an env still has the known spaces. Wrappers and constructor arguments change them, but not its id."""
     return (task.obs_shape, task.action_kind) == (known.obs_shape, known.action_kind)

@@ -20,7 +20,7 @@ Q_ACTOR_CRITIC: Tree = {
 
 DRIFTING_NOISE: Tree = {"policy.collect.noise_correlation": 0.7}
 
-# Noise that drifts slowly cuts the engine for long enough to find out that landing pays.
+# Strongly correlated noise keeps the engine off for long enough to discover the landing reward.
 Q_ACTOR_CRITIC_LANDER: Tree = {
     "env.collector_env_num": 16,
     "env.norm_obs.use_norm": False,
@@ -47,7 +47,7 @@ Q_ACTOR_CRITIC_LEGS: Tree = {
 }
 
 Q_ACTOR_CRITIC_MUJOCO: dict[str, Tree] = {
-    # The cheetah cannot fall, so it has no late news for n-step returns to carry.
+    # The cheetah cannot fall, so there is no delayed penalty for n-step returns to propagate.
     env_id: {**Q_ACTOR_CRITIC_LEGS, "env.stop_value": goal, "policy.nstep": 1 if "Cheetah" in env_id else 3}
     for env_id, goal in MUJOCO.items()
 }
@@ -66,7 +66,7 @@ DDPG = Presets(
     continuous=DRIFTING_NOISE,
     images=Q_ACTOR_CRITIC_IMAGES,
     envs={
-        # A quicker actor with less noise gets stuck at a return near -400 on one seed in six.
+        # With a higher actor learning rate and less noise, DDPG gets stuck at a return near -400 on one seed in six.
         "Pendulum-v1": {
             **PENDULUM,
             "policy.collect.noise_sigma": 0.4,
@@ -100,7 +100,7 @@ TD3 = Presets(
     },
 )
 
-_SLOWER = {f"policy.learn.learning_rate_{part}": 1e-3 for part in ("q", "policy", "alpha")}
+_LOWER_SAC_RATES = {f"policy.learn.learning_rate_{part}": 1e-3 for part in ("q", "policy", "alpha")}
 
 SAC = Presets(
     general={
@@ -119,7 +119,7 @@ SAC = Presets(
         "CartPole-v1": {},
         "Pendulum-v1": PENDULUM,
         "LunarLanderContinuous-v3": {**Q_ACTOR_CRITIC_LANDER, "policy.learn.target_entropy": 0.0},
-        "BipedalWalker-v3": {**Q_ACTOR_CRITIC_WALKER, **_SLOWER},
-        **{env_id: {**settings, **_SLOWER} for env_id, settings in Q_ACTOR_CRITIC_MUJOCO.items()},
+        "BipedalWalker-v3": {**Q_ACTOR_CRITIC_WALKER, **_LOWER_SAC_RATES},
+        **{env_id: {**settings, **_LOWER_SAC_RATES} for env_id, settings in Q_ACTOR_CRITIC_MUJOCO.items()},
     },
 )

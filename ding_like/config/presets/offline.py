@@ -1,4 +1,4 @@
-"""The offline algorithms' presets. Observations and rewards are normalised, so that one serves any env."""
+"""The offline algorithms' presets. Observations and rewards are normalised, so that one preset serves any env."""
 
 import math
 from dataclasses import dataclass
@@ -7,37 +7,42 @@ from ding_like.config.presets.base import Presets
 from ding_like.config.tasks import Task
 from ding_like.config.tree import Tree
 
-_LEAST_VARIETY = 0.01
+_MIN_VARIETY = 0.01
 
 
 @dataclass(frozen=True)
 class _ByVariety(Presets):
-    """Presets whose pull toward the data's actions follows ``Task.action_variety``.
+    """Presets that scale the behaviour regularisation by ``Task.action_variety``, how stochastic the data is.
 
-    The less the data's actions vary, the less is known of other actions, and the nearer the actor must stay.
+    The less the data's actions vary, the less is known of other actions, and the closer the actor must stay to them.
     """
 
-    key: str = ""  # of `policy.learn`. It is stated for random play, and multiplied by the variety to this power:
+    # The key of `policy.learn` to scale. Its preset value is for random data, and is multiplied by variety ** power.
+    key: str = ""
     power: int = 1
 
     def choose(self, task: Task) -> tuple[str, Tree]:
         name, settings = super().choose(task)
         if task.action_variety is not None:
             learn = settings["policy"]["learn"]
-            factor = max(task.action_variety, _LEAST_VARIETY) ** self.power
+            factor = max(task.action_variety, _MIN_VARIETY) ** self.power
             learn[self.key] = float(f"{learn[self.key] * factor:.2g}")
         return name, settings
 
 
-_ALL: Tree = {"env.stop_value": math.inf, "env.norm_obs.use_norm": True, "policy.eval.evaluator.eval_freq": 5000}
-_VALUES: Tree = {
-    **_ALL,
+_EVERY_OFFLINE_AGENT: Tree = {
+    "env.stop_value": math.inf,
+    "env.norm_obs.use_norm": True,
+    "policy.eval.evaluator.eval_freq": 5000,
+}
+_VALUE_BASED: Tree = {
+    **_EVERY_OFFLINE_AGENT,
     "env.norm_reward.use_norm": True,
     "policy.learn.target_theta": 0.02,
     "policy.model.layer_norm": True,
 }
-_RATES: Tree = {"policy.learn.learning_rate_actor": 1e-3, "policy.learn.learning_rate_critic": 1e-3}
-_SOFT: Tree = {
+_ACTOR_CRITIC_RATES: Tree = {"policy.learn.learning_rate_actor": 1e-3, "policy.learn.learning_rate_critic": 1e-3}
+_SAC_BASED: Tree = {
     "policy.learn.learning_rate_policy": 1e-3,
     "policy.learn.learning_rate_alpha": 1e-3,
     "policy.learn.alpha": 0.02,
@@ -46,26 +51,26 @@ _CONVOLUTIONS = [32, 64, 64, 256]
 
 
 BC = Presets(
-    {**_ALL, "policy.model.encoder_hidden_size_list": [128], "policy.learn.learning_rate": 1e-3},
+    {**_EVERY_OFFLINE_AGENT, "policy.model.encoder_hidden_size_list": [128], "policy.learn.learning_rate": 1e-3},
     images={"policy.model.encoder_hidden_size_list": _CONVOLUTIONS},
 )
 
 TD3BC = _ByVariety(
-    {**_VALUES, **_RATES, "policy.learn.alpha": 15},
+    {**_VALUE_BASED, **_ACTOR_CRITIC_RATES, "policy.learn.alpha": 15},
     envs={"Pendulum-v1": {"policy.learn.alpha": 70}},
     key="alpha",
 )
 
-IQL = Presets({**_VALUES, **_RATES, "policy.learn.beta": 50})
+IQL = Presets({**_VALUE_BASED, **_ACTOR_CRITIC_RATES, "policy.learn.beta": 50})
 
 CQL = _ByVariety(
-    {**_VALUES, "policy.learn.learning_rate_q": 1e-3},
+    {**_VALUE_BASED, "policy.learn.learning_rate_q": 1e-3},
     discrete={"policy.learn.min_q_weight": 0.3, "policy.nstep": 3},
-    continuous={**_SOFT, "policy.learn.min_q_weight": 0.01, "policy.learn.num_actions": 2},
+    continuous={**_SAC_BASED, "policy.learn.min_q_weight": 0.01, "policy.learn.num_actions": 2},
     envs={"Pendulum-v1": {"policy.learn.min_q_weight": 0.001}},
     key="min_q_weight",
     power=-1,
     images={"policy.model.encoder_hidden_size_list": _CONVOLUTIONS},
 )
 
-MOPO = Presets({**_VALUES, "policy.learn.learning_rate_q": 1e-3, **_SOFT})
+MOPO = Presets({**_VALUE_BASED, "policy.learn.learning_rate_q": 1e-3, **_SAC_BASED})

@@ -126,7 +126,7 @@ _DENSE_REWARDS = {
     "policy.learn.learning_rate_critic": None,
 }
 
-_LEGS = {
+_LOCOMOTION = {
     **_DENSE_REWARDS,
     "policy.learn.epoch_per_collect": 10,
     "policy.learn.learning_rate": 5e-4,
@@ -144,7 +144,7 @@ PPOF = Presets(
         "policy.learn.epoch_per_collect": 8,
         "policy.learn.learning_rate": 1e-3,
         "policy.learn.learning_rate_critic": 3e-3,
-        # Before the first reward, standardised advantages are loud noise, and would end exploration.
+        # Before the first reward, normalising advantages only amplifies noise, which would end exploration.
         "policy.learn.adv_norm": False,
         "policy.learn.entropy_weight": 0.01,
         "policy.learn.recompute_adv": False,
@@ -175,8 +175,8 @@ PPOF = Presets(
             "policy.learn.learning_rate": 1e-3,
             "policy.learn.learning_rate_critic": 2e-3,
         },
-        "BipedalWalker-v3": {**_LEGS, "env.rew_clip": True},
-        **{env_id: {**_LEGS, "env.stop_value": goal} for env_id, goal in MUJOCO.items()},
+        "BipedalWalker-v3": {**_LOCOMOTION, "env.rew_clip": True},
+        **{env_id: {**_LOCOMOTION, "env.stop_value": goal} for env_id, goal in MUJOCO.items()},
         **dict.fromkeys(ATARI, {}),
         **{f"{game}NoFrameskip-v4": {} for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
     },

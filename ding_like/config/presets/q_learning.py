@@ -22,7 +22,7 @@ Q_LEARNING: Tree = {
     "policy.eval.evaluator.eval_freq": 1000,
 }
 
-# A lander comes to rest only after many steps in a row without a thrust, so little noise may be left.
+# A lander comes to rest only after many steps in a row without a thrust, so the final epsilon must be small.
 Q_LEARNING_LANDER: Tree = {
     "policy.discount_factor": 0.995,
     "policy.collect.n_sample": 128,

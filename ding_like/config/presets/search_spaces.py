@@ -8,7 +8,7 @@ SearchSpace = dict[str, Any]
 
 @dataclass(frozen=True)
 class LogRange:
-    """A log-uniform range. With ``of_budget``, it is of whole env steps, and the ends are shares of a trial's."""
+    """A log-uniform range. With ``of_budget``, values are env steps, and the bounds are fractions of a trial's."""
 
     low: float
     high: float

@@ -3,10 +3,10 @@
 from ding_like.config.tree import Tree
 
 ATARI = [f"{game}NoFrameskip-v4" for game in ("Pong", "Qbert", "SpaceInvaders")]
-# Returns of a good gait. Gymnasium's thresholds are missing, far below one, or out of most policies' reach.
+# Stop values: the returns of a good gait. Gymnasium's thresholds are missing, far lower, or beyond most policies.
 MUJOCO = {"HalfCheetah-v5": 10_000, "Hopper-v5": 3000, "Walker2d-v5": 4200}
 
-# Normalising both makes learning independent of an env's units.
+# Normalising observations and rewards makes learning independent of an env's units.
 EVERY_AGENT: Tree = {
     "env.collector_env_num": 16,
     "env.evaluator_env_num": 16,
@@ -20,5 +20,5 @@ PENDULUM: Tree = {"env.stop_value": -200}
 
 SMALL_IMAGES: Tree = {"policy.model.encoder_hidden_size_list": [16, 32, 32, 128], "policy.learn.learning_rate": 1e-3}
 
-# An Atari game lasts thousands of steps.
+# An Atari episode lasts thousands of steps, so evaluating is costly.
 RARE_EVALUATIONS: Tree = {"policy.eval.evaluator.eval_freq": 10_000}

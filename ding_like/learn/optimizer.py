@@ -14,12 +14,12 @@ def unused_by(outputs: Iterable[Tensor], parameters: Iterable[Tensor]) -> list[T
     """The trainable parameters on which no output depends. A user's model need not say which part is which."""
     trainable = [parameter for parameter in parameters if parameter.requires_grad]
     total = torch.stack([output.sum() for output in outputs]).sum()
-    used = torch.autograd.grad(total, trainable, allow_unused=True) if trainable and total.requires_grad else ()
-    return [parameter for parameter, gradient in zip_longest(trainable, used) if gradient is None]
+    gradients = torch.autograd.grad(total, trainable, allow_unused=True) if trainable and total.requires_grad else ()
+    return [parameter for parameter, gradient in zip_longest(trainable, gradients) if gradient is None]
 
 
 class FlatParameters:
-    """Flat parameters: makes many parameters views of one tensor, ``values``."""
+    """A flat parameter buffer: many parameters as views of one tensor, ``values``."""
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         self.parameters = list(parameters)
@@ -29,14 +29,18 @@ class FlatParameters:
         self.tie()
 
     def tie(self) -> None:
-        """Also takes parameters back after something else, such as another agent or ``.to()``, has moved them."""
+        """Make each parameter a view of ``values`` that keeps its current weights.
+
+        Call it again after something else, such as another agent or ``.to()``, has moved the parameters.
+        """
         parts = self.values.split([parameter.numel() for parameter in self.parameters])
         for parameter, part in zip(self.parameters, parts, strict=True):
             parameter.data = part.view_as(parameter).copy_(parameter.detach())
 
     def check_tied(self) -> None:
-        home = self.values.untyped_storage().data_ptr()
-        if any(parameter.untyped_storage().data_ptr() != home for parameter in self.parameters):
+        """Raise if a parameter is no longer a view of ``values``."""
+        flat_storage = self.values.untyped_storage().data_ptr()
+        if any(parameter.untyped_storage().data_ptr() != flat_storage for parameter in self.parameters):
             raise RunError(
                 "The model replaced a weight's data during training, so that weight has stopped learning. "
                 "Change weights in place, as in weight.data.clamp_(...)."
@@ -73,18 +77,18 @@ class Adam(FlatParameters):
         self.mean = torch.zeros_like(self.values)  # the running means of the gradient and of its square
         self.square = torch.zeros_like(self.values)
         self.debias = self.values.new_full([2], 0.0 if debias else 1.0)  # 1 - beta ** steps
-        self._first, self._second = self.debias.unbind()
+        self._mean_debias, self._square_debias = self.debias.unbind()
         self._ones = torch.ones_like(self.debias)
-        self._rates = self.values.new_tensor([1 - beta for beta in betas])
+        self._one_minus_betas = self.values.new_tensor([1 - beta for beta in betas])
 
     def minimize(self, loss: Tensor) -> None:
         """Backpropagate ``loss`` and take one step. No gradient is computed for parameters of other optimisers."""
         minimize_jointly(loss, self)
 
     def step(self, gradient: Tensor) -> None:
-        """One step with a flat gradient, which is used up."""
-        self.debias.lerp_(self._ones, self._rates)
-        step_size = self.lr / self._first
+        """Take one step with a flat gradient, which is overwritten."""
+        self.debias.lerp_(self._ones, self._one_minus_betas)
+        step_size = self.lr / self._mean_debias
         if self.clip_norm is not None:
             gradient *= (self.clip_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1)
         if self.clip_value is not None:
@@ -93,8 +97,8 @@ class Adam(FlatParameters):
             self.values *= 1 - self.lr * self.weight_decay
         self.mean.lerp_(gradient, 1 - self.betas[0])
         self.square.lerp_(gradient.mul_(gradient), 1 - self.betas[1])
-        spread = torch.div(self.square, self._second).sqrt_().add_(self._eps)
-        self.values.addcmul_(torch.div(self.mean, spread), step_size, value=-1)
+        denominator = torch.div(self.square, self._square_debias).sqrt_().add_(self._eps)
+        self.values.addcmul_(torch.div(self.mean, denominator), step_size, value=-1)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"mean": self.mean, "square": self.square, "debias": self.debias}
@@ -105,7 +109,7 @@ class Adam(FlatParameters):
 
 
 def minimize_jointly(loss: Tensor, *optimizers: Adam) -> None:
-    """One backward pass, and a step of each."""
+    """Backpropagate ``loss`` once, and take a step with each optimiser."""
     parameters = [parameter for optimizer in optimizers for parameter in optimizer.parameters]
     parts = iter(torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True))
     for optimizer in optimizers:
@@ -124,4 +128,5 @@ def accumulate_gradients(losses: Iterable[Tensor], parameters: list[Tensor]) -> 
         value = value + loss.detach()
         gradient = gradient + torch.cat([part.flatten() for part in parts])
     flat = torch.cat([parameter.flatten() for parameter in parameters])
+    # The second term is zero, and its gradient with respect to the parameters is `gradient`.
     return value + ((flat - flat.detach()) * gradient).sum()

@@ -164,6 +164,6 @@ def _run_training(agent: Any, learn: Callable[[], Any]) -> Outcome:
             words += ["--env-module", params["env_module"]] if params["env_module"] else []
             words += ["--agent-module", params["agent_module"]] if params["agent_module"] else []
             words += ["--env", params["env"]] if params["env"] and agent.components.meta.own_env else []
-            log.info(f"So does: {shlex.join(words)}")
+            log.info(f"On the command line: {shlex.join(words)}")
         raise
     return Outcome({"run": agent.exp_name, **asdict(result)})

@@ -58,7 +58,7 @@ def _split_commas(names: str) -> list[str]:
 @click.argument("env")
 @click.option("--trials", type=Whole(), help="The size of the study.  [default: 30]")
 @click.option("--step", type=Whole(), help="Env steps of a trial.  [default: 100000]")
-@click.option("--seed", type=Whole(0), help="Of the search.  [default: 0]")
+@click.option("--seed", type=Whole(0), help="The search's seed.  [default: 0]")
 @click.option("--check-seeds", type=Whole(), help="Fresh seeds on which the winner is checked.  [default: 5]")
 @click.option("--folder", metavar="FOLDER", help="Gets the study.  [default: runs/tune/<env>-<algorithm>]")
 @_many_runs_options

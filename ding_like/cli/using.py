@@ -35,7 +35,7 @@ def evaluate(episodes: int, seed: int | None, env_num: int, **run: Any) -> Outco
 @options.run
 @verb
 def deploy(output: str | None, seeds: tuple[int, ...], concatenate: bool, **run: Any) -> Outcome:
-    """Film an agent."""
+    """Record videos of an agent."""
     agent = open_run(**run, changes={}, best=True)
     folder = output or agent.run_folder.videos
     result = agent.deploy(True, concatenate, folder, list(seeds) or None)

@@ -29,6 +29,8 @@ from ding_like.utils.errors import UsageError
 
 
 class QACLearn(ReplayLearn):
+    """``policy.learn`` of the actor-critics with Q-critics."""
+
     batch_size: Count = 256
     target_theta: Fraction = 0.005
     discount_factor: Annotated[Fraction, Role.REPLAY] = 0.99
@@ -36,6 +38,8 @@ class QACLearn(ReplayLearn):
 
 
 class NoiseRange(Section):
+    """The bounds at which target policy smoothing clips its noise."""
+
     min: float = -0.5
     max: float = 0.5
 
@@ -47,6 +51,8 @@ class NoiseRange(Section):
 
 
 class DDPGLearn(QACLearn):
+    """``policy.learn`` of DDPG."""
+
     learning_rate_actor: Positive = 1e-3
     learning_rate_critic: Positive = 1e-3
     noise: bool = False
@@ -55,12 +61,16 @@ class DDPGLearn(QACLearn):
 
 
 class TD3Learn(DDPGLearn):
+    """``policy.learn`` of TD3."""
+
     actor_update_freq: Count = 2
     noise: bool = True
     delay_target_update: bool = False
 
 
 class SACLearn(QACLearn):
+    """``policy.learn`` of SAC."""
+
     learning_rate_q: Positive = 3e-4
     learning_rate_policy: Positive = 3e-4
     learning_rate_alpha: Positive = 3e-4
@@ -79,35 +89,51 @@ class SACLearn(QACLearn):
 
 
 class QACCollect(ReplayCollect):
+    """``policy.collect`` of the actor-critics with Q-critics."""
+
     noise_correlation: Annotated[float, Field(ge=0, lt=1)] = 0.0  # between one step's exploration noise and the next
 
 
 class DDPGCollect(QACCollect):
+    """``policy.collect`` of DDPG."""
+
     noise_sigma: NonNegative = 0.1
 
 
 class SACCollect(QACCollect):
+    """``policy.collect`` of SAC."""
+
     sde_sample_freq: CountOrMinusOne = -1
     use_sde_at_warmup: bool = False
 
 
 class DDPGBuffer(PriorityBuffer):
+    """``policy.other.replay_buffer`` of DDPG."""
+
     replay_buffer_size: Count = 100_000
 
 
 class SACBuffer(PriorityBuffer):
+    """``policy.other.replay_buffer`` of SAC."""
+
     replay_buffer_size: Count = 1_000_000
 
 
 class DDPGOther(ReplayOther):
+    """``policy.other`` of DDPG."""
+
     replay_buffer: DDPGBuffer = section(DDPGBuffer)
 
 
 class SACOther(ReplayOther):
+    """``policy.other`` of SAC."""
+
     replay_buffer: SACBuffer = section(SACBuffer)
 
 
 class QACPolicyConfig(ReplayPolicyConfig):
+    """``cfg.policy`` of the actor-critics with Q-critics."""
+
     model: QACModelConfig
     learn: QACLearn
     collect: QACCollect
@@ -118,6 +144,8 @@ class QACPolicyConfig(ReplayPolicyConfig):
 
 
 class DDPGPolicyConfig(QACPolicyConfig):
+    """``cfg.policy`` of DDPG."""
+
     action_space: Annotated[Literal["continuous"], *FROM_THE_ACTIONS] = "continuous"
     random_collect_size: Natural = 25_000
     reward_batch_norm: bool = False
@@ -128,11 +156,15 @@ class DDPGPolicyConfig(QACPolicyConfig):
 
 
 class TD3PolicyConfig(DDPGPolicyConfig):
+    """``cfg.policy`` of TD3."""
+
     model: TD3ModelConfig = section(TD3ModelConfig)
     learn: TD3Learn = section(TD3Learn)
 
 
 class SACPolicyConfig(QACPolicyConfig):
+    """``cfg.policy`` of SAC."""
+
     action_space: Annotated[Literal["continuous", "discrete"], *FROM_THE_ACTIONS] = "continuous"
     random_collect_size: Natural = 10_000
     model: SACModelConfig = section(SACModelConfig)
@@ -160,15 +192,21 @@ def soft_action_keys(action_space: str) -> dict[str, str]:
 
 
 class DDPGConfig(Config):
+    """The whole cfg of DDPG."""
+
     algorithm = "DDPG"
     policy: DDPGPolicyConfig = section(DDPGPolicyConfig)
 
 
 class TD3Config(Config):
+    """The whole cfg of TD3."""
+
     algorithm = "TD3"
     policy: TD3PolicyConfig = section(TD3PolicyConfig)
 
 
 class SACConfig(Config):
+    """The whole cfg of SAC."""
+
     algorithm = "SAC"
     policy: SACPolicyConfig = section(SACPolicyConfig)

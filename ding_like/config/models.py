@@ -46,28 +46,38 @@ class ShapeConfig(Section):
 
 
 class ModelConfig(ShapeConfig):
+    """The model arguments that every algorithm has."""
+
     activation: Annotated[Any, AfterValidator(_activation)] = "relu"
     norm_type: Literal["BN", "LN"] | None = None
     encoder: Annotated[Any, AfterValidator(_module)] = None
 
 
 class OneHeadConfig(ModelConfig):
+    """The arguments of a model that is an encoder and one head."""
+
     encoder_hidden_size_list: Sizes = [128, 128, 64]
     head_hidden_size: Count | None = None
     head_layer_num: Natural = 1
 
 
 class QModelConfig(OneHeadConfig):
+    """The arguments of a Q-network."""
+
     layer_norm: bool = False
 
 
 class DQNModelConfig(QModelConfig):
+    """The arguments of ``ding_like.model.DQN``."""
+
     dueling: bool = True
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     init_bias: float | None = None
 
 
 class C51ModelConfig(QModelConfig):
+    """The arguments of ``ding_like.model.C51DQN``."""
+
     v_min: float = -10
     v_max: float = 10
     n_atom: Annotated[int, Field(ge=2)] = 51
@@ -80,6 +90,8 @@ class C51ModelConfig(QModelConfig):
 
 
 class StochasticActorConfig(Section):
+    """The arguments of a categorical or Gaussian actor."""
+
     action_space: Literal["discrete", "continuous", "hybrid"] = "discrete"
     sigma_type: Literal["independent", "fixed", "conditioned"] = "independent"
     fixed_sigma_value: Positive = 0.3
@@ -87,10 +99,12 @@ class StochasticActorConfig(Section):
 
 
 class PGModelConfig(StochasticActorConfig, OneHeadConfig):
-    pass
+    """The arguments of ``ding_like.model.PG``."""
 
 
 class TwoHeadConfig(ModelConfig):
+    """The arguments of a model with an actor's head and a critic's."""
+
     actor_head_hidden_size: Count = 64
     actor_head_layer_num: Natural = 1
     critic_head_hidden_size: Count = 64
@@ -98,6 +112,8 @@ class TwoHeadConfig(ModelConfig):
 
 
 class VACModelConfig(StochasticActorConfig, TwoHeadConfig):
+    """The arguments of ``ding_like.model.VAC``."""
+
     share_encoder: bool = True
     encoder_hidden_size_list: Sizes = [128, 128, 64]
     impala_cnn_encoder: bool = False
@@ -106,25 +122,35 @@ class VACModelConfig(StochasticActorConfig, TwoHeadConfig):
 
 
 class QACModelConfig(TwoHeadConfig):
+    """The arguments that ``ContinuousQAC`` and ``DiscreteQAC`` share."""
+
     encoder_hidden_size_list: Sizes | None = None
     share_encoder: bool = False
     layer_norm: bool = False
 
 
 class DDPGModelConfig(QACModelConfig):
+    """``policy.model`` of DDPG."""
+
     action_space: Literal["regression"] = "regression"
     twin_critic: bool = False
 
 
 class TD3ModelConfig(DDPGModelConfig):
+    """``policy.model`` of TD3."""
+
     twin_critic: bool = True
 
 
 class SoftModelConfig(QACModelConfig):
+    """``policy.model`` of SAC's offline kin, CQL and MOPO."""
+
     action_space: Literal["reparameterization", "discrete"] = "reparameterization"
     twin_critic: bool = True
 
 
 class SACModelConfig(SoftModelConfig):
+    """``policy.model`` of SAC."""
+
     use_sde: bool = False
     sde_log_std_init: float = -3

@@ -15,26 +15,36 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class FitConfig(Section):
+    """The budget and optimiser of a model that is fitted to a dataset."""
+
     steps: Count = 10_000  # over which the learning rate falls to 0
     batch_size: Count = 256
     learning_rate: Positive = 2e-3
 
 
 class NetworkFitConfig(FitConfig):
+    """The settings of a fitted model that has a network of its own."""
+
     hidden_size_list: Sizes = [64, 64]
 
 
 class FittedQConfig(NetworkFitConfig):
+    """The settings of fitted-Q evaluation."""
+
     discount: Fraction = 0.99
     update_rate: Annotated[float, Field(gt=0, le=1)] = 0.1  # values settle in some 3 / (rate * (1 - discount)) steps
 
 
 class VAEConfig(NetworkFitConfig):
+    """The settings of the variational autoencoder of states."""
+
     latent_size: Count | None = None  # by default the size of an observation, up to 32
     kl_weight: Positive = 0.01
 
 
 class DynamicsConfig(NetworkFitConfig):
+    """The settings of a dynamics ensemble."""
+
     steps: Count = 5000
     batch_size: Count = 128
     hidden_size_list: Sizes = [64, 64, 64]
@@ -51,6 +61,8 @@ class DynamicsConfig(NetworkFitConfig):
 
 
 class BCLearn(Learn):
+    """``policy.learn`` of BC."""
+
     plumbing = ()
 
     batch_size: Count = 256
@@ -58,6 +70,8 @@ class BCLearn(Learn):
 
 
 class ValueLearn(Learn):
+    """``policy.learn`` of the offline algorithms that learn values."""
+
     plumbing = ()
 
     batch_size: Count = 256
@@ -67,11 +81,15 @@ class ValueLearn(Learn):
 
 
 class ActorCriticLearn(ValueLearn):
+    """The keys of ``policy.learn`` that TD3+BC and IQL share."""
+
     learning_rate_actor: Positive = 3e-4
     learning_rate_critic: Positive = 3e-4
 
 
 class TD3BCLearn(ActorCriticLearn):
+    """``policy.learn`` of TD3+BC."""
+
     actor_update_freq: Count = 2
     alpha: Positive = 2.5  # the weight of Q against imitation
     delay_target_update: bool = False
@@ -81,12 +99,16 @@ class TD3BCLearn(ActorCriticLearn):
 
 
 class IQLLearn(ActorCriticLearn):
+    """``policy.learn`` of IQL."""
+
     expectile: Share = 0.7
     beta: NonNegative = 3.0
     max_weight: Positive = 100.0
 
 
 class SoftLearn(ValueLearn):
+    """``policy.learn`` of MOPO, and the keys that CQL shares with it."""
+
     learning_rate_q: Positive = 3e-4
     learning_rate_policy: Positive = 1e-4
     learning_rate_alpha: Positive = 1e-4
@@ -98,12 +120,16 @@ class SoftLearn(ValueLearn):
 
 
 class CQLLearn(SoftLearn):
+    """``policy.learn`` of CQL."""
+
     min_q_weight: NonNegative = 5.0
     num_actions: Count = 10
     greedy_backup: bool = False
 
 
 class OfflinePolicyConfig(PolicyConfig):
+    """``cfg.policy`` of any offline algorithm."""
+
     plumbing = ()
     priority: ClassVar[bool] = False
     reward_batch_norm: ClassVar[bool] = False
@@ -116,20 +142,28 @@ class OfflinePolicyConfig(PolicyConfig):
 
 
 class BCModelConfig(OneHeadConfig):
+    """``policy.model`` of BC."""
+
     encoder_hidden_size_list: Sizes = [256]
 
 
 class BCPolicyConfig(OfflinePolicyConfig):
+    """``cfg.policy`` of BC."""
+
     action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
     model: BCModelConfig = section(BCModelConfig)
     learn: BCLearn = section(BCLearn)
 
 
 class Noise(Section):
+    """``policy.collect`` of TD3+BC: its exploration noise."""
+
     noise_sigma: NonNegative = 0.1  # of `act(deterministic=False)`
 
 
 class TD3BCPolicyConfig(OfflinePolicyConfig):
+    """``cfg.policy`` of TD3+BC."""
+
     action_space: Annotated[Literal["continuous"], *FROM_THE_ACTIONS] = "continuous"
     nstep: Count = 1
     model: TD3ModelConfig = section(TD3ModelConfig)
@@ -138,10 +172,14 @@ class TD3BCPolicyConfig(OfflinePolicyConfig):
 
 
 class IQLModelConfig(QACModelConfig):
+    """``policy.model`` of IQL."""
+
     twin_critic: bool = True
 
 
 class IQLPolicyConfig(OfflinePolicyConfig):
+    """``cfg.policy`` of IQL."""
+
     action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
     nstep: Count = 1
     model: IQLModelConfig = section(IQLModelConfig)
@@ -149,6 +187,8 @@ class IQLPolicyConfig(OfflinePolicyConfig):
 
 
 class CQLPolicyConfig(OfflinePolicyConfig):
+    """``cfg.policy`` of CQL."""
+
     action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
     nstep: Count = 1
     model: SoftModelConfig = section(SoftModelConfig)
@@ -160,6 +200,8 @@ class CQLPolicyConfig(OfflinePolicyConfig):
 
 
 class ModelRolloutConfig(Section):
+    """``policy.rollout`` of MOPO: its rollouts in the dynamics model."""
+
     every: Count = 500  # updates
     starts: Count = 2000
     length: Count = 5
@@ -169,6 +211,8 @@ class ModelRolloutConfig(Section):
 
 
 class MOPOPolicyConfig(OfflinePolicyConfig):
+    """``cfg.policy`` of MOPO."""
+
     action_space: Annotated[Literal["continuous"], *FROM_THE_ACTIONS] = "continuous"
     model: SoftModelConfig = section(SoftModelConfig)
     learn: SoftLearn = section(SoftLearn)
@@ -181,11 +225,15 @@ class MOPOPolicyConfig(OfflinePolicyConfig):
 
 
 class OfflineEnvConfig(EnvConfig):
+    """``cfg.env`` of an offline agent, whose env only evaluates."""
+
     n_evaluator_episode: Count = 10
     evaluator_env_num: Count = 10
 
 
 class OfflineConfig(Config):
+    """The whole cfg of an offline agent, which refuses changes to keys that would have no effect."""
+
     plumbing = ()
     always_idle: ClassVar[tuple[str, ...]] = (
         *("env.collector_env_num", "env.backend", "env.envs_per_actor", "env.cpus_per_actor"),
@@ -199,7 +247,8 @@ class OfflineConfig(Config):
 
     @model_validator(mode="after")
     def _refuse_idle_keys(self) -> Self:
-        tree, defaults = self.model_dump(), type(self).model_construct().model_dump()
+        tree = self.model_dump()
+        defaults = type(self).model_construct().model_dump()
         for key in self.idle_keys():
             if at(tree, key) != at(defaults, key):
                 raise UsageError(f"{key} has no effect on {self.algorithm} here, so leave it out")
@@ -207,6 +256,8 @@ class OfflineConfig(Config):
 
 
 class BCConfig(OfflineConfig):
+    """The whole cfg of BC."""
+
     algorithm = "BC"
     always_idle = (
         *OfflineConfig.always_idle,
@@ -216,11 +267,15 @@ class BCConfig(OfflineConfig):
 
 
 class TD3BCConfig(OfflineConfig):
+    """The whole cfg of TD3+BC."""
+
     algorithm = "TD3BC"
     policy: TD3BCPolicyConfig = section(TD3BCPolicyConfig)
 
 
 class IQLConfig(OfflineConfig):
+    """The whole cfg of IQL."""
+
     algorithm = "IQL"
     policy: IQLPolicyConfig = section(IQLPolicyConfig)
 
@@ -233,6 +288,8 @@ _OF_AN_ACTOR = (
 
 
 class CQLConfig(OfflineConfig):
+    """The whole cfg of CQL."""
+
     algorithm = "CQL"
     policy: CQLPolicyConfig = section(CQLPolicyConfig)
 
@@ -242,6 +299,8 @@ class CQLConfig(OfflineConfig):
 
 
 class MOPOConfig(OfflineConfig):
+    """The whole cfg of MOPO."""
+
     algorithm = "MOPO"
     always_idle = (*OfflineConfig.always_idle, "env.rew_clip", "policy.learn.ignore_done")
     policy: MOPOPolicyConfig = section(MOPOPolicyConfig)

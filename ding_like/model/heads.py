@@ -9,6 +9,8 @@ from ding_like.model.layers import Chain, HeadShape, Shape, dims, one_of
 
 
 class DiscreteHead(Chain):
+    """A head with an output for each discrete action: logits or Q-values."""
+
     def __init__(self, shape: HeadShape, size: int) -> None:
         super().__init__()
         self.Q = shape.tower(size)
@@ -23,6 +25,8 @@ class PPOFDiscreteHead(Chain):
 
 
 class DuelingHead(nn.Module):
+    """A dueling head (Wang et al., 2016): Q = V + A - mean A."""
+
     def __init__(self, shape: HeadShape, size: int) -> None:
         super().__init__()
         self.A = shape.tower(size)
@@ -34,6 +38,8 @@ class DuelingHead(nn.Module):
 
 
 class MultiHead(nn.Module):
+    """A head for each part of a multi-discrete action."""
+
     def __init__(self, heads: list[nn.Module]) -> None:
         super().__init__()
         self.pred = nn.ModuleList(heads)
@@ -42,13 +48,15 @@ class MultiHead(nn.Module):
         return [head(x) for head in self.pred]
 
 
-def for_each_choice(head: Callable[[HeadShape, int], nn.Module], shape: HeadShape, choices: Shape) -> nn.Module:
-    """One head, or for several choices one that gives a list."""
-    heads = [head(shape, size) for size in dims(choices)]
+def discrete_heads(head: Callable[[HeadShape, int], nn.Module], shape: HeadShape, sizes: Shape) -> nn.Module:
+    """One head, or for multi-discrete actions one that gives a list."""
+    heads = [head(shape, size) for size in dims(sizes)]
     return heads[0] if len(heads) == 1 else MultiHead(heads)
 
 
 class RegressionHead(Chain):
+    """A head that gives unbounded values."""
+
     def __init__(self, shape: HeadShape, size: int) -> None:
         super().__init__()
         self.main = shape.hidden()
@@ -56,6 +64,8 @@ class RegressionHead(Chain):
 
 
 class GaussianHead(nn.Module):
+    """A head that gives the ``mu`` and ``sigma`` of a diagonal Gaussian."""
+
     def __init__(
         self,
         shape: HeadShape,
@@ -67,7 +77,9 @@ class GaussianHead(nn.Module):
         super().__init__()
         one_of("sigma_type", sigma_type, ["independent", "fixed", "conditioned"])
         one_of("bound_type", bound_type, [None, "tanh"])
-        self.sigma_type, self.fixed_sigma_value, self.bound_type = sigma_type, fixed_sigma_value, bound_type
+        self.sigma_type = sigma_type
+        self.fixed_sigma_value = fixed_sigma_value
+        self.bound_type = bound_type
         self.main = shape.hidden()
         self.mu = nn.Linear(shape.n_out, size)
         if sigma_type == "independent":
@@ -88,14 +100,17 @@ class GaussianHead(nn.Module):
 
 
 class SDEHead(nn.Module):
-    """A Gaussian whose noise is ``features`` times a random matrix with the spreads ``scale`` (Raffin et al., 2021).
+    """The head of generalised state-dependent exploration, gSDE (Raffin et al., 2021).
 
+    Its noise is ``features`` times a random matrix with the standard deviations ``scale``.
     A ``squashed`` one, for SAC, keeps its mean within 2, and lets its spread train the features.
     """
 
     def __init__(self, shape: HeadShape, size: int, log_std_init: float, *, squashed: bool) -> None:
         super().__init__()
-        self.squashed, self.main, self.mu = squashed, shape.hidden(), nn.Linear(shape.n_out, size)
+        self.squashed = squashed
+        self.main = shape.hidden()
+        self.mu = nn.Linear(shape.n_out, size)
         self.log_scale = nn.Parameter(torch.full((shape.n_out, size), float(log_std_init)))
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
@@ -107,7 +122,7 @@ class SDEHead(nn.Module):
 
 
 class PopArtStatistics(nn.Module):
-    """The mean, spread and second moment of a value output's targets."""
+    """PopArt's statistics: the mean, standard deviation and second moment of a value output's targets."""
 
     mu: Tensor
     sigma: Tensor
@@ -125,6 +140,8 @@ class PopArtLinear(nn.Linear, PopArtStatistics):
 
 
 class PopArtHead(nn.Module):
+    """A value head that carries PopArt's statistics."""
+
     def __init__(self, shape: HeadShape) -> None:
         super().__init__()
         last = PopArtLinear(shape.n_out, 1)

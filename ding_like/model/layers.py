@@ -46,7 +46,7 @@ def action_size(shape: Any) -> int:
 
 
 def hybrid_shapes(action_shape: Any) -> tuple[Shape, int]:
-    """The sizes of the choices, and the number of continuous arguments."""
+    """The sizes of the discrete parts, and the number of continuous arguments."""
     keys = ("action_type_shape", "action_args_shape")
     if not isinstance(action_shape, Mapping) or not all(key in action_shape for key in keys):
         raise UsageError(f"A hybrid action_shape is a dict with {' and '.join(keys)}, not {action_shape!r}.")
@@ -69,8 +69,9 @@ def rows_in(obs: Obs) -> int:
 
 
 class Chain(nn.Sequential):
-    """An ``nn.Sequential`` that skips the hook machinery for layers without hooks. On a small batch, that
-    machinery costs about as much as the layers do.
+    """An ``nn.Sequential`` that skips the hook machinery for layers without hooks.
+
+    On a small batch, that machinery costs about as much as the layers do.
     """
 
     def forward(self, x: Any) -> Any:
@@ -83,7 +84,7 @@ class Chain(nn.Sequential):
 
 @dataclass(frozen=True)
 class Style:
-    """What follows each hidden linear layer."""
+    """The style of hidden layers: the activation, normalisation and dropout after each."""
 
     activation: Activation = "relu"
     norm_type: str | None = None  # in the heads only, as in DI-engine
@@ -116,7 +117,7 @@ class Style:
 
 @dataclass(frozen=True)
 class HeadShape:
-    """The hidden part of a head."""
+    """The sizes and style of a head's hidden layers."""
 
     n_in: int
     hidden_size: int

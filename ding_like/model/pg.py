@@ -7,14 +7,15 @@ from torch import nn
 from torch.distributions import Categorical, Independent, Normal
 
 from ding_like.model.encoders import choose_encoder
-from ding_like.model.heads import DiscreteHead, GaussianHead, for_each_choice
+from ding_like.model.heads import DiscreteHead, GaussianHead, discrete_heads
 from ding_like.model.layers import Activation, HeadShape, Obs, ObsShape, Shape, Style, action_size, one_of
 
 
 class PG(nn.Module):
-    """``forward(obs)`` gives ``logit`` ([B, A], or ``mu`` and ``sigma``) and the torch distribution ``dist``.
+    """A policy network without a critic.
 
-    For several choices, both are lists.
+    ``forward(obs)`` gives ``logit`` ([B, A], or ``mu`` and ``sigma``) and the torch distribution ``dist``. For
+    multi-discrete actions, both are lists.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class PG(nn.Module):
         shape = HeadShape(features, head_hidden_size or encoder_hidden_size_list[-1], head_layer_num, style)
         self.head: nn.Module
         if action_space == "discrete":
-            self.head = for_each_choice(DiscreteHead, shape, action_shape)
+            self.head = discrete_heads(DiscreteHead, shape, action_shape)
         else:
             self.head = GaussianHead(shape, action_size(action_shape), sigma_type, fixed_sigma_value, bound_type)
 

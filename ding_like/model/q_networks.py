@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from ding_like.model.encoders import choose_encoder
-from ding_like.model.heads import DiscreteHead, DuelingHead, MultiHead, for_each_choice
+from ding_like.model.heads import DiscreteHead, DuelingHead, MultiHead, discrete_heads
 from ding_like.model.layers import Activation, HeadShape, Obs, ObsShape, Shape, Style, dims, output_layer
 
 
 class DQN(nn.Module):
-    """``forward(obs)`` gives ``logit``, the Q-values [B, A]. ``init_bias`` sets their starting level.
+    """A Q-network. ``forward(obs)`` gives ``logit``, the Q-values [B, A], which start near ``init_bias``.
 
-    For several choices ``logit`` is a list, and an action's value is the sum over its parts.
+    For multi-discrete actions ``logit`` is a list, and an action's value is the sum over its parts.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class DQN(nn.Module):
         style = Style(activation, norm_type, dropout, layer_norm)
         self.encoder, features = choose_encoder(encoder, obs_shape, encoder_hidden_size_list, style)
         shape = HeadShape(features, head_hidden_size or encoder_hidden_size_list[-1], head_layer_num, style)
-        self.head = for_each_choice(DuelingHead if dueling else DiscreteHead, shape, action_shape)
+        self.head = discrete_heads(DuelingHead if dueling else DiscreteHead, shape, action_shape)
         if init_bias is not None:
             heads = list(self.head.pred) if isinstance(self.head, MultiHead) else [self.head]
             for head in heads:
@@ -48,9 +48,9 @@ class DQN(nn.Module):
 
 
 class C51DQN(nn.Module):
-    """``forward(obs)`` gives ``distribution`` [B, A, atoms] and its means, ``logit`` [B, A].
+    """A distributional Q-network. ``forward(obs)`` gives ``distribution`` [B, A, atoms] and its means, ``logit``.
 
-    For several choices both are lists, and an action's distribution is the even mixture of its parts'.
+    For multi-discrete actions both are lists, and an action's distribution is the even mixture of its parts'.
     """
 
     atoms: Tensor
@@ -72,12 +72,14 @@ class C51DQN(nn.Module):
         encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.v_min, self.v_max, self.n_atom = v_min, v_max, n_atom
+        self.v_min = v_min
+        self.v_max = v_max
+        self.n_atom = n_atom
         self.register_buffer("atoms", torch.linspace(v_min, v_max, n_atom), persistent=False)
         style = Style(activation, norm_type, layer_norm=layer_norm)
         self.encoder, features = choose_encoder(encoder, obs_shape, encoder_hidden_size_list, style)
         shape = HeadShape(features, head_hidden_size or encoder_hidden_size_list[-1], head_layer_num, style)
-        self.head = for_each_choice(DiscreteHead, shape, [size * n_atom for size in dims(action_shape)])
+        self.head = discrete_heads(DiscreteHead, shape, [size * n_atom for size in dims(action_shape)])
 
     def forward(self, x: Obs) -> dict[str, Any]:
         output = self.head(self.encoder(x))

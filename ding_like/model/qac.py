@@ -77,7 +77,9 @@ class _QAC(nn.Module):
 
 
 class ContinuousQAC(_QAC):
-    """``forward(obs, 'compute_actor')`` gives ``action`` in [-1, 1] ('regression'), ``logit`` = [mu, sigma]
+    """An actor and Q-critics for continuous actions.
+
+    ``forward(obs, 'compute_actor')`` gives ``action`` in [-1, 1] ('regression'), ``logit`` = [mu, sigma]
     ('reparameterization'), or ``logit`` and ``action_args`` ('hybrid').
 
     ``forward({'obs':, 'action':}, 'compute_critic')`` gives ``q_value`` [B], a list of two for twin critics.
@@ -116,12 +118,14 @@ class ContinuousQAC(_QAC):
 
         actor = HeadShape(actor_head_hidden_size, actor_head_hidden_size, actor_head_layer_num, style)
         if action_space == "hybrid":
-            choices, n_args = hybrid_shapes(action_shape)
-            n_type = action_size(choices)
-            n_action, heads = n_type + n_args, [DiscreteHead(actor, n_type), RegressionHead(actor, n_args)]
+            type_shape, n_args = hybrid_shapes(action_shape)
+            n_type = action_size(type_shape)
+            n_action = n_type + n_args
+            heads = [DiscreteHead(actor, n_type), RegressionHead(actor, n_args)]
             self.actor_head = nn.ModuleList(_network(features, actor, head) for head in heads)
         else:
-            n_action, stochastic = action_size(action_shape), action_space == "reparameterization"
+            n_action = action_size(action_shape)
+            stochastic = action_space == "reparameterization"
             head = GaussianHead(actor, n_action, "conditioned") if stochastic else RegressionHead(actor, n_action)
             sde = SDEHead(actor, n_action, sde_log_std_init, squashed=True) if use_sde else None
             self.actor_head = _network(features, actor, sde or head)
@@ -141,7 +145,8 @@ class ContinuousQAC(_QAC):
         return {"logit": [output.pop("mu"), output.pop("sigma")], **output}
 
     def compute_critic(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        features, action = self.critic_encoder(inputs["obs"]), inputs["action"]
+        features = self.critic_encoder(inputs["obs"])
+        action = inputs["action"]
         parts = [inputs["logit"].softmax(-1), action["action_args"]] if self.action_space == "hybrid" else [action]
         x = torch.cat([features, *(part.unsqueeze(1) if part.dim() == 1 else part for part in parts)], dim=1)
         if self.twin_critic:
@@ -150,7 +155,9 @@ class ContinuousQAC(_QAC):
 
 
 class DiscreteQAC(_QAC):
-    """``forward(obs, 'compute_actor')`` gives ``logit`` [B, A], and ``forward(obs, 'compute_critic')`` gives
+    """An actor and Q-critics for discrete actions.
+
+    ``forward(obs, 'compute_actor')`` gives ``logit`` [B, A], and ``forward(obs, 'compute_critic')`` gives
     ``q_value`` [B, A], a list of two for twin critics.
     """
 

@@ -14,7 +14,7 @@ from ding_like.model.heads import (
     PPOFDiscreteHead,
     RegressionHead,
     SDEHead,
-    for_each_choice,
+    discrete_heads,
 )
 from ding_like.model.layers import (
     Activation,
@@ -31,14 +31,18 @@ from ding_like.utils.errors import UsageError
 
 
 class _HybridHead(nn.ModuleList):
+    """The head of a hybrid action: its discrete type, and its continuous arguments."""
+
     def forward(self, x: Tensor) -> dict[str, Any]:
         return {"action_type": self[0](x), "action_args": self[1](x)}
 
 
 class VAC(nn.Module):
-    """``forward(obs, mode)``: ``compute_actor`` gives ``logit``, ``compute_critic`` gives ``value`` [B], and
+    """An actor and a state-value critic.
+
+    ``forward(obs, mode)``: ``compute_actor`` gives ``logit``, ``compute_critic`` gives ``value`` [B], and
     ``compute_actor_critic`` both. A continuous ``logit`` holds ``mu`` and ``sigma``; a hybrid one holds
-    ``action_type`` and ``action_args``. The logits of several choices are a list.
+    ``action_type`` and ``action_args``. The logits of multi-discrete actions are a list.
     """
 
     mode = ("compute_actor", "compute_critic", "compute_actor_critic")
@@ -68,7 +72,8 @@ class VAC(nn.Module):
     ) -> None:
         super().__init__()
         one_of("action_space", action_space, ["discrete", "continuous", "hybrid"])
-        self.action_space, self.share_encoder = action_space, share_encoder
+        self.action_space = action_space
+        self.share_encoder = share_encoder
         style = Style(activation, norm_type)
 
         first, features = choose_encoder(encoder, obs_shape, encoder_hidden_size_list, style, impala_cnn_encoder)
@@ -93,13 +98,13 @@ class VAC(nn.Module):
         if action_space == "discrete":
             if use_sde:
                 raise UsageError("use_sde is for continuous actions, so leave it out.")
-            self.actor_head = for_each_choice(self._discrete_head, shape, action_shape)
+            self.actor_head = discrete_heads(self._discrete_head, shape, action_shape)
         elif action_space == "continuous":
             self.actor_head = gaussian(action_size(action_shape))
         else:
-            choices, n_args = hybrid_shapes(action_shape)
+            type_shape, n_args = hybrid_shapes(action_shape)
             arguments = gaussian(n_args)
-            self.actor_head = _HybridHead([for_each_choice(self._discrete_head, shape, choices), arguments])
+            self.actor_head = _HybridHead([discrete_heads(self._discrete_head, shape, type_shape), arguments])
         self.actor = Chain(first, self.actor_head)
         self.critic = Chain(second, self.critic_head)
 
@@ -178,7 +183,8 @@ class PPOFModel(VAC):
         return self.actor(x)
 
     def compute_critic(self, x: Obs) -> dict[str, Tensor]:
-        pred, head = self.critic(x).squeeze(-1), self.critic_head
+        pred = self.critic(x).squeeze(-1)
+        head = self.critic_head
         if isinstance(head, PopArtHead):
             return {"pred": pred, "unnormalized_pred": pred * head.popart.sigma + head.popart.mu}
         return {"pred": pred}

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.model.encoders import feature_size
-from ding_like.model.heads import DiscreteHead, GaussianHead, SDEHead, for_each_choice
+from ding_like.model.heads import DiscreteHead, GaussianHead, SDEHead, discrete_heads
 from ding_like.model.layers import Chain, HeadShape, Obs, Style
 from ding_like.spec.extractors import Extractor
 
-_HIDDEN_GAIN, _ACTION_GAIN = math.sqrt(2), 0.01
+_HIDDEN_GAIN = math.sqrt(2)
+_ACTION_GAIN = 0.01
 
 
 class Layers:
@@ -46,7 +47,7 @@ class Layers:
         return Chain(hidden, self._initialize(head(HeadShape(sizes[-1], 1, 0, self._style)), gain))
 
     def discrete_head(self, shape: HeadShape) -> nn.Module:
-        return for_each_choice(DiscreteHead, shape, self.actions.discrete_sizes)
+        return discrete_heads(DiscreteHead, shape, self.actions.discrete_sizes)
 
 
 def _value_head(shape: HeadShape) -> nn.Module:

@@ -16,7 +16,8 @@ from ding_like.model.layers import Chain, Style
 from ding_like.ops.statistics import standardize
 from ding_like.policy.common.preprocessing import Preprocessor
 
-_FEATURES, _BATCH = 32, 256
+_FEATURES = 32
+_BATCH = 256
 
 
 class _Networks(nn.Module):

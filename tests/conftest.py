@@ -5,6 +5,9 @@ import pytest
 import torch
 from helpers import SHARED_DATA
 
+import ding_like.loading  # noqa: F401  # registers our agents
+from ding_like.agent import registry
+
 torch.set_num_threads(1)  # tests run side by side
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
 
@@ -24,6 +27,12 @@ def scratch(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     return work
+
+
+@pytest.fixture(autouse=True)
+def own_registry(monkeypatch):
+    """An agent that a test registers is gone afterwards."""
+    monkeypatch.setattr(registry, "_REGISTRY", registry.registered())
 
 
 @pytest.fixture

@@ -46,7 +46,11 @@ def test_python_blocks_run(page):
     assert (names["agent"].cfg.env if "agent" in names else names["data"]).env_id in code
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs" / "cli.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [ROOT / "README.md", ROOT / "docs" / "cli.md", ROOT / "docs" / "own-algorithm.md"],
+    ids=lambda page: page.name,
+)
 def test_commands_run(page, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     shutil.copytree(ROOT / "examples", "examples")
@@ -55,7 +59,8 @@ def test_commands_run(page, monkeypatch):
     for command in commands:
         with pytest.raises(SystemExit, match="^0$"):
             main(shlex.split(command, comments=True))
-    sys.modules.pop("own_env", None)
+    for module in ("own_env", "own_algorithm"):
+        sys.modules.pop(module, None)
 
 
 def test_yaml_blocks_are_valid():
@@ -67,6 +72,7 @@ def test_yaml_blocks_are_valid():
 
 
 CHECKS = {
+    "own_algorithm.py": lambda result, agent, **_: result.solved and agent.policy.compile is True,
     "lunar_lander.py": lambda result, **_: result.eval_value > 150 and any(Path().glob("*/videos/seed_0.mp4")),
     "offline.py": lambda score, **_: score > 400,
     "own_env.py": lambda controller, **_: controller.act([15.0]) > 1 and controller.act([27.0]) < -1,
@@ -93,4 +99,8 @@ def test_the_public_names_are_the_listed_ones():
     for module in rows.keys() - {"ding_like"}:
         assert sorted(re.findall(r"`(\w+)`", rows[module])) == sorted(importlib.import_module(module).__all__)
     offline = {f"{name}Agent" for name in OFFLINE_SCHEMAS}
-    assert set(ding_like.__all__) == {*ding_like.bonus.__all__, *offline, "load"}
+    assert set(ding_like.__all__) == {
+        *ding_like.bonus.__all__,
+        *offline,
+        *re.findall(r"`([A-Za-z]+)`", rows["ding_like"]),
+    }

@@ -11,7 +11,6 @@ import torch
 from helpers import Noisy, assert_same, random_play, rows, run_python, small_agent, small_cfg, training_state, weights
 
 import ding_like
-from ding_like.agent import registry
 from ding_like.config import Presets
 from ding_like.experiments import compare, tune
 from ding_like.model import DQN
@@ -22,13 +21,6 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "own_algorithm.py"
 SMALL = small_cfg("DQN")
 
 pytestmark = pytest.mark.usefixtures("no_curve")
-
-
-@pytest.fixture(autouse=True)
-def own_registry(monkeypatch):
-    import ding_like.loading  # noqa: F401
-
-    monkeypatch.setattr(registry, "_REGISTRY", registry.registered())
 
 
 @pytest.fixture

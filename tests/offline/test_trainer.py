@@ -97,7 +97,7 @@ def test_all_stages_with_our_agents(algorithm, kind, fitted):
         Trainer(agent, ReplayBuffer.from_dataset(agent.dataset), config(ALL, q={"steps": 7}), evaluator=judge).train()
         return agent
 
-    first, expected = run(), {"Behaviour": 20, "Dynamics": 20, "FittedQ": 7, "StateVAE": 20}
+    first, expected = run(), {"BehaviourModel": 20, "Dynamics": 20, "FittedQ": 7, "StateVAE": 20}
     assert fitted == expected and first.global_step == 20
     assert all(Path(f"models/m/{prefix}.pth").is_file() for prefix in PREFIXES)
     assert logged("models/m/Q/q", "data_value") == [5, 7] and logged(AGENT, "eval/main-unfamiliarity") == [10, 20]

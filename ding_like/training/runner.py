@@ -131,7 +131,7 @@ class Runner:
         if step >= self.context.last_step:
             return "the steps are used up"
         if self.context.wants_stop:
-            return _STOPPED_BY_CALLBACK
+            return "a callback has ended it"  # Stable-Baselines3's do so by returning False
         has_new_steps = step not in (self.progress.first_step, self.progress.logged_step)
         if has_new_steps and self.args.max_seconds and self._seconds() >= self.args.max_seconds:
             return "the time is up"

@@ -235,6 +235,11 @@ def test_callbacks_see_each_step_and_can_end_the_run():
     assert model.learn(16).num_timesteps == 16
 
 
+def test_the_log_does_not_say_that_a_callback_which_returned_false_returned_true(capsys):
+    small("SAC").learn(99, lambda *_: False)
+    assert "a callback has ended it" in capsys.readouterr().err
+
+
 def test_tensorboard_and_the_log_interval():
     model = small("SAC", tensorboard_log="tb").learn(20, log_interval=2).learn(10, reset_num_timesteps=False)
     model.learn(10).learn(1, tb_log_name="own")

@@ -10,6 +10,7 @@ env.evaluator_env_num: Envs that evaluate side by side.
 env.n_evaluator_episode: Episodes of an evaluation.
 env.stop_value: The return that [ends training](agents.md#train); by default the env's threshold.
 env.n_confirm_episode: + Fresh episodes that confirm a stop.
+env.info_keys: + Entries of an episode's last `info` whose means are logged, and given by `batch_evaluate`.
 env.max_eval_steps: "+ Cap on an evaluation episode; by default the env's time limit, else 10,000 (Atari: 27,000)."
 env.step_timeout: + Seconds that a step or reset [may take](long-runs.md#what-goes-wrong).
 env.act_scale: Stretch the policy's [-1, 1] over the action space.
@@ -37,6 +38,7 @@ policy.reward_batch_norm: Standardise the rewards of each batch.
 policy.deterministic_eval: Evaluate the likeliest action, not a sampled one.
 policy.eval.evaluator.eval_freq: Iterations between evaluations.
 policy.eval.evaluator.eval_env_steps: + Env steps between evaluations, in place of that.
+policy.eval.evaluator.adaptive: + Put evaluations off when they cost too much, and bring them forward on a slow env. Presets set it, unless you give an interval.
 
 policy.collect.n_sample: Env steps of a cycle, rounded up to a step of all envs.
 policy.collect.n_episode: Episodes of a cycle.

@@ -72,6 +72,8 @@ def test_yaml_blocks_are_valid():
 
 
 CHECKS = {
+    "curriculum.py": lambda result, **_: result.success_rate > 0.9,
+    "self_play.py": lambda losses, **_: losses < 0.02,
     "own_algorithm.py": lambda result, agent, **_: result.solved and agent.policy.compile is True,
     "lunar_lander.py": lambda result, **_: result.eval_value > 150 and any(Path().glob("*/videos/seed_0.mp4")),
     "offline.py": lambda score, **_: score > 400,

@@ -1,5 +1,6 @@
 """The verbs that every agent has, online or offline: best, deploy, batch_evaluate, collect_data, act, save, export."""
 
+import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,6 +26,7 @@ from ding_like.collect.video import record_video
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import ConfigError, Tree, at, differences, merge, nest
 from ding_like.data.datasets.hdf5 import dataset_file
+from ding_like.envs.control import EnvControl, EnvPurpose
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.opening import check_context
@@ -139,7 +141,10 @@ class AgentBase(Algorithm):
         builder, first_cfg = self.components.built_from
         now = as_tree(self.current_state().config)
         edits = nest({key: at(now, key) for key in differences(first_cfg, now)})
+        earlier = self.components
         self._build(builder.with_cfg(merge(edits, swept)))
+        self.components.train_edits = earlier.train_edits
+        self.components.eval_edits = earlier.eval_edits
 
     def _with_added_callbacks(self, callbacks: Sequence[Callback]) -> list[Callback]:
         make = self.components.make_callbacks
@@ -175,12 +180,26 @@ class AgentBase(Algorithm):
     def env(self) -> Any:
         """The env that was passed, or one made from the id. The agent itself steps copies."""
         env = self.components.env
+        if self._training and not self.components.env_factory.copy_error:
+            warn_once("Training steps copies of agent.env, which changes to it do not reach. Use agent.envs.set_attr.")
         if env is not None:
             return env.env if isinstance(env, SingleInstance) else env
         if self._own_env is None:
             cfg = {key: self.cfg.env[key] for key in ("act_scale", "rew_clip")}
             self._own_env = DingEnvWrapper(self.components.env_factory.preprocessed(), cfg)
         return self._own_env
+
+    @property
+    def envs(self) -> EnvControl:
+        """``get_attr``, ``set_attr`` and ``call`` for every copy of the env, from a callback or between calls."""
+        components = self.components
+        state = self.current_state()
+        cfg = state.config.env
+        open_envs = functools.partial(state.open_envs, debug=True)
+        return EnvControl(
+            EnvPurpose(components.env_factory, components.train_edits, cfg.collector_env_num, open_envs),
+            EnvPurpose(components.eval_env_factory, components.eval_edits, cfg.evaluator_env_num, open_envs),
+        )
 
     @property
     def exp_name(self) -> str:
@@ -236,20 +255,22 @@ class AgentBase(Algorithm):
         """
         state = self.current_state()
         factory = self.components.eval_env_factory
+        edits = self.components.eval_edits
         seeds = seed_list(self.seed if seed is None else seed)
         folder = self.run_folder.videos if replay_save_path is None else user_path(replay_save_path)
         with seeded_scope(state.policy, self.seed):
             if enable_save_replay:
-                scores = record_video(state, factory, folder, seeds, concatenate_all_replay)
+                episodes = record_video(state, factory, edits, folder, seeds, concatenate_all_replay)
             else:
-                with open_episode_runner(state, factory, 1, None, debug=True) as runner:
-                    scores = runner.scores(state.acting(True, 0), seeds, alone=True)
+                with open_episode_runner(state, factory, edits, 1, None, debug=True) as runner:
+                    episodes = runner.episodes(state.acting(True, 0), seeds, alone=True)
+        result = EvalReturn.of(episodes)
         if debug:
-            for each, score in zip(seeds, scores, strict=True):
+            for each, score in zip(seeds, result.returns, strict=True):
                 log.info(f"Seed {each}: return {score:.4g}.")
         if enable_save_replay:
-            log.info(f"Saved the replay, with a mean return of {scores.mean():.4g}, in {folder}.")
-        return _summary(scores)
+            log.info(f"Saved the replay, with a mean return of {result.eval_value:.4g}, in {folder}.")
+        return result
 
     def batch_evaluate(
         self,
@@ -264,13 +285,17 @@ class AgentBase(Algorithm):
         check_context(context)
         state = self.current_state()
         factory = self.components.eval_env_factory
+        edits = self.components.eval_edits
         episodes = whole("n_evaluator_episode", n_evaluator_episode)
         size = min(whole("env_num", env_num), episodes)
         seed = self._seed_or_own(seed)
         act = state.acting(state.evaluates_greedily, derive_seed(seed, Stream.BATCH_EVALUATE))
         seeds = (derive_seed(seed, Stream.BATCH_EVALUATE, number) for number in range(episodes))
-        with seeded_scope(state.policy, seed), open_episode_runner(state, factory, size, context, debug) as runner:
-            return _summary(runner.scores(act, seeds))
+        with (
+            seeded_scope(state.policy, seed),
+            open_episode_runner(state, factory, edits, size, context, debug) as runner,
+        ):
+            return EvalReturn.of(runner.episodes(act, seeds))
 
     def collect_data(
         self,
@@ -283,8 +308,8 @@ class AgentBase(Algorithm):
         *,
         deterministic: bool = True,
         seed: int | None = None,
-    ) -> None:
-        """Write exactly ``n_sample`` transitions, or ``n_episode`` whole episodes, for ``load_dataset``.
+    ) -> Path:
+        """Write exactly ``n_sample`` transitions, or ``n_episode`` whole episodes, and return the file's path.
 
         ``save_data_path`` is a folder (default ``exp_name/demo_data``), a ``.hdf5`` or ``.h5`` file, or a ``.pkl``
         path, which stands for DI-engine's ``<stem>_demos.hdf5``. Earlier data there is moved aside.
@@ -294,16 +319,21 @@ class AgentBase(Algorithm):
         check_context(context)
         state = self.current_state()
         factory = self.components.env_factory
+        edits = self.components.train_edits
         seed = self._seed_or_own(seed)
         wanted = whole("n_episode", n_episode) if n_sample is None else whole("n_sample", n_sample)
         size = min(whole("env_num", env_num), wanted)
         file = dataset_file(self.run_folder.demo_data if save_data_path is None else save_data_path)
         seeds = (derive_seed(seed, Stream.DATASET, number) for number in range(wanted))
         act = state.acting(deterministic, derive_seed(seed, Stream.DATASET))
-        with seeded_scope(state.policy, seed), open_episode_runner(state, factory, size, context, debug) as runner:
+        with (
+            seeded_scope(state.policy, seed),
+            open_episode_runner(state, factory, edits, size, context, debug) as runner,
+        ):
             recorded = runner.record(act, seeds, math.inf if n_sample is None else wanted)
             transitions = write_episodes(file, recorded, state, factory.plain_id)
         log.info(f"Saved {transitions:,} transitions in {file}.")
+        return file
 
     def act(self, obs: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:
         """The action, in the env's space, for one observation as the env gives it.
@@ -346,7 +376,3 @@ class AgentBase(Algorithm):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(env_id={self.cfg.env.env_id!r}, seed={self.seed}, exp_name={self.exp_name!r})"
-
-
-def _summary(scores: np.ndarray) -> EvalReturn:
-    return EvalReturn(np.float32(scores.mean()), np.float32(scores.std()))

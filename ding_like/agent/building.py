@@ -16,6 +16,7 @@ from ding_like.config.tasks import Task
 from ding_like.config.tree import Tree, at, flatten, merge, nest, under
 from ding_like.data.datasets.action_variety import action_variety
 from ding_like.data.datasets.dataset import Dataset
+from ding_like.envs.control import EnvEdits
 from ding_like.envs.envpool import pool_arguments
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.spaces.env_spaces import EnvSpaces
@@ -58,6 +59,9 @@ class AgentComponents:
     # What a layer above adds to every `train` and `resume` call.
     make_callbacks: Callable[[AgentState], list[Callback]] | None = None
     loop_options: LoopOptions = field(default_factory=LoopOptions)
+    # What `agent.envs` has changed.
+    train_edits: EnvEdits = field(default_factory=EnvEdits)
+    eval_edits: EnvEdits = field(default_factory=EnvEdits)
 
     @functools.cached_property
     def env_factory(self) -> EnvFactory:

@@ -157,7 +157,9 @@ class Agent(AgentBase):
             callbacks=self._with_added_callbacks(callbacks),
             resuming=resuming,
             eval_env_factory=components.eval_env_factory,
+            eval_edits=components.eval_edits,
             env_factory=components.env_factory,
+            train_edits=components.train_edits,
             demonstrations=demos,
             loop_options=components.loop_options,
         )

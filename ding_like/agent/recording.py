@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ding_like.collect.episodes import Episode
 from ding_like.data.batch import Rollout
 from ding_like.data.datasets.hdf5 import write_dataset
 from ding_like.policy.state import AgentState
 from ding_like.training.signals import Interrupts
 
 
-def write_episodes(file: Path, recorded: Iterable[tuple[float, Rollout]], state: AgentState, env_id: str | None) -> int:
+def write_episodes(
+    file: Path, recorded: Iterable[tuple[Episode, Rollout]], state: AgentState, env_id: str | None
+) -> int:
     """Gives the number of transitions. Signals wait for HDF5, which does not survive an exception in a write."""
     interrupts = Interrupts()
     playing = iter(recorded)
@@ -19,7 +22,7 @@ def write_episodes(file: Path, recorded: Iterable[tuple[float, Rollout]], state:
         nonlocal transitions
         while True:
             with interrupts.holding(False):
-                _, episode = next(playing, (0, None))
+                _, episode = next(playing, (None, None))
             if episode is None:
                 return
             transitions += len(episode.reward)

@@ -11,7 +11,7 @@ from ding_like.checkpoint.replay_files import restore_whole
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.snapshot import TrainArgs
 from ding_like.config.section import Role
-from ding_like.config.tree import ConfigError, Tree, at, merge, under
+from ding_like.config.tree import ConfigError, Tree, at, flatten, merge, under
 from ding_like.envs.opening import check_context
 from ding_like.policy.state import AgentState
 from ding_like.utils.errors import UsageError, UsageTypeError
@@ -132,7 +132,8 @@ def _check_same_run(components: AgentComponents, checkpoint: Checkpoint, changed
             policy = stored.policy_class or "ding_like's own"
             raise UsageError(f"The run's policy is {policy}, unlike this agent's. Use {load}.")
         may_differ = ("exp_name", *components.state.config.keys_with(Role.DEVICE))
-        if keys := [key for key in changed if not under(key, may_differ)]:
+        known = flatten(checkpoint.content["cfg"])  # a preset may set a key that is newer than the run
+        if keys := [key for key in changed if key in known and not under(key, may_differ)]:
             value = at(checkpoint.cfg, keys[0])
             raise ConfigError(f"The run has cfg key {keys[0]!r} = {value!r}, unlike this agent. Use {load}.")
     elif ours.run_id != stored.run_id:

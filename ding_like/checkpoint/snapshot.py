@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 
@@ -58,6 +58,8 @@ class TrainProgress:
     ended: str | None = None  # why, once it has
     solved: bool = False
     wandb: dict[str, str] | None = None  # the entity, project and id of its wandb run
+    eval_steps: dict[str, int] = field(default_factory=dict)  # see ``EvalBudget``
+    best_needs_score: bool = False  # whether the best checkpoint's value is from episodes that chose it
 
 
 @dataclass(frozen=True)

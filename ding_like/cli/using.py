@@ -89,4 +89,6 @@ def _score(result: Any, episodes: int) -> dict[str, Any]:
         "eval_value": float(result.eval_value),
         "eval_value_std": float(result.eval_value_std),
         "episodes": episodes,
+        **({} if result.success_rate is None else {"success_rate": result.success_rate}),
+        **({"info": result.info} if result.info else {}),
     }

@@ -7,6 +7,7 @@ from ding_like.collect.collector import Collector, Seeds, StepHook
 from ding_like.collect.episodes import EpisodeRunner, EpisodeRunnerBase
 from ding_like.collect.ray.remote_collector import RemoteCollector, RemoteEpisodeRunner
 from ding_like.collect.ray.worker_pool import RemoteEnvs, WorkerPool
+from ding_like.envs.control import EnvEdits
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.policy.state import AgentState
@@ -25,17 +26,23 @@ class EnvBackend:
         uses_ray = state.config.env.backend == "ray" and not debug
         self._workers = stack.enter_context(closing(WorkerPool(state))) if uses_ray else None
 
-    def open(self, factory: EnvFactory, size: int, context: str | None, *, reports_steps: bool = False) -> Envs:
+    def open(
+        self, factory: EnvFactory, edits: EnvEdits, size: int, context: str | None, *, reports_steps: bool = False
+    ) -> Envs:
         """``reports_steps`` says that a callback wants to see each step, with its whole info."""
+        envs: Envs
         if self._workers is None:
-            envs = self._state.open_envs(factory, size, context, self._debug, keep_infos=reports_steps)
-            return self._stack.enter_context(envs)
-        if reports_steps:
+            opening = self._state.open_envs(factory, size, context, self._debug, keep_infos=reports_steps)
+            envs = self._stack.enter_context(opening)
+        elif reports_steps:
             raise UsageError(
                 "With cfg.env.backend='ray', envs step on other machines, so a callback's on_step cannot be called. "
                 "Use on_rollout_end, which gets the same steps."
             )
-        return self._workers.open(factory, size, context)
+        else:
+            envs = self._workers.open(factory, size, context)
+        self._stack.enter_context(edits.applied_to(envs))
+        return envs
 
 
 def collector_for(
@@ -56,8 +63,8 @@ def episode_runner_for(
 
 @contextmanager
 def open_episode_runner(
-    state: AgentState, factory: EnvFactory, size: int, context: str | None, debug: bool
+    state: AgentState, factory: EnvFactory, edits: EnvEdits, size: int, context: str | None, debug: bool
 ) -> Iterator[EpisodeRunnerBase]:
     with ExitStack() as stack:
-        envs = EnvBackend(stack, state, debug).open(factory, size, context)
+        envs = EnvBackend(stack, state, debug).open(factory, edits, size, context)
         yield episode_runner_for(state, envs, factory.episode_cap)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ding_like.collect.episode_infos import EpisodeInfo, read_info
 from ding_like.data.batch import Rollout
 from ding_like.envs.base_env import RAW_RETURN
 from ding_like.envs.vector.vec_env import NO_STEP, VecEnv
@@ -39,6 +40,7 @@ class Collector:
         full_rollouts: bool = False,
     ) -> None:
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)  # raw, of the latest finished episodes
+        self.infos: deque[EpisodeInfo] = deque(maxlen=RECENT_EPISODES)  # of the same
         self._state = state
         self._envs = envs
         self._seeds = seeds
@@ -117,6 +119,7 @@ class Collector:
                 if terminates or truncates:
                     terminated[t, index], truncated[t, index] = terminates, truncates
                     self.returns.append(episode_score(running_returns[index], info))
+                    self.infos.append(read_info(info, self._state.config.env.info_keys))
                     running_returns[index] = 0.0
                     ended.append(index)
                 if info.get(LIFE_LOST):

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from ding_like.collect.collector import LARGEST_REWARD, StepHook, episode_score, non_finite
+from ding_like.collect.episode_infos import EpisodeInfo, read_info
 from ding_like.data.batch import Rollout
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import VecEnv
@@ -26,6 +27,7 @@ class Episode:
     length: int = 0
     terminated: bool = False
     truncated: bool = False
+    info: EpisodeInfo = field(default_factory=dict)
     obs: list[np.ndarray] = field(default_factory=list)  # one more than there are steps
     action: list[Any] = field(default_factory=list)
     reward: list[float] = field(default_factory=list)
@@ -39,6 +41,10 @@ class Episode:
         truncated[-1] = self.truncated or not terminated[-1]
         reward = np.array(self.reward[:n], np.float32)
         return Rollout(obs[:-1], np.array(self.action[:n]), reward, obs[1:], terminated, truncated)
+
+
+def returns_of(episodes: Iterable[Episode]) -> np.ndarray:
+    return np.array([episode.score for episode in episodes])
 
 
 class EpisodeRunnerBase:
@@ -56,23 +62,26 @@ class EpisodeRunnerBase:
         """One episode for each of up to ``size`` seeds. One is left unfinished once those up to it fill ``budget``."""
         raise NotImplementedError
 
-    def scores(
+    def episodes(
         self, act: Act, seeds: Iterable[int], on_frame: FrameHook | None = None, *, alone: bool = False
-    ) -> np.ndarray:
-        """Raw returns. ``alone`` uses only the first env."""
+    ) -> list[Episode]:
+        """Without their steps. ``alone`` uses only the first env."""
         seeds = iter(seeds)
-        scores: list[float] = []
+        episodes: list[Episode] = []
         while batch := list(islice(seeds, 1 if alone else self.size)):
-            scores += [episode.score for episode in self.play(act, batch, False, math.inf, on_frame)]
-        return np.array(scores)
+            episodes += [replace(each, obs=[]) for each in self.play(act, batch, False, math.inf, on_frame)]
+        return episodes
 
-    def record(self, act: Act, seeds: Iterable[int], steps: float = math.inf) -> Iterator[tuple[float, Rollout]]:
-        """Each episode's return and steps, until the seeds run out or there are exactly ``steps`` steps."""
+    def scores(self, act: Act, seeds: Iterable[int]) -> np.ndarray:
+        return returns_of(self.episodes(act, seeds))
+
+    def record(self, act: Act, seeds: Iterable[int], steps: float = math.inf) -> Iterator[tuple[Episode, Rollout]]:
+        """Each episode and its steps, until the seeds run out or there are exactly ``steps`` steps."""
         seeds = iter(seeds)
         while steps > 0 and (batch := list(islice(seeds, self.size))):
             for episode in self.play(act, batch, True, steps):
                 if steps > 0:
-                    yield episode.score, episode.rollout(steps)
+                    yield episode, episode.rollout(steps)
                     steps -= episode.length
 
 
@@ -87,6 +96,7 @@ class EpisodeRunner(EpisodeRunnerBase):
         self.cap = (isinstance(state, AgentState) and state.config.env.max_eval_steps) or default_cap
         self._observations = state.observations
         self._actions = state.actions
+        self._info_keys = state.config.env.info_keys if isinstance(state, AgentState) else []
         self._on_step = on_step
         self._warned_of_cap = False
 
@@ -130,8 +140,10 @@ class EpisodeRunner(EpisodeRunnerBase):
                 if terminated or truncated:
                     episode.terminated, episode.truncated = bool(terminated), bool(truncated)
                     episode.score = episode_score(episode.score, info)
+                    episode.info = read_info(info, self._info_keys)
                 elif episode.length >= self.cap:
                     self._warn_of_cap()
+                    episode.info = read_info(info, self._info_keys)
                 # Episodes are kept in order, so this one is cut once it and those before it fill the budget.
                 elif budget == math.inf or sum(other.length for other in episodes[: live[row] + 1]) < budget:
                     going.append(row)

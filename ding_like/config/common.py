@@ -36,6 +36,12 @@ class Norm(Section):
     use_norm: bool = False
 
 
+def _check_info_keys(keys: list[str]) -> list[str]:
+    if taken := set(keys) & {"return", "std", "episodes", "iter", "success_rate"}:
+        raise UsageError(f"the metric of {taken.pop()!r} would take the name of one that every run has")
+    return keys
+
+
 class EnvConfig(Section):
     """``cfg.env``: which env, how many copies, how it is evaluated, and how its values are scaled."""
 
@@ -48,6 +54,7 @@ class EnvConfig(Section):
     stop_value: Annotated[float, Field(allow_inf_nan=True)] | None = None
     n_confirm_episode: Annotated[int, Field(ge=2)] = 48
     max_eval_steps: Count | None = None
+    info_keys: Annotated[list[str], AfterValidator(_check_info_keys)] = []
     step_timeout: Annotated[float, Field(gt=0, allow_inf_nan=True)] = 600.0
     act_scale: Annotated[bool, Role.STRUCTURAL] = False
     rew_clip: Annotated[bool, Role.REPLAY, Role.LEARNING] = False
@@ -76,6 +83,7 @@ class EvaluatorConfig(Section):
 
     eval_freq: Count = 1000
     eval_env_steps: Count | None = None
+    adaptive: bool = False
 
 
 class Eval(Section):

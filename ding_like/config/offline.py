@@ -237,7 +237,7 @@ class OfflineConfig(Config):
     plumbing = ()
     always_idle: ClassVar[tuple[str, ...]] = (
         *("env.collector_env_num", "env.backend", "env.envs_per_actor", "env.cpus_per_actor"),
-        "policy.eval.evaluator.eval_env_steps",
+        *("policy.eval.evaluator.eval_env_steps", "policy.eval.evaluator.adaptive"),
     )
 
     env: OfflineEnvConfig = section(OfflineEnvConfig)

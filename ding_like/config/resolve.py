@@ -42,6 +42,8 @@ def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: 
         if at(user, "policy.model.obs_shape") is not None:
             return "no preset (the cfg sets obs_shape, as DI-engine's complete cfgs do)", {}
     name, settings = presets.choose(task)
+    if {"eval_freq", "eval_env_steps"} & set(at(user, "policy.eval.evaluator") or ()):  # the user's interval is kept
+        settings = merge(settings, nest({"policy.eval.evaluator.adaptive": False}))
     return f"the {name} preset", settings
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ding_like.envs.spaces.serialization import as_gymnasium_space
 from ding_like.utils.errors import UsageTypeError
 
+IS_SUCCESS = "is_success"  # the key in an episode's last info that says whether it reached its goal
 RAW_RETURN = "eval_episode_return"  # the info key under which an env reports its own score
 
 

@@ -183,6 +183,7 @@ class OfflineAgent(AgentBase):
             callbacks=self._with_added_callbacks(callbacks),
             resuming=resuming,
             eval_env_factory=factory,
+            eval_edits=self.components.eval_edits,
             data=data,
             step_rules=self._step_rules,
         )

@@ -42,4 +42,5 @@ class OfflineSession(Session):
             return loop, FQEEvaluator(state, self.data.dataset)
         args = self.args
         envs = stack.enter_context(state.open_envs(factory, args.evaluator_env_num, args.context, args.debug))
-        return loop, EpisodeEvaluator(state, EpisodeRunner(state, envs, factory.episode_cap))
+        stack.enter_context(self.eval_edits.applied_to(envs))
+        return loop, EpisodeEvaluator(state, EpisodeRunner(state, envs, factory.episode_cap), self.eval_edits)

@@ -75,7 +75,9 @@ class AgentState:
     def open_envs(
         self, factory: EnvFactory, size: int, context: str | None = None, debug: bool = False, **options: bool
     ) -> AbstractContextManager[VecEnv]:
-        """``open_vec_env``, with the cfg's timeout."""
+        """``open_vec_env``, with the cfg's timeout, and with whole infos if the cfg reads any."""
+        if self.config.env.info_keys:
+            options["keep_infos"] = True
         return open_vec_env(factory, size, context, debug, timeout=self.config.env.step_timeout, **options)
 
     def end_episodes(self) -> None:

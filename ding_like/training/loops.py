@@ -12,6 +12,7 @@ from ding_like.checkpoint.checkpoint import check_finite, diverged
 from ding_like.collect.acting import ExploringAct
 from ding_like.collect.backends import Envs, collector_for, episode_runner_for
 from ding_like.collect.collector import RECENT_EPISODES, Collector
+from ding_like.collect.episode_infos import EpisodeInfo, mean_infos
 from ding_like.data.batch import Batch, Rollout
 from ding_like.data.replay.mixed import MixedSampler
 from ding_like.data.replay.ring import RingBuffer
@@ -68,6 +69,7 @@ class PolicyLoop(Loop):
         self.callbacks = callbacks
         self.learner = learner
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)  # of the latest training episodes
+        self.infos: deque[EpisodeInfo] = deque(maxlen=RECENT_EPISODES)  # of the same
 
     @property
     def iteration(self) -> int:
@@ -85,7 +87,11 @@ class PolicyLoop(Loop):
         means = self.learner.report()
         if taken := means.keys() & COLUMNS:
             raise UsageError(f"update() returns {taken.pop()!r}, which is a column of every run. Choose another name.")
-        return ({"train_return": statistics.fmean(self.returns)} if self.returns else {}) | means
+        return (
+            ({"train_return": statistics.fmean(self.returns)} if self.returns else {})
+            | mean_infos(self.infos, "train_")
+            | means
+        )
 
     def check_finite(self, *, thoroughly: bool = False) -> None:
         names = [] if thoroughly else self.learner.non_finite_metrics()
@@ -151,6 +157,7 @@ class StepsLoop(OnlineLoop):
         super().__init__(state, callbacks, learner, envs)
         self.collector = collector_for(state, envs, self.env_seeds, self.on_step, options.full_rollouts)
         self.returns = self.collector.returns
+        self.infos = self.collector.infos
         self.steps_per_env = math.ceil(self.cfg.collect.n_sample / envs.size)
 
     @property
@@ -252,10 +259,11 @@ class EpisodesLoop(OnlineLoop):
 
     def collect_rollout(self) -> Rollout:
         recorded = self._runner.record(self.explore, self.env_seeds(self.cfg.collect.n_episode))
-        scores, episodes = zip(*recorded, strict=True)
-        self.returns.extend(scores)
+        episodes, rollouts = zip(*recorded, strict=True)
+        self.returns.extend(episode.score for episode in episodes)
+        self.infos.extend(episode.info for episode in episodes)
         # End to end, the episodes are the rollout of a single env.
-        return Rollout.joined(episodes).map(lambda column: column[:, None])
+        return Rollout.joined(rollouts).map(lambda column: column[:, None])
 
     def learn_rollout(self, rollout: Rollout, cut_short: bool) -> None:  # noqa: ARG002
         self.schedule_learning_rate(self.counters.cycle)

@@ -47,6 +47,8 @@ class Runner:
         self.best = store.best_value()
         self.saved_on_break = False  # whether a call that raised could still take a snapshot
         self.context.last_step = progress.first_step + self.args.step
+        if evaluator:
+            evaluator.start(progress.eval_steps, progress.first_step, self.args.step, store.read_best)
         self._began = time.monotonic() - progress.seconds
         self._can_save = True  # false while learning or saving, which leave things half done if they fail
 
@@ -57,6 +59,7 @@ class Runner:
                 self._snapshot()
                 while not self._periodic_tasks():
                     self._cycle()
+                self._score_best()
                 self._snapshot()
             except BaseException as error:
                 self._save_after_break(error)
@@ -123,8 +126,7 @@ class Runner:
         # The first evaluation is the curve's start, and the score that loaded weights must be beaten by.
         if self.best == -math.inf and self.evaluator.scores_untrained:
             return True
-        now, period = self.evaluator.clock()
-        return now // period != self.progress.evaluated // period
+        return self.evaluator.is_due(self.progress.evaluated)
 
     def _reason_to_end(self) -> str | None:
         step = self.counters.step
@@ -142,9 +144,10 @@ class Runner:
         progress = self.progress
         with self.interrupts.holding(False):
             result = evaluator.evaluate(learned=self.counters.train_iter > progress.first_iter, last=bool(reason))
+            improved = evaluator.beats_best(result, self.best, last=bool(reason))
         self.callbacks.dispatch("on_evaluation", result)
 
-        improved = result.solved or result.mean > self.best
+        progress.best_needs_score = True
         progress.evaluated = evaluator.clock()[0]
         progress.solved = result.solved
         progress.without_gain = 0 if improved else progress.without_gain + 1
@@ -159,12 +162,21 @@ class Runner:
 
         row = self._with_recorded(row) | {"seconds": self._run_seconds()}
         row |= {"eval_return": result.mean, "eval_std": result.std, "eval_episodes": result.episodes}
+        row |= {f"eval_{name}": value for name, value in result.info.items()}
         self._log(row)
         if improved:
             self._snapshot()
         self.callbacks.dispatch("on_log", row)
         if self.context.wants_stop:
             progress.ended = reason or _STOPPED_BY_CALLBACK
+
+    def _score_best(self) -> None:
+        if not (self.evaluator and self.progress.best_needs_score):
+            return
+        with self.interrupts.holding(False):
+            self.best = self.evaluator.score_best(self.best, solved=self.progress.solved)
+        self.store.set_best_value(self.best)
+        self.progress.best_needs_score = False
 
     def _seconds(self) -> float:
         return time.monotonic() - self._began
@@ -204,6 +216,8 @@ class Runner:
         self._can_save = True
 
     def _save_after_break(self, error: BaseException) -> None:
+        if self.evaluator:
+            self.evaluator.restore_policy()
         if not self._can_save:
             return
         if isinstance(error, Exception):

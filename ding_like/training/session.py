@@ -15,6 +15,7 @@ from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
 from ding_like.collect.video import record_video
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
+from ding_like.envs.control import EnvEdits
 from ding_like.envs.envpool import open_pool
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.vector.watchdog import watched
@@ -56,6 +57,7 @@ class Session:
     callbacks: Sequence[Callback]
     resuming: bool
     eval_env_factory: EnvFactory | None
+    eval_edits: EnvEdits
 
     def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator | None]:
         """Open what the loop and the evaluator need, on ``stack``. No file of the run may be touched yet."""
@@ -112,7 +114,7 @@ class Session:
 
     def _log_end(self, runner: Runner) -> None:
         progress = runner.progress
-        best = f" The best evaluation, {runner.best:.4g}, is in {self.folder.best}." if runner.evaluator else ""
+        best = f" The best policy scores {runner.best:.4g}, and is in {self.folder.best}." if runner.evaluator else ""
         log.info(f"Stopped at step {runner.counters.step:,} after {progress.seconds:.1f} s: {progress.ended}.{best}")
 
     def _log_break(self, runner: Runner) -> None:
@@ -136,7 +138,8 @@ class Session:
             return
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                record_video(self.state, self.eval_env_factory, Path(scratch), [self.state.config.seed], True)
+                seeds = [self.state.config.seed]
+                record_video(self.state, self.eval_env_factory, self.eval_edits, Path(scratch), seeds, True)
             except Exception as error:  # training has succeeded, and nobody asked this env to draw
                 log.warning(f"wandb gets no replay: {error}")
             else:
@@ -152,6 +155,7 @@ class OnlineSession(Session):
 
     eval_env_factory: EnvFactory
     env_factory: EnvFactory  # may be the same
+    train_edits: EnvEdits
     demonstrations: BoundDataset | None
     loop_options: LoopOptions
 
@@ -164,7 +168,7 @@ class OnlineSession(Session):
         eval_envs = envs
         if self.args.evaluates and not shares_envs:
             context = None if self.eval_env_factory.size else self.args.context
-            eval_envs = backend.open(self.eval_env_factory, self.args.evaluator_env_num, context)
+            eval_envs = backend.open(self.eval_env_factory, self.eval_edits, self.args.evaluator_env_num, context)
 
         demos = None
         if self.demonstrations:
@@ -174,7 +178,7 @@ class OnlineSession(Session):
         if not self.args.evaluates:
             return loop, None
         runner = episode_runner_for(state, eval_envs, self.eval_env_factory.episode_cap)
-        return loop, EpisodeEvaluator(state, runner, loop.release_envs if shares_envs else None)
+        return loop, EpisodeEvaluator(state, runner, self.eval_edits, loop.release_envs if shares_envs else None)
 
     def _open_collecting_envs(self, stack: ExitStack, backend: EnvBackend, reports_steps: bool) -> Envs:
         config = self.state.config
@@ -182,10 +186,13 @@ class OnlineSession(Session):
         size = self.args.collector_env_num
         if config.env.backend == "envpool":
             seed = derive_seed(config.seed, Stream.COLLECT, self.state.policy.counters.env_step)
-            pool = stack.enter_context(open_pool(factory, size, seed, keep_infos=reports_steps))
+            pool = stack.enter_context(
+                open_pool(factory, size, seed, keep_infos=reports_steps or bool(config.env.info_keys))
+            )
+            stack.enter_context(self.train_edits.applied_to(pool))
             return stack.enter_context(watched(pool, config.env.step_timeout))
         if factory.size not in (None, size):
             warn_once(
                 f"collector_env_num is {size}, but {factory.name} has {factory.size}, and that many will collect."
             )
-        return backend.open(factory, size, self.args.context, reports_steps=reports_steps)
+        return backend.open(factory, self.train_edits, size, self.args.context, reports_steps=reports_steps)

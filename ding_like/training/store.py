@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,13 @@ class Store:
     def best_value(self) -> float:
         """The best evaluation of earlier calls."""
         return -math.inf
+
+    def read_best(self) -> Mapping[str, Any]:
+        """The content of the best checkpoint. Only a run that evaluates needs this, and the next."""
+        raise NotImplementedError
+
+    def set_best_value(self, value: float) -> None:
+        raise NotImplementedError
 
     def log(self, row: Row) -> None:
         """Keep a row, which later snapshots account for."""
@@ -99,7 +107,13 @@ class RunStore(Store):
         return snapshot.progress
 
     def best_value(self) -> float:
-        return Checkpoint(self._folder.best).content["eval_value"] if self._folder.best.is_file() else -math.inf
+        return self.read_best()["eval_value"] if self._folder.best.is_file() else -math.inf
+
+    def read_best(self) -> Mapping[str, Any]:
+        return Checkpoint(self._folder.best).content
+
+    def set_best_value(self, value: float) -> None:
+        self._write_best({**self.read_best(), "eval_value": value})
 
     def log(self, row: Row) -> None:
         self._table.log(row)

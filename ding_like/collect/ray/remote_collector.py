@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from ding_like.collect.collector import RECENT_EPISODES, Seeds
+from ding_like.collect.episode_infos import EpisodeInfo
 from ding_like.collect.episodes import Episode, EpisodeRunnerBase, FrameHook
 from ding_like.collect.ray.worker_pool import RemoteEnvs
 from ding_like.data.batch import Rollout
@@ -17,6 +18,7 @@ class RemoteCollector:
 
     def __init__(self, state: AgentState, envs: RemoteEnvs, seeds: Seeds) -> None:
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self.infos: deque[EpisodeInfo] = deque(maxlen=RECENT_EPISODES)
         self._state = state
         self._envs = envs
         self._seeds = seeds
@@ -25,10 +27,11 @@ class RemoteCollector:
         """``act`` only tells the workers whether to act at random or to explore."""
         at_random = act == self._state.policy.random_actions
         answers = self._envs.ask("collect", self._seeds(self._envs.size), steps, at_random)
-        chunks, returns, started_anew = zip(*answers, strict=True)
+        chunks, returns, infos, started_anew = zip(*answers, strict=True)
         if any(started_anew):  # or n-step returns would run on from a lost env's episode into its successor's
             self._state.end_episodes()
         self.returns.extend(score for scores in returns for score in scores)
+        self.infos.extend(info for part in infos for info in part)
         return Rollout.joined(chunks, axis=1)
 
 

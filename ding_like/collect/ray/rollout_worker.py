@@ -2,15 +2,18 @@
 
 import pickle
 from contextlib import ExitStack
+from typing import Any
 
 import cloudpickle
 import torch
 
 from ding_like.collect.acting import ExploringAct
 from ding_like.collect.collector import Collector
+from ding_like.collect.episode_infos import EpisodeInfo
 from ding_like.collect.episodes import Episode, EpisodeRunner
 from ding_like.compiler.tracing import map_tensors
 from ding_like.data.batch import Rollout
+from ding_like.envs.requests import EnvRequest
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.learn.compilation import Compilation
 from ding_like.policy.state import AgentState, deserialize_policy
@@ -40,26 +43,33 @@ class RolloutWorker:
         self._collector: Collector | None = None
         self._runners: dict[int, EpisodeRunner] = {}
 
-    def open(self, policy: bytes, number: int, share: bytes) -> None:
+    def open(self, policy: bytes, number: int, share: bytes, edits: list[list[EnvRequest]]) -> None:
+        """``edits`` are those that the envs of a lost predecessor had been sent."""
         if not self._runners:
             torch.set_num_threads(1)
             self._state = deserialize_policy(policy)
         factory, size, context = cloudpickle.loads(share)
         envs = self._stack.enter_context(self._state.open_envs(factory, size, context, debug=context is None))
+        for requests in edits:
+            envs.request(requests)
         self._runners[number] = EpisodeRunner(self._state, envs, factory.episode_cap)
+
+    def request(self, number: int, _weights: bytes, requests: list[EnvRequest]) -> list[Any]:
+        return self._runners[number].envs.request(requests)
 
     def collect(
         self, number: int, weights: bytes, seeds: list[int], steps: int, at_random: bool
-    ) -> tuple[Rollout, list[float], bool]:
-        """The steps, the returns of the episodes that ended in them, and whether the envs began anew with ``seeds``."""
+    ) -> tuple[Rollout, list[float], list[EpisodeInfo], bool]:
+        """The steps, the returns and infos of the episodes that ended, and whether the envs began anew."""
         policy = self._state.policy
         policy.load_state_dict(pickle.loads(weights))
         starts_anew = self._collector is None
         collector = self._collector = self._collector or self._start_collector(self._runners[number].envs, seeds)
         collector.returns.clear()
+        collector.infos.clear()
         self._explore.start_rollout()
         rollout = collector.collect(policy.random_actions if at_random else self._explore, steps)
-        return rollout, list(collector.returns), starts_anew
+        return rollout, list(collector.returns), list(collector.infos), starts_anew
 
     def _start_collector(self, envs: VecEnv, seeds: list[int]) -> Collector:
         policy = self._state.policy

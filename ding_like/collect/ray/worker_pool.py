@@ -1,13 +1,15 @@
 """The pool of Ray actors that step the envs of one verb."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import cloudpickle
 
 from ding_like.collect.ray.rollout_worker import RolloutWorker, pack_weights
 from ding_like.envs.factory import EnvFactory
+from ding_like.envs.requests import EnvRequest, replaced_by
 from ding_like.policy.state import AgentState, serialize_policy
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.log import log
@@ -26,12 +28,24 @@ class RemoteEnvs:
     number: int
     size: int
     parts: list[bytes]  # from which each actor makes its envs
+    edits: list[Sequence[EnvRequest]] = field(default_factory=list)  # for the actors that replace lost ones
 
-    def ask(self, method: str, seeds: list[int], *arguments: Any) -> list[Any]:
-        """Deals the seeds out in order, one for each env, and gives the answers of the actors that got any."""
+    def ask(self, method: str, items: Sequence[Any], *arguments: Any) -> list[Any]:
+        """Deals out the items, such as seeds, one for each env, and gives the answers of the actors that got any."""
         each = self.pool.cfg.envs_per_actor
-        shares = [seeds[first : first + each] for first in range(0, len(seeds), each)]
+        shares = [items[first : first + each] for first in range(0, len(items), each)]
         return self.pool.ask(self, method, [(share, *arguments) for share in shares])
+
+    def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
+        results = [result for part in self.ask("request", requests) for result in part]
+        if requests[0].verb != "get_attr":
+            del self.edits[replaced_by(requests[0], [edit[0] for edit in self.edits])]
+            self.edits.append(requests)
+        return results
+
+    def edits_of(self, actor: int) -> list[Sequence[EnvRequest]]:
+        each = self.pool.cfg.envs_per_actor
+        return [requests[actor * each : (actor + 1) * each] for requests in self.edits]
 
 
 class WorkerPool:
@@ -91,7 +105,8 @@ class WorkerPool:
                 self._actors[index] = self._ray.remote(**options)(RolloutWorker).remote()
                 self._opened[index] = set()
             if envs.number not in self._opened[index]:
-                calls[index] = self._actors[index].open.remote(self._policy, envs.number, envs.parts[index])
+                share = (envs.parts[index], envs.edits_of(index))
+                calls[index] = self._actors[index].open.remote(self._policy, envs.number, *share)
         if calls:
             seconds = max(self.cfg.step_timeout, _SECONDS_TO_START)
             timeout = None if seconds == math.inf else seconds

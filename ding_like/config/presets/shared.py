@@ -13,6 +13,7 @@ EVERY_AGENT: Tree = {
     "env.n_evaluator_episode": 4,
     "env.norm_obs.use_norm": True,
     "env.norm_reward.use_norm": True,
+    "policy.eval.evaluator.adaptive": True,
 }
 
 # Gymnasium gives Pendulum no threshold. Perfect play averages about -140.

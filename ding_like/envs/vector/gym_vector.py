@@ -8,13 +8,14 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from ding_like.envs.base_env import RAW_RETURN
+from ding_like.envs.base_env import IS_SUCCESS, RAW_RETURN
+from ding_like.envs.requests import EnvRequest, send_to_vector_env
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.masks import MASK
 from ding_like.envs.spaces.tree import leaves, put_together, value_at
 from ding_like.envs.vector.vec_env import NO_STEP, VecEnv
 
-_INFO_KEYS = (MASK, RAW_RETURN, "lives")  # the entries that the library itself reads
+_INFO_KEYS = (MASK, RAW_RETURN, IS_SUCCESS, "lives")  # the entries that the library itself reads
 
 
 class SubEnv(gym.Env):
@@ -156,6 +157,9 @@ class GymVecEnv(VecEnv):
             for index in np.flatnonzero(ended).tolist():
                 self._begin_episode(index, states[index])
         return [results[index] for index in which]
+
+    def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
+        return send_to_vector_env(self._vector, requests)
 
     def _final(self, info: dict[str, Any], index: int) -> tuple[Any, dict[str, Any]]:
         """The last observation and info of an episode that was autoreset within the same step."""

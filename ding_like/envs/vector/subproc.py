@@ -15,15 +15,17 @@ from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from ding_like.envs.base_env import RAW_RETURN
+from ding_like.envs.base_env import IS_SUCCESS, RAW_RETURN
+from ding_like.envs.requests import EnvRequest
 from ding_like.envs.vector.vec_env import Make, VecEnv
 from ding_like.envs.wrappers.atari import LIFE_LOST
-from ding_like.utils.errors import RunError
+from ding_like.utils.errors import RunError, UsageError
 
-_INFO_KEYS = (RAW_RETURN, LIFE_LOST)  # the entries that the library itself reads
+_INFO_KEYS = (RAW_RETURN, IS_SUCCESS, LIFE_LOST)  # the entries that the library itself reads
 _SECONDS_TO_CLOSE = 3
 
 
@@ -57,6 +59,16 @@ def _unpickle_entries(entries: list[bytes]) -> dict[str, Any]:
     return info
 
 
+def _answer(request: bytes, env: gym.Env) -> tuple[Exception | None, bytes]:
+    """The error or the pickled result of a request. Unlike a failed step, a failed request leaves the worker alive."""
+    try:
+        return None, cloudpickle.dumps(cloudpickle.loads(request).send_to(env))
+    except UsageError as error:
+        return error, b""
+    except Exception:
+        return RunError(f"A request failed in an env's process:\n{traceback.format_exc()}"), b""
+
+
 def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
     """A worker's main loop. It answers each command with a tuple, or with a traceback as a string."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes us
@@ -68,6 +80,9 @@ def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
                 command, value = pipe.recv()
                 if command == "close":
                     break
+                if command == "request":
+                    _send(pipe, _answer(value, env))
+                    continue
                 *result, info = env.reset(seed=value) if command == "reset" else env.step(value)
                 if command == "step_with_info":
                     _send(pipe, (*result, _pickle_entries(info)))
@@ -165,3 +180,10 @@ class SubprocVecEnv(VecEnv):
             return self._call("step", which, actions)
         results = self._call("step_with_info", which, actions)
         return [(*result, _unpickle_entries(entries)) for *result, entries in results]
+
+    def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
+        answers = self._call("request", range(self.size), [cloudpickle.dumps(request) for request in requests])
+        for error, _ in answers:
+            if error:
+                raise error
+        return [cloudpickle.loads(result) for _, result in answers]

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import gymnasium as gym
 
+from ding_like.envs.requests import EnvRequest
+
 # The info key that marks a step result as no transition. Some vector envs spend a step on each reset: `reset` then
 # repeats the last observation, and the next `step` returns the new episode's first one, with this key in its info.
 NO_STEP = "no_step"
@@ -29,6 +31,10 @@ class VecEnv:
 
     def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
         """Return Gymnasium's ``(obs, reward, terminated, truncated, info)`` for each env."""
+        raise NotImplementedError
+
+    def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
+        """Send each env its request, and return their results."""
         raise NotImplementedError
 
     def _open(self, size: int, make: Any) -> list[Any]:
@@ -62,3 +68,6 @@ class SyncVecEnv(VecEnv):
     def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
         envs = self.envs
         return [envs[index].step(action) for index, action in zip(which, actions, strict=True)]
+
+    def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
+        return [request.send_to(env) for request, env in zip(requests, self.envs, strict=True)]

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ding_like.envs.requests import EnvRequest
 from ding_like.envs.vector.subproc import SubprocVecEnv
 from ding_like.envs.vector.vec_env import VecEnv
 
@@ -36,6 +37,9 @@ class _WatchedVecEnv(VecEnv):
 
     def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
         return self._watch(self._inner.step, which, actions)
+
+    def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
+        return self._inner.request(requests)
 
     def _watch(self, call: Callable[..., list[Any]], which: Sequence[int], values: Sequence[Any]) -> list[Any]:
         try:

@@ -1,0 +1,92 @@
+"""Requests to an env: to get an attribute, to set one, or to call a method, on whichever wrapper has it."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import gymnasium as gym
+
+from ding_like.utils.errors import UsageError
+from ding_like.utils.log import warn_once
+
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class EnvRequest:
+    """One ``get_attr``, ``set_attr`` or ``call`` for one env. For ``set_attr``, ``args`` holds the value."""
+
+    verb: Literal["get_attr", "set_attr", "call"]
+    name: str
+    args: Sequence[Any] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def send_to(self, env: Any) -> Any:
+        layers = _layers(env)
+        owner = self._owner(layers)
+        if owner is None:
+            missing = f"{type(layers[-1]).__name__} and its wrappers have no attribute {self.name!r}"
+            if self.verb != "set_attr":
+                raise UsageError(f"{missing}.")
+            warn_once(f"{missing}, so set_attr adds it.")
+            owner = layers[-1]
+        if self.verb == "set_attr":
+            return setattr(owner, self.name, *self.args)
+        value = getattr(owner, self.name)
+        if self.verb == "call" and not callable(value) and (self.args or self.kwargs):
+            raise UsageError(f"The env's {self.name!r} is no method. To change it, use set_attr.")
+        return value(*self.args, **self.kwargs) if self.verb == "call" and callable(value) else value
+
+    def _owner(self, layers: list[Any]) -> Any:
+        """The outermost layer that has the attribute itself. One that only forwards it would hide a new value."""
+        if self.verb == "set_attr" and hasattr(gym.Wrapper, self.name):
+            return layers[-1]
+        owners = [layer for layer in layers if inspect.getattr_static(layer, self.name, _ABSENT) is not _ABSENT]
+        return min(owners, key=self._is_unlikely, default=layers[-1] if hasattr(layers[-1], self.name) else None)
+
+    def _is_unlikely(self, layer: Any) -> bool:
+        """An env's attribute ``reward`` is meant, and not a ``RewardWrapper``'s method or a wrapper of ours."""
+        if self.name in ("reset", "step"):  # which must pass through every wrapper
+            return False
+        is_method = inspect.isfunction(inspect.getattr_static(layer, self.name))
+        return type(layer).__module__.startswith("ding_like.") or (is_method and self.verb != "call")
+
+
+def replaced_by(request: EnvRequest, history: Sequence[EnvRequest]) -> slice:
+    """The part of ``history`` that ``request`` makes needless: the attribute's last value, if no call came after it."""
+    for index in reversed(range(len(history))):
+        if "call" in (request.verb, history[index].verb):
+            break
+        if history[index].name == request.name:
+            return slice(index, index + 1)
+    return slice(0)
+
+
+def _layers(env: Any) -> list[Any]:
+    """The wrappers from the outside in, and last the user's env."""
+    layers = [env]
+    while True:
+        if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+            env = env.env
+        elif type(env).__module__.startswith("ding_like.") and hasattr(env, "inner"):  # an adapter of another env API
+            env = env.inner
+        else:
+            return layers
+        layers.append(env)
+
+
+def send_to_vector_env(vector: Any, requests: Sequence[EnvRequest]) -> list[Any]:
+    """A request for each env of a Gymnasium ``VectorEnv``. A native one is a single object, and gets only the first."""
+    inner = vector.unwrapped
+    first = requests[0]
+    if isinstance(inner, gym.vector.SyncVectorEnv):
+        return [request.send_to(env) for request, env in zip(requests, inner.envs, strict=True)]
+    if isinstance(inner, gym.vector.AsyncVectorEnv):
+        if first.verb != "set_attr":
+            return list(inner.call(first.name, *first.args, **first.kwargs))
+        inner.set_attr(first.name, [request.args[0] for request in requests])
+        return [None] * len(requests)
+    if any(request is not first for request in requests):
+        raise UsageError(f"{type(inner).__name__} is one object for all its envs. Give one value, such as an array.")
+    return [first.send_to(vector)] * len(requests)

@@ -1,0 +1,172 @@
+"""The choice of the best policy, the cost of evaluating, and what it measures beside returns."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from helpers import Counting, Noisy, assert_same, rows, small_agent
+
+import ding_like
+from ding_like.collect import evaluator
+
+pytestmark = pytest.mark.usefixtures("no_curve")
+
+
+class Bandit(Counting):
+    """One step, which pays the action plus noise."""
+
+    def __init__(self, noise=2.0):
+        super().__init__(length=1, action_space="continuous")
+        self.noise = noise
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        # The seed and the action together fix the noise, so two policies never share it.
+        draw = np.random.default_rng([self.np_random.integers(2**31), int(1e4 * (action[0] + 1))]).normal()
+        return obs, self.reward * float(action[0]) + self.noise * draw, *rest
+
+
+class Scripted(ding_like.Callback):
+    """Gives the policy a known value at each rollout: the action that it always takes."""
+
+    def __init__(self, values):
+        self.values = iter(values)
+
+    def on_rollout_start(self, run):
+        head = run.policy.model.actor_head.mu
+        head.weight.detach().zero_()
+        head.bias.detach().fill_(next(self.values))
+
+
+def scripted(values, env, seed=0, n_sample=2000, **dotted):
+    learn = {"learning_rate": 1e-12, "learning_rate_critic": None, "batch_size": n_sample}
+    policy = {"learn": learn, "collect": {"n_sample": n_sample}, "eval": {"evaluator": {"eval_freq": 1}}}
+    policy["model"] = {"bound_type": None}
+    agent = small_agent("A2C", env, seed=seed, policy=policy, env__n_evaluator_episode=4, **dotted)
+    return agent, agent.train(n_sample * len(values), callbacks=[Scripted(values)])
+
+
+def value_of(agent):
+    return float(agent.act([0.0])[0])
+
+
+@pytest.mark.slow
+def test_over_twenty_seeds_the_best_value_is_unbiased_and_best_is_no_worse_than_the_last():
+    errors, gains = [], []
+    for seed in range(20):
+        values = np.linspace(0.2, 0.7, 8) + np.random.default_rng(seed).normal(0, 0.15, 8)
+        agent, result = scripted(values.clip(-1, 1), Bandit(noise=1), seed, n_sample=1000)
+        last = value_of(agent)
+        errors.append(result.best_eval_value - value_of(agent.best))
+        gains.append(value_of(agent) - last)
+    print(f"bias {np.mean(errors):.3f} ± {np.std(errors) / 20**0.5:.3f}, gain {np.mean(gains):.3f}")
+    assert abs(np.mean(errors)) < 2 * np.std(errors, ddof=1) / 20**0.5
+    assert np.mean(gains) >= 0
+
+
+def test_a_collapse_does_not_replace_the_best_and_the_weights_come_back():
+    agent, result = scripted([0.2, 0.9, -0.9], Bandit(noise=0.5))
+    assert value_of(agent) == pytest.approx(-0.9) and value_of(agent.best) == pytest.approx(0.9)
+    assert result.best_eval_value == pytest.approx(0.9, abs=0.2)
+    assert torch.load("run/ckpt/eval.pth.tar")["eval_value"] == result.best_eval_value
+
+
+@pytest.mark.parametrize("how", ["in place", "set_attr", "load"])
+def test_the_best_is_scored_again_in_a_changed_env(how):
+    env = Bandit(noise=0)
+    agent, _ = scripted([0.9], env, n_sample=16)
+    if how == "set_attr":
+        agent.envs.set_attr("reward", -0.5)
+    else:
+        env.reward = -0.5
+    if how == "load":
+        agent = ding_like.load("run", env=env)
+    assert agent.train(32, callbacks=[Scripted([-0.8, 0.5])]).best_eval_value == pytest.approx(0.4)
+    assert value_of(agent.best) == pytest.approx(-0.8)
+
+
+def test_a_break_while_the_best_plays_saves_the_latest_weights(monkeypatch):
+    play = evaluator.EpisodeEvaluator._play_charged
+
+    def interrupted(self, *arguments):
+        monkeypatch.setattr(evaluator.EpisodeEvaluator, "_play_charged", play)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(evaluator.EpisodeEvaluator, "_play_charged", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        scripted([0.9, 0.5], Bandit(noise=0), n_sample=16)
+    loaded = ding_like.load("run", env=Bandit(noise=0))
+    assert value_of(loaded) == pytest.approx(0.5)
+    assert loaded.resume().best_eval_value == pytest.approx(0.9)
+
+
+class Metered(Noisy):
+    steps = 0
+
+    def step(self, action):
+        Metered.steps += 1
+        return super().step(action)
+
+
+@pytest.mark.parametrize("length", [10, 150])
+def test_evaluation_stays_under_a_fifth_of_the_steps(length):
+    cfg = {"policy.collect.n_sample": 500, "policy.learn.update_per_collect": 1, "env.collector_env_num": 4}
+    agent = ding_like.DQNAgent(env=Noisy(), eval_env=lambda: Metered(length=length), cfg=cfg)
+    agent.cfg.policy.eval.evaluator.eval_freq = 1
+    Metered.steps = 0
+    agent.train(20_000)
+    assert Metered.steps < 4000 and sum("eval_return" in row for row in rows(agent)) > (20 if length == 10 else 2)
+
+
+def test_an_interval_of_the_users_is_kept():
+    agent = small_agent("DQN", Noisy(length=50), policy__eval__evaluator__eval_freq=4)
+    agent.train(80)
+    assert [row["env_step"] for row in rows(agent) if "eval_return" in row] == [0, 16, 32, 48, 64, 80]
+
+
+def test_a_slow_env_gets_a_curve_and_the_same_training(monkeypatch):
+    fast = small_agent("DQN", exp_name="fast")
+    fast.train(320)
+    clock = itertools.count(step=4)
+    monkeypatch.setattr(evaluator, "time", type("Time", (), {"monotonic": lambda: next(clock)}))
+    slow = small_agent("DQN", exp_name="slow")
+    slow.train(320)
+    assert [sum("eval_return" in row for row in rows(agent)) > 4 for agent in (fast, slow)] == [False, True]
+    assert_same(slow.policy.state_dict(), fast.policy.state_dict())
+
+
+class Reporting(Counting):
+    """Succeeds in every second episode, and says so only then."""
+
+    episodes = 0
+
+    def step(self, action):
+        *result, _ = super().step(action)
+        self.episodes += result[2]
+        return *result, {"fuel": np.float32([self.count]), "name": "a"} | {
+            "is_success": True
+        } if self.episodes % 2 else {"fuel": self.count}
+
+
+@pytest.mark.parametrize("context", [None, "fork"])
+@pytest.mark.parametrize("algorithm", ["PPOF", "PG"])
+def test_success_and_info_keys_are_logged_and_returned(algorithm, context):
+    options = {"policy__collect__n_episode": 4} if algorithm == "PG" else {"policy__collect__n_sample": 20}
+    agent = small_agent(algorithm, Reporting, env__info_keys=["fuel"], env__n_evaluator_episode=4, **options)
+    agent.train(20, context=context)
+    row = rows(agent)[-1]
+    assert [row[f"{kind}_{key}"] for kind in ("train", "eval") for key in ("success_rate", "fuel")] == [0.5, 5] * 2
+    result = agent.batch_evaluate(1, 4, context)
+    assert (result.success_rate, result.fuel, result.info) == (0.5, 5, {"fuel": 5})
+    assert result.returns.tolist() == result.lengths.tolist() == [5] * 4 and dataclasses.astuple(result) == (5, 0)
+
+
+def test_an_unfit_info_key_is_named(capsys):
+    assert small_agent("DQN", env__info_keys=["absent"]).deploy().success_rate is None
+    assert "'absent'" in capsys.readouterr().err
+    with pytest.raises(ValueError, match=r"info\['name'\] is 'a'"):
+        small_agent("DQN", Reporting, env__info_keys=["name"]).deploy()
+    with pytest.raises(ValueError, match="'return' would take the name"):
+        small_agent("DQN", env__info_keys=["return"])

@@ -12,6 +12,7 @@ from helpers import PAIRS, Counting, DingCounting, Noisy, run_python, small_agen
 import ding_like
 from ding_like.collect.collector import Collector
 from ding_like.data import load_dataset
+from ding_like.data.shaping import for_learning
 from ding_like.envs import DingEnvWrapper
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_vec_env
@@ -252,13 +253,11 @@ def test_atari_scores_are_raw_and_per_game():
             *result, _ = super().step(action)
             return *result, {"life_lost": True}
 
-    from ding_like.collect.collector import for_learning
-    from ding_like.config.common import EnvConfig
-
     agent = small_agent("DQN", Lives(3, reward=10))
     with SyncVecEnv(agent.components.env_factory.make, 1) as group:
         collector = Collector(agent.components.state, group, lambda n: [0])
-        rollout = for_learning(collector.collect(agent.policy.act, 3), EnvConfig(env_wrapper="atari_default"), False)
+        atari = agent.config_class.parse({"env": {"env_wrapper": "atari_default"}})
+        rollout = for_learning(collector.collect(agent.policy.act, 3), atari)
     assert rollout.reward.flatten().tolist() == [1, 1, 1] and rollout.terminated.all()
     assert list(collector.returns) == [30] and agent.batch_evaluate().eval_value == 30
 

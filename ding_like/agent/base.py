@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from easydict import EasyDict
@@ -37,6 +37,8 @@ from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.files import PathLike, user_path
 from ding_like.utils.log import log, warn_once
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
+
+AgentT = TypeVar("AgentT", bound="AgentBase")
 
 
 class AgentBase(Algorithm):
@@ -197,7 +199,7 @@ class AgentBase(Algorithm):
     # Verbs.
 
     @property
-    def best(self) -> Self:
+    def best(self: AgentT) -> AgentT:  # Jedi, behind many editors, takes `Self` here for this class, which has no train
         """This agent, with the weights and normalisers that evaluated best in its run's folder."""
         self.check_idle("best")
         state = self.current_state()

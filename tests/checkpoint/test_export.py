@@ -73,6 +73,7 @@ def test_offline_agents(algorithm, kind):
     check(agent, ".onnx", off_centre() - 50)
 
 
+@pytest.mark.slow
 def test_a_definition():
     agent = PPOAgent(type="PPO", policy="MlpPolicy", save_location="a", use_sde=True).get_agent("Pendulum-v1").agent
     spread(agent)

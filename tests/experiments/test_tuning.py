@@ -54,6 +54,7 @@ def test_it_finds_the_optimum_prunes_and_checks_on_other_seeds(formula):
     assert at(agent.cfg, RATE) == at(tuned.cfg, RATE) and at(agent.cfg, SIZES) in ([4], [8, 8])
 
 
+@pytest.mark.slow
 def test_a_study_goes_on_and_repeats_only_the_trial_that_broke_off(formula):
     jobs, faults = formula
     faults[3] = KeyboardInterrupt()

@@ -57,6 +57,7 @@ def check_counting(agent, lengths):
 OFTEN = {"policy__eval__evaluator__eval_freq": 4, "policy__discount_factor": 1, "policy__nstep": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [Counting, Locked])
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_every_autoreset_mode_stores_only_real_steps(mode, make):

@@ -101,6 +101,7 @@ def test_a_cut_is_bootstrapped_and_an_end_is_not(truncate, value):
     assert rows(agent)[-1]["q_value"] == pytest.approx(value, abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["BC", "CQL", "IQL"])
 def test_masks_and_nested_images(algorithm):
     small_agent("PPOF", Masked("info")).collect_data(1, "masked", n_sample=30)

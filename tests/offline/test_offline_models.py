@@ -153,6 +153,7 @@ def test_mopo_pays_for_its_doubt_and_stops_at_ends():
     )
 
 
+@pytest.mark.slow
 def test_shuffled_rows_need_their_next_actions():
     arrays = random_play(Counting(50, action_space="continuous"), 300)
     order = np.random.default_rng(0).permutation(300)

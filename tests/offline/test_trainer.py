@@ -89,6 +89,7 @@ def test_the_base_is_abstract_and_check_ckpt_knows_a_trained_model():
     assert Trainer.check_ckpt("deep/er/b") == (None, log)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), OFFLINE_PAIRS)
 def test_all_stages_with_our_agents(algorithm, kind, fitted):
     def run():

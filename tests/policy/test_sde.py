@@ -70,6 +70,7 @@ def test_without_debiasing_adam_is_rmsprop():
     torch.testing.assert_close(ours, theirs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("truncate", [False, True])
 @pytest.mark.parametrize("options", [{}, {"policy__nstep": 3}, {"env__frame_stack": 2}])
 def test_a_compact_buffer_gives_the_same_training(truncate, options):
@@ -81,6 +82,7 @@ def test_a_compact_buffer_gives_the_same_training(truncate, options):
     assert_same(*states)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("length", "truncate", "least"), [(1, False, 200), (50, True, 200), (3, True, 150)])
 def test_a_compact_buffer_wraps_and_keeps_time_limits_right(length, truncate, least):
     (

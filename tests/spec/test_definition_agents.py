@@ -94,6 +94,7 @@ def test_the_forms_of_ent_coef(ent_coef, start, learns):
     assert small("SAC", target_entropy="-0.5").agent.policy.target_entropy == -0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DEFINITION_TYPES)
 @pytest.mark.parametrize("rate", ["lin_8e-3", lambda remaining: 8e-3 * remaining])
 def test_a_learning_rate_follows_the_progress(kind, rate):

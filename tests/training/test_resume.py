@@ -57,6 +57,7 @@ def test_saving_and_loading_between_two_calls_changes_nothing(algorithm, way):
     assert not weights(agent).equal(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_resume_finishes_the_call_with_one_row_for_each_step(algorithm):
     whole = small_agent(algorithm, exp_name="whole")

@@ -40,6 +40,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_python_blocks_run(page):
     names, code = {}, "".join(blocks(page, "python"))
     exec(code, names)
@@ -51,6 +52,7 @@ def test_python_blocks_run(page):
     [ROOT / "README.md", ROOT / "docs" / "cli.md", ROOT / "docs" / "own-algorithm.md"],
     ids=lambda page: page.name,
 )
+@pytest.mark.slow
 def test_commands_run(page, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     shutil.copytree(ROOT / "examples", "examples")
@@ -81,6 +83,7 @@ CHECKS = {
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda example: example.name)
+@pytest.mark.slow
 def test_examples_work(example):
     assert CHECKS[example.name](**runpy.run_path(str(example), run_name="__main__"))
 

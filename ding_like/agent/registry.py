@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, TypeVar
 
 from ding_like.checkpoint.checkpoint import own_class_name, same_class
-from ding_like.config.common import ActionKind, Config
+from ding_like.config.common import ActionKind, Config, PolicyConfig
 from ding_like.config.offline import OfflineConfig, OfflinePolicyConfig
 from ding_like.config.presets.base import Presets
 from ding_like.config.presets.search_spaces import SearchSpace
@@ -46,7 +46,7 @@ class Algorithm:
             cls.name = cls.algorithm
         elif "policy_class" in own or "discrete_policy_class" in own:
             cls.name = cls.__name__
-        cls.config_class = cls.config_class.for_algorithm(cls.algorithm, cls.policy_class.schema)
+        cls.config_class = cls.config_class.for_algorithm(cls.algorithm, _shared_schema(cls))
         if "supported_env_list" not in own:
             cls.supported_env_list = cls.presets.env_ids
 
@@ -79,6 +79,15 @@ class Algorithm:
     def has_policy(cls, stored_name: str | None) -> bool:
         """Whether one of its policies is the one that a checkpoint names, where None stands for ours."""
         return any(same_class(own_class_name(policy), stored_name) for policy in cls.policy_classes())
+
+
+def _shared_schema(agent: type[Algorithm]) -> type[PolicyConfig]:
+    """An agent has one schema for both its policies: the one that extends the other."""
+    schemas = [policy.schema for policy in agent.policy_classes()]
+    for schema in schemas:
+        if all(issubclass(schema, other) for other in schemas):
+            return schema
+    raise UsageTypeError(f"The two policies of {agent.__name__} need the same schema. Assign one object to both.")
 
 
 def _check_attributes(agent: type[Algorithm]) -> None:

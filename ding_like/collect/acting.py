@@ -8,6 +8,7 @@ from torch import Generator, Tensor
 
 from ding_like.learn.compilation import ACTIONS_BEFORE_COMPILING, Compilation
 from ding_like.policy.base.policy import Policy
+from ding_like.utils.errors import UsageError
 
 
 class CompiledAct:
@@ -41,13 +42,27 @@ class ExploringAct(CompiledAct):
 
     def __init__(self, policy: Policy, compilation: Compilation, size: int) -> None:
         policy.start_exploring(size)
+        self._is_checked = False
         super().__init__(policy, compilation, size, policy.generator)
 
     def start_rollout(self) -> None:
-        if self._policy.noise:
-            self._policy.noise.start_rollout()
+        if self._policy.exploration_noise:
+            self._policy.exploration_noise.start_rollout()
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
-        if self._policy.noise:
-            self._policy.noise.start_step()
-        return super().__call__(obs)
+        if self._policy.exploration_noise:
+            self._policy.exploration_noise.start_step()
+        action = super().__call__(obs)
+        if not self._is_checked:
+            self._check(obs, action)
+        return action
+
+    def _check(self, obs: np.ndarray, action: np.ndarray) -> None:
+        """Once, so that a wrong ``explore`` of the user's is not blamed on the replay buffer or the env."""
+        self._is_checked = True
+        policy = self._policy
+        name = f"{type(policy).__name__}.explore"
+        if policy.action_kind == "continuous" and action.shape != (len(obs), policy.action_size):
+            raise UsageError(f"{name} must give shape [B, {policy.action_size}], and not {action.shape}.")
+        if policy.action_kind == "continuous" and policy.needs_bounded_actions and (np.abs(action) > 1).any():
+            raise UsageError(f"{name} must give actions in [-1, 1], as the critic learns from them. Clamp them.")

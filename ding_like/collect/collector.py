@@ -54,6 +54,8 @@ class Collector:
         self._running_returns = [0.0] * self._envs.size
         self._between_episodes: Sequence[int] = self._all  # the envs that have taken no step of an episode
         self._needs_reset = False
+        if noise := self._state.policy.exploration_noise:
+            noise.end_episodes(list(self._all))
 
     def collect(self, act: Act, steps: int) -> Rollout:
         """``steps`` steps of every env, with raw rewards, after any that ``finish_episodes`` has taken."""
@@ -88,7 +90,7 @@ class Collector:
         envs = self._envs
         running_returns = self._running_returns
         current = self._obs
-        noise = self._state.policy.noise
+        noise = self._state.policy.exploration_noise
         as_batch = self._state.observations.batch
         to_env = self._state.actions.to_env
 

@@ -93,6 +93,8 @@ class Section(BaseModel):
         nested: dict[str, dict[str, Any]] = defaultdict(dict)
         for path, value in keys.items():
             name, dot, rest = path.partition(".")
+            if name == "policy" and name not in cls.model_fields:
+                raise ConfigError(f"A policy's schema starts below 'policy', so write {rest!r} for {path!r}.")
             if dot:
                 nested[name][rest] = value
             else:

@@ -125,7 +125,8 @@ def _run_or_reuse(pool: JobPool, run: RunResult, job: Job) -> RunResult:
     record = run.folder / "job.json"
     header = {"format_version": FORMAT_VERSION, "settings": job.settings}
     stored = _read_record(record) if record.is_file() else None
-    if run.folder.is_dir() and os.listdir(run.folder) and (stored or {}).get("settings") != job.settings:
+    earlier = (stored or {}).get("settings", {})
+    if run.folder.is_dir() and os.listdir(run.folder) and earlier != job.settings_to_match(earlier):
         moved = run.folder.rename(aside(run.folder))
         log.warning(f"{run.folder} holds a run with other settings. Moved it to {moved}.")
     elif stored and "result" in stored:

@@ -1,5 +1,6 @@
 """One run, described so that another process can carry it out."""
 
+import contextlib
 import functools
 import inspect
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import ding_like.bonus  # noqa: F401  # registers our agents
 from ding_like.agent.online import Agent
 from ding_like.agent.registry import find_agent, registered
 from ding_like.checkpoint.checkpoint import own_class_name
-from ding_like.config.tree import Tree, plain, storable
+from ding_like.config.tree import Tree, at, plain, storable
 from ding_like.envs.registry import portable_spec
 from ding_like.experiments.fingerprint import fingerprint
 from ding_like.policy.state import ModelFunction
@@ -34,14 +35,20 @@ class Job:
 
     @functools.cached_property
     def settings(self) -> Tree:
-        """What identifies the job: it differs whenever the results would, unless only code differs."""
+        """What identifies the job: it differs whenever the results would, unless only other code differs."""
         identity: Tree = {"algorithm": self.agent_class.algorithm, "env": fingerprint(self.env), "seed": self.seed}
         # Built-in policies and models add no key, so that experiments stored before these keys existed still match.
-        if policy := own_class_name(self.agent_class.policy_class):
-            identity["policy"] = policy.rpartition(".")[2]
+        if any(map(own_class_name, self.agent_class.policy_classes())):
+            identity["policy"] = _algorithm_fingerprint(self.agent_class)
+        if (encoder := at(self.cfg, "policy.model.encoder")) is not None:
+            identity["encoder"] = fingerprint(repr(encoder))
         if self.model is not None:
             identity["model"] = fingerprint(self.model)
         return storable(plain(identity | {"train": self.train, "cfg": self.cfg, "episodes": self.episodes}))
+
+    def settings_to_match(self, stored: Tree) -> Tree:
+        """``settings``, less the encoder's fingerprint if ``stored`` predates it."""
+        return {key: value for key, value in self.settings.items() if key != "encoder" or key in stored}
 
     def pickled(self) -> bytes:
         try:
@@ -50,6 +57,20 @@ class Job:
             raise UsageError(
                 f"The run cannot be sent to another process ({error}). For an env, pass a function that makes it."
             ) from error
+
+
+def _algorithm_fingerprint(agent: type[Agent]) -> str:
+    """Of the user's own code and defaults, so that a result is not taken for that of an edited algorithm."""
+    policies = agent.policy_classes()
+    models = [policy.model_class for policy in policies if hasattr(policy, "model_class")]
+    own = [base for each in (*policies, *models) for base in each.__mro__ if own_class_name(base)]
+    sources = []
+    for function in (member for base in own for member in vars(base).values() if inspect.isfunction(member)):
+        if not function.__module__.startswith(("torch.", "typing")):
+            with contextlib.suppress(OSError):  # typed at a prompt
+                sources.append(inspect.getsource(function))
+    defaults = storable(agent.policy_class.default_config())
+    return fingerprint([[policy.__name__ for policy in policies], sources, defaults, agent.presets])
 
 
 def agent_class(agent: Any) -> type[Agent]:

@@ -101,7 +101,7 @@ def tune(
     busy_message = f"Another call is tuning in {folder}. Wait, or choose another folder."
     with locked(folder / ".lock", busy_message), _quiet(optuna):
         storage = storage or _sqlite(optuna, folder)
-        study = _open_study(optuna, storage, name, job.settings | trial_space.settings, seed)
+        study = _open_study(optuna, storage, name, job, trial_space, seed)
         _Search(optuna, study, job, trial_space, folder, pool).run(trials)
         best = merge(start, trial_space.cfg(study.best_params))
         log.info(
@@ -133,13 +133,15 @@ def _sqlite(optuna: Any, folder: Path) -> Any:
     return optuna.storages.RDBStorage("sqlite:///study.db", engine_kwargs=options)
 
 
-def _open_study(optuna: Any, storage: Any, name: str, settings: Tree, seed: int) -> Any:
+def _open_study(optuna: Any, storage: Any, name: str, job: Job, space: Space, seed: int) -> Any:
     pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=3)
     study = optuna.create_study(
         storage=storage, study_name=name, pruner=pruner, direction="maximize", load_if_exists=True
     )
     has_results = any(trial.value is not None for trial in study.trials)
-    if has_results and (changed := differences(study.user_attrs.get("settings", settings), settings)):
+    settings = job.settings | space.settings
+    earlier = study.user_attrs.get("settings", settings)
+    if has_results and (changed := differences(earlier, job.settings_to_match(earlier) | space.settings)):
         raise UsageError(
             f"The study {name!r} was begun with another {changed[0]!r}, so its trials cannot be compared with new "
             "ones. Set that back, or choose another folder."

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ding_like.data.batch import Batch
 from ding_like.learn.compilation import UPDATES_BEFORE_COMPILING, Compilation
@@ -76,7 +76,8 @@ class Learner:
         self.compilation = Compilation(trainable)
         self._gather = gather
         self._prioritized = prioritized
-        self._targets = parts_of_type(trainable, TargetNetwork)
+        modules = (each for part in parts_of_type(trainable, nn.Module) for each in part.modules())
+        self._targets = list(dict.fromkeys(each for each in modules if isinstance(each, TargetNetwork)))
         self._metrics = MetricSums(trainable.device)
         self._compiled: dict[Hashable, Callable[[], Sequence[Tensor]]] = {}  # by the trainable's branch
         self._argument = Batch()  # the tensors from which compiled updates read their argument
@@ -124,9 +125,12 @@ class Learner:
             self._argument.update({name: column.clone() for name, column in sampled.items()})
         for name, column in self._argument.items():
             column.copy_(sampled[name])
-        branch = self.trainable.branch
+        # Apart from `branch`, so that a subclass which defines that does not freeze the actor's delay.
+        branch = getattr(self.trainable, "update_actor", None), self.trainable.branch
         if branch not in self._compiled:
-            self._compiled[branch] = self.compilation.of(lambda: self._update(self._argument), UPDATES_BEFORE_COMPILING)
+            self._compiled[branch] = self.compilation.of(
+                lambda: self._update(self._argument), UPDATES_BEFORE_COMPILING, covers_counters=branch[1] is not None
+            )
         return self._compiled[branch]()
 
     def _update(self, sampled: Batch) -> list[Tensor]:
@@ -144,9 +148,9 @@ class Learner:
             raise UsageError("cfg.policy.priority needs update() to return 'td_error', of shape [B] or [critics, B].")
         return [td_error.detach().abs().reshape(-1, len(batch.reward)).mean(0)]
 
-    def total(self, name: str) -> float:
-        """The sum of a metric since the last ``report``."""
-        return self._metrics.totals().get(name, (0.0, 0))[0]
+    def total(self, name: str) -> float | None:
+        """The sum of a metric since the last ``report``, or None if no update has ever returned it."""
+        return self._metrics.totals().get(name, (None,))[0]
 
     def non_finite_metrics(self) -> list[str]:
         """Those that have been NaN or infinite since the last ``report``."""

@@ -78,12 +78,16 @@ class Trainable(Protocol):
         """One gradient step, which gives its metrics."""
 
 
+def is_state(value: object) -> bool:
+    return isinstance(value, Tensor) or hasattr(value, "load_state_dict")
+
+
 def saved_parts(owner: object) -> dict[str, Any]:
     """The public attributes that a checkpoint holds, by their keys there: tensors, and all with a ``state_dict``."""
     return {
         _STORED_AS.get(name, name): part
         for name, part in vars(owner).items()
-        if not name.startswith("_") and (isinstance(part, Tensor) or hasattr(part, "load_state_dict"))
+        if not name.startswith("_") and is_state(part)
     }
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ding_like.model.layers import Chain, ObsShape, Shape, Style, blank, dims, has_images
 from ding_like.utils.errors import UsageError
+from ding_like.utils.log import warn_once
 
 _SMALLEST_FOR_NATURE_CNN = 36
 # A larger feature map is pooled, or the linear layer after it would grow with the image.
@@ -116,7 +117,7 @@ def choose_encoder(
     if own is None:
         return make_encoder(obs_shape, sizes, style, impala), sizes[-1]
     if impala:
-        raise UsageError("Give encoder or impala_cnn_encoder, not both.")
+        warn_once("impala_cnn_encoder has no effect beside an encoder of your own.")
     rule = f"The encoder must map a batch of observations of shape {obs_shape} to a tensor [batch, features]"
     try:
         output = _dry_run(own, obs_shape)

@@ -4,7 +4,7 @@ from ding_like.policy.a2c import A2CPolicy
 from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.base.q_learning import QLearningBase
 from ding_like.policy.c51 import C51Policy
-from ding_like.policy.common.critics import min_q, q_values
+from ding_like.policy.common.critics import min_q, min_q_table, q_tables, q_values
 from ding_like.policy.ddpg import DDPGPolicy
 from ding_like.policy.dqn import DQNPolicy
 from ding_like.policy.pg import PGPolicy
@@ -29,5 +29,7 @@ __all__ = [
     "SQLPolicy",
     "TD3Policy",
     "min_q",
+    "min_q_table",
+    "q_tables",
     "q_values",
 ]

@@ -13,6 +13,7 @@ from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
 from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_advantages, compute_returns
 from ding_like.policy.common.rnd import RND
+from ding_like.utils.errors import UsageError
 
 LARGEST_LOG_RATIO = 20  # beyond it a ratio would overflow, and one stale row would ruin the weights
 
@@ -45,10 +46,14 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
                 # The critic's units, and the values to which it is clipped, stay those of the first epoch.
                 fresh = compute_returns(steps, self.value, self.preprocessor, self.value_scale, gae_lambda)
                 rows = Batch(rows, advantage=fresh.advantage, target=self.value_scale.encode(fresh.returns))
-            kl_before = learner.total("approx_kl") if learn.target_kl else 0
+            kl_before = learner.total("approx_kl") if learn.target_kl else None
             minibatches = learner.run_epoch(rows, batch_size)
-            if learn.target_kl and learner.total("approx_kl") - kl_before > learn.target_kl * minibatches:
-                break
+            if learn.target_kl:
+                kl_after = learner.total("approx_kl")
+                if kl_after is None:
+                    raise UsageError("cfg.policy.learn.target_kl needs update() to return 'approx_kl'.")
+                if kl_after - (kl_before or 0) > learn.target_kl * minibatches:
+                    break
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

@@ -34,12 +34,17 @@ class SACPolicy(SquashedGaussianActorBase[SACPolicyConfig]):
     schema = SACPolicyConfig
 
     def update(self, batch: Batch) -> Metrics:
-        """``batch.discount`` is 0 after a true end, and else gamma ** nstep. ``batch.noise`` is standard normal."""
+        """One gradient step. It gets compiled, so it must not read a tensor's value: see ``Policy.update``.
+
+        ``batch.reward`` is the n-step sum, normalised as the cfg says. ``batch.discount`` is 0 after a true end, and
+        else gamma ** n. Each optimiser's ``minimize`` changes only its own weights.
+        """
         learn = self.cfg.learn
-        alpha = self.temperature()
-        next_noise, noise = batch.noise.unbind(1)
+        alpha = self.temperature()  # detached
+        next_noise, noise = batch.noise.unbind(1)  # standard normal, [B, A] each; drawn outside the compiled code
 
         # Target: the soft value of the next state, from a sampled action and the lower of the target critics.
+        # The log-probability includes the correction for tanh.
         with torch.no_grad():
             next_action, next_log_prob = squashed_gaussian(*self.gaussian(batch.next_obs), next_noise)
             next_value = min_q(self.target_model, batch.next_obs, next_action) - alpha * next_log_prob
@@ -52,13 +57,14 @@ class SACPolicy(SquashedGaussianActorBase[SACPolicyConfig]):
         self.critic_optimizer.minimize(critic_loss)
         metrics = {"critic_loss": critic_loss, "q_value": q.mean(), "td_error": td_error}
 
-        if self.update_actor:
+        if self.update_actor:  # at every `actor_update_freq`-th update
             # Actor loss: maximise the lower critic's value of a reparameterised action, plus the entropy bonus.
             action, log_prob = squashed_gaussian(*self.gaussian(batch.obs), noise)
             actor_loss = (alpha * log_prob - min_q(self.model, batch.obs, action)).mean()
             self.actor_optimizer.minimize(actor_loss)
 
             # Temperature loss: alpha falls while the entropy is above its target, and rises while it is below.
+            # The target is -A by default. The parameter is log(alpha) or, without `log_space`, alpha itself.
             entropy = -log_prob.detach().mean()
             if learn.auto_alpha:
                 self.alpha_optimizer.minimize(self.temperature.parameter * (entropy - self.target_entropy))

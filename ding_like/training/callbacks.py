@@ -163,6 +163,11 @@ def as_callbacks(given: Sequence[CallbackLike] | None) -> list[Callback]:
     return [each if isinstance(each, Callback) else FunctionCallback(each) for each in given or ()]
 
 
+def _is_true(answer: Any) -> bool:
+    """Only a boolean counts, of Python, NumPy or torch, and not whatever a lambda happens to give back."""
+    return answer is True or (getattr(answer, "shape", None) == () and answer.item() is True)
+
+
 class CallbackList:
     """Dispatches each hook of a run to the callbacks that override it."""
 
@@ -182,7 +187,7 @@ class CallbackList:
         for hook in self._hooks[name]:
             # Each gets its own copy of a row, so that none can change what is logged.
             answer = hook(self.run, *(dict(each) if isinstance(each, dict) else each for each in arguments))
-            if answer is True or answer is np.True_:  # and not whatever a lambda happens to give back
+            if _is_true(answer):
                 self.run.wants_stop = True
 
     def step_hook(self, observations: Observations) -> StepHook | None:

@@ -48,6 +48,7 @@ class Runner:
         self.saved_on_break = False  # whether a call that raised could still take a snapshot
         self.context.last_step = progress.first_step + self.args.step
         self._began = time.monotonic() - progress.seconds
+        self._recorded_names: set[str] = set()
         self._can_save = True  # false while learning or saving, which leave things half done if they fail
 
     def run(self) -> None:
@@ -181,10 +182,9 @@ class Runner:
     def _with_recorded(self, row: Row) -> Row:
         """``row``, with the metrics that callbacks have recorded since the last."""
         recorded, self.context.recorded = self.context.recorded, {}
-        if taken := recorded.keys() & COLUMNS:
-            raise UsageError(
-                f"A callback records {taken.pop()!r}, which is a column of every run. Choose another name."
-            )
+        if taken := recorded.keys() & {*COLUMNS, *(row.keys() - self._recorded_names)}:
+            raise UsageError(f"A callback records {taken.pop()!r}, which the run logs itself. Choose another name.")
+        self._recorded_names.update(recorded)
         return row | recorded
 
     def _log(self, row: Row) -> None:

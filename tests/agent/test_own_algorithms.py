@@ -13,9 +13,11 @@ from helpers import Noisy, assert_same, random_play, rows, run_python, small_age
 import ding_like
 from ding_like.config import Presets
 from ding_like.experiments import compare, tune
+from ding_like.experiments.job import Job
+from ding_like.learn import Adam, TargetNetwork
 from ding_like.model import DQN
 from ding_like.offline import BCPolicy
-from ding_like.policy import DQNPolicy, PPOFPolicy
+from ding_like.policy import DiscreteSACPolicy, DQNPolicy, PPOFPolicy, SACPolicy, TD3Policy
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_algorithm.py"
 SMALL = small_cfg("DQN")
@@ -141,6 +143,88 @@ def test_unfit_metrics_are_refused(returned, message, monkeypatch):
         shrinking().train(48)
 
 
+def agent_with(parent, base, **members):
+    """A small agent whose policy is ``parent``'s with further members."""
+    policy = type("Own", (parent,), members)
+    agent = type("OwnAgent", (ding_like.supported_algo[base],), {"policy_class": policy})
+    kind = "continuous" if base == "TD3" else "discrete"
+    return lambda **dotted: agent(env=Noisy(action_space=kind), cfg=small_cfg(base, **dotted))
+
+
+def with_setup(extra):
+    return agent_with(TD3Policy, "TD3", setup=lambda self: (TD3Policy.setup(self), extra(self)))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (with_setup(lambda self: setattr(self, "sums", {"loss": torch.zeros(())})), "no checkpoint would hold"),
+        (with_setup(lambda self: setattr(self, "whole", Adam(self.model.parameters(), 0.1))), "share a weight"),
+        (agent_with(TD3Policy, "TD3", explore=lambda self, obs, *_: obs[:, 0]), r"must give shape \[B, 1\]"),
+        (agent_with(TD3Policy, "TD3", explore=lambda self, obs, *_: obs[:, :1] * 0 + 2), r"actions in \[-1, 1\]"),
+        (lambda: agent_with(PPOFPolicy, "PPOF", update=lambda *_: {})(policy__learn__target_kl=1), "'approx_kl'"),
+        (lambda: DQNPolicy.schema.with_keys({"policy.learn.level": 1}), "write 'learn.level'"),
+    ],
+)
+def test_a_newcomers_slips_are_named(make, message):
+    with pytest.raises(ValueError, match=message):
+        make().train(48)
+
+
+def test_a_periodic_target_in_a_module_list_moves():
+    def setup(self):
+        DQNPolicy.setup(self)
+        self.targets = torch.nn.ModuleList([TargetNetwork(self.model, self.optimizer)])
+
+    def update(self, batch):
+        self.targets[0].update(1, every=2)
+        return DQNPolicy.update(self, batch)
+
+    agent = agent_with(DQNPolicy, "DQN", setup=setup, update=update)()
+    agent.train(48)
+    assert_same(agent.policy.targets[0].state_dict(), agent.policy.model.state_dict())
+
+
+def test_only_the_discrete_policy_may_have_further_keys():
+    class Discrete(DiscreteSACPolicy):
+        schema = SACPolicy.schema.with_keys({"learn.level": 2})
+
+    class Either(ding_like.SACAgent):
+        discrete_policy_class = Discrete
+
+    assert [Either(env_id).policy.cfg.learn.level for env_id in ("CartPole-v1", "Pendulum-v1")] == [2, 2]
+
+
+def test_a_schedule_on_the_counters_keeps_running(monkeypatch, capsys):
+    monkeypatch.setattr("ding_like.learn.learner.UPDATES_BEFORE_COMPILING", 4)
+    agent = agent_with(DQNPolicy, "DQN", update=lambda self, batch: {"seen": self.counters.env_step})()
+    agent.train(96, n_iter_log_show=4)
+    assert rows(agent)[-1]["seen"] == 96 and "reads counters.env_step" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_branch_of_the_users_keeps_the_actors_delay():
+    make = agent_with(TD3Policy, "TD3", branch=property(lambda self: self.counters.train_iter < 1000))
+    agents = [make(policy__learn__actor_update_freq=5, policy__compile=each) for each in (False, True)]
+    for agent in agents:
+        agent.train(96)
+    torch.testing.assert_close(*(agent.policy.actor_optimizer.debias for agent in agents))
+
+
+def test_an_edited_algorithm_or_another_encoder_is_another_job():
+    def settings(agent, **cfg):
+        return Job(agent, "CartPole-v1", 0, {"policy": {"model": cfg}}, {}, 1).settings
+
+    class ShrinkingPolicy(ShrinkingAgent.policy_class):
+        def update(self, batch):
+            return {}
+
+    edited = type("ShrinkingAgent", (ShrinkingAgent,), {"policy_class": ShrinkingPolicy})
+    assert settings(ShrinkingAgent) == settings(ShrinkingAgent) != settings(edited)
+    narrow, wide = (settings(ding_like.DQNAgent, encoder=torch.nn.Linear(4, size)) for size in (8, 64))
+    assert narrow != wide
+
+
 def test_the_example_is_short_and_uses_public_names_only():
     lines = EXAMPLE.read_text().splitlines()
     assert len(lines) < 100
@@ -198,9 +282,12 @@ def test_compare_and_tune_take_own_agents_and_a_function_that_makes_a_model(exam
     def narrow(cfg):
         return DQN(cfg.obs_shape, cfg.action_shape, [5])
 
-    agents = {"by name": "qrdqn", "changed loss": (ShrinkingAgent, None, narrow)}
+    class Local(example.QRDQNAgent):  # pickled by value, unlike its policy
+        algorithm = "Local"
+
+    agents = {"by name": "qrdqn", "changed loss": (ShrinkingAgent, None, narrow), "local": Local}
     results = compare(agents, "CartPole-v1", 1, cfg=SMALL, step=48, episodes=2, workers=1)
-    assert [run.error for run in results.runs] == [None, None]
+    assert [run.error for run in results.runs] == [None] * 3
     assert type(ding_like.load(results.runs[0].folder)) is example.QRDQNAgent
     loaded = ding_like.load(results.runs[1].folder, agent=ShrinkingAgent, model=narrow)
     assert loaded.policy.model.encoder.init.out_features == 5

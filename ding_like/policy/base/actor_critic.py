@@ -38,7 +38,7 @@ class DeterministicActorBase(OffPolicyBase[ConfigT]):
         return _continuous_output_shapes(self, obs)
 
     def start_exploring(self, n_env: int) -> None:
-        self.noise = _correlated_noise(self, n_env)
+        self.exploration_noise = _correlated_noise(self, n_env)
 
     def greedy(self, obs: Obs, _mask: Tensor | None = None, /) -> Tensor:
         return self.model(obs, mode="compute_actor")["action"]
@@ -83,9 +83,9 @@ class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
         cfg: Any = self.cfg
         if cfg.model.use_sde:
             output = self.model(blank(self.obs_shape, 2, self.device), mode="compute_actor")
-            self.noise = GSDENoise(output, n_env, cfg.collect.sde_sample_freq, self.generator)
+            self.exploration_noise = GSDENoise(output, n_env, cfg.collect.sde_sample_freq, self.generator)
         else:
-            self.noise = _correlated_noise(self, n_env)
+            self.exploration_noise = _correlated_noise(self, n_env)
 
     def gaussian(self, obs: Obs) -> tuple[Tensor, Tensor]:
         """The actor's mean and standard deviation before the tanh, [B, A] each."""
@@ -96,9 +96,9 @@ class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
         return self.gaussian(obs)[0].tanh()
 
     def explore(self, obs: Obs, generator: Generator, _mask: Tensor | None = None, /) -> Tensor:
-        if isinstance(self.noise, GSDENoise) and self.noise.serves(generator):
+        if isinstance(self.exploration_noise, GSDENoise) and self.exploration_noise.serves(generator):
             output = self.model(obs, mode="compute_actor")
-            return (output["logit"][0] + self.noise.offset(output)).tanh_()
+            return (output["logit"][0] + self.exploration_noise.offset(output)).tanh_()
         mu, sigma = self.gaussian(obs)
         return (mu + sigma * _normal_noise(self, obs, generator)).tanh_()
 
@@ -163,5 +163,5 @@ def _correlated_noise(policy: Policy, n_env: int) -> CorrelatedNoise | None:
 def _normal_noise(policy: Policy, obs: Obs, generator: Generator) -> Tensor:
     """Standard normal noise for each row. While training collects, it can be correlated in time."""
     fresh = torch.randn(rows_in(obs), policy.action_size, generator=generator, device=policy.device)
-    is_correlated = isinstance(policy.noise, CorrelatedNoise) and policy.noise.serves(generator)
-    return policy.noise.advance(fresh) if is_correlated else fresh  # type: ignore[union-attr]
+    is_correlated = isinstance(policy.exploration_noise, CorrelatedNoise) and policy.exploration_noise.serves(generator)
+    return policy.exploration_noise.advance(fresh) if is_correlated else fresh  # type: ignore[union-attr]

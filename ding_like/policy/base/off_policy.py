@@ -1,6 +1,5 @@
 """The base class of the algorithms that learn from stored transitions."""
 
-from collections.abc import Hashable
 from typing import ClassVar, cast
 
 from ding_like.config.common import ActionKind, OffPolicyConfig, PolicyConfig, ReplayPolicyConfig
@@ -28,10 +27,6 @@ class OffPolicyBase(Policy[ConfigT]):
     def update_actor(self) -> bool:
         """Whether the next update also trains the actor, by ``learn.actor_update_freq``."""
         return (self.counters.train_iter + 1) % getattr(self.cfg.learn, "actor_update_freq", 1) == 0
-
-    @property
-    def branch(self) -> Hashable:
-        return self.update_actor
 
     def make_replay(self) -> ReplayBuffer:
         cfg = cast(ReplayPolicyConfig, self.cfg)

@@ -18,7 +18,7 @@ from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.learner import Learner
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.target_network import TargetNetwork
-from ding_like.learn.trainable import Counters, Metrics, load_state, parts_of_type, state_of
+from ding_like.learn.trainable import Counters, Metrics, is_state, load_state, parts_of_type, state_of
 from ding_like.model.layers import Obs, action_size, blank, dims, has_images, hybrid_shapes
 from ding_like.policy.common.distributions import MaskedCategorical, OutputShapes
 from ding_like.policy.common.exploration import ExplorationNoise
@@ -51,11 +51,14 @@ class Policy(Generic[ConfigT]):
     iteration_is_cycle: ClassVar[bool] = False
 
     categorical: MaskedCategorical  # over the discrete part of an action, if there is one
-    noise: ExplorationNoise | None = None  # while training collects
+    exploration_noise: ExplorationNoise | None = None  # while training collects
     noise_per_row: tuple[int, ...] | None = None  # the shape of the standard normal draws in ``batch.noise``
 
     def __init__(self, cfg: Any, model: nn.Module | None = None, *, preprocessor: Preprocessor | None = None) -> None:
-        self.cfg: ConfigT = cfg if isinstance(cfg, self.schema) else self.schema.parse(cfg)  # type: ignore[assignment]
+        if not isinstance(cfg, self.schema):
+            # A schema that was pickled by value, for another process, arrives as another class with the same keys.
+            cfg = self.schema.parse(cfg.model_dump() if isinstance(cfg, PolicyConfig) else cfg)
+        self.cfg: ConfigT = cfg
         obs_shape, action_shape = self.cfg.model.obs_shape, self.cfg.model.action_shape
         if obs_shape is None or action_shape is None:
             raise UsageError("A policy needs cfg.model.obs_shape and cfg.model.action_shape.")
@@ -88,7 +91,10 @@ class Policy(Generic[ConfigT]):
         self.model.eval()
         self._check_model()
         self.setup()
+        if isinstance(self.noise_per_row, int):
+            self.noise_per_row = (self.noise_per_row,)
         self._check_state_is_saved()
+        self._check_optimizers()
 
     @classmethod
     def default_config(cls) -> EasyDict:
@@ -252,11 +258,19 @@ class Policy(Generic[ConfigT]):
         """A checkpoint would leave out a network or an optimiser in a list, and a resumed run would start it anew."""
         for name, value in vars(self).items():
             members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-            if not name.startswith("_") and any(hasattr(member, "load_state_dict") for member in members):
+            if not name.startswith("_") and any(map(is_state, members)):
                 raise UsageError(
-                    f"{type(self).__name__}.{name} is a {type(value).__name__} of networks or optimisers, which no "
-                    "checkpoint would hold. Give each an attribute of its own, or use nn.ModuleList for networks."
+                    f"{type(self).__name__}.{name} is a {type(value).__name__} of tensors, networks or optimisers, "
+                    "which no checkpoint would hold. Give each an attribute of its own, or use nn.ModuleList."
                 )
+
+    def _check_optimizers(self) -> None:
+        trained = [parameter for optimizer in self.optimizers for parameter in optimizer.parameters]
+        if len(set(trained)) < len(trained):
+            raise UsageError(
+                f"Two optimisers of {type(self).__name__} share a weight. Give a shared encoder to one of them, "
+                "usually the critic's, or use one optimiser for the sum of the losses."
+            )
 
 
 def _space_of(shape: Any) -> gym.Space:

@@ -101,7 +101,7 @@ class PolicyGradientBase(Policy[GradientConfigT]):
         if isinstance(gaussian, HybridDistribution):
             gaussian = gaussian.gaussian
             logit = logit["action_args"]
-        self.noise = gaussian.gsde = GSDENoise(logit, n_env, cfg.collect.sde_sample_freq, self.generator)
+        self.exploration_noise = gaussian.gsde = GSDENoise(logit, n_env, cfg.collect.sde_sample_freq, self.generator)
 
     def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
         return self.distribution.mode(self.logit(obs), mask)

@@ -78,12 +78,13 @@ def test_all_verbs(algorithm, kind):
     assert not weights(agent).equal(before)
     second = agent.train(40)
     assert second.env_step == 2 * first.env_step and second.train_iter > first.train_iter
-    assert second.best_eval_value == pytest.approx(max(row.get("eval_return", -math.inf) for row in rows(agent)))
+    assert second.best_eval_value == torch.load("run/ckpt/eval.pth.tar")["eval_value"]
+    assert second.best_eval_value not in [pytest.approx(row["eval_return"]) for row in rows(agent)]  # fresh episodes
     result = agent.best.deploy(seed=[1, 2])
     assert isinstance(result.eval_value, np.float32) and isinstance(result.eval_value_std, np.float32)
     assert agent.batch_evaluate(env_num=3).eval_value == pytest.approx(agent.batch_evaluate().eval_value, abs=1e-5)
     assert agent.batch_evaluate() == agent.batch_evaluate() != agent.batch_evaluate(seed=1)
-    assert agent.collect_data(n_sample=13) is None and len(load_dataset("run/demo_data")) == 13
+    assert agent.collect_data(n_sample=13) == Path("run/demo_data/demos.hdf5") and len(load_dataset("run/demo_data")) == 13
 
 
 @pytest.mark.slow
@@ -133,7 +134,7 @@ def test_seeds_of_neighbouring_runs_and_of_evaluation_are_distinct():
         agent = small_agent("A2C", Telling, seed=seed)
         agent.train(16, collector_env_num=4, debug=True)
         agent.batch_evaluate(debug=True)
-    assert len(set(seen)) == len(seen) == 2 * (4 + 2 + 2 + 4)
+    assert len(set(seen)) == len(seen) == 2 * (4 + 2 + 2 + 2 + 4)
 
 
 def test_evaluation_does_not_favour_short_episodes():

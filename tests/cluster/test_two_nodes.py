@@ -127,6 +127,22 @@ def test_whole_episodes_for_pg_and_an_evaluation_env():
     assert (result.env_step, result.best_eval_value, seen[-1][0]["train_return"], seen[-1][1]) == (30, 7, 5, 1.5)
 
 
+def test_edits_reach_the_actors_and_those_that_replace_them():
+    agent = on_ray("DQN", Counting(), policy__nstep=1)
+    agent.envs.set_attr("reward", 2.0)
+    seen = []
+
+    class Edit(ding_like.Callback):
+        def on_rollout_start(self, run):
+            if run.env_step == 16:
+                agent.envs.set_attr("reward", 3.0)
+                ray.kill(agent.components.train_edits.open[0].pool._actors[0])
+                seen.append(agent.envs.get_attr("reward"))
+
+    assert agent.train(32, callbacks=[Edit()]).best_eval_value == 15 and seen == [(3, 3, 3, 3)]
+    assert agent.components.state.replay.columns.reward[:32].tolist() == [2] * 16 + [3] * 16
+
+
 def test_an_env_that_fails_gives_its_error_and_one_that_crashes_is_given_up(monkeypatch):
     class Broken(Counting):
         def step(self, action):

@@ -69,7 +69,7 @@ def test_resume_finishes_the_call_with_one_row_for_each_step(algorithm):
     assert (result.env_step, result.train_iter) == (expected.env_step, expected.train_iter)
     assert [row["env_step"] for row in rows(loaded)] == [row["env_step"] for row in rows(whole)]
     assert (np.diff([row["seconds"] for row in rows(loaded)]) >= 0).all()
-    assert result.best_eval_value == pytest.approx(max(row.get("eval_return", -1e9) for row in rows(loaded)))
+    assert result.best_eval_value == torch.load("run/ckpt/eval.pth.tar")["eval_value"]
     assert sorted(os.listdir()) == ["run", "whole"]
 
 

@@ -6,7 +6,7 @@ from torch import nn
 
 import ding_like.bonus  # noqa: F401  # registers the online agents, as the next import does the offline ones
 from ding_like.agent.online import Agent
-from ding_like.agent.restoring import agent_class_for, load_components, open_checkpoint
+from ding_like.agent.restoring import EnvChanges, agent_class_for, load_components, open_checkpoint
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import Tree
 from ding_like.offline.agent import OfflineAgent
@@ -41,6 +41,8 @@ def load(
     if checkpoint.meta.extra.get("definition") and all(each is None for each in passed):
         from ding_like.spec.model import Model
 
+        if isinstance(env, EnvChanges):
+            raise UsageError(f"{checkpoint.name} is of a definition, which takes no --env-arg or --env-wrapper.")
         return Model.from_checkpoint(checkpoint, folder.path if folder else path.parent / "run", env).agent
 
     agent_class = agent_class_for(checkpoint, agent)

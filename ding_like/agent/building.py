@@ -1,6 +1,7 @@
 """Builds an agent's components from its constructor's arguments."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -8,16 +9,19 @@ from typing import Any, Self
 from torch import nn
 
 from ding_like.agent.registry import Algorithm
+from ding_like.agent.stop_values import DefaultStopValue, record_stop_value, stop_value_for
 from ding_like.checkpoint.checkpoint import Checkpoint, CheckpointMeta, own_class_name
-from ding_like.config.common import Config
-from ding_like.config.resolve import as_tree, choose_preset, default_exp_name, read, resolve
+from ding_like.config.common import Config, EnvConfig
+from ding_like.config.env_kwargs import decoded, import_path_in
+from ding_like.config.resolve import as_tree, choose_preset, default_exp_name, read, resolve, why_no_preset
 from ding_like.config.section import Role
 from ding_like.config.tasks import Task
-from ding_like.config.tree import Tree, at, flatten, merge, nest, under
+from ding_like.config.tree import ConfigError, Tree, at, flatten, merge, nest, under
 from ding_like.data.datasets.action_variety import action_variety
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.envs.envpool import pool_arguments
 from ding_like.envs.factory import EnvFactory
+from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.policy.state import AgentState
 from ding_like.training.callbacks import Callback
@@ -62,24 +66,26 @@ class AgentComponents:
     @functools.cached_property
     def env_factory(self) -> EnvFactory:
         """Of the envs that collect. After loading it is made on first use, since acting needs no env."""
+        cfg = self.state.config.env
         if self.env is not None:
-            return self.factory_for(self.env, "The env")
+            return self.factory_for(self.env, "The env", stored_kwargs(cfg) if is_id_of(self.env, cfg.env_id) else None)
         if self.meta.own_env:
             raise UsageError("This agent was trained on an env of your own. Pass it again: load(path, env=...).")
-        env_id = self.state.config.env.env_id
-        if env_id is None:
+        if cfg.env_id is None:
             raise UsageError("This agent has no env. Give it one with env_id= or env=, or with load(path, env=...).")
         # The part before a colon would be imported, and a file must not choose what is imported.
-        return self.factory_for(env_id.rpartition(":")[2], "The env")
+        return self.factory_for(cfg.env_id.rpartition(":")[2], "The env", stored_kwargs(cfg))
 
     @functools.cached_property
     def eval_env_factory(self) -> EnvFactory:
         return self.env_factory if self.eval_env is None else self.factory_for(self.eval_env, "eval_env")
 
-    def factory_for(self, env: Any, name: str) -> EnvFactory:
+    def factory_for(self, env: Any, name: str, kwargs: Tree | None = None) -> EnvFactory:
         """Of another env, which must have the agent's spaces. ``name`` is for the error."""
-        cfg = self.state.config.env
-        factory = EnvFactory(env, {key: getattr(cfg, key) for key in cfg.keys_with(Role.ENV_OUTPUT)})
+        return self.fitting(factory_like(self.state.config.env, env, kwargs), name)
+
+    def fitting(self, factory: EnvFactory, name: str) -> EnvFactory:
+        """``factory``, if its env has the agent's spaces."""
         _check_spaces(self.state, factory.env_spaces, name, masks=True)
         return factory
 
@@ -117,6 +123,10 @@ class AgentBuilder:
             self.env_cfg = {key: stored[key] for key in ("frame_stack", "action_mask")} | self.env_cfg
         # An id, an env, or None if the arguments name neither.
         self.env = (args.env_id or self.env_cfg.get("env_id")) if args.env is None else args.env
+        if self.checkpoint and self.checkpoint.is_ours and "kwargs" not in self.env_cfg:
+            stored = self.checkpoint.cfg["env"]
+            if stored.get("kwargs") and is_id_of(self.env, stored["env_id"]):
+                self.env_cfg = self.env_cfg | {"kwargs": stored_kwargs(EnvConfig.parse(stored))}
 
     def with_cfg(self, tree: Tree) -> "AgentBuilder":
         """A builder whose cfg has keys that beat both this one's cfg and its arguments."""
@@ -137,6 +147,10 @@ class AgentBuilder:
         if data is not None and task.has_continuous_actions:
             task = replace(task, action_variety=action_variety(data))
         settings, config = self._resolve_cfg(env, task, name)
+        eval_factory = None if self.args.eval_env is None else factory_like(config.env, self.args.eval_env)
+        default = self._default_stop_value(env, eval_factory, task)
+        if default:
+            config = with_stop_value(config, default.value)
 
         seed_process(config.seed)
         model = self.args.model
@@ -150,10 +164,35 @@ class AgentBuilder:
         own_env = None if isinstance(self.env, str) else self.env
         meta = CheckpointMeta(own_model=model is not None, own_env=own_env is not None)
         name_classes(meta, self.algorithm, state)
+        record_stop_value(meta, default)
         components = AgentComponents(state, meta, settings, own_env, self.args.eval_env, (self, as_tree(config)))
         if isinstance(env, EnvFactory):
             components.env_factory = env
+        if eval_factory:
+            components.eval_env_factory = components.fitting(eval_factory, "eval_env")
         return components.checked()
+
+    def _default_stop_value(
+        self, env: EnvFactory | EnvSpaces, eval_factory: EnvFactory | None, task: Task
+    ) -> DefaultStopValue | None:
+        """The stop value for the env that evaluates, or None if the user has stated one."""
+        from_env = env.settings if isinstance(env, EnvFactory) else {}
+        if (from_env | self.user_cfg.get("env", {})).get("stop_value") is not None:
+            return None
+        checkpoint = self.checkpoint
+        uses_preset = not why_no_preset(self.user_cfg, ding_checkpoint=checkpoint is not None)
+        if checkpoint and checkpoint.is_ours and self.user_cfg.get("preset") is None:
+            stored = DefaultStopValue.of(checkpoint, self.algorithm.presets, task)
+            is_inherited = "stop_value" not in self.user_cfg.get("env", {})
+            if stored is None and is_inherited and checkpoint.cfg["env"]["env_id"] == task.env_id:
+                return None
+            uses_preset = stored.uses_preset if stored else checkpoint.cfg.get("preset") is not False
+        presets = self.algorithm.presets if uses_preset else None
+        own = math.inf
+        if isinstance(env, EnvFactory):
+            own = stop_value_for(env, self.env, presets, task, quiet=eval_factory is not None)
+        value = stop_value_for(eval_factory, self.args.eval_env, presets, task) if eval_factory else own
+        return DefaultStopValue(value, own, uses_preset)
 
     def _resolve_cfg(self, env: EnvFactory | EnvSpaces, task: Task, name: str) -> tuple[str, Config]:
         """A phrase that says where the defaults came from, and the whole cfg."""
@@ -163,11 +202,17 @@ class AgentBuilder:
             name = self.env.rpartition(":")[2]
         exp_name = self.user_cfg.get("exp_name") or default_exp_name(name, schema.algorithm)
         user_cfg = merge(self.user_cfg, {"exp_name": exp_name})
+        if kwargs := self.env_cfg.get("kwargs"):
+            user_cfg = merge(user_cfg, {"env": {"kwargs": kwargs}})
         if not isinstance(env, EnvFactory):
+            if kwargs:
+                raise ConfigError("cfg.env.kwargs go to gym.make, but this agent has no env to make. Give env_id=.")
             return settings, resolve(schema, merge(defaults, user_cfg), task)
         from_env = {key: value for key, value in env.settings.items() if f"env.{key}" not in schema.always_idle}
         config = resolve(schema, merge(defaults, {"env": from_env}, user_cfg, {"env": env.shaping}), task)
         if config.env.backend == "envpool":
+            if kwargs:
+                raise ConfigError("cfg.env.backend='envpool' cannot take cfg.env.kwargs. Leave one of them out.")
             pool_arguments(env)  # refuses an env that EnvPool lacks
         return settings, config
 
@@ -189,6 +234,30 @@ class AgentBuilder:
         known = set(schema.paths())  # the checkpoint may be of a policy with further keys
         kept = {key: value for key, value in flatten(stored).items() if key in known and not under(key, dropped)}
         return settings, nest(kept)
+
+
+def factory_like(cfg: EnvConfig, env: Any, kwargs: Tree | None = None) -> EnvFactory:
+    """A factory of ``env`` with the wrappers and the frame stack of ``cfg``. An id is made with ``kwargs``."""
+    return EnvFactory(env, {"kwargs": kwargs} | {key: getattr(cfg, key) for key in cfg.keys_with(Role.ENV_OUTPUT)})
+
+
+def is_id_of(env: Any, env_id: str | None) -> bool:
+    """Whether ``env`` is a way to write ``env_id``."""
+    return isinstance(env, str) and env_id in (env, find_spec(env).id)
+
+
+def stored_kwargs(cfg: EnvConfig) -> Tree | None:
+    """``cfg.kwargs``, which came from a checkpoint and so must not choose what is imported."""
+    if name := import_path_in(decoded(cfg.kwargs)):
+        raise UsageError(
+            f"The stored cfg.env.kwargs name {name!r}, which the env might import. "
+            "If you trust it, make the env yourself: load(path, env=lambda: gym.make(...))."
+        )
+    return cfg.kwargs
+
+
+def with_stop_value(config: Config, value: float) -> Config:
+    return config.model_copy(update={"env": config.env.model_copy(update={"stop_value": value})})
 
 
 def task_of(env: EnvFactory | EnvSpaces) -> Task:

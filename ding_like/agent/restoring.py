@@ -1,11 +1,12 @@
 """An agent from what was stored: loading a checkpoint, and going back to a run's snapshot."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ding_like.agent.building import AgentComponents, name_classes, restore, task_of
+from ding_like.agent.building import AgentComponents, is_id_of, name_classes, restore, task_of, with_stop_value
 from ding_like.agent.registry import Algorithm, registered
+from ding_like.agent.stop_values import DefaultStopValue, record_stop_value, stop_value_for
 from ding_like.checkpoint.checkpoint import Checkpoint, same_class
 from ding_like.checkpoint.replay_files import restore_whole
 from ding_like.checkpoint.run_folder import RunFolder
@@ -13,11 +14,20 @@ from ding_like.checkpoint.snapshot import TrainArgs
 from ding_like.config.section import Role
 from ding_like.config.tree import ConfigError, Tree, at, merge, under
 from ding_like.envs.opening import check_context
+from ding_like.envs.registry import find_spec
 from ding_like.policy.state import AgentState
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.log import log
 
 _ENV_COUNTS = ("collector_env_num", "evaluator_env_num")  # both keys of cfg.env and fields of TrainArgs
+
+
+@dataclass(frozen=True)
+class EnvChanges:
+    """An ``env`` for ``load`` that is described and not made: an id or else the stored one, and keys of ``cfg.env``."""
+
+    env_id: str | None
+    cfg: Tree
 
 
 def open_checkpoint(path: Path) -> tuple[Checkpoint, RunFolder | None]:
@@ -73,6 +83,13 @@ def load_components(
 ) -> AgentComponents:
     """From a checkpoint alone. ``cfg`` is laid over the stored one."""
     meta = checkpoint.meta
+    stored = checkpoint.cfg
+    is_env_passed = env is not None
+    if isinstance(env, EnvChanges):
+        cfg = merge(cfg, {"env": env.cfg})
+        env = env.env_id
+        if env and not is_id_of(env, stored["env"]["env_id"]):
+            stored["env"].update(env_id=find_spec(env).id, kwargs={})
     missing = [key for key in checkpoint.object_keys if at(cfg, key) is None]
     if model is None and "policy.model.encoder" in missing and not meta.own_model:
         raise UsageError(
@@ -81,7 +98,6 @@ def load_components(
         )
     if model is None and (meta.own_model or any(key.startswith("policy.") for key in missing)):
         raise UsageError(f"{checkpoint.name} holds the weights of a model of your own. Pass it: load(path, model=...).")
-    stored = checkpoint.cfg
     if (stored["policy"].get("device") or "cpu") != "cpu":  # this machine may lack that GPU
         stored["policy"].update(device=None, cuda=True)
     config = algorithm.config_class.parse(merge(stored, cfg))
@@ -92,10 +108,37 @@ def load_components(
         restore_whole(state, checkpoint.content["replay"])
 
     meta.own_model = model is not None
-    is_other_env = env is not None and not (isinstance(env, str) and env == config.env.env_id)
+    is_other_env = env is not None and not is_id_of(env, config.env.env_id)
+    if isinstance(env, str) and is_other_env and config.env.kwargs:
+        log.warning(f"The stored cfg.env.kwargs are for {config.env.env_id}, so {env} is made without them.")
+    if isinstance(env, str) and "env.env_wrapper" in missing:
+        log.warning(f"{checkpoint.name} was trained with wrappers, which no file holds. {env} is made without them.")
     meta.own_env = meta.own_env or is_other_env or "env.env_wrapper" in missing
     name_classes(meta, algorithm, state)
-    return AgentComponents(state, meta, "the checkpoint's cfg", env, eval_env).checked()
+    components = AgentComponents(state, meta, "the checkpoint's cfg", env, eval_env).checked()
+    default = DefaultStopValue.of(checkpoint, algorithm.presets, task_of(env_spaces))
+    if default and at(cfg, "env.stop_value") is None:
+        default = _renew_stop_value(components, algorithm, default, is_env_passed)
+    record_stop_value(meta, default)
+    return components
+
+
+def _renew_stop_value(
+    components: AgentComponents, algorithm: type[Algorithm], stored: DefaultStopValue, is_env_passed: bool
+) -> DefaultStopValue:
+    """Give a loaded agent the default stop value of the env that evaluates from now on."""
+    state = components.state
+    presets = algorithm.presets if stored.uses_preset else None
+    task = task_of(state.env_spaces)
+    has_eval_env = components.eval_env is not None
+    own = stored.without_eval_env
+    if is_env_passed:
+        own = stop_value_for(components.env_factory, components.env, presets, task, quiet=has_eval_env)
+    value = stop_value_for(components.eval_env_factory, components.eval_env, presets, task) if has_eval_env else own
+    if value != stored.value:
+        log.info(f"The stop value is {value:g} in place of the stored {stored.value:g}, since another env evaluates.")
+        state.config = with_stop_value(state.config, value)
+    return replace(stored, value=value, without_eval_env=own)
 
 
 def rewind(components: AgentComponents, folder: RunFolder) -> TrainArgs:

@@ -21,7 +21,8 @@ def sweep_cfg(schema: type[Config]) -> Tree:
     values = {key: entry["value"] for key, entry in stored.items() if isinstance(entry, dict) and "value" in entry}
     ours = {key: value for key, value in values.items() if _is_cfg_key(schema, str(key), value)}
     if others := [key for key in values if key not in ours]:
-        hint = f"The nearest cfg key to {others[0]!r} is {schema.nearest(str(others[0]))!r}."
+        near = schema.nearest(str(others[0]))
+        hint = f"The nearest cfg key to {others[0]!r} is {near!r}." if near else f"No cfg key is near {others[0]!r}."
         if not ours:
             raise ConfigError(f"None of the sweep's parameters is a cfg key, so all its runs would be alike. {hint}")
         log.warning(f"These of the sweep's parameters are no cfg keys, and are left to your script: {others}. {hint}")

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ding_like.cli import options
-from ding_like.cli.loading import cfg_of, env_id, open_run, own_envs
+from ding_like.cli.loading import cfg_of, env_id, may_have_arguments, open_run, own_envs
 from ding_like.cli.options import Whole, stated
 from ding_like.cli.verbs import Outcome, verb
 from ding_like.utils.errors import UsageError
@@ -48,7 +48,7 @@ def train(
 
     agent_cls = _agent_class(algo, "train")
     given = stated(given)
-    env = env_id(env, own_envs(env_module))
+    env = env_id(env, own_envs(env_module), has_arguments=may_have_arguments(config, changes))
     if config and _is_definition(read_settings(user_path(config))):
         return _train_definition(agent_cls, env, config, changes, given)
     agent = agent_cls(env, **_pop_agent_args(given), cfg=cfg_of(agent_cls, config, changes))
@@ -90,6 +90,8 @@ def _train_definition(agent_cls: Any, env: str, file: str, changes: dict[str, An
     step = given.pop("step", None)
     if given:
         raise UsageError(f"--{next(iter(given)).replace('_', '-')} is not for a definition, which {file} is.")
+    if any(key.startswith(("env.kwargs", "env.env_wrapper")) for key in changes):
+        raise UsageError(f"--env-arg and --env-wrapper are not for a definition, which {file} is. Use --env-module.")
     if step is None:
         raise UsageError(f"{file} is a definition, which takes an exact number of steps. Give --step.")
     save_location = agent_args.pop("exp_name", None) or changes.pop("save_location", None)
@@ -129,9 +131,8 @@ def offline(
     agent_cls = _agent_class(algo, "offline")
     env_ids = own_envs(env_module)
     given = stated(given)
-    agent = agent_cls(
-        dataset, env_id=env and env_id(env, env_ids), **_pop_agent_args(given), cfg=cfg_of(agent_cls, config, changes)
-    )
+    env = env and env_id(env, env_ids, has_arguments=may_have_arguments(config, changes))
+    agent = agent_cls(dataset, env_id=env, **_pop_agent_args(given), cfg=cfg_of(agent_cls, config, changes))
     if agent.cfg.env.env_id is None:
         log.info("To evaluate in an env, name it with --env, and import one of your own with --env-module.")
     return _run_training(agent, lambda: agent.train(**given))
@@ -164,6 +165,7 @@ def _run_training(agent: Any, learn: Callable[[], Any]) -> Outcome:
             words += ["--env-module", params["env_module"]] if params["env_module"] else []
             words += ["--agent-module", params["agent_module"]] if params["agent_module"] else []
             words += ["--env", params["env"]] if params["env"] and agent.components.meta.own_env else []
+            words += [word for text in params["env_wrappers"] for word in ("--env-wrapper", text)]
             log.info(f"On the command line: {shlex.join(words)}")
         raise
     return Outcome({"run": agent.exp_name, **asdict(result)})

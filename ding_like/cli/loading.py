@@ -22,13 +22,16 @@ def own_envs(module: str | None) -> dict[str, str]:
         return {}
     import gymnasium as gym
 
-    imported = _import_module_or_file(module)
+    imported = import_module_or_file(module)
     ids = {}
     for name, maker in vars(imported).items():
         is_own_function = inspect.isfunction(maker) and maker.__module__ == imported.__name__
         if is_own_function or (isinstance(maker, type) and issubclass(maker, gym.Env)):
             ids[name] = f"{re.sub(r'[^0-9A-Za-z_-]', '_', imported.__name__)}/{name}"
-            entry_point = functools.partial(_make_env, maker) if is_own_function else maker
+            entry_point: Any = maker
+            if is_own_function:
+                entry_point = functools.partial(_make_env, maker)
+                entry_point.__signature__ = inspect.signature(maker)  # so that its arguments can be checked
             gym.registry[ids[name]] = gym.envs.registration.EnvSpec(ids[name], entry_point)
     return ids
 
@@ -38,7 +41,7 @@ def register_agents_of(module: str) -> None:
     import ding_like.loading  # noqa: F401  # registers our agents
     from ding_like.agent.registry import Algorithm, register
 
-    classes = [each for each in vars(_import_module_or_file(module)).values() if isinstance(each, type)]
+    classes = [each for each in vars(import_module_or_file(module)).values() if isinstance(each, type)]
     agents = [each for each in classes if issubclass(each, Algorithm) and "name" in vars(each)]
     own = [agent for agent in agents if not agent.__module__.startswith("ding_like.")]
     if not own:
@@ -47,16 +50,16 @@ def register_agents_of(module: str) -> None:
         register(agent)
 
 
-def _make_env(function: Any) -> Any:
+def _make_env(function: Any, /, **kwargs: Any) -> Any:
     import gymnasium as gym
 
-    env = function()
+    env = function(**kwargs)
     if not isinstance(env, gym.Env):
         raise UsageError(f"{function.__name__}() must give a single Gymnasium env, not {type(env).__name__}.")
     return env
 
 
-def _import_module_or_file(module: str) -> Any:
+def import_module_or_file(module: str) -> Any:
     file = Path(module).expanduser().resolve() if module.lower().endswith(".py") else None
     if file and not file.is_file():
         raise FileNotFoundError(f"There is no file {module}.")
@@ -75,38 +78,53 @@ def _import_module_or_file(module: str) -> Any:
     return imported
 
 
-def env_id(env: str, own_ids: dict[str, str]) -> str:
-    """The Gymnasium id for an ENV argument. ``own_ids`` is the result of ``own_envs``."""
+def env_id(env: str, own_ids: dict[str, str], *, has_arguments: bool = False) -> str:
+    """The Gymnasium id for an ENV argument. ``own_ids`` is the result of ``own_envs``.
+
+    If a cfg or a run may give the env arguments, they are checked later, when it is made.
+    """
     from ding_like.envs.registry import find_spec
 
     if ":" in env:
-        _import_module_or_file(env.rpartition(":")[0])
+        import_module_or_file(env.rpartition(":")[0])
     try:
         spec = find_spec(own_ids.get(env, env))
     except ValueError as error:
         raise UsageError(f"{error} The module has {', '.join(own_ids)}." if own_ids else str(error)) from None
-    if env in own_ids:
+    if env in own_ids and not has_arguments:
         maker: Any = spec.entry_point
         try:
-            inspect.signature(maker if isinstance(maker, type) else maker.args[0]).bind()
+            inspect.signature(maker).bind()
         except TypeError as error:
-            raise UsageTypeError(f"{env} is {error}. Name a function that makes the env from no arguments.") from None
+            raise UsageTypeError(
+                f"{env} is {error}. Give it with --env-arg, or name a function that makes the env from no arguments."
+            ) from None
     return own_ids.get(env, env)
+
+
+def may_have_arguments(config: str | None, changes: dict[str, Any]) -> bool:
+    """Whether ``--config``, ``--set`` or ``--env-arg`` may set ``cfg.env.kwargs``."""
+    return bool(config) or any(key.partition(".")[0] == "env" for key in changes)
 
 
 def cfg_of(agent_cls: Any, config: str | None, changes: dict[str, Any]) -> dict[str, Any]:
     """The cfg from ``--config``, overridden by ``--set``."""
+    from ding_like.config.env_kwargs import with_exact_kwargs
     from ding_like.config.resolve import read
     from ding_like.config.tree import merge, undotted
 
-    return merge(read(agent_cls.config_class, config), agent_cls.config_class.nested(undotted(changes)))
+    schema = agent_cls.config_class
+    return merge(read(schema, config), schema.nested(undotted(with_exact_kwargs(changes))))
 
 
 def open_run(
     run: str, env_module: str | None, env: str | None, changes: dict[str, Any], *, best: bool, dataset: Any = None
 ) -> Any:
     """Load the agent of a run's folder or checkpoint. With ``best``, a folder means its best checkpoint, if any."""
+    from ding_like.agent.restoring import EnvChanges
     from ding_like.checkpoint.run_folder import RunFolder
+    from ding_like.config.env_kwargs import with_exact_kwargs
+    from ding_like.config.tree import under, undotted
     from ding_like.loading import load
 
     own_ids = own_envs(env_module)
@@ -114,7 +132,11 @@ def open_run(
     if not folder.path.exists():
         raise FileNotFoundError(f"{run} does not exist. Give a run's folder or a checkpoint file.")
     path = folder.best if best and folder.best.is_file() else folder.path
-    agent = load(path, env=env and env_id(env, own_ids), dataset=dataset)
+    named: Any = env and env_id(env, own_ids, has_arguments=True)
+    if for_env := {key: value for key, value in changes.items() if under(key, ("env.kwargs", "env.env_wrapper"))}:
+        named = EnvChanges(named, undotted(with_exact_kwargs(for_env))["env"])
+        changes = {key: value for key, value in changes.items() if key not in for_env}
+    agent = load(path, env=named, dataset=dataset)
     if best and path.is_file() and not RunFolder(path.resolve().parent.parent).identity.is_file():
         agent.exp_name = path.parent  # the stored exp_name may be gone, or be another run's folder
     agent.edit_cfg(cfg_of(type(agent), None, changes))

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ding_like.cli import options
-from ding_like.cli.loading import cfg_of, env_id, own_envs
+from ding_like.cli.loading import cfg_of, env_id, may_have_arguments, own_envs
 from ding_like.cli.options import Whole, stated
 from ding_like.cli.verbs import FAILURE, MISTAKE, Outcome, verb
 
@@ -41,7 +41,8 @@ def bench(
     own_ids = own_envs(env_module)
     agent_classes = map(agent_class, _split_commas(algos))
     agents = [(agent_cls, cfg_of(agent_cls, config, changes)) for agent_cls in agent_classes]
-    results = compare(agents, [env_id(env, own_ids) for env in _split_commas(envs)], **stated(given))
+    env_ids = [env_id(env, own_ids, has_arguments=may_have_arguments(config, changes)) for env in _split_commas(envs)]
+    results = compare(agents, env_ids, **stated(given))
     return Outcome(results.as_json(), str(results), _exit_status(results))
 
 
@@ -75,7 +76,7 @@ def tune(
     from ding_like.experiments.job import agent_class
 
     agent_cls = agent_class(algo)
-    env = env_id(env, own_envs(env_module))
+    env = env_id(env, own_envs(env_module), has_arguments=may_have_arguments(config, changes))
     tuned = experiments.tune(agent_cls, env, cfg=cfg_of(agent_cls, config, changes), **stated(given))
     result = {"cfg_file": tuned.cfg_file, "cfg": storable(tuned.cfg), "check": tuned.check.as_json()}
     return Outcome(result, f"{tuned.check}\n\ncfg_file: {tuned.cfg_file}", _exit_status(tuned.check))

@@ -34,11 +34,12 @@ def _parse_value(text: str) -> Any:
 
 
 def _parse_assignments(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    example = "g=9.81" if param.name == "env_args" else "policy.nstep=3"
     values = {}
     for assignment in given:
         key, _, text = (part.strip() for part in assignment.partition("="))
         if not (key and text):
-            raise click.BadParameter(f"give KEY=VALUE, such as policy.nstep=3, not {assignment!r}.", ctx, param)
+            raise click.BadParameter(f"give KEY=VALUE, such as {example}, not {assignment!r}.", ctx, param)
         values[key] = _parse_value(text)
     return values
 
@@ -67,7 +68,24 @@ changes = click.option(
     callback=_parse_assignments,
     help="Change a setting, such as policy.learn.batch_size=256. May be repeated.",
 )
-settings = together(click.option("--config", metavar="FILE", help="Settings in YAML or JSON."), changes)
+env_changes = together(
+    click.option(
+        "--env-arg",
+        "env_args",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_parse_assignments,
+        help="An argument for gym.make, such as g=9.81. May be repeated.",
+    ),
+    click.option(
+        "--env-wrapper",
+        "env_wrappers",
+        multiple=True,
+        metavar="WRAPPER",
+        help="A wrapper of Gymnasium or --env-module, such as 'ClipReward(-1, 1)'. May be repeated.",
+    ),
+)
+settings = together(click.option("--config", metavar="FILE", help="Settings in YAML or JSON."), changes, env_changes)
 env_module = click.option("--env-module", metavar="MODULE", help="The .py file or module with an env of your own.")
 agent_module = click.option(
     "--agent-module", metavar="MODULE", help="The .py file or module with an algorithm of your own."
@@ -80,4 +98,5 @@ run = together(
     env_module,
     agent_module,
     click.option("--env", metavar="ENV", help="The env, if the run does not name it or is to use another."),
+    env_changes,
 )

@@ -36,7 +36,7 @@ def evaluate(episodes: int, seed: int | None, env_num: int, **run: Any) -> Outco
 @verb
 def deploy(output: str | None, seeds: tuple[int, ...], concatenate: bool, **run: Any) -> Outcome:
     """Record videos of an agent."""
-    agent = open_run(**run, changes={}, best=True)
+    agent = open_run(**run, best=True)
     folder = output or agent.run_folder.videos
     result = agent.deploy(True, concatenate, folder, list(seeds) or None)
     return Outcome(_score(result, len(seeds) or 1) | {"videos": folder})

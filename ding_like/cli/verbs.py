@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from ding_like.cli.loading import register_agents_of
+from ding_like.cli.wrappers import named_wrapper
 from ding_like.utils.errors import classify_error
 
 # Exit statuses.
@@ -23,6 +24,8 @@ MISTAKE = 2
 _FLAG_HINTS = {
     r"\bagent=|^Unknown algorithm": "--agent-module imports an algorithm of your own",
     r"\benv(_id)?=": "--env-module imports an env of your own, and --env names it",
+    r"env of your own\. Pass it again": "a run that was trained with --env-wrapper needs that again",
+    r"cfg\.env\.kwargs": "--env-arg KEY=VALUE gives an env's arguments",
     r"(?<!train\()\b(dataset|demonstrations)=\.\.\.": "give the data to `resume` with --dataset",
 }
 
@@ -45,7 +48,7 @@ def verb(work: Callable[..., Outcome]) -> Callable[..., None]:
         with _report_errors(), _stdout_to_stderr():
             if agent_module:
                 register_agents_of(agent_module)
-            outcome = work(**options)
+            outcome = work(**_with_env_changes(options))
         click.echo(
             json.dumps(outcome.result, default=str) if as_json else outcome.text or _format_lines(outcome.result)
         )
@@ -53,6 +56,17 @@ def verb(work: Callable[..., Outcome]) -> Callable[..., None]:
             sys.exit(outcome.status)
 
     return run
+
+
+def _with_env_changes(options: dict[str, Any]) -> dict[str, Any]:
+    """``options``, with ``--env-arg`` and ``--env-wrapper`` as the ``changes`` to the cfg that they stand for."""
+    if "env_args" not in options:
+        return options
+    options = dict(options)
+    changes = {f"env.kwargs.{name}": value for name, value in options.pop("env_args").items()}
+    if wrappers := options.pop("env_wrappers"):
+        changes["env.env_wrapper"] = [named_wrapper(text, options["env_module"]) for text in wrappers]
+    return options | {"changes": options.get("changes", {}) | changes}
 
 
 def _format_lines(result: dict[str, Any]) -> str:

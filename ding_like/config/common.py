@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, create_model, field_validator
 
+from ding_like.config import env_kwargs
 from ding_like.config.models import ShapeConfig
 from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Role, Section, section
 from ding_like.utils.errors import UsageError
@@ -21,7 +22,10 @@ _WRAPPERS = ("default", "mujoco_default", "gym_hybrid_default", "atari_default")
 def _check_wrappers(value: Any) -> str | list[Callable[..., Any]]:
     if value in _WRAPPERS or (isinstance(value, list) and all(map(callable, value))):
         return value
-    raise UsageError(f"give one of {', '.join(_WRAPPERS)}, or a list of functions from env to env")
+    raise UsageError(
+        f"give one of {', '.join(_WRAPPERS)}, or a list of functions from env to env. "
+        "A file cannot name a wrapper; on the command line, use --env-wrapper"
+    )
 
 
 def _check_compile(value: Any) -> bool | str:
@@ -42,6 +46,7 @@ class EnvConfig(Section):
     plumbing = ("manager", "fram_stack")
 
     env_id: Annotated[str | None, Role.INITIAL] = None
+    kwargs: Annotated[dict[str, Any] | None, AfterValidator(env_kwargs.checked), Role.INITIAL, Role.NOT_INHERITED] = {}
     collector_env_num: Count = 4
     evaluator_env_num: Count = 4
     n_evaluator_episode: Count = 4

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ding_like.config.common import Config
+from ding_like.config.env_kwargs import with_exact_kwargs
 from ding_like.config.presets.base import Presets
 from ding_like.config.tasks import Task
 from ding_like.config.text_files import read_settings
@@ -24,7 +25,7 @@ def read(schema: type[Config], cfg: Any) -> Tree:
             raise ConfigError("\n".join(f"{path}: {line}" for line in str(error).splitlines())) from None
     if not isinstance(cfg, Mapping | None):
         raise ConfigError(f"cfg must be a dict or the path of a file, not {type(cfg).__name__}.")
-    nested = schema.nested(undotted(plain(cfg or {})))
+    nested = schema.nested(undotted(plain(with_exact_kwargs(cfg or {}))))
     return plain(schema.parse(nested).model_dump(exclude_unset=True))
 
 
@@ -32,15 +33,22 @@ def as_tree(config: Config) -> Tree:
     return plain(config.model_dump())
 
 
-def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: bool = False) -> tuple[str, Tree]:
-    """The preset that a user's cfg overrides: a phrase that names it in the log, and its settings."""
+def why_no_preset(user: Tree, *, ding_checkpoint: bool = False) -> str | None:
+    """Why a user's cfg gets no preset, or None if it gets one."""
     if user.get("preset") is False:
-        return "no preset (cfg.preset is False)", {}
+        return "cfg.preset is False"
     if user.get("preset") is None:
         if ding_checkpoint:
-            return "no preset (the weights are DI-engine's)", {}
+            return "the weights are DI-engine's"
         if at(user, "policy.model.obs_shape") is not None:
-            return "no preset (the cfg sets obs_shape, as DI-engine's complete cfgs do)", {}
+            return "the cfg sets obs_shape, as DI-engine's complete cfgs do"
+    return None
+
+
+def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: bool = False) -> tuple[str, Tree]:
+    """The preset that a user's cfg overrides: a phrase that names it in the log, and its settings."""
+    if reason := why_no_preset(user, ding_checkpoint=ding_checkpoint):
+        return f"no preset ({reason})", {}
     name, settings = presets.choose(task)
     return f"the {name} preset", settings
 

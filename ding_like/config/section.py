@@ -11,6 +11,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from ding_like.config.tree import ConfigError, plain
 from ding_like.utils.errors import UsageError
 
+_NEAR = 0.7  # the least similarity of a misspelt key to the right one
+_OTHER_NAMES = {"lr": "learning_rate", "gamma": "discount_factor"}  # as other libraries call them
+
 
 def _not_zero(value: int) -> int:
     if not value:
@@ -134,7 +137,8 @@ class Section(BaseModel):
         """Turn one of pydantic's errors into a message that names the key and the fix."""
         path = ".".join(map(str, details["loc"]))
         if details["type"] == "extra_forbidden":
-            return f"Unknown cfg key {path!r}. The nearest key is {cls.nearest(path)!r}."
+            near = cls.nearest(path)
+            return f"Unknown cfg key {path!r}." + (f" The nearest key is {near!r}." if near else "")
         if details["type"] == "model_type":
             return f"cfg key {path!r} must be a dict, not {details['input']!r}."
         if not path:  # a rule that is about several keys
@@ -143,15 +147,22 @@ class Section(BaseModel):
         return f"cfg key {path!r}: {details['msg'].removeprefix('Value error, ')}{given}."
 
     @classmethod
-    def nearest(cls, path: str) -> str:
-        """The known dotted key that is most similar to ``path``."""
+    def nearest(cls, path: str) -> str | None:
+        """The known dotted key that is most similar to ``path``, or None if none is near."""
+        name = path.rpartition(".")[2].lower()
+        name = _OTHER_NAMES.get(name, name)
+
+        def is_near(known: str) -> bool:
+            last = known.rpartition(".")[2].lower()
+            ours, theirs = set(name.split("_")), set(last.split("_"))
+            return ours <= theirs or difflib.SequenceMatcher(None, name, last).ratio() >= _NEAR
 
         def similarity(known: str) -> float:
             # The last part counts most: a wrong key is usually either misspelt or misplaced, and seldom both.
-            last = difflib.SequenceMatcher(None, path.rpartition(".")[2], known.rpartition(".")[2]).ratio()
+            last = difflib.SequenceMatcher(None, name, known.rpartition(".")[2]).ratio()
             return 3 * last + difflib.SequenceMatcher(None, path, known).ratio()
 
-        return max(cls.paths(), key=similarity)
+        return max(filter(is_near, cls.paths()), key=similarity, default=None)
 
 
 def section(schema: type[Section]) -> Any:

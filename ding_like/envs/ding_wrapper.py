@@ -9,7 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from ding_like.config.common import EnvConfig
+from ding_like.config.env_kwargs import with_exact_kwargs
 from ding_like.config.tree import plain
+from ding_like.envs.arguments import with_arguments
 from ding_like.envs.base_env import RAW_RETURN, BaseEnv, BaseEnvTimestep, as_gymnasium
 from ding_like.envs.env_fns import copy_env
 from ding_like.envs.registry import find_spec
@@ -39,12 +41,15 @@ class DingEnvWrapper(BaseEnv):
         caller: str = "collector",  # noqa: ARG002
         is_gymnasium: bool = False,  # noqa: ARG002
     ) -> None:
-        self._settings = EnvConfig.parse(cfg or {})
-        self.cfg = plain(self._settings.model_dump(exclude_unset=True))
+        self._settings = EnvConfig.parse(with_exact_kwargs(cfg or {}, ("env",)))
+        self.cfg = plain(self._settings.model_dump(exclude_unset=True, exclude={"kwargs"}))
+        arguments = {"kwargs": self._settings.kwargs}
         if env is None:
             if self._settings.env_id is None:
                 raise UsageError("DingEnvWrapper needs an env, or a cfg with env_id.")
-            env = gym.make(find_spec(self._settings.env_id))
+            env = gym.make(find_spec(with_arguments(self._settings.env_id, arguments)))
+        else:
+            with_arguments(env, arguments)  # refuses any
         self.inner = as_gymnasium(env)
         self._env = stacked(wrap(self.inner, self._settings.env_wrapper), frames_of(self._settings))
         self.observation_space = self._env.observation_space

@@ -11,7 +11,9 @@ from gymnasium.vector import VectorEnv
 from ding_like.config.common import EnvConfig
 from ding_like.config.section import Role
 from ding_like.config.tree import Tree
+from ding_like.envs.arguments import with_arguments
 from ding_like.envs.base_env import as_gymnasium
+from ding_like.envs.departures import departure
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.env_fns import SingleInstance, env_fns_of
 from ding_like.envs.registry import plain_id
@@ -42,10 +44,12 @@ class EnvFactory:
         shaping: The values in effect for ``SHAPING_KEYS``.
         episode_cap: The most steps that an evaluation episode gets.
         plain_id: The env's id, if ``gym.make`` with that id alone gives the same env.
+        departure: Why the env's returns may not be those of its registered task, or None if they are.
     """
 
     def __init__(self, env: Any, stated: Tree | None = None) -> None:
         """``stated`` holds the keys of ``cfg.env`` that the user or a checkpoint gave."""
+        env = with_arguments(env, stated)
         self.env_fns, self.copy_error = env_fns_of(env)
         self.is_by_id = isinstance(env, str)
         self.is_single_instance = isinstance(env, SingleInstance)
@@ -94,7 +98,8 @@ class EnvFactory:
             if self.is_atari or isinstance(self.wrappers, list):
                 raise UsageError(f"cfg.env.env_wrapper cannot wrap the envs inside {self.name}. Wrap it yourself.")
             sample.result = Unbatcher(made).reset(seed=0)[0]
-        sample = wrap(sample, self.wrappers)
+        bare, sample = sample, wrap(sample, self.wrappers)
+        self.departure = departure(made if self.is_vector else bare if self.is_atari else sample)
         self.frame_space = sample.observation_space
         self.episode_cap = _episode_cap(described if self.is_vector else sample)
         masked = cfg.action_mask and bool(Actions(sample.action_space).discrete_sizes) and has_masks(sample)

@@ -12,7 +12,7 @@ import ding_like.bonus  # noqa: F401  # registers our agents
 from ding_like.agent.online import Agent
 from ding_like.agent.registry import find_agent, registered
 from ding_like.checkpoint.checkpoint import own_class_name
-from ding_like.config.tree import Tree, plain, storable
+from ding_like.config.tree import Tree, at, plain, storable
 from ding_like.envs.registry import portable_spec
 from ding_like.experiments.fingerprint import fingerprint
 from ding_like.policy.state import ModelFunction
@@ -41,6 +41,9 @@ class Job:
             identity["policy"] = policy.rpartition(".")[2]
         if self.model is not None:
             identity["model"] = fingerprint(self.model)
+        wrappers = at(self.cfg, "env.env_wrapper") or ()
+        if named := [wrapper.command_line for wrapper in wrappers if hasattr(wrapper, "command_line")]:
+            identity["wrappers"] = named
         return storable(plain(identity | {"train": self.train, "cfg": self.cfg, "episodes": self.episodes}))
 
     def pickled(self) -> bytes:

@@ -258,3 +258,28 @@ def test_help_imports_nothing_heavy():
     script = "import sys; from ding_like.cli import main; main(['train', '-h'], standalone_mode=False)\n"
     script += "assert not {'torch', 'numpy', 'pydantic', 'gymnasium'} & sys.modules.keys()"
     assert "--env-module" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def test_env_arguments_stay_with_the_run_and_may_be_changed(cli):
+    cli("train dqn CartPole-v1 --step 16 --config small.json --exp-name run --env-arg max_episode_steps=3")
+    assert cli("evaluate run --episodes 2")["eval_value"] == 3
+    assert cli("evaluate run --episodes 2 --env-arg max_episode_steps=4")["eval_value"] == 4
+    assert cli("evaluate run --episodes 2 --env CartPole-v0 --env-arg sutton_barto_reward=true")["eval_value"] == -1
+    assert "takes no argument 'gravity'" in cli("train dqn CartPole-v1 --env-arg gravity=1", 2)
+
+    cli("train dqn sized --env-module rooms.py --step 16 --config small.json --exp-name own --env-arg length=6")
+    cli("collect own --env-module rooms.py --env sized --episodes 1 -o data")
+    assert len(load_dataset("data")) == 6
+    assert "needs the argument 'length'" in cli("train dqn sized --env-module rooms.py --config small.json", 2)
+
+
+def test_wrappers_are_named_on_the_command_line_each_time(cli):
+    wrappers = "--env-wrapper ClipReward(0,max_reward=0.5) --env-wrapper gymnasium.wrappers:FlattenObservation"
+    train = "train dqn CartPole-v1 --step 16 --config small.json --exp-name run --env-arg max_episode_steps=4"
+    assert cli(f"{train} {wrappers}")["best_eval_value"] == 2
+    assert "--env-wrapper" in cli("evaluate run", 2)
+    assert cli(f"resume run {wrappers}")["best_eval_value"] == 2
+    assert cli(f"evaluate run --episodes 2 {wrappers}")["eval_value"] == 2
+    assert "Did you mean 'ClipReward'" in cli(f"{train} --env-wrapper ClipRewards", 2)
+    assert "max_episode_steps" in cli(f"{train} --env-wrapper TimeLimit", 2)
+    assert "literals" in cli(f"{train} --env-wrapper TransformReward(abs)", 2)

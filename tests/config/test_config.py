@@ -231,3 +231,13 @@ def test_a_cfg_that_is_too_deep_is_refused():
         for kind in (ding_like.DQNAgent, ding_like.PPOF):
             with pytest.raises(ValueError, match="more than 16 levels deep"):
                 kind("CartPole-v1", cfg=cfg)
+
+
+@pytest.mark.parametrize(
+    ("key", "near"),
+    [("kappa", None), ("env.colour", None), ("env.kwarg", "env.kwargs"), ("lr", "policy.learn.learning_rate")],
+)
+def test_an_unknown_key_gets_a_hint_only_if_one_is_near(key, near):
+    with pytest.raises(ConfigError) as error:
+        DQNAgent("CartPole-v1", cfg={key: 1})
+    assert str(error.value) == f"Unknown cfg key {key!r}." + (f" The nearest key is {near!r}." if near else "")

@@ -210,3 +210,36 @@ def test_done_alone_invents_no_step_and_own_actions_keep_their_units():
 def test_data_names_only_an_env_that_its_id_makes(options, env_id):
     small_agent("SAC", gym.make("Pendulum-v1", **options)).collect_data(1, "data", n_sample=3)
     assert load_dataset("data").env_id == env_id
+
+
+TWO_EPISODES = {"obs": np.float32([0, 1, 2, 10, 11, 12])[:, None], "action": np.zeros(6), "reward": np.ones(6)}
+
+
+@pytest.mark.parametrize(
+    "ends",
+    [
+        {"episode_terminals": [0, 0, 1, 0, 0, 1]},
+        {"episode_starts": [1, 0, 0, 1, 0, 0]},
+        {"episode_id": [7, 7, 7, 3, 3, 3]},
+    ],
+)
+def test_other_libraries_marks_part_episodes(ends):
+    np.savez("data.npz", **TWO_EPISODES, **ends, terminals=[0, 0, 0, 0, 0, 1])
+    data = load_dataset("data.npz")
+    assert (data.obs[:, 0].tolist(), data.next_obs[:-1, 0].tolist()) == ([0, 1, 10, 11, 12], [1, 2, 11, 12])
+    assert (data.truncated.nonzero()[0].tolist(), data.terminated.nonzero()[0].tolist()) == ([1], [4])
+
+
+def test_an_unread_column_that_may_part_episodes_is_named(capfd):
+    load_dataset(TWO_EPISODES | {"terminals": np.zeros(6), "trajectory_end": np.zeros(6), "qpos": np.zeros(6)})
+    said = capfd.readouterr().err
+    assert "'trajectory_end' is not read" in said and "qpos" not in said
+
+
+def test_actions_beyond_the_bounds_are_clipped_on_request():
+    columns = {"obs": np.zeros((3, 3)), "action": [-7, 0.5, 2.1], "reward": np.zeros(3), "terminated": [0, 0, 1]}
+    with pytest.raises(ValueError, match="outside.*row 0.*clip_actions=True"):
+        load_dataset(columns, env="Pendulum-v1")
+    assert load_dataset(columns, env="Pendulum-v1", clip_actions=True).action[:, 0].tolist() == [-2, 0.5, 2]
+    with pytest.raises(ValueError, match="needs bounds"):
+        load_dataset(columns, clip_actions=True)

@@ -1,5 +1,6 @@
 """Reading a dataset from flat columns: dicts of NumPy arrays, and the HDF5 files of D4RL and DI-engine."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,18 +18,24 @@ from ding_like.data.datasets.columns import (
 )
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.utils.errors import UsageError
+from ding_like.utils.log import warn_once
 
 # The names that each column may have, in order of preference.
 NAMES = {
     "obs": ("obs", "observations"),
     "action": ("action", "actions"),
     "reward": ("reward", "rewards"),
-    "next_obs": ("next_obs", "next_observations"),
-    "terminated": ("terminated", "terminals", "terminations"),
-    "truncated": ("truncated", "timeouts", "truncations"),
+    "next_obs": ("next_obs", "next_observations", "new_obs"),
+    "terminated": ("terminated", "terminals", "terminations", "terminateds", "terminal"),
+    "truncated": ("truncated", "timeouts", "truncations", "truncateds", "timeout"),
     "done": ("done", "dones"),
     **{name: (name,) for name in MASKS},
+    # Columns that only part episodes: a flag on the last row or on the first, or a number for each episode.
+    "last": ("episode_terminals",),
+    "first": ("episode_starts", "episode_start", "is_first"),
+    "episode": ("episode_id", "episode_ids", "episode_index", "eps_id", "episode"),
 }
+_LIKE_AN_END = re.compile("termin|trunc|time_?out|time_?limit|done|last|first|episode|traj", re.IGNORECASE)
 
 
 def check_columns(columns: Mapping[str, Any]) -> None:
@@ -72,6 +79,11 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
         if column not in key and not (column == "terminated" and "done" in key):
             has = ", ".join(map(str, arrays)) or "nothing"
             raise UsageError(f"The dataset lacks {' or '.join(map(repr, NAMES[column]))}. It has {has}.")
+    has_next_obs = "next_obs" in key
+    if has_next_obs:  # which shows where episodes end
+        key = {column: name for column, name in key.items() if column not in ("first", "episode")}
+    else:
+        _warn_of_unread_ends([name for name in arrays if name not in key.values()])
     given = {name: _as_arrays(name, arrays[name]) for name in key.values()}
     check_columns(given)
     flags = {c: _flags(key[c], given[key[c]]) for c in ("terminated", "truncated", "done") if c in key}
@@ -80,21 +92,45 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
     truncated = flags.get("truncated", np.zeros(len(reward), bool))
     terminated = flags["terminated"] if "terminated" in flags else flags["done"] & ~truncated
     truncated = truncated | (flags.get("done", terminated) & ~terminated)
+    ends = _episode_ends(key, given)
+    if ends is not None:
+        truncated = truncated | (ends & ~terminated)
     truncated[-1] |= not terminated[-1]
     ambiguities = (LIMITS_IN_DONE,) if flags.keys() == {"done"} else ()
     masks: Any = {name: given[name] != 0 for name in MASKS if name in given}
     dataset = Dataset(obs, given[key["action"]], reward, None, terminated, truncated, **masks, ambiguities=ambiguities)
 
-    if "next_obs" in key:
+    if has_next_obs:
         dataset = replace(dataset, next_obs=given[key["next_obs"]])
         return replace(dataset, truncated=truncated | (_jumps(dataset) & ~terminated))
     following = np.arange(len(reward)) + ~(terminated | truncated)
     dataset = replace(dataset, next_obs=map_arrays(lambda array: array[following], obs))
     if dataset.action_mask is not None and dataset.next_action_mask is None:
         dataset = replace(dataset, next_action_mask=dataset.action_mask[following])
-    if flags.keys() in ({"terminated"}, {"done"}):
+    if ends is None and flags.keys() in ({"terminated"}, {"done"}):
         dataset = replace(dataset, ambiguities=(*ambiguities, LIMITS_UNMARKED))
     return drop_unfinished(dataset, truncated & ~terminated)
+
+
+def _episode_ends(key: Mapping[str, str], given: Mapping[str, Any]) -> np.ndarray | None:
+    """The last rows of episodes, by the columns that only part episodes. None if there are no such columns."""
+    ends = []
+    if name := key.get("last"):
+        ends.append(_flags(name, given[name]))
+    if name := key.get("first"):
+        ends.append(np.r_[_flags(name, given[name])[1:], True])
+    if name := key.get("episode"):
+        numbers = _numbers(name, given[name])
+        ends.append(np.r_[numbers[1:] != numbers[:-1], True])
+    return np.any(ends, axis=0) if ends else None
+
+
+def _warn_of_unread_ends(unread: list[str]) -> None:
+    for name in filter(_LIKE_AN_END.search, map(str, unread)):
+        warn_once(
+            f"The dataset's {name!r} is not read. If it parts episodes, give their last rows as 'truncated', "
+            "or one episode's last step will lead into the next episode."
+        )
 
 
 def _jumps(dataset: Dataset) -> np.ndarray:

@@ -83,8 +83,9 @@ def drop_unfinished(dataset: ColumnsT, unfinished: np.ndarray) -> ColumnsT:
     return take(replace(dataset, truncated=dataset.truncated | new_last_steps), ~unfinished)
 
 
-def refuse_rows(name: str, bad: np.ndarray, values: np.ndarray, fault: str) -> None:
+def refuse_rows(name: str, bad: np.ndarray, values: np.ndarray, fault: str, cure: str = "") -> None:
     """Raise an error that shows the first row in which ``bad`` is true, if there is one."""
     if bad.any():
         row = int(bad.reshape(len(bad), -1).any(1).argmax())
-        raise UsageError(f"The dataset's {name!r} {fault} in row {row}: {np.array2string(values[row], threshold=12)}.")
+        shown = np.array2string(values[row], threshold=12)
+        raise UsageError(f"The dataset's {name!r} {fault} in row {row}: {shown}. {cure}".rstrip())

@@ -24,7 +24,12 @@ _KNOWN = {name for names in NAMES.values() for name in names}  # a file's other 
 
 
 def load_dataset(
-    source: Any, *, env: Any = None, observation_space: gym.Space | None = None, action_space: gym.Space | None = None
+    source: Any,
+    *,
+    env: Any = None,
+    observation_space: gym.Space | None = None,
+    action_space: gym.Space | None = None,
+    clip_actions: bool = False,
 ) -> Dataset:
     """Read and check a dataset.
 
@@ -33,6 +38,7 @@ def load_dataset(
             folder or its id; an ``.npz`` file or a dict of arrays; a ``ReplayBuffer``.
         env: An id or an env, which the data must fit. It supplies the spaces and the time limit.
         observation_space, action_space: For a source that states none, if there is no env.
+        clip_actions: Whether continuous actions beyond the bounds are clipped, and not refused.
     """
     dataset = _read(source)
     check_columns({column: dataset[column] for column in COLUMNS})
@@ -41,10 +47,12 @@ def load_dataset(
             observation_space = dataset.observation_space
         if action_space is None:
             action_space = dataset.action_space
-        return fitted(dataset, observation_space, action_space)
+        if clip_actions and action_space is None:
+            raise UsageError("clip_actions needs bounds, and the dataset states none. Give env= or action_space=.")
+        return fitted(dataset, observation_space, action_space, clip_actions=clip_actions)
     if observation_space is not None or action_space is not None:
         raise UsageError("Give either env or spaces, since an env has its own.")
-    return fitted_to(dataset, EnvFactory(env, shaping_of(dataset)))
+    return fitted_to(dataset, EnvFactory(env, shaping_of(dataset)), clip_actions=clip_actions)
 
 
 def shaping_of(dataset: Dataset) -> dict[str, int]:
@@ -58,11 +66,12 @@ def env_spaces_of(dataset: Dataset) -> EnvSpaces:
     return EnvSpaces(dataset.observation_space, dataset.action_space, dataset.frames, dataset.action_mask is not None)
 
 
-def fitted_to(dataset: Dataset, factory: EnvFactory) -> Dataset:
+def fitted_to(dataset: Dataset, factory: EnvFactory, *, clip_actions: bool = False) -> Dataset:
     """Check a dataset against an env, and give it that env's spaces, id and time limit."""
     env_spaces = factory.env_spaces
     dataset = replace(dataset, env_id=factory.plain_id, frames=env_spaces.frames)
-    return fitted(dataset, env_spaces.observation_space, env_spaces.action_space, factory.episode_cap)
+    spaces = env_spaces.observation_space, env_spaces.action_space
+    return fitted(dataset, *spaces, factory.episode_cap, clip_actions=clip_actions)
 
 
 def _read(source: Any) -> Dataset:

@@ -25,10 +25,16 @@ from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
 
 _TOLERANCE = 1e-4  # of an action's range, for rounding
+_CLIP_CURE = "If the env clipped such actions, do so too: load_dataset(source, env=..., clip_actions=True)."
 
 
 def fitted(
-    dataset: ColumnsT, observation_space: Space | None, action_space: Space | None, time_limit: int | None = None
+    dataset: ColumnsT,
+    observation_space: Space | None,
+    action_space: Space | None,
+    time_limit: int | None = None,
+    *,
+    clip_actions: bool = False,
 ) -> ColumnsT:
     """Check a dataset against the given spaces, and cast it to their shapes and dtypes.
 
@@ -47,7 +53,7 @@ def fitted(
             action = Actions(action_space, scale=True).split(unit)[0]
             if not np.array_equal(action, unit):
                 warn_once(f"The dataset has DI-engine's layout, so its actions were stretched over {action_space}.")
-        action = _fit_column("action", action, action_space)
+        action = _fit_column("action", action, action_space, clip=clip_actions)
         dataset = replace(dataset, action=action, action_space=action_space, ambiguities=ambiguities)
         _check_masks(dataset, Actions(action_space))
     return _apply_time_limit(dataset, time_limit) if time_limit else dataset
@@ -62,7 +68,7 @@ def _check_stated(dataset: Columns, wanted: EnvSpaces) -> None:
             raise UsageError(f"The dataset has {in_dataset}, but the env has {in_env}.")
 
 
-def _fit_column(column: str, value: Any, space: Space) -> Any:
+def _fit_column(column: str, value: Any, space: Space, *, clip: bool = False) -> Any:
     parts = []
     for path, leaf in leaves(space):
         name = "/".join(map(str, (column, *path)))
@@ -72,11 +78,11 @@ def _fit_column(column: str, value: Any, space: Space) -> Any:
             array = None
         if not isinstance(array, np.ndarray):
             raise UsageError(f"The dataset has no array {name!r}, though the space {space} has such a part.")
-        parts.append(_fit_leaf(name, array, leaf, bounded=column == "action"))
+        parts.append(_fit_leaf(name, array, leaf, bounded=column == "action", clip=clip))
     return put_together(space, parts)
 
 
-def _fit_leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool) -> np.ndarray:
+def _fit_leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool, clip: bool) -> np.ndarray:
     """Check and cast one array. Only actions are ``bounded``, because many envs overstep their observation bounds."""
     if [n for n in array.shape[1:] if n != 1] != [n for n in space.shape if n != 1]:
         raise UsageError(f"The dataset's {name!r} has rows of shape {array.shape[1:]}, but the space is {space}.")
@@ -88,9 +94,12 @@ def _fit_leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool) -> np.
         start, count = categories(space) or (0, 2)
         flat = array.reshape(len(array), -1)
         refuse_rows(name, (flat < start) | (flat >= start + count), array, fault)
+    elif clip:
+        array = np.clip(array, space.low, space.high)
     elif bounded or (space.dtype.kind != "f" and array.dtype != space.dtype):
         slack = _TOLERANCE * np.nan_to_num(np.float64(space.high) - space.low, posinf=1)
-        refuse_rows(name, (array < space.low - slack) | (array > space.high + slack), array, fault)
+        outside = (array < space.low - slack) | (array > space.high + slack)
+        refuse_rows(name, outside, array, fault, _CLIP_CURE if bounded else "")
     return array.astype(space.dtype, copy=False)
 
 

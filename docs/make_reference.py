@@ -7,7 +7,7 @@ from typing import Any
 import ding_like.loading  # noqa: F401  # registers the agents
 from ding_like.agent.registry import registered
 from ding_like.config.text_files import read_settings
-from ding_like.config.tree import flatten, under
+from ding_like.config.tree import at, under
 
 HERE = Path(__file__).parent
 OURS = {name: agent for name, agent in registered().items() if agent.__module__.startswith("ding_like.")}
@@ -51,11 +51,11 @@ def who(names: list[str]) -> str:
 def reference() -> str:
     meanings, values, defaults = read_settings(HERE / "meanings.yaml"), defaultdict(dict), defaultdict(dict)
     for name, schema in EVERY.items():
-        described, tree = schema.model_json_schema(), flatten(schema.parse({}).model_dump())
+        described, tree = schema.model_json_schema(), schema.parse({}).model_dump()
         for key, node in leaves(described, described["$defs"]).items():
             if not under(key, schema.always_idle):
                 values[key] |= dict.fromkeys(allowed(node))
-                defaults[key].setdefault(repr(tree[key]), []).append(name)
+                defaults[key].setdefault(repr(at(tree, key)), []).append(name)
     if unmatched := meanings.keys() ^ defaults.keys():
         raise ValueError(f"These keys are only in the schemas, or only in meanings.yaml: {sorted(unmatched)}")
 

@@ -8,7 +8,7 @@ env.env_id: A Gymnasium id.
 env.collector_env_num: Envs that collect side by side.
 env.evaluator_env_num: Envs that evaluate side by side.
 env.n_evaluator_episode: Episodes of an evaluation.
-env.kwargs: "[Arguments for `gym.make`](envs.md#arguments), with `env_id`."
+env.kwargs: "+ [Arguments for `gym.make`](envs.md#arguments), with `env_id`."
 env.stop_value: The return that [ends training](agents.md#train); by default the env's threshold, [if that holds](envs.md#stop-values).
 env.n_confirm_episode: + Fresh episodes that confirm a stop.
 env.max_eval_steps: "+ Cap on an evaluation episode; by default the env's time limit, else 10,000 (Atari: 27,000)."

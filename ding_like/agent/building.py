@@ -9,7 +9,7 @@ from typing import Any, Self
 from torch import nn
 
 from ding_like.agent.registry import Algorithm
-from ding_like.agent.stop_values import DefaultStopValue, record_stop_value, stop_value_for
+from ding_like.agent.stop_values import DefaultStopValue, record_stop_value, remark_on_stated, stop_value_for
 from ding_like.checkpoint.checkpoint import Checkpoint, CheckpointMeta, own_class_name
 from ding_like.config.common import Config, EnvConfig
 from ding_like.config.env_kwargs import decoded, import_path_in
@@ -177,7 +177,10 @@ class AgentBuilder:
     ) -> DefaultStopValue | None:
         """The stop value for the env that evaluates, or None if the user has stated one."""
         from_env = env.settings if isinstance(env, EnvFactory) else {}
-        if (from_env | self.user_cfg.get("env", {})).get("stop_value") is not None:
+        stated = (from_env | self.user_cfg.get("env", {})).get("stop_value")
+        if stated is not None:
+            if isinstance(evaluated := eval_factory or env, EnvFactory):
+                remark_on_stated(stated, evaluated, self.algorithm.presets, task)
             return None
         checkpoint = self.checkpoint
         uses_preset = not why_no_preset(self.user_cfg, ding_checkpoint=checkpoint is not None)

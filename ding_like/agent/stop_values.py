@@ -68,8 +68,18 @@ def stop_value_for(factory: EnvFactory, env: Any, presets: Presets | None, task:
     return math.inf
 
 
+def remark_on_stated(value: float, factory: EnvFactory, presets: Presets, task: Task) -> None:
+    """A whole cfg that was copied from the plain task states its stop value, which the user may not have meant."""
+    registered = _registered_value(factory.env_id, factory.reward_threshold, presets, task)
+    if factory.departure and value == registered < math.inf:
+        log.warning(
+            f"cfg.env.stop_value is {value:g}, as for the registered {factory.env_id}. It holds since the cfg states "
+            f"it, but may not mean the same for this env: {factory.departure}."
+        )
+
+
 def _registered_value(env_id: str | None, threshold: float | None, presets: Presets | None, task: Task) -> float:
     # A preset's other settings need the task's own spaces, but its stop value does not.
-    value = presets and at(presets.choose(TASKS.get(env_id, task))[1], "env.stop_value")
+    value = at(presets.choose(TASKS.get(env_id, task))[1], "env.stop_value") if presets else None
     value = threshold if value is None else value
     return math.inf if value is None else float(value)

@@ -4,21 +4,20 @@ import ast
 import difflib
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ding_like.cli.loading import import_module_or_file
 from ding_like.utils.errors import UsageError
 
 
-@dataclass(frozen=True)
 class NamedWrapper:
     """A function from env to env, made from the text of an ``--env-wrapper`` option."""
 
-    command_line: str
-    wrapper: Callable[..., Any]
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    def __init__(self, command_line: str, wrapper: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> None:
+        self.command_line = command_line
+        self.wrapper = wrapper
+        self.args = args
+        self.kwargs = kwargs
 
     def __call__(self, env: Any) -> Any:
         import gymnasium as gym

@@ -35,7 +35,7 @@ def departure(env: Any) -> str | None:
     """Why the returns of an env or vector env may not be those of its registered task, or None if they are."""
     if isinstance(env, VectorEnv):
         return _of_vector(env)
-    layers = _layers(env, gym.Wrapper)
+    layers = all_layers = _layers(env, gym.Wrapper)
     inner = env.unwrapped
     spec = getattr(inner, "spec", None) or env.spec
     if not isinstance(spec, EnvSpec):
@@ -50,7 +50,7 @@ def departure(env: Any) -> str | None:
     if any("step" in vars(each) for each in (*layers, inner)):
         return "its step method was replaced"
     return (
-        _of_wrappers(layers, registered)
+        _of_wrappers(all_layers, layers, registered)
         or _of_time_limit(_time_limit(layers), _registered_limit(registered))
         or _of_arguments(spec.kwargs, registered)
         or _of_attributes(inner, spec.kwargs, creator)
@@ -85,21 +85,22 @@ def _of_vector(vector: Any) -> str | None:
 
 def _layers(env: Any, wrapper_class: type) -> list[Any]:
     """The wrappers around an env, the outermost first."""
-    layers = []
+    layers: list[Any] = []
     while isinstance(env, wrapper_class):
         layers.append(env)
         env = layers[-1].env
     return layers
 
 
-def _of_wrappers(layers: list[Any], registered: EnvSpec) -> str | None:
-    added = list(layers)
+def _of_wrappers(all_layers: list[Any], outer_layers: list[Any], registered: EnvSpec) -> str | None:
+    """``outer_layers`` are those that the entry point did not add."""
+    added = list(all_layers)
     for wanted in registered.additional_wrappers:
         alike = [layer for layer in added if type(layer).__name__ == wanted.name and _has_kwargs(layer, wanted.kwargs)]
         if not alike:
             return f"it lacks the registered wrapper {wanted.name}"
         added.remove(alike[-1])
-    return _of_wrapper_classes([type(layer) for layer in added])
+    return _of_wrapper_classes([type(layer) for layer in added if layer in outer_layers])
 
 
 def _has_kwargs(wrapper: Any, kwargs: dict[str, Any] | None) -> bool:
@@ -143,6 +144,20 @@ def _of_time_limit(limit: int | None, registered: int | None) -> str | None:
 
 
 def _of_arguments(kwargs: dict[str, Any], registered: EnvSpec) -> str | None:
+    """Arguments may also make a task that is registered with the same goal, as LunarLander's ``continuous`` does."""
+    reason = _other_argument(kwargs, registered)
+    if reason is None or registered.reward_threshold is None:
+        return reason
+
+    def goal(spec: EnvSpec) -> tuple[Any, ...]:
+        return spec.entry_point, spec.reward_threshold, spec.max_episode_steps
+
+    alike = [spec for spec in gym.registry.values() if goal(spec) == goal(registered)]
+    is_registered = any(spec.kwargs.keys() <= kwargs.keys() and not _other_argument(kwargs, spec) for spec in alike)
+    return None if is_registered else reason
+
+
+def _other_argument(kwargs: dict[str, Any], registered: EnvSpec) -> str | None:
     creator = creator_of(registered)
     harmless = set(_HARMLESS_ARGUMENTS)
     if not _is_from(creator, "gymnasium", "ale_py"):

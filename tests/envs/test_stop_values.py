@@ -141,14 +141,18 @@ def test_the_env_that_evaluates_decides():
     assert stop_value(ding_like.load(path)) == math.inf
 
 
-def test_wrappers_and_arguments_of_the_registry_belong_to_the_task(monkeypatch):
-    spec = gym.envs.registration.EnvSpec(
-        "Paid-v0",
-        lambda length: doubled(Counting(length)),
-        reward_threshold=3,
-        kwargs={"length": 4},
-        additional_wrappers=(wrappers.ClipReward.wrapper_spec(min_reward=0, max_reward=1),) * 2,
-    )
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"entry_point": lambda length: doubled(Counting(length))},
+        {
+            "entry_point": Counting,
+            "additional_wrappers": (wrappers.ClipReward.wrapper_spec(min_reward=0, max_reward=1),),
+        },
+    ],
+)
+def test_wrappers_and_arguments_of_the_registry_belong_to_the_task(fields, monkeypatch):
+    spec = gym.envs.registration.EnvSpec("Paid-v0", reward_threshold=3, kwargs={"length": 4}, **fields)
     monkeypatch.setitem(gym.registry, spec.id, spec)
     assert EnvFactory("Paid-v0").departure is None
     assert "ClipReward" in EnvFactory(wrappers.ClipReward(gym.make("Paid-v0"), 0, 0.5)).departure
@@ -186,3 +190,23 @@ def test_a_dropped_value_returns_with_the_plain_env_and_a_stated_one_stays():
         path = DQNAgent(env=doubled(pole()), cfg={"env.stop_value": stated}).save("stated.pth")
         assert stop_value(ding_like.load(path, env=Bonus(pole()))) == stop_value(ding_like.load(path, env=pole()))
         assert stop_value(ding_like.load(path, env=pole())) == stated
+
+
+def test_a_stated_value_that_is_the_plain_tasks_is_remarked_on(capfd):
+    assert stop_value(DQNAgent(env=doubled(pole()), cfg=DQNAgent("CartPole-v1").cfg)) == 475
+    assert "since the cfg states it" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("env_id", "kwargs", "holds"),
+    [
+        ("LunarLander-v3", {"continuous": True}, True),
+        ("LunarLander-v3", {"continuous": True, "enable_wind": True}, False),
+        ("BipedalWalker-v3", {"hardcore": True}, False),
+        ("Hopper-v5", {"width": 64, "exclude_current_positions_from_observation": False}, True),
+        ("Hopper-v5", {"healthy_reward": 5}, False),
+    ],
+)
+def test_arguments_of_gymnasiums_envs(env_id, kwargs, holds):
+    pytest.importorskip("mujoco" if env_id == "Hopper-v5" else "Box2D")
+    assert (EnvFactory(env_id, {"kwargs": kwargs}).departure is None) == holds

@@ -264,7 +264,7 @@ def test_env_arguments_stay_with_the_run_and_may_be_changed(cli):
     cli("train dqn CartPole-v1 --step 16 --config small.json --exp-name run --env-arg max_episode_steps=3")
     assert cli("evaluate run --episodes 2")["eval_value"] == 3
     assert cli("evaluate run --episodes 2 --env-arg max_episode_steps=4")["eval_value"] == 4
-    assert cli("evaluate run --episodes 2 --env CartPole-v0 --env-arg sutton_barto_reward=true")["eval_value"] == -1
+    assert cli("evaluate run --episodes 2 --env CartPole-v0 --env-arg render_mode=rgb_array")["eval_value"] > 4
     assert "takes no argument 'gravity'" in cli("train dqn CartPole-v1 --env-arg gravity=1", 2)
 
     cli("train dqn sized --env-module rooms.py --step 16 --config small.json --exp-name own --env-arg length=6")

@@ -16,6 +16,7 @@ from ding_like.config import ConfigError
 from ding_like.data import load_dataset
 from ding_like.envs import DingEnvWrapper
 from ding_like.envs.factory import EnvFactory
+from ding_like.experiments import compare
 from ding_like.offline import BCAgent
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -76,7 +77,7 @@ def test_a_dataset_does_not_claim_the_plain_env_and_an_offline_agent_takes_them(
 @pytest.mark.slow
 def test_compare_passes_them_on():
     cfg = small_cfg("DQN", env__kwargs=SHORT)
-    assert ding_like.compare("DQN", "CartPole-v1", 1, cfg=cfg, step=16, episodes=2).runs[0].score == 3
+    assert compare("DQN", "CartPole-v1", 1, cfg=cfg, step=16, episodes=2).runs[0].score == 3
 
 
 @pytest.mark.parametrize(

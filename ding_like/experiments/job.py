@@ -44,6 +44,9 @@ class Job:
             identity["encoder"] = fingerprint(repr(encoder))
         if self.model is not None:
             identity["model"] = fingerprint(self.model)
+        wrappers = at(self.cfg, "env.env_wrapper") or ()
+        if named := [wrapper.command_line for wrapper in wrappers if hasattr(wrapper, "command_line")]:
+            identity["wrappers"] = named
         return storable(plain(identity | {"train": self.train, "cfg": self.cfg, "episodes": self.episodes}))
 
     def settings_to_match(self, stored: Tree) -> Tree:

@@ -84,7 +84,9 @@ def test_all_verbs(algorithm, kind):
     assert isinstance(result.eval_value, np.float32) and isinstance(result.eval_value_std, np.float32)
     assert agent.batch_evaluate(env_num=3).eval_value == pytest.approx(agent.batch_evaluate().eval_value, abs=1e-5)
     assert agent.batch_evaluate() == agent.batch_evaluate() != agent.batch_evaluate(seed=1)
-    assert agent.collect_data(n_sample=13) == Path("run/demo_data/demos.hdf5") and len(load_dataset("run/demo_data")) == 13
+    assert (
+        agent.collect_data(n_sample=13) == Path("run/demo_data/demos.hdf5") and len(load_dataset("run/demo_data")) == 13
+    )
 
 
 @pytest.mark.slow

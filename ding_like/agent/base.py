@@ -28,6 +28,7 @@ from ding_like.data.datasets.hdf5 import dataset_file
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.opening import check_context
+from ding_like.envs.spaces.act_inputs import rows_to_act_on
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.state import AgentState
 from ding_like.training.callbacks import Callback
@@ -35,7 +36,7 @@ from ding_like.training.session import Session
 from ding_like.utils.arguments import given, positive, seed_list, whole
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.files import PathLike, user_path
-from ding_like.utils.log import log, warn_once
+from ding_like.utils.log import log
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
 
@@ -306,19 +307,15 @@ class AgentBase(Algorithm):
         log.info(f"Saved {transitions:,} transitions in {file}.")
 
     def act(self, obs: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:
-        """The action, in the env's space, for one observation as the env gives it.
+        """The action, in the env's space, for one observation as the env gives it, or the actions for a batch.
 
+        A batch is a list of observations, or has a first axis on each array. Its actions have a first axis too.
         ``action_mask`` is needed where the env keeps its masks outside the observation.
         """
         state = self.components.state
-        masks = state.env_spaces.masks
-        if masks is None and action_mask is not None:
-            raise UsageError("This agent was made for an env without action masks. Leave action_mask out.")
-        mask = None if masks is None else masks.read(obs, action_mask)
-        if masks is not None and mask is None:
-            warn_once("This agent's env has action masks. Without act(obs, action_mask=...), any action may be chosen.")
-        batch = np.array(state.observations.array(obs, True if mask is None else mask)[None])
-        return state.actions.to_env(state.policy.act(batch) if deterministic else self.sampling_act(batch))[0]
+        rows, is_batch = rows_to_act_on(state.env_spaces, obs, action_mask)
+        outputs = state.policy.act(rows) if deterministic else self.sampling_act(rows)
+        return state.actions.to_batch(outputs) if is_batch else state.actions.to_env(outputs)[0]
 
     def save(self, path: PathLike, *, replay: bool = True) -> Path:
         """Write a checkpoint file, which ``ding_like.load`` opens. ``replay=False`` leaves the replay buffer out."""

@@ -19,6 +19,7 @@ from ding_like.data.datasets.dataset import Dataset
 from ding_like.envs.envpool import pool_arguments
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.spaces.fit import check_env, check_weights
 from ding_like.policy.state import AgentState
 from ding_like.training.callbacks import Callback
 from ding_like.training.loops import LoopOptions
@@ -80,7 +81,7 @@ class AgentComponents:
         """Of another env, which must have the agent's spaces. ``name`` is for the error."""
         cfg = self.state.config.env
         factory = EnvFactory(env, {key: getattr(cfg, key) for key in cfg.keys_with(Role.ENV_OUTPUT)})
-        _check_spaces(self.state, factory.env_spaces, name, masks=True)
+        check_env(self.state.env_spaces, factory.env_spaces, name)
         return factory
 
     def checked(self) -> Self:
@@ -208,7 +209,7 @@ def name_classes(meta: CheckpointMeta, algorithm: type[Algorithm], state: AgentS
 def restore(checkpoint: Checkpoint, state: AgentState, *, own_model: bool, counters: bool = True) -> None:
     """Put a checkpoint into a state that was built apart from it, if its spaces fit."""
     if checkpoint.is_ours:
-        _check_spaces(state, checkpoint.env_spaces, checkpoint.name, masks=False)  # weights serve with masks or without
+        check_weights(state.env_spaces, checkpoint.env_spaces, checkpoint.name, state.config.env)
     checkpoint.restore(state, own_model=own_model, counters=counters)
 
 
@@ -216,11 +217,3 @@ def with_cfg(state: AgentState, tree: Tree, model: nn.Module | None) -> AgentSta
     """A new, untrained state for the same spaces, with changes to the cfg."""
     config = type(state.config).parse(merge(as_tree(state.config), tree))
     return AgentState(type(state.policy), config, state.env_spaces, model)
-
-
-def _check_spaces(state: AgentState, env_spaces: EnvSpaces, name: str, *, masks: bool) -> None:
-    theirs, ours = env_spaces.summary(masks=masks), state.env_spaces.summary(masks=masks)
-    if theirs != ours:
-        raise UsageError(
-            f"{name} has {theirs}, but the agent has {ours}. Use an env like the one that it was made for."
-        )

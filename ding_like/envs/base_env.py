@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from ding_like.envs import results
+from ding_like.envs.foreign import check_single_env
 from ding_like.envs.spaces.serialization import as_gymnasium_space
-from ding_like.utils.errors import UsageTypeError
+from ding_like.envs.spaces.text import without_text
 
 RAW_RETURN = "eval_episode_return"  # the info key under which an env reports its own score
 
@@ -49,38 +51,48 @@ class BaseEnv(ABC):
 
 
 class FromOldGym(gym.Env):
-    """Gymnasium adapter for an env of the ``gym`` package, from before or after its API changed in 0.26."""
+    """Gymnasium adapter for an env that is no ``gymnasium.Env``, with Gym's API from before or after 0.26."""
 
     def __init__(self, env: Any) -> None:
         self.inner = env
         self.metadata = {"render_modes": ["rgb_array"] if hasattr(env, "render") else []}
-        self.observation_space = as_gymnasium_space(env.observation_space)
+        space = env.observation_space
+        self.observation_space = space if isinstance(space, gym.Space) else as_gymnasium_space(without_text(space))
         self.action_space = as_gymnasium_space(env.action_space)
         if hasattr(env, "action_masks"):
             self.action_masks = env.action_masks
+        self._has_seed_method = callable(getattr(env, "seed", None))
+        # Beside a `seed` method, `**kwargs` is an old wrapper's, which hands them to a `reset` that takes none.
+        self._reset_takes_seed = results.takes(env.reset, "seed", by_name=self._has_seed_method)
+        self._reset_takes_options = results.takes(env.reset, "options", by_name=True)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:  # noqa: ARG002
-        if not hasattr(self.inner, "seed"):
-            return self.inner.reset(seed=seed)
-        if seed is not None:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None and self._has_seed_method:
             self.inner.seed(seed)
-        return self.inner.reset(), {}
+        arguments = {"seed": seed} if self._reset_takes_seed and (seed is not None or not self._has_seed_method) else {}
+        if self._reset_takes_options:
+            arguments["options"] = options
+        return results.as_reset_pair(self.inner.reset(**arguments), self.observation_space)
 
     def step(self, action: Any) -> Any:
         result = self.inner.step(action)
+        if not isinstance(result, tuple | list) or len(result) not in (4, 5):
+            raise results.wrong_step(result)
         if len(result) == 5:
             return result
         obs, reward, done, info = result
+        done, info = results.as_flag(done, "done"), results.as_info(info)
         truncated = bool(done and info.get("TimeLimit.truncated"))
-        return obs, np.asarray(reward).item(), bool(done) and not truncated, truncated, info
+        return obs, float(results.as_reward(reward)), done and not truncated, truncated, info
 
     def render(self) -> Any:
-        if isinstance(self.inner, BaseEnv) or not hasattr(self.inner, "seed"):
-            return self.inner.render()  # type: ignore[union-attr]
-        return self.inner.render(mode="rgb_array")
+        render = self.inner.render
+        if isinstance(self.inner, BaseEnv) or not results.takes(render, "mode", by_name=not self._has_seed_method):
+            return render()
+        return render(mode="rgb_array")
 
     def close(self) -> None:
-        self.inner.close()
+        close_env(self.inner)
 
 
 class FromBaseEnv(FromOldGym):
@@ -98,10 +110,14 @@ class FromBaseEnv(FromOldGym):
 
 
 def as_gymnasium(env: Any) -> gym.Env:
-    if isinstance(env, gym.Env):
-        return env
+    """Any single env as a Gymnasium env. What is no such env is refused by name."""
     if isinstance(env, BaseEnv):
-        return FromBaseEnv(env)
-    if all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
-        return FromOldGym(env)
-    raise UsageTypeError(f"Expected a Gymnasium env or a BaseEnv, not {type(env).__name__}.")
+        return env if isinstance(env, gym.Env) else FromBaseEnv(env)
+    check_single_env(env)
+    return env if isinstance(env, gym.Env) else FromOldGym(env)
+
+
+def close_env(env: Any) -> None:
+    """Close an env as the user gave it, which need not have a ``close``."""
+    if hasattr(env, "close"):
+        env.close()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from gymnasium.utils import EzPickle
 
-from ding_like.envs.base_env import BaseEnv, as_gymnasium
+from ding_like.envs.base_env import BaseEnv, as_gymnasium, close_env
 from ding_like.envs.registry import portable_spec
 from ding_like.utils.errors import UsageTypeError
 
@@ -71,7 +71,7 @@ def _from_instance(env: Any) -> EnvFns:
         trial = make_copy()
     except Exception as error:
         return _uncopyable(env, error)
-    trial.close()
+    close_env(trial)
     return EnvFns([make_copy])
 
 
@@ -86,8 +86,8 @@ def _from_callable(env_fn: Callable[[], Any]) -> EnvFns:
         return _uncopyable(first, error)
     if getattr(first, "unwrapped", first) is getattr(second, "unwrapped", second):  # as in ``lambda: env``
         return _from_instance(first)
-    first.close()
-    second.close()
+    close_env(first)
+    close_env(second)
     return EnvFns([env_fn])
 
 

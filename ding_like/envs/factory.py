@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 from ding_like.config.common import EnvConfig
 from ding_like.config.section import Role
 from ding_like.config.tree import Tree
-from ding_like.envs.base_env import as_gymnasium
+from ding_like.envs.base_env import as_gymnasium, close_env
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.env_fns import SingleInstance, env_fns_of
 from ding_like.envs.registry import plain_id
@@ -22,6 +22,7 @@ from ding_like.envs.vector.gym_vector import SubEnv, Unbatcher
 from ding_like.envs.wrappers import atari
 from ding_like.envs.wrappers.compat import NoCloseWrapper, apply_compat_wrappers, frames_of, wrap
 from ding_like.envs.wrappers.packing import packed, stacked
+from ding_like.envs.wrappers.slips import mended
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
 
@@ -69,7 +70,7 @@ class EnvFactory:
             self._inspect(made, {key: shaping[key] for key in SHAPING_KEYS if key in shaping})
         finally:
             if not self.copy_error:
-                made.close()
+                close_env(made)
         if self.copy_error and not self.is_vector and not self.is_single_instance:
             warn_once(
                 f"{self.name} cannot be copied ({self.copy_error}), so this one instance does all the work. "
@@ -97,7 +98,7 @@ class EnvFactory:
         sample = wrap(sample, self.wrappers)
         self.frame_space = sample.observation_space
         self.episode_cap = _episode_cap(described if self.is_vector else sample)
-        masked = cfg.action_mask and bool(Actions(sample.action_space).discrete_sizes) and has_masks(sample)
+        masked = cfg.action_mask and bool(Actions(sample.action_space).discrete_sizes) and has_masks(mended(sample))
         frames = frames_of(cfg)
         self.env_spaces = EnvSpaces(stacked(sample, frames).observation_space, sample.action_space, frames, masked)
 

@@ -23,6 +23,7 @@ from ding_like.config.tree import LIVE_OBJECT, Tree, nest
 from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
+from ding_like.envs.spaces.act_inputs import check_finite
 from ding_like.envs.spaces.tree import put_together, value_at
 from ding_like.loggers.base import SafeLogger
 from ding_like.loggers.tensorboard import TensorBoardLogger
@@ -209,6 +210,7 @@ class Model:
             action = self.agent.act(observation, deterministic)
             return np.int64(action) if isinstance(action, int) else action, None
         rows = observations.rows(observation)
+        check_finite(observations, rows, is_batch=True)
         outputs = self.agent.policy.act(rows) if deterministic else self.agent.sampling_act(rows)
         actions = self.agent.components.state.actions
         return put_together(actions.space, actions.split(outputs)), None

@@ -9,6 +9,18 @@ from gymnasium import spaces
 from ding_like.config.common import ActionKind
 from ding_like.envs.spaces.tree import categories, leaves, put_together, value_at
 
+_AS_GOOD_AS_INFINITE = 1e18  # float32 overflows on the square of a value not much larger
+
+
+def bounds_of(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A Box's bounds in double precision. Those near the largest float, which envs write for "none", are infinite."""
+    limit = _AS_GOOD_AS_INFINITE
+    if space.dtype == np.float16:
+        limit = float(np.finfo(np.float16).max)
+    low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+    has_low, has_high = space.bounded_below & (low > -limit), space.bounded_above & (high < limit)
+    return np.where(has_low, low, -np.inf), np.where(has_high, high, np.inf)
+
 
 class DiscreteLeaf:
     """A Discrete, MultiDiscrete or MultiBinary part of an action space: one categorical variable per element."""
@@ -32,7 +44,7 @@ class BoxLeaf:
     def __init__(self, space: spaces.Box, scale: bool) -> None:
         self.space = space
         self.width = math.prod(space.shape)
-        bounded = space.bounded_below & space.bounded_above
+        bounded = np.isfinite(bounds_of(space)).all(0)
         self.bounded = bool(bounded.all())
         low = np.where(bounded & scale, space.low, np.float64(-1))
         high = np.where(bounded & scale, space.high, np.float64(1))
@@ -91,6 +103,10 @@ class Actions:
         """A batch of policy outputs as a batch of env actions for each leaf."""
         rows = outputs.reshape(len(outputs), -1)
         return [leaf.to_env(rows[:, self.columns[leaf]]) for leaf in self.leaves]
+
+    def to_batch(self, outputs: np.ndarray) -> Any:
+        """A batch of policy outputs as a vector env takes it: nested as the space is, with a first axis on each leaf."""
+        return put_together(self.space, self.split(outputs))
 
     def from_env(self, actions: Any) -> np.ndarray:
         """The reverse of ``split``, given its arrays in the form of the space."""

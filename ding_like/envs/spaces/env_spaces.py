@@ -11,19 +11,23 @@ from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.masks import Masks
 from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.serialization import describe_space, rebuild_space
+from ding_like.envs.spaces.text import without_text
 
 
 @dataclass(frozen=True)
 class EnvSpaces:
     """An env's observation and action spaces, with its frame stack and whether it has action masks.
 
-    ``observation_space`` is the space after ``frames`` observations have been stacked.
+    ``observation_space`` is the space after ``frames`` observations have been stacked. Its text is dropped.
     """
 
     observation_space: gym.Space
     action_space: gym.Space
     frames: int = 1
     masked: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "observation_space", without_text(self.observation_space))
 
     @functools.cached_property
     def actions(self) -> Actions:

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ding_like.envs.spaces.casts import cast
 from ding_like.envs.spaces.tree import Path, categories, leaves, name_of, value_at
 from ding_like.utils.errors import UsageError
 
 _SMALLEST_GREY_IMAGE = 8
 _UNPACKED_DTYPES = (np.float32, np.float64, np.uint8)
+_LARGEST = np.finfo(np.float32).max  # networks and replay hold floats in single precision
+_LARGEST_SQUARE = float(_LARGEST) ** 2
 _MASK = "/mask"  # no leaf has this name
 
 
@@ -19,7 +22,9 @@ class Leaf:
 
     def __init__(self, path: Path, space: Any, frames: int) -> None:
         self.path = path
+        self.space = space
         self.name = name_of(path)
+        self.title = f"observation part {self.name!r}" if path else "observation"  # for messages
         self.shape: tuple[int, ...] = space.shape
         self.dtype: np.dtype = space.dtype if space.dtype.itemsize <= 8 else np.dtype(np.float64)  # torch's widest
         self.is_box = isinstance(space, spaces.Box)
@@ -39,19 +44,44 @@ class Leaf:
         height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
         return [math.prod(self.shape) // (height * width), height, width]
 
-    def checked(self, obs: Any) -> np.ndarray:
-        """This leaf's array in one observation, checked for its shape and, if categorical, its range."""
-        array = np.asarray(value_at(obs, self.path), self.dtype)
-        what = self.name and f" part {self.name!r}"
+    def checked(self, obs: Any, *, loose: bool = False) -> np.ndarray:
+        """This leaf's array in one observation, checked for its dtype, its shape and, if categorical, its range.
+
+        ``loose`` also takes another shape in which the values can only be in the same order.
+        """
+        array = self.cast(value_at(obs, self.path))
         if array.shape != self.shape:
-            if array.size != 1 or math.prod(self.shape) != 1:
-                raise UsageError(f"Expected one observation{what} of shape {self.shape}, but got shape {array.shape}.")
+            ours, theirs = ([n for n in shape if n != 1] for shape in (self.shape, array.shape))
+            is_clear = ours == theirs or min(len(ours), len(theirs)) == 1
+            if array.size != math.prod(self.shape) or not (array.size == 1 or (loose and is_clear)):
+                raise UsageError(f"Expected one {self.title} of shape {self.shape}, but got shape {array.shape}.")
             array = array.reshape(self.shape)
         if self.categories is not None:
             start, count = self.categories
             if not all(0 <= value < n for value, n in zip((array.ravel() - start).tolist(), count, strict=True)):
-                raise UsageError(f"The observation{what} {array} lies outside its space.")
+                raise UsageError(f"The {self.title} {array} lies outside its space, {self.space}.")
         return array
+
+    def checked_batch(self, obs: Any) -> np.ndarray:
+        """Like ``checked``, for observations along a first axis."""
+        array = self.cast(value_at(obs, self.path))
+        if not array.ndim or array.shape[1:] != self.shape:
+            raise UsageError(f"Expected a batch of observations of shape {self.shape}, but got {array.shape}.")
+        if self.categories is not None:
+            start, count = self.categories
+            values = array.reshape(len(array), len(start))
+            outside = ((values < start) | (values >= start + count)).any(1)
+            if outside.any():
+                raise UsageError(f"The {self.title} {array[outside][0]} lies outside its space, {self.space}.")
+        return array
+
+    def cast(self, value: Any) -> np.ndarray:
+        """``value`` in this leaf's dtype. A cast that would change it is refused."""
+        if type(value) is np.ndarray and value.dtype == self.dtype:
+            return value
+        if type(value) in (int, np.int64) and self.dtype == np.int64 and abs(value) < 2**63:  # the usual Discrete
+            return np.asarray(value, self.dtype)
+        return cast(value, self.dtype, self.title, pixels=self.is_pixels)
 
 
 def _channels_last(first: int, middle: int, last: int) -> bool:
@@ -104,10 +134,9 @@ class Observations:
 
     def rows(self, obs: Any, masks: np.ndarray | None = None) -> np.ndarray:
         """Many observations as they are stored, given an array of them for each leaf."""
-        arrays = [np.asarray(value_at(obs, leaf.path), leaf.dtype) for leaf in self.leaves]
-        for leaf, array in zip(self.leaves, arrays, strict=True):
-            if array.shape[1:] != leaf.shape:
-                raise UsageError(f"Expected a batch of observations of shape {leaf.shape}, but got {array.shape}.")
+        arrays = [leaf.checked_batch(obs) for leaf in self.leaves]
+        if len(sizes := {len(array) for array in arrays}) > 1:
+            raise UsageError(f"The parts of a batch of observations have different lengths: {sorted(sizes)}.")
         if not self.is_packed:
             return np.array(arrays[0])
         rows = np.zeros((len(arrays[0]), *self.shape), np.uint8)
@@ -119,7 +148,8 @@ class Observations:
 
     def batch(self, rows: list[Any]) -> np.ndarray:
         """Copy the observations of several envs, which are in stored form already, into one array."""
-        return np.array(rows, self.dtype).reshape(len(rows), *self.shape)
+        array = np.array(rows, self.dtype) if self._floats or self.is_packed else self.leaves[0].cast(np.array(rows))
+        return array.reshape(len(rows), *self.shape)
 
     def first(self, rows: list[Any]) -> np.ndarray:
         """Like ``batch``, but validated, for the first observations of episodes.
@@ -133,16 +163,15 @@ class Observations:
         return [self._field(rows, f"/{n}") for n in range(len(self.leaves))] if self.is_packed else [rows]
 
     def unusable(self, rows: np.ndarray) -> tuple[int, str] | None:
-        """The index of the first stored row with a NaN or an infinity, and a name for the part that has it."""
+        """The index of the first stored row with a NaN or, in float32, an infinity, and a name for the part that has it."""
         for number in self._floats:
             values = self._field(rows, f"/{number}") if self.is_packed else rows
             # A dot product is the quickest test, but it can overflow, so a failure is confirmed elementwise.
-            if math.isfinite(np.vdot(values, values)):
+            if float(np.vdot(values, values)) < _LARGEST_SQUARE:
                 continue
-            bad = ~np.isfinite(values)
+            bad = ~(np.abs(values) <= _LARGEST)
             if bad.any():
-                name = self.leaves[number].name
-                return int(bad.reshape(len(rows), -1).any(1).argmax()), f"observation{name and f' part {name!r}'}"
+                return int(bad.reshape(len(rows), -1).any(1).argmax()), self.leaves[number].title
         return None
 
     def masks(self, rows: np.ndarray) -> np.ndarray:

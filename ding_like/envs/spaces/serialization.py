@@ -13,11 +13,17 @@ def _compact(bound: np.ndarray) -> Any:
     return bound.flat[0].item() if (bound == bound.flat[0]).all() else bound.tolist()
 
 
-def describe_space(space: Any) -> dict[str, Any]:
-    """Serialise a space, or raise if it is unsupported. Classes are matched by name to accept old ``gym`` spaces."""
-    kinds = {base.__name__ for base in type(space).__mro__}
+def class_names(space: Any) -> set[str]:
+    """The names of a space's class and its bases. Matching by name accepts the spaces of the old ``gym`` too."""
+    return {base.__name__ for base in type(space).__mro__}
+
+
+def describe_space(space: Any, path: tuple[Any, ...] = ()) -> dict[str, Any]:
+    """Serialise a space, or raise if it is unsupported. ``path`` holds the keys that lead to it."""
+    kinds = class_names(space)
+    where = f" under the key {'/'.join(map(str, path))!r}" if path else ""
     if 0 in (getattr(space, "shape", None) or ()) or not len(getattr(space, "spaces", [space])):
-        raise UsageError(f"The space {space} is empty. Leave it out.")
+        raise UsageError(f"The space {space}{where} is empty. Leave it out.")
     if "Box" in kinds:
         bounds = {"low": _compact(space.low), "high": _compact(space.high)}
         return {"type": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **bounds}
@@ -35,13 +41,16 @@ def describe_space(space: Any) -> dict[str, Any]:
     if "MultiBinary" in kinds:
         return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
     if "Tuple" in kinds:
-        return {"type": "Tuple", "spaces": [describe_space(part) for part in space.spaces]}
+        parts = [describe_space(part, (*path, index)) for index, part in enumerate(space.spaces)]
+        return {"type": "Tuple", "spaces": parts}
     if "Dict" in kinds:
         if len(set(map(str, space.spaces))) < len(space.spaces):
             raise UsageError(f"Two keys of the space {space} are alike as text. Rename one.")
-        return {"type": "Dict", "spaces": [[plain(key), describe_space(space[key])] for key in space.spaces]}
+        items = [[plain(key), describe_space(space[key], (*path, key))] for key in space.spaces]
+        return {"type": "Dict", "spaces": items}
     raise UsageError(
-        f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."
+        f"The space {space}{where} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."
+        + " gymnasium.wrappers.FilterObservation leaves out a part of an observation." * bool(path)
     )
 
 

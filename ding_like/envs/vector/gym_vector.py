@@ -9,8 +9,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ding_like.envs.base_env import RAW_RETURN
+from ding_like.envs.foreign import check_vector_env
+from ding_like.envs.results import as_rewards
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.masks import MASK
+from ding_like.envs.spaces.text import without_text
 from ding_like.envs.spaces.tree import leaves, put_together, value_at
 from ding_like.envs.vector.vec_env import NO_STEP, VecEnv
 
@@ -49,9 +52,10 @@ class Unbatcher:
     """
 
     def __init__(self, vector: VectorEnv, keep_infos: bool = False) -> None:
+        check_vector_env(vector)
         self._keep_infos = keep_infos
         self._vector = vector
-        self._space = vector.single_observation_space
+        self._space = without_text(vector.single_observation_space)
         self._paths = [path for path, _ in leaves(self._space)]
         inner: Any = vector.unwrapped
         self._get_masks: Callable[[], Any] | None = getattr(
@@ -135,6 +139,7 @@ class GymVecEnv(VecEnv):
             put_together(self._env_spaces.action_space, columns)
         )
 
+        reward = as_rewards(reward)
         results: list[Any] = []
         ended = np.logical_or(terminated, truncated)
         for index, state in enumerate(self._unbatcher.states(obs, info)):

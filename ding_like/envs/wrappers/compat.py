@@ -10,6 +10,7 @@ from numpy.random import get_bit_generator, set_bit_generator  # type: ignore[at
 
 from ding_like.config.common import EnvConfig
 from ding_like.envs.wrappers import atari
+from ding_like.envs.wrappers.slips import is_gymnasiums_own, mended
 
 
 def wrap(env: gym.Env, wrappers: str | list[Callable[[gym.Env], gym.Env]]) -> gym.Env:
@@ -70,18 +71,9 @@ class PrivateRandomness(gym.Wrapper):
         return self._privately(self.env.step, action)
 
 
-def _scalar(reward: Any) -> Any:
-    return reward.item() if isinstance(reward, np.ndarray) else reward
-
-
 def apply_compat_wrappers(env: gym.Env) -> gym.Env:
-    """Allow for two habits of custom envs: global random numbers, and rewards as arrays.
+    """Allow for the habits of custom envs: slips in what ``reset`` and ``step`` return, and global random numbers.
 
     Gymnasium's own envs and wrappers have neither, and are spared the cost.
     """
-    layer = env
-    while type(layer).__module__.startswith(("gymnasium.", "ale_py.")):
-        if not isinstance(layer, gym.Wrapper):
-            return env
-        layer = layer.env
-    return gym.wrappers.TransformReward(PrivateRandomness(env), _scalar)
+    return mended(env) if is_gymnasiums_own(env) else PrivateRandomness(mended(env))

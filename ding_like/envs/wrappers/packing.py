@@ -6,9 +6,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from ding_like.envs.results import wrong_observation
 from ding_like.envs.spaces.env_spaces import EnvSpaces
-from ding_like.envs.spaces.masks import MASK, in_space
+from ding_like.envs.spaces.masks import MASK, Masks, in_space
 from ding_like.envs.spaces.observations import Leaf
+from ding_like.envs.spaces.text import without_text
 from ding_like.envs.spaces.tree import categories, leaves, put_together
 from ding_like.utils.errors import UsageError
 
@@ -33,18 +35,25 @@ class _FrameStack(gym.Wrapper):
     def __init__(self, env: gym.Env, frames: int) -> None:
         super().__init__(env)
         self._frames = frames
-        self._leaves = [Leaf(path, space, frames=1) for path, space in leaves(env.observation_space)]
-        self.observation_space = _stacked_space(env.observation_space, frames)
+        space = without_text(env.observation_space)
+        self._leaves = [Leaf(path, leaf, frames=1) for path, leaf in leaves(space)]
+        self.observation_space = _stacked_space(space, frames)
+
+    def _arrays(self, obs: Any, method: str) -> list[np.ndarray]:
+        try:
+            return [leaf.checked(obs) for leaf in self._leaves]
+        except UsageError as error:
+            raise wrong_observation(method, error) from None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options)
-        self._stacks = [np.stack([leaf.checked(obs)] * self._frames) for leaf in self._leaves]
+        self._stacks = [np.stack([array] * self._frames) for array in self._arrays(obs, "reset")]
         return put_together(self.observation_space, self._stacks), info
 
     def step(self, action: Any) -> Any:
         obs, *rest = self.env.step(action)
-        pairs = zip(self._stacks, self._leaves, strict=True)
-        self._stacks = [np.concatenate([stack[1:], leaf.checked(obs)[None]]) for stack, leaf in pairs]
+        pairs = zip(self._stacks, self._arrays(obs, "step"), strict=True)
+        self._stacks = [np.concatenate([stack[1:], array[None]]) for stack, array in pairs]
         return put_together(self.observation_space, self._stacks), *rest
 
 
@@ -62,27 +71,32 @@ class _PackObservation(gym.Wrapper):
         self._in_obs = in_space(env.observation_space)
         self._get_masks = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
 
-    def _row(self, obs: Any, info: dict[str, Any], ended: bool) -> np.ndarray:
-        if self._masks is None:
-            return self._observations.array(obs)
+    def _row(self, obs: Any, info: dict[str, Any], ended: bool, method: str) -> np.ndarray:
+        mask = True if self._masks is None else self._mask(self._masks, obs, info, ended)
+        try:
+            return self._observations.array(obs, mask)
+        except UsageError as error:
+            raise wrong_observation(method, error) from None
+
+    def _mask(self, masks: Masks, obs: Any, info: dict[str, Any], ended: bool) -> np.ndarray | bool:
         if self._in_obs:
             given = None
         elif MASK in info:
             given = info[MASK]
         else:
             given = self._get_masks() if self._get_masks else None
-        mask = self._masks.read(obs, given, ended=ended)
+        mask = masks.read(obs, given, ended=ended)
         if mask is None and not ended:
             raise UsageError(f"The env gave info[{MASK!r}] on reset, but not with this step. Give it every time.")
-        return self._observations.array(obs, True if mask is None else mask)
+        return True if mask is None else mask
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options)
-        return self._row(obs, info, False), info
+        return self._row(obs, info, False, "reset"), info
 
     def step(self, action: Any) -> Any:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        return self._row(obs, info, terminated or truncated), reward, terminated, truncated, info
+        return self._row(obs, info, terminated or truncated, "step"), reward, terminated, truncated, info
 
 
 def packed(env: gym.Env, env_spaces: EnvSpaces) -> gym.Env:

@@ -1,0 +1,100 @@
+"""What a user passes to ``act``, one observation or a batch, as stored rows."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.spaces.masks import in_space
+from ding_like.envs.spaces.observations import Observations
+from ding_like.envs.spaces.tree import put_together
+from ding_like.utils.errors import NonFiniteError, UsageError
+from ding_like.utils.log import warn_once
+
+
+def rows_to_act_on(env_spaces: EnvSpaces, obs: Any, action_mask: Any) -> tuple[np.ndarray, bool]:
+    """The checked rows, with their masks, and whether ``obs`` was a batch."""
+    observations = env_spaces.observations
+    if not env_spaces.masked and action_mask is not None:
+        raise UsageError("This agent was made for an env without action masks. Leave action_mask out.")
+    try:
+        rows, is_batch = _one(observations, obs), False
+    except UsageError as error:
+        rows, is_batch = _batch(observations, obs, error), True
+    check_finite(observations, rows, is_batch=is_batch)
+    if env_spaces.masked:
+        _set_masks(env_spaces, rows, action_mask, is_batch)
+    return rows, is_batch
+
+
+def check_finite(observations: Observations, rows: np.ndarray, *, is_batch: bool) -> None:
+    if found := observations.unusable(rows):
+        row, what = found
+        raise NonFiniteError(f"act got a NaN or infinite {what}{f' in row {row} of the batch' * is_batch}.")
+
+
+def _one(observations: Observations, obs: Any) -> np.ndarray:
+    space = observations.space
+    if isinstance(space, spaces.Tuple) and isinstance(obs, list) and len(obs) != len(space):
+        raise UsageError(f"Expected an observation of {len(space)} parts, but got {len(obs)}.")
+    return np.array(observations.array(obs)[None])
+
+
+def _batch(observations: Observations, obs: Any, why_not_one: UsageError) -> np.ndarray:
+    """A batch has a first axis on each leaf, as in a vector env, or is a list of observations."""
+    if isinstance(obs, tuple) and len(obs) in (2, 5) and isinstance(obs[-1], Mapping):
+        with contextlib.suppress(UsageError):
+            return _listed_or_stacked(observations, obs)
+        what = "pair (obs, info) that reset" if len(obs) == 2 else "five values that step"
+        unpack = "obs, info = env.reset()" if len(obs) == 2 else "obs, *rest = env.step(action)"
+        if _is_observation_or_batch(observations, obs[0]):
+            raise UsageError(f"act got the {what} returns, and takes only the observation: {unpack}.") from None
+    try:
+        return _listed_or_stacked(observations, obs)
+    except UsageError as error:
+        raise UsageError(f"{why_not_one} Nor is it a batch: {error}") from None
+
+
+def _is_observation_or_batch(observations: Observations, obs: Any) -> bool:
+    for read in (_one, _listed_or_stacked):
+        with contextlib.suppress(UsageError):
+            read(observations, obs)
+            return True
+    return False
+
+
+def _listed_or_stacked(observations: Observations, obs: Any) -> np.ndarray:
+    is_listed = isinstance(obs, list | np.ndarray) or (
+        isinstance(obs, tuple) and isinstance(observations.space, spaces.Dict)
+    )
+    if observations.is_nested and is_listed and getattr(obs, "ndim", 1) and len(obs):
+        return np.concatenate([_one(observations, each) for each in obs])
+    rows = observations.rows(obs)
+    if not len(rows):
+        raise UsageError("It is empty.")
+    return rows
+
+
+def _set_masks(env_spaces: EnvSpaces, rows: np.ndarray, given: Any, is_batch: bool) -> None:
+    observations, masks = env_spaces.observations, env_spaces.masks
+    assert masks is not None
+    if given is None and not in_space(observations.space):
+        warn_once("This agent's env has action masks. Without act(obs, action_mask=...), any action may be chosen.")
+        return
+    columns = observations.split(rows)
+    for row, mask in enumerate(observations.masks(rows)):
+        if given is None:
+            mask[:] = masks.read(put_together(observations.space, (column[row] for column in columns)), None)
+        else:
+            mask[:] = masks.read(None, _row_of(given, row, len(rows)) if is_batch else given)
+
+
+def _row_of(masks: Any, row: int, size: int) -> Any:
+    if isinstance(masks, Mapping):
+        return {key: _row_of(part, row, size) for key, part in masks.items()}
+    if not hasattr(masks, "__len__") or len(masks) != size or np.isscalar(masks[0]):
+        raise UsageError(f"For a batch of {size} observations, action_mask needs {size} rows.")
+    return masks[row]

@@ -1,0 +1,143 @@
+"""The wrapper that allows for common slips in a custom env's ``reset`` and ``step``, and names the others."""
+
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ding_like.envs import results
+from ding_like.envs.spaces.observations import Leaf
+from ding_like.utils.errors import UsageError
+
+_RESET_KEYWORDS = ("seed", "options")
+_RUN_A_USERS_FUNCTION = (gym.wrappers.TransformObservation, gym.wrappers.TransformReward)
+# What Python and Gymnasium's checker say when a wrapper gets results of the wrong form.
+_SIGNS_OF_A_SLIP = ("unpack", "NoneType", "returned by", "step result")
+
+
+def layers(env: gym.Env) -> Iterator[Any]:
+    """Each wrapper from the outermost in, and then the env."""
+    yield env
+    while isinstance(env, gym.Wrapper):
+        env = env.env
+        yield env
+
+
+def is_gymnasiums_own(env: gym.Env) -> bool:
+    """Whether the env and all its wrappers come with Gymnasium or the Arcade Learning Environment."""
+    return all(type(layer).__module__.startswith(("gymnasium.", "ale_py.")) for layer in layers(env))
+
+
+def mended(env: gym.Env) -> gym.Env:
+    """The env with Gymnasium's API to the letter. One that runs no code of the user's is spared the cost."""
+    if is_gymnasiums_own(env) and not any(type(layer) in _RUN_A_USERS_FUNCTION for layer in layers(env)):
+        return env
+    return MendSlips(env)
+
+
+class _LenientReset:
+    """Proxy for an env, whose ``reset`` takes ``seed`` and ``options`` even if the env's does not."""
+
+    def __init__(self, env: Any) -> None:
+        lacking = {name for name in _RESET_KEYWORDS if not results.takes(env.reset, name)}
+        vars(self).update(_proxied=env, _lacking=lacking)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # as `copy` and `pickle` ask of an empty instance
+            raise AttributeError(name)
+        return getattr(self._proxied, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._proxied, name, value)
+
+    def reset(self, *args: Any, **given: Any) -> Any:
+        env = self._proxied
+        left_out = self._lacking & given.keys()
+        if "seed" in left_out and given["seed"] is not None:
+            env.unwrapped.np_random = gym.utils.seeding.np_random(given["seed"])[0]
+            if callable(getattr(env.unwrapped, "seed", None)):
+                env.unwrapped.seed(given["seed"])
+        try:
+            result = env.reset(*args, **{name: value for name, value in given.items() if name not in left_out})
+        except TypeError as error:
+            # A `reset(**kwargs)` may hand its keywords to one that lacks some.
+            refused = {
+                name for name in given.keys() - left_out if f"unexpected keyword argument {name!r}" in str(error)
+            }
+            if not refused:
+                raise
+            self._lacking.update(refused)
+            return self.reset(*args, **given)
+        return results.as_reset_pair(result, env.observation_space) if left_out else result
+
+
+class MendSlips(gym.Wrapper):
+    """Wrapper that mends an env's results where their meaning is clear, and else raises an error that names the fix."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        space = env.observation_space
+        # Any other observation is checked as it is packed.
+        self._leaf = Leaf((), space, frames=1) if isinstance(space, gym.spaces.Box) else None
+        self._outermost = _LenientReset(env)
+        # These wrappers would pass a keyword to a `reset` that lacks it.
+        self._stand_ins = [
+            (layer, layer.env, _LenientReset(layer.env))
+            for layer in layers(env)
+            if isinstance(layer, gym.Wrapper) and not all(results.takes(layer.env.reset, n) for n in _RESET_KEYWORDS)
+        ]
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        for layer, _, proxy in self._stand_ins:
+            layer.env = proxy
+        try:
+            result = self._outermost.reset(seed=seed, options=options)
+        except (TypeError, ValueError, AssertionError) as error:
+            _blame_the_env(error, "reset", "(obs, info)")
+            raise
+        finally:  # the wrappers may be the user's own instances
+            for layer, inner, _ in self._stand_ins:
+                layer.env = inner
+        obs, info = results.as_reset_pair(result, self.observation_space)
+        return self._checked(obs, "reset"), info
+
+    def step(self, action: Any) -> Any:
+        try:
+            result = self.env.step(action)
+        except (TypeError, ValueError, AssertionError) as error:
+            _blame_the_env(error, "step", results.STEP_VALUES)
+            raise
+        try:
+            obs, reward, terminated, truncated, info = result
+        except (TypeError, ValueError):
+            raise results.wrong_step(result) from None
+        return (
+            self._checked(obs, "step"),
+            reward if type(reward) is float else results.as_reward(reward),
+            terminated if type(terminated) is bool else results.as_flag(terminated, "terminated"),
+            truncated if type(truncated) is bool else results.as_flag(truncated, "truncated"),
+            info if type(info) is dict else results.as_info(info),
+        )
+
+    def _checked(self, obs: Any, method: str) -> Any:
+        leaf = self._leaf
+        if leaf is None or (type(obs) is np.ndarray and obs.dtype == leaf.dtype and obs.shape == leaf.shape):
+            return obs
+        try:
+            return leaf.checked(obs, loose=True)
+        except UsageError as error:
+            raise results.wrong_observation(method, error) from None
+
+
+def _blame_the_env(error: Exception, method: str, values: str) -> None:
+    """Raise in place of an ``error`` that one of Gymnasium's wrappers met in the results of the env inside it."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    module = str(frame.f_globals.get("__name__"))
+    is_in_a_wrapper = module.startswith(("gymnasium.wrappers.", "gymnasium.core", "gymnasium.utils.passive"))
+    if is_in_a_wrapper and method in frame.f_code.co_name and any(sign in str(error) for sign in _SIGNS_OF_A_SLIP):
+        raise UsageError(
+            f"The env's {method}() returned what Gymnasium's wrapper around it cannot read ({error}). "
+            f"Return {values}, where info is a dict."
+        ) from error

@@ -19,6 +19,7 @@ env.norm_reward.use_norm: + Divide rewards by the running spread of their discou
 env.reward_scale: + Multiply rewards, after that. Reported returns are always raw.
 env.env_wrapper: "`'default'`, `'mujoco_default'`, `'gym_hybrid_default'`, `'atari_default'`, or a list of functions from env to env."
 env.frame_stack: + Observations in [a stack](envs.md#spaces).
+env.flatten_obs: + Give models what is no image as a vector. `False` [keeps its axes](envs.md#what-a-model-gets).
 env.action_mask: + Obey the env's [masks](envs.md#action-masks).
 env.backend: "+ Where envs step: here, in [EnvPool](envs.md#processes) or on [Ray](scaling.md)."
 env.envs_per_actor: + Envs in each of Ray's actors.

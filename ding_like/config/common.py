@@ -56,6 +56,7 @@ class EnvConfig(Section):
     norm_reward: Annotated[Norm, Role.STRUCTURAL, Role.LEARNING] = section(Norm)
     env_wrapper: Annotated[Any, AfterValidator(_check_wrappers), Role.ENV_OUTPUT] = "default"
     frame_stack: Annotated[Count | None, Role.ENV_OUTPUT] = None
+    flatten_obs: Annotated[bool, Role.STRUCTURAL, Role.INITIAL] = True
     action_mask: Annotated[bool, Role.ENV_OUTPUT] = True
     backend: Annotated[Literal["local", "envpool", "ray"], Role.NOT_INHERITED] = "local"
     envs_per_actor: Count = 1

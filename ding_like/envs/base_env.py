@@ -69,7 +69,7 @@ class FromOldGym(gym.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None and self._has_seed_method:
             self.inner.seed(seed)
-        arguments = {"seed": seed} if self._reset_takes_seed and (seed is not None or not self._has_seed_method) else {}
+        arguments = {"seed": seed} if self._reset_takes_seed else {}
         if self._reset_takes_options:
             arguments["options"] = options
         return results.as_reset_pair(self.inner.reset(**arguments), self.observation_space)

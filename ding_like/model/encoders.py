@@ -1,5 +1,6 @@
 """From observations to features: an MLP for vectors, a CNN for images, and one of these for each part of a dict."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import torch
@@ -23,6 +24,12 @@ class FCEncoder(Chain):
         self.init = nn.Linear(n_in, sizes[0])
         self.act = style.activate(sizes[0])
         self.main = style.hidden(sizes)
+
+
+def _mlp(shape: tuple[int, ...], sizes: Sequence[int], style: Style) -> nn.Module:
+    """The encoder of a vector, or of a matrix, which it flattens."""
+    encoder = FCEncoder(math.prod(shape), sizes, style)
+    return encoder if len(shape) == 1 else Chain(nn.Flatten(), encoder)
 
 
 def _flattened(convolutions: nn.Sequential, shape: tuple[int, ...]) -> nn.Sequential:
@@ -85,7 +92,7 @@ class DictEncoder(nn.Module):
         self.parts = nn.ModuleList(
             Chain(cnn(dims(shapes[name]), sizes, style), style.activate(sizes[-1]))
             if has_images(shapes[name])
-            else FCEncoder(dims(shapes[name])[0], own or sizes, style)
+            else _mlp(dims(shapes[name]), own or sizes, style)
             for name in self.names
         )
         width = sum(feature_size(part, shapes[name]) for name, part in zip(self.names, self.parts, strict=True))
@@ -102,11 +109,13 @@ def make_encoder(obs_shape: ObsShape, sizes: Sequence[int], style: Style, impala
     if isinstance(obs_shape, Mapping):
         return DictEncoder(obs_shape, sizes, style, cnn)
     shape = dims(obs_shape)
-    if len(shape) == 1:
-        return FCEncoder(shape[0], sizes, style)
+    if len(shape) in (1, 2):
+        return _mlp(shape, sizes, style)
     if len(shape) == 3:
         return cnn(shape, sizes, style)
-    raise UsageError(f"obs_shape must be a size, (channels, height, width) or a dict of these, not {obs_shape!r}.")
+    raise UsageError(
+        f"obs_shape must be a size, (rows, columns), (channels, height, width) or a dict of these, not {obs_shape!r}."
+    )
 
 
 def choose_encoder(

@@ -54,7 +54,7 @@ def hybrid_shapes(action_shape: Any) -> tuple[Shape, int]:
 
 
 def has_images(shape: ObsShape) -> bool:
-    return any(has_images(shape[name]) for name in shape) if isinstance(shape, Mapping) else len(dims(shape)) > 1
+    return any(has_images(shape[name]) for name in shape) if isinstance(shape, Mapping) else len(dims(shape)) > 2
 
 
 def blank(shape: ObsShape, rows: int, device: torch.device | None = None) -> Any:

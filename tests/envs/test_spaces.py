@@ -1,5 +1,7 @@
 """Any space must pass through every verb unchanged."""
 
+import warnings
+
 import gymnasium as gym
 import h5py
 import numpy as np
@@ -13,9 +15,10 @@ from ding_like.config.common import EnvConfig
 from ding_like.data import load_dataset
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.observations import Observations
-from ding_like.envs.spaces.tree import leaves, value_at
+from ding_like.envs.spaces.tree import leaves, put_together, value_at
 from ding_like.model import DQN
 from ding_like.policy.common.preprocessing import Preprocessor
+from ding_like.utils.log import warn_once
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -166,3 +169,265 @@ def test_an_eval_env_or_a_checkpoint_that_does_not_fit_is_refused():
 def test_keys_that_would_share_a_name_are_refused():
     with pytest.raises(ValueError, match="alike as text"):
         small_agent("DQN", Sampling(Dict([(1, Discrete(2)), ("1", Discrete(2))])))
+
+
+# Other spaces than the agent's
+
+
+def acting_in(space):
+    return Counting(action_space=space)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (acting_in(Box(-4, 4, (1,))), acting_in(Box(0, 1, (1,)))),
+        (acting_in(Box(0, 4, (1,))), acting_in(Box(0, 4, (1,), np.int64))),
+        (acting_in(Box(0, 1, (4,))), acting_in(Box(0, 1, (2, 2)))),
+        (acting_in(Discrete(3)), acting_in(Discrete(3, start=1))),
+        (acting_in(MultiDiscrete([2, 3])), acting_in(MultiDiscrete([2, 3], start=[0, -1]))),
+        (acting_in(Dict(a=Discrete(2))), acting_in(Dict(b=Discrete(2)))),
+        (Sampling(Discrete(3)), Sampling(Discrete(3, start=1))),
+        (Sampling(MultiDiscrete([2, 3])), Sampling(MultiDiscrete([3, 2]))),
+        (Sampling(Box(0, 255, (8, 8, 3), np.uint8)), Sampling(Box(0, 1, (8, 8, 3)))),
+    ],
+)
+def test_an_env_that_would_be_misread_or_misdriven_is_refused(ours, theirs):
+    with pytest.raises(ValueError, match="eval_env has the .* space.*but the agent has"):
+        ding_like.PPOF(env=ours, eval_env=theirs)
+    with pytest.raises(ValueError, match="The env has the .* space.*but the agent has"):
+        ding_like.load(ding_like.PPOF(env=ours).save("agent.pth"), env=theirs)
+
+
+def test_wider_bounds_get_a_notice_and_equal_ones_none(capsys):
+    path = small_agent("SAC", acting_in(Box(0, 0.1, (1,)))).save("agent.pth")
+    ding_like.load(path, env=acting_in(Box(0, 0.1, (1,), np.float64)))
+    assert "but the agent has" not in capsys.readouterr().err
+    assert ding_like.load(path, env=acting_in(Box(-5, 5, (1,)))).batch_evaluate().eval_value == 5
+    assert "stay within its own bounds" in capsys.readouterr().err
+
+
+def test_weights_are_mapped_to_other_bounds_and_another_start(capsys):
+    first = small_agent("SAC", acting_in(Box(-1, 1, (1,))))
+    second = small_agent("SAC", acting_in(Box(10, 30, (1,))), policy_state_dict=first.save("a.pth"))
+    assert second.act([2]) == pytest.approx(20 + 10 * first.act([2]))
+    assert "stretched over" in capsys.readouterr().err
+    first = small_agent("DQN", Sampling(Discrete(9), Discrete(7)))
+    shifted = Sampling(Discrete(9, start=5), Discrete(7, start=-2))
+    second = small_agent("DQN", shifted, policy_state_dict=first.save("b.pth"))
+    assert (second.act(np.arange(9) + 5) == first.act(np.arange(9)) - 2).all()
+    assert "by their position" in capsys.readouterr().err
+
+
+def test_weights_are_refused_for_swapped_actions_and_images_in_other_units():
+    parts = [("a", Discrete(2)), ("b", Discrete(2))]
+    path = small_agent("DQN", acting_in(Dict(parts))).save("a.pth")
+    with pytest.raises(ValueError, match="same order"):
+        small_agent("DQN", acting_in(Dict(parts[::-1])), policy_state_dict=path)
+    path = small_agent("DQN", Sampling(Box(0, 255, (8, 8, 3), np.uint8))).save("b.pth")
+    small_agent("DQN", Sampling(Box(0, 1, (8, 8, 3))), policy_state_dict=path)
+    with pytest.raises(ValueError, match="other units"):
+        small_agent("DQN", Sampling(Box(0, 255, (8, 8, 3))), policy_state_dict=path)
+
+
+@pytest.mark.parametrize(
+    ("bound", "dtype"), [(3.4e38, np.float32), (1e30, np.float32), (3.4e38, np.float64), (1.7e308, np.float64)]
+)
+def test_huge_bounds_are_infinite(bound, dtype):
+    space = Box(np.array([-bound, 0, 2], dtype), np.array([bound, bound, 4], dtype), dtype=dtype)
+    assert Actions(space, scale=True).to_env(np.array([[0.5, -0.5, 0.5]])).tolist() == [[0.5, 0, 3.5]]
+    with pytest.raises(ValueError, match="finite action bounds"):
+        small_agent("SAC", acting_in(space))
+
+
+# Casts
+
+
+class Emitting(Counting):
+    """Observes zeros at first, which fit any dtype, and then ``value``."""
+
+    def __init__(self, space, value):
+        super().__init__()
+        self.observation_space, self.value = space, value
+
+    def observe(self):
+        return np.full(self.observation_space.shape, self.value if self.count else 0)
+
+
+@pytest.mark.parametrize(
+    ("space", "value"),
+    [
+        (Box(0, 9, (2,), np.int64), 0.5),
+        (Box(0, 255, (2,), np.uint8), 0.5),
+        (Box(0, 255, (2,), np.uint8), 300),
+        (Box(0, 255, (8, 8), np.uint8), -1),
+        (Box(0, 9, (2,), np.int32), np.nan),
+        (Discrete(3), 1.5),
+        (MultiBinary(2), 0.5),
+    ],
+)
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_cast_that_changes_a_value_is_refused(space, value, frames):
+    agent = small_agent("DQN", Emitting(space, value), env__frame_stack=frames)
+    with pytest.raises(ValueError, match=rf"step\(\).*(?i:holds {value}).*dtype {space.dtype}"):
+        agent.batch_evaluate()
+    for batch in ((), (3,)):
+        with pytest.raises(ValueError, match=f"dtype {space.dtype}"):
+            agent.act(np.full((*batch, *agent.components.state.observations.space.shape), value))
+
+
+def test_whole_floats_are_cast_and_pixels_lose_fractions_with_a_notice(capsys):
+    warn_once.cache_clear()
+    small_agent("DQN", Emitting(Box(0, 9, (1,), np.int8), 2.0)).collect_data(1, "data", n_sample=1)
+    assert load_dataset("data").next_obs.tolist() == [[2]] and "fractions" not in capsys.readouterr().err
+    small_agent("DQN", Emitting(Box(0, 255, (8, 8), np.uint8), 99.5)).batch_evaluate()
+    assert "has fractions" in capsys.readouterr().err
+
+
+# What `act` takes
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e39])
+def test_act_refuses_what_is_not_finite(value):
+    agent = small_agent("DQN", Sampling(Dict(a=Discrete(2), b=Box(-1, 1, (2,), np.float64))))
+    with pytest.raises(FloatingPointError, match="NaN or infinite observation part 'b'"):
+        agent.act({"a": 0, "b": [0, value]})
+    with pytest.raises(FloatingPointError, match="in row 1"):
+        agent.act({"a": [0, 0], "b": [[0, 0], [0, value]]})
+
+
+@pytest.mark.parametrize("space", [Box(0, 1, (2,)), Discrete(3), Tuple([Discrete(2), Discrete(2)]), NESTED])
+def test_act_names_the_results_of_reset_and_step(space):
+    env = Sampling(space)
+    agent = small_agent("DQN", env)
+    with pytest.raises(ValueError, match=r"obs, info = env.reset\(\)"):
+        agent.act(env.reset())
+    with pytest.raises(ValueError, match="five values that step returns"):
+        agent.act(env.step(0))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_act_on_a_batch_is_act_on_each(seed):
+    rng = np.random.default_rng(seed)
+    env = Sampling(random_space(rng, actions=False), random_space(rng, actions=True))
+    agent = small_agent("PPOF", env)
+    listed = [env.reset(seed=number)[0] for number in range(5)]
+    columns = ([value_at(obs, path) for obs in listed] for path, _ in leaves(env.observation_space))
+    for batch in (listed, put_together(env.observation_space, map(np.array, columns))):
+        actions = agent.act(batch)
+        for path, _ in leaves(env.action_space):
+            each = np.array([value_at(agent.act(obs), path) for obs in listed], float)
+            np.testing.assert_allclose(np.float64(value_at(actions, path)), each, 1e-3, 1e-4, strict=True)
+
+
+def test_batches_of_one_of_tensors_and_of_none():
+    agent = small_agent("SAC")
+    assert agent.act(np.zeros((1, 3))).shape == (1, 1)
+    assert agent.act(torch.zeros(4, 3, requires_grad=True), deterministic=False).shape == (4, 1)
+    with pytest.raises(ValueError, match="empty"):
+        agent.act(np.zeros((0, 3)))
+    with pytest.raises(ValueError, match="outside its space"):
+        small_agent("DQN", Sampling(Discrete(3))).act([0, 3])
+
+
+def test_each_row_of_a_batch_has_its_mask():
+    masks = np.eye(3, dtype=np.int8)[[2, 0, 1, 2]]
+    space = Dict(x=Box(0, 1, (2,)), action_mask=MultiBinary(3))
+    agent = small_agent("DQN", Sampling(space, Discrete(3)))
+    obs = {"x": np.zeros((4, 2)), "action_mask": masks}
+    assert agent.act(obs).tolist() == [2, 0, 1, 2]
+    assert agent.act(obs, action_mask=masks[::-1]).tolist() == [2, 1, 0, 2]
+    with pytest.raises(ValueError, match="needs 4 rows"):
+        agent.act(obs, action_mask=masks[0])
+
+
+# Text
+
+
+class MissionSpace(gym.Space):
+    """Like MiniGrid's."""
+
+    def __init__(self):
+        super().__init__(dtype=str)
+
+    def sample(self):
+        return "get to the goal"
+
+
+WITH_TEXT = Dict(mission=MissionSpace(), view=Dict(note=gym.spaces.Text(5), x=Box(0, 1, (2,))))
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_text_is_dropped_with_a_notice(frames, capsys):
+    warn_once.cache_clear()
+    agent = small_agent("DQN", Sampling(WITH_TEXT), env__frame_stack=frames)
+    agent.train(32), agent.collect_data(1, "data", n_episode=1)
+    said = capsys.readouterr().err
+    assert said.count("'mission' is text") == said.count("'view/note' is text") == 1
+    data = load_dataset("data", env=Sampling(WITH_TEXT))
+    assert list(data.obs) == ["view"] and list(data.obs["view"]) == ["x"]
+    obs = {"mission": "go", "view": {"note": "hi", "x": data.obs["view"]["x"][0]}}
+    assert ding_like.load("run").act(obs) == agent.act([obs, obs])[0] == data.action[0]
+
+
+def test_text_is_dropped_from_a_vector_env_and_from_arrays():
+    space = Dict(note=gym.spaces.Text(5), x=Box(0, 1, (2,)))
+    vector = gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([lambda: Sampling(space)] * 2))
+    assert small_agent("DQN", vector).batch_evaluate().eval_value == 3
+    columns = {"obs": {"note": ["a", "bb"], "x": np.eye(2)}, "action": [0, 1], "reward": [0, 1], "terminated": [0, 1]}
+    for arguments in ({}, {"observation_space": space}, {"env": Sampling(space)}):
+        assert list(load_dataset(columns, **arguments).next_obs) == ["x"]
+
+
+@pytest.mark.slow
+def test_text_is_dropped_from_minaris_data_and_from_an_export(monkeypatch, scratch):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(scratch))
+    space = Dict(note=gym.spaces.Text(5), x=Box(0, 1, (2,)))
+    obs = {"note": ["a", "b"], "x": np.eye(2, dtype=np.float32)}
+    steps = {"actions": np.array([1]), "rewards": [1.0], "terminations": [True], "truncations": [False]}
+    episode = minari.data_collector.EpisodeBuffer(observations=obs, **steps)
+    with warnings.catch_warnings(action="ignore"):
+        stored = minari.create_dataset_from_buffers(
+            "t-v0", [episode], observation_space=space, action_space=Discrete(2)
+        )
+    for source in (stored, "t-v0"):
+        np.testing.assert_equal(load_dataset(source).next_obs, {"x": [[0, 1]]})
+    agent = small_agent("DQN", Sampling(space))
+    exported = torch.export.load(agent.export("policy.pt2")).module()
+    assert exported({"x": torch.eye(2)}).tolist() == agent.act(obs).tolist()
+
+
+# The axes that a model gets
+
+
+@pytest.mark.parametrize(
+    ("space", "frames", "flat", "kept"),
+    [
+        (Box(0, 1, (4, 4)), 1, (16,), (4, 4)),
+        (Box(0, 1, (3,)), 4, (12,), (4, 3)),
+        (Box(0, 1, (2, 3)), 4, (24,), (4, 2, 3)),
+        (Discrete(5), 4, (20,), (4, 5)),
+        (Box(0, 255, (8, 9, 3), np.uint8), 2, (6, 8, 9), (6, 8, 9)),
+    ],
+)
+def test_an_own_encoder_gets_flat_observations_unless_the_cfg_keeps_the_axes(space, frames, flat, kept):
+    for flatten, shape in ((True, flat), (False, kept)):
+        encoder, seen = torch.nn.Flatten(), set()
+        encoder.register_forward_pre_hook(lambda _, args, seen=seen: seen.add(args[0].shape[1:]))
+        cfg = {"env__frame_stack": frames, "env__flatten_obs": flatten, "policy__model__encoder": encoder}
+        agent = small_agent("DQN", Sampling(space), **cfg)
+        agent.train(32)
+        ding_like.load(agent.save("agent.pth"), encoder=encoder, env=Sampling(space)).batch_evaluate()
+        assert seen == {shape}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("space", [Box(0, 1, (3,)), Dict(a=Box(0, 1, (3,)), b=Discrete(2))])
+def test_our_networks_take_kept_axes(algorithm, space):
+    env = Sampling(space, default_kind(algorithm))
+    agent = small_agent(algorithm, env, env__frame_stack=2, env__flatten_obs=False)
+    assert agent.train(32).train_iter
+    again = type(agent)(env=env, policy_state_dict=agent.save("agent.pth"))
+    assert again.cfg.policy.model.obs_shape in ([2, 3], {"a": [2, 3], "b": [2, 2]})

@@ -16,6 +16,7 @@ from ding_like.data.datasets.columns import (
     refuse_rows,
 )
 from ding_like.data.datasets.dataset import Dataset
+from ding_like.envs.spaces.text import columns_without_text
 from ding_like.utils.errors import UsageError
 
 # The names that each column may have, in order of preference.
@@ -53,6 +54,10 @@ def _as_arrays(name: str, value: Any) -> Any:
         raise UsageError(f"The rows of the dataset's {name!r} differ in shape.") from None
 
 
+def _less_text(column: str, value: Any) -> Any:
+    return columns_without_text(value) if column in ("obs", "next_obs") else value
+
+
 def _numbers(name: str, array: Any) -> np.ndarray:
     if not isinstance(array, np.ndarray) or array.size != len(array):
         raise UsageError(f"The dataset's {name!r} must have one number in each row.")
@@ -72,7 +77,7 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
         if column not in key and not (column == "terminated" and "done" in key):
             has = ", ".join(map(str, arrays)) or "nothing"
             raise UsageError(f"The dataset lacks {' or '.join(map(repr, NAMES[column]))}. It has {has}.")
-    given = {name: _as_arrays(name, arrays[name]) for name in key.values()}
+    given = {name: _as_arrays(name, _less_text(column, arrays[name])) for column, name in key.items()}
     check_columns(given)
     flags = {c: _flags(key[c], given[key[c]]) for c in ("terminated", "truncated", "done") if c in key}
     obs = given[key["obs"]]

@@ -19,6 +19,7 @@ from ding_like.data.datasets.columns import UNIT_ACTIONS, Columns, episode_start
 from ding_like.data.datasets.validation import with_spaces
 from ding_like.envs.registry import plain_id
 from ding_like.envs.spaces.serialization import rebuild_space
+from ding_like.envs.spaces.text import columns_without_text, without_text
 from ding_like.envs.spaces.tree import leaves, put_together, value_at
 from ding_like.utils.errors import UsageError
 from ding_like.utils.extras import require_extra
@@ -39,13 +40,17 @@ def minari_folder(path: Path) -> Path | None:
 def _space(stored: Any) -> gym.Space:
     """Rebuild a space from Minari's JSON."""
 
-    def translated(data: dict[str, Any]) -> dict[str, Any]:
-        parts = data.get("subspaces", [])
-        if data["type"] == "Dict":
-            return {"type": "Dict", "spaces": [[key, translated(part)] for key, part in parts.items()]}
-        return {"dtype": "int64", "start": 0, **data, "spaces": [translated(part) for part in parts]}
+    def rebuilt(data: dict[str, Any]) -> gym.Space:
+        match data["type"]:
+            case "Dict":
+                return gym.spaces.Dict([(key, rebuilt(part)) for key, part in data["subspaces"].items()])
+            case "Tuple":
+                return gym.spaces.Tuple(map(rebuilt, data["subspaces"]))
+            case "Text":
+                return gym.spaces.Text(1)  # it is dropped or refused, whatever its length
+        return rebuild_space({"dtype": "int64", "start": 0, **data})
 
-    return rebuild_space(translated(json.loads(stored)))
+    return rebuilt(json.loads(stored))
 
 
 def _read(node: Any, space: gym.Space) -> Any:
@@ -76,7 +81,7 @@ def read_minari(folder: Path) -> Columns:
         kind = metadata.get("data_format", "hdf5")
         if kind != "hdf5":
             raise UsageError(f"it is stored as {kind}; pass what minari.load_dataset gives")
-        obs_space = _space(metadata["observation_space"])
+        obs_space = without_text(_space(metadata["observation_space"]))
         action_space = _space(metadata["action_space"])
         env_id = plain_id(SimpleNamespace(**json.loads(metadata.get("env_spec") or "{}")))
         with h5py.File(folder / _FILE, "r") as file:
@@ -90,10 +95,11 @@ def read_minari(folder: Path) -> Columns:
 def from_minari(dataset: Any) -> Columns:
     """Convert the ``MinariDataset`` that ``minari.load_dataset`` returns."""
     episodes = (
-        (each.observations, each.actions, *(getattr(each, name) for name in _PER_STEP))
+        (columns_without_text(each.observations), each.actions, *(getattr(each, name) for name in _PER_STEP))
         for each in dataset.iterate_episodes()
     )
-    return _joined(episodes, dataset.observation_space, dataset.action_space, plain_id(dataset.env_spec))
+    obs_space = without_text(dataset.observation_space)
+    return _joined(episodes, obs_space, dataset.action_space, plain_id(dataset.env_spec))
 
 
 def _joined(episodes: Iterable[Any], obs_space: gym.Space, action_space: gym.Space, env_id: str | None) -> Columns:

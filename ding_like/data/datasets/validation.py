@@ -18,8 +18,9 @@ from ding_like.data.datasets.columns import (
     episode_starts,
     refuse_rows,
 )
-from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.actions import Actions, bounds_of
 from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.spaces.text import without_text
 from ding_like.envs.spaces.tree import categories, leaves, put_together, value_at
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
@@ -34,6 +35,7 @@ def fitted(
 
     The action space and the time limit also resolve the dataset's ``ambiguities``.
     """
+    observation_space = without_text(observation_space)
     if observation_space is not None and action_space is not None:
         _check_stated(dataset, EnvSpaces(observation_space, action_space, dataset.frames))
     if observation_space is not None:
@@ -89,7 +91,7 @@ def _fit_leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool) -> np.
         flat = array.reshape(len(array), -1)
         refuse_rows(name, (flat < start) | (flat >= start + count), array, fault)
     elif bounded or (space.dtype.kind != "f" and array.dtype != space.dtype):
-        slack = _TOLERANCE * np.nan_to_num(np.float64(space.high) - space.low, posinf=1)
+        slack = _TOLERANCE * np.nan_to_num(np.ptp(bounds_of(space), axis=0), posinf=1)
         refuse_rows(name, (array < space.low - slack) | (array > space.high + slack), array, fault)
     return array.astype(space.dtype, copy=False)
 

@@ -105,7 +105,7 @@ class Actions:
         return [leaf.to_env(rows[:, self.columns[leaf]]) for leaf in self.leaves]
 
     def to_batch(self, outputs: np.ndarray) -> Any:
-        """A batch of policy outputs as a vector env takes it: nested as the space is, with a first axis on each leaf."""
+        """A batch of policy outputs as a vector env takes it: nested as the space is, each leaf with a first axis."""
         return put_together(self.space, self.split(outputs))
 
     def from_env(self, actions: Any) -> np.ndarray:

@@ -23,6 +23,7 @@ class Leaf:
     def __init__(self, path: Path, space: Any, frames: int) -> None:
         self.path = path
         self.space = space
+        self._frames = frames
         self.name = name_of(path)
         self.title = f"observation part {self.name!r}" if path else "observation"  # for messages
         self.shape: tuple[int, ...] = space.shape
@@ -43,6 +44,14 @@ class Leaf:
             return math.prod(self.shape) if self.categories is None else int(self.categories[1].sum())
         height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
         return [math.prod(self.shape) // (height * width), height, width]
+
+    @property
+    def unflattened_shape(self) -> int | list[int]:
+        """Like ``model_shape``, but a Box keeps its axes, and stacked categories keep the axis of time."""
+        if self.categories is not None and self._frames > 1:
+            return [self._frames, int(self.categories[1].sum()) // self._frames]
+        is_flattened = self.categories is None and not self.is_image and len(self.shape) > 1
+        return list(self.shape) if is_flattened else self.model_shape
 
     def checked(self, obs: Any, *, loose: bool = False) -> np.ndarray:
         """This leaf's array in one observation, checked for its dtype, its shape and, if categorical, its range.
@@ -118,6 +127,11 @@ class Observations:
         return {leaf.name: leaf.model_shape for leaf in self.leaves} if self.is_nested else self.leaves[0].model_shape
 
     @property
+    def unflattened_shape(self) -> Any:
+        shapes = {leaf.name: leaf.unflattened_shape for leaf in self.leaves}
+        return shapes if self.is_nested else shapes[""]
+
+    @property
     def spans(self) -> list[slice]:
         """Where in a packed row each leaf lies, and after them the mask."""
         fields: Any = self._record.fields
@@ -163,7 +177,7 @@ class Observations:
         return [self._field(rows, f"/{n}") for n in range(len(self.leaves))] if self.is_packed else [rows]
 
     def unusable(self, rows: np.ndarray) -> tuple[int, str] | None:
-        """The index of the first stored row with a NaN or, in float32, an infinity, and a name for the part that has it."""
+        """The index of the first stored row that is not finite in float32, and a name for the part at fault."""
         for number in self._floats:
             values = self._field(rows, f"/{number}") if self.is_packed else rows
             # A dot product is the quickest test, but it can overflow, so a failure is confirmed elementwise.

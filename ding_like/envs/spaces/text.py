@@ -1,7 +1,9 @@
 """The text in a Dict observation, such as MiniGrid's mission. No network reads it, so it is dropped."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 from ding_like.envs.spaces.serialization import as_gymnasium_space, class_names
@@ -20,7 +22,7 @@ def without_text(space: Any, path: Path = ()) -> Any:
         kept = {}
         for key, part in space.spaces.items():
             if _is_text(part):
-                say_text_is_dropped((*path, key))
+                _say_text_is_dropped((*path, key))
             else:
                 kept[key] = without_text(part, (*path, key))
         if len(kept) < len(space.spaces) or any(part is not space[key] for key, part in kept.items()):
@@ -32,7 +34,30 @@ def without_text(space: Any, path: Path = ()) -> Any:
     return space
 
 
-def say_text_is_dropped(path: Path) -> None:
+def columns_without_text(obs: Any, path: Path = ()) -> Any:
+    """A dataset's observations less the keys that hold only text, with a notice for each."""
+    if isinstance(obs, tuple):
+        return tuple(columns_without_text(part, (*path, index)) for index, part in enumerate(obs))
+    if not isinstance(obs, Mapping) or _holds_text(obs):
+        return obs
+    kept = {}
+    for key, part in obs.items():
+        if _holds_text(part):
+            _say_text_is_dropped((*path, key))
+        else:
+            kept[key] = columns_without_text(part, (*path, key))
+    return kept
+
+
+def _holds_text(column: Any) -> bool:
+    if isinstance(column, Mapping | tuple):
+        return bool(column) and all(map(_holds_text, column.values() if isinstance(column, Mapping) else column))
+    if isinstance(column, np.ndarray):
+        return column.size > 0 and isinstance(column.flat[0], str | bytes)
+    return isinstance(column, str | bytes) or (isinstance(column, list) and bool(column) and _holds_text(column[0]))
+
+
+def _say_text_is_dropped(path: Path) -> None:
     warn_once(
         f"The observation part {name_of(path)!r} is text, and is dropped: the agent never sees it. "
         "If it matters, turn it into numbers with a wrapper."

@@ -1,5 +1,6 @@
 """The wrapper that allows for common slips in a custom env's ``reset`` and ``step``, and names the others."""
 
+import itertools
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -52,24 +53,24 @@ class _LenientReset:
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._proxied, name, value)
 
-    def reset(self, *args: Any, **given: Any) -> Any:
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
         env = self._proxied
-        left_out = self._lacking & given.keys()
-        if "seed" in left_out and given["seed"] is not None:
-            env.unwrapped.np_random = gym.utils.seeding.np_random(given["seed"])[0]
+        left_out = self._lacking & kwargs.keys()
+        if "seed" in left_out and kwargs["seed"] is not None:
+            env.unwrapped.np_random = gym.utils.seeding.np_random(kwargs["seed"])[0]
             if callable(getattr(env.unwrapped, "seed", None)):
-                env.unwrapped.seed(given["seed"])
+                env.unwrapped.seed(kwargs["seed"])
         try:
-            result = env.reset(*args, **{name: value for name, value in given.items() if name not in left_out})
+            result = env.reset(*args, **{name: value for name, value in kwargs.items() if name not in left_out})
         except TypeError as error:
             # A `reset(**kwargs)` may hand its keywords to one that lacks some.
             refused = {
-                name for name in given.keys() - left_out if f"unexpected keyword argument {name!r}" in str(error)
+                name for name in kwargs.keys() - left_out if f"unexpected keyword argument {name!r}" in str(error)
             }
             if not refused:
                 raise
             self._lacking.update(refused)
-            return self.reset(*args, **given)
+            return self.reset(*args, **kwargs)
         return results.as_reset_pair(result, env.observation_space) if left_out else result
 
 
@@ -82,14 +83,25 @@ class MendSlips(gym.Wrapper):
         # Any other observation is checked as it is packed.
         self._leaf = Leaf((), space, frames=1) if isinstance(space, gym.spaces.Box) else None
         self._outermost = _LenientReset(env)
-        # These wrappers would pass a keyword to a `reset` that lacks it.
+        self._layers: list[Any] = []
+        self._stand_ins: list[tuple[gym.Wrapper, Any, Any]] = []  # a wrapper, the env inside it, and its proxy
+
+    def _find_stand_ins(self) -> None:
+        """A proxy goes under each wrapper that may pass a keyword to a ``reset`` that lacks it."""
+        now = list(layers(self.env))
+        if list(map(id, now)) == list(map(id, self._layers)):  # a wrapper may have replaced its env
+            return
+        self._layers = now
         self._stand_ins = [
-            (layer, layer.env, _LenientReset(layer.env))
-            for layer in layers(env)
-            if isinstance(layer, gym.Wrapper) and not all(results.takes(layer.env.reset, n) for n in _RESET_KEYWORDS)
+            (wrapper, inner, _LenientReset(inner))
+            for wrapper, inner in itertools.pairwise(now)
+            if not all(
+                results.takes(inner.reset, name, by_name=_passes_all_keywords(wrapper)) for name in _RESET_KEYWORDS
+            )
         ]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        self._find_stand_ins()
         for layer, _, proxy in self._stand_ins:
             layer.env = proxy
         try:
@@ -98,8 +110,9 @@ class MendSlips(gym.Wrapper):
             _blame_the_env(error, "reset", "(obs, info)")
             raise
         finally:  # the wrappers may be the user's own instances
-            for layer, inner, _ in self._stand_ins:
-                layer.env = inner
+            for layer, inner, proxy in self._stand_ins:
+                if layer.env is proxy:
+                    layer.env = inner
         obs, info = results.as_reset_pair(result, self.observation_space)
         return self._checked(obs, "reset"), info
 
@@ -129,6 +142,10 @@ class MendSlips(gym.Wrapper):
             return leaf.checked(obs, loose=True)
         except UsageError as error:
             raise results.wrong_observation(method, error) from None
+
+
+def _passes_all_keywords(wrapper: gym.Wrapper) -> bool:
+    return str(getattr(wrapper.reset, "__module__", "")).startswith(("gymnasium.", "ding_like."))
 
 
 def _blame_the_env(error: Exception, method: str, values: str) -> None:

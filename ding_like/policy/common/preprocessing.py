@@ -44,12 +44,14 @@ class _LeafInput(nn.Module):
     element: Tensor
     value: Tensor
 
-    def __init__(self, leaf: Leaf, normalised: bool) -> None:
+    def __init__(self, leaf: Leaf, normalised: bool, flatten: bool) -> None:
         super().__init__()
         self.leaf = leaf
         self.moments = RunningMoments(leaf.shape) if normalised else None
         self.dtype = torch.from_numpy(np.zeros(0, leaf.dtype)).dtype
-        self._shape = None if leaf.shape == dims(leaf.model_shape) else dims(leaf.model_shape)
+        shape = dims(leaf.model_shape if flatten else leaf.unflattened_shape)
+        is_shaped = len(shape) == 1 if leaf.categories is not None else leaf.shape == shape
+        self._shape = None if is_shaped else shape
         if leaf.categories is not None:  # for each one-hot column: which element it is about, and which value
             start, count = leaf.categories
             values = np.concatenate([first + np.arange(n) for first, n in zip(start, count, strict=True)])
@@ -59,7 +61,8 @@ class _LeafInput(nn.Module):
     def read(self, x: Tensor) -> Tensor:
         leaf = self.leaf
         if leaf.categories is not None:
-            return (x.long().reshape(x.shape[0], -1).index_select(1, self.element) == self.value).float()
+            x = (x.long().reshape(x.shape[0], -1).index_select(1, self.element) == self.value).float()
+            return x if self._shape is None else x.reshape(-1, *self._shape)
         x = x.float()
         moments = self.moments
         if moments is not None:
@@ -85,7 +88,7 @@ class Preprocessor(nn.Module):
         # Images are normalised only if there is nothing else. Beside vectors, their known range is enough.
         images = all(leaf.is_image for leaf in observations.leaves)
         self._leaves = [
-            _LeafInput(leaf, cfg.norm_obs.use_norm and leaf.is_box and leaf.is_image == images)
+            _LeafInput(leaf, cfg.norm_obs.use_norm and leaf.is_box and leaf.is_image == images, cfg.flatten_obs)
             for leaf in observations.leaves
         ]
         self.leaves = nn.ModuleDict({str(number): leaf for number, leaf in enumerate(self._leaves)})

@@ -96,7 +96,7 @@ def as_flag(flag: Any, name: str) -> bool:
 def as_info(info: Any) -> Any:
     if hasattr(info, "get"):
         return info
-    if info is None or (isinstance(info, Sized) and getattr(info, "ndim", 1) and not len(info)):
+    if info is None or (isinstance(info, Sized) and getattr(info, "ndim", None) != 0 and not len(info)):
         return {}
     raise UsageError(
         f"The env's step() returned {shown(info)} as the info. Return a dict as the last value, if only {{}}."

@@ -70,7 +70,7 @@ def _listed_or_stacked(observations: Observations, obs: Any) -> np.ndarray:
     is_listed = isinstance(obs, list | np.ndarray) or (
         isinstance(obs, tuple) and isinstance(observations.space, spaces.Dict)
     )
-    if observations.is_nested and is_listed and getattr(obs, "ndim", 1) and len(obs):
+    if observations.is_nested and is_listed and getattr(obs, "ndim", None) != 0 and len(obs):
         return np.concatenate([_one(observations, each) for each in obs])
     rows = observations.rows(obs)
     if not len(rows):

@@ -196,7 +196,8 @@ def task_of(env: EnvFactory | EnvSpaces) -> Task:
     env_spaces = env.env_spaces if isinstance(env, EnvFactory) else env
     actions = env_spaces.actions
     task = Task(None, env_spaces.observations.model_shape, actions.kind, actions.model_shape, bounded=actions.bounded)
-    task = replace(task, unflattened_obs_shape=env_spaces.observations.unflattened_shape)
+    if (unflattened := env_spaces.observations.unflattened_shape) != task.obs_shape:
+        task = replace(task, unflattened_obs_shape=unflattened)
     if isinstance(env, EnvSpaces):
         return task
     return replace(task, env_id=env.env_id, reward_threshold=env.reward_threshold, is_atari=env.is_atari)

@@ -47,7 +47,8 @@ def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: 
 
 def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:
     """Complete merged settings with what the env dictates, and validate them."""
-    obs_shape = task.unflattened_obs_shape if at(tree, "env.flatten_obs") is False else task.obs_shape
+    keeps_axes = at(tree, "env.flatten_obs") is False and task.unflattened_obs_shape is not None
+    obs_shape = task.unflattened_obs_shape if keeps_axes else task.obs_shape
     from_env: Tree = {"policy.model.obs_shape": obs_shape, "policy.model.action_shape": task.action_shape}
     action_keys = schema.policy_schema().action_keys(task.action_kind.removeprefix("multi-"))
     from_env |= {f"policy.{key}": value for key, value in action_keys.items()}

@@ -109,13 +109,23 @@ def make_encoder(obs_shape: ObsShape, sizes: Sequence[int], style: Style, impala
     if isinstance(obs_shape, Mapping):
         return DictEncoder(obs_shape, sizes, style, cnn)
     shape = dims(obs_shape)
-    if len(shape) in (1, 2):
-        return _mlp(shape, sizes, style)
+    if len(shape) == 1:
+        return FCEncoder(shape[0], sizes, style)
     if len(shape) == 3:
         return cnn(shape, sizes, style)
     raise UsageError(
-        f"obs_shape must be a size, (rows, columns), (channels, height, width) or a dict of these, not {obs_shape!r}."
+        f"obs_shape must be a size, (channels, height, width) or a dict of these, not {obs_shape!r}. "
+        "Other shapes, as cfg.env.flatten_obs=False gives, need a model or an encoder of your own."
     )
+
+
+def side_encoder(
+    own: nn.Module | None, obs_shape: ObsShape, sizes: Sequence[int], style: Style
+) -> tuple[nn.Module, int]:
+    """Like ``choose_encoder``, for a network beside the model. It flattens a matrix that the user's model takes."""
+    if own is None and not isinstance(obs_shape, Mapping) and len(dims(obs_shape)) == 2:
+        return _mlp(dims(obs_shape), sizes, style), sizes[-1]
+    return choose_encoder(own, obs_shape, sizes, style)
 
 
 def choose_encoder(

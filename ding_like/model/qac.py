@@ -1,7 +1,6 @@
 """Actor-critic networks whose critic values a state and an action."""
 
 import copy
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,11 +53,11 @@ class _QAC(nn.Module):
         """Set ``actor_encoder`` and ``critic_encoder``, and return the number of features. A vector needs neither."""
         if not sizes:
             sizes = _IMAGE_ENCODER if has_images(obs_shape) else _DICT_ENCODER if isinstance(obs_shape, Mapping) else ()
-        if own is None and not sizes:
+        if own is None and not sizes and len(dims(obs_shape)) == 1:
             if shared:
                 raise UsageError("share_encoder needs an encoder: give encoder_hidden_size_list.")
-            self.actor_encoder = self.critic_encoder = Chain(nn.Flatten()) if len(dims(obs_shape)) > 1 else Chain()
-            return math.prod(dims(obs_shape))
+            self.actor_encoder = self.critic_encoder = Chain()
+            return dims(obs_shape)[0]
         self.actor_encoder, features = choose_encoder(own, obs_shape, sizes, actor_style)
         if shared:
             self.critic_encoder = self.actor_encoder

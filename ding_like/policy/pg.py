@@ -11,7 +11,7 @@ from ding_like.data.batch import Batch, Rollout
 from ding_like.learn.learner import Learner
 from ding_like.learn.trainable import Metrics
 from ding_like.model import PG
-from ding_like.model.encoders import choose_encoder
+from ding_like.model.encoders import side_encoder
 from ding_like.model.layers import Obs, Style, has_images, rows_in
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
@@ -34,7 +34,7 @@ class PGPolicy(PolicyGradientBase[PGPolicyConfig]):
         self.baseline = nn.Sequential()
         if self.cfg.learn.baseline:
             sizes = (32, 64, 64) if has_images(self.obs_shape) else (64, 64)
-            encoder, features = choose_encoder(copy.deepcopy(self.cfg.model.encoder), self.obs_shape, sizes, Style())
+            encoder, features = side_encoder(copy.deepcopy(self.cfg.model.encoder), self.obs_shape, sizes, Style())
             self.baseline.extend([encoder, nn.Linear(features, 1)])
         self.baseline.to(self.device)
         self.make_optimizer("baseline", self.baseline, clip_norm=self.cfg.learn.grad_norm)

@@ -424,10 +424,19 @@ def test_an_own_encoder_gets_flat_observations_unless_the_cfg_keeps_the_axes(spa
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("space", [Box(0, 1, (3,)), Dict(a=Box(0, 1, (3,)), b=Discrete(2))])
-def test_our_networks_take_kept_axes(algorithm, space):
-    env = Sampling(space, default_kind(algorithm))
-    agent = small_agent(algorithm, env, env__frame_stack=2, env__flatten_obs=False)
+def test_every_agent_keeps_the_axes_for_an_own_encoder_or_names_the_key(algorithm):
+    env = Sampling(Box(0, 1, (3,)), default_kind(algorithm))
+    cfg = {"env__frame_stack": 2, "env__flatten_obs": False}
+    with pytest.raises(ValueError, match="flatten_obs"):
+        small_agent(algorithm, env, **cfg)
+    agent = small_agent(algorithm, env, **cfg, policy__model__encoder=torch.nn.Flatten())
     assert agent.train(32).train_iter
-    again = type(agent)(env=env, policy_state_dict=agent.save("agent.pth"))
-    assert again.cfg.policy.model.obs_shape in ([2, 3], {"a": [2, 3], "b": [2, 2]})
+    path = agent.save("agent.pth")
+    again = type(agent)(env=env, policy_state_dict=path, cfg={"policy.model.encoder": torch.nn.Flatten()})
+    assert again.cfg.policy.model.obs_shape == [2, 3]
+
+
+def test_a_baseline_flattens_what_an_own_model_keeps():
+    model = ding_like.model.PG((2, 3), 3, encoder=torch.nn.Flatten())
+    cfg = {"env__frame_stack": 2, "env__flatten_obs": False, "policy__learn__baseline": True}
+    assert small_agent("PG", Sampling(Box(0, 1, (3,)), Discrete(3)), model=model, **cfg).train(16).train_iter

@@ -12,7 +12,7 @@ from ding_like.learn.optimizer import Adam, minimize_jointly
 from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Metrics
 from ding_like.model import ContinuousQAC
-from ding_like.model.encoders import choose_encoder
+from ding_like.model.encoders import side_encoder
 from ding_like.model.layers import Chain, Obs, Style, has_images
 from ding_like.offline.policies.bc import gaussian_bc_loss
 from ding_like.ops.distributions import pick, sample_gaussian
@@ -31,7 +31,7 @@ class _ValueAndSigma(nn.Module):
         sizes = [cfg.critic_head_hidden_size] * (cfg.critic_head_layer_num + 1)
         if has_images(cfg.obs_shape):
             sizes = cfg.encoder_hidden_size_list or [32, 64, 64, 256]
-        encoder, features = choose_encoder(copy.deepcopy(cfg.encoder), cfg.obs_shape, sizes, style)
+        encoder, features = side_encoder(copy.deepcopy(cfg.encoder), cfg.obs_shape, sizes, style)
         if cfg.encoder is not None:  # it may be frozen, so V gets the hidden layers that a Q-critic has
             sizes = [cfg.critic_head_hidden_size] * (cfg.critic_head_layer_num + 1)
             encoder = Chain(encoder, style.hidden([features, *sizes]))

@@ -24,6 +24,7 @@ from ding_like.envs.envpool import pool_arguments
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.spaces.fit import check_env, check_weights
 from ding_like.policy.state import AgentState
 from ding_like.training.callbacks import Callback
 from ding_like.training.loops import LoopOptions
@@ -90,7 +91,7 @@ class AgentComponents:
 
     def fitting(self, factory: EnvFactory, name: str) -> EnvFactory:
         """``factory``, if its env has the agent's spaces."""
-        _check_spaces(self.state, factory.env_spaces, name, masks=True)
+        check_env(self.state.env_spaces, factory.env_spaces, name)
         return factory
 
     def checked(self) -> Self:
@@ -271,6 +272,8 @@ def task_of(env: EnvFactory | EnvSpaces) -> Task:
     env_spaces = env.env_spaces if isinstance(env, EnvFactory) else env
     actions = env_spaces.actions
     task = Task(None, env_spaces.observations.model_shape, actions.kind, actions.model_shape, bounded=actions.bounded)
+    if (unflattened := env_spaces.observations.unflattened_shape) != task.obs_shape:
+        task = replace(task, unflattened_obs_shape=unflattened)
     if isinstance(env, EnvSpaces):
         return task
     return replace(task, env_id=env.env_id, reward_threshold=env.reward_threshold, is_atari=env.is_atari)
@@ -284,7 +287,7 @@ def name_classes(meta: CheckpointMeta, algorithm: type[Algorithm], state: AgentS
 def restore(checkpoint: Checkpoint, state: AgentState, *, own_model: bool, counters: bool = True) -> None:
     """Put a checkpoint into a state that was built apart from it, if its spaces fit."""
     if checkpoint.is_ours:
-        _check_spaces(state, checkpoint.env_spaces, checkpoint.name, masks=False)  # weights serve with masks or without
+        check_weights(state.env_spaces, checkpoint.env_spaces, checkpoint.name, state.config.env)
     checkpoint.restore(state, own_model=own_model, counters=counters)
 
 
@@ -292,11 +295,3 @@ def with_cfg(state: AgentState, tree: Tree, model: nn.Module | None) -> AgentSta
     """A new, untrained state for the same spaces, with changes to the cfg."""
     config = type(state.config).parse(merge(as_tree(state.config), tree))
     return AgentState(type(state.policy), config, state.env_spaces, model)
-
-
-def _check_spaces(state: AgentState, env_spaces: EnvSpaces, name: str, *, masks: bool) -> None:
-    theirs, ours = env_spaces.summary(masks=masks), state.env_spaces.summary(masks=masks)
-    if theirs != ours:
-        raise UsageError(
-            f"{name} has {theirs}, but the agent has {ours}. Use an env like the one that it was made for."
-        )

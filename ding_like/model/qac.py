@@ -53,7 +53,7 @@ class _QAC(nn.Module):
         """Set ``actor_encoder`` and ``critic_encoder``, and return the number of features. A vector needs neither."""
         if not sizes:
             sizes = _IMAGE_ENCODER if has_images(obs_shape) else _DICT_ENCODER if isinstance(obs_shape, Mapping) else ()
-        if own is None and not sizes:
+        if own is None and not sizes and len(dims(obs_shape)) == 1:
             if shared:
                 raise UsageError("share_encoder needs an encoder: give encoder_hidden_size_list.")
             self.actor_encoder = self.critic_encoder = Chain()

@@ -63,18 +63,32 @@ class AgentComponents:
     def env_factory(self) -> EnvFactory:
         """Of the envs that collect. After loading it is made on first use, since acting needs no env."""
         if self.env is not None:
-            return self.factory_for(self.env, "The env")
+            return self.adopt_statistics(self.factory_for(self.env, "The env"))
         if self.meta.own_env:
             raise UsageError("This agent was trained on an env of your own. Pass it again: load(path, env=...).")
         env_id = self.state.config.env.env_id
         if env_id is None:
             raise UsageError("This agent has no env. Give it one with env_id= or env=, or with load(path, env=...).")
         # The part before a colon would be imported, and a file must not choose what is imported.
-        return self.factory_for(env_id.rpartition(":")[2], "The env")
+        return self.adopt_statistics(self.factory_for(env_id.rpartition(":")[2], "The env"))
 
     @functools.cached_property
     def eval_env_factory(self) -> EnvFactory:
-        return self.env_factory if self.eval_env is None else self.factory_for(self.eval_env, "eval_env")
+        if self.eval_env is None:
+            return self.env_factory
+        factory = self.factory_for(self.eval_env, "eval_env")
+        if self.env is not None or "env_factory" in vars(self):
+            factory.follow(self.env_factory)
+        elif isinstance(self.meta.env_statistics, dict):
+            factory.restore_statistics(self.meta.env_statistics)
+        return factory
+
+    def adopt_statistics(self, factory: EnvFactory) -> EnvFactory:
+        """Give the training env's wrappers any stored statistics, and let checkpoints hold theirs from now on."""
+        if isinstance(self.meta.env_statistics, dict):
+            factory.restore_statistics(self.meta.env_statistics)
+        self.meta.env_statistics = factory.statistics.read if factory.statistics else None
+        return factory
 
     def factory_for(self, env: Any, name: str) -> EnvFactory:
         """Of another env, which must have the agent's spaces. ``name`` is for the error."""
@@ -152,7 +166,9 @@ class AgentBuilder:
         name_classes(meta, self.algorithm, state)
         components = AgentComponents(state, meta, settings, own_env, self.args.eval_env, (self, as_tree(config)))
         if isinstance(env, EnvFactory):
-            components.env_factory = env
+            if self.checkpoint and self.checkpoint.is_ours:
+                meta.env_statistics = self.checkpoint.meta.env_statistics
+            components.env_factory = components.adopt_statistics(env)
         return components.checked()
 
     def _resolve_cfg(self, env: EnvFactory | EnvSpaces, task: Task, name: str) -> tuple[str, Config]:

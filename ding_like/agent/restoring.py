@@ -118,6 +118,9 @@ def rewind(components: AgentComponents, folder: RunFolder) -> TrainArgs:
     args = replace(snapshot.args, **edited)
     check_context(args.context)
     restore(checkpoint, state, own_model=components.meta.own_model)
+    if stored := checkpoint.meta.env_statistics:
+        components.meta.env_statistics = stored
+        components.adopt_statistics(components.env_factory)
     state.replay = None
     components.meta.run_id = checkpoint.meta.run_id
     return args

@@ -1,6 +1,6 @@
 """Checkpoint files: ours, and those that DI-engine wrote."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -46,9 +46,13 @@ class CheckpointMeta:
     policy_class: str | None = None
     agent_class: str | None = None
     extra: dict[str, Any] = field(default_factory=dict)  # plain data that the layers above keep with the agent
+    # What the env's wrappers have learned: a function that reads it from the live env, or what a checkpoint held.
+    env_statistics: Callable[[], dict[str, Any]] | dict[str, Any] | None = None
 
     def to_stored(self) -> dict[str, Any]:
-        fields = {name: value for name, value in vars(self).items() if name != "extra"}
+        fields = {name: value for name, value in vars(self).items() if name not in ("extra", "env_statistics")}
+        if statistics := self.env_statistics:
+            fields["env_statistics"] = statistics() if callable(statistics) else statistics
         return {**self.extra, **fields}
 
     @classmethod

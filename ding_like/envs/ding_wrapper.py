@@ -11,7 +11,7 @@ import numpy as np
 from ding_like.config.common import EnvConfig
 from ding_like.config.tree import plain
 from ding_like.envs.base_env import RAW_RETURN, BaseEnv, BaseEnvTimestep, as_gymnasium
-from ding_like.envs.env_fns import copy_env
+from ding_like.envs.copies.copier import copy_env
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.video import recording

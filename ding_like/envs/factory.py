@@ -2,7 +2,8 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -12,8 +13,12 @@ from ding_like.config.common import EnvConfig
 from ding_like.config.section import Role
 from ding_like.config.tree import Tree
 from ding_like.envs.base_env import as_gymnasium
+from ding_like.envs.copies.graph import layers, own_names, used_by, walk
+from ding_like.envs.copies.spares import WithSpares
+from ding_like.envs.copies.statistics import FollowStatistics, Statistics, write_statistics
+from ding_like.envs.copies.streams import with_own_streams
 from ding_like.envs.ding_wrapper import DingEnvWrapper
-from ding_like.envs.env_fns import SingleInstance, env_fns_of
+from ding_like.envs.env_fns import SingleInstance, env_fns_of, learned_by, learner, stand_in
 from ding_like.envs.registry import plain_id
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
@@ -23,7 +28,7 @@ from ding_like.envs.wrappers import atari
 from ding_like.envs.wrappers.compat import NoCloseWrapper, apply_compat_wrappers, frames_of, wrap
 from ding_like.envs.wrappers.packing import packed, stacked
 from ding_like.utils.errors import UsageError
-from ding_like.utils.log import warn_once
+from ding_like.utils.log import log, warn_once
 
 SHAPING_KEYS = EnvConfig.keys_with(Role.ENV_OUTPUT)
 
@@ -37,6 +42,8 @@ class EnvFactory:
         env_spaces: The observation and action spaces, as the agent sees them.
         frame_space: The observation space before frames are stacked.
         copy_error: Why the env cannot be copied, or None if it can.
+        statistics: What the wrappers of the user's instance have learned, or None.
+        follows: Another env's statistics, which these envs take over at each reset, or None.
         size: The number of envs, if that is fixed: a vector env's own, or 1 for an env that cannot be copied.
         settings: The keys of ``cfg.env`` that the env itself brings.
         shaping: The values in effect for ``SHAPING_KEYS``.
@@ -46,11 +53,12 @@ class EnvFactory:
 
     def __init__(self, env: Any, stated: Tree | None = None) -> None:
         """``stated`` holds the keys of ``cfg.env`` that the user or a checkpoint gave."""
-        self.env_fns, self.copy_error = env_fns_of(env)
+        self.env_fns, self.copy_error, self.statistics, learns = env_fns_of(env)
+        self.follows: Statistics | None = None
         self.is_by_id = isinstance(env, str)
         self.is_single_instance = isinstance(env, SingleInstance)
         self.step_seconds: float | None = None  # measured when first needed
-        made = self.env_fns[0]()
+        made = stand_in(self.env_fns[0])
         self.is_vector = isinstance(made, VectorEnv)
         self.size: int | None = None
         if self.is_vector:
@@ -70,7 +78,23 @@ class EnvFactory:
         finally:
             if not self.copy_error:
                 made.close()
-        if self.copy_error and not self.is_vector and not self.is_single_instance:
+        if self._wrappers_learn and not learns:
+            # Wrappers from the cfg are put on once, or their statistics would start afresh with each call.
+            wrapped = wrap(
+                _unwrap(env if hasattr(env, "step") and not callable(env) else self.env_fns[0]()), self.wrappers
+            )
+            self.drop_spares()
+            self.env_fns, self.copy_error, self.statistics, learns = learner(wrapped, *self._wrappers_learn)
+            self.wrappers = []
+            self.size = self.settings["collector_env_num"] = 1
+        if isinstance(self.env_fns[0], WithSpares):
+            self.env_fns[0].note_inputs()
+        if learns:
+            warn_once(
+                f"In {self.name}, {self.copy_error}, so this one instance does all the work and keeps one set of "
+                "statistics. A factory without that wrapper would be faster, with cfg.env.norm_obs or norm_reward."
+            )
+        elif self.copy_error and not self.is_vector and not self.is_single_instance:
             warn_once(
                 f"{self.name} cannot be copied ({self.copy_error}), so this one instance does all the work. "
                 "A factory would be faster: env=lambda: MyEnv(...)."
@@ -95,6 +119,7 @@ class EnvFactory:
                 raise UsageError(f"cfg.env.env_wrapper cannot wrap the envs inside {self.name}. Wrap it yourself.")
             sample.result = Unbatcher(made).reset(seed=0)[0]
         sample = wrap(sample, self.wrappers)
+        self._wrappers_learn = isinstance(self.wrappers, list) and learned_by(sample, may_step=not self.copy_error)
         self.frame_space = sample.observation_space
         self.episode_cap = _episode_cap(described if self.is_vector else sample)
         masked = cfg.action_mask and bool(Actions(sample.action_space).discrete_sizes) and has_masks(sample)
@@ -108,6 +133,41 @@ class EnvFactory:
         ours, theirs = self.env_fns[0](), other.env_fns[0]()
         return getattr(ours, "unwrapped", ours) is getattr(theirs, "unwrapped", theirs)
 
+    def restore_statistics(self, stored: Mapping[str, Any]) -> None:
+        """Give the env's wrappers the statistics that a checkpoint holds."""
+        if self.statistics is None or write_statistics(self.statistics.env, stored):
+            owners = ", ".join(sorted({name.partition(".")[0] for name in stored}))
+            log.warning(
+                f"The agent was trained with the statistics of {owners}, and {self.name} cannot take them all. "
+                "Unless it has the same ones already, pass an instance with the same wrappers."
+            )
+        else:
+            log.info(f"The wrappers of {self.name} now have the statistics that the agent was trained with.")
+
+    def follow(self, other: "EnvFactory") -> None:
+        """Start each episode with the statistics of ``other``, the env that trains, if this one has such wrappers."""
+        if other.statistics is None or self.shares_instance_with(other):
+            return
+        if self.statistics and set(other.statistics.names) <= set(self.statistics.names) and not self.is_vector:
+            self.follows = other.statistics if other.copy_error else None
+        else:
+            warn_once(
+                f"The training env has learned statistics, such as {other.statistics.names[0]}, that eval_env cannot "
+                "take over. It needs the same wrappers, or its observations or rewards mean something else."
+            )
+
+    def for_trial(self) -> "EnvFactory":
+        """A factory of envs that are thrown away after a few steps."""
+        trial = copy.copy(self)
+        trial.env_fns = [functools.partial(stand_in, self.env_fns[0])]
+        return trial
+
+    def drop_spares(self) -> None:
+        """Close the envs that were made ahead, which are of no use to other processes."""
+        for env_fn in self.env_fns:
+            if isinstance(env_fn, WithSpares):
+                env_fn.drop_spares()
+
     def from_index(self, first: int) -> "EnvFactory":
         """A factory whose env 0 is this one's env ``first``, for a worker that steps a slice of the envs."""
         start = first % len(self.env_fns)
@@ -120,9 +180,12 @@ class EnvFactory:
         env = _unwrap(self.env_fns[index % len(self.env_fns)]())
         if self.copy_error:
             env = NoCloseWrapper(env)
-        if render or (env.render_mode is not None and not self.copy_error):  # a window per copy would slow training
-            env.unwrapped.render_mode = "rgb_array" if render else None
-        return stacked(apply_compat_wrappers(wrap(env, self.wrappers)), self.env_spaces.frames)
+        env = wrap(env, self.wrappers)
+        if render or (env.render_mode is not None and not self.copy_error):
+            _set_render_mode(env, "rgb_array" if render else None)
+        if self.follows:
+            env = FollowStatistics(env, self.follows)
+        return stacked(with_own_streams(apply_compat_wrappers(env)), self.env_spaces.frames)
 
     def make(self, index: int = 0, *, render: bool = False) -> gym.Env:
         """Like ``preprocessed``, but the env emits observations in their stored form: see ``Observations``."""
@@ -146,6 +209,16 @@ class EnvFactory:
 
 def _unwrap(env: Any) -> gym.Env:
     return env.inner if isinstance(env, DingEnvWrapper) else as_gymnasium(env)
+
+
+def _set_render_mode(env: gym.Env, mode: str | None) -> None:
+    """Draw for a video or, to save time, not at all. A mode on which observations may depend is left alone."""
+    if env.unwrapped.render_mode not in (None, "human"):
+        if any(isinstance(layer, gym.wrappers.AddRenderObservation) for layer in layers(env)):
+            return
+        if mode is None and {"render", "render_mode"} & own_names(walk([env], used_by)):
+            return
+    env.unwrapped.render_mode = mode
 
 
 def _episode_cap(env: Any) -> int:

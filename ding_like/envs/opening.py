@@ -13,8 +13,8 @@ import gymnasium as gym
 
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.vector.gym_vector import GymVecEnv
-from ding_like.envs.vector.subproc import SubprocVecEnv
-from ding_like.envs.vector.vec_env import SyncVecEnv, VecEnv
+from ding_like.envs.vector.lazy import LazySubprocVecEnv, LazySyncVecEnv
+from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.envs.vector.watchdog import watched
 from ding_like.envs.wrappers.packing import packed, stacked
 from ding_like.utils.errors import UsageError
@@ -50,7 +50,8 @@ def open_vec_env(
     Without it, only the entries that the library reads are sure to be there, which is faster.
     """
     if factory.size and context and not debug:
-        raise UsageError(f"context={context!r} needs single envs that can be copied, which {factory.name} is not.")
+        why = f" ({factory.copy_error})" if factory.copy_error else ""
+        raise UsageError(f"context={context!r} needs single envs that can be copied, which {factory.name} is not{why}.")
     if factory.is_vector:
         env_spaces = factory.env_spaces
 
@@ -63,10 +64,14 @@ def open_vec_env(
                 yield watched_envs
         return
     size = factory.size or size
-    if context is None and not debug and size > 1:
+    if context is None and not debug and size > 1 and not factory.follows:
         context = _faster_context(factory, timeout)
     make = functools.partial(factory.make, render=render)
-    envs = SyncVecEnv(make, size) if debug or context is None else SubprocVecEnv(make, size, context, keep_infos)
+    if debug or context is None:
+        envs = LazySyncVecEnv(make, size)
+    else:
+        factory.drop_spares()
+        envs = LazySubprocVecEnv(make, size, context, keep_infos)
     with envs, watched(envs, timeout) as watched_envs:
         yield watched_envs
 
@@ -89,7 +94,7 @@ def _faster_context(factory: EnvFactory, timeout: float) -> str | None:
 def _time_steps(factory: EnvFactory, timeout: float) -> float:
     """The median seconds per step. A throwaway copy is timed, so that measuring cannot change any result."""
     seconds: list[float] = []
-    with open_vec_env(factory, 1, debug=True, timeout=timeout) as envs:
+    with open_vec_env(factory.for_trial(), 1, debug=True, timeout=timeout) as envs:
         (obs,) = envs.reset([0], [0])
         while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
             action = factory.env_spaces.any_action(obs)

@@ -31,6 +31,9 @@ class VecEnv:
         """Return Gymnasium's ``(obs, reward, terminated, truncated, info)`` for each env."""
         raise NotImplementedError
 
+    def open_for(self, which: Sequence[int]) -> None:
+        """Make any of these envs that do not exist yet."""
+
     def _open(self, size: int, make: Any) -> list[Any]:
         """Make ``size`` envs or workers that are closed on exit. If one fails, the earlier ones are closed now."""
         self.size = size

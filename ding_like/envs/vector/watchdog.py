@@ -32,6 +32,7 @@ class _WatchedVecEnv(VecEnv):
         self.closed = threading.Event()
 
     def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
+        self._inner.open_for(which)  # making an env may take longer than a step
         return self._watch(self._inner.reset, which, seeds)
 
     def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:

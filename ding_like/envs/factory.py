@@ -144,6 +144,14 @@ class EnvFactory:
         else:
             log.info(f"The wrappers of {self.name} now have the statistics that the agent was trained with.")
 
+    def freeze_statistics(self) -> None:
+        """For an agent with replay, whose stored steps would otherwise mean something else as the statistics drift."""
+        if self.statistics and self.copy_error and (frozen := self.statistics.freeze()):
+            log.warning(
+                f"{' and '.join(frozen)} now has update_running_mean = False, since replay needs the same statistics "
+                "for all its steps. Leave it so when you use the agent."
+            )
+
     def follow(self, other: "EnvFactory") -> None:
         """Start each episode with the statistics of ``other``, the env that trains, if this one has such wrappers."""
         if other.statistics is None or self.shares_instance_with(other):

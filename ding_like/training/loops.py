@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -183,6 +184,7 @@ class ReplayLoop(StepsLoop):
         if state.replay is None:
             state.replay = state.policy.make_replay()
         self._demos = demos
+        self.after_warm_up: Callable[[], None] | None = None  # is called before each round of gradient steps
         learner = Learner(state.policy, self._gather, prioritized=getattr(state.policy.cfg, "priority", False))
         super().__init__(state, callbacks, learner, envs, options)
         least_rows = self.cfg.learn.batch_size if options.waits_for_batch else 1
@@ -214,6 +216,8 @@ class ReplayLoop(StepsLoop):
         self.replay.add(self.policy.to_store(rollout))
         if self.replay.written < self._least_rows or self.counters.env_step < self.cfg.random_collect_size:
             return
+        if self.after_warm_up:
+            self.after_warm_up()
         # A rollout can have more or fewer than n_sample steps. Carrying the remainder keeps the update-to-data ratio.
         due = self.update_remainder + learn.update_per_collect * rollout.size
         updates, self.update_remainder = divmod(due, self.cfg.collect.n_sample)

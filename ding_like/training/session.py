@@ -26,7 +26,7 @@ from ding_like.loggers.wandb import WandbLogger, wandb_wanted
 from ding_like.policy.state import AgentState
 from ding_like.training.bound_dataset import BoundDataset
 from ding_like.training.callbacks import Callback, CallbackList, RunContext
-from ding_like.training.loops import LoopOptions, PolicyLoop, make_loop
+from ding_like.training.loops import LoopOptions, PolicyLoop, ReplayLoop, make_loop
 from ding_like.training.memory import check_memory
 from ding_like.training.runner import Runner
 from ding_like.training.signals import Interrupts
@@ -171,6 +171,8 @@ class OnlineSession(Session):
             self.demonstrations.fit_normalisers(state)
             demos = self.demonstrations.as_replay(state), self.args.demo_share
         loop = make_loop(state, callbacks, envs, self.env_factory.episode_cap, self.loop_options, demos)
+        if isinstance(loop, ReplayLoop) and self.env_factory.statistics:
+            loop.after_warm_up = self.env_factory.freeze_statistics
         if not self.args.evaluates:
             return loop, None
         runner = episode_runner_for(state, eval_envs, self.eval_env_factory.episode_cap)

@@ -354,7 +354,7 @@ LEARNERS = {
 @pytest.mark.parametrize("name", LEARNERS)
 def test_there_is_one_set_of_statistics_which_checkpoints_hold(name, capsys):
     wrapper, count = LEARNERS[name]
-    agent = small_agent("DQN", env := wrapper(Noisy(50)))
+    agent = small_agent("PPOF", env := wrapper(Noisy(50)))
     assert count(env) < 2  # finding out has taught it nothing
     agent.train(64)
     assert count(env) >= 64 and f"{name} learns" in capsys.readouterr().err
@@ -362,7 +362,7 @@ def test_there_is_one_set_of_statistics_which_checkpoints_hold(name, capsys):
     for restore in (
         lambda env: ding_like.load(path, env=env),
         lambda env: ding_like.load(path, eval_env=env),
-        lambda env: ding_like.DQNAgent(env=env, policy_state_dict=path),
+        lambda env: ding_like.PPOF(env=env, policy_state_dict=path),
     ):
         restore(other := wrapper(Noisy(50)))
         assert count(other) == pytest.approx(count(env))
@@ -378,9 +378,9 @@ def test_there_is_one_set_of_statistics_which_checkpoints_hold(name, capsys):
 def test_statistics_outlast_a_call_however_the_wrapper_came(given, name):
     wrapper, _ = LEARNERS[name]
     if given == "factory":
-        agent = small_agent("DQN", lambda: wrapper(Noisy()))
+        agent = small_agent("PPOF", lambda: wrapper(Noisy()))
     else:
-        agent = small_agent("DQN", Noisy(), env__env_wrapper=[wrapper])
+        agent = small_agent("PPOF", Noisy(), env__env_wrapper=[wrapper])
     agent.train(32)
     agent.train(32)
     learned = agent.components.env_factory.statistics.read()
@@ -390,7 +390,7 @@ def test_statistics_outlast_a_call_however_the_wrapper_came(given, name):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_eval_env_follows_the_training_envs_statistics(name):
     wrapper, count = LEARNERS[name]
-    agent = ding_like.DQNAgent(env=(env := wrapper(Noisy())), eval_env=(judge := wrapper(Noisy())))
+    agent = ding_like.PPOF(env=(env := wrapper(Noisy())), eval_env=(judge := wrapper(Noisy())))
     for seed in range(40):
         play(env, seed)
     agent.deploy()
@@ -402,6 +402,19 @@ def test_frozen_statistics_are_copied():
     play(env)
     env.update_running_mean = False
     assert_copies_are_faithful(env)
+
+
+def test_replay_freezes_the_statistics_after_its_warm_up(capsys):
+    agent = small_agent("DQN", env := wrappers.NormalizeObservation(Noisy(50)))
+    agent.train(64)
+    assert env.update_running_mean  # too few samples so far
+    env.obs_rms.count = 990.0
+    agent.train(32)
+    count = env.obs_rms.count
+    agent.train(32)
+    assert env.obs_rms.count == count >= 1000 and "update_running_mean = False" in capsys.readouterr().err
+    ding_like.load(agent.save("agent.pth"), env=(other := wrappers.NormalizeObservation(Noisy(50))))
+    assert play(other) == play(env)
 
 
 # Constructions

@@ -10,6 +10,8 @@ import numpy as np
 from ding_like.envs.copies.graph import is_own, layers
 
 _Slot = tuple[Any, str]  # an object, and the name of one of its attributes
+_SWITCH = "_update_running_mean"  # of Gymnasium's normalising wrappers
+_ENOUGH_SAMPLES = 1000
 _NUMBERS = (int, float, np.number, np.ndarray)
 
 
@@ -29,7 +31,7 @@ def _slots(env: Any) -> Iterator[tuple[str, _Slot]]:
             if _is_moments(value) or (is_own(value) and hasattr(value, "__dict__") and not hasattr(value, "step")):
                 for key in (key for key, number in vars(value).items() if isinstance(number, _NUMBERS)):
                     yield f"{prefix}.{name}.{key}", (value, key)
-            elif is_own(layer) and isinstance(value, _NUMBERS):
+            elif name == _SWITCH or (is_own(layer) and isinstance(value, _NUMBERS)):
                 yield f"{prefix}.{name}", (layer, name)
 
 
@@ -39,7 +41,7 @@ def numbers_in(env: Any) -> dict[str, Any]:
 
 def moments_in(env: Any) -> list[str]:
     """The names of the numbers that belong to running moments."""
-    return [name for name, (holder, _) in _slots(env) if _is_moments(holder)]
+    return [name for name, (holder, key) in _slots(env) if _is_moments(holder) or key == _SWITCH]
 
 
 def learning_layer(env: Any) -> str | None:
@@ -58,6 +60,18 @@ class Statistics:
         self.env = env
         self.names = names
 
+    def freeze(self) -> list[str]:
+        """Stop the updates of the wrappers that have a switch for it and have seen enough, and give their names."""
+        running = [
+            layer
+            for layer in layers(self.env)
+            if getattr(layer, "__dict__", {}).get(_SWITCH)
+            and all(value.count >= _ENOUGH_SAMPLES for value in vars(layer).values() if _is_moments(value))
+        ]
+        for layer in running:
+            layer.update_running_mean = False
+        return [type(layer).__name__ for layer in running]
+
     def read(self) -> dict[str, Any]:
         """As plain data, which a checkpoint can hold."""
         slots = dict(_slots(self.env))
@@ -69,6 +83,8 @@ def write_statistics(env: Any, values: Mapping[str, Any]) -> list[str]:
     slots = dict(_slots(env))
     for name in values.keys() & slots.keys():
         old, new = getattr(*slots[name]), values[name]
+        if name.endswith(_SWITCH):
+            new = old and new  # what the user has frozen stays so
         if isinstance(old, np.ndarray | np.floating) and old.dtype.kind == "f":
             new = np.array(new, old.dtype)
         setattr(*slots[name], np.array(new) if isinstance(new, list) else new)

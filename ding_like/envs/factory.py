@@ -51,6 +51,9 @@ class EnvFactory:
         plain_id: The env's id, if ``gym.make`` with that id alone gives the same env.
     """
 
+    wrappers: Any  # cfg.env.env_wrapper
+    _wrappers_learn: Any  # what `learned_by` says of an env behind them
+
     def __init__(self, env: Any, stated: Tree | None = None) -> None:
         """``stated`` holds the keys of ``cfg.env`` that the user or a checkpoint gave."""
         self.env_fns, self.copy_error, self.statistics, learns = env_fns_of(env)

@@ -79,6 +79,12 @@ def test_box2d_edits_reach_the_copies(used):
         assert_copies_are_faithful(env)
 
 
+def test_a_box2d_env_with_a_contact_listener_is_copied():
+    factory = EnvFactory(gym.make("CarRacing-v3"))
+    duplicate = factory.make().unwrapped
+    assert factory.copy_error is None and duplicate.contactListener_keepref.env is duplicate
+
+
 class Priced(Counting, EzPickle):
     def __init__(self, prices):
         Counting.__init__(self)

@@ -63,9 +63,8 @@ def _ezpickle_recipe(env: Any) -> Recipe:
     attributes = vars(env) | _drawn_on(env)
 
     def holds_engine(value: Any) -> bool:
-        return any(
-            package_of(part) in _ENGINES and not isinstance(part, type) for part in walk([value], _short_of_envs)
-        )
+        kinds = {type(part) for part in walk([value], _short_of_envs)}
+        return any(package_of(base) in _ENGINES for kind in kinds for base in kind.__mro__)
 
     native = [name for name, value in attributes.items() if holds_engine(value)]
     if not native:

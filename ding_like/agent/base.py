@@ -37,7 +37,7 @@ from ding_like.training.session import Session
 from ding_like.utils.arguments import given, positive, seed_list, whole
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.files import PathLike, user_path
-from ding_like.utils.log import log
+from ding_like.utils.log import log, warn_once
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
 AgentT = TypeVar("AgentT", bound="AgentBase")

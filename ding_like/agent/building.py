@@ -73,17 +73,32 @@ class AgentComponents:
         """Of the envs that collect. After loading it is made on first use, since acting needs no env."""
         cfg = self.state.config.env
         if self.env is not None:
-            return self.factory_for(self.env, "The env", stored_kwargs(cfg) if is_id_of(self.env, cfg.env_id) else None)
+            kwargs = stored_kwargs(cfg) if is_id_of(self.env, cfg.env_id) else None
+            return self.adopt_statistics(self.factory_for(self.env, "The env", kwargs))
         if self.meta.own_env:
             raise UsageError("This agent was trained on an env of your own. Pass it again: load(path, env=...).")
         if cfg.env_id is None:
             raise UsageError("This agent has no env. Give it one with env_id= or env=, or with load(path, env=...).")
         # The part before a colon would be imported, and a file must not choose what is imported.
-        return self.factory_for(cfg.env_id.rpartition(":")[2], "The env", stored_kwargs(cfg))
+        return self.adopt_statistics(self.factory_for(cfg.env_id.rpartition(":")[2], "The env", stored_kwargs(cfg)))
 
     @functools.cached_property
     def eval_env_factory(self) -> EnvFactory:
-        return self.env_factory if self.eval_env is None else self.factory_for(self.eval_env, "eval_env")
+        if self.eval_env is None:
+            return self.env_factory
+        factory = self.factory_for(self.eval_env, "eval_env")
+        if self.env is not None or "env_factory" in vars(self):
+            factory.follow(self.env_factory)
+        elif isinstance(self.meta.env_statistics, dict):
+            factory.restore_statistics(self.meta.env_statistics)
+        return factory
+
+    def adopt_statistics(self, factory: EnvFactory) -> EnvFactory:
+        """Give the training env's wrappers any stored statistics, and let checkpoints hold theirs from now on."""
+        if isinstance(self.meta.env_statistics, dict):
+            factory.restore_statistics(self.meta.env_statistics)
+        self.meta.env_statistics = factory.statistics.read if factory.statistics else None
+        return factory
 
     def factory_for(self, env: Any, name: str, kwargs: Tree | None = None) -> EnvFactory:
         """Of another env, which must have the agent's spaces. ``name`` is for the error."""
@@ -172,9 +187,11 @@ class AgentBuilder:
         record_stop_value(meta, default)
         components = AgentComponents(state, meta, settings, own_env, self.args.eval_env, (self, as_tree(config)))
         if isinstance(env, EnvFactory):
-            components.env_factory = env
+            if self.checkpoint and self.checkpoint.is_ours:
+                meta.env_statistics = self.checkpoint.meta.env_statistics
+            components.env_factory = components.adopt_statistics(env)
         if eval_factory:
-            components.eval_env_factory = components.fitting(eval_factory, "eval_env")
+            components.use_eval_factory(eval_factory)
         return components.checked()
 
     def _default_stop_value(

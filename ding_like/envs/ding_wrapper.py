@@ -13,7 +13,7 @@ from ding_like.config.env_kwargs import with_exact_kwargs
 from ding_like.config.tree import plain
 from ding_like.envs.arguments import with_arguments
 from ding_like.envs.base_env import RAW_RETURN, BaseEnv, BaseEnvTimestep, as_gymnasium
-from ding_like.envs.env_fns import copy_env
+from ding_like.envs.copies.copier import copy_env
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.video import recording

@@ -182,6 +182,7 @@ class SubprocVecEnv(VecEnv):
         return [(*result, _unpickle_entries(entries)) for *result, entries in results]
 
     def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
+        self.open_for(range(self.size))
         answers = self._call("request", range(self.size), [cloudpickle.dumps(request) for request in requests])
         for error, _ in answers:
             if error:

@@ -37,6 +37,9 @@ class VecEnv:
         """Send each env its request, and return their results."""
         raise NotImplementedError
 
+    def open_for(self, which: Sequence[int]) -> None:
+        """Make any of these envs that do not exist yet."""
+
     def _open(self, size: int, make: Any) -> list[Any]:
         """Make ``size`` envs or workers that are closed on exit. If one fails, the earlier ones are closed now."""
         self.size = size
@@ -70,4 +73,5 @@ class SyncVecEnv(VecEnv):
         return [envs[index].step(action) for index, action in zip(which, actions, strict=True)]
 
     def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
+        self.open_for(range(self.size))
         return [request.send_to(env) for request, env in zip(requests, self.envs, strict=True)]

@@ -86,7 +86,11 @@ class AgentComponents:
     def eval_env_factory(self) -> EnvFactory:
         if self.eval_env is None:
             return self.env_factory
-        factory = self.factory_for(self.eval_env, "eval_env")
+        return self.as_eval_factory(factory_like(self.state.config.env, self.eval_env))
+
+    def as_eval_factory(self, factory: EnvFactory) -> EnvFactory:
+        """That of ``eval_env``, checked, and with the statistics of the training env's wrappers."""
+        self.fitting(factory, "eval_env")
         if self.env is not None or "env_factory" in vars(self):
             factory.follow(self.env_factory)
         elif isinstance(self.meta.env_statistics, dict):
@@ -191,7 +195,7 @@ class AgentBuilder:
                 meta.env_statistics = self.checkpoint.meta.env_statistics
             components.env_factory = components.adopt_statistics(env)
         if eval_factory:
-            components.use_eval_factory(eval_factory)
+            components.eval_env_factory = components.as_eval_factory(eval_factory)
         return components.checked()
 
     def _default_stop_value(

@@ -86,7 +86,7 @@ def _from_instance(env: Any) -> EnvFns:
     try:
         with contextlib.ExitStack() as stack:
             if clones and is_own(env):
-                stack.callback(copier().close)
+                stack.callback(close_env, copier())
                 return EnvFns([copier])
             inner = env.inner if clones else env
             anatomy = Anatomy(inner)

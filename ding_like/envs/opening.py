@@ -18,6 +18,7 @@ from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.envs.vector.watchdog import watched
 from ding_like.envs.wrappers.packing import packed, stacked
 from ding_like.utils.errors import UsageError
+from ding_like.utils.log import warn_once
 
 _SLOW_STEP_SECONDS = 5e-4  # a slower env gets a subprocess; a round trip through a pipe costs about a fifth of this
 _PROBE_STEPS = 5
@@ -49,6 +50,9 @@ def open_vec_env(
     With ``keep_infos``, each step returns the env's whole ``info``, less the entries that a subprocess cannot pickle.
     Without it, only the entries that the library reads are sure to be there, which is faster.
     """
+    if context and factory.statistics and factory.copy_error and not factory.is_vector:
+        warn_once(f"context={context!r} has no effect, since {factory.name} must keep one set of statistics.")
+        context = None
     if factory.size and context and not debug:
         why = f" ({factory.copy_error})" if factory.copy_error else ""
         raise UsageError(f"context={context!r} needs single envs that can be copied, which {factory.name} is not{why}.")

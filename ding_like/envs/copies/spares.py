@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ding_like.envs.base_env import close_env
 from ding_like.envs.copies.graph import ATOMS, layers, own_names, used_by, walk
 
 
@@ -41,7 +42,7 @@ def reads_files(env_fn: Any) -> bool:
 def _close_all(envs: list[Any], process: int) -> None:
     while envs and os.getpid() == process:
         with contextlib.suppress(Exception):
-            envs.pop().close()
+            close_env(envs.pop())
 
 
 class WithSpares:

@@ -61,5 +61,11 @@ class TargetNetwork(nn.Module):
         """Under the model's own weight names."""
         return self.module.state_dict(*arguments, **options)
 
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        """A parent module, such as a ``ModuleList``, calls this in place of ``load_state_dict``."""
+        weights = {key: state_dict.pop(key) for key in list(state_dict) if key.startswith(prefix)}
+        state_dict.update({f"{prefix}module.{key.removeprefix(prefix)}": value for key, value in weights.items()})
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
+
     def load_state_dict(self, *arguments: Any, **options: Any) -> Any:
         return self.module.load_state_dict(*arguments, **options)

@@ -182,7 +182,8 @@ def test_a_periodic_target_in_a_module_list_moves():
 
     agent = agent_with(DQNPolicy, "DQN", setup=setup, update=update)()
     agent.train(48)
-    assert_same(agent.policy.targets[0].state_dict(), agent.policy.model.state_dict())
+    loaded = ding_like.load(agent.exp_name, agent=type(agent))
+    assert_same(loaded.policy.targets[0].state_dict(), agent.policy.model.state_dict())
 
 
 def test_only_the_discrete_policy_may_have_further_keys():

@@ -224,7 +224,7 @@ def steps(obs, next_obs, reward, terminated, truncated):
 def learned_from(policy, rollout):
     """The rows that the policy makes of a rollout, to store or to pass over."""
     if policy.loop == "replay":
-        return policy.to_store(rollout)
+        return policy.preprocess(policy.to_store(rollout))
     epochs = []
     policy.learn_rollout(rollout, SimpleNamespace(run_epoch=lambda rows, _: epochs.append(rows)), batch_size=8)
     return epochs[0]

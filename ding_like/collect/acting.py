@@ -27,13 +27,18 @@ class CompiledAct:
         def act() -> Sequence[Tensor]:
             return [policy.act_on_tensor(obs, generator)]
 
-        self._act = compilation.of(act, ACTIONS_BEFORE_COMPILING)
+        self._act = compilation.of(act, "exploration" if generator else "greedy acting", ACTIONS_BEFORE_COMPILING)
+        # Compiled code takes whole batches. Eager code then does too, or the two would draw other random numbers.
+        self._pads = compilation.pays and policy.device.type == "cpu"
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
-        if not (self._compilation.wanted and self._policy.device.type == "cpu"):
-            return self._policy.act(obs, self.generator)
-        self._policy.update_schedules()
+        policy = self._policy
+        if not self._pads or getattr(policy.act, "__func__", None) is not Policy.act:  # the user's own must run
+            return policy.act(obs, self.generator)
         self._obs[: len(obs)] = obs  # the other rows keep older observations, whose actions are dropped
+        if not self._compilation.wanted:
+            return policy.act(self._obs, self.generator)[: len(obs)].copy()
+        policy.update_schedules()
         return self._act()[0].numpy()[: len(obs)].copy()
 
 

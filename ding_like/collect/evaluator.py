@@ -19,6 +19,7 @@ from ding_like.config.common import EnvConfig
 from ding_like.envs.control import EnvEdits
 from ding_like.learn.compilation import Compilation
 from ding_like.policy.state import AgentState
+from ding_like.utils.log import log
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
 _CONFIRM_ROUND = 16  # episodes between looks at whether a confirmation is still worth finishing
@@ -100,13 +101,15 @@ class EpisodeEvaluator(Evaluator):
         self._runner = runner
         self._edits = edits
         self._release_envs = release_envs
-        self._greedy = CompiledAct(state.policy, Compilation(state.policy), runner.size)
+        self._compilation = Compilation(state.policy)
+        self._greedy = CompiledAct(state.policy, self._compilation, runner.size)
         self._episodes = state.config.env.n_evaluator_episode  # of the next evaluation
         self._returns = np.zeros(0)  # of the latest evaluation, by episode number
         self._variances: deque[float] = deque(maxlen=_NOISE_MEMORY)  # of the latest evaluations' returns
         # The best policy's returns in the envs as they are now. Those of an earlier call may be of another env.
         self._best_returns = np.zeros(0)
         self._edits_seen = edits.count
+        self._fitting_shapes: dict[str, Any] | None = None  # of a model that the best policy is known to fit
         self._own_state: dict[str, Any] | None = None  # while the policy holds the best one's weights
 
     def start(self, spent: dict[str, int], first_step: int, planned_steps: int, read_best: ReadBest) -> None:
@@ -159,10 +162,20 @@ class EpisodeEvaluator(Evaluator):
         if self._edits_seen != self._edits.count:
             self._edits_seen = self._edits.count
             self._best_returns = np.zeros(0)
-        wins = result.solved or best_value == -math.inf or self._wins_comparison(last=last)
+        wins = result.solved or best_value == -math.inf or not self._best_fits() or self._wins_comparison(last=last)
         if wins:
+            self._fitting_shapes = _shapes(self.state.policy.model.state_dict())
             self._best_returns = self._returns
         return wins
+
+    def _best_fits(self) -> bool:
+        """Whether the model still has the layers of the best policy, which can otherwise no longer be run."""
+        shapes = _shapes(self.state.policy.model.state_dict())
+        if shapes != self._fitting_shapes and shapes != _shapes(self._read_best()["model"]):
+            log.warning("The model's layers have changed, so the search for the best policy starts anew.")
+            return False
+        self._fitting_shapes = shapes
+        return True
 
     def _wins_comparison(self, *, last: bool) -> bool:
         """Play both policies on the same seeds, until their difference is clear or the budget is used up."""
@@ -193,8 +206,10 @@ class EpisodeEvaluator(Evaluator):
         self._best_returns = np.concatenate([known, theirs])
         return bool(self._returns.mean() > theirs.mean())
 
-    def score_best(self, best_value: float, *, solved: bool) -> float:  # noqa: ARG002
+    def score_best(self, best_value: float, *, solved: bool) -> float:
         """On fresh episodes, since those that chose a policy flatter it."""
+        if not self._best_fits():
+            return best_value
         most = _CONFIRM_ROUND if solved else min(self._budget.for_end(self._env_steps), _MOST_SCORING_EPISODES)
         episodes = max(most if self._noise else 0, self.state.config.env.n_evaluator_episode)
         return float(self._play_best(range(_FIRST_SCORING_EPISODE, _FIRST_SCORING_EPISODE + episodes), "end").mean())
@@ -215,6 +230,8 @@ class EpisodeEvaluator(Evaluator):
         def seed(*position: int) -> int:
             return derive_seed(state.config.seed, Stream.EVALUATE, state.policy.counters.step, *position)
 
+        state.policy.follow_model()
+        self._compilation.recheck()
         noise_seed = seed(numbers.start, 0) if numbers.start else seed()
         act = self._greedy if state.evaluates_greedily else state.acting(False, noise_seed)
         with seeded_scope(state.policy, noise_seed):  # a model that draws noise of its own must not use up training's
@@ -241,6 +258,10 @@ class EpisodeEvaluator(Evaluator):
         if self._own_state is not None:
             self.state.policy.load_state_dict(self._own_state)
             self._own_state = None
+
+
+def _shapes(weights: dict[str, Any]) -> dict[str, Any]:
+    return {name: getattr(value, "shape", None) for name, value in weights.items()}
 
 
 def is_decided(differences: np.ndarray, noise: float) -> bool:

@@ -4,5 +4,6 @@ The function may include a backward pass and an optimiser step. Nothing here kno
 
 ``captured`` is the entry point. ``tracing`` records the function's operations, ``lowering`` rewrites them as the loops
 and matrix multiplications of ``steps``, ``schedule`` fuses the loops and reuses memory, ``codegen`` writes them as C++,
-``toolchain`` builds that, and ``program`` runs it.
+``toolchain`` builds that, and ``program`` runs it. ``guards`` watches the Python state that the trace assumed, and
+``comparison`` checks the results against torch.
 """

@@ -28,9 +28,9 @@ FORMULAS = {
     "div": "float({self}) / {other}",
     "addcmul": "{self} + {value} * {tensor1} * {tensor2}",
     "addcdiv": "{self} + {value} * {tensor1} / {tensor2}",
-    "lerp": "{self} + {weight} * ({end} - {self})",
+    "lerp": "lerp({self}, {end}, {weight})",
     "neg": "-{self}",
-    "abs": "choose({self} < 0, -{self}, {self})",
+    "abs": "__builtin_fabsf({self})",
     "reciprocal": "1.0f / {self}",
     "rsqrt": "1 / __builtin_sqrtf({self})",
     "pow": "__builtin_powf({self}, {exponent})",
@@ -50,4 +50,16 @@ FORMULAS = {
     "silu_backward": "{grad_output} * sigmoid({self}) * (1 + {self} * (1 - sigmoid({self})))",
     "softplus": "choose({self} * {beta} > {threshold}, {self}, __builtin_log1pf(exp({self} * {beta})) / {beta})",
     "softplus_backward": "{grad_output} * choose({self} * {beta} > {threshold}, 1, sigmoid({self} * {beta}))",
+}
+
+# Torch takes these exponents as roots, which differ from powers at -0 and at minus infinity.
+POWERS = {0.5: FORMULAS["sqrt"], -0.5: FORMULAS["rsqrt"]}
+
+# Those that are also right where the result is a whole number or a boolean.
+WHOLE_NUMBER_FORMULAS = {
+    *_SIGNS,
+    *("clone", "copy", "_to_copy", "fill", "scalar_tensor", "full", "full_like", "new_full"),
+    *("zero", "zeros", "zeros_like", "new_zeros", "ones", "ones_like", "new_ones"),
+    *("logical_and", "logical_or", "logical_not", "where", "masked_fill"),
+    *("add", "sub", "rsub", "mul", "neg", "sign", "minimum", "maximum", "clamp"),
 }

@@ -7,6 +7,11 @@ typedef decltype(nullptr) None;
 
 #define INF __builtin_inff()
 #define NAN __builtin_nanf("")
+#ifdef _WIN32
+#define EXPORT extern "C" __declspec(dllexport)
+#else
+#define EXPORT extern "C"
+#endif
 #define KERNEL static __attribute__((noinline)) bool
 #define INLINE static inline __attribute__((always_inline))
 
@@ -31,6 +36,21 @@ INLINE int64 within(int64 index, int64 size, bool& fault) {
   return 0;
 }
 
+// Only this fuses a * b + c. Elsewhere a product is rounded as in torch, or x * x - x * x could be below zero.
+INLINE float multiply_add(float a, float b, float c) {
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  return __builtin_fmaf(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+// From the nearer end, as in torch, so that a weight of 1 gives `end` exactly.
+INLINE float lerp(float start, float end, float weight) {
+  bool near_start = __builtin_fabsf(weight) < 0.5f;
+  return multiply_add(choose(near_start, weight, weight - 1), end - start, choose(near_start, start, end));
+}
+
 // The C library's exp and tanh take one number at a time. These vectorise, and are right to a few ulp.
 
 INLINE float power_of_two(int n) {
@@ -43,9 +63,11 @@ INLINE float power_of_two(int n) {
 // exp(x) = 2^n (1 + rest), from the Taylor series of what is left of x after taking out n log 2.
 INLINE float reduced_exp(float x, int& n) {
   float whole = __builtin_rintf(x * 1.44269504f);
-  float r = x - whole * 0.693359375f + whole * 2.12194440e-4f;
+  float r = multiply_add(whole, 2.12194440e-4f, multiply_add(whole, -0.693359375f, x));
   n = int(choose(x == x, whole, 0));
-  return r + r * r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720 + r * (1.f / 5040))))));
+  float series = multiply_add(r, multiply_add(r, 1.f / 5040, 1.f / 720), 1.f / 120);
+  series = multiply_add(r, multiply_add(r, multiply_add(r, series, 1.f / 24), 1.f / 6), 1.f / 2);
+  return multiply_add(r * r, series, r);
 }
 
 INLINE float exp(float x) {
@@ -57,7 +79,7 @@ INLINE float exp(float x) {
 INLINE float tanh(float x) {
   int n;
   float rest = reduced_exp(2 * choose(x < -10, -10, choose(x > 10, 10, x)), n);
-  float expm1 = power_of_two(n) * rest + (power_of_two(n) - 1);
+  float expm1 = multiply_add(power_of_two(n), rest, power_of_two(n) - 1);
   return expm1 / (expm1 + 2);
 }
 

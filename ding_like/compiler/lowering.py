@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ding_like.compiler.formulas import FORMULAS
+from ding_like.compiler.formulas import FORMULAS, POWERS, WHOLE_NUMBER_FORMULAS
 from ding_like.compiler.steps import Fallback, Loop, Matmul, Step, View
 from ding_like.compiler.tracing import Call, Trace, address, tensors_in
 
@@ -46,19 +46,22 @@ class Lowering:
         self.buffers.update({address(tensor): tensor.untyped_storage() for tensor in tensors})
 
     def _lower(self, call: Call) -> None:
-        name = call.schema.name.removeprefix("aten::").removesuffix("_")
+        name = call.name
         named = call.named
-        tensors = tensors_in((call.args, call.kwargs, call.results))
         rule = getattr(self, f"rule_{name.lstrip('_')}", None)
         if name.startswith(("empty", "new_empty")):
             return
-        supported = all(x.is_cpu and x.dtype in C_TYPES and x.numel() for x in tensors) and not _overlaps(call)
-        if supported and name in FORMULAS and named.get("rounding_mode") is None:
-            self.each(call.results[0], FORMULAS[name], **named)
-        elif supported and rule and not call.schema.is_mutable and _rule_applies(name, named, call.results):
+        if name not in FORMULAS and not rule:
+            self.steps.append(Fallback(call, "a random draw" if call.is_random else "no kernel for it"))
+        elif reason := _unsupported(call):
+            self.steps.append(Fallback(call, reason))
+        elif name in FORMULAS and _formula_applies(name, named, call.results[0]):
+            formula = POWERS.get(named["exponent"], FORMULAS[name]) if name == "pow" else FORMULAS[name]
+            self.each(call.results[0], formula, **named)
+        elif rule and not call.schema.is_mutable and _rule_applies(name, named, call.results):
             rule(*call.results, **{("x" if key == "self" else key): value for key, value in named.items()})
         else:
-            self.steps.append(Fallback(call))
+            self.steps.append(Fallback(call, "no kernel for these arguments"))
 
     # Building blocks for the rules.
 
@@ -102,7 +105,8 @@ class Lowering:
 
     def rule_addmm(self, out: Tensor, x: Tensor, mat1: Tensor, mat2: Tensor, beta: float, alpha: float) -> None:
         matmul = self.rule_mm(self.new(out.shape), mat1, mat2)
-        self.each(out, "{beta} * {x} + {alpha} * {matmul}", beta=beta, x=x, alpha=alpha, matmul=matmul)
+        # With beta = 0, torch ignores x, even a NaN in it.
+        self.each(out, "{beta} * {x} + {alpha} * {matmul}", beta=beta, x=x if beta else 0, alpha=alpha, matmul=matmul)
 
     # Reductions.
 
@@ -133,14 +137,15 @@ class Lowering:
 
     # Softmax, log-softmax and logsumexp.
 
-    def _exponentials(self, x: Tensor, dim: Any) -> tuple[Tensor, Tensor, Tensor]:
-        """The largest element, exp(x - largest), and the sum of that."""
+    def _exponentials(self, x: Tensor, dim: Any, term: str = "exp({x} - {top})") -> tuple[Tensor, Tensor, Tensor]:
+        """The largest element, exp(x - largest), and the sum of that. An infinite largest one gives NaN."""
         top = self.rule_amax(self.new(_reduced_shape(x, dim)), x, dim)
-        terms = self.each(self.new(x.shape), "choose({x} == {top}, 1, exp({x} - {top}))", x=x, top=top)
+        terms = self.each(self.new(x.shape), term, x=x, top=top)
         return top, terms, self.reduce("sum", x.shape, self.new(top.shape), "{terms}", terms=terms)
 
     def rule_logsumexp(self, out: Tensor, x: Tensor, dim: Any, **_: Any) -> None:
-        top, _terms, total = self._exponentials(x, dim)
+        # Unlike softmax, it is infinite where the largest element is.
+        top, _terms, total = self._exponentials(x, dim, "choose({x} == {top}, 1, exp({x} - {top}))")
         self.each(out.view(top.shape), "{top} + __builtin_logf({total})", top=top, total=total)
 
     def rule_softmax(self, out: Tensor, x: Tensor, dim: int, **_: Any) -> None:
@@ -236,11 +241,39 @@ def _overlaps(call: Call) -> bool:
     return any(written.get(view.buffer, view) != view for view in views)
 
 
+def _unsupported(call: Call) -> str | None:
+    """Why no kernel can take an operation's tensors, if so."""
+    for tensor in tensors_in((call.args, call.kwargs, call.results)):
+        if not tensor.is_cpu or tensor.dtype not in C_TYPES:
+            return f"{tensor.dtype} on {tensor.device}"
+        if not tensor.numel():
+            return "an empty tensor"
+    return "it writes over its own input" if _overlaps(call) else None
+
+
+def _formula_applies(name: str, named: dict[str, Any], result: Tensor) -> bool:
+    """Whether C++ converts an elementwise operation's arguments as torch does."""
+    if named.get("rounding_mode") is not None or (name == "pow" and isinstance(named["exponent"], Tensor)):
+        return False
+    types = {tensor.dtype for tensor in tensors_in(list(named.values()))}
+    has_float = torch.float32 in types or any(isinstance(value, float) for value in named.values())
+    if result.dtype == torch.float32:
+        return True
+    if result.dtype == torch.uint8 or torch.uint8 in types:  # torch wraps at other points
+        return name in ("clone", "copy", "_to_copy") and not has_float
+    if result.dtype == torch.bool:
+        return name in WHOLE_NUMBER_FORMULAS
+    return name in WHOLE_NUMBER_FORMULAS and (not has_float or name in ("copy", "_to_copy") or "zero" in name)
+
+
 def _rule_applies(name: str, named: dict[str, Any], results: list[Tensor]) -> bool:
     """Whether an operation is one of the cases that its rule is written for."""
     inputs = tensors_in(list(named.values()))
     if name in ("cat", "stack", "select_backward"):
         return True
+    if name == "sum" and results[0].dtype != torch.float32:
+        counts = results[0].dtype == torch.int64 and inputs[0].dtype != torch.float32
+        return counts and results[0].is_contiguous()
     if name in ("gather", "index_select", "scatter_add"):
         return all(tensor.dim() for tensor in inputs)
     if name == "bmm" and len(results[0]) > 8:

@@ -104,7 +104,11 @@ static void strip(int64 rows, int64 columns, int64 depth, Matrix left, Matrix ri
   if (i < rows) tile<1, Width>(left.from(i, 0), panel, depth, columns, out.from(i, 0), add);
 }
 
-extern "C" void matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out) {
+extern "C"
+#ifdef _WIN32
+__declspec(dllexport)
+#endif
+void matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out) {
   // A narrow result, such as a value head's, would leave most lanes idle.
   if (columns < LANES && rows > columns)
     return matmul(columns, rows, inner, right.transposed(), left.transposed(), out.transposed());

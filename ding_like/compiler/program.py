@@ -47,17 +47,15 @@ class Program:
 
         writer = CppWriter(slot, registers)
         parts: list[Any] = []  # Python functions, and names of native ones
+        self.fallbacks = [step for step in lowered.steps if isinstance(step, Fallback)]
         for is_fallback, run in groupby(groups, lambda group: isinstance(group[0], Fallback)):
             if is_fallback:
-                parts += [_torch_part(step.call, moved) for (step,) in run if isinstance(step, Fallback)]
+                parts += [torch_step(step.call, moved) for (step,) in run if isinstance(step, Fallback)]
             else:
                 parts.append(writer.add(list(run)))
 
         library = build(writer.text())
-        matmul = build(files(__package__).joinpath("matmul.cpp").read_text("utf-8")).matmul
-        # Fill the temporaries with NaN, or the values left by the traced call would hide a missing step.
-        for buffer in trace.made.keys() & lowered.buffers.keys():
-            torch.empty(0, dtype=torch.uint8).set_(lowered.buffers[buffer]).fill_(255)
+        matmul = build(files(__package__).joinpath("matmul.cpp").read_text("utf-8"), fuses_multiply_add=True).matmul
         self._alive = [lowered.buffers[buffer] for buffer in slots]  # the table holds only raw pointers
         table = (ctypes.c_void_p * (len(slots) + 1))(ctypes.cast(matmul, ctypes.c_void_p), *slots)
         native = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
@@ -70,8 +68,8 @@ class Program:
         return self.outputs
 
 
-def _torch_part(call: Call, moved: Callable[[Tensor], Tensor]) -> Callable[[], None]:
-    """A function that runs a fallback in torch, and leaves its results in the program's buffers."""
+def torch_step(call: Call, moved: Callable[[Tensor], Tensor] = lambda tensor: tensor) -> Callable[[], None]:
+    """A function that repeats a traced operation in torch, on the same buffers or on those where they have moved."""
     args, kwargs, results = map_tensors((call.args, call.kwargs, call.results), moved)
     op = call.op
     generator = call.named.get("generator")
@@ -88,11 +86,9 @@ def _torch_part(call: Call, moved: Callable[[Tensor], Tensor]) -> Callable[[], N
         for result, value in compress(zip(results, values, strict=True), is_new):
             result.copy_(value)
 
-    return draw if fill else run
+    def run_in_grad_mode() -> None:
+        """Some operations, such as an LSTM layer, give what their backward pass needs only if there may be one."""
+        with torch.set_grad_enabled(call.grad_enabled):
+            run()
 
-
-def changed_tensors(trace: Trace) -> list[Tensor]:
-    """The buffers that the traced function overwrites but did not allocate, each as a flat tensor."""
-    written = {view.buffer for call in trace.calls for view in Fallback(call).writes} - trace.made.keys()
-    found = {address(tensor): tensor for call in trace.calls for tensor in tensors_in((call.args, call.kwargs))}
-    return [torch.empty(0, dtype=found[buffer].dtype).set_(found[buffer].untyped_storage()) for buffer in written]
+    return draw if fill else run_in_grad_mode if len(call.schema.returns) > 1 else run

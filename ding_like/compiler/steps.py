@@ -70,6 +70,7 @@ class Fallback:
     """An operation that is left to torch, such as a convolution or a random draw."""
 
     call: Call
+    reason: str = ""
 
     @property
     def reads(self) -> list[View]:

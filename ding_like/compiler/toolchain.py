@@ -7,15 +7,18 @@ import os
 import platform
 import shlex
 import subprocess
+import sys
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from ding_like.compiler.tracing import CannotCompile
+from ding_like.utils.errors import CannotCompile
 from ding_like.utils.files import atomic
 
 # Not -ffast-math: NaN and infinity must behave as they do in torch.
-_FLAGS = ["-std=c++17", "-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast", "-fopenmp-simd"]
+_FLAGS = ["-std=c++17", "-O3", "-fno-math-errno", "-fno-trapping-math", "-fopenmp-simd"]
 _NATIVE = ["-mcpu=native"] if platform.machine().lower() in ("arm64", "aarch64") else ["-march=native"]
 
 
@@ -41,14 +44,41 @@ def cache_folder() -> Path:
     return Path(os.environ.get("DING_LIKE_CACHE") or user_cache_path("ding_like")).expanduser().resolve()
 
 
-def build(source: str) -> ctypes.CDLL:
-    command = [*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS, *_NATIVE, "-x", "c++", "-"]
-    digest = hashlib.sha256(_target(*command) + source.encode()).hexdigest()
-    path = cache_folder() / f"{digest[:32]}.so"
+def _compiler_command() -> list[str]:
+    command = os.environ.get("CXX") or "c++"
+    if sys.platform == "win32":  # where a backslash is part of a path
+        return [word.strip('"') for word in shlex.split(command, posix=False)]
+    return shlex.split(command)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def build(source: str, *, fuses_multiply_add: bool = False) -> ctypes.CDLL:
+    """A library's file is named by the hashes of its source and of itself, since loading a damaged one can crash."""
+    contraction = "-ffp-contract=fast" if fuses_multiply_add else "-ffp-contract=off"
+    command = [*_compiler_command(), *_FLAGS, contraction, *_NATIVE, "-x", "c++", "-"]
+    key = _digest(_target(*command) + source.encode())
+    folder = cache_folder()
     try:
-        if not path.is_file():
-            with atomic(path) as scratch:
-                _run([*command, "-shared", "-fPIC", "-o", str(scratch)], source)
+        for path in folder.glob(f"{key}-*.so"):
+            with suppress(FileNotFoundError):  # another process has found it damaged too
+                if path.stem == f"{key}-{_digest(path.read_bytes())}":
+                    return ctypes.CDLL(str(path))
+                path.unlink()
+        content = _compile(command, source)
+        path = folder / f"{key}-{_digest(content)}.so"
+        with atomic(path) as scratch:
+            scratch.write_bytes(content)
         return ctypes.CDLL(str(path))
     except OSError as error:
-        raise CannotCompile(f"the cache in {path.parent} cannot be used ({error}; DING_LIKE_CACHE moves it)") from error
+        raise CannotCompile(f"the cache in {folder} cannot be used ({error}; DING_LIKE_CACHE moves it)") from error
+
+
+def _compile(command: list[str], source: str) -> bytes:
+    relocatable = [] if sys.platform == "win32" else ["-fPIC"]  # all code is so on Windows, and clang rejects the flag
+    with tempfile.TemporaryDirectory() as scratch:
+        library = Path(scratch, "library.so")
+        _run([*command, "-shared", *relocatable, "-o", str(library)], source)
+        return library.read_bytes()

@@ -1,10 +1,12 @@
 """Tracing: records the ATen operations that a function runs, with the actual tensors that they read and write."""
 
+import functools
 import gc
 import pickle
 import random
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,13 +17,9 @@ from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ding_like.utils.errors import RunError
+from ding_like.utils.errors import CannotCompile
 
 aten = torch.ops.aten
-
-
-class CannotCompile(RunError):
-    """Raised when a function cannot be compiled and has to run eagerly. The message says why."""
 
 
 def address(tensor: Tensor) -> int:
@@ -47,10 +45,16 @@ class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     results: list[Tensor]
+    grad_enabled: bool
 
     @property
     def schema(self) -> Any:
         return self.op._schema  # noqa: SLF001
+
+    @property
+    def name(self) -> str:
+        """The same for an operation and its in-place form."""
+        return self.schema.name.removeprefix("aten::").removesuffix("_")
 
     @property
     def is_random(self) -> bool:
@@ -81,6 +85,9 @@ class Trace:
     def same_as(self, other: "Trace") -> bool:
         return self.signature() == other.signature()
 
+    def note_break(self, reason: str) -> None:
+        self.graph_break = self.graph_break or reason
+
     def signature(self) -> list[Any]:
         """The operations and their arguments, in a form that does not depend on where temporaries were allocated."""
 
@@ -89,6 +96,8 @@ class Trace:
             return buffer, tensor.storage_offset(), tuple(tensor.shape), tensor.stride(), tensor.dtype
 
         def plain(value: Any) -> Any:
+            if isinstance(value, float):
+                return repr(value)  # so that NaN equals NaN
             # Generators are compared by their C pointer, because each access makes a new Python object.
             return place(value) if isinstance(value, Tensor) else getattr(value, "_cdata", value)
 
@@ -113,33 +122,51 @@ class _Recorder(TorchDispatchMode):
         return False  # or torch imports Dynamo, which takes seconds, to shield this class from it
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        trace = self.trace
         result = op(*args, **(kwargs or {}))
+        try:
+            if not self.trace.graph_break:
+                self._note(op, args, kwargs, result)
+        except Exception as error:  # the call itself must go on
+            self.trace.note_break(f"tracing {op} failed with {error!r}")
+        return result
+
+    def _note(self, op: Any, args: Any, kwargs: Any, result: Any) -> None:
+        trace = self.trace
         inputs = tensors_in((args, kwargs))
         outputs = tensors_in(result)
         self._output_refs += map(weakref.ref, outputs)
-        if _depends_on_values(op, args):
-            trace.graph_break = f"it reads the values of a tensor, in {op}"
-        elif any(tensor.layout != torch.strided or type(tensor) not in _PLAIN for tensor in inputs + outputs):
-            trace.graph_break = f"it uses a sparse tensor or a tensor subclass, in {op}"
+        if op.namespace == "profiler":
+            return
+        if op.namespace != "aten":
+            trace.note_break(f"it uses {op}, which is not one of torch's own operations")
+        elif _depends_on_values(op, args, result):
+            trace.note_break(f"it reads the values of a tensor, in {op}")
+        elif kind := next(filter(None, map(_unsupported_kind, inputs + outputs)), None):
+            trace.note_break(f"it uses {kind}, in {op}")
         elif op is aten.lift_fresh.default:
             # The function may go on to change this tensor, so each replay starts from a copy.
             constant = result.clone()
             trace.constants[address(constant)] = bytes(constant.cpu().untyped_storage())
             self._record(aten.clone.default, (constant,), {}, [result])
-        elif _writes(op, inputs, outputs):
+        elif result is None or _writes(op, inputs, outputs):  # an operation without a result may be an assertion
             self._record(op, args, kwargs, outputs)
-        return result
 
     def _record(self, op: Any, args: Any, kwargs: Any, results: list[Tensor]) -> None:
         known = {address(tensor) for tensor in tensors_in((args, kwargs))}
         for buffer in (address(tensor) for tensor in results if address(tensor) not in known):
             self.trace.made.setdefault(buffer, len(self.trace.made))
         # Detached aliases freeze the current shape and strides, and keep the buffers alive so no address is reused.
-        self.trace.calls.append(Call(op, *map_tensors((args, kwargs or {}, results), Tensor.detach)))
+        args, kwargs, results = map_tensors((args, kwargs or {}, results), Tensor.detach)
+        self.trace.calls.append(Call(op, args, kwargs, results, torch.is_grad_enabled()))
 
 
-_PLAIN = (Tensor, torch.nn.Parameter)
+def _unsupported_kind(tensor: Tensor) -> str | None:
+    """What a tensor is, if its memory and strides do not say all about it."""
+    if type(tensor) not in (Tensor, torch.nn.Parameter):
+        return "a tensor subclass"
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        return "a sparse, nested or quantised tensor"
+    return "a complex tensor" if tensor.is_complex() or tensor.is_neg() else None
 
 
 def _writes(op: Any, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
@@ -148,42 +175,116 @@ def _writes(op: Any, inputs: list[Tensor], outputs: list[Tensor]) -> bool:
     return in_place or not set(map(address, outputs)) <= set(map(address, inputs))
 
 
-def _depends_on_values(op: Any, args: Any) -> bool:
+# Operations that give Python a number, but work it out from shapes alone.
+_FROM_SHAPES = ("is_same_size", "is_set_to", "is_pinned", "_fused_sdp_choice", "_has_same_storage_numel")
+
+
+def _depends_on_values(op: Any, args: Any, result: Any) -> bool:
+    """Whether the values of an operation's inputs reach Python, as a number or as the shape of a result."""
     if op is aten.index.Tensor:
-        return any(index is not None and index.dtype == torch.bool for index in args[1])
+        return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1])
+    if isinstance(result, int | float):
+        return op.overloadpacket.__name__ not in _FROM_SHAPES
     return torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags
 
 
+# Functions that read a tensor's memory themselves, and so show no ATen operation for that.
+_READ_VALUES = {
+    *("numpy", "tolist", "data_ptr", "__array__", "__dlpack__", "__repr__", "__reduce_ex__", "apply_", "map_"),
+    *("__bool__", "__float__", "__int__", "__index__", "__complex__"),
+    *("_pack_padded_sequence", "_pad_packed_sequence", "ctc_loss"),
+}
+_READ_LISTS = {"tensor", "as_tensor", "asarray", "new_tensor", "new", "__getitem__", "__setitem__"}
+
+
+def _reads_values_unseen(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+    if name == "tensor_split":
+        return len(tensors_in((args, kwargs))) > 1
+    if name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+        return isinstance(args[1], Tensor) and args[1].dtype == torch.int64  # the sizes of a packed sequence
+    if name in _READ_LISTS:
+        arguments = [*args, *kwargs.values()]
+        if name.endswith("item__") and isinstance(args[1], tuple):  # the tensors in x[i, j] are indices
+            arguments = [*args[1], *args[2:]]
+        return any(tensors_in(each) for each in arguments if isinstance(each, list | tuple))
+    return name in _READ_VALUES
+
+
 class _ValueReadDetector(TorchFunctionMode):
-    """Function mode that notes a graph break when Python reads a tensor without an ATen operation, as in ``numpy``."""
+    """Function mode that notes a graph break when a tensor is read without an ATen operation, as in ``numpy``."""
 
     def __init__(self, trace: Trace) -> None:
         super().__init__()
         self.trace = trace
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.data_ptr, Tensor.__repr__):
-            self.trace.graph_break = f"it reads the values of a tensor, in {function.__name__}()"
-        return function(*args, **(kwargs or {}))
+        kwargs = kwargs or {}
+        name = getattr(function, "__name__", "")
+        if _reads_values_unseen(name, args, kwargs):
+            self.trace.note_break(f"it reads the values of a tensor, in {name}()")
+        elif name == "__set__" and function.__self__.__name__ == "data":
+            self.trace.note_break("it assigns to a tensor's .data")
+        elif function is torch.nn.functional.one_hot:
+            return _one_hot(*args, **kwargs)
+        return function(*args, **kwargs)
+
+
+def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """Torch's own reads the smallest and largest index to check them. Scattering checks them too."""
+    if num_classes < 1 or tensor.dtype != torch.int64:
+        return torch.nn.functional.one_hot(tensor, num_classes)
+    return tensor.new_zeros(*tensor.shape, num_classes).scatter_(-1, tensor.unsqueeze(-1), 1)
+
+
+@contextmanager
+def _as_if_untraced() -> Iterator[None]:
+    """Keep tracing from changing what runs, and keep other code out of the trace."""
+    # Transformer layers leave their fused kernels, which treat masked rows differently, if they see a function mode.
+    has_torch_function = torch.overrides.has_torch_function
+    torch.overrides.has_torch_function = lambda _: False  # type: ignore[assignment]
+    collects_garbage = gc.isenabled()
+    gc.disable()
+    try:
+        with torch.autograd.set_multithreading_enabled(False):  # a GPU's backward pass has a thread of its own
+            yield
+    finally:
+        torch.overrides.has_torch_function = has_torch_function
+        if collects_garbage:
+            gc.enable()
 
 
 def _non_torch_random_state() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state(legacy=False)))
 
 
-def record(function: Callable[[], Sequence[Tensor]]) -> Trace:
-    """Trace one call of ``function``. The call has all its usual effects, even if it cannot be replayed."""
+def record(function: Callable[[], Sequence[Tensor]], scope: AbstractContextManager[Any] | None = None) -> Trace:
+    """Trace one call of ``function``, made in ``scope``. It has its usual effects, even if it cannot be replayed."""
     trace = Trace()
     random_state = _non_torch_random_state()
-    with _ValueReadDetector(trace), _Recorder(trace) as recorder:
+    with _as_if_untraced(), _ValueReadDetector(trace), _Recorder(trace) as recorder, scope or nullcontext():
         trace.outputs = function()
     if random_state != _non_torch_random_state():
-        trace.graph_break = "it draws from Python's or NumPy's random numbers"
+        trace.note_break("it draws from Python's or NumPy's random numbers")
     if trace.graph_break is not None:
         return trace
     returned = set(map(address, trace.outputs))
     if not recorder.still_held() <= returned:
         gc.collect()  # a reference cycle may be all that holds the tensor
         if not recorder.still_held() <= returned:
-            trace.graph_break = "it keeps a new tensor for later, which compiled code can do only in place"
+            trace.note_break("it keeps a new tensor for later, which compiled code can do only in place")
     return trace
+
+
+@functools.cache
+def check_tracing_works() -> None:
+    """Tracing uses private parts of torch. Try them on a function of no importance before one that has effects."""
+    x = torch.ones(2, requires_grad=True)
+    try:
+        with torch.enable_grad():
+            trace = record(lambda: torch.autograd.grad(x.tanh().sum(), x))
+        if trace.graph_break or not {"tanh", "tanh_backward"} <= {call.name for call in trace.calls}:
+            raise CannotCompile(trace.graph_break or "operations are missing from a trace")
+        if not (record(lambda: [x * x[0].item()]).graph_break and record(lambda: [x * x.tolist()[0]]).graph_break):
+            raise CannotCompile("reads of values go unseen")
+    except Exception as error:
+        raise CannotCompile(f"tracing does not work with torch {torch.__version__} ({error})") from error

@@ -1,78 +1,82 @@
 """``cfg.policy.compile``: when updates and acting switch to compiled code, and what happens if they cannot."""
 
-import traceback
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor
 
-from ding_like.compiler.captured import Captured, Function
-from ding_like.compiler.tracing import CannotCompile
-from ding_like.learn.trainable import Counters, Trainable
+from ding_like.learn.trainable import Trainable
+from ding_like.utils.errors import CannotCompile
 from ding_like.utils.log import warn_once
+
+if TYPE_CHECKING:
+    from ding_like.compiler.captured import Captured
+
+Function = Callable[[], Sequence[Tensor]]
 
 # 'auto' waits until eager calls have cost a good part of what compiling does. These are counts and not seconds,
 # so that neither the machine's load nor the cache can change a result.
 UPDATES_BEFORE_COMPILING = 200
 ACTIONS_BEFORE_COMPILING = 500
 
-
-class _WatchedCounters:
-    """A proxy for a policy's ``Counters`` that records which functions read them."""
-
-    def __init__(self, counters: Counters) -> None:
-        self.reads: list[str] = []
-        self._counters = counters
-
-    def __getattr__(self, name: str) -> Any:
-        reader = traceback.extract_stack(limit=2)[0].name
-        if reader != "update_actor":  # each of whose values is compiled on its own
-            self.reads.append(f"{reader}() reads counters.{name}")
-        return getattr(self._counters, name)
+BRANCHES = ("update_actor", "branch")  # the properties of a trainable for each of whose values an update is compiled
 
 
 class Compilation:
-    """Decides whether the functions of one ``train`` call are compiled. No tensor of the policy is replaced in it."""
+    """Decides whether the functions of one ``train`` call are compiled."""
 
     def __init__(self, policy: Trainable) -> None:
         self._policy = policy
-        self._device = policy.device
         self._insisted = policy.compile is True
         # On a CPU, a large model spends its time in torch's own kernels, on all cores, and would gain nothing.
-        pays = policy.device.type == "cuda" or not policy.is_large
-        self.wanted = self._insisted or (policy.compile == "auto" and pays)
+        self.pays = self._insisted or policy.device.type == "cuda" or not policy.is_large
+        self.wanted = self.pays and policy.compile is not False
+        self._captured: list[Captured] = []
 
-    def of(self, function: Function, eager_calls: int, *, covers_counters: bool = False) -> Function:
+    def of(self, function: Function, name: str, eager_calls: int, *, per_branch: bool = False) -> Function:
         """``function``, which is compiled after ``eager_calls`` calls or, if the cfg insists, at once.
 
-        It may read the policy's counters only if the caller ``covers_counters`` by compiling each branch apart.
+        With ``per_branch``, the caller has one such function for each value of the ``BRANCHES``.
         """
-        captured = Captured(function, self._device, self._refused)
+        captured: Captured | None = None
         left = 0 if self._insisted else eager_calls
 
         def run() -> Sequence[Tensor]:
-            nonlocal left
+            nonlocal left, captured
             left -= 1
-            if left == -1 and self.wanted and not covers_counters:
-                return self._watching_counters(captured.run)
-            return captured.run() if left < 0 and self.wanted else function()
+            if left == -1 and self.wanted:
+                captured = self._capture(function, name, per_branch)
+            return captured.run() if captured and self.wanted else function()
 
         return run
 
-    def _watching_counters(self, function: Function) -> Sequence[Tensor]:
-        """Two traced calls mostly see the same env step, so a schedule that reads it would freeze unnoticed."""
-        counters = self._policy.counters
-        self._policy.counters = watched = _WatchedCounters(counters)  # type: ignore[assignment]
+    def recheck(self) -> None:
+        """The user's code has run, and may have changed what the compiled functions have assumed."""
+        for captured in self._captured:
+            captured.recheck()
+
+    def _capture(self, function: Function, name: str, per_branch: bool) -> "Captured | None":
         try:
-            outputs = function()
-        finally:
-            self._policy.counters = counters
-        if watched.reads:
-            self._refused(f"{watched.reads[0]}, which compiled code would not see change")
-        return outputs
+            from ding_like.compiler.captured import Captured
+        except Exception as error:  # it builds on private parts of torch, which any release may move
+            self._refused(f"the compiler does not work with torch {torch.__version__} ({error})")
+            return None
+        properties = (getattr(type(self._policy), each, None) for each in BRANCHES if per_branch)
+        ignored = [each.fget.__code__ for each in properties if isinstance(each, property) and each.fget]
+        changing: dict[str, object] = {"counters": self._policy.counters}
+        device = self._policy.device
+        self._captured.append(
+            Captured(function, device, self._refused, self._go_eager, name=name, ignored=ignored, changing=changing)
+        )
+        return self._captured[-1]
 
     def _refused(self, reason: str) -> None:
         if self._insisted:
             raise CannotCompile(f"cfg.policy.compile is True, but {reason}. Set it to 'auto' or False.")
+        self._go_eager(reason)
+
+    def _go_eager(self, reason: str) -> None:
         self.wanted = False
-        warn_once(f"Training goes on uncompiled, which is slower, because {reason}.")
+        hint = " A tensor changed in place, or a ding_like.learn.Schedule, stays compiled."
+        warn_once(f"Training goes on uncompiled, which is slower, because {reason}.{hint * ('changing' in reason)}")

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from ding_like.data.batch import Batch
-from ding_like.learn.compilation import UPDATES_BEFORE_COMPILING, Compilation
+from ding_like.learn.compilation import BRANCHES, UPDATES_BEFORE_COMPILING, Compilation
 from ding_like.learn.optimizer import Adam
+from ding_like.learn.schedule import Schedule
 from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Metrics, Trainable, parts_of_type
 from ding_like.utils.errors import UsageError
@@ -76,15 +77,40 @@ class Learner:
         self.compilation = Compilation(trainable)
         self._gather = gather
         self._prioritized = prioritized
-        modules = (each for part in parts_of_type(trainable, nn.Module) for each in part.modules())
-        self._targets = list(dict.fromkeys(each for each in modules if isinstance(each, TargetNetwork)))
         self._metrics = MetricSums(trainable.device)
         self._compiled: dict[Hashable, Callable[[], Sequence[Tensor]]] = {}  # by the trainable's branch
         self._argument = Batch()  # the tensors from which compiled updates read their argument
+        self._find_parts()
+        self.refresh()
+
+    def _find_parts(self) -> None:
+        self._model_version = self.trainable.follow_model()
+        modules = dict.fromkeys(each for part in parts_of_type(self.trainable, nn.Module) for each in part.modules())
+        self._targets = [each for each in modules if isinstance(each, TargetNetwork)]
+        self._schedules = [each.to(self.trainable.device) for each in modules if isinstance(each, Schedule)]
+        self._scheduled_step = -1
+
+    def refresh(self) -> None:
+        """Catch up with whatever the user's code has changed, and with the step of the run."""
+        if self.trainable.follow_model() != self._model_version:
+            self._find_parts()
+        if self._schedules:
+            self._scheduled_step = -1  # loading weights also loads their values
+            self._move_schedules()
+        self.compilation.recheck()
+
+    def _move_schedules(self) -> None:
+        if (step := self.trainable.counters.step) != self._scheduled_step:
+            self._scheduled_step = step
+            for schedule in self._schedules:
+                schedule.move_to(step)
 
     @contextmanager
     def training(self) -> Iterator[None]:
         """The scope of calls of ``step``. Dropout and batch statistics are live only in here."""
+        self.refresh()
+        for optimizer in parts_of_type(self.trainable, Adam):
+            optimizer.follow_parameters()
         self.trainable.set_training(True)
         # Adam's averages for dead units decay into denormal numbers, which are many times slower.
         torch.set_flush_denormal(True)
@@ -104,6 +130,8 @@ class Learner:
         trainable.counters.train_iter += 1
         for target in self._targets:
             target.after_gradient_step(trainable.counters.train_iter)
+        if self._schedules:
+            self._move_schedules()
         return outputs[0] if outputs else None
 
     def run_epoch(self, rows: Batch, batch_size: int) -> int:
@@ -125,11 +153,10 @@ class Learner:
             self._argument.update({name: column.clone() for name, column in sampled.items()})
         for name, column in self._argument.items():
             column.copy_(sampled[name])
-        # Apart from `branch`, so that a subclass which defines that does not freeze the actor's delay.
-        branch = getattr(self.trainable, "update_actor", None), self.trainable.branch
+        branch = tuple([getattr(self.trainable, name, None) for name in BRANCHES])
         if branch not in self._compiled:
             self._compiled[branch] = self.compilation.of(
-                lambda: self._update(self._argument), UPDATES_BEFORE_COMPILING, covers_counters=branch[1] is not None
+                lambda: self._update(self._argument), "the update", UPDATES_BEFORE_COMPILING, per_branch=True
             )
         return self._compiled[branch]()
 
@@ -158,8 +185,6 @@ class Learner:
 
     def report(self) -> dict[str, float]:
         """The mean of each metric since the last call."""
-        for optimizer in parts_of_type(self.trainable, Adam):
-            optimizer.check_tied()
         means = {name: total / updates for name, (total, updates) in self._metrics.totals().items() if updates}
         self._metrics.clear()
         return means

@@ -68,6 +68,9 @@ class Trainable(Protocol):
     def branch(self) -> Hashable:
         """Which way the next ``update`` goes at its ``if`` statements. Each value is compiled on its own."""
 
+    def follow_model(self) -> int:
+        """Adapt to layers that the user has added, removed or replaced. It gives the number of such changes so far."""
+
     def set_training(self, training: bool) -> None:
         """Switch dropout and batch statistics on or off."""
 
@@ -82,13 +85,13 @@ def is_state(value: object) -> bool:
     return isinstance(value, Tensor) or hasattr(value, "load_state_dict")
 
 
+def stored_key(name: str) -> str:
+    return _STORED_AS.get(name, name)
+
+
 def saved_parts(owner: object) -> dict[str, Any]:
     """The public attributes that a checkpoint holds, by their keys there: tensors, and all with a ``state_dict``."""
-    return {
-        _STORED_AS.get(name, name): part
-        for name, part in vars(owner).items()
-        if not name.startswith("_") and is_state(part)
-    }
+    return {stored_key(name): part for name, part in vars(owner).items() if not name.startswith("_") and is_state(part)}
 
 
 def parts_of_type(owner: object, kind: type[PartT]) -> list[PartT]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from ding_like.model.layers import Chain, ObsShape, Shape, Style, blank, dims, has_images
+from ding_like.model.layers import ObsShape, Shape, Style, blank, dims, has_images
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
 
@@ -17,7 +17,7 @@ _POOLED_MAP = 16
 _DRY_ROWS = 2  # of the batch that shows an encoder's output shape
 
 
-class FCEncoder(Chain):
+class FCEncoder(nn.Sequential):
     """An MLP encoder."""
 
     def __init__(self, n_in: int, sizes: Sequence[int], style: Style) -> None:
@@ -30,7 +30,7 @@ class FCEncoder(Chain):
 def _mlp(shape: tuple[int, ...], sizes: Sequence[int], style: Style) -> nn.Module:
     """The encoder of a vector, or of a matrix, which it flattens."""
     encoder = FCEncoder(math.prod(shape), sizes, style)
-    return encoder if len(shape) == 1 else Chain(nn.Flatten(), encoder)
+    return encoder if len(shape) == 1 else nn.Sequential(nn.Flatten(), encoder)
 
 
 def _flattened(convolutions: nn.Sequential, shape: tuple[int, ...]) -> nn.Sequential:
@@ -91,7 +91,7 @@ class DictEncoder(nn.Module):
         self.names = sorted(shapes)
         own, shared = (sizes[-2:-1], sizes[-1:]) if has_images(shapes) else (sizes[:1], sizes)
         self.parts = nn.ModuleList(
-            Chain(cnn(dims(shapes[name]), sizes, style), style.activate(sizes[-1]))
+            nn.Sequential(cnn(dims(shapes[name]), sizes, style), style.activate(sizes[-1]))
             if has_images(shapes[name])
             else _mlp(dims(shapes[name]), own or sizes, style)
             for name in self.names

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ding_like.model.layers import Chain, HeadShape, Shape, dims, one_of
+from ding_like.model.layers import HeadShape, Shape, dims, one_of
 
 
-class DiscreteHead(Chain):
+class DiscreteHead(nn.Sequential):
     """A head with an output for each discrete action: logits or Q-values."""
 
     def __init__(self, shape: HeadShape, size: int) -> None:
@@ -16,7 +16,7 @@ class DiscreteHead(Chain):
         self.Q = shape.tower(size)
 
 
-class PPOFDiscreteHead(Chain):
+class PPOFDiscreteHead(nn.Sequential):
     """A ``DiscreteHead`` under the weight names of PPOF's checkpoints."""
 
     def __init__(self, shape: HeadShape, size: int) -> None:
@@ -54,7 +54,7 @@ def discrete_heads(head: Callable[[HeadShape, int], nn.Module], shape: HeadShape
     return heads[0] if len(heads) == 1 else MultiHead(heads)
 
 
-class RegressionHead(Chain):
+class RegressionHead(nn.Sequential):
     """A head that gives unbounded values."""
 
     def __init__(self, shape: HeadShape, size: int) -> None:

@@ -68,20 +68,6 @@ def rows_in(obs: Obs) -> int:
     return (next(iter(obs.values())) if isinstance(obs, dict) else obs).shape[0]
 
 
-class Chain(nn.Sequential):
-    """An ``nn.Sequential`` that skips the hook machinery for layers without hooks.
-
-    On a small batch, that machinery costs about as much as the layers do.
-    """
-
-    def forward(self, x: Any) -> Any:
-        layer: Any
-        for layer in self._modules.values():
-            hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks  # noqa: SLF001
-            x = layer(x) if hooked or layer._backward_pre_hooks else layer.forward(x)  # noqa: SLF001
-        return x
-
-
 @dataclass(frozen=True)
 class Style:
     """The style of hidden layers: the activation, normalisation and dropout after each."""
@@ -100,7 +86,7 @@ class Style:
         return _ACTIVATIONS[self.activation]() if isinstance(self.activation, str) else copy.deepcopy(self.activation)
 
     def activate(self, size: int) -> nn.Module:
-        return Chain(nn.LayerNorm(size), self.bare()) if self.layer_norm else self.bare()
+        return nn.Sequential(nn.LayerNorm(size), self.bare()) if self.layer_norm else self.bare()
 
     def hidden(self, sizes: Sequence[int], *, head: bool = False) -> nn.Sequential:
         """Hidden layers from ``sizes[0]`` through each later size."""
@@ -112,7 +98,7 @@ class Style:
             layers.append(self.activate(n_out))
             if self.dropout is not None:
                 layers.append(nn.Dropout(self.dropout))
-        return Chain(*layers)
+        return nn.Sequential(*layers)
 
 
 @dataclass(frozen=True)
@@ -133,7 +119,7 @@ class HeadShape:
 
     def tower(self, size: int) -> nn.Sequential:
         """The hidden layers and a linear output."""
-        return Chain(self.hidden(), Chain(nn.Linear(self.n_out, size)))
+        return nn.Sequential(self.hidden(), nn.Sequential(nn.Linear(self.n_out, size)))
 
 
 def output_layer(module: nn.Module) -> nn.Linear:

@@ -11,7 +11,6 @@ from ding_like.model.encoders import choose_encoder
 from ding_like.model.heads import DiscreteHead, GaussianHead, RegressionHead, SDEHead
 from ding_like.model.layers import (
     Activation,
-    Chain,
     HeadShape,
     Obs,
     ObsShape,
@@ -30,7 +29,7 @@ _DICT_ENCODER = (64,)
 
 
 def _network(n_in: int, shape: HeadShape, head: nn.Module) -> nn.Sequential:
-    return Chain(nn.Linear(n_in, shape.n_in), shape.style.activate(shape.n_in), head)
+    return nn.Sequential(nn.Linear(n_in, shape.n_in), shape.style.activate(shape.n_in), head)
 
 
 class _QAC(nn.Module):
@@ -56,7 +55,7 @@ class _QAC(nn.Module):
         if own is None and not sizes and len(dims(obs_shape)) == 1:
             if shared:
                 raise UsageError("share_encoder needs an encoder: give encoder_hidden_size_list.")
-            self.actor_encoder = self.critic_encoder = Chain()
+            self.actor_encoder = self.critic_encoder = nn.Sequential()
             return dims(obs_shape)[0]
         self.actor_encoder, features = choose_encoder(own, obs_shape, sizes, actor_style)
         if shared:

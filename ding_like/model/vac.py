@@ -18,7 +18,6 @@ from ding_like.model.heads import (
 )
 from ding_like.model.layers import (
     Activation,
-    Chain,
     HeadShape,
     Obs,
     ObsShape,
@@ -105,8 +104,8 @@ class VAC(nn.Module):
             type_shape, n_args = hybrid_shapes(action_shape)
             arguments = gaussian(n_args)
             self.actor_head = _HybridHead([discrete_heads(self._discrete_head, shape, type_shape), arguments])
-        self.actor = Chain(first, self.actor_head)
-        self.critic = Chain(second, self.critic_head)
+        self.actor = nn.Sequential(first, self.actor_head)
+        self.critic = nn.Sequential(second, self.critic_head)
 
     def forward(self, x: Obs, mode: str) -> Any:
         one_of("mode", mode, self.mode)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ding_like.envs.spaces.observations import Observations
 from ding_like.model.encoders import ConvEncoder, feature_size
-from ding_like.model.layers import Chain, Style, dims
+from ding_like.model.layers import Style, dims
 from ding_like.spec.trunks import FrozenTrunk
 from ding_like.utils.errors import UsageError
 
@@ -19,7 +19,7 @@ Extractor = Callable[[], nn.Module]  # a factory: each call makes a module with 
 _PART_FEATURES = 256
 
 
-class PretrainedExtractor(Chain):
+class PretrainedExtractor(nn.Sequential):
     """An image feature extractor: a frozen trunk and then, unless ``without_linear``, a trainable layer."""
 
     def __init__(self, trunk: FrozenTrunk, shape: Any, features: int, without_linear: bool) -> None:
@@ -72,12 +72,12 @@ def make_extractor(
 
     def make_part(shape: Any, features: int | None) -> nn.Module:
         if isinstance(shape, int):
-            return Chain()
+            return nn.Sequential()
         if trunk:
             return PretrainedExtractor(trunk, shape, features or 128, without_linear)
         if policy == "MlpPolicy":
             return nn.Flatten()
-        return Chain(ConvEncoder(dims(shape), [32, 64, 64, features or 512], Style()), nn.ReLU())
+        return nn.Sequential(ConvEncoder(dims(shape), [32, 64, 64, features or 512], Style()), nn.ReLU())
 
     shape = observations.model_shape
     if observations.is_nested:

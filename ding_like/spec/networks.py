@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.model.encoders import feature_size
 from ding_like.model.heads import DiscreteHead, GaussianHead, SDEHead, discrete_heads
-from ding_like.model.layers import Chain, HeadShape, Obs, Style
+from ding_like.model.layers import HeadShape, Obs, Style
 from ding_like.spec.extractors import Extractor
 
 _HIDDEN_GAIN = math.sqrt(2)
@@ -44,7 +44,7 @@ class Layers:
     def tower(self, sizes: Sequence[int], head: Callable[[HeadShape], nn.Module], gain: float = 1) -> nn.Module:
         """An MLP from ``sizes[0]`` features, through hidden layers of the other sizes, to ``head``."""
         hidden = self._initialize(self._style.hidden(sizes), _HIDDEN_GAIN)
-        return Chain(hidden, self._initialize(head(HeadShape(sizes[-1], 1, 0, self._style)), gain))
+        return nn.Sequential(hidden, self._initialize(head(HeadShape(sizes[-1], 1, 0, self._style)), gain))
 
     def discrete_head(self, shape: HeadShape) -> nn.Module:
         return discrete_heads(DiscreteHead, shape, self.actions.discrete_sizes)
@@ -113,7 +113,7 @@ class ActorQ(nn.Module):
     ) -> None:
         super().__init__()
         features, size = layers.extractor()
-        self.actor = Chain(features, layers.tower([size, *pi], head, _ACTION_GAIN))
+        self.actor = nn.Sequential(features, layers.tower([size, *pi], head, _ACTION_GAIN))
         self.critic = _Critics(layers, qf, n_critics)
 
     def forward(self, inputs: Any, mode: str) -> dict[str, Any]:

@@ -190,12 +190,13 @@ class CallbackList:
             if _is_true(answer):
                 self.run.wants_stop = True
 
-    def step_hook(self, observations: Observations) -> StepHook | None:
+    def step_hook(self, observations: Observations, afterwards: Callable[[], None]) -> StepHook | None:
         """What the collector is to call after each step, if any callback wants to know."""
 
         def on_step(action: Any, results: list[Any]) -> bool:
             self.run.uncounted_steps += sum(NO_STEP not in result[4] for result in results)
             self.dispatch("on_step", Step(observations, action, results))
+            afterwards()
             return self.run.wants_stop
 
         return on_step if self.has("on_step") else None

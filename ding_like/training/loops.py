@@ -117,7 +117,7 @@ class OnlineLoop(PolicyLoop):
         super().__init__(state, callbacks, learner)
         state.end_episodes()
         self.explore = ExploringAct(self.policy, learner.compilation, envs.size)
-        self.on_step = callbacks.step_hook(state.observations)
+        self.on_step = callbacks.step_hook(state.observations, learner.refresh)
         self._rollout: Rollout | None = None
 
     def collect_rollout(self) -> Rollout:
@@ -131,6 +131,7 @@ class OnlineLoop(PolicyLoop):
 
     def collect(self) -> None:
         self.callbacks.dispatch("on_rollout_start")
+        self.learner.refresh()
         self._rollout = None if self.callbacks.run.wants_stop else self.collect_rollout()
 
     def learn(self) -> None:

@@ -74,8 +74,9 @@ class Session:
         opening = f"Resuming {title} at step {start:,}" if self.resuming else f"Training {title} with {settings}"
         log.info(f"{opening}. {self.args.describe_end(stop_value)}")
         policy.generator.manual_seed(derive_seed(config.seed, Stream.POLICY, start))
-        for optimizer in policy.optimizers:
-            optimizer.tie()
+        policy.follow_model()
+        if not any(parameter.requires_grad for parameter in policy.model.parameters()):
+            log.warning("Every parameter of the model is frozen, so it learns nothing until one is unfrozen.")
 
         seed = derive_seed(config.seed, Stream.PROCESS, start)
         with Interrupts() as interrupts, seeded_scope(policy, seed), ExitStack() as stack:

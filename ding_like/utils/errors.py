@@ -20,6 +20,10 @@ class RunError(RuntimeError):
     """A failure at run time that is not the caller's mistake, such as a locked folder or a dead worker."""
 
 
+class CannotCompile(RunError):
+    """Raised when a function cannot be compiled and has to run eagerly. The message says why."""
+
+
 class NonFiniteError(FloatingPointError):
     """A NaN or an infinity, in what an env gave or in what training computed."""
 

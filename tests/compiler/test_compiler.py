@@ -187,7 +187,7 @@ def test_an_operation_that_changes_one_tensor_and_returns_another():
 
 @pytest.mark.parametrize("finish", [torch.clone, lambda x: x.argmax(0)])
 def test_a_step_that_does_nothing_is_caught(finish, monkeypatch):
-    monkeypatch.setattr("ding_like.compiler.program._torch_part", lambda *_: lambda: None)
+    monkeypatch.setattr("ding_like.compiler.program.torch_step", lambda *_: lambda: None)
     x = torch.arange(4.0)
     assert "other results" in captured_calls(lambda: [finish(x.cumsum(0))])[1][0]
 
@@ -217,11 +217,11 @@ def test_each_call_has_its_effects_once_and_random_numbers_go_on():
         (lambda x, n: x * 2 if x.sum() > 0 else x, "reads the values"),
         (lambda x, n: x[x > 1], "reads the values"),
         (lambda x, n: torch.from_numpy(np.sin(x.numpy())), "reads the values"),
-        (lambda x, n: x * n, "different things"),
+        (lambda x, n: x * n, "iterator"),
         (lambda x, n: x * (1 if random.random() < 2 else 0), "random numbers"),
         (lambda x, n: x * (1 if np.random.rand() < 2 else 0), "random numbers"),
         (lambda x, n: KEPT.update(last=(x * 2).detach()[:1]) or x * 3, "keeps a new tensor"),
-        (lambda x, n: x * torch.tensor([float(n)]), "different things"),
+        (lambda x, n: x * torch.tensor([float(n)]), "iterator"),
     ],
 )
 def test_what_cannot_be_replayed_runs_eagerly(make, reason):

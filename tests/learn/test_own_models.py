@@ -18,13 +18,21 @@ class OwnQ(nn.Module):
         return {"logit": self.layer(x) + 0.01 * torch.randn(2)}
 
 
-def test_a_weight_that_is_replaced_is_reported():
-    def clip(model):
+@pytest.mark.parametrize("compile", [False, "auto"])
+def test_a_weight_whose_data_is_assigned_learns_as_one_changed_in_place(compile, monkeypatch):
+    def assign(model):
         if torch.is_grad_enabled():
-            model.layer.weight.data = model.layer.weight.data.clamp(-5, 5)
+            model.layer.weight.data = model.layer.weight.data.clamp(-0.3, 0.3)
 
-    with pytest.raises(RuntimeError, match="stopped learning"):
-        small_agent("DQN", model=OwnQ(clip)).train(64)
+    def in_place(model):
+        if torch.is_grad_enabled():
+            model.layer.weight.data.clamp_(-0.3, 0.3)
+
+    monkeypatch.setattr("ding_like.learn.learner.UPDATES_BEFORE_COMPILING", 2)
+    assigned = small_agent("DQN", model=OwnQ(assign), policy__compile=compile)
+    reference = small_agent("DQN", model=OwnQ(in_place), policy__compile=False)
+    assigned.train(64), reference.train(64)
+    assert weights(assigned).equal(weights(reference))
 
 
 def test_a_buffer_that_is_replaced_reaches_the_target():

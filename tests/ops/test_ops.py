@@ -110,7 +110,7 @@ def test_value_scales(name, encoded):
 
 def test_popart_changes_units_and_keeps_values():
     critic, x = torch.nn.Linear(3, 1), torch.randn(5, 3)
-    scale = PopArt(critic)
+    scale = PopArt(lambda: critic)
     before = scale.decode(critic(x))
     for _ in range(20):
         scale.observe(tensor([90.0, 110.0]))

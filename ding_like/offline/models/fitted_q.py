@@ -14,7 +14,7 @@ from ding_like.learn.optimizer import Adam
 from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Metrics
 from ding_like.model.encoders import make_encoder
-from ding_like.model.layers import Chain, Style, dims
+from ding_like.model.layers import Style, dims
 from ding_like.offline.models.action_input import ActionInput
 from ding_like.offline.models.fitter import Fitter, chunks, first_steps, fit_normaliser, obs_normaliser
 
@@ -28,10 +28,10 @@ class _QNetwork(nn.Module):
         style = Style(layer_norm=True)
         is_vector = isinstance(shape, int)
         encoded = [32, 64, 64, 256] if observations.has_images else sizes[:1]
-        self.encoder = Chain() if is_vector else make_encoder(shape, encoded, style)
+        self.encoder = nn.Sequential() if is_vector else make_encoder(shape, encoded, style)
         self.action = ActionInput(actions.discrete_sizes, actions.continuous_dim)
         features = (dims(shape)[0] if is_vector else encoded[-1]) + self.action.size
-        self.head = Chain(style.hidden([features, *sizes]), nn.Linear(sizes[-1], 1))
+        self.head = nn.Sequential(style.hidden([features, *sizes]), nn.Linear(sizes[-1], 1))
 
     def forward(self, obs: Any, action: Tensor) -> Tensor:
         return self.head(torch.cat([self.encoder(obs), self.action(action)], 1)).squeeze(-1)

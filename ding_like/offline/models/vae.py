@@ -11,7 +11,7 @@ from ding_like.data.batch import Batch
 from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.trainable import Metrics
-from ding_like.model.layers import Chain, Style, dims
+from ding_like.model.layers import Style, dims
 from ding_like.offline.models.fitter import Fitter, chunks, fit_normaliser, obs_normaliser
 
 _NOVELTY_QUANTILE = 0.99  # the share of the data that scores 1 or less
@@ -24,8 +24,8 @@ class _Networks(nn.Module):
 
     def __init__(self, features: int, latent: int, sizes: list[int]) -> None:
         super().__init__()
-        self.encoder = Chain(Style().hidden([features, *sizes]), nn.Linear(sizes[-1], 2 * latent))
-        self.decoder = Chain(Style().hidden([latent, *sizes]), nn.Linear(sizes[-1], features))
+        self.encoder = nn.Sequential(Style().hidden([features, *sizes]), nn.Linear(sizes[-1], 2 * latent))
+        self.decoder = nn.Sequential(Style().hidden([latent, *sizes]), nn.Linear(sizes[-1], features))
         self.register_buffer("usual", torch.ones(()))
 
 

@@ -13,7 +13,7 @@ from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Metrics
 from ding_like.model import ContinuousQAC
 from ding_like.model.encoders import side_encoder
-from ding_like.model.layers import Chain, Obs, Style, has_images
+from ding_like.model.layers import Obs, Style, has_images
 from ding_like.offline.policies.bc import gaussian_bc_loss
 from ding_like.ops.distributions import pick, sample_gaussian
 from ding_like.policy.base.actor_critic import CategoricalActorBase, DeterministicActorBase, make_optimizers
@@ -34,8 +34,8 @@ class _ValueAndSigma(nn.Module):
         encoder, features = side_encoder(copy.deepcopy(cfg.encoder), cfg.obs_shape, sizes, style)
         if cfg.encoder is not None:  # it may be frozen, so V gets the hidden layers that a Q-critic has
             sizes = [cfg.critic_head_hidden_size] * (cfg.critic_head_layer_num + 1)
-            encoder = Chain(encoder, style.hidden([features, *sizes]))
-        self.value = Chain(encoder, nn.Linear(sizes[-1], 1))
+            encoder = nn.Sequential(encoder, style.hidden([features, *sizes]))
+        self.value = nn.Sequential(encoder, nn.Linear(sizes[-1], 1))
         self.log_sigma = nn.Parameter(torch.zeros(max(action_size, 1)))
 
 

@@ -34,6 +34,9 @@ class DeterministicActorBase(OffPolicyBase[ConfigT]):
         self.target_model = TargetNetwork(self.model, self.critic_optimizer, self.actor_optimizer)
         self.noise_per_row = (self.action_size,) if learn.noise else None  # for target policy smoothing
 
+    def optimizer_for(self, parameter: Tensor) -> Adam:
+        return _optimizer_for(self, parameter)
+
     def output_shapes(self, obs: Obs) -> OutputShapes:
         return _continuous_output_shapes(self, obs)
 
@@ -76,6 +79,9 @@ class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
         self.target_entropy = -self.action_size if learn.target_entropy is None else learn.target_entropy
         self.noise_per_row = (2, self.action_size)  # to sample an action at `next_obs`, and one at `obs`
 
+    def optimizer_for(self, parameter: Tensor) -> Adam:
+        return _optimizer_for(self, parameter)
+
     def output_shapes(self, obs: Obs) -> OutputShapes:
         return _continuous_output_shapes(self, obs)
 
@@ -109,6 +115,9 @@ class CategoricalActorBase(OffPolicyBase[ConfigT]):
     model_class: ClassVar[type[nn.Module]] = DiscreteQAC
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
 
+    def optimizer_for(self, parameter: Tensor) -> Adam:
+        return _optimizer_for(self, parameter)
+
     def output_shapes(self, obs: Obs) -> OutputShapes:
         shapes = self.categorical.output_shapes(self.logit(obs))
         return shapes | self.categorical.output_shapes(q_tables(self.model, obs)[0], "q_value")
@@ -132,13 +141,20 @@ def make_optimizers(policy: Policy, actor_lr: float, critic_lr: float) -> tuple[
     actor = dict.fromkeys(model.actor.parameters())
     critic = dict.fromkeys(model.critic.parameters())
     others = [p for p in model.parameters() if p not in actor and p not in critic]
-    with torch.enable_grad():
-        obs = blank(policy.obs_shape, 2, policy.device)
-        is_discrete = policy.action_kind == "discrete"
-        q = q_tables(model, obs) if is_discrete else q_values(model, obs, policy.greedy(obs).detach())
-        actor |= dict.fromkeys(unused_by(q, others))
+    actor |= dict.fromkeys(_unused_by_critics(policy, others))
     critic |= dict.fromkeys(p for p in others if p not in actor)
     return Adam((p for p in actor if p not in critic), actor_lr), Adam(critic, critic_lr)
+
+
+def _unused_by_critics(policy: Policy, parameters: list[Tensor]) -> list[Tensor]:
+    obs = blank(policy.obs_shape, 2, policy.device)
+    if policy.action_kind == "discrete":
+        return unused_by(lambda: q_tables(policy.model, obs), parameters)
+    return unused_by(lambda: q_values(policy.model, obs, policy.greedy(obs).detach()), parameters)
+
+
+def _optimizer_for(policy: Any, parameter: Tensor) -> Adam:
+    return policy.actor_optimizer if _unused_by_critics(policy, [parameter]) else policy.critic_optimizer
 
 
 def init_small(layer: nn.Module, bound: float) -> None:

@@ -16,6 +16,7 @@ from ding_like.data.batch import Batch, Rollout
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.learner import Learner
+from ding_like.learn.model_tracker import ModelTracker
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Counters, Metrics, is_state, load_state, parts_of_type, state_of
@@ -85,16 +86,15 @@ class Policy(Generic[ConfigT]):
             preprocessor = Preprocessor(Observations(_space_of(obs_shape)), EnvConfig(), self.cfg.gamma)
         self.preprocessor = preprocessor.to(self.device)
 
-        # Asking the model once respects a train() of its own that keeps some layers frozen.
-        self._switched_modules = [vars(module) for module in self.model.train().modules() if module.training]
-        self._training = False
-        self.model.eval()
+        self._find_switched_modules()
         self._check_model()
         self.setup()
         if isinstance(self.noise_per_row, int):
             self.noise_per_row = (self.noise_per_row,)
         self._check_state_is_saved()
         self._check_optimizers()
+        self._tracker = ModelTracker(self)
+        self._model_changes = 0
 
     @classmethod
     def default_config(cls) -> EasyDict:
@@ -126,8 +126,8 @@ class Policy(Generic[ConfigT]):
     def update(self, batch: Batch) -> Metrics:
         """Take one gradient step, and return scalars to log. Prioritised replay also needs ``td_error``, [B].
 
-        It is compiled, and its Python then no longer runs. So it must not read a tensor's value, and may depend on no
-        Python value that changes, other than through ``branch``.
+        To be compiled, it must not read a tensor's value, and may depend on no Python value that keeps changing,
+        other than through ``branch``. A ``Schedule`` is the way to anneal a number.
         """
         raise NotImplementedError(f"{type(self).__name__} must define update(batch).")
 
@@ -187,6 +187,26 @@ class Policy(Generic[ConfigT]):
     def preprocess(self, batch: Batch) -> Batch:
         return self.preprocessor.batch(batch)
 
+    def _find_switched_modules(self) -> None:
+        """Asking the model once respects a train() of its own that keeps some layers frozen."""
+        self._switched_modules = [vars(module) for module in self.model.train().modules() if module.training]
+        self._training = False
+        self.model.eval()
+
+    def follow_model(self) -> int:
+        """Adapt to layers that the user has added, removed or replaced. It gives the number of such changes so far."""
+        if self._tracker.has_changed(self):
+            self.model.to(self.device)
+            self._find_switched_modules()
+            self._tracker.follow(self, self.optimizer_for)
+            self._model_changes += 1
+        return self._model_changes
+
+    def optimizer_for(self, parameter: Tensor) -> Adam | None:
+        """The optimiser for a parameter that is added to a module whose parameters several optimisers train."""
+        del parameter
+        return None
+
     def set_training(self, training: bool) -> None:
         """Like ``model.train(training)``, but cheap enough to do around every update."""
         self._training = training
@@ -219,6 +239,7 @@ class Policy(Generic[ConfigT]):
         return parts_of_type(self, Adam)
 
     def state_dict(self) -> dict[str, Any]:
+        self._prepare_state()
         return state_of(self)
 
     def acting_state_dict(self) -> dict[str, Any]:
@@ -227,7 +248,12 @@ class Policy(Generic[ConfigT]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Restore, in place, the parts that ``state`` holds."""
+        self._prepare_state()
         load_state(self, state)
+
+    def _prepare_state(self) -> None:
+        self.follow_model()
+        self._tracker.prepare_state(self)
 
     def non_finite_part(self) -> str | None:
         """What holds a NaN or an infinity, if anything does. A model's constant buffers may."""
@@ -266,6 +292,8 @@ class Policy(Generic[ConfigT]):
 
     def _check_optimizers(self) -> None:
         trained = [parameter for optimizer in self.optimizers for parameter in optimizer.parameters]
+        if self.optimizers and not trained:
+            raise UsageError("The model has no parameters to train.")
         if len(set(trained)) < len(trained):
             raise UsageError(
                 f"Two optimisers of {type(self).__name__} share a weight. Give a shared encoder to one of them, "

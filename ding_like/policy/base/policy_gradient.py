@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, TypeVar
 
-import torch
 from torch import Generator, Tensor, nn
 
 from ding_like.config.common import ActionKind
@@ -50,20 +49,24 @@ class PolicyGradientBase(Policy[GradientConfigT]):
     def make_optimizer(self, value_norm: str | None, critic: nn.Module | None = None, **options: Any) -> None:
         """Set ``optimizer`` and ``value_scale``. ``critic`` is one outside the model, and ``options`` are Adam's."""
         learn = self.cfg.learn
-        if critic is None:
-            critic = getattr(self.model, "critic", self.model)
-        trained = dict.fromkeys([*self.model.parameters(), *critic.parameters()])
+
+        def current_critic() -> nn.Module:
+            return getattr(self.model, "critic", self.model) if critic is None else critic
+
+        trained = dict.fromkeys([*self.model.parameters(), *current_critic().parameters()])
         if learn.learning_rate_critic is not None:
             options["own_lr"] = dict.fromkeys(self._unused_by_actor(trained), learn.learning_rate_critic)
             if not options["own_lr"]:
                 warn_once("learning_rate_critic has no effect, as no weight belongs to a critic or baseline alone.")
         self.optimizer = Adam(trained, learn.learning_rate, **options)
-        self.value_scale = make_value_scale(value_norm, critic).to(self.device)
+        self.value_scale = make_value_scale(value_norm, current_critic).to(self.device)
 
-    @torch.enable_grad()
     def _unused_by_actor(self, parameters: Iterable[Tensor]) -> list[Tensor]:
-        outputs = self.distribution.output_shapes(self.logit(blank(self.obs_shape, 2, self.device))).values()
-        return unused_by((output for output, _ in outputs), parameters)
+        def outputs() -> list[Tensor]:
+            shapes = self.distribution.output_shapes(self.logit(blank(self.obs_shape, 2, self.device)))
+            return [output for output, _ in shapes.values()]
+
+        return unused_by(outputs, parameters)
 
     def output_shapes(self, obs: Obs) -> OutputShapes:
         values: OutputShapes = {

@@ -12,7 +12,7 @@ from ding_like.data.batch import Rollout
 from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.optimizer import Adam
 from ding_like.model.encoders import make_encoder
-from ding_like.model.layers import Chain, Style
+from ding_like.model.layers import Style
 from ding_like.ops.statistics import standardize
 from ding_like.policy.common.preprocessing import Preprocessor
 
@@ -29,7 +29,7 @@ class _Networks(nn.Module):
         self.inputs = Preprocessor(observations, EnvConfig(norm_obs=Norm(use_norm=True)), gamma=0)
         sizes = (16, 32, 32, 64) if observations.has_images else (64, 64)
         self.target, self.predictor = (
-            Chain(make_encoder(observations.model_shape, sizes, Style()), nn.Linear(sizes[-1], _FEATURES))
+            nn.Sequential(make_encoder(observations.model_shape, sizes, Style()), nn.Linear(sizes[-1], _FEATURES))
             for _ in range(2)
         )
         self.target.requires_grad_(False)

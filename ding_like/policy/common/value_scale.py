@@ -1,5 +1,7 @@
 """The units in which a critic predicts returns (``learn.value_norm``)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -68,12 +70,13 @@ class PopArt(ValueScale):
 
     RATE = 0.5
 
-    def __init__(self, critic: nn.Module) -> None:
+    def __init__(self, critic: Callable[[], nn.Module]) -> None:
+        """``critic`` gives the critic as it is at the time, since the user may replace its layers."""
         super().__init__()
-        layer = output_layer(critic)
+        layer = output_layer(critic())
         if layer.out_features != 1 or layer.bias is None:
             raise UsageError("value_norm='popart' needs a critic whose last layer is nn.Linear(n, 1) with a bias.")
-        self._output = (layer.weight, layer.bias)
+        self._critic = critic
         # A model with a PopArt head carries the statistics itself.
         self.statistics = layer if isinstance(layer, PopArtStatistics) else PopArtStatistics()
 
@@ -86,7 +89,8 @@ class PopArt(ValueScale):
     @torch.no_grad()
     def observe(self, returns: Tensor) -> None:
         statistics = self.statistics
-        weight, bias = self._output
+        layer = output_layer(self._critic())
+        weight, bias = layer.weight, layer.bias
         old_sigma = statistics.sigma.clone()
         level = self.decode(bias)
         statistics.mu.lerp_(returns.mean(), self.RATE)
@@ -96,7 +100,7 @@ class PopArt(ValueScale):
         bias.copy_(self.encode(level))
 
 
-def make_value_scale(name: str | None, critic: nn.Module) -> ValueScale:
+def make_value_scale(name: str | None, critic: Callable[[], nn.Module]) -> ValueScale:
     if name == "popart":
         return PopArt(critic)
     return {None: ValueScale, "baseline": RunningStd, "symlog": SymLog, "value_rescale": SquareRoot}[name]()

@@ -276,7 +276,7 @@ def _rule_applies(name: str, named: dict[str, Any], results: list[Tensor]) -> bo
         return counts and results[0].is_contiguous()
     if name in ("gather", "index_select", "scatter_add"):
         return all(tensor.dim() for tensor in inputs)
-    if name == "bmm" and len(results[0]) > 8:
+    if (name == "bmm" and len(results[0]) > 8) or (name == "addmm" and not named["alpha"]):
         return False
     floats = name == "sum" or all(tensor.dtype == torch.float32 for tensor in inputs)
     whole_axis = name != "argmax" or (named["dim"] is not None and inputs[0].dim() > 0)

@@ -79,7 +79,7 @@ class Trace:
     calls: list[Call] = field(default_factory=list)
     outputs: Sequence[Tensor] = ()
     made: dict[int, int] = field(default_factory=dict)  # address -> serial number, of buffers the function allocated
-    constants: dict[int, bytes] = field(default_factory=dict)  # address -> contents, of tensors made from Python data
+    constants: dict[int, Tensor] = field(default_factory=dict)  # address -> contents, of tensors made from Python data
     graph_break: str | None = None  # why a replay would not do what the function does
 
     def same_as(self, other: "Trace") -> bool:
@@ -90,9 +90,10 @@ class Trace:
 
     def signature(self) -> list[Any]:
         """The operations and their arguments, in a form that does not depend on where temporaries were allocated."""
+        contents = {buffer: _contents(constant) for buffer, constant in self.constants.items()}
 
         def place(tensor: Tensor) -> tuple[Any, ...]:
-            buffer = self.made.get(address(tensor), self.constants.get(address(tensor), address(tensor)))
+            buffer = self.made.get(address(tensor), contents.get(address(tensor), address(tensor)))
             return buffer, tensor.storage_offset(), tuple(tensor.shape), tensor.stride(), tensor.dtype
 
         def plain(value: Any) -> Any:
@@ -110,6 +111,7 @@ class _Recorder(TorchDispatchMode):
     def __init__(self, trace: Trace) -> None:
         super().__init__()
         self.trace = trace
+        self._arrays: list[Tensor] = []  # kept, so that no address is reused
         self._output_refs: list[weakref.ref[Tensor]] = []
 
     def still_held(self) -> set[int]:
@@ -143,10 +145,16 @@ class _Recorder(TorchDispatchMode):
             trace.note_break(f"it reads the values of a tensor, in {op}")
         elif kind := next(filter(None, map(_unsupported_kind, inputs + outputs)), None):
             trace.note_break(f"it uses {kind}, in {op}")
+        elif op is aten.lift_fresh.default and not result.untyped_storage().resizable():
+            # The memory is a NumPy array's, and so must not serve as a temporary.
+            trace.constants[address(result)] = result.clone()
+            self._arrays.append(result)
+        elif op._schema.is_mutable and trace.constants.keys() & map(address, outputs):  # noqa: SLF001
+            trace.note_break(f"it writes into a NumPy array, in {op}")
         elif op is aten.lift_fresh.default:
             # The function may go on to change this tensor, so each replay starts from a copy.
             constant = result.clone()
-            trace.constants[address(constant)] = bytes(constant.cpu().untyped_storage())
+            trace.constants[address(constant)] = constant
             self._record(aten.clone.default, (constant,), {}, [result])
         elif result is None or _writes(op, inputs, outputs):  # an operation without a result may be an assertion
             self._record(op, args, kwargs, outputs)
@@ -158,6 +166,10 @@ class _Recorder(TorchDispatchMode):
         # Detached aliases freeze the current shape and strides, and keep the buffers alive so no address is reused.
         args, kwargs, results = map_tensors((args, kwargs or {}, results), Tensor.detach)
         self.trace.calls.append(Call(op, args, kwargs, results, torch.is_grad_enabled()))
+
+
+def _contents(tensor: Tensor) -> bytes:
+    return tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().tobytes()
 
 
 def _unsupported_kind(tensor: Tensor) -> str | None:

@@ -1,0 +1,190 @@
+"""Differential fuzzing of the compiler: random graphs and models, each called many times beside eager torch.
+
+Every call has new data, some of it extreme, and models are edited between calls. A case is `compiled`, `refused` (it
+went on eagerly, and said why), or `differs`, which is a fault. Finished cases are kept in --runs and skipped.
+"""
+
+import argparse
+import copy
+import json
+import logging
+import os
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import fuzz_graphs
+import fuzz_models
+import torch
+from fuzz_oracle import Results, difference, has_overflowing_sum
+from machine import RESULTS, describe
+from torch import Tensor
+
+from ding_like.collect.acting import CompiledAct
+from ding_like.compiler.captured import Captured
+from ding_like.data.batch import Batch
+from ding_like.learn.learner import Learner
+from ding_like.policy import DQNPolicy
+from ding_like.utils.log import log, warn_once
+
+CALLS = 48
+MODEL_EVERY = 6  # of so many seeds, one is a model and the others are graphs
+ROWS = 8
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    detail: str = ""
+    overflowing_calls: int = 0  # that differ, and in which a sum overflows
+
+
+def run_graph(seed: int) -> Outcome:
+    graph = fuzz_graphs.Graph(seed)
+    generator = torch.Generator().manual_seed(seed)
+    reasons: list[str] = []
+    overflowing_calls = 0
+    captured = Captured(graph, torch.device("cpu"), reasons.append)
+    for call in range(CALLS):
+        # The first calls are tame, so that the compiler's own comparison does not keep a fault from this one.
+        graph.refill(generator, extreme=call > 4 and call % 2 == 1)
+        state = graph.state.clone()
+
+        def from_start(function: Callable[[], Results], state: Tensor = state, call: int = call) -> Results:
+            graph.state.copy_(state)
+            torch.manual_seed(call)
+            return [*(each.clone() for each in function()), torch.rand(1)]  # the last shows the generator's state
+
+        captured.recheck()
+        if found := difference(from_start(captured.run), partial(from_start, graph)):
+            if not has_overflowing_sum(partial(from_start, graph)):
+                return Outcome("differs", f"call {call}: {found}")
+            overflowing_calls += 1
+    return Outcome("refused" if reasons else "compiled", "".join(reasons), overflowing_calls)
+
+
+class Training:
+    """DQN's update and acting on a random model, through the learner."""
+
+    def __init__(self, seed: int, compile: bool | str) -> None:
+        cfg = {"compile": compile, "device": "cpu", "learn": {"target_update_freq": 1, "target_tau": 0.1}}
+        cfg["learn"]["learning_rate"] = 0.01  # so that a wrong step shows in the weights
+        cfg["model"] = {"obs_shape": fuzz_models.WIDTH, "action_shape": fuzz_models.ACTIONS}
+        self.policy = DQNPolicy(cfg, fuzz_models.Model(seed))
+        self.learner = Learner(self.policy, prioritized=True)
+        self.act = CompiledAct(self.policy, self.learner.compilation, ROWS)
+
+    def cycle(self, batch: Batch, state: dict[str, Any], seed: int) -> Results:
+        """From ``state``, so that differences of rounding do not add up. It gives the state after, tensor by tensor."""
+        policy = self.policy
+        policy.load_state_dict(state)
+        torch.manual_seed(seed)
+        self.learner.refresh()
+        actions = torch.from_numpy(self.act(batch.obs.numpy()))
+        with self.learner.training():
+            td_error = self.learner.step(Batch(batch))
+        return [actions, td_error.clone(), *(each.clone() for each in self._tensors()), torch.rand(1)]
+
+    def _tensors(self) -> list[Tensor]:
+        optimizer = self.policy.optimizer
+        sizes = [parameter.numel() for parameter in optimizer.parameters]
+        networks = (self.policy.model, self.policy.target_model)
+        weights = [each for network in networks for each in network.state_dict().values()]
+        return [*optimizer.mean.split(sizes), *weights]
+
+
+def random_batch(generator: torch.Generator) -> Batch:
+    scale = (1, 1, 1, 1, 0, 30)[int(torch.randint(6, (), generator=generator))]
+    obs, next_obs = scale * torch.randn(2, ROWS, fuzz_models.WIDTH, generator=generator)
+    action = torch.randint(fuzz_models.ACTIONS, (ROWS,), generator=generator)
+    reward = torch.randn(ROWS, generator=generator)
+    return Batch(obs=obs, next_obs=next_obs, action=action, reward=reward, discount=torch.full((ROWS,), 0.9))
+
+
+@contextmanager
+def compiling_at_once() -> Iterator[list[str]]:
+    """It yields the notices that are logged."""
+    notices: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        notices.extend([record.getMessage()] * (record.levelno >= logging.WARNING))
+        return record.levelno < logging.WARNING
+
+    warn_once.cache_clear()
+    log.addFilter(note)
+    try:
+        with (
+            mock.patch("ding_like.learn.learner.UPDATES_BEFORE_COMPILING", 1),
+            mock.patch("ding_like.collect.acting.ACTIONS_BEFORE_COMPILING", 1),
+            mock.patch("fuzz_models.GAIN", 1.0),
+        ):
+            yield notices
+    finally:
+        log.removeFilter(note)
+
+
+def run_model(seed: int) -> Outcome:
+    rng = random.Random(seed)
+    generator = torch.Generator().manual_seed(seed)
+    edits = {rng.randrange(CALLS - 8): rng.choice(fuzz_models.EDITS) for _ in range(rng.choice([1, 1, 2]))}
+    with compiling_at_once() as notices:
+        ours, eager = Training(seed, "auto"), Training(seed, False)
+        for call in range(CALLS):
+            for each in (ours, eager) if call in edits else ():
+                torch.manual_seed(call)
+                edits[call](each.policy.model, 1.5 + call / CALLS)
+            batch = random_batch(generator)
+            state = copy.deepcopy(eager.policy.state_dict())
+            if found := difference(ours.cycle(batch, state, call), partial(eager.cycle, batch, state, call)):
+                return Outcome("differs", f"call {call}: {found}")
+    return Outcome("refused", notices[0].partition("because ")[2]) if notices else Outcome("compiled")
+
+
+def kind_of(seed: int) -> str:
+    return "graphs" if seed % MODEL_EVERY else "models"
+
+
+def run_case(seed: int) -> Outcome:
+    return run_graph(seed) if kind_of(seed) == "graphs" else run_model(seed)
+
+
+def summary(outcomes: dict[int, Outcome]) -> dict[str, Any]:
+    kinds = {kind: Counter({"compiled": 0, "refused": 0, "differs": 0}) for kind in ("graphs", "models")}
+    for seed, outcome in outcomes.items():
+        kinds[kind_of(seed)][outcome.verdict] += 1
+    return kinds | {
+        "overflowing_calls": sum(each.overflowing_calls for each in outcomes.values()),
+        "refusals": dict(Counter(each.detail for each in outcomes.values() if each.verdict == "refused").most_common()),
+        "differences": {seed: each.detail for seed, each in outcomes.items() if each.verdict == "differs"},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=5000)
+    parser.add_argument("--first-seed", type=int, default=100_000, help="the compiler was mended on lower ones")
+    parser.add_argument("--runs", type=Path, default=Path(tempfile.gettempdir(), "ding_like_compiler_fuzz"))
+    parser.add_argument("--out", type=Path, default=RESULTS / "compiler_fuzz.json")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    args.runs.mkdir(parents=True, exist_ok=True)
+    os.environ["DING_LIKE_CACHE"] = str(args.runs / "cache")
+    outcomes = {}
+    for seed in range(args.first_seed, args.first_seed + args.cases):
+        path = args.runs / f"{seed}.json"
+        if not path.is_file():
+            path.write_text(json.dumps(run_case(seed)))
+        outcomes[seed] = Outcome(*json.loads(path.read_bytes()))
+    result = {"machine": describe(), "first_seed": args.first_seed, "calls": CALLS, **summary(outcomes)}
+    args.out.write_text(json.dumps(result, indent=1) + "\n")
+    print(json.dumps(result, indent=1))
+    raise SystemExit(bool(result["differences"]))
+
+
+if __name__ == "__main__":
+    main()

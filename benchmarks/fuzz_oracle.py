@@ -24,13 +24,18 @@ class OtherRounding(TorchDispatchMode):
         self.generator = torch.Generator().manual_seed(seed)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op.overloadpacket.__name__ in ("sum", "mean", "mm", "bmm") and args[0].is_floating_point():
+            args = (args[0] * self._factors(args[0]), *args[1:])  # a sum is off by a share of its terms
         result = op(*args, **(kwargs or {}))
         is_rounded = any(part in op.__name__ for part in ROUNDED) or "alpha" in (kwargs or {})
         if is_rounded and not op.is_view:
             for each in result if isinstance(result, tuple) else [result]:
                 if isinstance(each, Tensor) and each.is_floating_point():
-                    each.mul_(1 + DISTURBANCE * torch.randn(each.shape, generator=self.generator))
+                    each.mul_(self._factors(each))
         return result
+
+    def _factors(self, like: Tensor) -> Tensor:
+        return 1 + DISTURBANCE * torch.randn(like.shape, generator=self.generator)
 
 
 def difference(got: Results, eager: Callable[[], Results]) -> str | None:

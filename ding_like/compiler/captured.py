@@ -12,9 +12,10 @@ from torch import Tensor
 from ding_like.compiler.comparison import Comparison, Snapshot, generators_of
 from ding_like.compiler.guards import Guards, Reads
 from ding_like.compiler.program import Program
-from ding_like.compiler.tracing import Trace, check_tracing_works, record, tensors_in
+from ding_like.compiler.tracing import Trace, check_tracing_works, record
 from ding_like.utils.errors import CannotCompile
 from ding_like.utils.log import log
+from ding_like.utils.tensors import tensors_in
 
 Function = Callable[[], Sequence[Tensor]]
 

@@ -9,8 +9,9 @@ from torch import Generator, Tensor
 
 from ding_like.compiler.program import torch_step
 from ding_like.compiler.steps import Fallback
-from ding_like.compiler.tracing import Call, Trace, address, tensors_in
+from ding_like.compiler.tracing import Call, Trace, address
 from ding_like.utils.errors import CannotCompile
+from ding_like.utils.tensors import tensors_in
 
 _OF_CHANGE = 2e-3  # a tensor may be off by this share of what the call has changed it by
 _ROUNDING = 3e-7  # and by this share of itself, which is a few units in the last place of float32

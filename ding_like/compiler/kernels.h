@@ -80,7 +80,7 @@ INLINE float tanh(float x) {
   int n;
   float rest = reduced_exp(2 * choose(x < -10, -10, choose(x > 10, 10, x)), n);
   float expm1 = multiply_add(power_of_two(n), rest, power_of_two(n) - 1);
-  return expm1 / (expm1 + 2);
+  return __builtin_copysignf(expm1 / (expm1 + 2), x);  // for -0, whose reciprocal is -inf
 }
 
 INLINE float sigmoid(float x) { return 1 / (1 + exp(-x)); }

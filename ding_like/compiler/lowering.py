@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ding_like.compiler.formulas import FORMULAS, POWERS, WHOLE_NUMBER_FORMULAS
 from ding_like.compiler.steps import Fallback, Loop, Matmul, Step, View
-from ding_like.compiler.tracing import Call, Trace, address, tensors_in
+from ding_like.compiler.tracing import Call, Trace, address
+from ding_like.utils.tensors import tensors_in
 
 C_TYPES = {torch.float32: "float", torch.int64: "int64", torch.uint8: "uint8", torch.bool: "bool"}
 
@@ -190,10 +191,17 @@ class Lowering:
         if for_bias is not None:
             self.reduce("sum", shape, for_bias, "{g}", **values)
         if for_input is not None:
-            level = self.reduce("sum", shape, self.new(mean.shape), "{g} * {weight}", **values)
-            slope = self.reduce("sum", shape, self.new(mean.shape), "{g} * {weight} * " + normal, **values)
-            formula = "{rstd} * ({g} * {weight} - ({level} + {slope} * " + normal + ") * {share})"
-            self.each(for_input, formula, level=level, slope=slope, share=mean.numel() / input.numel(), **values)
+            # In the form that torch has, which decides whether an infinite gradient becomes NaN.
+            values["share"] = mean.numel() / input.numel()
+            total = self.reduce("sum", shape, self.new(mean.shape), "{g} * {weight}", **values)
+            moment = self.reduce("sum", shape, self.new(mean.shape), "{g} * {weight} * {x}", **values)
+            values |= {"total": total, "moment": moment}
+            formula = "({total} * {mean} - {moment}) * {rstd} * {rstd} * {rstd} * {share}"
+            values["slope"] = self.each(self.new(mean.shape), formula, **values)
+            values["level"] = self.each(
+                self.new(mean.shape), "-{slope} * {mean} - {total} * {rstd} * {share}", **values
+            )
+            self.each(for_input, "{rstd} * {g} * {weight} + {slope} * {x} + {level}", **values)
 
     # Concatenation and indexing.
 

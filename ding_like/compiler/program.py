@@ -15,7 +15,8 @@ from ding_like.compiler.lowering import Lowering
 from ding_like.compiler.schedule import drop_dead_steps, fuse_loops, in_registers, reuse_memory
 from ding_like.compiler.steps import Fallback
 from ding_like.compiler.toolchain import build
-from ding_like.compiler.tracing import Call, Trace, address, map_tensors, tensors_in
+from ding_like.compiler.tracing import Call, Trace, address
+from ding_like.utils.tensors import map_tensors, tensors_in
 
 # In-place fills that draw the same numbers as these operations, at a quarter of the cost.
 _DRAWS = {"aten::rand": Tensor.uniform_, "aten::randn": Tensor.normal_}

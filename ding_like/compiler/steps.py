@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ding_like.compiler.tracing import Call, address, tensors_in
+from ding_like.compiler.tracing import Call, address
+from ding_like.utils.tensors import tensors_in
 
 
 class View(NamedTuple):

@@ -14,10 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.fx.node import map_aggregate
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ding_like.compiler.torch_functions import FunctionWatcher
 from ding_like.utils.errors import CannotCompile
+from ding_like.utils.tensors import map_tensors, tensors_in
 
 aten = torch.ops.aten
 
@@ -25,16 +26,6 @@ aten = torch.ops.aten
 def address(tensor: Tensor) -> int:
     """The address of a tensor's storage. It identifies a buffer, since all views of one buffer share it."""
     return tensor.untyped_storage().data_ptr()
-
-
-def map_tensors(value: Any, change: Callable[[Tensor], Any]) -> Any:
-    return map_aggregate(value, lambda item: change(item) if isinstance(item, Tensor) else item)
-
-
-def tensors_in(value: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    map_tensors(value, found.append)
-    return found
 
 
 @dataclass
@@ -200,54 +191,6 @@ def _depends_on_values(op: Any, args: Any, result: Any) -> bool:
     return torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags
 
 
-# Functions that read a tensor's memory themselves, and so show no ATen operation for that.
-_READ_VALUES = {
-    *("numpy", "tolist", "data_ptr", "__array__", "__dlpack__", "__repr__", "__reduce_ex__", "apply_", "map_"),
-    *("__bool__", "__float__", "__int__", "__index__", "__complex__"),
-    *("_pack_padded_sequence", "_pad_packed_sequence", "ctc_loss"),
-}
-_READ_LISTS = {"tensor", "as_tensor", "asarray", "new_tensor", "new", "__getitem__", "__setitem__"}
-
-
-def _reads_values_unseen(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
-    if name == "tensor_split":
-        return len(tensors_in((args, kwargs))) > 1
-    if name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
-        return isinstance(args[1], Tensor) and args[1].dtype == torch.int64  # the sizes of a packed sequence
-    if name in _READ_LISTS:
-        arguments = [*args, *kwargs.values()]
-        if name.endswith("item__") and isinstance(args[1], tuple):  # the tensors in x[i, j] are indices
-            arguments = [*args[1], *args[2:]]
-        return any(tensors_in(each) for each in arguments if isinstance(each, list | tuple))
-    return name in _READ_VALUES
-
-
-class _ValueReadDetector(TorchFunctionMode):
-    """Function mode that notes a graph break when a tensor is read without an ATen operation, as in ``numpy``."""
-
-    def __init__(self, trace: Trace) -> None:
-        super().__init__()
-        self.trace = trace
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        name = getattr(function, "__name__", "")
-        if _reads_values_unseen(name, args, kwargs):
-            self.trace.note_break(f"it reads the values of a tensor, in {name}()")
-        elif name == "__set__" and function.__self__.__name__ == "data":
-            self.trace.note_break("it assigns to a tensor's .data")
-        elif function is torch.nn.functional.one_hot:
-            return _one_hot(*args, **kwargs)
-        return function(*args, **kwargs)
-
-
-def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
-    """Torch's own reads the smallest and largest index to check them. Scattering checks them too."""
-    if num_classes < 1 or tensor.dtype != torch.int64:
-        return torch.nn.functional.one_hot(tensor, num_classes)
-    return tensor.new_zeros(*tensor.shape, num_classes).scatter_(-1, tensor.unsqueeze(-1), 1)
-
-
 @contextmanager
 def _as_if_untraced() -> Iterator[None]:
     """Keep tracing from changing what runs, and keep other code out of the trace."""
@@ -273,7 +216,7 @@ def record(function: Callable[[], Sequence[Tensor]], scope: AbstractContextManag
     """Trace one call of ``function``, made in ``scope``. It has its usual effects, even if it cannot be replayed."""
     trace = Trace()
     random_state = _non_torch_random_state()
-    with _as_if_untraced(), _ValueReadDetector(trace), _Recorder(trace) as recorder, scope or nullcontext():
+    with _as_if_untraced(), FunctionWatcher(trace.note_break), _Recorder(trace) as recorder, scope or nullcontext():
         trace.outputs = function()
     if random_state != _non_torch_random_state():
         trace.note_break("it draws from Python's or NumPy's random numbers")

@@ -33,7 +33,9 @@ class ModelTracker:
         self._targets: dict[TargetNetwork, None] = {}  # an ordered set
         for name, part in attributes.items():
             self._note_part(stored_key(name), part)
-        self._names = {parameter: name for name, parameter in reversed(self._parameters.items())}
+        self._names: dict[Tensor, str] = {}  # the first of each parameter, in the model's order
+        for name, parameter in self._parameters.items():
+            self._names.setdefault(parameter, name)
         self._tables = [vars(module).get(kind, {}) for module in self._modules.values() for kind in _TABLES]
         self._buffer_tables = [vars(module).get("_buffers", {}) for module in self._modules.values()]
         self._members = self._read_members(owner)
@@ -72,7 +74,8 @@ class ModelTracker:
                 if group := _group_among(neighbours, names[0], parameter, choose):
                     candidates[group[0]][parameter] = group[1]
         for optimizer, its_own in candidates.items():
-            optimizer.set_candidates(its_own)
+            if its_own.keys() != optimizer.candidates.keys():
+                optimizer.set_candidates({each: its_own[each] for each in (*now._names, *its_own) if each in its_own})
         places = {module: name for name, module in reversed(self._modules.items())}
         for target in now._targets:
             target.copy_model(now._modules.get(places.get(target.online, ""), target.online))

@@ -100,9 +100,8 @@ class Adam:
 
     def set_candidates(self, candidates: dict[Tensor, float | None]) -> None:
         """The parameters to train whenever they require a gradient, each with its own learning rate or None."""
-        if list(map(id, candidates)) != list(map(id, self.candidates)):
-            self.candidates = candidates
-            self._lay_out()
+        self.candidates = candidates
+        self._lay_out()
 
     def follow_parameters(self) -> None:
         """Adapt to parameters that were frozen or unfrozen, or whose ``data`` was assigned or moved."""

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pack_padded_sequence
 
 from ding_like.compiler import toolchain
 from ding_like.compiler.captured import Captured
@@ -176,6 +177,63 @@ def test_random_programs_with_views_and_writes_in_place():
     check(function, (6, 6), (6, 6), rtol=1e-3, atol=1e-3)
 
 
+def test_infinities_and_nans_come_out_as_in_torch():
+    special = torch.tensor([math.nan, math.inf, -math.inf, 0, 1e4, -1, 0.3])
+    rows = torch.cartesian_prod(special, special, special)
+
+    def function(x):
+        a, b, c = x.unbind(1)
+        lerps = [a.lerp(b, c), a.lerp(b, 0.0), a.lerp(b, 1.0), a.lerp(b, 0.7)]
+        ignored = [torch.addmm(x, x[:, :1], x[:1], beta=0), torch.addmm(x, x[:, :1], x[:1], alpha=0)]
+        return [
+            x.softmax(1),
+            x.log_softmax(1),
+            x.logsumexp(1),
+            x**0.5,
+            x**-0.5,
+            (x * x - x * x).sqrt(),
+            *lerps,
+            *ignored,
+        ]
+
+    check(function, rows.shape, fill=lambda tensor: tensor.copy_(rows))
+
+
+def test_an_infinite_gradient_spreads_as_in_torch():
+    def function(x):
+        leaf, gradient = x.detach().requires_grad_(), x.new_tensor([1, math.inf, 2])
+        values = [leaf.max() * gradient.sum(), (F.layer_norm(leaf, [3]) * gradient).sum()]
+        return [torch.autograd.grad(value, leaf)[0] for value in values]
+
+    check(function, (20, 3))
+
+
+def test_whole_numbers_are_not_rounded_or_widened():
+    def function(x):
+        large, byte = x.long() + 2**40 + 1, (x.abs() * 50).to(torch.uint8)
+        return [large.abs(), large.floor(), (large % 99991) ** 3, (byte - 200) < 100, x.sum(dtype=torch.int64)]
+
+    check(function, (40,), rtol=0, atol=0)
+
+
+@torch.no_grad()
+def test_recurrent_layers_attention_and_one_hot_when_acting():
+    lstm = torch.nn.LSTM(4, 3, batch_first=True)
+    attention = torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval()
+    padding = torch.tensor([[False, True], [True, True]])
+
+    def function(x):
+        return [lstm(x)[0], attention(x, src_key_padding_mask=padding), F.one_hot(x.argmax(2), 4)]
+
+    check(function, (2, 2, 4))
+
+
+def test_a_numpy_array_is_read_and_never_overwritten():
+    array, x = np.float32([1, 2]), torch.ones(2)
+    results, reasons = captured_calls(lambda: [(torch.from_numpy(array) * x).cumsum(0).cumsum(0) + 1])
+    assert results[-1].tolist() == [2, 5] and array.tolist() == [1, 2] and not reasons
+
+
 def test_other_operations_run_in_torch():
     function = with_gradients(lambda x, w: F.gelu(F.max_pool2d(F.conv2d(x, w), 2)).double().flatten(1).float() * 2)
     assert "aten.convolution.default" in left_to_torch(check(function, (2, 3, 8, 8), (4, 3, 3, 3)))
@@ -213,22 +271,34 @@ def test_each_call_has_its_effects_once_and_random_numbers_go_on():
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (lambda x, n: x * x.sum().item(), "reads the values"),
-        (lambda x, n: x * 2 if x.sum() > 0 else x, "reads the values"),
-        (lambda x, n: x[x > 1], "reads the values"),
-        (lambda x, n: torch.from_numpy(np.sin(x.numpy())), "reads the values"),
-        (lambda x, n: x * n, "iterator"),
-        (lambda x, n: x * (1 if random.random() < 2 else 0), "random numbers"),
-        (lambda x, n: x * (1 if np.random.rand() < 2 else 0), "random numbers"),
-        (lambda x, n: KEPT.update(last=(x * 2).detach()[:1]) or x * 3, "keeps a new tensor"),
-        (lambda x, n: x * torch.tensor([float(n)]), "iterator"),
+        (lambda x: x * x.sum().item(), "reads the values"),
+        (lambda x: x * 2 if x.sum() > 0 else x, "reads the values"),
+        (lambda x: x[x > 1], "reads the values"),
+        (lambda x: torch.from_numpy(np.sin(x.numpy())), "reads the values"),
+        (lambda x: x * (1 if random.random() < 2 else 0), "random numbers"),
+        (lambda x: x * (1 if np.random.rand() < 2 else 0), "random numbers"),
+        (lambda x: KEPT.update(last=(x * 2).detach()[:1]) or x * 3, "keeps a new tensor"),
+        (lambda x: x * torch.tensor([each > 2 for each in x]), "reads the values"),
+        (lambda x: x * torch.Tensor([x[0]]), "reads the values"),
+        (lambda x: x[None][0, [(x[0] > 2).long()]], "reads the values"),
+        (lambda x: torch.ones(9).tensor_split(x[:1].long())[0].sum(), "reads the values"),
+        (lambda x: pack_padded_sequence(torch.ones(9, 1, 1), x[:1].long()).data.sum(), "reads the values"),
+        (lambda x: (torch.complex(x, x).conj() * 1j).real, "complex"),
+        (lambda x: x + torch.rand(2, generator=torch.Generator().manual_seed(0)), "resets a random generator"),
+        (lambda x: torch.from_numpy(np.ones(2, "f")).add_(x), "writes into a NumPy array"),
     ],
 )
 def test_what_cannot_be_replayed_runs_eagerly(make, reason):
-    x, counter = torch.zeros(2), itertools.count()
-    results, reasons = captured_calls(lambda: [make(x.add_(1), next(counter))])
+    x = torch.zeros(2)
+    results, reasons = captured_calls(lambda: [make(x.add_(1))])
     assert len(reasons) == 1 and reason in reasons[0]
-    torch.testing.assert_close(results, [make(torch.full((2,), n + 1.0), n) for n in range(4)])
+    torch.testing.assert_close(results, [make(torch.full((2,), n + 1.0)) for n in range(4)])
+
+
+def test_a_function_that_uses_an_iterator_runs_eagerly():
+    x, counter = torch.ones(1), itertools.count()
+    results, reasons = captured_calls(lambda: [x * (next(counter) // 3)])
+    assert "iterator" in reasons[0] and results == [0, 0, 0, 1]
 
 
 @pytest.mark.parametrize(

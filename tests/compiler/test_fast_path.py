@@ -32,9 +32,7 @@ def programs(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), PAIRS + PAIRS_OF_PARTS)
 def test_compiled_training_equals_eager(algorithm, kind, programs):
-    # PG's last episode of a cycle would play alone, and compiled acting draws noise for every env.
-    even = {"policy__collect__n_episode": 4} if algorithm == "PG" else {}
-    _, compiled = both_ways(algorithm, kind, policy__learn__lr_scheduler=[5, 0.1], **even)
+    _, compiled = both_ways(algorithm, kind, policy__learn__lr_scheduler=[5, 0.1])
     assert len(programs) > compiled.policy.counters.train_iter >= 12
 
 

@@ -11,13 +11,13 @@ from ding_like.collect.acting import ExploringAct
 from ding_like.collect.collector import Collector
 from ding_like.collect.episode_infos import EpisodeInfo
 from ding_like.collect.episodes import Episode, EpisodeRunner
-from ding_like.compiler.tracing import map_tensors
 from ding_like.data.batch import Rollout
 from ding_like.envs.requests import EnvRequest
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.learn.compilation import Compilation
 from ding_like.policy.state import AgentState, deserialize_policy
 from ding_like.utils.seeding import Stream, derive_seed, seed_process
+from ding_like.utils.tensors import map_tensors
 
 
 class _Array:

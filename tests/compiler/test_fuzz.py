@@ -1,0 +1,35 @@
+"""A minute of the compiler's fuzzer, and proof that it can find a fault."""
+
+import importlib
+import shutil
+
+import pytest
+from helpers import ROOT
+
+from ding_like.compiler.formulas import FORMULAS
+from ding_like.compiler.guards import Guards
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")]
+
+
+@pytest.fixture
+def fuzz(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return importlib.import_module("compiler_fuzz")
+
+
+@pytest.mark.parametrize("first", range(0, 96, 24))
+def test_no_case_differs_and_most_are_compiled(first, fuzz):
+    summary = fuzz.summary({seed: fuzz.run_case(seed) for seed in range(first, first + 24)})
+    assert summary["differences"] == {}
+    assert summary["graphs"]["compiled"] >= 15 and summary["models"]["compiled"] >= 2
+
+
+def test_it_finds_a_kernel_that_drops_a_nan(fuzz, monkeypatch):
+    monkeypatch.setitem(FORMULAS, "clone", "choose({self} == {self}, {self}, 0)")
+    assert any(fuzz.run_case(seed).verdict == "differs" for seed in range(1, 6))
+
+
+def test_it_finds_a_missing_guard(fuzz, monkeypatch):
+    monkeypatch.setattr(Guards, "changed", lambda _: None)
+    assert any(fuzz.run_case(seed).verdict == "differs" for seed in range(0, 60, 6))

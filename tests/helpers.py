@@ -159,6 +159,11 @@ def assert_same(first, second):
     torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 
+def replayed(agent):
+    replay = agent.components.state.replay
+    return replay.gather(Batch(index=torch.arange(len(replay))))
+
+
 def rows(agent):
     return RunFolder(agent.exp_name).rows()
 

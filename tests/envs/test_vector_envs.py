@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.vector import AutoresetMode
-from helpers import Counting, small_agent
+from helpers import Counting, replayed, small_agent
 
 import ding_like
 from ding_like.data import load_dataset
-from ding_like.data.batch import Batch
 from ding_like.learn.learner import Learner
 from ding_like.utils.log import warn_once
 
@@ -38,11 +37,6 @@ def whole_vector(mode, make=Counting, lengths=(3, 4)):
     return gym.vector.VectorWrapper(
         gym.vector.SyncVectorEnv([lambda n=n: make(n) for n in lengths], autoreset_mode=mode)
     )
-
-
-def replayed(agent):
-    replay = agent.components.state.replay
-    return replay.gather(Batch(index=torch.arange(len(replay))))
 
 
 def check_counting(agent, lengths):
@@ -175,3 +169,17 @@ def test_what_envpool_cannot_do_is_refused_at_once(envpool):
     gym.register("NotInThePool-v0", Counting)
     with pytest.raises(ValueError, match="EnvPool has no NotInThePool-v0"):
         small_agent("DQN", "NotInThePool-v0", env__backend="envpool")
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+def test_the_autoreset_mode_is_the_envs_own_when_its_metadata_is_shared(mode, wrapped):
+    vector = gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1")] * 2, autoreset_mode=mode)
+    # In Gymnasium 1.3, the vector env that was made last overwrites the mode in the metadata of all.
+    other = next(each for each in AutoresetMode if each != mode)
+    vector.metadata = vector.metadata | {"autoreset_mode": other}
+    agent = small_agent("DQN", gym.vector.VectorWrapper(vector) if wrapped else vector, policy__nstep=1)
+    agent.train(160)
+    batch = replayed(agent)
+    assert (batch.next_obs - batch.obs)[:, 0].numpy() == pytest.approx(0.02 * batch.obs[:, 1].numpy(), abs=1e-6)
+    assert (batch.discount == 0).any() and (batch.reward == 1).all()

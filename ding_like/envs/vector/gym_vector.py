@@ -98,6 +98,17 @@ class Unbatcher:
         return value[index] if has_rows and len(value) == self._vector.num_envs else value
 
 
+def _autoreset_mode(vector: Any) -> AutoresetMode:
+    """The attribute comes before ``metadata``, a dict that Gymnasium 1.3 and ale-py share among all envs of a class."""
+    while isinstance(vector, gym.vector.VectorWrapper):
+        # A wrapper's attribute is only a copy from `metadata`. One that changes the mode has metadata of its own.
+        if vector.metadata.get("autoreset_mode") != vector.env.metadata.get("autoreset_mode"):
+            return AutoresetMode(vector.metadata.get("autoreset_mode") or _autoreset_mode(vector.env))
+        vector = vector.env
+    mode = getattr(vector, "autoreset_mode", None) or vector.metadata.get("autoreset_mode")
+    return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+
+
 class GymVecEnv(VecEnv):
     """Vectorised env backed by a Gymnasium ``VectorEnv``.
 
@@ -111,7 +122,7 @@ class GymVecEnv(VecEnv):
         self._vector = vector
         self._env_spaces = env_spaces
         self._unbatcher = Unbatcher(vector, keep_infos)
-        self._mode = AutoresetMode(vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._mode = _autoreset_mode(vector)
         self._sub_envs = [SubEnv(vector, index) for index in range(vector.num_envs)]
         self.envs = self._open(vector.num_envs, lambda index: wrap_fn(self._sub_envs[index]))
         self._paths = [path for path, _ in leaves(env_spaces.action_space)]
@@ -155,7 +166,7 @@ class GymVecEnv(VecEnv):
             self._latest[index] = results[-1][0]
             if restarted:
                 self._begin_episode(index, state)
-            elif ended[index] and mode == AutoresetMode.NEXT_STEP:
+            elif mode == AutoresetMode.NEXT_STEP and any(results[-1][2:4]):  # a wrapper may have taken a further step
                 self._resetting.add(index)
         if mode == AutoresetMode.DISABLED and ended.any():
             states = self._unbatcher.reset(options={"reset_mask": ended})

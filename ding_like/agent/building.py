@@ -20,7 +20,7 @@ from ding_like.config.tree import ConfigError, Tree, at, flatten, merge, nest, u
 from ding_like.data.datasets.action_variety import action_variety
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.envs.control import EnvEdits
-from ding_like.envs.envpool import pool_arguments
+from ding_like.envs.envpool import check_pool
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.env_spaces import EnvSpaces
@@ -242,7 +242,7 @@ class AgentBuilder:
         if config.env.backend == "envpool":
             if kwargs:
                 raise ConfigError("cfg.env.backend='envpool' cannot take cfg.env.kwargs. Leave one of them out.")
-            pool_arguments(env)  # refuses an env that EnvPool lacks
+            check_pool(env)
         return settings, config
 
     def _defaults(self, task: Task) -> tuple[str, Tree]:

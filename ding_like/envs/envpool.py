@@ -1,35 +1,49 @@
 """EnvPool backend: with ``cfg.env.backend='envpool'``, its native version of a Gymnasium env collects the data."""
 
+import contextlib
 import warnings
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
+from ding_like.envs.comparison import difference
 from ding_like.envs.factory import EnvFactory
+from ding_like.envs.opening import open_vec_env
+from ding_like.envs.registry import creator_of, parameters_of, same_value
 from ding_like.envs.vector.gym_vector import GymVecEnv
-from ding_like.envs.wrappers.atari import LifeLossWrapper
+from ding_like.envs.wrappers import atari
 from ding_like.envs.wrappers.packing import packed, stacked
 from ding_like.utils.errors import UsageError
 from ding_like.utils.extras import require_extra
+from ding_like.utils.log import log
+
+_IN_THE_ID = (
+    "continuous",
+    "hardcore",
+    "is_slippery",
+    "map_name",
+)  # EnvPool's id stands for their values
+_DIFFERENCES: dict[str, str | None] = {}  # what the comparison found for each registry entry, since it takes seconds
 
 
-def pool_arguments(factory: EnvFactory) -> dict[str, Any]:
-    """What ``envpool.make_gymnasium`` needs to make the same task. Raises if it cannot."""
-    envpool = require_extra("envpool", "envpool", "cfg.env.backend='envpool'")
-    if not factory.is_by_id or isinstance(factory.wrappers, list):
+def check_pool(factory: EnvFactory) -> None:
+    """Refuse an env that EnvPool lacks, or whose version there is not the one that evaluates."""
+    if found := pool_difference(factory):
         raise UsageError(
-            "cfg.env.backend='envpool' makes envs from env_id alone, so it cannot take env= or a list of wrappers."
+            f"{found} Leave cfg.env.backend out or, to train and evaluate on EnvPool's, "
+            "pass env=envpool.make_gymnasium(...)."
         )
-    spec = gym.spec(str(factory.env_id))
-    arguments: dict[str, Any] = {"task_id": spec.id, "max_episode_steps": factory.episode_cap}
-    if factory.is_atari:
-        game = spec.kwargs["game"]
-        shared = ("repeat_action_probability", "full_action_space")
-        arguments |= {key: spec.kwargs[key] for key in shared} | {"stack_num": 1}
-        arguments["task_id"] = f"{game.title().replace('_', '')}-v5"
-    if arguments["task_id"] not in envpool.list_all_envs():
-        raise UsageError(f"EnvPool has no {spec.id}. Leave cfg.env.backend out.")
-    return arguments
+
+
+def pool_difference(factory: EnvFactory) -> str | None:
+    """A sentence that says how EnvPool's version of the env differs from Gymnasium's, or None."""
+    arguments = _pool_arguments(factory)
+    key = repr((gym.spec(str(factory.env_id)), arguments))
+    if key not in _DIFFERENCES:
+        _DIFFERENCES[key] = _lost_setting(factory, arguments) or _compare(factory, arguments)
+    found = _DIFFERENCES[key]
+    return found and f"Gymnasium's {factory.env_id}, which evaluates, and EnvPool's are not the same env: {found}."
 
 
 def open_pool(factory: EnvFactory, size: int, seed: int, keep_infos: bool = False) -> GymVecEnv:
@@ -37,12 +51,87 @@ def open_pool(factory: EnvFactory, size: int, seed: int, keep_infos: bool = Fals
 
     ``keep_infos`` is as in ``open_vec_env``.
     """
-    arguments = pool_arguments(factory)
+    check_pool(factory)
+    return _open(factory, _pool_arguments(factory), size, seed, keep_infos)
+
+
+def _pool_arguments(factory: EnvFactory) -> dict[str, Any]:
+    """What ``envpool.make_gymnasium`` needs to make the same task. Raises if it cannot."""
+    envpool = require_extra("envpool", "envpool", "cfg.env.backend='envpool'")
+    if not factory.is_by_id or isinstance(factory.wrappers, list):
+        raise UsageError(
+            "cfg.env.backend='envpool' makes envs from env_id alone, so it cannot take env= or a list of wrappers."
+        )
+    spec = gym.spec(str(factory.env_id))
+    task_id = spec.id
+    # EnvPool's defaults are not always Gymnasium's, so it gets every setting that both know by one name.
+    settings = parameters_of(creator_of(spec))[0] | spec.kwargs
+    settings["post_constraint"] = True  # Gymnasium's MuJoCo envs always compute the contact forces
+    if factory.is_atari:
+        task_id = f"{settings['game'].title().replace('_', '')}-v5"
+        # Frames are stacked, and FIRE is pressed, by the same wrappers as in Gymnasium's game.
+        settings |= {"stack_num": 1, "use_fire_reset": False, "frame_skip": atari.frame_skip(settings["frameskip"])}
+    if task_id not in envpool.list_all_envs():
+        raise UsageError(f"EnvPool has no {spec.id}. Leave cfg.env.backend out.")
+    known = envpool.make_spec(task_id).config._asdict()
+    shared = {name: value for name, value in settings.items() if name in known and isinstance(value, int | float)}
+    return shared | {"task_id": task_id, "max_episode_steps": factory.episode_cap}
+
+
+def _lost_setting(factory: EnvFactory, arguments: dict[str, Any]) -> str | None:
+    """A setting that EnvPool does not get, for one of Gymnasium's envs that the user has registered again."""
+    spec = gym.spec(str(factory.env_id))
+    if not str(spec.entry_point).startswith("gymnasium.envs."):
+        return None
+    defaults, _ = parameters_of(creator_of(spec))
+    for name, value in spec.kwargs.items():
+        if name not in (*arguments, *_IN_THE_ID, "render_mode") and not same_value(value, defaults.get(name)):
+            return f"EnvPool's cannot take {name}={value!r}"
+    return None
+
+
+def _compare(factory: EnvFactory, arguments: dict[str, Any]) -> str | None:
+    log.info(f"Comparing EnvPool's {factory.env_id} with Gymnasium's.")
+    # A factory of its own has no frame stack, and leaves the agent's envs and their statistics alone.
+    plain = EnvFactory(factory.env_id, {"env_wrapper": factory.wrappers, "frame_stack": 1, "action_mask": False})
+    with open_vec_env(plain, 1, debug=True) as single, _open(plain, arguments, 1, 0) as pool:
+        try:
+            return difference(single, pool, plain.env_spaces)
+        except (LookupError, TypeError, ValueError, RuntimeError) as error:
+            return f"they cannot be stepped with the same spaces ({type(error).__name__}: {error})"
+
+
+class _PooledGame(gym.Wrapper):
+    """Wrapper for the ``SubEnv`` of an Atari game, which lets an outer wrapper take a further step, to press FIRE.
+
+    It also takes the one frame out of EnvPool's stack.
+    """
+
+    def reset(self, **kwargs: Any) -> Any:
+        stack, info = self.env.reset(**kwargs)
+        return stack[0], info
+
+    def step(self, action: Any) -> Any:
+        game: Any = self.env
+        if action is not None:  # None stands for the step that the whole pool has just taken
+            *columns, info = game.vector.step(np.array([action]), np.array([game.index]))
+            stack, reward, terminated, truncated = (column[0] for column in columns)
+            game.result = stack, float(reward), terminated, truncated, game.result[-1] | {"lives": info["lives"][0]}
+        stack, *rest = game.step(None)
+        return stack[0], *rest
+
+
+def _open(factory: EnvFactory, arguments: dict[str, Any], size: int, seed: int, keep_infos: bool = False) -> GymVecEnv:
     import envpool
+
+    fires = False
+    if factory.is_atari:
+        with contextlib.closing(factory.make()) as game:  # EnvPool does not say what its actions mean
+            fires = atari.needs_fire(game)
 
     def wrap_fn(env: gym.Env) -> gym.Env:
         if factory.is_atari:
-            env = LifeLossWrapper(gym.wrappers.TransformObservation(env, lambda stack: stack[0], None))
+            env = atari.LifeLossWrapper(_PooledGame(env), fires)
         env.observation_space = factory.frame_space  # Gymnasium's, because some of EnvPool's spaces are wrong
         return packed(stacked(env, factory.env_spaces.frames), factory.env_spaces)
 

@@ -16,7 +16,7 @@ from ding_like.collect.video import record_video
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
 from ding_like.envs.control import EnvEdits
-from ding_like.envs.envpool import open_pool
+from ding_like.envs.envpool import open_pool, pool_difference
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.vector.watchdog import watched
 from ding_like.loggers.base import Logger, SafeLogger
@@ -186,7 +186,10 @@ class OnlineSession(Session):
         config = self.state.config
         factory = self.env_factory
         size = self.args.collector_env_num
-        if config.env.backend == "envpool":
+        # A new agent has been refused such an env. A stored run must still go on.
+        if config.env.backend == "envpool" and (found := pool_difference(factory)):
+            warn_once(f"{found} Gymnasium's collects the data.")
+        elif config.env.backend == "envpool":
             seed = derive_seed(config.seed, Stream.COLLECT, self.state.policy.counters.env_step)
             pool = stack.enter_context(
                 open_pool(factory, size, seed, keep_infos=reports_steps or bool(config.env.info_keys))

@@ -43,14 +43,22 @@ def is_bare_atari(env: gym.Env) -> bool:
     return is_bare and hasattr(env.unwrapped, "ale") and len(shape) > 1
 
 
+def frame_skip(own: Any) -> int:
+    """The frames of a step, for a game that was made with ``frameskip=own``."""
+    return own if isinstance(own, int) and own > 1 else 4
+
+
+def needs_fire(env: gym.Env) -> bool:
+    game: Any = env.unwrapped
+    return isinstance(env.action_space, gym.spaces.Discrete) and game.get_action_meanings()[1] == "FIRE"
+
+
 def preprocessed(env: gym.Env) -> gym.Env:
     game: Any = env.unwrapped
     if not hasattr(game, "ale"):
         raise UsageError(f"cfg.env.env_wrapper='atari_default' is for Atari games, not for {game}.")
     # The wrapper takes over frame skipping, because only it max-pools two frames, which flickering sprites need.
-    own_skip = game._frameskip  # noqa: SLF001
+    skip = frame_skip(game._frameskip)  # noqa: SLF001
     game._frameskip = 1  # noqa: SLF001
-    skip = own_skip if isinstance(own_skip, int) and own_skip > 1 else 4
     env = gym.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=skip, screen_size=84)
-    fires = isinstance(env.action_space, gym.spaces.Discrete) and game.get_action_meanings()[1] == "FIRE"
-    return LifeLossWrapper(env, fires)
+    return LifeLossWrapper(env, needs_fire(env))

@@ -1,20 +1,19 @@
-"""Logging to Weights & Biases. Unless the user has asked for it, wandb is not even imported."""
+"""Logging to Weights & Biases. It is used only if the user has asked for it."""
 
-import netrc
 import os
 import sys
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from ding_like.config.tree import Tree
 from ding_like.loggers.base import Logger, Row
+from ding_like.loggers.wandb_login import is_set_up
 
 _TIMEOUTS = {"init_timeout": 30, "finish_timeout": 60}  # seconds; wandb itself would wait for ever at the end
 
 
 def wandb_wanted() -> bool:
-    """Whether a run is open, WANDB_MODE is set or the user is logged in. Asking wandb could prompt or connect."""
+    """Whether a run is open, WANDB_MODE is set or the user is logged in."""
     run = getattr(sys.modules.get("wandb"), "run", None)
     if run is not None:
         return not run.disabled
@@ -22,12 +21,7 @@ def wandb_wanted() -> bool:
         return mode != "disabled"
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
-    host = urlsplit(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    default = Path.home() / ("_netrc" if os.name == "nt" else ".netrc")
-    try:
-        return host in netrc.netrc(os.path.expanduser(os.environ.get("NETRC", default))).hosts
-    except (OSError, UnicodeError, netrc.NetrcParseError):
-        return False
+    return is_set_up()
 
 
 class WandbLogger(Logger):

@@ -30,9 +30,15 @@ def derive_seed(seed: int, stream: Stream, *position: int) -> int:
 
 
 def seed_process(seed: int) -> None:
+    """Seed the global generators for good, those of every device included."""
+    _seed_cpu(seed)
+    torch.manual_seed(seed % 2**64)
+
+
+def _seed_cpu(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    torch.manual_seed(seed % 2**64)
+    torch.default_generator.manual_seed(seed % 2**64)
 
 
 def random_state(generator: torch.Generator) -> dict[str, Any]:
@@ -68,13 +74,19 @@ def seeded_process_state(device: torch.device, is_large: bool, seed: int) -> Ite
     """Set the process's global state for a block of work, and restore it afterwards.
 
     The global generators are seeded, gradients are on, and torch uses one thread unless the network ``is_large``.
+    Only what can be restored is seeded: the CPU and, if CUDA is in use, its GPUs. Other devices are left alone.
     """
     threads = torch.get_num_threads()
     python_state = random.getstate()
     numpy_state = np.random.get_state()
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+    torch_state = torch.get_rng_state()
+    uses_cuda = device.type == "cuda" or torch.cuda.is_initialized()  # asking for its state would start it
+    gpu_states = torch.cuda.get_rng_state_all() if uses_cuda else []
+    with torch.enable_grad():
         try:
-            seed_process(seed)
+            _seed_cpu(seed)
+            if uses_cuda:
+                torch.cuda.manual_seed_all(seed % 2**64)
             if not is_large:
                 torch.set_num_threads(1)
             yield
@@ -82,3 +94,5 @@ def seeded_process_state(device: torch.device, is_large: bool, seed: int) -> Ite
             torch.set_num_threads(threads)
             random.setstate(python_state)
             np.random.set_state(numpy_state)
+            torch.set_rng_state(torch_state)
+            torch.cuda.set_rng_state_all(gpu_states)

@@ -76,6 +76,7 @@ class PPOFLearn(PPOLearn):
     epoch_per_collect: Count = 10
     learning_rate: Positive = 3e-4
     weight_decay: NonNegative = 0
+    eps: Positive = 1e-8
     adv_norm: bool = True
     grad_norm: Positive | None = 0.5
     recompute_adv: bool = True

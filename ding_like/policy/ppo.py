@@ -29,7 +29,7 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
 
     def setup(self) -> None:
         learn = self.cfg.learn
-        self.make_optimizer(learn.value_norm, weight_decay=learn.weight_decay, clip_norm=learn.grad_norm)
+        self.make_optimizer(learn.value_norm, eps=learn.eps, weight_decay=learn.weight_decay, clip_norm=learn.grad_norm)
         # It is kept here to be saved with the policy. Only `train(reward_model='rnd')` uses it, through a callback.
         self.rnd = RND(self.cfg.rnd, self.preprocessor.observations, self.device)
 

@@ -62,6 +62,7 @@ class _OnPolicy(TrainingDefinition):
             "learn.entropy_weight": self.ent_coef,
             "learn.grad_norm": self.max_grad_norm,
             "learn.value_norm": None,
+            "learn.eps": 1e-5,  # that of Stable-Baselines3's actor-critic policies; its others keep torch's 1e-8
         }
 
     def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
@@ -127,5 +128,5 @@ class A2CAgent(_OnPolicy):
             "learn.batch_size": self.n_steps * n_env,
             "learn.value_weight": self.vf_coef,
             "learn.adv_norm": self.normalize_advantage,
-            **(rms_prop if self.use_rms_prop else {"learn.eps": 1e-5}),
+            **(rms_prop if self.use_rms_prop else {}),
         }

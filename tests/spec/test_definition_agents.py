@@ -329,3 +329,12 @@ def test_it_learns(kind):
         2500, log_interval=999
     )
     assert model.agent.batch_evaluate(1, 300).eval_value > 0.85
+
+
+@pytest.mark.parametrize(("kind", "fields"), [("PPO", {}), ("A2C", {"use_rms_prop": False})])
+def test_on_policy_definitions_step_as_adam_with_stable_baselines3s_eps(kind, fields):
+    optimizer = small(kind, learning_rate=0.5, **fields).agent.policy.optimizer
+    before = optimizer.parameters[0].detach().clone()
+    optimizer.minimize(1e-5 * optimizer.parameters[0].sum())
+    # The first step is rate * gradient / (|gradient| + eps).
+    assert (before - optimizer.parameters[0]).detach().numpy() == pytest.approx(0.25, abs=1e-4)

@@ -4,6 +4,7 @@ import shutil
 import socket
 import sqlite3
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -148,8 +149,15 @@ def _open_study(optuna: Any, storage: Any, name: str, job: Job, space: Space, se
         )
     study.set_user_attr("settings", settings)
     # With the same seed, a resumed study would sample its first trials again.
-    study.sampler = optuna.samplers.TPESampler(seed=hash((seed, len(study.trials))) % 2**32, constant_liar=True)
+    study.sampler = _sampler(optuna, hash((seed, len(study.trials))) % 2**32)
     return study
+
+
+def _sampler(optuna: Any, seed: int) -> Any:
+    # Without `group`, TPE samples jointly only the parameters that all trials have, and the first trial has none.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+        return optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True, constant_liar=True)
 
 
 def _write_cfg(path: Path, cfg: Tree) -> None:

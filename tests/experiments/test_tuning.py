@@ -86,6 +86,14 @@ def test_a_whole_cfg_is_a_start_and_the_winner_keeps_its_pace_of_evaluation(form
     assert {at(job.cfg, period) for job in formula[0]} == {10} and at(tuned.cfg, period) is None
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::optuna.exceptions.ExperimentalWarning")
+def test_keys_are_sampled_jointly_although_the_first_trial_has_none(formula):
+    study = search(12).study
+    assert study.trials[0].params == {}
+    assert study.ask().relative_params.keys() == SPACE.keys()
+
+
 def test_a_curve_as_one_number():
     marks = TrialCurve(trial := optuna.create_study().ask(), step=38, period=10)
     for step, value in ((0, 1), (25, 4), (27, 10)):  # the last is an early stop

@@ -1,13 +1,14 @@
 """The local backend. A job runs in a new Python process, so it can crash alone and needs no ``__main__`` guard."""
 
 import contextlib
+import errno
 import os
 import pickle
 import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
     try:
-        with contextlib.suppress(BrokenPipeError):
+        with _ignoring_closed_pipe():
             pickle.dump((job, str(folder), mirrored), process.stdin)
             process.stdin.flush()
         while event := _next_event(inbox):
@@ -54,13 +55,23 @@ def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:
         last_log_line = (folder / LOG).read_bytes()[-300:].decode(errors="replace").strip().rpartition("\n")[2]
         yield "error", {"message": f"Its process died with exit code {process.wait()}. {last_log_line}"}
     finally:
-        with contextlib.suppress(BrokenPipeError):
+        with _ignoring_closed_pipe():
             process.stdin.close()  # tells the worker to save and exit
         for _ in range(int(_SECONDS_TO_SAVE / TICK)):
             if not (reader.is_alive() and _next_event(inbox)):
                 break
         process.kill()
         process.wait()
+
+
+@contextlib.contextmanager
+def _ignoring_closed_pipe() -> Iterator[None]:
+    """A worker that has died is reported by its exit code. Writing to it raises EINVAL on Windows, and else EPIPE."""
+    try:
+        yield
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError) and error.errno != errno.EINVAL:
+            raise
 
 
 def _next_event(inbox: "queue.Queue[Any]") -> Any:

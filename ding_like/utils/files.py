@@ -16,6 +16,8 @@ from ding_like.utils.log import log
 
 PathLike = str | os.PathLike[str]
 
+_PAUSES = (0.01, 0.03, 0.1, 0.3, *[0.5] * 9)  # seconds between attempts to rename a file
+
 
 def user_path(path: PathLike) -> Path:
     return Path(path).expanduser()
@@ -61,11 +63,25 @@ def atomic(path: Path, *, keep_earlier: bool = False, durable: bool = True) -> I
             with scratch.open("rb+") as file:
                 os.fsync(file)
         if keep_earlier and path.exists():
-            backup = path.rename(aside(path, path.suffix))
+            backup = aside(path, path.suffix)
+            _replace(path, backup, path)
             log.warning(f"Moved the earlier {path} to {backup}.")
-        scratch.replace(path)
+        _replace(scratch, path, path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _replace(source: Path, destination: Path, in_use: Path) -> None:
+    """Rename a file. Windows refuses while a reader or a virus scanner has ``in_use`` open, which is seldom long."""
+    for pause in (*_PAUSES, None):
+        try:
+            source.replace(destination)
+            return
+        except PermissionError as error:
+            if pause is None:
+                reason = f"{error.strerror}, perhaps because another program has the file open"
+                raise PermissionError(error.errno, reason, str(in_use)) from None
+            time.sleep(pause)
 
 
 def write_json(path: Path, content: object, *, keep_earlier: bool = False) -> None:

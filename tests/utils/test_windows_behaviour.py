@@ -1,0 +1,67 @@
+"""What Windows does differently with pipes and open files, imitated by mocks. None of this has run on Windows."""
+
+import errno
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ding_like.experiments.processes import local_events
+from ding_like.utils import files
+
+
+@pytest.fixture
+def refusals(monkeypatch):
+    """A list with the number of times that renaming a file is yet to be refused, as if a reader had it open."""
+    left = [0]
+
+    def refusing(function):
+        def call(*args, **options):
+            if left[0]:
+                left[0] -= 1
+                raise PermissionError(errno.EACCES, "Access is denied")
+            return function(*args, **options)
+
+        return call
+
+    for name in ("replace", "rename"):
+        monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    monkeypatch.setattr(files.time, "sleep", lambda seconds: None)
+    return left
+
+
+@pytest.mark.parametrize("keep_earlier", [False, True])
+def test_a_write_waits_for_a_reader_to_close_the_file(keep_earlier, refusals):
+    files.write_json(Path("a.json"), 1)
+    refusals[0] = 5
+    files.write_json(Path("a.json"), 2, keep_earlier=keep_earlier)
+    assert Path("a.json").read_text() == "2\n" and len(os.listdir()) == 1 + keep_earlier and refusals == [0]
+
+
+def test_a_file_that_stays_open_is_named_and_kept(refusals):
+    files.write_json(Path("a.json"), 1)
+    refusals[0] = 10**6
+    with pytest.raises(PermissionError, match="another program has the file open.*a.json"):
+        files.write_json(Path("a.json"), 2)
+    assert Path("a.json").read_text() == "1\n" and os.listdir() == ["a.json"]
+
+
+@pytest.mark.parametrize("number", [errno.EINVAL, errno.EPIPE])
+def test_a_worker_that_died_at_once_is_reported_whatever_its_pipe_raises(number, monkeypatch):
+    class ClosedPipe:
+        def fail(self, *_):
+            raise OSError(number, os.strerror(number))
+
+        write = flush = close = fail
+
+    def start(command, **options):
+        process = popen([command[0], "-c", "raise SystemExit(7)"], **options)
+        process.stdin.close()
+        process.stdin = ClosedPipe()
+        return process
+
+    popen = subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", start)
+    *_, (kind, content) = local_events(b"", Path("job"))
+    assert kind == "error" and "exit code 7" in content["message"]

@@ -9,7 +9,7 @@ from ding_like.data.batch import Rollout
 from ding_like.data.datasets.dataset import Dataset, fingerprint
 from ding_like.data.datasets.loading import load_dataset
 from ding_like.data.datasets.tensors import rollouts
-from ding_like.data.datasets.validation import fitted
+from ding_like.data.datasets.validation import fitted, with_actions_as_stored
 from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.shaping import for_learning
 from ding_like.envs.spaces.env_spaces import EnvSpaces
@@ -44,10 +44,14 @@ class BoundDataset:
         """A run's data, from ``source`` or, without one, from where it was. ``how`` shows the user how to pass it."""
         if source is None and ref["path"] is None:
             raise UsageError(f"The run's data did not come from a file. Pass it again: {how}.")
+        source = ref["path"] if source is None else source
         try:
-            bound = cls.load(ref["path"] if source is None else source, env_spaces, ref["time_limit"])
+            bound = cls.load(source, env_spaces, ref["time_limit"])
         except FileNotFoundError as error:
             raise FileNotFoundError(f"{error} If the run's data has moved, pass it: {how}.") from None
+        if bound.dataset_ref["fingerprint"] != ref["fingerprint"]:
+            # Earlier releases took DI-engine's unclipped actions as they are stored, and such a run goes on so.
+            bound = cls.load(source, env_spaces, ref["time_limit"], with_actions_as_stored(load_dataset(source)))
         if bound.dataset_ref["fingerprint"] != ref["fingerprint"]:
             name = bound.dataset_ref["path"] or "The data that was passed"
             raise UsageError(f"{name} is not the data that the run learned from. Pass that: {how}.")

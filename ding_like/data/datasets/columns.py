@@ -16,6 +16,7 @@ COLUMNS = ("obs", "action", "reward", "next_obs", "terminated", "truncated", *MA
 LIMITS_IN_DONE = "limits in done"  # an episode that reached the time limit counts as terminated
 LIMITS_UNMARKED = "limits unmarked"  # the `next_obs` of a step at the time limit belongs to the next episode
 UNIT_ACTIONS = "unit actions"  # actions are in [-1, 1], and not in the env's units
+UNCLIPPED_ACTIONS = "unclipped actions"  # the same before clipping, unless they are in the env's units after all
 
 
 @dataclass(frozen=True, eq=False, repr=False)

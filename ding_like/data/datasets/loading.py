@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from ding_like.data.datasets.arrays import NAMES, check_columns, from_arrays
-from ding_like.data.datasets.columns import COLUMNS, UNIT_ACTIONS
+from ding_like.data.datasets.columns import COLUMNS, UNCLIPPED_ACTIONS, UNIT_ACTIONS
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.hdf5 import FORMAT, dataset_file, read_dataset
 from ding_like.data.datasets.minari import from_minari, minari_folder, read_minari
@@ -126,6 +126,9 @@ def _read_hdf5(file: Path) -> Dataset:
         arrays.keys() == {"obs", "action", "reward", "next_obs", "done"}
         and np.ndim(arrays["reward"]) == 2
         and getattr(dataset.action, "dtype", None) == np.float32
-        and np.abs(dataset.action).max() <= 1
     )
-    return replace(dataset, ambiguities=(*dataset.ambiguities, UNIT_ACTIONS)) if is_from_di_engine else dataset
+    if is_from_di_engine and np.abs(dataset.action).max() <= 1:
+        return replace(dataset, ambiguities=(*dataset.ambiguities, UNIT_ACTIONS))
+    if is_from_di_engine and arrays["reward"].dtype == np.float32:  # A2C, PG and PPO do not squash their samples
+        return replace(dataset, ambiguities=(*dataset.ambiguities, UNCLIPPED_ACTIONS))
+    return dataset

@@ -8,6 +8,8 @@ import os
 import re
 import warnings
 from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -17,7 +19,7 @@ import numpy as np
 
 from ding_like.data.datasets.columns import UNIT_ACTIONS, Columns, episode_starts, map_arrays
 from ding_like.data.datasets.validation import with_spaces
-from ding_like.envs.registry import plain_id
+from ding_like.envs.registry import find_spec, plain_id
 from ding_like.envs.spaces.serialization import rebuild_space
 from ding_like.envs.spaces.text import columns_without_text, without_text
 from ding_like.envs.spaces.tree import leaves, put_together, value_at
@@ -26,6 +28,8 @@ from ding_like.utils.extras import require_extra
 
 _FILE = "main_data.hdf5"
 _PER_STEP = ("rewards", "terminations", "truncations")
+_SPACES = {"observation_space": "observations", "action_space": "actions"}  # and the HDF5 node of each
+_JPEG_START = b"\xff\xd8\xff\xe0\x00\x10JFIF"
 
 
 def minari_folder(path: Path) -> Path | None:
@@ -51,6 +55,30 @@ def _space(stored: Any) -> gym.Space:
         return rebuild_space({"dtype": "int64", "start": 0, **data})
 
     return rebuilt(json.loads(stored))
+
+
+def _registered_spaces(env_id: str | None) -> dict[str, gym.Space]:
+    """The spaces of an env in the registry, if it can be made. The file's own entry point is never imported."""
+    if env_id is None:
+        return {}
+    try:
+        with closing(gym.make(find_spec(env_id.rpartition(":")[2]))) as env:
+            return {name: getattr(env, name) for name in _SPACES}
+    except Exception:  # an agent that wants this env says why it cannot be used
+        return {}
+
+
+def _layout(node: Any) -> gym.Space:
+    """A stand-in for an unknown space, with as much of it as reading an episode's HDF5 node needs."""
+    if hasattr(node, "keys"):
+        if "_index_0" in node:
+            return gym.spaces.Tuple(_layout(node[f"_index_{index}"]) for index in range(len(node)))
+        return gym.spaces.Dict([(key, _layout(part)) for key, part in node.items()])
+    first = node[0]
+    if isinstance(first, bytes):
+        return gym.spaces.Text(1)
+    is_jpeg = first.dtype == np.uint8 and first.ndim == 1 and first.tobytes().startswith(_JPEG_START)
+    return gym.spaces.Box(0, 1, (1, 1) if is_jpeg else first.shape)
 
 
 def _read(node: Any, space: gym.Space) -> Any:
@@ -81,13 +109,17 @@ def read_minari(folder: Path) -> Columns:
         kind = metadata.get("data_format", "hdf5")
         if kind != "hdf5":
             raise UsageError(f"it is stored as {kind}; pass what minari.load_dataset gives")
-        obs_space = without_text(_space(metadata["observation_space"]))
-        action_space = _space(metadata["action_space"])
         env_id = plain_id(SimpleNamespace(**json.loads(metadata.get("env_spec") or "{}")))
+        spaces = {name: _space(metadata[name]) for name in _SPACES if name in metadata}
+        if len(spaces) < len(_SPACES):  # Minari then takes them from the env
+            spaces = _registered_spaces(env_id) | spaces
+        unknown: Any = {name: None for name in _SPACES if name not in spaces}
         with h5py.File(folder / _FILE, "r") as file:
             names = sorted(file, key=lambda name: int(name.rpartition("_")[2]))  # episode_0, episode_1, ...
+            spaces |= {name: _layout(file["episode_0"][_SPACES[name]]) for name in unknown}
+            obs_space, action_space = without_text(spaces["observation_space"]), spaces["action_space"]
             episodes = (_read_episode(file[name], obs_space, action_space) for name in names)
-            return _joined(episodes, obs_space, action_space, env_id)
+            return replace(_joined(episodes, obs_space, action_space, env_id), **unknown)
     except (KeyError, OSError, ValueError) as error:
         raise UsageError(f"The Minari dataset in {folder} cannot be read: {error}") from error
 

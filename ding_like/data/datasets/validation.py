@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from ding_like.data.datasets.action_units import in_env_units
 from ding_like.data.datasets.columns import (
     LIMITS_IN_DONE,
     LIMITS_UNMARKED,
     MASKS,
+    UNCLIPPED_ACTIONS,
     UNIT_ACTIONS,
     Columns,
     ColumnsT,
@@ -49,12 +51,10 @@ def fitted(
         dataset = replace(dataset, **columns, observation_space=observation_space)
     if action_space is not None:
         action = dataset.action
-        ambiguities = tuple(each for each in dataset.ambiguities if each != UNIT_ACTIONS)
-        if UNIT_ACTIONS in dataset.ambiguities and isinstance(action_space, spaces.Box):
-            unit = _fit_column("action", action, spaces.Box(-np.inf, np.inf, action_space.shape))
-            action = Actions(action_space, scale=True).split(unit)[0]
-            if not np.array_equal(action, unit):
-                warn_once(f"The dataset has DI-engine's layout, so its actions were stretched over {action_space}.")
+        ambiguities = tuple(each for each in dataset.ambiguities if each not in (UNIT_ACTIONS, UNCLIPPED_ACTIONS))
+        if ambiguities != dataset.ambiguities and isinstance(action_space, spaces.Box):
+            stored = _fit_column("action", action, spaces.Box(-np.inf, np.inf, action_space.shape))
+            action = in_env_units(dataset, stored, action_space)
         action = _fit_column("action", action, action_space, clip=clip_actions)
         dataset = replace(dataset, action=action, action_space=action_space, ambiguities=ambiguities)
         _check_masks(dataset, Actions(action_space))
@@ -133,12 +133,18 @@ def _apply_time_limit(dataset: ColumnsT, time_limit: int) -> ColumnsT:
     return drop_unfinished(dataset, at_limit & ~dataset.terminated) if LIMITS_UNMARKED in ambiguities else dataset
 
 
+def with_actions_as_stored(dataset: ColumnsT) -> ColumnsT:
+    """Take actions beyond [-1, 1] in DI-engine's layout to be in the env's units."""
+    return replace(dataset, ambiguities=tuple(each for each in dataset.ambiguities if each != UNCLIPPED_ACTIONS))
+
+
 def with_spaces(dataset: ColumnsT) -> ColumnsT:
     """Infer from the data any space that neither the file nor an env stated. A guessed action space is warned of."""
     if LIMITS_IN_DONE in dataset.ambiguities and dataset.terminated.any():
         warn_once("The dataset has only 'done', so time limits count as true ends. Give an env, or 'truncated'.")
     observation_space, action_space = dataset.observation_space, dataset.action_space
     if action_space is None:
+        dataset = with_actions_as_stored(dataset)  # guessed bounds say nothing about units
         action_space = _guess_space(dataset.action, _guess_action_leaf)
         warn_once(f"The dataset states no action space. Taking {action_space}; load_dataset(action_space=) sets it.")
     if observation_space is None:

@@ -84,6 +84,7 @@ class Training:
         policy = self.policy
         policy.load_state_dict(state)
         torch.manual_seed(seed)
+        self.learner.note_callback()
         self.learner.refresh()
         actions = torch.from_numpy(self.act(batch.obs.numpy()))
         with self.learner.training():

@@ -60,6 +60,7 @@ class Captured:
         self._next_call: Function = self._first_call
         self._guards: Guards | None = None
         self._needs_recheck = False
+        self._rechecks_thoroughly = False
         self._has_worked = False
         self._calls = 0  # since the last change of Python's state
         self._early_changes = 0
@@ -68,14 +69,16 @@ class Captured:
     def is_compiled(self) -> bool:
         return self._next_call == self._compiled_call
 
-    def recheck(self) -> None:
-        """Have the guards tested before the next call."""
+    def recheck(self, *, thoroughly: bool = True) -> None:
+        """Have the guards tested before the next call: all, or only the few on the user's own objects."""
         self._needs_recheck = True
+        self._rechecks_thoroughly |= thoroughly
 
     def run(self) -> Sequence[Tensor]:
         if self._needs_recheck:
-            self._needs_recheck = False
-            if self._guards and (changed := self._guards.changed()):
+            changed = self._guards and self._guards.changed(thoroughly=self._rechecks_thoroughly)
+            self._needs_recheck = self._rechecks_thoroughly = False
+            if changed:
                 return self._call_after_change(changed)
         self._calls += 1
         return self._next_call()
@@ -155,7 +158,7 @@ class Captured:
     def _guard(self, trace: Trace) -> None:
         if reason := trace.graph_break or self._reads.side_effect:
             raise CannotCompile(reason)
-        self._guards = Guards([self._function], self._reads, self._changing)
+        self._guards = Guards(self._function, self._reads, self._changing)
         if self._guards.unguardable:
             raise CannotCompile(self._guards.unguardable)
 

@@ -78,7 +78,13 @@ class Comparison:
         self._trace = trace
         self._changed = _changed_tensors(trace)
         self._generators = generators_of(trace)
-        self._part_sizes = _part_sizes(trace, self._changed)
+        storages = {address(result): result.untyped_storage() for call in trace.calls for result in call.results}
+        self._temporaries = [storages[buffer] for buffer in trace.made]
+        # All results are joined into one vector, in which each tensor is a segment.
+        sizes = [[output.numel()] for output in trace.outputs] + _part_sizes(trace, self._changed)
+        tensors = zip((*trace.outputs, *self._changed), sizes, strict=True)
+        self._is_float = torch.tensor([tensor.is_floating_point() for tensor, parts in tensors for _ in parts])
+        self._sizes = torch.tensor([size for parts in sizes for size in parts], dtype=torch.int64)
 
     def snapshot(self) -> Snapshot:
         """Of all that a call changes."""
@@ -92,26 +98,24 @@ class Comparison:
         """
         after = self.snapshot()
         try:
-            expected = self._parts(outputs, after.values)
+            expected = _joined([*outputs, *after.values])
             self._spoil_temporaries()
             got = self._results(compiled, before)
             if not all(map(torch.equal, self.snapshot().random_states, after.random_states)):
                 raise CannotCompile("the compiled code drew other random numbers than torch")
-            if not all(map(_same_non_finite, got, expected)):
+            if not _same_non_finite(got, expected):
                 raise CannotCompile("the compiled code gave other results than torch, with NaN or infinity")
-            errors = _distances(got, expected)
-            starts = self._parts([torch.zeros_like(output) for output in outputs], before.values)
-            allowed = _OF_CHANGE * _distances(expected, starts) + _ROUNDING * _distances(expected, None)
-            allowed *= torch.tensor([part.is_floating_point() for part in expected])
+            errors = self._norms(got - expected)
+            starts = _joined([*map(torch.zeros_like, outputs), *before.values])
+            allowed = (_OF_CHANGE * self._norms(expected - starts) + _ROUNDING * self._norms(expected)) * self._is_float
             return bool((errors <= allowed).all() or (errors <= allowed + _OF_NOISE * self._noise(before)).all())
         finally:
             after.restore()
 
     def _spoil_temporaries(self) -> None:
         """Fill them with NaN, or the values that an earlier call has left would hide a missing step."""
-        for result in (result for call in self._trace.calls for result in call.results):
-            if address(result) in self._trace.made:
-                result.new_empty(0, dtype=torch.uint8).set_(result.untyped_storage()).fill_(255)
+        for memory in self._temporaries:
+            memory.fill_(255)
 
     def _noise(self, before: Snapshot) -> Tensor:
         """How far rounding alone moves each result.
@@ -130,24 +134,22 @@ class Comparison:
 
         exact = self._results(lambda: replay(0), before)
         noisy = (self._results(lambda: replay(_ROUNDING), before) for _ in range(_NOISY_REPLAYS))
-        return torch.stack([_distances(results, exact) for results in noisy]).amax(0)
+        return torch.stack([self._norms(results - exact) for results in noisy]).amax(0)
 
-    def _results(self, function: Callable[[], Sequence[Tensor]], before: Snapshot) -> list[Tensor]:
+    def _results(self, function: Callable[[], Sequence[Tensor]], before: Snapshot) -> Tensor:
         before.restore()
-        return self._parts([output.clone() for output in function()], self.snapshot().values)
+        return _joined([*function(), *self._changed])
 
-    def _parts(self, outputs: Sequence[Tensor], changed: list[Tensor]) -> list[Tensor]:
-        split = (tensor.cpu().split(sizes) for tensor, sizes in zip(changed, self._part_sizes, strict=True) if sizes)
-        return [*(output.cpu() for output in outputs), *(part for parts in split for part in parts)]
+    def _norms(self, joined: Tensor) -> Tensor:
+        """The Euclidean norm of each segment, over its finite elements."""
+        if not len(joined):
+            return joined
+        return torch.segment_reduce(joined.nan_to_num(0, 0, 0).square(), "sum", lengths=self._sizes).sqrt()
+
+
+def _joined(tensors: list[Tensor]) -> Tensor:
+    return torch.cat([torch.zeros(0, dtype=torch.float64), *(tensor.flatten().cpu().double() for tensor in tensors)])
 
 
 def _same_non_finite(got: Tensor, expected: Tensor) -> bool:
-    if got.isfinite().all() and expected.isfinite().all():
-        return True
     return all(torch.equal(test(got), test(expected)) for test in (torch.isnan, torch.isposinf, torch.isneginf))
-
-
-def _distances(parts: list[Tensor], others: list[Tensor] | None) -> Tensor:
-    """The Euclidean distance of each part from the other, or from zero, over the elements that are finite in both."""
-    differences = (part.double() - (others[n].double() if others else 0) for n, part in enumerate(parts))
-    return torch.tensor([float(each.nan_to_num(0, 0, 0).norm()) for each in differences], dtype=torch.float64)

@@ -15,7 +15,7 @@ import sys
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
@@ -93,91 +93,124 @@ class Reads:
                 self.side_effect = f"it calls {name}()"
 
 
-class Guards:
-    """The present state of all that ``roots`` lead to by the names in ``reads``.
+class _GuardSet:
+    """Values to watch. Most are entries of dicts, sizes and tensors, in parallel lists that ``map`` tests quickly."""
 
-    ``unguardable`` says why that is not enough, if so. One reason is a way into one of the ``changing`` objects,
-    which are given by name.
-    """
-
-    def __init__(self, roots: Iterable[object], reads: Reads, changing: dict[str, object] | None = None) -> None:
-        self.unguardable: str | None = None
-        self._reads = reads
-        self._changing = {id(value): name for name, value in (changing or {}).items()}
-        self._seen: dict[int, object] = {}
-        # Most guards are entries of dicts, sizes of dicts and tensors. `map` tests parallel lists at C's speed.
+    def __init__(self, names: set[str]) -> None:
+        self._names = names
         self._dicts: list[dict[Any, Any]] = []
         self._keys: list[Any] = []
         self._values: list[Any] = []
         self._entry_labels: list[str] = []
         self._sized: list[Collection[Any]] = []
         self._sizes: list[int] = []
-        self._size_labels: list[str] = []
-        self._attribute_names: dict[int, set[str]] = {}  # by the position of an object's __dict__ in `_sized`
+        self._size_labels: list[tuple[str, set[str] | None]] = []
         self._tensors: list[Tensor] = []
+        self._tensor_states: list[Any] = []
         self._tensor_labels: list[str] = []
         self._others: list[tuple[str, Callable[[], Any], Any]] = []  # a label, how to read the value, and the value
 
-        self._pending: deque[tuple[object, str]] = deque((root, type(root).__name__) for root in roots)
-        for code, its_globals in reads.code.items():
-            module = its_globals.get("__name__")
-            if _is_users(module) or module == nn.Module.__module__:  # the latter has the global hooks
-                for name in code.co_names:
-                    self._entry(its_globals, name, f"the global {name}")
-        while self._pending and not self.unguardable:
-            self._visit(*self._pending.popleft())
-        self._tensor_states = self._read_tensors()
+    def add_entry(self, owner: dict[Any, Any], key: Any, label: str) -> Any:
+        self._dicts.append(owner)
+        self._keys.append(key)
+        self._values.append(dict.get(owner, key))
+        self._entry_labels.append(label)
+        return self._values[-1]
+
+    def add_size(self, container: Collection[Any], label: str, read: set[str] | None = None) -> None:
+        """With ``read``, it is an object's ``__dict__``, in which a new key matters only if the code mentions it."""
+        self._sized.append(container)
+        self._sizes.append(len(container))
+        self._size_labels.append((label, read))
+
+    def add_tensor(self, tensor: Tensor, label: str) -> None:
+        """Compiled code reads a tensor's values anew each time, but from the same memory."""
+        self._tensors.append(tensor)
+        self._tensor_states.append((tensor.data_ptr(), _TENSOR_FLAGS(tensor)))
+        self._tensor_labels.append(f"the memory, requires_grad or a hook of {label}")
+
+    def add_other(self, read: Callable[[], Any], label: str) -> Any:
+        self._others.append((label, read, read()))
+        return self._others[-1][2]
 
     def changed(self) -> str | None:
-        """The name of something that is no longer as it was, or None."""
+        return self._changed_entry() or self._changed_size() or self._changed_tensor() or self._changed_other()
+
+    def _changed_entry(self) -> str | None:
         if not all(map(operator.is_, map(dict.get, self._dicts, self._keys), self._values)):
             for position, value in enumerate(map(dict.get, self._dicts, self._keys)):
                 if not _same(value, self._values[position]):
                     return self._entry_labels[position]
                 self._values[position] = value
+        return None
+
+    def _changed_size(self) -> str | None:
         if (sizes := list(map(len, self._sized))) != self._sizes:
-            for position, size in enumerate(sizes):
-                if size != self._sizes[position] and (label := self._resized(position)):
+            for position, (label, read) in enumerate(self._size_labels):
+                if sizes[position] == self._sizes[position]:
+                    continue
+                if read is None:
                     return label
+                if names := self._names.intersection(self._sized[position]) ^ read:
+                    return f"{label}.{min(names)}"
             self._sizes = sizes
-        if (states := self._read_tensors()) != self._tensor_states:
-            pairs = zip(self._tensor_labels, states, self._tensor_states, strict=True)
-            return next(label for label, now, before in pairs if now != before)
+        return None
+
+    def _changed_tensor(self) -> str | None:
+        states = list(zip(map(Tensor.data_ptr, self._tensors), map(_TENSOR_FLAGS, self._tensors), strict=True))
+        if states == self._tensor_states:
+            return None
+        return self._tensor_labels[list(map(operator.eq, states, self._tensor_states)).index(False)]
+
+    def _changed_other(self) -> str | None:
         for label, read, value in self._others:
             if not _same(read(), value):
                 return label
         return None
 
-    def _resized(self, position: int) -> str | None:
-        """A new attribute matters only if the code mentions it."""
-        if position not in self._attribute_names:
-            return self._size_labels[position]
-        label = self._size_labels[position]
-        names = self._reads.names.intersection(self._sized[position]) ^ self._attribute_names[position]
-        return f"{label}.{min(names)}" if names else None
 
-    def _read_tensors(self) -> list[Any]:
-        return list(zip(map(Tensor.data_ptr, self._tensors), map(_TENSOR_FLAGS, self._tensors), strict=True))
+class Guards:
+    """The present state of all that ``function`` leads to by the names in ``reads``.
 
-    # Kinds of guard.
+    ``unguardable`` says why that is not enough, if so. One reason is a way into one of the ``changing`` objects,
+    which are given by name.
+    """
+
+    def __init__(self, function: object, reads: Reads, changing: dict[str, object] | None = None) -> None:
+        self.unguardable: str | None = None
+        self._reads = reads
+        self._changing = {id(value): name for name, value in (changing or {}).items()}
+        self._users = _GuardSet(set(reads.names))  # on the user's own objects and globals, which are few
+        self._libraries = _GuardSet(set(reads.names))  # on torch's objects and ours
+        self._set = self._users  # to which the walk is adding
+        self._seen: dict[int, object] = {}
+        self._count = 0
+        self._pending: deque[tuple[object, str, _GuardSet]] = deque()
+
+        self._follow(function, type(function).__name__)
+        for code, its_globals in reads.code.items():
+            module = its_globals.get("__name__")
+            if _is_users(module) or module == nn.Module.__module__:  # the latter has the global hooks
+                self._set = self._users if _is_users(module) else self._libraries
+                for name in filter(its_globals.__contains__, code.co_names):
+                    self._entry(its_globals, name, f"the global {name}")
+        while self._pending and not self.unguardable:
+            value, label, self._set = self._pending.popleft()
+            self._visit(value, label)
+
+    def changed(self, *, thoroughly: bool = True) -> str | None:
+        """The name of something that is no longer as it was, or None. If not ``thoroughly``, only of the user's own."""
+        return self._users.changed() or (self._libraries.changed() if thoroughly else None)
+
+    def _follow(self, value: object, label: str) -> None:
+        self._count += 1
+        self._pending.append((value, label, self._set))
 
     def _entry(self, owner: dict[Any, Any], key: Any, label: str) -> None:
-        if key in owner:
-            self._dicts.append(owner)
-            self._keys.append(key)
-            self._values.append(dict.get(owner, key))
-            self._entry_labels.append(label)
-            self._pending.append((self._values[-1], label))
-
-    def _size(self, container: Collection[Any], label: str) -> None:
-        self._sized.append(container)
-        self._sizes.append(len(container))
-        self._size_labels.append(label)
+        self._follow(self._set.add_entry(owner, key, label), label)
 
     def _other(self, read: Callable[[], Any], label: str) -> None:
-        value = read()
-        self._others.append((label, read, value))
-        self._pending.append((value, label))
+        self._follow(self._set.add_other(read, label), label)
 
     # The walk.
 
@@ -186,7 +219,12 @@ class Guards:
             return
         self._seen[id(value)] = value  # kept, so that no other object gets its id
         is_container = isinstance(value, dict | tuple | frozenset | list | deque | set)
-        if len(self._values) + len(self._seen) + (len(value) if is_container else 0) > _MOST_VALUES:
+        module = (value if isinstance(value, FunctionType | type) else type(value)).__module__
+        if str(module).partition(".")[0] in ("torch", "ding_like"):
+            self._set = self._libraries
+        elif _is_users(module):
+            self._set = self._users
+        if self._count + (len(value) if is_container else 0) > _MOST_VALUES:
             self.unguardable = f"it can reach too many Python values to watch them all, as in {label}"
         elif isinstance(value, Tensor):
             self._visit_tensor(value, label)
@@ -207,14 +245,12 @@ class Guards:
             if is_container:
                 self._visit_container(value, label)
             self._visit_attributes(value, type(value).__name__)
-            self._pending.append((type(value), label))
+            self._follow(type(value), label)
 
     def _visit_tensor(self, tensor: Tensor, label: str) -> None:
-        """Compiled code reads a tensor's values anew each time, but from the same memory."""
         if tensor.layout == torch.strided:
-            self._tensors.append(tensor)
-            self._tensor_labels.append(f"the memory, requires_grad or a hook of {label}")
-            self._pending.append((_TENSOR_FLAGS(tensor)[1], f"the hooks of {label}"))
+            self._set.add_tensor(tensor, label)
+            self._follow(_TENSOR_FLAGS(tensor)[1], f"the hooks of {label}")
         if vars(tensor):
             self._visit_attributes(tensor, label)
 
@@ -226,29 +262,29 @@ class Guards:
 
     def _visit_callable(self, function: Any, label: str) -> None:
         if isinstance(function, MethodType):
-            self._pending += [(function.__self__, label), (function.__func__, label)]
+            self._follow((function.__self__, function.__func__), label)
         elif isinstance(function, functools.partial):
-            self._pending += [(part, label) for part in (function.func, function.args, function.keywords)]
+            self._follow((function.func, function.args, function.keywords), label)
         elif isinstance(function, weakref.ref):
-            self._pending.append((function(), label))
+            self._follow(function(), label)
         elif function.__code__ in self._reads.code:
             for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
                 self._other(functools.partial(_contents, cell), f"the variable {name}")
-            for defaults in (function.__defaults__, function.__kwdefaults__):
-                self._pending.append((defaults, f"a default argument of {function.__name__}()"))
+            self._follow((function.__defaults__, function.__kwdefaults__), f"a default of {function.__name__}()")
             if _is_users(function.__module__):
                 self._visit_attributes(function, function.__name__)
 
     def _visit_container(self, container: Any, label: str) -> None:
         if isinstance(container, dict):
-            self._size(container, label)
+            self._set.add_size(container, label)
             for key in container:
                 # A module keeps its parts in dicts, but its user knows them as attributes.
                 owner, _, name = label.rpartition(".")
                 is_part = name in ("_modules", "_parameters", "_buffers")
                 self._entry(container, key, f"{owner}.{key}" if is_part else f"{label}[{key!r}]")
         elif isinstance(container, tuple | frozenset):
-            self._pending += [(item, label) for item in container]
+            for item in container:
+                self._follow(item, label)
         else:
             self._other(functools.partial(tuple, container), label)
 
@@ -260,9 +296,7 @@ class Guards:
             read = [name for name in attributes if reads_all or name in names]
             if read and id(owner) in self._changing:
                 self.unguardable = f"it reads {self._changing[id(owner)]}.{read[0]}, which keeps changing"
-            if not reads_all:
-                self._attribute_names[len(self._sized)] = set(read)
-            self._size(attributes, label)
+            self._set.add_size(attributes, label, None if reads_all else set(read))
             for name in read:
                 self._entry(attributes, name, f"{label}.{name}")
         if not isinstance(owner, Tensor):
@@ -272,6 +306,7 @@ class Guards:
                     self._other(read_field, f"{label}.{name}")
 
     def _visit_class(self, kind: type) -> None:
+        self._set = self._users
         for base in kind.__mro__:
             if _is_users(base.__module__):
                 for name in vars(base):

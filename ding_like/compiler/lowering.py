@@ -173,8 +173,10 @@ class Lowering:
 
     def rule_native_layer_norm(self, out: Tensor, mean: Tensor, rstd: Tensor, input: Tensor, **given: Any) -> None:
         values = {"x": input, "mean": mean, "rstd": rstd, "n": out.numel() // mean.numel(), **_affine(given)}
-        self.reduce("sum", out.shape, mean, "{x}", **values)
-        self.each(mean, "{mean} / {n}", **values)
+        # Summed from each row's first element, so that a constant row has its exact mean, as in torch.
+        values["first"] = input.as_strided(mean.shape, input.stride())
+        self.reduce("sum", out.shape, mean, "{x} - {first}", **values)
+        self.each(mean, "{first} + {mean} / {n}", **values)
         self.reduce("sum", out.shape, rstd, "({x} - {mean}) * ({x} - {mean})", **values)
         self.each(rstd, "1 / __builtin_sqrtf({rstd} / {n} + {eps})", eps=given["eps"], **values)
         self.each(out, "({x} - {mean}) * {rstd} * {weight} + {bias}", **values)

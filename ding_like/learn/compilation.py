@@ -51,10 +51,10 @@ class Compilation:
 
         return run
 
-    def recheck(self) -> None:
+    def recheck(self, *, thoroughly: bool = True) -> None:
         """The user's code has run, and may have changed what the compiled functions have assumed."""
         for captured in self._captured:
-            captured.recheck()
+            captured.recheck(thoroughly=thoroughly)
 
     def _capture(self, function: Function, name: str, per_branch: bool) -> "Captured | None":
         try:

@@ -18,6 +18,8 @@ from ding_like.learn.trainable import Metrics, Trainable, parts_of_type
 from ding_like.utils.errors import UsageError
 
 _METRIC_SLOTS = 4096
+# Without a callback only an env could change a model's layers. Looking at every cycle would slow down short cycles.
+_STEPS_BETWEEN_REFRESHES = 1024  # env steps and gradient steps together
 
 
 class MetricSums:
@@ -80,6 +82,7 @@ class Learner:
         self._metrics = MetricSums(trainable.device)
         self._compiled: dict[Hashable, Callable[[], Sequence[Tensor]]] = {}  # by the trainable's branch
         self._argument = Batch()  # the tensors from which compiled updates read their argument
+        self._refresh_due = 0
         self._find_parts()
         self.refresh()
 
@@ -90,14 +93,26 @@ class Learner:
         self._schedules = [each.to(self.trainable.device) for each in modules if isinstance(each, Schedule)]
         self._scheduled_step = -1
 
+    def note_callback(self) -> None:
+        """A callback has run, and may have changed anything."""
+        self._refresh_due = 0
+        self.compilation.recheck(thoroughly=False)
+
     def refresh(self) -> None:
-        """Catch up with whatever the user's code has changed, and with the step of the run."""
-        if self.trainable.follow_model() != self._model_version:
-            self._find_parts()
+        """Catch up with the step of the run and with the user's changes, ahead of a rollout or a round of updates."""
+        trainable = self.trainable
+        clock = trainable.counters.env_step + trainable.counters.train_iter
+        thoroughly = clock >= self._refresh_due
+        if thoroughly:
+            self._refresh_due = clock + _STEPS_BETWEEN_REFRESHES
+            if trainable.follow_model() != self._model_version:
+                self._find_parts()
+            for optimizer in parts_of_type(trainable, Adam):
+                optimizer.follow_parameters()
+            self._scheduled_step = -1  # loading weights also loads the schedules' values
         if self._schedules:
-            self._scheduled_step = -1  # loading weights also loads their values
             self._move_schedules()
-        self.compilation.recheck()
+        self.compilation.recheck(thoroughly=thoroughly)
 
     def _move_schedules(self) -> None:
         if (step := self.trainable.counters.step) != self._scheduled_step:
@@ -109,8 +124,6 @@ class Learner:
     def training(self) -> Iterator[None]:
         """The scope of calls of ``step``. Dropout and batch statistics are live only in here."""
         self.refresh()
-        for optimizer in parts_of_type(self.trainable, Adam):
-            optimizer.follow_parameters()
         self.trainable.set_training(True)
         # Adam's averages for dead units decay into denormal numbers, which are many times slower.
         torch.set_flush_denormal(True)

@@ -173,6 +173,7 @@ class CallbackList:
 
     def __init__(self, callbacks: Sequence[Callback], run: RunContext) -> None:
         self.run = run
+        self.after_hook: Callable[[], None] = lambda: None
         self._hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
         for callback in callbacks:
             for name, hooks in self._hooks.items():
@@ -187,16 +188,16 @@ class CallbackList:
         for hook in self._hooks[name]:
             # Each gets its own copy of a row, so that none can change what is logged.
             answer = hook(self.run, *(dict(each) if isinstance(each, dict) else each for each in arguments))
+            self.after_hook()
             if _is_true(answer):
                 self.run.wants_stop = True
 
-    def step_hook(self, observations: Observations, afterwards: Callable[[], None]) -> StepHook | None:
+    def step_hook(self, observations: Observations) -> StepHook | None:
         """What the collector is to call after each step, if any callback wants to know."""
 
         def on_step(action: Any, results: list[Any]) -> bool:
             self.run.uncounted_steps += sum(NO_STEP not in result[4] for result in results)
             self.dispatch("on_step", Step(observations, action, results))
-            afterwards()
             return self.run.wants_stop
 
         return on_step if self.has("on_step") else None

@@ -69,6 +69,7 @@ class PolicyLoop(Loop):
         self.cfg: Any = state.policy.cfg  # each loop reads the keys of its own family
         self.callbacks = callbacks
         self.learner = learner
+        callbacks.after_hook = learner.note_callback
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)  # of the latest training episodes
         self.infos: deque[EpisodeInfo] = deque(maxlen=RECENT_EPISODES)  # of the same
 
@@ -117,7 +118,7 @@ class OnlineLoop(PolicyLoop):
         super().__init__(state, callbacks, learner)
         state.end_episodes()
         self.explore = ExploringAct(self.policy, learner.compilation, envs.size)
-        self.on_step = callbacks.step_hook(state.observations, learner.refresh)
+        self.on_step = callbacks.step_hook(state.observations)
         self._rollout: Rollout | None = None
 
     def collect_rollout(self) -> Rollout:

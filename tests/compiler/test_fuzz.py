@@ -31,5 +31,5 @@ def test_it_finds_a_kernel_that_drops_a_nan(fuzz, monkeypatch):
 
 
 def test_it_finds_a_missing_guard(fuzz, monkeypatch):
-    monkeypatch.setattr(Guards, "changed", lambda _: None)
+    monkeypatch.setattr(Guards, "changed", lambda *_, **__: None)
     assert any(fuzz.run_case(seed).verdict == "differs" for seed in range(0, 60, 6))

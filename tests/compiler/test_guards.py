@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import rows, small_agent, small_cfg, weights
+from helpers import Noisy, rows, small_agent, small_cfg, weights
 from torch import nn
 
 import ding_like
@@ -206,6 +206,32 @@ def test_a_change_in_any_hook_reaches_updates_exploration_and_evaluation(hook, c
     assert compiled.policy.model.sign == -1 and "uncompiled" not in capsys.readouterr().err
     torch.testing.assert_close(weights(compiled), weights(eager), atol=1e-5, rtol=1e-4)
     assert [row.get("eval_return") for row in rows(compiled)] == [row.get("eval_return") for row in rows(eager)]
+
+
+@pytest.mark.slow
+def test_a_global_that_the_env_changes_is_seen_at_the_next_cycle(monkeypatch):
+    class Changing(Noisy):
+        def step(self, action):
+            if agent.policy.counters.env_step > 60:
+                monkeypatch.setitem(globals(), "GAIN", -1.0)
+            return super().step(action)
+
+    results = []
+    for compile in (False, True):
+        monkeypatch.setitem(globals(), "GAIN", 1.0)
+        (model := OwnQ()).head.register_forward_hook(lambda _module, _inputs, output: output * GAIN)
+        agent = small_agent(
+            "DQN",
+            Changing,
+            model=model,
+            policy__compile=compile,
+            policy__other__eps__start=1,
+            policy__other__eps__end=1,
+        )
+        agent.train(120)
+        results.append(weights(agent))
+    assert GAIN == -1
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
 
 
 class Annealed(DQNPolicy):

@@ -9,6 +9,7 @@ from ding_like.agent.online import Agent
 from ding_like.agent.restoring import EnvChanges, agent_class_for, load_components, open_checkpoint
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import Tree
+from ding_like.data.datasets.loading import fixed_source
 from ding_like.offline.agent import OfflineAgent
 from ding_like.policy.state import ModelLike
 from ding_like.utils.errors import UsageError
@@ -32,6 +33,7 @@ def load(
     ``dataset`` again if that has moved, or was never a file.
     """
     path = user_path(path)
+    dataset = fixed_source(dataset)
     if path.is_dir() and not RunFolder(path).checkpoints.exists():  # it may be a definition's save_location
         from ding_like.spec.storing import run_folder_in
 
@@ -43,10 +45,12 @@ def load(
 
         if isinstance(env, EnvChanges):
             raise UsageError(f"{checkpoint.name} is of a definition, which takes no --env-arg or --env-wrapper.")
-        return Model.from_checkpoint(checkpoint, folder.path if folder else path.parent / "run", env).agent
+        return Model.from_checkpoint(
+            checkpoint, folder.shown(folder.path) if folder else path.parent / "run", env
+        ).agent
 
     agent_class = agent_class_for(checkpoint, agent)
-    cfg: Tree = {"exp_name": str(folder.path)} if folder else {}  # the folder may have been moved or renamed since
+    cfg: Tree = {"exp_name": str(folder)} if folder else {}  # the folder may have been moved or renamed since
     if encoder is not None:
         if "policy.model.encoder" not in checkpoint.object_keys:
             raise UsageError(f"{checkpoint.name} was trained without an encoder of your own. Leave encoder= out.")

@@ -32,11 +32,12 @@ from ding_like.envs.opening import check_context
 from ding_like.envs.spaces.act_inputs import rows_to_act_on
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.state import AgentState
+from ding_like.training.bound_dataset import BoundDataset
 from ding_like.training.callbacks import Callback
 from ding_like.training.session import Session
 from ding_like.utils.arguments import given, positive, seed_list, whole
 from ding_like.utils.errors import RunError, UsageError
-from ding_like.utils.files import PathLike, user_path
+from ding_like.utils.files import PathLike, as_given, fixed_path, user_path
 from ding_like.utils.log import log, warn_once
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
@@ -94,7 +95,15 @@ class AgentBase(Algorithm):
 
     @property
     def run_folder(self) -> RunFolder:
-        return RunFolder(self.exp_name).holding(self.components.meta.run_id)
+        return RunFolder(self.exp_name, self.components.start).holding(self.components.meta.run_id)
+
+    def _input_paths(self, data: BoundDataset | None) -> list[Path]:
+        """The files that a run on ``data`` has read."""
+        path = self.components.checkpoint_path
+        paths = [path] if path else []
+        if data:  # if it was passed as arrays, those may well have been read from the folder's own dataset
+            paths += data.paths or [self.run_folder.demo_data]
+        return paths
 
     def check_idle(self, verb: str) -> None:
         if self._training:
@@ -213,7 +222,8 @@ class AgentBase(Algorithm):
 
     @property
     def checkpoint_save_dir(self) -> str:
-        return str(self.run_folder.checkpoints)
+        folder = self.run_folder
+        return str(folder.shown(folder.checkpoints))
 
     # Verbs.
 
@@ -222,7 +232,8 @@ class AgentBase(Algorithm):
         """This agent, with the weights and normalisers that evaluated best in its run's folder."""
         self.check_idle("best")
         state = self.current_state()
-        path = self.run_folder.best
+        folder = self.run_folder
+        path = folder.shown(folder.best)
         if not path.is_file():
             raise FileNotFoundError(f"There is no best checkpoint at {path}. Call train() first, or check exp_name.")
         checkpoint = Checkpoint(path)
@@ -256,10 +267,12 @@ class AgentBase(Algorithm):
         ``seed_<seed>.mp4`` for each seed or, with ``concatenate_all_replay``, one ``deploy.mp4``.
         """
         state = self.current_state()
+        run = self.run_folder
+        given = run.shown(run.videos) if replay_save_path is None else replay_save_path
+        folder = fixed_path(given)  # before any env is made
         factory = self.components.eval_env_factory
         edits = self.components.eval_edits
         seeds = seed_list(self.seed if seed is None else seed)
-        folder = self.run_folder.videos if replay_save_path is None else user_path(replay_save_path)
         with seeded_scope(state.policy, self.seed):
             if enable_save_replay:
                 episodes = record_video(state, factory, edits, folder, seeds, concatenate_all_replay)
@@ -271,7 +284,7 @@ class AgentBase(Algorithm):
             for each, score in zip(seeds, result.returns, strict=True):
                 log.info(f"Seed {each}: return {score:.4g}.")
         if enable_save_replay:
-            log.info(f"Saved the replay, with a mean return of {result.eval_value:.4g}, in {folder}.")
+            log.info(f"Saved the replay, with a mean return of {result.eval_value:.4g}, in {as_given(folder, given)}.")
         return result
 
     def batch_evaluate(
@@ -320,12 +333,14 @@ class AgentBase(Algorithm):
             raise UsageError("Give exactly one of n_sample (transitions) and n_episode (whole episodes).")
         check_context(context)
         state = self.current_state()
+        run = self.run_folder
+        given = dataset_file(run.shown(run.demo_data) if save_data_path is None else save_data_path)
+        file = fixed_path(given)  # before any env is made
         factory = self.components.env_factory
         edits = self.components.train_edits
         seed = self._seed_or_own(seed)
         wanted = whole("n_episode", n_episode) if n_sample is None else whole("n_sample", n_sample)
         size = min(whole("env_num", env_num), wanted)
-        file = dataset_file(self.run_folder.demo_data if save_data_path is None else save_data_path)
         seeds = (derive_seed(seed, Stream.DATASET, number) for number in range(wanted))
         act = state.acting(deterministic, derive_seed(seed, Stream.DATASET))
         with (
@@ -334,6 +349,7 @@ class AgentBase(Algorithm):
         ):
             recorded = runner.record(act, seeds, math.inf if n_sample is None else wanted)
             transitions = write_episodes(file, recorded, state, factory.plain_id)
+        file = as_given(file, given)
         log.info(f"Saved {transitions:,} transitions in {file}.")
         return file
 

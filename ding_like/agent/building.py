@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 from torch import nn
@@ -30,7 +31,7 @@ from ding_like.training.callbacks import Callback
 from ding_like.training.loops import LoopOptions
 from ding_like.utils.arguments import given, whole
 from ding_like.utils.errors import UsageError, UsageTypeError
-from ding_like.utils.files import PathLike
+from ding_like.utils.files import PathLike, working_directory
 from ding_like.utils.log import log
 from ding_like.utils.seeding import seed_process
 
@@ -57,6 +58,8 @@ class AgentComponents:
     state: AgentState
     meta: CheckpointMeta
     settings: str  # where the cfg's defaults came from, for the log
+    start: Path  # the working directory when the agent was made, from which a relative ``exp_name`` counts
+    checkpoint_path: Path | None  # of the file that gave the first weights
     env: Any = field(default=None, repr=False)  # as the user passed it
     eval_env: Any = field(default=None, repr=False)
     # Until its weights change, the agent can be built again: what it was built from, and the cfg that this gave.
@@ -125,7 +128,8 @@ class AgentComponents:
 class AgentBuilder:
     """Reads a constructor's arguments, and builds the components once the env or its spaces are known."""
 
-    def __init__(self, algorithm: type[Algorithm], args: AgentArgs) -> None:
+    def __init__(self, algorithm: type[Algorithm], args: AgentArgs, start: Path | None = None) -> None:
+        self.start = start or working_directory()  # before any env is made, which may change it
         if not hasattr(algorithm, "policy_class"):
             raise UsageTypeError(f"{algorithm.__name__} has no policy_class. Use an agent such as ding_like.PPOF.")
         if not isinstance(args.env_id, str | None):
@@ -155,9 +159,11 @@ class AgentBuilder:
     def with_cfg(self, tree: Tree) -> "AgentBuilder":
         """A builder whose cfg has keys that beat both this one's cfg and its arguments."""
         args = replace(self.args, cfg=merge(self.user_cfg, tree), seed=None, exp_name=None)
+        if self.checkpoint and self.checkpoint.path:
+            args = replace(args, policy_state_dict=self.checkpoint.path)
         if env_id := at(tree, "env.env_id"):
             args = replace(args, env_id=env_id, env=None)
-        return AgentBuilder(self.algorithm, args)
+        return AgentBuilder(self.algorithm, args, self.start)
 
     def env_factory(self) -> EnvFactory:
         if self.env is None:
@@ -189,7 +195,9 @@ class AgentBuilder:
         meta = CheckpointMeta(own_model=model is not None, own_env=own_env is not None)
         name_classes(meta, self.algorithm, state)
         record_stop_value(meta, default)
-        components = AgentComponents(state, meta, settings, own_env, self.args.eval_env, (self, as_tree(config)))
+        path = self.checkpoint.path if self.checkpoint else None
+        built_from = self, as_tree(config)
+        components = AgentComponents(state, meta, settings, self.start, path, own_env, self.args.eval_env, built_from)
         if isinstance(env, EnvFactory):
             if self.checkpoint and self.checkpoint.is_ours:
                 meta.env_statistics = self.checkpoint.meta.env_statistics

@@ -10,6 +10,7 @@ from ding_like.agent.registry import registered
 from ding_like.agent.restoring import rewind
 from ding_like.agent.results import TrainingReturn
 from ding_like.checkpoint.snapshot import TrainArgs
+from ding_like.data.datasets.loading import fixed_source
 from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.state import ModelLike
 from ding_like.training.bound_dataset import BoundDataset
@@ -123,6 +124,7 @@ class Agent(AgentBase):
         """
         self.check_idle("resume")
         hooks = as_callbacks(callbacks)
+        demonstrations = fixed_source(demonstrations)
         env_spaces = self.current_state().env_spaces
         args = rewind(self.components, self.run_folder)
         demos = None
@@ -143,6 +145,7 @@ class Agent(AgentBase):
             agents = registered(offline=False)
             able = ", ".join(name for name, agent in agents.items() if issubclass(agent.policy_class, OffPolicyBase))
             raise UsageError(f"{self.name} learns only from its own actions. For demonstrations, use one of: {able}.")
+        source = fixed_source(source)  # a loaded agent makes its env only now
         return BoundDataset.load(source, self.components.state.env_spaces, self.components.env_factory.episode_cap)
 
     def run_training(
@@ -153,6 +156,7 @@ class Agent(AgentBase):
             state=self.current_state(),
             meta=components.meta,
             folder=self.run_folder,
+            inputs=self._input_paths(demos),
             args=args,
             callbacks=self._with_added_callbacks(callbacks),
             resuming=resuming,

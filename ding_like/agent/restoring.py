@@ -17,6 +17,7 @@ from ding_like.envs.opening import check_context
 from ding_like.envs.registry import find_spec
 from ding_like.policy.state import AgentState
 from ding_like.utils.errors import UsageError, UsageTypeError
+from ding_like.utils.files import working_directory
 from ding_like.utils.log import log
 
 _ENV_COUNTS = ("collector_env_num", "evaluator_env_num")  # both keys of cfg.env and fields of TrainArgs
@@ -82,6 +83,7 @@ def load_components(
     algorithm: type[Algorithm], checkpoint: Checkpoint, cfg: Tree, model: Any, env: Any, eval_env: Any
 ) -> AgentComponents:
     """From a checkpoint alone. ``cfg`` is laid over the stored one."""
+    start = working_directory()  # before any env is made
     meta = checkpoint.meta
     stored = checkpoint.cfg
     is_env_passed = env is not None
@@ -105,7 +107,7 @@ def load_components(
     state = AgentState(algorithm.policy_for(task_of(env_spaces)), config, env_spaces, model)
     checkpoint.restore(state, own_model=model is not None)
     if "replay" in checkpoint.content:
-        restore_whole(state, checkpoint.content["replay"])
+        restore_whole(state, checkpoint)
 
     meta.own_model = model is not None
     is_other_env = env is not None and not is_id_of(env, config.env.env_id)
@@ -115,7 +117,7 @@ def load_components(
         log.warning(f"{checkpoint.name} was trained with wrappers, which no file holds. {env} is made without them.")
     meta.own_env = meta.own_env or is_other_env or "env.env_wrapper" in missing
     name_classes(meta, algorithm, state)
-    components = AgentComponents(state, meta, "the checkpoint's cfg", env, eval_env).checked()
+    components = AgentComponents(state, meta, "the checkpoint's cfg", start, checkpoint.path, env, eval_env).checked()
     default = DefaultStopValue.of(checkpoint, algorithm.presets, task_of(env_spaces))
     if default and at(cfg, "env.stop_value") is None:
         default = _renew_stop_value(components, algorithm, default, is_env_passed)
@@ -144,12 +146,25 @@ def _renew_stop_value(
 def rewind(components: AgentComponents, folder: RunFolder) -> TrainArgs:
     """Put an agent back where its run's snapshot was taken, and give the arguments of the call that is to be finished.
 
-    The replay buffer follows once the folder is locked.
+    If the latest snapshot is damaged, the run falls back to the one before. The replay buffer follows when the call
+    starts.
     """
-    if not folder.snapshot.is_file():
-        raise FileNotFoundError(f"There is nothing to resume: {folder.snapshot} does not exist. Call train() first.")
+    if not folder.has_snapshot:
+        missing = folder.shown(folder.snapshot)
+        raise FileNotFoundError(f"There is nothing to resume: {missing} does not exist. Call train() first.")
+    with folder.locked():  # the files that a running agent replaces would be taken for damaged ones
+        checkpoint, fault = folder.last_whole_snapshot()
+        args = _rewind_to(checkpoint, components, folder)
+        if fault:
+            folder.fall_back()
+            log.warning(
+                f"Falling back to the last whole snapshot, of step {checkpoint.step:,}, because of this: {fault}"
+            )
+    return args
+
+
+def _rewind_to(checkpoint: Checkpoint, components: AgentComponents, folder: RunFolder) -> TrainArgs:
     state = components.state
-    checkpoint = folder.latest()
     checkpoint.check_algorithm(state.config.algorithm)
     snapshot = checkpoint.snapshot
     if snapshot is None:
@@ -172,7 +187,7 @@ def rewind(components: AgentComponents, folder: RunFolder) -> TrainArgs:
 def _check_same_run(components: AgentComponents, checkpoint: Checkpoint, changed: list[str], folder: RunFolder) -> None:
     ours, stored = components.meta, checkpoint.meta
     agent = f", agent={stored.agent_class.rpartition('.')[2]}" if stored.agent_class else ""
-    load = f"ding_like.load({str(folder.path)!r}{agent}).resume()"
+    load = f"ding_like.load({str(folder)!r}{agent}).resume()"
     if ours.run_id is None:  # a new agent, made by the same script as before
         if not same_class(ours.policy_class, stored.policy_class):
             policy = stored.policy_class or "ding_like's own"
@@ -183,6 +198,6 @@ def _check_same_run(components: AgentComponents, checkpoint: Checkpoint, changed
             value = at(checkpoint.cfg, keys[0])
             raise ConfigError(f"The run has cfg key {keys[0]!r} = {value!r}, unlike this agent. Use {load}.")
     elif ours.run_id != stored.run_id:
-        raise UsageError(f"{folder.path} holds another run than this agent's. {load} goes on with that one.")
+        raise UsageError(f"{folder} holds another run than this agent's. {load} goes on with that one.")
     if ours.dataset and ours.dataset["fingerprint"] != (stored.dataset or {}).get("fingerprint"):
-        raise UsageError(f"The run in {folder.path} learned from other data than this agent has. Use {load}.")
+        raise UsageError(f"The run in {folder} learned from other data than this agent has. Use {load}.")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ding_like.config.common import Config
-from ding_like.config.resolve import read
+from ding_like.config.resolve import read_from_file
 from ding_like.config.text_files import read_settings
 from ding_like.config.tree import ConfigError, Tree
 from ding_like.utils.errors import UsageError
@@ -17,7 +17,8 @@ def sweep_cfg(schema: type[Config]) -> Tree:
     for name in ("WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH"):
         if not os.environ.get(name):
             raise UsageError(f"wandb_sweep=True, but {name} is not set. Start the script with `wandb agent`.")
-    stored = read_settings(Path(os.environ["WANDB_SWEEP_PARAM_PATH"]))
+    path = Path(os.environ["WANDB_SWEEP_PARAM_PATH"])
+    stored = read_settings(path)
     values = {key: entry["value"] for key, entry in stored.items() if isinstance(entry, dict) and "value" in entry}
     ours = {key: value for key, value in values.items() if _is_cfg_key(schema, str(key), value)}
     if others := [key for key in values if key not in ours]:
@@ -27,7 +28,7 @@ def sweep_cfg(schema: type[Config]) -> Tree:
             raise ConfigError(f"None of the sweep's parameters is a cfg key, so all its runs would be alike. {hint}")
         log.warning(f"These of the sweep's parameters are no cfg keys, and are left to your script: {others}. {hint}")
     folder = "-".join(filter(None, map(os.environ.get, ("WANDB_SWEEP_ID", "WANDB_RUN_ID"))))
-    return read(schema, ours | {"exp_name": as_name(folder)})
+    return read_from_file(schema, ours | {"exp_name": as_name(folder)}, path)
 
 
 def _is_cfg_key(schema: type[Config], key: str, value: object) -> bool:

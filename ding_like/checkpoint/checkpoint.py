@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ding_like.checkpoint.snapshot import Snapshot
-from ding_like.checkpoint.tensor_files import read_tensors
+from ding_like.checkpoint.tensor_files import check_stored_finite, read_tensors, stored_weights
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.section import Role
 from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, merge, nest, plain, storable, under
 from ding_like.envs.spaces.env_spaces import EnvSpaces
-from ding_like.learn.trainable import Counters, step_of
+from ding_like.learn.trainable import Counters, saved_parts, step_of
 from ding_like.policy.state import AgentState
-from ding_like.utils.errors import NonFiniteError, UsageError
-from ding_like.utils.files import PathLike, check_version, user_path
+from ding_like.utils.errors import DamagedFile, NonFiniteError, UsageError
+from ding_like.utils.files import PathLike, check_version, fixed_path, user_path
 from ding_like.version import __version__
 
 FORMAT = "ding_like.checkpoint"
@@ -112,6 +112,7 @@ class Checkpoint:
 
     def __init__(self, source: PathLike | Mapping[str, Any]) -> None:
         self.name = "The state dict" if isinstance(source, Mapping) else str(source)
+        self.path = None if isinstance(source, Mapping) else fixed_path(source)
         self.content = source if isinstance(source, Mapping) else read_tensors(user_path(source))
         if not isinstance(self.content, Mapping) or not isinstance(self.content.get("model"), Mapping):
             raise UsageError(f"{self.name} is not an agent's checkpoint: it has no weights under the key 'model'.")
@@ -119,8 +120,19 @@ class Checkpoint:
         if self.is_ours:
             check_version(self.name, self.content.get("format_version"), FORMAT_VERSION)
             if missing := [key for key in _ALWAYS_STORED if key not in self.content]:
-                raise UsageError(f"{self.name} is damaged: it lacks {missing[0]!r}.")
+                raise DamagedFile(f"{self.name} is damaged: it lacks {missing[0]!r}.")
             plain(self.content["cfg"])  # refuses one that is nested too deep
+            check_stored_finite(self.name, self._always_finite_parts())
+
+    def _always_finite_parts(self) -> dict[str, Any]:
+        """The parts that are known to be finite without a look at the user's modules, which ``restore`` takes."""
+        meta = self.meta
+        keys = ["inputs"]
+        if not meta.policy_class:
+            keys += [key for key in self.content if key.startswith("optimizer")]
+            if not (meta.own_model or self.object_keys):
+                keys += ["model", "target_model"]
+        return {key: self.content.get(key) for key in keys}
 
     @property
     def step(self) -> int:
@@ -174,6 +186,7 @@ class Checkpoint:
     def restore(self, state: AgentState, *, own_model: bool, counters: bool = True) -> None:
         """Put the stored state into ``state``, or change nothing and say what does not fit."""
         self._check_weights(state)
+        check_stored_finite(self.name, stored_weights(saved_parts(state.policy), self.content))
         if self.is_ours:
             self._check_structural_keys(state, own_model)
             try:

@@ -11,9 +11,10 @@ from ding_like.config.section import Role
 from ding_like.config.tree import ConfigError, at, under
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.policy.state import AgentState
-from ding_like.utils.errors import UsageError
+from ding_like.utils.errors import DamagedFile
 
 _SMALL_FILE = 2**18  # bytes; a smaller last file is written again with the new rows, so that files stay few
+_NEVER_NAN = ("obs", "action", "reward", "next_obs", "discount")  # the collector refuses a NaN in these columns
 
 Stored = dict[str, Any]
 
@@ -23,10 +24,19 @@ def whole_replay(replay: RingBuffer) -> Stored:
     return {"state": replay.state_dict(), "pieces": pieces}
 
 
-def restore_whole(state: AgentState, stored: Stored) -> None:
-    """Uses ``stored`` up, so that the rows are never in memory twice."""
+def restore_whole(state: AgentState, checkpoint: Checkpoint) -> None:
+    """Uses the checkpoint's rows up, so that they are never in memory twice."""
+    stored = checkpoint.content["replay"]
     pieces = stored["pieces"]
+    for piece in pieces:
+        _check_values(checkpoint.name, piece)
     _restore(state, stored["state"], (pieces.pop(0) for _ in range(len(pieces))))
+
+
+def _check_values(file_name: object, piece: Stored) -> None:
+    for name, column in piece["columns"].items():
+        if name in _NEVER_NAN and column.is_floating_point() and column.isnan().any():
+            raise DamagedFile(f"{file_name} is damaged: the replay buffer's {name!r} holds NaN values.")
 
 
 def _restore(state: AgentState, buffer_state: Stored, pieces: Iterable[Stored]) -> None:
@@ -56,12 +66,17 @@ def read_snapshot_replay(state: AgentState, checkpoint: Checkpoint, folder: Path
         ReplayFiles(folder).adopt(snapshot.replay, state)
 
 
+def _rows_of(file: Stored) -> tuple[int, int]:
+    return file["start"], file["stop"]
+
+
 class ReplayFiles:
     """The files that hold a run's replay buffer. One is never changed, and is deleted once no snapshot lists it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files: list[Stored] = []
+        self._previous_files: list[Stored] = []  # those of the snapshot before
         self._settled: dict[str, int] = {}  # for each ring, the first row that may have changed since it was written
 
     def adopt(self, stored: Stored, state: AgentState) -> None:
@@ -72,19 +87,34 @@ class ReplayFiles:
             self._files = stored["files"]
             self._settled = stored["settled"]
 
+    def verify(self, stored: Stored) -> None:
+        """Raise ``DamagedFile`` unless all the files in a snapshot's list are whole."""
+        for _ in self._read(stored["files"]):
+            pass
+
     def _read(self, files: list[Stored]) -> Iterator[Stored]:
         for file in files:
             try:
-                yield {"ring": file["ring"], **read_tensors(self._path(file))}
+                yield {"ring": file["ring"], **self._read_piece(file)}
             except (FileNotFoundError, ValueError) as error:
-                raise UsageError(
+                raise DamagedFile(
                     f"The run's replay buffer is damaged. {error} To go on with an empty one, delete {self._folder}."
                 ) from error
+
+    def _read_piece(self, file: Stored) -> Stored:
+        path = self._path(file)
+        piece = read_tensors(path)
+        is_piece = isinstance(piece, dict) and "obs" in piece.get("columns", ())
+        if not is_piece or (piece["start"], piece["start"] + len(piece["columns"]["obs"])) != _rows_of(file):
+            raise DamagedFile(f"{path} holds other rows than the snapshot lists.")
+        _check_values(path, piece)
+        return piece
 
     def _path(self, file: Stored) -> Path:
         return self._folder / Path(file["name"]).name
 
     def write(self, replay: RingBuffer) -> Stored:
+        self._previous_files = self._files
         self._files = [file for name, ring in replay.rings().items() for file in self._extended(name, ring)]
         return {"state": replay.state_dict(), "files": self._files, "settled": self._settled}
 
@@ -106,5 +136,5 @@ class ReplayFiles:
         return files
 
     def prune(self) -> None:
-        for path in set(self._folder.glob("*.pth")) - set(map(self._path, self._files)):
+        for path in set(self._folder.glob("*.pth")) - set(map(self._path, self._files + self._previous_files)):
             path.unlink()

@@ -3,17 +3,29 @@
 import glob
 import json
 import uuid
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from ding_like.checkpoint.checkpoint import Checkpoint
+from ding_like.checkpoint.replay_files import ReplayFiles
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
 from ding_like.loggers.base import Row
 from ding_like.loggers.csv import read_table
-from ding_like.utils.errors import RunError, UsageError
-from ding_like.utils.files import PathLike, aside, check_version, locked, user_path, write_json
+from ding_like.utils.errors import DamagedFile, RunError, UsageError
+from ding_like.utils.files import (
+    PathLike,
+    as_given,
+    aside,
+    check_version,
+    fixed_path,
+    locked,
+    move_into,
+    remove_scratch,
+    write_json,
+)
 from ding_like.utils.log import log
 
 FORMAT_VERSION = 1
@@ -21,14 +33,19 @@ _KEPT_CHECKPOINTS = 3
 
 
 class RunFolder:
-    """The paths in a run's folder, and the rules for taking one over."""
+    """The paths in a run's folder, and the rules for taking one over.
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = user_path(path)
+    The paths are absolute. A relative ``path`` counts from ``start``, by default the working directory.
+    """
+
+    def __init__(self, path: PathLike, start: Path | None = None) -> None:
+        self._given = path
+        self.path = fixed_path(path, start)
         self.checkpoints = self.path / "ckpt"
         self.best = self.checkpoints / "eval.pth.tar"
         self.final = self.checkpoints / "final.pth.tar"
         self.snapshot = self.checkpoints / "latest.pth.tar"
+        self.previous_snapshot = self.checkpoints / "previous.pth.tar"
         self.replay = self.checkpoints / "replay"
         self.tensorboard = self.path / "tensorboard"
         self.identity = self.path / "run.json"
@@ -38,6 +55,17 @@ class RunFolder:
         self.videos = self.path / "videos"
         self.demo_data = self.path / "demo_data"
         self.export = self.path / "policy.onnx"
+
+    def __str__(self) -> str:
+        return str(self.shown(self.path))
+
+    def shown(self, path: Path) -> Path:
+        """A path in the folder, for the user: as relative as the one that they gave, while that is still valid."""
+        return as_given(self.path, self._given) / path.relative_to(self.path)
+
+    @property
+    def has_snapshot(self) -> bool:
+        return self.snapshot.is_file() or self.previous_snapshot.is_file()
 
     @property
     def run_id(self) -> str | None:
@@ -62,24 +90,29 @@ class RunFolder:
 
     def locked(self) -> AbstractContextManager[None]:
         if self.path.exists() and not self.path.is_dir():
-            raise NotADirectoryError(f"exp_name {str(self.path)!r} is a file. Choose another name.")
-        refusal = f"Another agent is training in {self.path}. Wait until it ends, or choose another exp_name."
+            raise NotADirectoryError(f"exp_name {str(self)!r} is a file. Choose another name.")
+        refusal = f"Another agent is training in {self}. Wait until it ends, or choose another exp_name."
         return locked(self.path / ".lock", refusal)
 
-    def claim(self, run_id: str | None, step: int, *, must_match: bool) -> tuple[str, Checkpoint | None]:
+    def claim(
+        self, run_id: str | None, step: int, inputs: Collection[Path], *, must_match: bool
+    ) -> tuple[str, Checkpoint | None]:
         """The id under which to train, and the run's snapshot if that was taken at ``step``.
 
-        A run goes on in its folder only from where it ended. Anything else starts a new one.
+        A run goes on in its folder only from where it ended. Anything else starts a new one, and moves the earlier
+        run aside, less the new one's ``inputs``.
         """
-        latest = self._latest() if run_id is not None else None
+        latest, damaged = self._newest_whole() if run_id is not None else (None, {})
         if latest and not (latest.is_ours and latest.meta.run_id == run_id):
             latest = None
         snapshot = latest if latest and latest.step == step and latest.snapshot else None
         if must_match and not snapshot:
-            raise RunError(f"{self.path} has changed since its snapshot was read. Call resume() again.")
+            raise RunError(f"{self} has changed since its snapshot was read. Call resume() again.")
         if run_id is None or latest is None or latest.step > step:
-            self._move_aside()
+            self._move_aside(inputs)
             return uuid.uuid4().hex, None
+        if self.snapshot in damaged:
+            log.warning(f"{damaged[self.snapshot]} It is now {self.set_aside_damaged(self.snapshot)}.")
         return run_id, snapshot
 
     def prepare(self, config: Config, run_id: str, iteration: int) -> None:
@@ -90,17 +123,25 @@ class RunFolder:
         later = [path for number, path in self._periodic_files().items() if number > iteration]
         for path in (*later, *self.checkpoints.rglob(".*.part")):
             path.unlink()
+        for path in (self.identity, self.cfg, self.metrics, self.curve):
+            remove_scratch(path)
 
-    def _move_aside(self) -> None:
+    def _move_aside(self, inputs: Collection[Path]) -> None:
         """Only what a run writes is moved: the folder may be the user's working directory."""
         training = [self.checkpoints, self.identity, self.cfg, self.metrics, self.curve]
-        if any(path.exists() for path in training):
-            destination = aside(self.path.resolve())
-            destination.mkdir()
-            for path in (*training, self.videos, self.demo_data, self.export, self.tensorboard, self.path / "wandb"):
-                if path.exists():
-                    path.rename(destination / path.name)
-            log.warning(f"Moved the earlier run in {self.path} to {destination}.")
+        if not any(path.exists() for path in training):
+            return
+        outputs = [self.videos, self.demo_data, self.export, self.tensorboard, self.path / "wandb"]
+        # The new run would overwrite these. Where one is its input, it has been read, and is not needed again.
+        written = [self.best, self.final, self.snapshot, self.previous_snapshot, *self._periodic_files().values()]
+        keep = set(map(Path.resolve, inputs)) - set(map(Path.resolve, written))
+        destination = aside(self.path.resolve())
+        if move_into(destination, training + outputs, keep):
+            log.warning(f"Moved the earlier run in {self} to {destination}.")
+
+    def set_aside_damaged(self, path: Path) -> Path:
+        """Take a checkpoint out of use, and give its new path. Parts of it may still be of use to someone."""
+        return self.shown(path.rename(aside(path.with_name(f"damaged_{path.name}"), ".pth.tar")))
 
     def rows(self) -> list[Row]:
         return read_table(self.metrics)
@@ -119,16 +160,60 @@ class RunFolder:
         for path in list(self._periodic_files().values())[:-_KEPT_CHECKPOINTS]:
             path.unlink()
 
-    def _latest(self) -> Checkpoint | None:
-        if self.snapshot.is_file():
-            return Checkpoint(self.snapshot)
-        paths = (self.final, *list(self._periodic_files().values())[-1:], self.best)
-        return max((Checkpoint(path) for path in paths if path.is_file()), key=lambda c: c.step, default=None)
+    def _newest_whole(self) -> tuple[Checkpoint | None, dict[Path, DamagedFile]]:
+        """The snapshot or else the newest whole checkpoint, and the damaged files that were found on the way."""
+        newest = None
+        damaged = {}
+        paths = (self.snapshot, self.previous_snapshot, self.final, *self._periodic_files().values(), self.best)
+        for path in filter(Path.is_file, paths):
+            try:
+                checkpoint = Checkpoint(self.shown(path))
+            except DamagedFile as error:
+                damaged[path] = error
+                continue
+            if path == self.snapshot:
+                return checkpoint, {}
+            if newest is None or checkpoint.step > newest.step:
+                newest = checkpoint
+        return newest, damaged
 
     def latest(self) -> Checkpoint:
-        """The snapshot or, without one, the newest checkpoint."""
+        """The snapshot or, if that is missing or damaged, the newest whole checkpoint."""
         _ = self.run_id  # refuses a newer format
-        latest = self._latest()
+        latest, damaged = self._newest_whole()
+        if latest is None and damaged:
+            raise DamagedFile(f"{next(iter(damaged.values()))} No other checkpoint in {self} is whole.")
         if latest is None:
-            raise FileNotFoundError(f"{self.path} holds no checkpoint. Give a run's folder or a checkpoint file.")
+            raise FileNotFoundError(f"{self} holds no checkpoint. Give a run's folder or a checkpoint file.")
+        if damaged:
+            faults = " ".join(map(str, damaged.values()))
+            log.warning(f"{faults} Falling back to the last whole checkpoint, {latest.name}, of step {latest.step:,}.")
         return latest
+
+    def last_whole_snapshot(self) -> tuple[Checkpoint, str | None]:
+        """The newest snapshot that is whole, with its replay files, and why that is not the latest, if it is not."""
+        _ = self.run_id  # refuses a newer format
+        try:
+            return self._whole_snapshot(self.snapshot), None
+        except (DamagedFile, FileNotFoundError) as error:
+            fault = str(error)
+        try:
+            return self._whole_snapshot(self.previous_snapshot), fault
+        except (DamagedFile, FileNotFoundError):
+            advice = "No earlier snapshot is whole, so the call cannot be resumed as it was."
+        if whole := self._newest_whole()[0]:
+            advice += f" ding_like.load({str(self)!r}) gives the weights of step {whole.step:,}."
+        raise DamagedFile(f"{fault} {advice}")
+
+    def _whole_snapshot(self, path: Path) -> Checkpoint:
+        checkpoint = Checkpoint(self.shown(path))
+        snapshot = checkpoint.snapshot
+        if snapshot and snapshot.replay and self.replay.is_dir():  # deleting the folder asks for an empty buffer
+            ReplayFiles(self.replay).verify(snapshot.replay)
+        return checkpoint
+
+    def fall_back(self) -> None:
+        """Make the previous snapshot the latest. The folder must be locked."""
+        if self.snapshot.exists():
+            self.set_aside_damaged(self.snapshot)
+        self.previous_snapshot.rename(self.snapshot)

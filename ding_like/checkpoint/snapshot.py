@@ -73,13 +73,14 @@ class Snapshot:
     returns: list[float]  # of the latest training episodes
     update_remainder: int  # see ``ReplayLoop``
     replay: dict[str, Any] | None  # the buffer's state, and the list of its files
+    loop: dict[str, Any] = field(default_factory=dict)  # see ``PolicyLoop.state_dict``
 
     # Version 1 of the format has other names for four of the fields.
 
     def to_stored(self) -> dict[str, Any]:
         args = asdict(self.args)
         args["curious"] = args.pop("use_rnd")
-        stored = {"plan": args, "standing": asdict(self.progress), "owed": self.update_remainder}
+        stored = {"plan": args, "standing": asdict(self.progress), "owed": self.update_remainder, "loop": self.loop}
         return stored | {"rows": self.rows, "random": self.random, "returns": self.returns, "replay": self.replay}
 
     @classmethod
@@ -90,5 +91,6 @@ class Snapshot:
             args=TrainArgs(**args),
             progress=TrainProgress(**stored["standing"]),
             update_remainder=stored["owed"],
+            loop=stored.get("loop", {}),
             **{name: stored[name] for name in ("rows", "random", "returns", "replay")},
         )

@@ -44,9 +44,11 @@ def train(
     --config is a cfg, or a definition with Stable-Baselines3's names.
     """
     from ding_like.config.text_files import read_settings
+    from ding_like.data.datasets.loading import fixed_source
     from ding_like.utils.files import user_path
 
     agent_cls = _agent_class(algo, "train")
+    given["demonstrations"] = fixed_source(given["demonstrations"])  # the env may change the working directory
     given = stated(given)
     env = env_id(env, own_envs(env_module), has_arguments=may_have_arguments(config, changes))
     if config and _is_definition(read_settings(user_path(config))):
@@ -145,10 +147,11 @@ def offline(
 @verb
 def resume(dataset: str | None, **run: Any) -> Outcome:
     """Finish a run that broke off."""
+    from ding_like.data.datasets.loading import fixed_source
     from ding_like.offline.agent import OfflineAgent
 
+    data = {"demonstrations": fixed_source(dataset)}  # the env may change the working directory
     agent = open_run(**run, best=False)
-    data = {"demonstrations": dataset}
     if isinstance(agent, OfflineAgent):
         agent.bound_dataset(data.pop("demonstrations"))
     return _run_training(agent, lambda: agent.resume(**data))

@@ -131,13 +131,14 @@ def open_run(
     folder = RunFolder(run)
     if not folder.path.exists():
         raise FileNotFoundError(f"{run} does not exist. Give a run's folder or a checkpoint file.")
-    path = folder.best if best and folder.best.is_file() else folder.path
+    path = folder.shown(folder.best if best and folder.best.is_file() else folder.path)
     named: Any = env and env_id(env, own_ids, has_arguments=True)
     if for_env := {key: value for key, value in changes.items() if under(key, ("env.kwargs", "env.env_wrapper"))}:
         named = EnvChanges(named, undotted(with_exact_kwargs(for_env))["env"])
         changes = {key: value for key, value in changes.items() if key not in for_env}
+    is_lone_file = path.is_file() and not RunFolder(path.resolve().parent.parent).identity.is_file()
     agent = load(path, env=named, dataset=dataset)
-    if best and path.is_file() and not RunFolder(path.resolve().parent.parent).identity.is_file():
+    if best and is_lone_file:
         agent.exp_name = path.parent  # the stored exp_name may be gone, or be another run's folder
     agent.edit_cfg(cfg_of(type(agent), None, changes))
     return agent

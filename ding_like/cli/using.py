@@ -8,6 +8,7 @@ from ding_like.cli import options
 from ding_like.cli.loading import open_run
 from ding_like.cli.options import Whole
 from ding_like.cli.verbs import Outcome, verb
+from ding_like.utils.files import as_given, fixed_path
 
 _RUN_HELP = "RUN is a run's folder, which stands for its best checkpoint, or a checkpoint file. "
 _RUN_HELP += "What is made from a file outside any run's folder goes beside that file."
@@ -36,10 +37,11 @@ def evaluate(episodes: int, seed: int | None, env_num: int, **run: Any) -> Outco
 @verb
 def deploy(output: str | None, seeds: tuple[int, ...], concatenate: bool, **run: Any) -> Outcome:
     """Record videos of an agent."""
+    folder = fixed_path(output) if output else None  # before the env is made, which may change the working directory
     agent = open_run(**run, best=True)
-    folder = output or agent.run_folder.videos
     result = agent.deploy(True, concatenate, folder, list(seeds) or None)
-    return Outcome(_score(result, len(seeds) or 1) | {"videos": folder})
+    shown = as_given(folder, output) if folder and output else agent.run_folder.shown(agent.run_folder.videos)
+    return Outcome(_score(result, len(seeds) or 1) | {"videos": shown})
 
 
 @click.command(epilog=_RUN_HELP)
@@ -66,11 +68,11 @@ def collect(
 
     if episodes and samples:
         raise click.UsageError("Give --episodes or --samples, not both.")
+    path = fixed_path(output) if output else None  # before the env is made, which may change the working directory
     agent = open_run(**run, best=True)
     episodes = None if samples else episodes or 100
-    file = dataset_file(output or agent.run_folder.demo_data)
-    agent.collect_data(env_num, file, samples, episodes, deterministic=not explore, seed=seed)
-    return Outcome({"dataset": file})
+    file = agent.collect_data(env_num, path, samples, episodes, deterministic=not explore, seed=seed)
+    return Outcome({"dataset": as_given(file, dataset_file(output)) if output else file})
 
 
 @click.command(epilog=_RUN_HELP)
@@ -81,7 +83,7 @@ def collect(
 def export(run: str, output: str | None) -> Outcome:
     """Write a policy as one file that needs no ding_like."""
     agent = open_run(run, None, None, {}, best=True)
-    return Outcome({"file": agent.export(output or agent.run_folder.export)})
+    return Outcome({"file": agent.export(output or agent.run_folder.shown(agent.run_folder.export))})
 
 
 def _score(result: Any, episodes: int) -> dict[str, Any]:

@@ -3,15 +3,17 @@
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ding_like.config.common import Config
-from ding_like.config.env_kwargs import with_exact_kwargs
+from ding_like.config.env_kwargs import decoded, import_path_in, with_exact_kwargs
 from ding_like.config.presets.base import Presets
 from ding_like.config.tasks import Task
 from ding_like.config.text_files import read_settings
 from ding_like.config.tree import ConfigError, Tree, at, merge, nest, plain, undotted
 from ding_like.utils.files import as_name, user_path
+from ding_like.utils.log import log
 
 
 def read(schema: type[Config], cfg: Any) -> Tree:
@@ -19,14 +21,30 @@ def read(schema: type[Config], cfg: Any) -> Tree:
     if isinstance(cfg, str | os.PathLike):
         path = user_path(cfg)
         tree = read_settings(path)
-        try:
-            return read(schema, tree)
-        except ConfigError as error:
-            raise ConfigError("\n".join(f"{path}: {line}" for line in str(error).splitlines())) from None
+        if not tree:
+            log.warning(f"{path} holds no settings, so none are changed.")
+        return read_from_file(schema, tree, path)
     if not isinstance(cfg, Mapping | None):
         raise ConfigError(f"cfg must be a dict or the path of a file, not {type(cfg).__name__}.")
     nested = schema.nested(undotted(plain(with_exact_kwargs(cfg or {}))))
     return plain(schema.parse(nested).model_dump(exclude_unset=True))
+
+
+def read_from_file(schema: type[Config], tree: Tree, path: Path) -> Tree:
+    """``read`` for settings that a file gave. An env id is the one way in which a file may cause an import."""
+    try:
+        cfg = read(schema, tree)
+    except ConfigError as error:
+        raise ConfigError("\n".join(f"{path}: {line}" for line in str(error).splitlines())) from None
+    if name := import_path_in(decoded(at(cfg, "env.kwargs"))):
+        raise ConfigError(
+            f"{path}: env.kwargs name {name!r}, which the env might import. "
+            "If you trust it, pass that argument yourself: in a dict as cfg=, or with --env-arg."
+        )
+    env_id = at(cfg, "env.env_id") or ""
+    if module := env_id.rpartition(":")[0]:
+        log.warning(f"{path} names the env {env_id!r}. Making it imports the module {module!r}, and so runs its code.")
+    return cfg
 
 
 def as_tree(config: Config) -> Tree:

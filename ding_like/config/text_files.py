@@ -19,6 +19,8 @@ def read_settings(path: Path) -> Tree:
         tree = read_text_file(path, "YAML", parse_yaml, _MAX_SETTINGS_SIZE)
     else:
         tree = read_text_file(path, "JSON or Hjson", _hjson, _MAX_SETTINGS_SIZE)
+    if tree is None:  # as YAML reads a file without content, where Hjson gives an empty dict
+        tree = {}
     if not isinstance(tree, dict):
         raise ConfigError(f"{path}: expected keys and their values, but found {reprlib.repr(tree)}.")
     pending: list[Any] = [tree]

@@ -10,7 +10,7 @@ from ding_like.config.offline import DynamicsConfig, FitConfig, FittedQConfig, S
 from ding_like.config.section import Count, Fraction, Natural, Section, section
 from ding_like.config.tree import Tree
 from ding_like.utils.errors import UsageError
-from ding_like.utils.files import user_path
+from ding_like.utils.files import fixed_path
 
 # Each stage's key in a schedule, and the name of its section in `train`.
 STAGES = {"b": "behavior", "d": "dynamics", "q": "q", "vae_s": "vae_s", "agent": "agent"}
@@ -135,12 +135,12 @@ class TrainerConfig(Section):
         shared = {name: value for name, value in shared.items() if value is not None and name in dict(stage_cfg)}
         return stage_cfg.parse((base or {}) | shared | stage_cfg.model_dump(exclude_unset=True))
 
-    def prefix(self, key: str, model_name: str) -> Path:
-        """The path prefix of a stage's files."""
+    def prefix(self, key: str, model_name: str, start: Path) -> Path:
+        """The absolute path prefix of a stage's files. A relative path in the config counts from ``start``."""
         train = self.train
         name = getattr(train, f"{STAGES[key]}_ckpt_name")
         if ckpt_dir := getattr(train, f"{STAGES[key]}_ckpt_dir"):
-            return user_path(ckpt_dir)
+            return fixed_path(ckpt_dir, start)
         parts = {
             "b": ("behavior", name),
             "d": ("dynamics", self.env.learned.dynamic_module_type, name),
@@ -148,4 +148,4 @@ class TrainerConfig(Section):
             "vae_s": ("vae_s", name),
             "agent": ("agent", name, f"seed{train.seed}", "agent"),
         }
-        return user_path(train.model_dir).joinpath(self.model.model_name or model_name, *parts[key])
+        return fixed_path(train.model_dir, start).joinpath(self.model.model_name or model_name, *parts[key])

@@ -20,7 +20,7 @@ from ding_like.envs.video import recording
 from ding_like.envs.wrappers.compat import frames_of, wrap
 from ding_like.envs.wrappers.packing import stacked
 from ding_like.utils.errors import UsageError
-from ding_like.utils.files import PathLike, user_path
+from ding_like.utils.files import PathLike, fixed_path
 
 REWARD_FLOOR = -10.0  # what cfg.env.rew_clip raises rewards to
 
@@ -66,7 +66,7 @@ class DingEnvWrapper(BaseEnv):
 
     def enable_save_replay(self, replay_path: PathLike | None = None) -> None:
         """Record a video of each episode that you step from now on, as ``episode_<n>.mp4``."""
-        self._replay_folder = user_path(replay_path or "video")
+        self._replay_folder = fixed_path(replay_path or "video")
         self.inner.unwrapped.render_mode = "rgb_array"
 
     def seed(self, seed: int, dynamic_seed: bool = True) -> None:

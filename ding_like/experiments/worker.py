@@ -17,6 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from ding_like.checkpoint.checkpoint import Diverged
 from ding_like.checkpoint.run_folder import RunFolder
+from ding_like.data.datasets.loading import fixed_source
 from ding_like.experiments.job import Job
 from ding_like.experiments.mirror import Sender
 from ding_like.loggers.base import Row
@@ -31,15 +32,18 @@ def run_job(job: Job, folder: RunFolder, on_row: Callable[[Row], None]) -> dict[
     if isinstance(job.env, EnvSpec):
         gym.registry[job.env.id] = job.env
         env = {"env_id": job.env.id}
+    train = dict(job.train)
+    if "demonstrations" in train:  # before the env is made, which may change the working directory
+        train["demonstrations"] = fixed_source(train["demonstrations"])
     agent: Any = job.agent_class(**env, seed=job.seed, exp_name=folder.path, model=job.model, cfg=job.cfg)
     callbacks = [*job.train.get("callbacks", ()), on_row]
     earlier_seconds = 0.0  # of training before an interruption
-    if folder.snapshot.is_file():
+    if folder.has_snapshot:
         snapshot = folder.latest().snapshot
         earlier_seconds = snapshot.progress.seconds if snapshot else 0.0
-        outcome = agent.resume(callbacks=callbacks, demonstrations=job.train.get("demonstrations"))
+        outcome = agent.resume(callbacks=callbacks, demonstrations=train.get("demonstrations"))
     else:
-        outcome = agent.train(**job.train | {"callbacks": callbacks})
+        outcome = agent.train(**train | {"callbacks": callbacks})
     seconds = folder.rows()[-1]["seconds"]
     spent = time.monotonic() - began
     result = {"solved": outcome.solved, "env_step": outcome.env_step, "seconds": seconds}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ from ding_like.config.common import Config
 from ding_like.config.offline import OfflineConfig
 from ding_like.config.tree import merge
 from ding_like.data.datasets.dataset import Dataset
-from ding_like.data.datasets.loading import env_spaces_of, fitted_to, load_dataset, shaping_of
+from ding_like.data.datasets.loading import env_spaces_of, fitted_to, fixed_source, load_dataset, shaping_of
 from ding_like.data.datasets.validation import with_spaces
 from ding_like.envs.factory import EnvFactory
 from ding_like.offline.policies.mopo import StepRules
@@ -55,8 +56,9 @@ class OfflineAgent(AgentBase):
         self._build(AgentBuilder(type(self), args))
 
     def _build(self, builder: AgentBuilder) -> None:
-        source = builder.args.dataset
-        data = load_dataset(source)
+        data = load_dataset(builder.args.dataset)
+        source = fixed_source(builder.args.dataset)  # before any env is made
+        builder.args = replace(builder.args, dataset=source)  # a sweep builds the agent again
         builder.env_cfg = builder.env_cfg | shaping_of(data)
         factory = _datasets_own_env(builder, data) if builder.env is None else builder.env_factory()
         if factory:
@@ -179,6 +181,7 @@ class OfflineAgent(AgentBase):
             state=self.current_state(),
             meta=self.components.meta,
             folder=self.run_folder,
+            inputs=self._input_paths(data),
             args=args,
             callbacks=self._with_added_callbacks(callbacks),
             resuming=resuming,

@@ -1,5 +1,7 @@
 """Offline training loops: cycles of gradient steps on data that is already there."""
 
+from typing import Any
+
 from ding_like.data.datasets.tensors import as_tensors
 from ding_like.data.replay.mixed import MixedSampler
 from ding_like.data.replay.ring import RingBuffer
@@ -35,7 +37,7 @@ class OfflineLoop(PolicyLoop):
 class ModelBasedLoop(OfflineLoop):
     """MOPO's loop: first fits the dynamics model, and then takes most of each batch from rollouts in that.
 
-    Those rollouts are not saved. A resumed run makes new ones.
+    Those rollouts are saved only in snapshots. A new ``train`` call makes new ones.
     """
 
     policy: MOPOPolicy
@@ -50,6 +52,15 @@ class ModelBasedLoop(OfflineLoop):
         if not self.policy.dynamics.finished:
             rows = as_tensors(data.dataset, state.observations, state.actions, self.policy.device)
             self.policy.dynamics.set_data(rows, state.config.seed)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": self._model_data.state_dict(), "pieces": list(self._model_data.pieces())}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state and state["state"]["capacity"] == self._model_data.capacity:  # else cfg.policy.rollout was edited
+            self._model_data.load_state_dict(state["state"])
+            for piece in state["pieces"]:
+                self._model_data.put_back(piece)
 
     def learn(self) -> None:
         dynamics = self.policy.dynamics

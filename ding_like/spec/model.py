@@ -35,7 +35,7 @@ from ding_like.training.callbacks import Callback
 from ding_like.training.loops import LoopOptions
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError, UsageTypeError
-from ding_like.utils.files import PathLike, user_path
+from ding_like.utils.files import PathLike, fixed_path, user_path, working_directory
 from ding_like.utils.seeding import seed_process
 
 
@@ -68,6 +68,7 @@ class Model:
 
     @classmethod
     def from_definition(cls, definition: Any, environment: Any) -> Self:
+        start = working_directory()  # before the env is made, which may change it
         env = _single_instance(environment)
         factory = EnvFactory(env, {"action_mask": False})
         definition.agent_class.policy_for(task_of(factory))  # refuses the wrong kind of actions
@@ -77,8 +78,8 @@ class Model:
         cfg = _agent_cfg(definition, factory.size or 1)
         cfg |= {"preset": False, "env.action_mask": False, "env.stop_value": math.inf, "env.step_timeout": math.inf}
         cfg["env.act_scale"] = _is_off_policy(definition) and factory.env_spaces.actions.kind == "continuous"
-        builder = AgentBuilder(definition.agent_class, AgentArgs(env=env, seed=seed, model=networks, cfg=nest(cfg)))
-        components = builder.build(factory, factory.name)
+        args = AgentArgs(env=env, seed=seed, model=networks, cfg=nest(cfg))
+        components = AgentBuilder(definition.agent_class, args, start).build(factory, factory.name)
         components.settings = "its definition"
         components.meta.extra["definition"] = {"fields": stored_fields(definition)}
         components.meta.own_env = not isinstance(environment, str)
@@ -104,6 +105,7 @@ class Model:
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, run: Path, env: Any, **changes: Any) -> Self:
         """Restore a model. It continues in the folder ``run``, unless ``changes`` has a ``save_location``."""
+        start = working_directory()  # before the env is made, which may change it
         location = {"save_location": run.resolve().parent}
         definition, lacks_rate = definition_in(checkpoint, location | changes)
         networks = definition.build_networks(checkpoint.env_spaces, pretrained=False)
@@ -123,8 +125,9 @@ class Model:
         cfg["exp_name"] = new_cfg["exp_name"] if "save_location" in changes else run
 
         components = load_components(definition.agent_class, checkpoint, nest(cfg), networks, env, None)
+        components.start = start
         if "save_location" in changes:
-            read_snapshot_replay(components.state, checkpoint, RunFolder(run).replay)
+            read_snapshot_replay(components.state, checkpoint, RunFolder(run, start).replay)
         fields = stored_fields(definition) | ({"learning_rate": LIVE_OBJECT} if lacks_rate else {})
         components.meta.extra["definition"] = {**components.meta.extra["definition"], "fields": fields}
         return cls(definition, components, lacks_rate=lacks_rate)
@@ -183,7 +186,8 @@ class Model:
                 yield
                 return
             step = self.num_timesteps
-            folders = (user_path(self.definition.tensorboard_log) / f"{name}_{number}" for number in count(1))
+            logs = fixed_path(self.definition.tensorboard_log, self.agent.components.start)
+            folders = (logs / f"{name}_{number}" for number in count(1))
             latest = unused = next(folders)  # <name>_1, <name>_2, ...
             while unused.exists():
                 latest, unused = unused, next(folders)

@@ -1,13 +1,15 @@
 """A dataset that an agent learns from, bound to the agent's spaces."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from ding_like.data.batch import Rollout
 from ding_like.data.datasets.dataset import Dataset, fingerprint
-from ding_like.data.datasets.loading import load_dataset
+from ding_like.data.datasets.loading import load_dataset, source_paths
 from ding_like.data.datasets.tensors import rollouts
 from ding_like.data.datasets.validation import fitted
 from ding_like.data.replay.buffer import ReplayBuffer
@@ -15,7 +17,8 @@ from ding_like.data.shaping import for_learning
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.policy.state import AgentState
 from ding_like.utils.errors import UsageError
-from ding_like.utils.files import user_path
+from ding_like.utils.files import places_aside, user_path
+from ding_like.utils.log import log
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,36 @@ class BoundDataset:
     @classmethod
     def reload(cls, ref: dict[str, Any], source: Any, env_spaces: EnvSpaces, how: str) -> Self:
         """A run's data, from ``source`` or, without one, from where it was. ``how`` shows the user how to pass it."""
-        if source is None and ref["path"] is None:
+        if source is not None:
+            return cls._load_same(ref, source, env_spaces, how)
+        if ref["path"] is None:
             raise UsageError(f"The run's data did not come from a file. Pass it again: {how}.")
         try:
-            bound = cls.load(ref["path"] if source is None else source, env_spaces, ref["time_limit"])
+            return cls._load_same(ref, ref["path"], env_spaces, how)
+        except (FileNotFoundError, UsageError):
+            # A later `collect_data`, or another run in that folder, may have moved it aside.
+            for moved in (each for path in source_paths(ref["path"]) for each in places_aside(path)):
+                with contextlib.suppress(FileNotFoundError, UsageError):
+                    bound = cls._load_same(ref, moved, env_spaces, how)
+                    log.info(f"The run's data has been moved to {moved}, and is read from there.")
+                    return bound
+            raise
+
+    @classmethod
+    def _load_same(cls, ref: dict[str, Any], source: Any, env_spaces: EnvSpaces, how: str) -> Self:
+        try:
+            bound = cls.load(source, env_spaces, ref["time_limit"])
         except FileNotFoundError as error:
             raise FileNotFoundError(f"{error} If the run's data has moved, pass it: {how}.") from None
         if bound.dataset_ref["fingerprint"] != ref["fingerprint"]:
             name = bound.dataset_ref["path"] or "The data that was passed"
             raise UsageError(f"{name} is not the data that the run learned from. Pass that: {how}.")
         return bound
+
+    @property
+    def paths(self) -> list[Path]:
+        """Where the data was read, if it was given by a path."""
+        return source_paths(self.dataset_ref["path"])
 
     def fit_normalisers(self, state: AgentState) -> None:
         """Give normalisers that have seen nothing the data's statistics."""

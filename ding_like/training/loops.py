@@ -76,6 +76,13 @@ class PolicyLoop(Loop):
     def iteration(self) -> int:
         return self.policy.iteration
 
+    def state_dict(self) -> dict[str, Any]:
+        """What else a snapshot must hold for this kind of loop to go on as if it had not been broken off."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """``state`` is empty if the snapshot is older than what ``state_dict`` holds."""
+
     def schedule_learning_rate(self, position: int) -> None:
         """Apply ``learn.lr_scheduler``: a linear decay to a share of the first rate."""
         if self.cfg.learn.lr_scheduler:

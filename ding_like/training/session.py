@@ -53,6 +53,7 @@ class Session:
     state: AgentState
     meta: CheckpointMeta
     folder: RunFolder
+    inputs: Sequence[Path]  # the files that the run reads, which stay when an earlier run is moved aside
     args: TrainArgs
     callbacks: Sequence[Callback]
     resuming: bool
@@ -86,7 +87,7 @@ class Session:
             # Only now, when the envs have shown that they work, is any file touched.
             stack.enter_context(self.folder.locked())
             with interrupts.holding():
-                store = RunStore(loop, self.folder, self.meta, self.args, resuming=self.resuming)
+                store = RunStore(loop, self.folder, self.meta, self.args, self.inputs, resuming=self.resuming)
                 stack.callback(store.close)
                 progress = store.resume() if self.resuming else store.new_progress(Evaluator(self.state).clock()[0])
 
@@ -114,14 +115,15 @@ class Session:
 
     def _log_end(self, runner: Runner) -> None:
         progress = runner.progress
-        best = f" The best policy scores {runner.best:.4g}, and is in {self.folder.best}." if runner.evaluator else ""
+        path = self.folder.shown(self.folder.best)
+        best = f" The best policy scores {runner.best:.4g}, and is in {path}." if runner.evaluator else ""
         log.info(f"Stopped at step {runner.counters.step:,} after {progress.seconds:.1f} s: {progress.ended}.{best}")
 
     def _log_break(self, runner: Runner) -> None:
-        if self.folder.snapshot.is_file():
+        if self.folder.has_snapshot:
             saved = "It is saved" if runner.saved_on_break else "Its last snapshot stands"
             agent = ", agent=..." if self.meta.policy_class else ""
-            command = f"ding_like.load({str(self.folder.path)!r}{agent}).resume()"
+            command = f"ding_like.load({str(self.folder)!r}{agent}).resume()"
             log.warning(f"Training broke off at {runner.counters}. {saved}: {command} goes on.")
 
     def _open_wandb(self, stack: ExitStack, progress: TrainProgress) -> SafeLogger[WandbLogger] | None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from ding_like.checkpoint.tensor_files import write_tensors
 from ding_like.loggers.base import Row
 from ding_like.loggers.csv import CSVLogger
 from ding_like.training.loops import PolicyLoop
+from ding_like.utils.errors import DamagedFile
+from ding_like.utils.files import link_or_copy
 from ding_like.utils.log import log
 from ding_like.utils.seeding import random_state, set_random_state
 
@@ -59,7 +61,14 @@ class RunStore(Store):
     """
 
     def __init__(
-        self, loop: PolicyLoop, folder: RunFolder, meta: CheckpointMeta, args: TrainArgs, *, resuming: bool
+        self,
+        loop: PolicyLoop,
+        folder: RunFolder,
+        meta: CheckpointMeta,
+        args: TrainArgs,
+        inputs: Collection[Path],
+        *,
+        resuming: bool,
     ) -> None:
         self._loop = loop
         self._state = loop.state
@@ -69,15 +78,27 @@ class RunStore(Store):
         self._replay_files = ReplayFiles(folder.replay)
 
         step = loop.counters.step
-        meta.run_id, checkpoint = folder.claim(meta.run_id, step, must_match=resuming)
+        meta.run_id, checkpoint = folder.claim(meta.run_id, step, inputs, must_match=resuming)
         self._earlier = checkpoint.snapshot if checkpoint else None
+        self._best_is_ahead = self._step_of_best() > step  # as it can be after a fall back to the previous snapshot
         if checkpoint:
             self._adopt_replay(checkpoint)
-            self._write_best(checkpoint.content)  # a crash may have come between the snapshot and that file
+            if not self._best_is_ahead:
+                self._write_best(checkpoint.content)  # a crash may have come between the snapshot and that file
         folder.prepare(self._state.config, meta.run_id, loop.iteration)
         self._table = CSVLogger(folder.metrics, step, self._earlier.rows if self._earlier else None)
         self._last_snapshot = time.monotonic()
         self._snapshot_seconds = 0.0
+
+    def _step_of_best(self) -> int:
+        """The step of the best checkpoint, or -1 without one. A damaged one is set aside."""
+        best = self._folder.best
+        try:
+            return Checkpoint(best).step if best.is_file() else -1
+        except DamagedFile as error:
+            moved = self._folder.set_aside_damaged(best)
+            log.warning(f"{error} It is now {moved}, and the best policy is chosen anew from here on.")
+            return -1
 
     def _adopt_replay(self, checkpoint: Checkpoint) -> None:
         stored = self._earlier and self._earlier.replay
@@ -104,7 +125,12 @@ class RunStore(Store):
         set_random_state(self._state.policy.generator, snapshot.random)
         self._loop.returns.extend(snapshot.returns)
         self._loop.update_remainder = snapshot.update_remainder
-        return snapshot.progress
+        self._loop.load_state_dict(snapshot.loop)
+        progress = snapshot.progress
+        if self._best_is_ahead:
+            progress.best_step = None
+        progress.best_needs_score &= self._folder.best.is_file()
+        return progress
 
     def best_value(self) -> float:
         return self.read_best()["eval_value"] if self._folder.best.is_file() else -math.inf
@@ -136,7 +162,10 @@ class RunStore(Store):
             returns=list(self._loop.returns),
             update_remainder=self._loop.update_remainder,
             replay=self._replay_files.write(state.replay) if state.replay else None,
+            loop=self._loop.state_dict(),
         ).to_stored()
+        if self._folder.snapshot.is_file():  # `resume` falls back to it if the new one is ever damaged
+            link_or_copy(self._folder.snapshot, self._folder.previous_snapshot)
         write_tensors(self._folder.snapshot, content)
         self._replay_files.prune()
         self._last_snapshot = time.monotonic()

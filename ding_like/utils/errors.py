@@ -12,6 +12,10 @@ class UsageError(ValueError):
     """A wrong argument, cfg, env, model or file. The message names the cause and the fix."""
 
 
+class DamagedFile(UsageError):
+    """A stored file that is not as it was written: cut short, with changed bytes, or with NaN weights."""
+
+
 class UsageTypeError(TypeError):
     """An argument of the wrong type."""
 

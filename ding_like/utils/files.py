@@ -1,17 +1,20 @@
 """File helpers: atomic writes, backups of earlier files, file locks and format version checks."""
 
+import glob
 import json
 import os
 import re
+import shutil
 import time
 import uuid
-from collections.abc import Iterator
+import zlib
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from numbers import Integral
 from pathlib import Path
 
-from ding_like.utils.errors import RunError, UsageError
+from ding_like.utils.errors import DamagedFile, RunError, UsageError
 from ding_like.utils.log import log
 
 PathLike = str | os.PathLike[str]
@@ -21,6 +24,27 @@ def user_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
+def working_directory() -> Path:
+    """The absolute working directory, or ``.`` if that has been deleted."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return Path()
+
+
+def fixed_path(path: PathLike, start: Path | None = None) -> Path:
+    """A user's path made absolute, so that it stays the same file when an env changes the working directory.
+
+    A relative path counts from ``start``, by default the working directory.
+    """
+    return (start or working_directory()) / user_path(path)
+
+
+def as_given(fixed: Path, given: PathLike) -> Path:
+    """For a message or a return value: the path as the user gave it if that still means ``fixed``, else ``fixed``."""
+    return user_path(given) if fixed_path(given) == fixed else fixed
+
+
 def as_name(text: str) -> str:
     """Sanitise ``text`` into a file name that is valid on every operating system."""
     return re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.+$', "_", text)
@@ -28,7 +52,7 @@ def as_name(text: str) -> str:
 
 def check_version(name: PathLike, version: object, known: int) -> None:
     if not isinstance(version, Integral):
-        raise UsageError(f"{name} is damaged: its format version is {version!r}.")
+        raise DamagedFile(f"{name} is damaged: its format version is {version!r}.")
     if int(version) > known:
         raise UsageError(f"{name} has format version {version}; this ding_like reads {known}. Upgrade it.")
 
@@ -45,6 +69,42 @@ def aside(path: Path, suffix: str = "") -> Path:
     return next(name for name in names if not name.exists())
 
 
+def move_into(destination: Path, paths: Iterable[Path], keep: Collection[Path] = ()) -> bool:
+    """Move ``paths`` into a new folder, and say whether there were any. The files and folders in ``keep`` stay."""
+    destination.mkdir()
+    kept = [path.resolve() for path in keep]
+    for path in filter(Path.exists, paths):
+        real = path.resolve()
+        if not any(each.is_relative_to(real) for each in kept):
+            path.rename(destination / path.name)
+        elif real not in kept and not path.is_symlink():  # a folder that holds a kept file among others
+            move_into(destination / path.name, list(path.iterdir()), keep)
+    if any(destination.iterdir()):
+        return True
+    destination.rmdir()
+    return False
+
+
+def places_aside(path: Path) -> list[Path]:
+    """Where files that were once at ``path`` lie now, if they or a folder above them were moved ``aside``."""
+    found = []
+    for moved in (path, *path.parents[:-1]):
+        for suffix in {"", moved.suffix}:
+            pattern = f"{glob.escape(moved.name.removesuffix(suffix))}_{'[0-9]' * 6}_*{glob.escape(suffix)}"
+            found += [each / path.relative_to(moved) for each in moved.parent.glob(pattern)]
+    return sorted(set(filter(Path.exists, found)), reverse=True)
+
+
+def _scratch_prefix(path: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(path.name)):08x}"  # the name itself may be too long to add to
+
+
+def remove_scratch(path: Path) -> None:
+    """Delete what a killed ``atomic`` write of ``path`` has left. No other process may be writing that path."""
+    for scratch in path.parent.glob(f"{_scratch_prefix(path)}*.part"):
+        scratch.unlink()
+
+
 @contextmanager
 def atomic(path: Path, *, keep_earlier: bool = False, durable: bool = True) -> Iterator[Path]:
     """Atomic write: yield a scratch path that is renamed to ``path`` only if the block succeeds.
@@ -54,7 +114,7 @@ def atomic(path: Path, *, keep_earlier: bool = False, durable: bool = True) -> I
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the path of a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    scratch = path.with_name(f"{_scratch_prefix(path)}{uuid.uuid4().hex}.part")
     try:
         yield scratch
         if durable:
@@ -66,6 +126,15 @@ def atomic(path: Path, *, keep_earlier: bool = False, durable: bool = True) -> I
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def link_or_copy(source: Path, destination: Path) -> None:
+    """Atomically give a file a second name, or a copy where the file system has no hard links."""
+    with atomic(destination, durable=False) as scratch:
+        try:
+            os.link(source, scratch)
+        except OSError:
+            shutil.copyfile(source, scratch)
 
 
 def write_json(path: Path, content: object, *, keep_earlier: bool = False) -> None:

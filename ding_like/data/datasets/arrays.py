@@ -36,11 +36,12 @@ NAMES = {
     "first": ("episode_starts", "episode_start", "is_first"),
     "episode": ("episode_id", "episode_ids", "episode_index", "eps_id", "episode"),
 }
+_LARGEST = float(np.finfo(np.float32).max)
 _LIKE_AN_END = re.compile("termin|trunc|time_?out|time_?limit|done|last|first|episode|traj", re.IGNORECASE)
 
 
 def check_columns(columns: Mapping[str, Any]) -> None:
-    """Check that every column holds finite numbers, and as many rows as the first."""
+    """Check that every column holds numbers that are finite in float32, and as many rows as the first."""
     arrays = [each for name, value in columns.items() for each in named_arrays(name, value)]
     first_name, first = arrays[0]
     for name, array in arrays:
@@ -52,6 +53,13 @@ def check_columns(columns: Mapping[str, Any]) -> None:
             raise UsageError(f"The dataset's {name!r} has {len(array):,} rows, but {first_name!r} has {len(first):,}.")
         if array.dtype.kind == "f":
             refuse_rows(name, ~np.isfinite(array), array, "is NaN or infinite")
+        if (
+            array.dtype.kind == "f"
+            and array.itemsize > 4
+            and max(-array.min(initial=0), array.max(initial=0)) > _LARGEST
+        ):
+            cure = "Networks compute in float32. Rescale or drop such values."
+            refuse_rows(name, np.abs(array) > _LARGEST, array, "is too large for float32", cure)
 
 
 def _as_arrays(name: str, value: Any) -> Any:

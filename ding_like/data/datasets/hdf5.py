@@ -1,8 +1,9 @@
-"""The library's own dataset format: an HDF5 file, written one episode at a time."""
+"""The library's own dataset format: an HDF5 file, written in blocks of episodes."""
 
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,15 @@ from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.serialization import describe_space, rebuild_space
 from ding_like.envs.spaces.tree import leaves, name_of, put_together
+from ding_like.utils.errors import DamagedFile
 from ding_like.utils.files import PathLike, atomic, check_version, not_saved, user_path
 
 FORMAT = "ding_like.dataset"
 FORMAT_VERSION = 1
 _CHUNK_BYTES = 2**18
+# A write costs about as much for one row as for thousands, so episodes are gathered up to either of these sizes.
+_BLOCK_ROWS = 4096
+_BLOCK_BYTES = 2**22
 
 
 def dataset_file(path: PathLike) -> Path:
@@ -38,15 +43,30 @@ def _names(column: str, space: gym.Space) -> list[str]:
     return [f"{column}/{name_of(path)}" if path else column for path, _ in leaves(space)]
 
 
-def _columns(episode: Rollout, observations: Observations, actions: Actions) -> dict[str, np.ndarray]:
-    columns = {"reward": episode.reward[:, None], "terminated": episode.terminated, "truncated": episode.truncated}
-    columns["done"] = episode.terminated | episode.truncated
-    columns.update(zip(_names("action", actions.space), actions.split(episode.action), strict=True))
-    for name, mask, rows in zip(("obs", "next_obs"), MASKS, (episode.obs, episode.next_obs), strict=True):
+def _columns(block: Rollout, observations: Observations, actions: Actions) -> dict[str, np.ndarray]:
+    columns = {"reward": block.reward[:, None], "terminated": block.terminated, "truncated": block.truncated}
+    columns["done"] = block.terminated | block.truncated
+    columns.update(zip(_names("action", actions.space), actions.split(block.action), strict=True))
+    for name, mask, rows in zip(("obs", "next_obs"), MASKS, (block.obs, block.next_obs), strict=True):
         columns.update(zip(_names(name, observations.space), observations.split(rows), strict=True))
         if observations.mask_size:
             columns[mask] = observations.masks(rows)
     return columns
+
+
+def _blocks(episodes: Iterable[Rollout]) -> Iterator[Rollout]:
+    """The episodes, joined end to end into blocks."""
+    block: list[Rollout] = []
+    rows = 0
+    for episode in episodes:
+        block.append(episode)
+        rows += len(episode.reward)
+        if rows >= _BLOCK_ROWS or rows * episode.obs[0].nbytes >= _BLOCK_BYTES:
+            yield Rollout.joined(block) if len(block) > 1 else episode
+            block = []
+            rows = 0
+    if block:
+        yield Rollout.joined(block)
 
 
 class _DeferredErrorFile(io.FileIO):
@@ -89,8 +109,8 @@ def write_dataset(
             out.attrs["observation_space"] = json.dumps(describe_space(observations.space))
             out.attrs["action_space"] = json.dumps(describe_space(actions.space))
             stored: dict[str, Any] = {}  # open datasets keep their last chunk cached, uncompressed
-            for episode in episodes:
-                for name, rows in _columns(episode, observations, actions).items():
+            for block in _blocks(episodes):
+                for name, rows in _columns(block, observations, actions).items():
                     if name not in stored:
                         shape = rows.shape[1:]
                         per_chunk = max(min(_CHUNK_BYTES // rows[:1].nbytes, 4096), 1)
@@ -108,10 +128,22 @@ def read_dataset(file: Any) -> Dataset:
     arrays = {name: file[name][:] for name in ("reward", "terminated", "truncated")}
     arrays |= {name: file[name][:] for name in MASKS if name in file}
     arrays["reward"] = arrays["reward"].reshape(-1)
-    spaces: dict[str, Any] = {
-        name: rebuild_space(json.loads(file.attrs[name])) for name in ("observation_space", "action_space")
-    }
+    spaces: dict[str, Any] = {name: _read_space(file, name) for name in ("observation_space", "action_space")}
     for column in ("obs", "action", "next_obs"):
         space = spaces["action_space" if column == "action" else "observation_space"]
         arrays[column] = put_together(space, (file[name][:] for name in _names(column, space)))
-    return Dataset(**arrays, **spaces, env_id=file.attrs["env_id"] or None, frames=int(file.attrs["frames"]))
+    env_id = file.attrs["env_id"]
+    if not isinstance(env_id, str):
+        raise DamagedFile(f"{file.filename} is damaged: its 'env_id' is {env_id!r}, and no text.")
+    frames = file.attrs["frames"]
+    stacked = {space.shape[:1] for _, space in leaves(spaces["observation_space"])}
+    if not isinstance(frames, Integral) or (frames != 1 and stacked != {(frames,)}):
+        raise DamagedFile(f"{file.filename} is damaged: its observations are no stacks of {frames} 'frames'.")
+    return Dataset(**arrays, **spaces, env_id=env_id or None, frames=int(frames))
+
+
+def _read_space(file: Any, name: str) -> gym.Space:
+    try:
+        return rebuild_space(json.loads(file.attrs[name]))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise DamagedFile(f"{file.filename} is damaged: its {name!r} cannot be read. {error}") from None

@@ -18,7 +18,7 @@ from ding_like.data.datasets.validation import fitted
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.utils.errors import UsageError, UsageTypeError
-from ding_like.utils.files import user_path
+from ding_like.utils.files import fixed_path, user_path
 
 _KNOWN = {name for names in NAMES.values() for name in names}  # a file's other entries are listed, but not read
 
@@ -53,6 +53,19 @@ def load_dataset(
     if observation_space is not None or action_space is not None:
         raise UsageError("Give either env or spaces, since an env has its own.")
     return fitted_to(dataset, EnvFactory(env, shaping_of(dataset)), clip_actions=clip_actions)
+
+
+def fixed_source(source: Any) -> Any:
+    """A source for ``load_dataset`` that does not depend on the working directory, which an env may change."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path = fixed_path(source)
+    return path if path.exists() or path.suffix else source  # else it may be a Minari id
+
+
+def source_paths(source: Any) -> list[Path]:
+    """If a source is a path: that path, and the file that it stands for if it is a folder or a ``.pkl``."""
+    return [user_path(source), dataset_file(source)] if isinstance(source, str | os.PathLike) else []
 
 
 def shaping_of(dataset: Dataset) -> dict[str, int]:

@@ -88,7 +88,7 @@ def read_minari(folder: Path) -> Columns:
             names = sorted(file, key=lambda name: int(name.rpartition("_")[2]))  # episode_0, episode_1, ...
             episodes = (_read_episode(file[name], obs_space, action_space) for name in names)
             return _joined(episodes, obs_space, action_space, env_id)
-    except (KeyError, OSError, ValueError) as error:
+    except (AttributeError, KeyError, OSError, RecursionError, TypeError, ValueError) as error:
         raise UsageError(f"The Minari dataset in {folder} cannot be read: {error}") from error
 
 

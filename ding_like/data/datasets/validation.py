@@ -102,6 +102,8 @@ def _fit_leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool, clip: 
         slack = _TOLERANCE * np.nan_to_num(np.ptp(bounds_of(space), axis=0), posinf=1)
         outside = (array < space.low - slack) | (array > space.high + slack)
         refuse_rows(name, outside, array, fault, _CLIP_CURE if bounded else "")
+    if space.dtype == np.float16 and array.dtype != space.dtype:
+        refuse_rows(name, np.abs(array) > np.finfo(np.float16).max, array, f"is too large for the space {space}")
     return array.astype(space.dtype, copy=False)
 
 

@@ -1,5 +1,7 @@
 """Serialisation of Gymnasium spaces to plain data, for checkpoints and datasets."""
 
+import math
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,9 @@ from gymnasium import spaces
 
 from ding_like.config.tree import plain
 from ding_like.utils.errors import UsageError
+from ding_like.utils.memory import check_fits
+
+BOX_BYTES_PER_VALUE = 20  # about what Gymnasium takes to make a Box: two bounds, their copies and their flags
 
 
 def _compact(bound: np.ndarray) -> Any:
@@ -54,9 +59,20 @@ def describe_space(space: Any, path: tuple[Any, ...] = ()) -> dict[str, Any]:
     )
 
 
-def rebuild_space(data: dict[str, Any]) -> spaces.Space:
+def rebuild_space(data: Any) -> spaces.Space:
+    """The space that ``describe_space`` gave ``data`` for. That comes from a file, and so may be anything."""
+    try:
+        return _rebuilt(data)
+    except UsageError:
+        raise
+    except Exception as error:  # Gymnasium and NumPy raise many kinds, assertions among them
+        raise UsageError(f"{reprlib.repr(data)} does not describe a space ({error!r}).") from None
+
+
+def _rebuilt(data: dict[str, Any]) -> spaces.Space:
     match data["type"]:
         case "Box":
+            check_fits(f"A space of shape {data['shape']}", BOX_BYTES_PER_VALUE * math.prod(map(int, data["shape"])))
             low, high = (np.full(data["shape"], data[bound], data["dtype"]) for bound in ("low", "high"))
             return spaces.Box(low, high, dtype=low.dtype.type)
         case "Discrete":

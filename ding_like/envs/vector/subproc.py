@@ -113,9 +113,12 @@ class Worker:
         self._pipe, child_pipe = context.Pipe()
         # Cloudpickle sends lambdas, and classes of the main script or a notebook, by value.
         self._process = context.Process(target=_serve, args=(CloudpickleWrapper(make), child_pipe), daemon=True)
-        with _main_hidden(method):
-            self._process.start()
-        child_pipe.close()
+        with child_pipe, _main_hidden(method):
+            try:
+                self._process.start()
+            except BaseException:
+                self._pipe.close()
+                raise
         self._deadline: float | None = None
 
     def send(self, command: str, value: Any) -> None:
@@ -139,15 +142,19 @@ class Worker:
             self.send("close", None)
 
     def kill(self) -> None:
-        self._process.kill()
+        if not self._pipe.closed:
+            self._process.kill()
 
     def close(self) -> None:
+        if self._pipe.closed:
+            return
         self.request_close()
         assert self._deadline is not None
         self._process.join(max(self._deadline - time.monotonic(), 0))
         self.kill()
         self._process.join()
         self._pipe.close()
+        self._process.close()  # frees two more descriptors, which would else wait for the garbage collector
 
 
 class SubprocVecEnv(VecEnv):

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
+from ding_like.checkpoint.tensor_files import check_stored_finite, read_tensors, stored_weights, write_tensors
 from ding_like.offline.d2c.buffer import ReplayBuffer
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
@@ -69,6 +69,7 @@ class BaseAgent:
         state = read_tensors(path)
         if missing := [name for name in (*self._saved_attributes(), "global_step") if name not in state]:
             raise UsageError(f"{path} was not saved by an agent like this one: it lacks {missing[0]!r}.")
+        check_stored_finite(path, stored_weights(self._saved_attributes(), state))
         for name, part in self._saved_attributes().items():
             if torch.is_tensor(part):
                 part.detach().copy_(state[name])

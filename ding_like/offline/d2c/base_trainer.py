@@ -5,7 +5,7 @@ from typing import Any
 
 from ding_like.offline.d2c.lea_env import LeaEnv
 from ding_like.offline.d2c.settings import read_config
-from ding_like.utils.files import user_path
+from ding_like.utils.files import user_path, working_directory
 from ding_like.utils.seeding import seed_process
 
 
@@ -20,6 +20,7 @@ class BaseTrainer(ABC):
     """
 
     def __init__(self, agent: Any, env: LeaEnv | None, train_data: Any, config: Any) -> None:
+        self._start = working_directory()  # relative paths count from here, even if an env changes the directory
         self._agent = agent
         self._env = env
         self._train_data = train_data

@@ -24,7 +24,7 @@ from ding_like.offline.d2c.lea_env import LeaEnv
 from ding_like.offline.models.fitted_q import FittedQ, start_values
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError
-from ding_like.utils.files import PathLike, atomic, user_path
+from ding_like.utils.files import PathLike, atomic, fixed_path
 from ding_like.utils.seeding import Stream, derive_seed, seeded_process_state
 
 _CPU = torch.device("cpu")
@@ -50,7 +50,7 @@ class _PolicyEval(BaseEval):
     file_name: str
 
     def __init__(self, result_dir: PathLike, agent: Any, seed: int) -> None:
-        self._path = user_path(result_dir) / self.file_name
+        self._path = fixed_path(result_dir) / self.file_name
         self._agent = agent
         self._seed = whole("seed", seed, 0)
         self._rows: list[list[float]] = []

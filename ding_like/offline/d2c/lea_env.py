@@ -15,10 +15,11 @@ from ding_like.data.datasets.dataset import Dataset
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.offline.d2c.buffer import as_array
-from ding_like.offline.d2c.model_files import read_model
+from ding_like.offline.d2c.model_files import read_model, restore_model
 from ding_like.offline.d2c.settings import member, read_config
 from ding_like.offline.models.dynamics import Dynamics
 from ding_like.utils.errors import RunError, UsageError
+from ding_like.utils.files import working_directory
 
 
 class AppRules:
@@ -60,6 +61,7 @@ class LeaEnv:
 
     def __init__(self, config: Any) -> None:
         self._cfg = read_config(config)[0]
+        self._start = working_directory()
         self._rules = AppRules(config)
         self.prefix: Path | None = None  # of the model's file, if a Trainer has set it
         self._dynamics: Dynamics | None = None
@@ -70,16 +72,16 @@ class LeaEnv:
     def load(self) -> None:
         if not (self.prefix or self._cfg.model.model_name or self._cfg.train.dynamics_ckpt_dir):
             raise ConfigError("LeaEnv needs model.model_name or train.dynamics_ckpt_dir to find its model.")
-        stored = read_model(Path(f"{self.prefix or self._cfg.prefix('d', '')}.pth"), "d")
+        path = Path(f"{self.prefix or self._cfg.prefix('d', '', self._start)}.pth")
+        stored = read_model(path, "d")
         self._env_spaces = env_spaces = EnvSpaces.rebuild(stored)
         self._actions = actions = Actions(env_spaces.action_space, stored["act_scale"])
         cfg = DynamicsConfig.parse(stored["cfg"])
         cpu = torch.device("cpu")
         with torch.random.fork_rng([]):
-            self._dynamics = Dynamics(
-                cfg, env_spaces.observations, actions.continuous_dim, cpu, False, actions.discrete_sizes
-            )
-        self._dynamics.load_state_dict(stored["state"])
+            model = Dynamics(cfg, env_spaces.observations, actions.continuous_dim, cpu, False, actions.discrete_sizes)
+        restore_model(model, stored, path)
+        self._dynamics = model
 
     @property
     def dynamics(self) -> Dynamics:

@@ -16,6 +16,8 @@ from ding_like.loggers.csv import COLUMNS
 from ding_like.offline.agent import OfflineAgent
 from ding_like.offline.d2c.stage_runner import StageCallback
 from ding_like.offline.d2c.stages import Stage
+from ding_like.utils.errors import DamagedFile
+from ding_like.utils.log import log
 
 
 def configure(agent: OfflineAgent, cfg: TrainerConfig) -> None:
@@ -77,12 +79,25 @@ class OwnAgentStage(Stage):
         """Restore from the run's snapshot, which is newer, if there is one; else from the stage's file."""
         components = self._agent.components
         path = Path(f"{prefix}.pth")
-        if self._folder.snapshot.is_file():
-            components.meta.run_id = self._folder.run_id
-            rewind(components, self._folder)
-        elif path.is_file():
+        if not self._rewind(has_other_state=path.is_file()) and path.is_file():
             restore(Checkpoint(path), components.state, own_model=components.meta.own_model)
         self.step = self._agent.global_step
+
+    def _rewind(self, *, has_other_state: bool) -> bool:
+        """Go back to the run's last whole snapshot, and say whether there is one."""
+        if not self._folder.has_snapshot:
+            return False
+        components = self._agent.components
+        components.meta.run_id = self._folder.run_id
+        try:
+            rewind(components, self._folder)
+        except DamagedFile as error:
+            if not has_other_state:
+                raise
+            components.meta.run_id = None  # so that a new run starts, and the damaged one is moved aside
+            log.warning(f"Falling back to the stage's own file, because of this: {error}")
+            return False
+        return True
 
     def run(self, tasks: StageCallback, summary_freq: int) -> None:
         rows = self._folder.rows()

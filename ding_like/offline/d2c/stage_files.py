@@ -2,17 +2,21 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+import torch
+
+from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
 from ding_like.config.tree import Tree, differences, storable
-from ding_like.utils.errors import UsageError
-from ding_like.utils.files import aside, atomic, check_version
+from ding_like.utils.errors import DamagedFile, UsageError
+from ding_like.utils.files import aside, atomic, check_version, move_into, remove_scratch
 from ding_like.utils.log import log
+from ding_like.utils.seeding import random_state, set_random_state
 
 FORMAT_VERSION = 1
 
-_WEIGHT_SUFFIXES = (".pth", "_policy.pth", "_partial.pth")
+_WEIGHT_SUFFIXES = (".pth", "_policy.pth", "_partial.pth", "_random.pth")
 _ALL_SUFFIXES = (*_WEIGHT_SUFFIXES, "_train_log", "_run", ".json")
 
 
@@ -43,17 +47,18 @@ class StageFiles:
             if save_interrupted:
                 self._copy_weights(self.path("_previous"), prefix.parent)
                 self._write_record(old_settings, saving=False)
+            self._remove_leftovers()
+        for ending in (*_WEIGHT_SUFFIXES, ".json"):
+            remove_scratch(self.path(ending))
 
     def path(self, ending: str) -> Path:
         return Path(f"{self.prefix}{ending}")
 
-    def begin(self) -> None:
-        """Record the settings. Files that were trained with other settings are first moved aside."""
+    def begin(self, inputs: Collection[Path]) -> None:
+        """Record the settings. Files that were trained with other settings, less ``inputs``, are first moved aside."""
         if self.change:
             destination = aside(self.prefix)
-            destination.mkdir()
-            for path in filter(Path.exists, map(self.path, _ALL_SUFFIXES)):
-                path.rename(destination / path.name)
+            move_into(destination, map(self.path, _ALL_SUFFIXES), inputs)
             log.warning(
                 f"{self.change!r} has changed, so {self.prefix} is trained anew. The earlier one is in {destination}."
             )
@@ -63,15 +68,43 @@ class StageFiles:
 
     def commit(self, save: Callable[[str], object], step: int, *, partial: bool = False) -> None:
         """Call ``save`` with the path prefix, so that a crash leaves either the old files or the new ones."""
-        previous = self.path("_previous")
-        self._copy_weights(self.prefix.parent, previous)
+        self._copy_weights(self.prefix.parent, self.path("_previous"))
         self._write_record(self._settings, saving=True)
         save(str(self.path("_partial" if partial else "")))
         self.step = step
         self._write_record(self._settings, saving=False)
-        shutil.rmtree(previous)
-        if not partial:
+        self._remove_leftovers()
+
+    def _remove_leftovers(self) -> None:
+        """Delete what a save has made needless. A crash may have come before that was done."""
+        if self.path("_previous").exists():
+            shutil.rmtree(self.path("_previous"))
+        if self.path(".pth").is_file():
             self.path("_partial.pth").unlink(missing_ok=True)
+
+    def discard_partial(self, fault: DamagedFile) -> None:
+        """Set a damaged, unfinished model aside, so that the stage starts anew."""
+        partial = self.path("_partial.pth")
+        moved = partial.rename(aside(partial, ".pth"))
+        log.warning(f"{fault} It is now {moved}, and the stage is trained anew.")
+        self.step = 0
+        self._write_record(self._settings, saving=False)
+
+    def save_random_state(self, seed: int) -> None:
+        """Store the global generators, from which a user's agent draws its batches. Call it within ``commit``."""
+        write_tensors(self.path("_random.pth"), {"seed": seed, **random_state(torch.default_generator)})
+
+    def restore_random_state(self, seed: int) -> None:
+        """Go on with the stored generators, unless they are of another seed, which may share this stage's model."""
+        path = self.path("_random.pth")
+        if path.is_file():
+            try:
+                stored = read_tensors(path)
+            except DamagedFile as error:
+                log.warning(f"{error} Training goes on with other random numbers than an unbroken run's.")
+                return
+            if stored["seed"] == seed:
+                set_random_state(torch.default_generator, stored)
 
     def _copy_weights(self, source: Path, destination: Path) -> None:
         destination.mkdir(exist_ok=True)

@@ -90,7 +90,12 @@ class StageCallback(Callback):
         if bad := [name for name, value in scalars(stage.info).items() if not math.isfinite(value)]:
             raise NonFiniteError(f"In stage {stage.key!r}, {bad[0]} is NaN or infinite at step {stage.step:,}.")
         self._writer.flush()
-        self.files.commit(stage.save, stage.step, partial=stage.key != "agent" and stage.step < self.last_step)
+        self.files.commit(self._write, stage.step, partial=stage.key != "agent" and stage.step < self.last_step)
+
+    def _write(self, prefix: str) -> None:
+        self.stage.save(prefix)
+        if self.stage.uses_global_randomness:
+            self.files.save_random_state(self._cfg.seed)
 
 
 class _StageLoop(Loop):

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from ding_like.data.batch import Batch
 from ding_like.loggers.base import Row
 from ding_like.offline.d2c.base_agent import log_metrics, scalars
-from ding_like.offline.d2c.model_files import read_model, write_model
+from ding_like.offline.d2c.model_files import read_model, restore_model, write_model
 from ding_like.offline.models.fitter import ROUND, Fitter
 from ding_like.policy.state import AgentState
-from ding_like.utils.errors import RunError, UsageError, UsageTypeError
+from ding_like.utils.errors import RunError, UsageTypeError
 from ding_like.utils.seeding import seeded_scope
 
 # An agent's methods for a stage: those that take a step, write a summary, save and restore.
@@ -28,6 +30,7 @@ class Stage:
     step = 0
     stride = 1  # the most steps between two checks for a timed save or an interruption
     info: Mapping[str, Any] = {}  # the latest metrics
+    uses_global_randomness = False  # whether its draws go on from the process's generators
 
     def advance(self, steps: int) -> None:
         raise NotImplementedError
@@ -61,12 +64,15 @@ class ModelStage(Stage):
         self._agent_state = agent_state
         self._seed = seed
         self._has_data = False
+        self._generator_state: Tensor | None = None  # of a restored model that is not finished
 
     def advance(self, steps: int) -> None:
         with seeded_scope(self._model, self._seed + self.step):
             if not self._has_data:
                 self._model.set_data(self._rows, self._seed)
                 self._has_data = True
+                if self._generator_state is not None:  # it is seeded once a round, and a save may fall within one
+                    self._model.generator.set_state(self._generator_state)
             self.info = self._model.fit(steps)
         self.step = self._model.counters.train_iter
 
@@ -75,18 +81,16 @@ class ModelStage(Stage):
 
     def restore(self, prefix: str, _step: int) -> None:
         path = Path(f"{prefix}.pth")
-        state = read_model(path, self.key)["state"]
-        try:
-            self._model.load_state_dict(state)
-        except RuntimeError as error:
-            raise UsageError(
-                f"{path} was trained with other settings or spaces. Move it away to train anew."
-            ) from error
+        content = read_model(path, self.key)
+        restore_model(self._model, content, path)
+        self._generator_state = content.get("generator", {}).get(self._model.device.type)
         self.step = self._model.counters.train_iter
 
 
 class HookStage(Stage):
     """A stage that the user's agent trains with methods of its own, named as in D2C."""
+
+    uses_global_randomness = True
 
     def __init__(self, key: str, agent: Any) -> None:
         if missing := [name for name in HOOKS[key] if not hasattr(agent, name)]:
@@ -113,6 +117,7 @@ class AgentStage(Stage):
     """The agent stage of a user's ``BaseAgent``, which calls its ``train_step``."""
 
     key = "agent"
+    uses_global_randomness = True
 
     def __init__(self, agent: Any) -> None:
         self._agent = agent

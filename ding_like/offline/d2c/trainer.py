@@ -13,7 +13,7 @@ from ding_like.config.trainer import STAGES
 from ding_like.config.tree import Tree, storable, under
 from ding_like.data.batch import Batch
 from ding_like.data.datasets.dataset import fingerprint
-from ding_like.data.datasets.loading import load_dataset
+from ding_like.data.datasets.loading import fixed_source, load_dataset, source_paths
 from ding_like.data.datasets.tensors import as_tensors
 from ding_like.loggers.base import Logger, SafeLogger
 from ding_like.loggers.tensorboard import summary_writer
@@ -33,8 +33,8 @@ from ding_like.offline.models.fitted_q import FittedQ, with_logged_actions
 from ding_like.offline.models.fitter import Fitter
 from ding_like.offline.models.vae import StateVAE
 from ding_like.policy.state import AgentState
-from ding_like.utils.errors import UsageError, UsageTypeError
-from ding_like.utils.files import PathLike, locked, user_path
+from ding_like.utils.errors import DamagedFile, UsageError, UsageTypeError
+from ding_like.utils.files import PathLike, fixed_path, locked
 from ding_like.utils.log import log
 from ding_like.utils.seeding import seeded_process_state, seeded_scope
 
@@ -54,6 +54,7 @@ class Trainer(BaseTrainer):
         if not isinstance(agent, OfflineAgent) and not hasattr(agent, "train_step"):
             raise UsageTypeError(f"agent must be an offline agent or a BaseAgent, not {type(agent).__name__}.")
         super().__init__(agent, env, train_data, config)
+        self._train_data = fixed_source(train_data)
         self._evaluator = evaluator
         self._rules = AppRules(config)
         self._name = type(agent).__name__.removesuffix("Agent").lower() or "agent"
@@ -76,7 +77,7 @@ class Trainer(BaseTrainer):
         use_wandb = options["mode"] != "disabled" if "mode" in options else wandb_wanted()
         with ExitStack() as stack:
             if use_wandb:
-                folder = user_path(self._cfg.train.model_dir)
+                folder = fixed_path(self._cfg.train.model_dir, self._start)
                 cfg = storable(self._cfg.model_dump())
                 logger = SafeLogger("wandb", lambda: WandbLogger(folder, cfg, None, "train_iter", **options))
                 self._wandb = stack.enter_context(closing(logger))
@@ -103,7 +104,7 @@ class Trainer(BaseTrainer):
         if self._env is None:
             self._env = LeaEnv(self._config)
         self.models["d"] = self._env
-        self._env.prefix = self._cfg.prefix("d", self._name)
+        self._env.prefix = self._cfg.prefix("d", self._name, self._start)
         self._env.load()
 
     def _train_q(self) -> None:
@@ -139,6 +140,7 @@ class Trainer(BaseTrainer):
             stage = OwnAgentStage(agent, files.prefix) if is_built_in else AgentStage(agent)
             if not stage.step and (is_built_in or files.path(".pth").is_file()):
                 stage.restore(str(files.prefix), files.step)
+                files.restore_random_state(self._cfg.train.seed)
             if stage.step >= budget and stage.step == files.step:
                 log.info(f"The agent in {files.prefix} has had its {budget:,} steps.")
                 return
@@ -235,13 +237,25 @@ class Trainer(BaseTrainer):
             else:
                 if files.path("_partial.pth").is_file():
                     writer.close()
-                    stage.restore(str(files.path("_partial")), files.step)
+                    self._restore_partial(stage, files)
                     writer = summary_writer(Path(log_folder), stage.step)
                 with closing(writer):
                     run_stage(StageCallback(stage, files, self._cfg.train, cfg.steps, writer, self._wandb))
-            stage.restore(str(files.prefix), cfg.steps)
+            try:
+                stage.restore(str(files.prefix), cfg.steps)
+            except DamagedFile as error:
+                raise DamagedFile(f"{error} Move it away to train that stage anew.") from error
+            files.restore_random_state(self._cfg.train.seed)
         if model is not None:
             self.models[key] = model
+
+    def _restore_partial(self, stage: Stage, files: StageFiles) -> None:
+        try:
+            stage.restore(str(files.path("_partial")), files.step)
+        except DamagedFile as error:
+            files.discard_partial(error)
+        else:
+            files.restore_random_state(self._cfg.train.seed)
 
     def _user_agent_settings(self) -> Tree:
         shared = self._cfg.train.model_dump(include={"batch_size", "discount", "update_rate"})
@@ -251,7 +265,7 @@ class Trainer(BaseTrainer):
     def _stage_files(self, key: str, settings: Tree) -> Iterator[StageFiles]:
         """Lock a stage's files, and set aside any that were trained with other data or settings."""
         agent = self._agent
-        prefix = self._cfg.prefix(key, self._name)
+        prefix = self._cfg.prefix(key, self._name, self._start)
         data = fingerprint(
             self._data_agent.dataset if isinstance(agent, OfflineAgent) else load_dataset(self._train_data)
         )
@@ -263,5 +277,5 @@ class Trainer(BaseTrainer):
                     f"{files.change!r} has changed since {prefix} was trained, but this agent has already learned. "
                     "Pass a new agent, or choose another train.agent_ckpt_name."
                 )
-            files.begin()
+            files.begin(source_paths(self._train_data))
             yield files

@@ -1,5 +1,6 @@
 """Preprocessing: from stored observations and rewards to what a network reads. The statistics are in checkpoints."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -154,7 +155,18 @@ class Preprocessor(nn.Module):
             self._returns = np.zeros(rollout.reward.shape[1:])
         decay = self.gamma * ~(rollout.terminated | rollout.truncated)
         returns = rollout.reward.astype(np.float64)
-        for row, row_decay in zip(returns, decay, strict=True):
-            row += self._returns
-            self._returns = row * row_decay
+        carried = self._returns
+        if carried.shape == (1,):  # a dataset is one long column, for which Python's floats are many times faster
+            returns[:, 0] = list(_running_sums(returns[:, 0].tolist(), decay[:, 0].tolist(), carried.item()))
+        else:
+            returns[:] = list(_running_sums(returns, decay, carried))
+        self._returns = returns[-1] * decay[-1]
         return returns
+
+
+def _running_sums(rewards: Iterable[Any], decays: Iterable[Any], carried: Any) -> Iterator[Any]:
+    """Each reward plus the decayed sum before it, for numbers or for arrays."""
+    for reward, decay in zip(rewards, decays, strict=True):
+        total = reward + carried
+        yield total
+        carried = total * decay

@@ -38,6 +38,7 @@ from ding_like.training.session import Session
 from ding_like.utils.arguments import given, positive, seed_list, whole
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.files import PathLike, as_given, fixed_path, user_path
+from ding_like.utils.limits import MOST_ENVS, MOST_REPEATS
 from ding_like.utils.log import log, warn_once
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
@@ -133,8 +134,8 @@ class AgentBase(Algorithm):
             step=whole("step", step),
             n_iter_log_show=whole("n_iter_log_show", n_iter_log_show),
             n_iter_save_ckpt=whole("n_iter_save_ckpt", n_iter_save_ckpt),
-            collector_env_num=whole("collector_env_num", collectors),
-            evaluator_env_num=whole("evaluator_env_num", evaluators),
+            collector_env_num=whole("collector_env_num", collectors, most=MOST_ENVS),
+            evaluator_env_num=whole("evaluator_env_num", evaluators, most=MOST_ENVS),
             max_seconds=None if max_seconds is None else positive("max_seconds", max_seconds),
             patience=None if patience is None else whole("patience", patience),
             save_seconds=positive("save_seconds", save_seconds),
@@ -301,8 +302,8 @@ class AgentBase(Algorithm):
         state = self.current_state()
         factory = self.components.eval_env_factory
         edits = self.components.eval_edits
-        episodes = whole("n_evaluator_episode", n_evaluator_episode)
-        size = min(whole("env_num", env_num), episodes)
+        episodes = whole("n_evaluator_episode", n_evaluator_episode, most=MOST_REPEATS)
+        size = _envs_for(env_num, episodes)
         seed = self._seed_or_own(seed)
         act = state.acting(state.evaluates_greedily, derive_seed(seed, Stream.BATCH_EVALUATE))
         seeds = (derive_seed(seed, Stream.BATCH_EVALUATE, number) for number in range(episodes))
@@ -340,7 +341,7 @@ class AgentBase(Algorithm):
         edits = self.components.train_edits
         seed = self._seed_or_own(seed)
         wanted = whole("n_episode", n_episode) if n_sample is None else whole("n_sample", n_sample)
-        size = min(whole("env_num", env_num), wanted)
+        size = _envs_for(env_num, wanted)
         seeds = (derive_seed(seed, Stream.DATASET, number) for number in range(wanted))
         act = state.acting(deterministic, derive_seed(seed, Stream.DATASET))
         with (
@@ -390,3 +391,8 @@ class AgentBase(Algorithm):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(env_id={self.cfg.env.env_id!r}, seed={self.seed}, exp_name={self.exp_name!r})"
+
+
+def _envs_for(env_num: Any, episodes: int) -> int:
+    """The argument ``env_num``, checked, and no larger than the episodes can use."""
+    return whole("env_num", min(whole("env_num", env_num), episodes), most=MOST_ENVS)

@@ -157,9 +157,7 @@ def rewind(components: AgentComponents, folder: RunFolder) -> TrainArgs:
         args = _rewind_to(checkpoint, components, folder)
         if fault:
             folder.fall_back()
-            log.warning(
-                f"Falling back to the last whole snapshot, of step {checkpoint.step:,}, because of this: {fault}"
-            )
+            log.warning(f"{fault} Falling back to the last whole snapshot, of step {checkpoint.step:,}.")
     return args
 
 

@@ -87,19 +87,28 @@ class ReplayFiles:
             self._files = stored["files"]
             self._settled = stored["settled"]
 
-    def verify(self, stored: Stored) -> None:
-        """Raise ``DamagedFile`` unless all the files in a snapshot's list are whole."""
-        for _ in self._read(stored["files"]):
-            pass
+    def damage(self, checkpoint: Checkpoint) -> str | None:
+        """What is wrong with the files that a snapshot lists, or None if all are whole."""
+        snapshot = checkpoint.snapshot
+        if not (snapshot and snapshot.replay and self._folder.is_dir()):  # deleting the folder asks for an empty buffer
+            return None
+        try:
+            for file in snapshot.replay["files"]:
+                self._read_piece(file)
+        except (FileNotFoundError, ValueError) as error:
+            return str(error)
+        return None
+
+    def refusal(self, damage: object) -> DamagedFile:
+        fix = f"To go on with an empty one, delete {self._folder}."
+        return DamagedFile(f"The run's replay buffer is damaged. {damage} {fix}")
 
     def _read(self, files: list[Stored]) -> Iterator[Stored]:
         for file in files:
             try:
                 yield {"ring": file["ring"], **self._read_piece(file)}
             except (FileNotFoundError, ValueError) as error:
-                raise DamagedFile(
-                    f"The run's replay buffer is damaged. {error} To go on with an empty one, delete {self._folder}."
-                ) from error
+                raise self.refusal(error) from error
 
     def _read_piece(self, file: Stored) -> Stored:
         path = self._path(file)

@@ -193,24 +193,29 @@ class RunFolder:
     def last_whole_snapshot(self) -> tuple[Checkpoint, str | None]:
         """The newest snapshot that is whole, with its replay files, and why that is not the latest, if it is not."""
         _ = self.run_id  # refuses a newer format
+        replay = ReplayFiles(self.replay)
         try:
-            return self._whole_snapshot(self.snapshot), None
+            latest = Checkpoint(self.shown(self.snapshot))
         except (DamagedFile, FileNotFoundError) as error:
-            fault = str(error)
-        try:
-            return self._whole_snapshot(self.previous_snapshot), fault
-        except (DamagedFile, FileNotFoundError):
-            advice = "No earlier snapshot is whole, so the call cannot be resumed as it was."
-        if whole := self._newest_whole()[0]:
-            advice += f" ding_like.load({str(self)!r}) gives the weights of step {whole.step:,}."
-        raise DamagedFile(f"{fault} {advice}")
+            if previous := self._whole_previous_snapshot():
+                return previous, str(error)
+            whole = self._newest_whole()[0]
+            fix = f" ding_like.load({str(self)!r}) opens step {whole.step:,}, which can train()." if whole else ""
+            raise DamagedFile(f"{error} No earlier snapshot is whole, so the call cannot be resumed.{fix}") from error
+        if not (damage := replay.damage(latest)):
+            return latest, None
+        previous = self._whole_previous_snapshot()
+        # Going back to before the first rollout would lose the buffer all the same, and the whole weights with it.
+        if previous and previous.step:
+            return previous, damage
+        raise replay.refusal(damage)
 
-    def _whole_snapshot(self, path: Path) -> Checkpoint:
-        checkpoint = Checkpoint(self.shown(path))
-        snapshot = checkpoint.snapshot
-        if snapshot and snapshot.replay and self.replay.is_dir():  # deleting the folder asks for an empty buffer
-            ReplayFiles(self.replay).verify(snapshot.replay)
-        return checkpoint
+    def _whole_previous_snapshot(self) -> Checkpoint | None:
+        try:
+            previous = Checkpoint(self.shown(self.previous_snapshot))
+        except (DamagedFile, FileNotFoundError):
+            return None
+        return None if ReplayFiles(self.replay).damage(previous) else previous
 
     def fall_back(self) -> None:
         """Make the previous snapshot the latest. The folder must be locked."""

@@ -8,8 +8,21 @@ from pydantic import AfterValidator, Field, create_model, field_validator
 
 from ding_like.config import env_kwargs
 from ding_like.config.models import ShapeConfig
-from ding_like.config.section import Count, Fraction, Natural, NonNegative, Positive, Role, Section, section
+from ding_like.config.section import (
+    Count,
+    EnvCount,
+    Fraction,
+    Natural,
+    NonNegative,
+    Positive,
+    Repeats,
+    Role,
+    Section,
+    StepCount,
+    section,
+)
 from ding_like.utils.errors import UsageError
+from ding_like.utils.limits import MOST_REPEATS
 
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "hybrid"]
 DeviceName = Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")]
@@ -53,11 +66,11 @@ class EnvConfig(Section):
 
     env_id: Annotated[str | None, Role.INITIAL] = None
     kwargs: Annotated[dict[str, Any] | None, AfterValidator(env_kwargs.checked), Role.INITIAL, Role.NOT_INHERITED] = {}
-    collector_env_num: Count = 4
-    evaluator_env_num: Count = 4
-    n_evaluator_episode: Count = 4
+    collector_env_num: EnvCount = 4
+    evaluator_env_num: EnvCount = 4
+    n_evaluator_episode: Repeats = 4
     stop_value: Annotated[float, Field(allow_inf_nan=True)] | None = None
-    n_confirm_episode: Annotated[int, Field(ge=2)] = 48
+    n_confirm_episode: Annotated[int, Field(ge=2, le=MOST_REPEATS)] = 48
     max_eval_steps: Count | None = None
     info_keys: Annotated[list[str], AfterValidator(_check_info_keys)] = []
     step_timeout: Annotated[float, Field(gt=0, allow_inf_nan=True)] = 600.0
@@ -67,7 +80,7 @@ class EnvConfig(Section):
     norm_obs: Annotated[Norm, Role.STRUCTURAL, Role.LEARNING] = section(Norm)
     norm_reward: Annotated[Norm, Role.STRUCTURAL, Role.LEARNING] = section(Norm)
     env_wrapper: Annotated[Any, AfterValidator(_check_wrappers), Role.ENV_OUTPUT] = "default"
-    frame_stack: Annotated[Count | None, Role.ENV_OUTPUT] = None
+    frame_stack: Annotated[StepCount | None, Role.ENV_OUTPUT] = None
     flatten_obs: Annotated[bool, Role.STRUCTURAL, Role.INITIAL] = True
     action_mask: Annotated[bool, Role.ENV_OUTPUT] = True
     backend: Annotated[Literal["local", "envpool", "ray"], Role.NOT_INHERITED] = "local"
@@ -166,7 +179,7 @@ class PolicyConfig(Section):
 class ReplayLearn(Learn):
     """``learn`` of an algorithm that takes ``update_per_collect`` gradient steps after each rollout."""
 
-    update_per_collect: Count = 1
+    update_per_collect: Repeats = 1
 
 
 class ReplayCollect(Collect):
@@ -185,7 +198,7 @@ class ReplayPolicyConfig(PolicyConfig):
     """``cfg.policy`` of the online algorithms that learn from a replay buffer of transitions."""
 
     random_collect_size: Natural = 0
-    nstep: Annotated[Count, Role.REPLAY] = 1
+    nstep: Annotated[StepCount, Role.REPLAY] = 1
     priority: Annotated[bool, Role.REPLAY] = False
     priority_IS_weight: Annotated[bool, Role.REPLAY] = True
     model: ShapeConfig = section(ShapeConfig)

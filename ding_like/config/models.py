@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ding_like.config.section import Count, Natural, Positive, Role, Section
+from ding_like.config.section import Count, LayerCount, Positive, Role, Section
 from ding_like.utils.errors import UsageError
+from ding_like.utils.limits import MOST_ATOMS, MOST_LAYERS
 
 # Activations by name, with the repr of the torch module that each stands for.
 ACTIVATIONS = {
@@ -34,7 +35,7 @@ def _module(value: Any) -> Any:
     return value
 
 
-Sizes = Annotated[list[Count], Field(min_length=1)]
+Sizes = Annotated[list[Count], Field(min_length=1, max_length=MOST_LAYERS)]
 Shape = Count | Sizes | dict[str, Count | Sizes]
 
 
@@ -58,7 +59,7 @@ class OneHeadConfig(ModelConfig):
 
     encoder_hidden_size_list: Sizes = [128, 128, 64]
     head_hidden_size: Count | None = None
-    head_layer_num: Natural = 1
+    head_layer_num: LayerCount = 1
 
 
 class QModelConfig(OneHeadConfig):
@@ -80,7 +81,7 @@ class C51ModelConfig(QModelConfig):
 
     v_min: float = -10
     v_max: float = 10
-    n_atom: Annotated[int, Field(ge=2)] = 51
+    n_atom: Annotated[int, Field(ge=2, le=MOST_ATOMS)] = 51
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -106,9 +107,9 @@ class TwoHeadConfig(ModelConfig):
     """The arguments of a model with an actor's head and a critic's."""
 
     actor_head_hidden_size: Count = 64
-    actor_head_layer_num: Natural = 1
+    actor_head_layer_num: LayerCount = 1
     critic_head_hidden_size: Count = 64
-    critic_head_layer_num: Natural = 1
+    critic_head_layer_num: LayerCount = 1
 
 
 class VACModelConfig(StochasticActorConfig, TwoHeadConfig):

@@ -7,7 +7,18 @@ from pydantic import Field, model_validator
 from ding_like.config.common import FROM_THE_ACTIONS, Config, EnvConfig, Learn, PolicyConfig
 from ding_like.config.continuous import NoiseRange, soft_action_keys
 from ding_like.config.models import OneHeadConfig, QACModelConfig, Sizes, SoftModelConfig, TD3ModelConfig
-from ding_like.config.section import Count, Fraction, NonNegative, Positive, Role, Section, section
+from ding_like.config.section import (
+    Count,
+    EnvCount,
+    Fraction,
+    NonNegative,
+    Positive,
+    Repeats,
+    Role,
+    Section,
+    StepCount,
+    section,
+)
 from ding_like.config.tree import at
 from ding_like.utils.errors import UsageError
 
@@ -165,7 +176,7 @@ class TD3BCPolicyConfig(OfflinePolicyConfig):
     """``cfg.policy`` of TD3+BC."""
 
     action_space: Annotated[Literal["continuous"], *FROM_THE_ACTIONS] = "continuous"
-    nstep: Count = 1
+    nstep: StepCount = 1
     model: TD3ModelConfig = section(TD3ModelConfig)
     learn: TD3BCLearn = section(TD3BCLearn)
     collect: Noise = section(Noise)
@@ -181,7 +192,7 @@ class IQLPolicyConfig(OfflinePolicyConfig):
     """``cfg.policy`` of IQL."""
 
     action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
-    nstep: Count = 1
+    nstep: StepCount = 1
     model: IQLModelConfig = section(IQLModelConfig)
     learn: IQLLearn = section(IQLLearn)
 
@@ -190,7 +201,7 @@ class CQLPolicyConfig(OfflinePolicyConfig):
     """``cfg.policy`` of CQL."""
 
     action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
-    nstep: Count = 1
+    nstep: StepCount = 1
     model: SoftModelConfig = section(SoftModelConfig)
     learn: CQLLearn = section(CQLLearn)
 
@@ -204,7 +215,7 @@ class ModelRolloutConfig(Section):
 
     every: Count = 500  # updates
     starts: Count = 2000
-    length: Count = 5
+    length: StepCount = 5
     kept: Count = 5  # rounds
     penalty: NonNegative = 1.0
     real_share: Share = 0.05
@@ -227,8 +238,8 @@ class MOPOPolicyConfig(OfflinePolicyConfig):
 class OfflineEnvConfig(EnvConfig):
     """``cfg.env`` of an offline agent, whose env only evaluates."""
 
-    n_evaluator_episode: Count = 10
-    evaluator_env_num: Count = 10
+    n_evaluator_episode: Repeats = 10
+    evaluator_env_num: EnvCount = 10
 
 
 class OfflineConfig(Config):

@@ -13,6 +13,7 @@ from ding_like.config.section import (
     Natural,
     NonNegative,
     Positive,
+    Repeats,
     Role,
     Section,
     section,
@@ -73,7 +74,7 @@ class PPOLearn(CriticLearn):
 class PPOFLearn(PPOLearn):
     """``cfg.policy.learn`` of PPOF, the on-policy PPO."""
 
-    epoch_per_collect: Count = 10
+    epoch_per_collect: Repeats = 10
     learning_rate: Positive = 3e-4
     weight_decay: NonNegative = 0
     adv_norm: bool = True
@@ -85,7 +86,7 @@ class PPOFLearn(PPOLearn):
 class PPOOffLearn(PPOLearn):
     """``cfg.policy.learn`` of off-policy PPO."""
 
-    update_per_collect: Count = 5
+    update_per_collect: Repeats = 5
     grad_clip_type: Literal["clip_norm", "clip_value"] | None = "clip_norm"
     grad_clip_value: Positive = 0.5
 
@@ -99,7 +100,7 @@ class DiscountedCollect(Collect):
 class PGCollect(DiscountedCollect):
     """``cfg.policy.collect`` of PG, which collects whole episodes."""
 
-    n_episode: Count = 8
+    n_episode: Repeats = 8
 
 
 class GAECollect(DiscountedCollect):

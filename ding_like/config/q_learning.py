@@ -12,7 +12,15 @@ from ding_like.config.common import (
     ReplayPolicyConfig,
 )
 from ding_like.config.models import C51ModelConfig, DQNModelConfig, QModelConfig
-from ding_like.config.section import Count, Fraction, Positive, Role, Section, section
+from ding_like.config.section import (
+    Count,
+    Fraction,
+    Positive,
+    Repeats,
+    Role,
+    Section,
+    section,
+)
 
 
 class QLearn(ReplayLearn):
@@ -20,7 +28,7 @@ class QLearn(ReplayLearn):
 
     plumbing = (*Learn.plumbing, "target_theta")
 
-    update_per_collect: Count = 3
+    update_per_collect: Repeats = 3
     learning_rate: Positive = 1e-3
     target_update_freq: Count = 100
     target_tau: Fraction = 1.0  # how far each target update moves; 1 is a copy

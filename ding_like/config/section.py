@@ -1,6 +1,7 @@
 """The base class of cfg schemas: validation, the roles of keys, and errors that name the key and the fix."""
 
 import difflib
+import reprlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
@@ -10,9 +11,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from ding_like.config.tree import ConfigError, plain
 from ding_like.utils.errors import UsageError
+from ding_like.utils.limits import MOST_ENVS, MOST_LAYERS, MOST_REPEATS, MOST_STEPS_IN_A_ROW
 
 _NEAR = 0.7  # the least similarity of a misspelt key to the right one
 _OTHER_NAMES = {"lr": "learning_rate", "gamma": "discount_factor"}  # as other libraries call them
+
+_brief = reprlib.Repr()  # cuts a list of a million layer sizes short
+_brief.maxstring = _brief.maxother = 200
 
 
 def _not_zero(value: int) -> int:
@@ -23,6 +28,10 @@ def _not_zero(value: int) -> int:
 
 Count = Annotated[int, Field(gt=0)]
 Natural = Annotated[int, Field(ge=0)]
+EnvCount = Annotated[int, Field(gt=0, le=MOST_ENVS)]
+StepCount = Annotated[int, Field(gt=0, le=MOST_STEPS_IN_A_ROW)]
+LayerCount = Annotated[int, Field(ge=0, le=MOST_LAYERS)]
+Repeats = Annotated[int, Field(gt=0, le=MOST_REPEATS)]
 CountOrMinusOne = Annotated[int, Field(ge=-1), AfterValidator(_not_zero)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -145,7 +154,7 @@ class Section(BaseModel):
             return f"cfg key {path!r} must be a dict, not {details['input']!r}."
         if not path:  # a rule that is about several keys
             return f"cfg: {details['msg'].removeprefix('Value error, ')}."
-        given = "" if isinstance(details["input"], dict) else f" (got {details['input']!r})"
+        given = "" if isinstance(details["input"], dict) else f" (got {_brief.repr(details['input'])})"
         return f"cfg key {path!r}: {details['msg'].removeprefix('Value error, ')}{given}."
 
     @classmethod

@@ -7,7 +7,14 @@ from pydantic import ConfigDict, Field, model_validator
 
 from ding_like.config.common import DeviceName
 from ding_like.config.offline import DynamicsConfig, FitConfig, FittedQConfig, Share, VAEConfig
-from ding_like.config.section import Count, Fraction, Natural, Section, section
+from ding_like.config.section import (
+    Count,
+    Fraction,
+    Natural,
+    Repeats,
+    Section,
+    section,
+)
 from ding_like.config.tree import Tree
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import fixed_path
@@ -114,7 +121,7 @@ class Env(Section):
 class Eval(Section):
     """``eval``: the evaluation of a built-in agent during its training."""
 
-    n_eval_episodes: Count | None = None
+    n_eval_episodes: Repeats | None = None
 
 
 class TrainerConfig(Section):

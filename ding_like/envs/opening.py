@@ -14,6 +14,7 @@ import gymnasium as gym
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.vector.gym_vector import GymVecEnv
 from ding_like.envs.vector.lazy import LazySubprocVecEnv, LazySyncVecEnv
+from ding_like.envs.vector.subproc import most_workers
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.envs.vector.watchdog import watched
 from ding_like.envs.wrappers.packing import packed, stacked
@@ -68,7 +69,12 @@ def open_vec_env(
                 yield watched_envs
         return
     size = factory.size or size
-    if context is None and not debug and size > 1 and not factory.follows:
+    if context and not debug and size > most_workers():
+        raise UsageError(
+            f"context={context!r} would start {size:,} processes, but the memory and the limit of open files allow "
+            f"{most_workers():,} at most. Use fewer envs, or leave context out."
+        )
+    if context is None and not debug and 1 < size <= most_workers() and not factory.follows:
         context = _faster_context(factory, timeout)
     make = functools.partial(factory.make, render=render)
     if debug or context is None:

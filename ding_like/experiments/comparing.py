@@ -1,7 +1,6 @@
 """``compare``: a benchmark that trains every agent on every env with every seed."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import Any
 from ding_like.agent.online import Agent
 from ding_like.config.resolve import read
 from ding_like.config.tree import Tree, merge
+from ding_like.data.datasets.loading import source_paths
 from ding_like.experiments.job import Job, agent_class, model_function, portable_env, train_arguments
 from ding_like.experiments.job_pool import JobPool, RunFailed
 from ding_like.experiments.mirror import LOG
@@ -19,7 +19,8 @@ from ding_like.experiments.results import FORMAT_VERSION, Results, RunResult
 from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import seed_list, whole
 from ding_like.utils.errors import UsageError
-from ding_like.utils.files import PathLike, as_name, aside, check_version, locked, user_path, write_json
+from ding_like.utils.files import PathLike, as_name, aside, check_version, locked, move_into, user_path, write_json
+from ding_like.utils.limits import MOST_REPEATS
 from ding_like.utils.log import log
 
 
@@ -52,8 +53,8 @@ def compare(
         train: Arguments of ``train``, such as ``step`` and ``max_seconds``.
     """
     folder = user_path(folder)
-    episodes = whole("episodes", episodes)
-    seeds = seed_list(seeds) if hasattr(seeds, "__len__") else range(whole("seeds", seeds))
+    episodes = whole("episodes", episodes, most=MOST_REPEATS)
+    seeds = seed_list(seeds) if hasattr(seeds, "__len__") else range(whole("seeds", seeds, most=MOST_REPEATS))
     planned: list[tuple[RunResult, Job]] = []
     for (env_label, env), (label, agent_cls, own_cfg, own_model), seed in product(
         labelled_envs(envs), _labelled_agents(agents, cfg, model), seeds
@@ -69,9 +70,10 @@ def compare(
     if duplicates := [name for name, n in folder_counts.items() if n > 1]:
         raise UsageError(f"Two runs would share the folder {duplicates[0]!r}. Give each seed and label once.")
 
+    inputs = source_paths(train.get("demonstrations"))
     pool = JobPool(backend, workers)
     with locked(folder / ".lock", f"Another call is working in {folder}. Wait, or choose another folder."):
-        results = Results(pool.map(lambda pair: _run_or_reuse(pool, *pair), planned))
+        results = Results(pool.map(lambda pair: _run_or_reuse(pool, inputs, *pair), planned))
         results.write(folder)
     return results
 
@@ -120,15 +122,18 @@ def _entries(given: Any) -> list[tuple[str | None, Any]]:
     return [(None, entry) for entry in (given if isinstance(given, list | tuple | set) else [given])]
 
 
-def _run_or_reuse(pool: JobPool, run: RunResult, job: Job) -> RunResult:
+def _run_or_reuse(pool: JobPool, inputs: list[Path], run: RunResult, job: Job) -> RunResult:
     """Run a job, unless its folder already holds the result for the same settings."""
     record = run.folder / "job.json"
     header = {"format_version": FORMAT_VERSION, "settings": job.settings}
     stored = _read_record(record) if record.is_file() else None
     earlier = (stored or {}).get("settings", {})
-    if run.folder.is_dir() and os.listdir(run.folder) and earlier != job.settings_to_match(earlier):
-        moved = run.folder.rename(aside(run.folder))
-        log.warning(f"{run.folder} holds a run with other settings. Moved it to {moved}.")
+    if run.folder.is_dir() and (mismatch := job.mismatch(earlier)):
+        moved = aside(run.folder)
+        # The record goes last: until then, a call after a crash still knows that what is left is of other settings.
+        contents = sorted(run.folder.iterdir(), key=record.__eq__)
+        if move_into(moved, contents, inputs):
+            log.warning(f"{run.folder} holds a run with other settings: {mismatch}. Moved it to {moved}.")
     elif stored and "result" in stored:
         return replace(run, **stored["result"])
     write_json(record, header)

@@ -1,21 +1,56 @@
-"""A hash that identifies an env without making it, so that two envs of the same name do not share results."""
+"""The hash of plain values by which ding_like 0.1.0 identified an env. It must not change, as its records hold it.
+
+It leaves out much that ``digest`` covers. So a record without digests is trusted only where it has left out no value.
+"""
 
 import functools
 import hashlib
 import inspect
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import is_dataclass
+from types import CodeType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+# What Gymnasium's classes and their wrappers keep under private names: generators, and copies of other attributes.
+_GYMNASIUM_PRIVATE = {*vars(gym.Wrapper(gym.Env())), "_np_random", "_np_random_seed"}
+_WRAPPER_STATE = ("_max_episode_steps", "_elapsed_steps", "_has_reset", "_disable_render_order_enforcing")
+
 
 def fingerprint(env: Any) -> str:
     """A hash of the plain values in an env or its factory. Unlike a pickle, it is the same in every process."""
     return hashlib.sha256(repr(_plain_values(env, {})).encode()).hexdigest()[:16]
+
+
+def covers_all_values(env: Any) -> bool:
+    """Whether no value in ``env`` could change without changing its fingerprint."""
+    seen: dict[int, Any] = {}
+    _plain_values(env, seen)
+    return not any(map(_hides_values, seen.values()))
+
+
+def _hides_values(value: Any) -> bool:
+    """Whether ``_children`` leaves out a value that this object holds."""
+    if inspect.isfunction(value):
+        return bool(value.__kwdefaults__) and not value.__module__.startswith("gymnasium.")
+    if isinstance(value, EnvSpec):
+        return bool(value.additional_wrappers)
+    if isinstance(value, Mapping | list | functools.partial | type | ModuleType | CodeType | logging.Logger):
+        return False
+    if inspect.isbuiltin(value) or isinstance(value, np.ufunc):
+        return False
+    if not (hasattr(value, "step") or is_dataclass(value)) or not hasattr(value, "__dict__"):
+        return True
+    if type(value).__module__.startswith("gymnasium.envs."):  # whose arguments are in its spec
+        return False
+    is_gymnasiums = type(value).__module__.startswith("gymnasium.")
+    private = {name for name in vars(value) if name[0] == "_"} - _GYMNASIUM_PRIVATE
+    return bool(private - ({"_saved_kwargs", *_WRAPPER_STATE} if is_gymnasiums else set()))
 
 
 def _plain_values(value: Any, seen: dict[int, Any]) -> Any:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import uuid
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +14,16 @@ import ding_like.bonus  # noqa: F401  # registers our agents
 from ding_like.agent.online import Agent
 from ding_like.agent.registry import find_agent, registered
 from ding_like.checkpoint.checkpoint import own_class_name
-from ding_like.config.tree import Tree, at, plain, storable
+from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, plain, storable
+from ding_like.data.datasets.dataset import fingerprint as dataset_fingerprint
+from ding_like.data.datasets.loading import load_dataset
 from ding_like.envs.registry import portable_spec
-from ding_like.experiments.fingerprint import fingerprint
+from ding_like.experiments.digest import Unreadable, digest
+from ding_like.experiments.fingerprint import covers_all_values, fingerprint
 from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import positive, whole
 from ding_like.utils.errors import UsageError, UsageTypeError
+from ding_like.utils.log import warn_once
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,43 @@ class Job:
 
     @functools.cached_property
     def settings(self) -> Tree:
-        """What identifies the job: it differs whenever the results would, unless only other code differs."""
+        """What identifies the job: its plain settings, and a digest of each part that may hold anything else."""
+        return self._plain_settings | {"digests": self._digests()}
+
+    def plain_differences(self, stored: Tree) -> list[str]:
+        """The dotted keys in which stored ``settings`` are known to differ, without a look at the digests."""
+        ours = {key: value for key, value in self._plain_settings.items() if key != "encoder" or key in stored}
+        return differences({key: value for key, value in stored.items() if key != "digests"}, ours)
+
+    def mismatch(self, stored: Tree) -> str | None:
+        """None if stored ``settings`` are shown to be this job's, and else a phrase that says why they are not."""
+        if changed := self.plain_differences(stored):
+            return f"{changed[0]!r} differs"
+        if "digests" in stored:
+            changed = differences(stored["digests"], self.settings["digests"])
+            return f"an object or code in {changed[0]!r} is not shown to be the same" if changed else None
+        if LIVE_OBJECT in flatten(stored).values() or not covers_all_values([self.env, self.model]):
+            return "ding_like 0.1.0 stored too little to compare its objects"
+        return None
+
+    def _digests(self) -> dict[str, str]:
+        train = dict(self.train)
+        if "demonstrations" in train:  # by their content, since a path may hold other data by now
+            train["demonstrations"] = dataset_fingerprint(load_dataset(train["demonstrations"]))
+        # Cfg keys and arguments are sorted, since their order means nothing.
+        parts = {"agent": own_class_name(self.agent_class) and self.agent_class, "env": self.env, "model": self.model}
+        parts |= {"cfg": sorted(flatten(self.cfg).items()), "train": sorted(train.items())}
+        digests = {}
+        for name, part in parts.items():
+            try:
+                digests[name] = digest(part)
+            except Unreadable as what:
+                warn_once(f"The {name} holds {what}, so nothing shows if it has changed. No earlier run is reused.")
+                digests[name] = f"unreadable {uuid.uuid4().hex}"
+        return digests
+
+    @functools.cached_property
+    def _plain_settings(self) -> Tree:
         identity: Tree = {"algorithm": self.agent_class.algorithm, "env": fingerprint(self.env), "seed": self.seed}
         # Built-in policies and models add no key, so that experiments stored before these keys existed still match.
         if any(map(own_class_name, self.agent_class.policy_classes())):
@@ -48,10 +89,6 @@ class Job:
         if named := [wrapper.command_line for wrapper in wrappers if hasattr(wrapper, "command_line")]:
             identity["wrappers"] = named
         return storable(plain(identity | {"train": self.train, "cfg": self.cfg, "episodes": self.episodes}))
-
-    def settings_to_match(self, stored: Tree) -> Tree:
-        """``settings``, less the encoder's fingerprint if ``stored`` predates it."""
-        return {key: value for key, value in self.settings.items() if key != "encoder" or key in stored}
 
     def pickled(self) -> bytes:
         try:

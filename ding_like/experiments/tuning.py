@@ -13,6 +13,7 @@ from typing import Any
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, storable
 from ding_like.experiments.comparing import compare, labelled_envs, run_cfg
+from ding_like.experiments.digest import digest
 from ding_like.experiments.job import Job, agent_class, model_function, train_arguments
 from ding_like.experiments.job_pool import JobPool, RunFailed
 from ding_like.experiments.results import Results
@@ -23,6 +24,7 @@ from ding_like.utils.arguments import whole
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.extras import require_extra
 from ding_like.utils.files import PathLike, as_name, aside, locked, user_path, write_json
+from ding_like.utils.limits import MOST_REPEATS
 from ding_like.utils.log import log
 
 _EVAL_PERIOD_KEY = "policy.eval.evaluator.eval_env_steps"
@@ -76,10 +78,10 @@ def tune(
     agent_cls = agent_class(agent)
     ((label, portable),) = labelled_envs([env])
     step = whole("step", step)
-    trials = whole("trials", trials)
+    trials = whole("trials", trials, most=MOST_REPEATS)
     seed = whole("seed", seed, least=0)
-    check_seeds = whole("check_seeds", check_seeds)
-    episodes = whole("episodes", episodes)
+    check_seeds = whole("check_seeds", check_seeds, most=MOST_REPEATS)
+    episodes = whole("episodes", episodes, most=MOST_REPEATS)
     start = run_cfg(agent_cls, cfg)
     # Kept apart from `start`, because it applies to this call's runs and must stay out of best.json.
     eval_period = nest({_EVAL_PERIOD_KEY: at(start, _EVAL_PERIOD_KEY) or -(-step // _EVALUATIONS)})
@@ -134,18 +136,25 @@ def _sqlite(optuna: Any, folder: Path) -> Any:
 
 
 def _open_study(optuna: Any, storage: Any, name: str, job: Job, space: Space, seed: int) -> Any:
+    """The study ``name`` or, if nothing shows that its trials were of this job, one that is named after the job."""
     pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=3)
-    study = optuna.create_study(
-        storage=storage, study_name=name, pruner=pruner, direction="maximize", load_if_exists=True
-    )
-    has_results = any(trial.value is not None for trial in study.trials)
+    options = {"storage": storage, "pruner": pruner, "direction": "maximize", "load_if_exists": True}
+    study = optuna.create_study(study_name=name, **options)
     settings = job.settings | space.settings
-    earlier = study.user_attrs.get("settings", settings)
-    if has_results and (changed := differences(earlier, job.settings_to_match(earlier) | space.settings)):
-        raise UsageError(
-            f"The study {name!r} was begun with another {changed[0]!r}, so its trials cannot be compared with new "
-            "ones. Set that back, or choose another folder."
-        )
+    if any(trial.value is not None for trial in study.trials):
+        earlier = dict(study.user_attrs.get("settings", settings))
+        earlier_space = {"space": earlier.pop("space", None)}
+        if changed := job.plain_differences(earlier) + differences(earlier_space, space.settings):
+            raise UsageError(
+                f"The study {name!r} was begun with another {changed[0]!r}, so its trials cannot be compared with new "
+                "ones. Set that back, or choose another folder."
+            )
+        if mismatch := job.mismatch(earlier):
+            study = optuna.create_study(study_name=f"{name}-{digest(settings['digests'])[:16]}", **options)
+            log.warning(
+                f"The study {name!r} may be of other settings: {mismatch}. It is kept, and "
+                f"the search goes on in {study.study_name!r}."
+            )
     study.set_user_attr("settings", settings)
     # With the same seed, a resumed study would sample its first trials again.
     study.sampler = optuna.samplers.TPESampler(seed=hash((seed, len(study.trials))) % 2**32, constant_liar=True)
@@ -212,7 +221,7 @@ class _Search:
         job = replace(job, seed=_FIRST_SEED + trial.number, cfg=merge(job.cfg, self._space.cfg(trial.params)))
         folder = self._folder / f"trial_{trial.number}"
         curve = TrialCurve(trial, job.train["step"], at(job.cfg, _EVAL_PERIOD_KEY))
-        if folder.exists():  # left by a study that has been deleted
+        if folder.exists():  # left by another study
             folder.rename(aside(folder))
         try:
             self._pool.run(job, folder, curve.add)

@@ -1,11 +1,15 @@
 """Evaluation without an env."""
 
+import functools
+
 import torch
 
 from ding_like.collect.evaluator import Evaluation, Evaluator
+from ding_like.data.batch import Batch
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.tensors import as_tensors
 from ding_like.offline.models.fitted_q import FittedQ, start_values
+from ding_like.offline.models.fitter import check_fit_memory
 from ding_like.policy.state import AgentState
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
@@ -17,7 +21,13 @@ class FQEEvaluator(Evaluator):
 
     def __init__(self, state: AgentState, dataset: Dataset) -> None:
         super().__init__(state)
-        self._rows = as_tensors(dataset, state.observations, state.actions, state.policy.device)
+        check_fit_memory(state.policy.cfg.fqe)  # now, and not at the first evaluation
+        self._dataset = dataset
+
+    @functools.cached_property
+    def _rows(self) -> Batch:
+        state = self.state
+        return as_tensors(self._dataset, state.observations, state.actions, state.policy.device)
 
     def evaluate(self, *, learned: bool, last: bool) -> Evaluation:  # noqa: ARG002
         state = self.state

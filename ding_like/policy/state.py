@@ -23,6 +23,7 @@ from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import put_together
 from ding_like.envs.vector.vec_env import VecEnv
+from ding_like.model.size import within_memory
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.utils.errors import UsageError, UsageTypeError
@@ -59,7 +60,9 @@ class AgentState:
                 "Give the space real bounds, or use PPOF, A2C or PG."
             )
         preprocessor = Preprocessor(self.observations, config.env, config.policy.gamma)
-        self.policy: Policy = policy_class(config.policy, _made(model, config), preprocessor=preprocessor)
+        model = _made(model, config)
+        with within_memory("Lower the sizes in cfg.policy, or those of the observations and actions."):
+            self.policy: Policy = policy_class(config.policy, model, preprocessor=preprocessor)
         self.replay: RingBuffer | None = None  # kept from one `train` call to the next
 
     def acting(self, deterministic: bool, seed: int) -> EagerAct:

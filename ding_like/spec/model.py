@@ -24,9 +24,11 @@ from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.act_inputs import check_finite
+from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import put_together, value_at
 from ding_like.loggers.base import SafeLogger
 from ding_like.loggers.tensorboard import TensorBoardLogger
+from ding_like.model.size import within_memory
 from ding_like.policy.state import AgentState
 from ding_like.spec.callbacks import LogInterval, ModelLogger, SB3Callbacks
 from ding_like.spec.schedules import ScheduleCallback, rate_at
@@ -74,7 +76,7 @@ class Model:
         definition.agent_class.policy_for(task_of(factory))  # refuses the wrong kind of actions
         seed = np.random.randint(2**31) if definition.seed is None else definition.seed
         seed_process(seed)
-        networks = definition.build_networks(factory.env_spaces, pretrained=True)
+        networks = _networks(definition, factory.env_spaces, pretrained=True)
         cfg = _agent_cfg(definition, factory.size or 1)
         cfg |= {"preset": False, "env.action_mask": False, "env.stop_value": math.inf, "env.step_timeout": math.inf}
         cfg["env.act_scale"] = _is_off_policy(definition) and factory.env_spaces.actions.kind == "continuous"
@@ -108,7 +110,7 @@ class Model:
         start = working_directory()  # before the env is made, which may change it
         location = {"save_location": run.resolve().parent}
         definition, lacks_rate = definition_in(checkpoint, location | changes)
-        networks = definition.build_networks(checkpoint.env_spaces, pretrained=False)
+        networks = _networks(definition, checkpoint.env_spaces, pretrained=False)
         env = None if env is None else _single_instance(env)
         stored_definition, _ = definition_in(checkpoint, location | {"policy_kwargs": definition.policy_kwargs})
         check_changes(stored_definition, definition, checkpoint)
@@ -222,6 +224,11 @@ class Model:
     def save(self, path: PathLike) -> Path:
         """Save to one file, without the replay buffer. A path with no suffix gets ``.zip``."""
         return self.agent.save(path if user_path(path).suffix else f"{path}.zip", replay=False)
+
+
+def _networks(definition: Any, env_spaces: EnvSpaces, *, pretrained: bool) -> Any:
+    with within_memory("Lower the sizes in policy_kwargs."):
+        return definition.build_networks(env_spaces, pretrained=pretrained)
 
 
 def _is_off_policy(definition: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Self
 from ding_like.data.batch import Rollout
 from ding_like.data.datasets.dataset import Dataset, fingerprint
 from ding_like.data.datasets.loading import load_dataset, source_paths
-from ding_like.data.datasets.tensors import rollouts
+from ding_like.data.datasets.tensors import rollouts, shared_columns
 from ding_like.data.datasets.validation import fitted
 from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.shaping import for_learning
@@ -88,6 +88,7 @@ class BoundDataset:
     def as_replay(self, state: AgentState) -> ReplayBuffer:
         cfg = state.policy.cfg
         replay = ReplayBuffer(len(self.dataset), state.policy.device, cfg.gamma, getattr(cfg, "nstep", 1))
+        replay.share(shared_columns(self.dataset, state.observations, state.policy.device))
         for rollout in self._rollouts(state):
             replay.add(rollout)
         return replay

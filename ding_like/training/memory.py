@@ -1,32 +1,29 @@
 """Memory checks: what cannot fit is refused before training starts, and not hours into it."""
 
-from pathlib import Path
-
-import psutil
 import torch
 
+from ding_like.model.size import activation_bytes
 from ding_like.policy.state import AgentState
-from ding_like.utils.errors import UsageError
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from ding_like.utils.memory import check_fits, machine_memory
 
 
 def memory_of(device: torch.device) -> int:
     """The bytes that a GPU, or else the machine or its container, has in all."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.is_file()]
-    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdecimal())])
+    return machine_memory()
 
 
-def check_memory(state: AgentState) -> None:
-    """For online training."""
+def check_memory(state: AgentState, envs: int) -> None:
+    """For online training in that many envs."""
     policy = state.policy
     transition = _transition_bytes(state)
+    n_sample = getattr(policy.cfg.collect, "n_sample", 0)
     needs = {
-        "other.replay_buffer.replay_buffer_size": policy.replay_bytes(),
-        "collect.n_sample": getattr(policy.cfg.collect, "n_sample", 0) * transition,
-        "learn.batch_size": policy.cfg.learn.batch_size * transition if policy.replay_bytes() else 0,
+        "policy.other.replay_buffer.replay_buffer_size": policy.replay_bytes(),
+        "policy.collect.n_sample": n_sample * transition,
+        "env.collector_env_num": max(envs - n_sample, 0) * transition,  # a rollout has a step of every env at least
+        "policy.learn.batch_size": _batch_bytes(state) if policy.replay_bytes() else 0,
     }
     _check(needs, policy.device)
 
@@ -35,9 +32,14 @@ def check_dataset_memory(state: AgentState, rows: int) -> None:
     """For offline training on that many transitions."""
     cfg = state.policy.cfg
     transition = _transition_bytes(state)
-    needs = {"learn.batch_size": cfg.learn.batch_size * transition}
+    needs = {"policy.learn.batch_size": _batch_bytes(state)}
+    if state.policy.action_kind == "continuous" and (actions := getattr(cfg.learn, "num_actions", 0)):
+        key = "num_actions" if actions > cfg.learn.batch_size else "batch_size"  # CQL scores that many for each row
+        needs = {f"policy.learn.{key}": _batch_bytes(state) + actions * cfg.learn.batch_size * _activations(state)}
     if state.policy.loop == "model_rollouts":
-        needs["rollout.starts"] = cfg.rollout.kept * cfg.rollout.starts * cfg.rollout.length * transition
+        rollout = cfg.rollout
+        key = "kept" if rollout.kept > rollout.starts else "starts"
+        needs[f"policy.rollout.{key}"] = rollout.kept * rollout.starts * rollout.length * transition
     _check(needs, state.policy.device, rows * transition)
 
 
@@ -45,13 +47,16 @@ def _transition_bytes(state: AgentState) -> int:
     return 2 * state.observations.stored_bytes + state.policy.action_bytes
 
 
+def _activations(state: AgentState) -> int:
+    return activation_bytes(state.policy.model)
+
+
+def _batch_bytes(state: AgentState) -> int:
+    return state.policy.cfg.learn.batch_size * (_transition_bytes(state) + _activations(state))
+
+
 def _check(needs: dict[str, int], device: torch.device, dataset_bytes: int = 0) -> None:
-    """``needs`` maps keys of ``cfg.policy`` to the bytes that they ask for."""
-    needed = dataset_bytes + sum(needs.values())
-    memory = memory_of(device)
-    if needed > memory:
-        largest = max(needs, key=needs.__getitem__)
-        fix = f"Lower cfg.policy.{largest}." if needs[largest] > dataset_bytes else "Use a part of the dataset."
-        raise UsageError(
-            f"Training would need {needed / 1e9:,.1f} GB of memory, but there are {memory / 1e9:,.1f} GB. {fix}"
-        )
+    """``needs`` maps cfg keys to the bytes that they ask for."""
+    largest = max(needs, key=needs.__getitem__)
+    fix = f"Lower cfg.{largest}." if needs[largest] > dataset_bytes else "Use a part of the dataset."
+    check_fits("Training", dataset_bytes + sum(needs.values()), fix, memory_of(device))

@@ -163,7 +163,7 @@ class OnlineSession(Session):
 
     def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator | None]:
         state = self.state
-        check_memory(state)
+        check_memory(state, self.env_factory.size or self.args.collector_env_num)
         backend = EnvBackend(stack, state, self.args.debug)
         envs = self._open_collecting_envs(stack, backend, callbacks.has("on_step"))
         shares_envs = self.env_factory.shares_instance_with(self.eval_env_factory)

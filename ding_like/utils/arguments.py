@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ding_like.utils.errors import UsageError, UsageTypeError
+from ding_like.utils.limits import MOST_REPEATS
 
 
 class Default(int):
@@ -18,10 +19,12 @@ def given(value: Any) -> bool:
     return value is not None and not isinstance(value, Default)
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
+def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """Validate an integer argument. Whole floats such as ``1e6``, and NumPy's numbers, are accepted."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < math.inf or value % 1:
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= value < math.inf or value % 1:  # type: ignore[operator]
         raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    if value > most:  # type: ignore[operator]
+        raise UsageError(f"{name} must be {most:,} at most, not {value!r}.")
     return int(value)  # type: ignore[call-overload]
 
 
@@ -46,6 +49,8 @@ def functions(name: str, values: Any) -> list[Any]:
 
 
 def seed_list(seed: Any) -> list[int]:
+    if isinstance(seed, range) and seed[MOST_REPEATS:]:
+        raise UsageError(f"Give {MOST_REPEATS:,} seeds at most, not {seed!r}.")
     seeds = list(seed) if isinstance(seed, list | tuple | range) or np.ndim(seed) else [seed]
     if not seeds:
         raise UsageError("seed is an empty list. Give one seed per episode.")

@@ -51,15 +51,15 @@ def check_columns(columns: Mapping[str, Any]) -> None:
             raise UsageError(f"The dataset's {name!r} is empty.")
         if len(array) != len(first):
             raise UsageError(f"The dataset's {name!r} has {len(array):,} rows, but {first_name!r} has {len(first):,}.")
-        if array.dtype.kind == "f":
+        if array.dtype.kind == "f" and not _fits_float32(array):
             refuse_rows(name, ~np.isfinite(array), array, "is NaN or infinite")
-        if (
-            array.dtype.kind == "f"
-            and array.itemsize > 4
-            and max(-array.min(initial=0), array.max(initial=0)) > _LARGEST
-        ):
-            cure = "Networks compute in float32. Rescale or drop such values."
-            refuse_rows(name, np.abs(array) > _LARGEST, array, "is too large for float32", cure)
+            cure = "It is beyond the range of float32, in which networks compute. Rescale or drop such values."
+            refuse_rows(name, np.abs(array) > _LARGEST, array, "is NaN or infinite", cure)
+
+
+def _fits_float32(array: np.ndarray) -> bool:
+    """By the extremes, which are NaN if any value is. Unlike a test of each value, they need no temporary array."""
+    return float(array.min(initial=0)) >= -_LARGEST and float(array.max(initial=0)) <= _LARGEST
 
 
 def _as_arrays(name: str, value: Any) -> Any:

@@ -98,13 +98,18 @@ def _fit_leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool, clip: 
         refuse_rows(name, (flat < start) | (flat >= start + count), array, fault)
     elif clip:
         array = np.clip(array, space.low, space.high)
-    elif bounded or (space.dtype.kind != "f" and array.dtype != space.dtype):
+    elif (bounded or (space.dtype.kind != "f" and array.dtype != space.dtype)) and not _well_inside(array, space):
         slack = _TOLERANCE * np.nan_to_num(np.ptp(bounds_of(space), axis=0), posinf=1)
         outside = (array < space.low - slack) | (array > space.high + slack)
         refuse_rows(name, outside, array, fault, _CLIP_CURE if bounded else "")
     if space.dtype == np.float16 and array.dtype != space.dtype:
         refuse_rows(name, np.abs(array) > np.finfo(np.float16).max, array, f"is too large for the space {space}")
     return array.astype(space.dtype, copy=False)
+
+
+def _well_inside(array: np.ndarray, space: spaces.Box) -> bool:
+    """Whether all values lie within the narrowest bounds, which is many times quicker to see than each in its own."""
+    return bool(space.low.max() <= array.min() and array.max() <= space.high.min())
 
 
 def _check_masks(dataset: Columns, actions: Actions) -> None:
@@ -161,6 +166,8 @@ def _guess_observation_leaf(array: np.ndarray) -> Space:
 
 
 def _guess_action_leaf(array: np.ndarray) -> Space:
+    if array.dtype.kind == "f" and array.min() >= -1 and array.max() <= 1:  # far quicker than for each column
+        return spaces.Box(-1, 1, array.shape[1:] or (1,))
     low, high = array.min(0), array.max(0)
     if array.dtype.kind == "f":
         reach = np.maximum(np.maximum(-low, high), 1).astype(np.float32).reshape(array.shape[1:] or 1)

@@ -8,6 +8,7 @@ import torch
 from torch import Generator, Tensor
 
 from ding_like.data.batch import Batch
+from ding_like.utils.errors import UsageError
 
 _PIECE_BYTES = 2**26
 
@@ -24,11 +25,16 @@ class RingBuffer:
         self.device = device
         self.columns = Batch()
         self._writable: dict[str, Any] = {}
+        self._shared: dict[str, Tensor] = {}
         self.written = 0  # rows ever written
         self.dropped = 0  # rows before this number are never sampled, even if they have not been overwritten yet
 
     def __len__(self) -> int:
         return min(self.written - self.dropped, self.capacity)
+
+    def share(self, columns: Mapping[str, Tensor]) -> None:
+        """Use whole columns that are in memory already, for a buffer that is filled once. ``append`` skips them."""
+        self._shared = dict(columns)
 
     def append(self, rows: Mapping[str, Any]) -> None:
         """Store arrays or tensors of equal length."""
@@ -40,16 +46,24 @@ class RingBuffer:
             start = (self.written + done) % self.capacity
             size = min(n - done, self.capacity - start)
             for name, values in rows.items():
-                self.write(name, slice(start, start + size), values[done : done + size])
+                if name not in self._shared:
+                    self.write(name, slice(start, start + size), values[done : done + size])
             done += size
         self.written += n
 
     def _allocate(self, rows: Mapping[str, Any]) -> None:
         for name, values in rows.items():
+            if name in self._shared:
+                self.columns[name] = self._shared[name]
+                continue
             example = torch.as_tensor(values[:1])
             dtype = torch.float32 if example.is_floating_point() else example.dtype
-            # Pages that are never written take no memory.
-            column = torch.empty((self.capacity, *example.shape[1:]), dtype=dtype, device=self.device)
+            try:  # pages that are never written take no memory
+                column = torch.empty((self.capacity, *example.shape[1:]), dtype=dtype, device=self.device)
+            except (RuntimeError, TypeError) as error:
+                raise UsageError(
+                    f"A buffer of {self.capacity:,} rows does not fit in memory. Make it smaller."
+                ) from error
             self.columns[name] = column
             self._writable[name] = column.numpy() if column.is_cpu else column
 

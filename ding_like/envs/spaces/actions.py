@@ -59,8 +59,11 @@ class BoxLeaf:
         return np.minimum(np.maximum(values, box.low), box.high).astype(box.dtype)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
-        values = actions.reshape(-1, *self.space.shape) - self.centre
-        return (values / np.where(self.radius == 0, 1, self.radius)).reshape(-1, self.width)
+        centre = self.centre.ravel()
+        radius = np.where(self.radius == 0, 1, self.radius).ravel()
+        if not np.ptp(centre) and not np.ptp(radius):  # NumPy is several times slower at a value for each short row
+            centre, radius = centre[:1], radius[:1]
+        return (actions.reshape(-1, self.width) - centre) / radius
 
 
 class Actions:

@@ -24,9 +24,19 @@ from ding_like.envs.requests import EnvRequest
 from ding_like.envs.vector.vec_env import Make, VecEnv
 from ding_like.envs.wrappers.atari import LIFE_LOST
 from ding_like.utils.errors import RunError, UsageError
+from ding_like.utils.memory import machine_memory
 
 _INFO_KEYS = (RAW_RETURN, IS_SUCCESS, LIFE_LOST)  # the entries that the library itself reads
 _SECONDS_TO_CLOSE = 3
+_WORKER_DESCRIPTORS = 3  # in this process: our pipe, and the two of multiprocessing
+_WORKER_BYTES = 2**22  # the least that even a forked worker takes for itself
+
+
+def most_workers() -> int:
+    """The number of workers beyond which this process would run out of descriptors, or the machine out of memory."""
+    descriptors = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    by_memory = machine_memory() // _WORKER_BYTES
+    return min(by_memory, descriptors // _WORKER_DESCRIPTORS) if descriptors > 0 else by_memory
 
 
 def _send(pipe: Connection, message: Any) -> None:

@@ -1,5 +1,6 @@
 """The outermost wrappers: frame stacking, and the packing of observations into their stored form."""
 
+import math
 from typing import Any
 
 import gymnasium as gym
@@ -10,9 +11,11 @@ from ding_like.envs.results import wrong_observation
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.masks import MASK, Masks, in_space
 from ding_like.envs.spaces.observations import Leaf
+from ding_like.envs.spaces.serialization import BOX_BYTES_PER_VALUE
 from ding_like.envs.spaces.text import without_text
 from ding_like.envs.spaces.tree import categories, leaves, put_together
 from ding_like.utils.errors import UsageError
+from ding_like.utils.memory import check_fits
 
 
 def _stacked_space(space: Any, frames: int) -> spaces.Space:
@@ -37,6 +40,8 @@ class _FrameStack(gym.Wrapper):
         self._frames = frames
         space = without_text(env.observation_space)
         self._leaves = [Leaf(path, leaf, frames=1) for path, leaf in leaves(space)]
+        values = frames * sum(math.prod(leaf.shape) for leaf in self._leaves)
+        check_fits(f"A stack of {frames:,} frames", BOX_BYTES_PER_VALUE * values, "Lower cfg.env.frame_stack.")
         self.observation_space = _stacked_space(space, frames)
 
     def _arrays(self, obs: Any, method: str) -> list[np.ndarray]:

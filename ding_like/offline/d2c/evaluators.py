@@ -25,6 +25,7 @@ from ding_like.offline.models.fitted_q import FittedQ, start_values
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import PathLike, atomic, fixed_path
+from ding_like.utils.limits import MOST_REPEATS
 from ding_like.utils.seeding import Stream, derive_seed, seeded_process_state
 
 _CPU = torch.device("cpu")
@@ -120,7 +121,7 @@ class BMEval(_PolicyEval):
         seed: int = 1,
     ) -> None:
         super().__init__(result_dir, agent, seed)
-        self._episodes = whole("n_eval_episodes", n_eval_episodes)
+        self._episodes = whole("n_eval_episodes", n_eval_episodes, most=MOST_REPEATS)
         self._score_range = None
         if score_normalize:
             if score_norm_min is None or score_norm_max is None or not score_norm_min < score_norm_max:

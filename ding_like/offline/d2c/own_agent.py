@@ -95,7 +95,7 @@ class OwnAgentStage(Stage):
             if not has_other_state:
                 raise
             components.meta.run_id = None  # so that a new run starts, and the damaged one is moved aside
-            log.warning(f"Falling back to the stage's own file, because of this: {error}")
+            log.warning(f"{error} Falling back to the stage's own file.")
             return False
         return True
 

@@ -20,6 +20,8 @@ from ding_like.ops.statistics import RunningMoments
 from ding_like.utils.errors import UsageError
 
 _MAX_HOLDOUT = 2000  # transitions
+_STATISTICS_ROWS = 2**15  # at a time, so that the temporary arrays stay in the cache
+_FOLD = 64  # rows that are laid side by side, since torch reduces narrow columns slowly
 _N_STARTS = 64  # start states that a model keeps
 
 
@@ -67,6 +69,17 @@ class _DataStatistics(nn.Module):
         self.register_buffer("starts", torch.zeros(_N_STARTS, state_dim))  # of some of the data's episodes
 
 
+def _extremes(rows: Tensor) -> Tensor:
+    """A few flat rows that have the same least and greatest value in each column as ``rows``."""
+    rows = rows.reshape(len(rows), -1)
+    width = rows.shape[1]
+    whole = len(rows) - len(rows) % _FOLD
+    if not whole:
+        return rows
+    folded = rows[:whole].reshape(-1, _FOLD * width)
+    return torch.cat([folded.amin(0).view(-1, width), folded.amax(0).view(-1, width), rows[whole:]])
+
+
 class Dynamics(Fitter):
     """A dynamics model: an ensemble that predicts the next state, the reward and termination.
 
@@ -111,19 +124,23 @@ class Dynamics(Fitter):
         n_holdout = min(max(round(self.cfg.holdout * size), 1), size - 1, _MAX_HOLDOUT)
         order = torch.randperm(size, generator=split_generator)
         self.holdout = rows.rows(order[:n_holdout].to(self.device))
-        bootstrap = torch.randint(n_holdout, size, (self.cfg.members, size - n_holdout), generator=split_generator)
-        self._resamples = order[bootstrap].to(self.device)
+        self._order = order.to(self.device)
+        # Each member's bootstrap resample, as positions in that order.
+        shape = (self.cfg.members, size - n_holdout)
+        dtype = torch.int32 if size < 2**31 else torch.int64
+        self._resamples = torch.randint(n_holdout, size, shape, generator=split_generator, dtype=dtype).to(self.device)
         super().set_data(rows, seed)
 
     def fit_statistics(self) -> None:
         rows = self.rows
         statistics = self.statistics
-        statistics.inputs.update(self._input(rows.obs, rows.action))
-        statistics.targets.update(self._target(rows))
-        states = torch.cat([rows.obs, rows.next_obs]).reshape(2 * len(rows.obs), -1)
-        seen = torch.cat([states, rows.reward.repeat(2)[:, None]], 1)
-        statistics.low.copy_(seen.amin(0))
-        statistics.high.copy_(seen.amax(0))
+        for start in range(0, len(rows.obs), _STATISTICS_ROWS):
+            part = Batch({name: column[start : start + _STATISTICS_ROWS] for name, column in rows.items()})
+            statistics.inputs.update(self._input(part.obs, part.action))
+            statistics.targets.update(self._target(part))
+        states = torch.cat([_extremes(rows.obs), _extremes(rows.next_obs)])
+        statistics.low.copy_(torch.cat([states.amin(0), rows.reward.min()[None]]))
+        statistics.high.copy_(torch.cat([states.amax(0), rows.reward.max()[None]]))
         starts = first_steps(rows)
         evenly_spaced = starts[torch.arange(_N_STARTS) * len(starts) // _N_STARTS]
         statistics.starts.copy_(rows.obs[evenly_spaced].reshape(_N_STARTS, -1))
@@ -135,7 +152,7 @@ class Dynamics(Fitter):
     def sample_indices(self) -> Tensor:
         shape = (self.cfg.members, self.cfg.batch_size)
         positions = torch.randint(self._resamples.shape[1], shape, generator=self.generator, device=self.device)
-        return self._resamples.gather(1, positions).flatten()
+        return self._order[self._resamples.gather(1, positions).flatten()]
 
     def _standardised(self, rows: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Standardised inputs and targets, and a loss mask that drops terminal next states, which may be unknown."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.learner import Learner
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.trainable import Counters, Metrics, load_state, state_of
+from ding_like.model.size import COPIES_IN_TRAINING
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.utils.errors import NonFiniteError
+from ding_like.utils.memory import check_fits
 from ding_like.utils.seeding import Stream, derive_seed
 
 ROUND = 100  # gradient steps that share a learning rate
@@ -33,6 +36,7 @@ class Fitter:
     noise_per_row: tuple[int, ...] | None = None
 
     def __init__(self, cfg: FitConfig, device: torch.device, compile: bool | str, is_large: bool = False) -> None:
+        check_fit_memory(cfg)
         self.cfg: Any = cfg
         self.device = device
         self.compile = compile
@@ -109,6 +113,16 @@ class Fitter:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         load_state(self, state)
+
+
+def check_fit_memory(cfg: FitConfig) -> None:
+    """Refuse a model whose hidden layers alone, with a batch in them, cannot fit in memory."""
+    sizes = [1, getattr(cfg, "latent_size", None) or 1, *getattr(cfg, "hidden_size_list", ())]
+    weights = sum(n_in * n_out for n_in, n_out in pairwise(sizes))
+    values = getattr(cfg, "members", 1) * (COPIES_IN_TRAINING * weights + cfg.batch_size * sum(sizes))
+    keys = [key for key in ("batch_size", "hidden_size_list", "latent_size", "members") if hasattr(cfg, key)]
+    what = f"Fitting a model with {', '.join(f'{key}={getattr(cfg, key)}' for key in keys)}"
+    check_fits(what, 4 * values, "Lower those settings.")
 
 
 def obs_normaliser(observations: Observations, device: torch.device) -> Preprocessor:

@@ -1,6 +1,5 @@
 """Preprocessing: from stored observations and rewards to what a network reads. The statistics are in checkpoints."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -155,18 +154,13 @@ class Preprocessor(nn.Module):
             self._returns = np.zeros(rollout.reward.shape[1:])
         decay = self.gamma * ~(rollout.terminated | rollout.truncated)
         returns = rollout.reward.astype(np.float64)
-        carried = self._returns
-        if carried.shape == (1,):  # a dataset is one long column, for which Python's floats are many times faster
-            returns[:, 0] = list(_running_sums(returns[:, 0].tolist(), decay[:, 0].tolist(), carried.item()))
-        else:
-            returns[:] = list(_running_sums(returns, decay, carried))
+        returns[0] += self._returns
+        # A prefix scan: each pass doubles the steps that a sum reaches back, so a dataset's long rollouts take few.
+        weight = decay[:-1]  # of the sum that lies `reach` steps before each later one
+        reach = 1
+        while reach < len(returns) and weight.any():
+            returns[reach:] += weight * returns[:-reach]
+            weight = weight[reach:] * weight[:-reach]
+            reach *= 2
         self._returns = returns[-1] * decay[-1]
         return returns
-
-
-def _running_sums(rewards: Iterable[Any], decays: Iterable[Any], carried: Any) -> Iterator[Any]:
-    """Each reward plus the decayed sum before it, for numbers or for arrays."""
-    for reward, decay in zip(rewards, decays, strict=True):
-        total = reward + carried
-        yield total
-        carried = total * decay

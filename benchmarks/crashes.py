@@ -1,141 +1,157 @@
-"""Kills a real run at random moments, every third time during a save, and resumes it each time.
+"""Kills runs at random moments, every third time during a save, and resumes them until they end.
 
-Needs Linux. It fails unless the run ends solved, with a table of metrics that has each row once.
+Needs Linux. It fails unless each run ends as `crash_runs.py` demands. The results are written after each run, and a
+second call goes on from them.
 """
 
 import argparse
 import contextlib
-import itertools
 import json
 import os
 import random
-import subprocess
+import select
+import signal
 import sys
 import tempfile
 import time
+import traceback
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "disabled"}  # before torch starts threads, which no fork has
 
 import psutil
-from machine import RESULTS, ROOT, describe
+from crash_runs import RUNS, Run
+from machine import RESULTS, describe
 
-ROW_EVERY = 100  # updates; more than a cycle has, so each multiple gets a row
-
-
-def child(folder: Path, env_id: str, last: bool) -> None:
-    """The run may stop only in its last life, or it could end before it has been killed often enough."""
-    import gymnasium as gym
-
-    import ding_like
-
-    callbacks = [lambda _: print("running", flush=True)]
-    if not folder.exists():
-        agent = ding_like.DQNAgent(env_id, exp_name=folder, cfg={"env": {"stop_value": float("inf")}})
-        options = {"n_iter_log_show": ROW_EVERY, "save_seconds": 0.1, "context": "fork"}
-        agent.train(2_000_000, callbacks=callbacks, **options)
-    agent = ding_like.load(folder)
-    if last:
-        agent.cfg.env.stop_value = gym.spec(env_id).reward_threshold
-    agent.resume(callbacks=callbacks)
+SECONDS_TO_END = 300
 
 
-def start(folder: Path, env_id: str, last: bool, log: Any) -> subprocess.Popen:
-    command = [sys.executable, __file__, "--child", json.dumps([str(folder), env_id, last])]
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "WANDB_MODE": "disabled"}
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=environment)
+def fork(work: Callable[[Callable[[], None]], None], log: Path) -> tuple[int, int]:
+    """Start a process, and give its id and a pipe. ``work`` gets a function that writes to that pipe."""
+    reader, writer = os.pipe()
+    if pid := os.fork():
+        os.close(writer)
+        return pid, reader
+    _run_child(lambda: work(lambda: os.write(writer, b".")), log)
+
+
+def _run_child(work: Callable[[], None], log: Path) -> NoReturn:
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
+    try:
+        work()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def has_ended(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def is_saving(folder: Path) -> bool:
-    return any((folder / "ckpt").rglob("*.part"))
+    return any(name.endswith(".part") for _, _, names in os.walk(folder) for name in names)
 
 
-def kill(process: subprocess.Popen, folder: Path, delay: float, during_save: bool) -> None:
-    if not process.stdout.readline():
-        raise RuntimeError("The run did not start.")
-    workers = psutil.Process(process.pid).children()
-    time.sleep(delay)
-    while during_save and process.poll() is None:
+def stop_during_a_save(pid: int, folder: Path) -> None:
+    """Return with the process stopped while a file is half written, or with the process ended."""
+    while not has_ended(pid):
         if is_saving(folder):
-            psutil.Process(process.pid).suspend()
-            time.sleep(0.02)
+            os.kill(pid, signal.SIGSTOP)
+            os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
             if is_saving(folder):
-                break
-            psutil.Process(process.pid).resume()
-        time.sleep(0.0003)
-    if process.poll() is not None:
-        raise RuntimeError("The run ended by itself.")
-    process.kill()
+                return
+            os.kill(pid, signal.SIGCONT)
+        time.sleep(0.001)
+
+
+def one_life(run: Run, folder: Path, log: Path, rng: random.Random, kill: str | None) -> bool:
+    """Start or resume a run, and say whether it was killed before it ended. ``kill`` says when, if at all."""
+    pid, pipe = fork(lambda report: run.go_on(folder, report), log)
+    workers = []
+    try:
+        if kill != "at the start":
+            select.select([pipe], [], [], SECONDS_TO_END)  # until it has taken a step
+        if kill:
+            time.sleep(rng.uniform(0, run.seconds_to_live))
+        if kill == "in a save":
+            stop_during_a_save(pid, folder)
+        deadline = time.monotonic() + SECONDS_TO_END
+        while not kill and not has_ended(pid):
+            if time.monotonic() > deadline:
+                raise RuntimeError("The run hangs.")
+            time.sleep(0.01)
+        workers = psutil.Process(pid).children()
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        os.close(pipe)
     deadline = time.monotonic() + 30
-    for worker in workers:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            while worker.status() != psutil.STATUS_ZOMBIE:
-                if time.monotonic() > deadline:
-                    raise RuntimeError("A worker stayed behind.")
-                time.sleep(0.01)
+    while not all(has_ended(worker.pid) for worker in workers):
+        if time.monotonic() > deadline:
+            raise RuntimeError("A worker stayed behind.")
+        time.sleep(0.01)
+    if status not in (0, -signal.SIGKILL):
+        raise RuntimeError("The run failed.")
+    return bool(status)
 
 
-def verdict(folder: Path) -> dict[str, Any]:
-    import ding_like
-    from ding_like.checkpoint.checkpoint import Checkpoint
-    from ding_like.checkpoint.run_folder import RunFolder
-
-    run, agent = RunFolder(folder), ding_like.load(folder)
-    rows, best, goal = run.rows(), Checkpoint(run.best), agent.cfg.env.stop_value
-    score = float(agent.best.batch_evaluate(20, 100).eval_value)
-    pairs = list(itertools.pairwise(rows))
-    evaluated = [row["train_iter"] // agent.cfg.policy.eval.evaluator.eval_freq for row in rows if "eval_return" in row]
-    checks = {
-        "it stopped as solved": run.latest().content["snapshot"]["standing"]["ended"].startswith("solved"),
-        "best is good on 100 more episodes": score >= goal,
-        "best is the last row": (best.step, agent.policy.counters.env_step) == (rows[-1]["env_step"],) * 2,
-        "no row is repeated": all(a["env_step"] < b["env_step"] and a["seconds"] <= b["seconds"] for a, b in pairs),
-        "no row is lost": all(b["train_iter"] // ROW_EVERY - a["train_iter"] // ROW_EVERY <= 1 for a, b in pairs),
-        "each evaluation is there once": evaluated == list(range(len(evaluated))),
-        "nothing half written is left": not is_saving(folder),
-        "it stayed one run": [path.name for path in folder.parent.iterdir()] == [folder.name],
-    }
-    if failed := [name for name, holds in checks.items() if not holds]:
-        raise RuntimeError(f"Not so: {'; '.join(failed)}. The score is {score:.1f}.")
-    return {"env_steps": int(rows[-1]["env_step"]), "rows": len(rows), "score": round(score, 1)}
-
-
-def survive(env_id: str, kills: int, seed: int) -> dict[str, Any]:
-    rng, in_saves = random.Random(seed), 0
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
-        folder = Path(scratch, "run")
+def survive(run: Run, scratch: Path, kills: int, rng: random.Random) -> dict[str, int]:
+    """Kill one run up to ``kills`` times, let it end, and compare it with the unbroken one in ``scratch``."""
+    counts = {"runs": 1, "kills": 0, "kills_during_a_save": 0}
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        folder = Path(name, "run")
+        log = Path(name, "log")
         try:
-            for number in range(kills):
-                with start(folder, env_id, False, log) as process:
-                    try:
-                        kill(process, folder, rng.uniform(0, 1), during_save=number % 3 == 1)
-                    finally:
-                        process.kill()
-                in_saves += is_saving(folder)
-            with start(folder, env_id, True, log) as process:
-                process.communicate()
-            if process.returncode:
-                raise RuntimeError("The last resume failed.")
-            return {"env_id": env_id, "kills": kills, "kills_during_a_save": in_saves, **verdict(folder)}
+            while True:
+                kill = "in a save" if counts["kills"] % 3 == 1 else "at the start" if rng.random() < 0.15 else "later"
+                if not one_life(run, folder, log, rng, kill if counts["kills"] < kills else None):
+                    break
+                counts["kills"] += 1
+                counts["kills_during_a_save"] += is_saving(folder)
+            faults = run.faults(folder, scratch / "unbroken")
+            if is_saving(folder):
+                faults.append("a half-written file is left")
+            if "damaged" in log.read_text():
+                faults.append("a kill has damaged a file")
+            if faults:
+                raise RuntimeError(f"{'; '.join(faults)}.")
         except RuntimeError as error:
-            log.seek(0)
-            error.add_note(log.read()[-3000:])
+            error.add_note(log.read_text()[-3000:])
             raise
+    return counts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--env", default="LunarLander-v3")
-    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
+    parser.add_argument("--share", type=float, default=1, help="of each kind's kills, which make 1,000 in all")
     parser.add_argument("--seed", type=int, default=0, help="of the delays")
     parser.add_argument("--out", type=Path, default=RESULTS / "crashes.json")
-    parser.add_argument("--child", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.child:
-        folder, *rest = arguments.child
-        child(Path(folder), *rest)
-        return
-    print(result := survive(arguments.env, arguments.kills, arguments.seed))
-    arguments.out.write_text(json.dumps({**describe(), "results": result}, indent=1) + "\n")
+    machine = describe()
+    results: dict[str, Any] = {}
+    with contextlib.suppress(FileNotFoundError):
+        earlier = json.loads(arguments.out.read_text())
+        results = earlier["results"] if earlier["commit"] == machine["commit"] else {}
+    for name in arguments.runs:
+        run = RUNS[name]
+        wanted = round(arguments.share * run.kills)
+        counts = results.setdefault(name, {"runs": 0, "kills": 0, "kills_during_a_save": 0})
+        with tempfile.TemporaryDirectory() as scratch:
+            if counts["kills"] < wanted:  # in this process, so that its forks need neither import nor compile
+                run.go_on(Path(scratch, "unbroken"), lambda: None)
+            while counts["kills"] < wanted:
+                rng = random.Random(f"{arguments.seed} {name} {counts['runs']}")
+                for key, count in survive(run, Path(scratch), wanted - counts["kills"], rng).items():
+                    counts[key] += count
+                arguments.out.write_text(json.dumps({**machine, "results": results}, indent=1) + "\n")
+                print(name, counts, file=sys.stdout, flush=True)
 
 
 if __name__ == "__main__":

@@ -71,6 +71,13 @@ class Captured:
         """Have the guards tested before the next call."""
         self._needs_recheck = True
 
+    def skip(self) -> bool:
+        """Count a call as made without making it, and say whether that is possible. Until it is compiled, it is not."""
+        if self.is_compiled:
+            self._calls += 1
+            self._next_comparison = _next_comparison(self._calls)
+        return self.is_compiled
+
     def run(self) -> Sequence[Tensor]:
         if self._needs_recheck:
             self._needs_recheck = False
@@ -178,7 +185,7 @@ class Captured:
         if agrees:
             self._mismatches = 0
             self._has_worked = True
-            self._next_comparison = max(2 * self._calls, _FIRST_REPEAT)
+            self._next_comparison = _next_comparison(self._calls)
             self._next_call = self._compiled_call
             return
         self._mismatches += 1
@@ -202,6 +209,10 @@ class Captured:
             vars(self).pop(name, None)
         _report(f"All of {self._name} runs in torch, because {reason}.")
         (notify or (self._gave_up if self._has_worked else self._refused))(reason)
+
+
+def _next_comparison(calls: int) -> int:
+    return max(2 ** calls.bit_length(), _FIRST_REPEAT)
 
 
 def _cuda_graph(function: Function, trace: Trace, device: torch.device) -> Function:

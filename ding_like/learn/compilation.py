@@ -32,6 +32,7 @@ class Compilation:
         # On a CPU, a large model spends its time in torch's own kernels, on all cores, and would gain nothing.
         self.pays = self._insisted or policy.device.type == "cuda" or not policy.is_large
         self.wanted = self.pays and policy.compile is not False
+        self.skipping = False  # whether calls are only counted, unless compiling needs them: see `catch_up`
         self._captured: list[Captured] = []
 
     def of(self, function: Function, name: str, eager_calls: int, *, per_branch: bool = False) -> Function:
@@ -47,6 +48,9 @@ class Compilation:
             left -= 1
             if left == -1 and self.wanted:
                 captured = self._capture(function, name, per_branch)
+            # The first call is never skipped, since it makes what is set up on first use.
+            if self.skipping and (captured.skip() if captured else left < eager_calls - 1):
+                return ()
             return captured.run() if captured and self.wanted else function()
 
         return run

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from ding_like.data.batch import Batch
 from ding_like.data.datasets.tensors import as_tensors
 from ding_like.data.replay.mixed import MixedSampler
 from ding_like.data.replay.ring import RingBuffer
+from ding_like.learn.catch_up import catch_up
 from ding_like.learn.learner import Learner
 from ding_like.offline.models.fitter import ROUND
 from ding_like.offline.policies.mopo import MOPOPolicy, StepRules
@@ -23,6 +25,17 @@ class OfflineLoop(PolicyLoop):
         self.data = data.as_replay(state)
         self.sampler: RingBuffer | MixedSampler = self.data
         self.periods = [ROUND, callbacks.run.args.n_iter_save_ckpt, self.cfg.eval.evaluator.eval_freq]
+        self._first_iter = self.counters.train_iter  # of the call
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"first_iter": self._first_iter}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._first_iter = state.get("first_iter", self._first_iter)
+        catch_up(self.learner, self._first_iter, self._sample)
+
+    def _sample(self) -> Batch:
+        return self.sampler.sample_indices(self.cfg.learn.batch_size, self.policy.generator)
 
     def learn(self) -> None:
         done = self.counters.train_iter
@@ -30,7 +43,7 @@ class OfflineLoop(PolicyLoop):
         self.schedule_learning_rate(done - done % ROUND)  # so that where cycles end changes no result
         with self.learner.training():
             for _ in range(updates):
-                self.learner.step(self.sampler.sample_indices(self.cfg.learn.batch_size, self.policy.generator))
+                self.learner.step(self._sample())
         self.counters.cycle += 1
 
 
@@ -54,13 +67,17 @@ class ModelBasedLoop(OfflineLoop):
             self.policy.dynamics.set_data(rows, state.config.seed)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"state": self._model_data.state_dict(), "pieces": list(self._model_data.pieces())}
+        return super().state_dict() | {
+            "state": self._model_data.state_dict(),
+            "pieces": list(self._model_data.pieces()),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state and state["state"]["capacity"] == self._model_data.capacity:  # else cfg.policy.rollout was edited
             self._model_data.load_state_dict(state["state"])
             for piece in state["pieces"]:
                 self._model_data.put_back(piece)
+            super().load_state_dict(state)
 
     def learn(self) -> None:
         dynamics = self.policy.dynamics

@@ -125,8 +125,9 @@ class RunStore(Store):
         set_random_state(self._state.policy.generator, snapshot.random)
         self._loop.returns.extend(snapshot.returns)
         self._loop.update_remainder = snapshot.update_remainder
-        self._loop.load_state_dict(snapshot.loop)
         progress = snapshot.progress
+        if not progress.ended:
+            self._loop.load_state_dict(snapshot.loop)
         if self._best_is_ahead:
             progress.best_step = None
         progress.best_needs_score &= self._folder.best.is_file()

@@ -13,6 +13,7 @@ from ding_like.config.common import EnvConfig, Norm
 from ding_like.config.offline import FitConfig
 from ding_like.data.batch import Batch
 from ding_like.envs.spaces.observations import Observations
+from ding_like.learn.catch_up import catch_up
 from ding_like.learn.learner import Learner
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.trainable import Counters, Metrics, load_state, state_of
@@ -89,6 +90,7 @@ class Fitter:
         self._begin_round(self.counters.train_iter)
         if not self.counters.train_iter:
             self.fit_statistics()
+        catch_up(self._learner, 0, lambda: Batch(index=self.sample_indices()))
 
     def fit(self, steps: int | None = None) -> dict[str, float]:
         """Take that many steps, by default all that are left, and give the means of their metrics."""

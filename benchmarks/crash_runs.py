@@ -46,7 +46,7 @@ class AgentRun(Run):
     cfg: dict[str, Any]
 
     def _train_or_resume(self, agent: Any, report: Report, **options: Any) -> None:
-        callbacks = [lambda _: report() and None]
+        callbacks = [lambda _: report()]
         if agent.run_folder.has_snapshot:
             agent.resume(callbacks=callbacks)
         else:
@@ -64,9 +64,7 @@ class AgentRun(Run):
             "replay rows are lost": not replay[1] or replay[0]["state"]["written"] == replay[1]["state"]["written"],
             "the best is of no evaluation": (best.content["counters"]["train_iter"], True) in _steps_of_rows(folder),
             "the final checkpoint is not the last state": _equal(Checkpoint(run.final).content, latest.content),
-            "it was started anew": not any(
-                each.stat().st_size for each in folder.parent.glob("run_*/ckpt/latest.pth.tar")
-            ),
+            "it was started anew": not any(folder.parent.glob("run_*/ckpt/latest.pth.tar")),
         }
         return [fault for fault, holds in checks.items() if not holds]
 

@@ -11,7 +11,6 @@ import os
 import random
 import select
 import signal
-import sys
 import tempfile
 import time
 import traceback
@@ -34,7 +33,11 @@ def fork(work: Callable[[Callable[[], None]], None], log: Path) -> tuple[int, in
     if pid := os.fork():
         os.close(writer)
         return pid, reader
-    _run_child(lambda: work(lambda: os.write(writer, b".")), log)
+
+    def report() -> None:
+        os.write(writer, b".")
+
+    _run_child(lambda: work(report), log)
 
 
 def _run_child(work: Callable[[], None], log: Path) -> NoReturn:
@@ -127,6 +130,11 @@ def survive(run: Run, scratch: Path, kills: int, rng: random.Random) -> dict[str
     return counts
 
 
+def cpu_seconds() -> float:
+    """Of this process, and of the children that it has waited for."""
+    return sum(os.times()[:4])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
@@ -142,16 +150,19 @@ def main() -> None:
     for name in arguments.runs:
         run = RUNS[name]
         wanted = round(arguments.share * run.kills)
-        counts = results.setdefault(name, {"runs": 0, "kills": 0, "kills_during_a_save": 0})
+        counts = results.setdefault(name, {"runs": 0, "kills": 0, "kills_during_a_save": 0, "cpu_seconds": 0})
         with tempfile.TemporaryDirectory() as scratch:
+            began = cpu_seconds()
             if counts["kills"] < wanted:  # in this process, so that its forks need neither import nor compile
                 run.go_on(Path(scratch, "unbroken"), lambda: None)
             while counts["kills"] < wanted:
                 rng = random.Random(f"{arguments.seed} {name} {counts['runs']}")
                 for key, count in survive(run, Path(scratch), wanted - counts["kills"], rng).items():
                     counts[key] += count
+                counts["cpu_seconds"] = round(counts["cpu_seconds"] + cpu_seconds() - began)
+                began = cpu_seconds()
                 arguments.out.write_text(json.dumps({**machine, "results": results}, indent=1) + "\n")
-                print(name, counts, file=sys.stdout, flush=True)
+                print(name, counts, flush=True)
 
 
 if __name__ == "__main__":

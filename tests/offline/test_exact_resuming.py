@@ -123,6 +123,16 @@ def test_an_offline_agent(algorithm, compile, steps):
     assert_same(resumed.policy.state_dict(), whole.policy.state_dict())
 
 
+def test_mopo_from_a_snapshot_before_its_first_step():
+    def copy(row):
+        if not Path("copy").exists():
+            shutil.copytree("run", "copy")
+
+    (whole := small_offline("MOPO")).train(5, callbacks=[copy])
+    (resumed := small_offline("MOPO", exp_name="copy")).resume()
+    assert_same(resumed.policy.state_dict(), whole.policy.state_dict())
+
+
 def test_what_a_kill_leaves_behind_is_cleared_away(data, monkeypatch):
     def run():
         train(small_offline("BC", data=data), data, "models", ["q"], total_train_steps=8, save_freq=4)

@@ -134,6 +134,8 @@ class Dynamics(Fitter):
     def fit_statistics(self) -> None:
         rows = self.rows
         statistics = self.statistics
+        if statistics.inputs.count:  # restored from a snapshot that was taken before the first step
+            return
         for start in range(0, len(rows.obs), _STATISTICS_ROWS):
             part = Batch({name: column[start : start + _STATISTICS_ROWS] for name, column in rows.items()})
             statistics.inputs.update(self._input(part.obs, part.action))

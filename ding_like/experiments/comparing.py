@@ -135,6 +135,7 @@ def _run_or_reuse(pool: JobPool, inputs: list[Path], run: RunResult, job: Job) -
         if move_into(moved, contents, inputs):
             log.warning(f"{run.folder} holds a run with other settings: {mismatch}. Moved it to {moved}.")
     elif stored and "result" in stored:
+        write_json(record, header | {"result": stored["result"]})  # gives an older record the digests that it lacks
         return replace(run, **stored["result"])
     write_json(record, header)
     try:

@@ -10,16 +10,18 @@ import logging
 import os
 from collections.abc import Mapping
 from dataclasses import is_dataclass
-from types import CodeType, ModuleType
+from types import BuiltinFunctionType, CodeType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-# What Gymnasium's classes and their wrappers keep under private names: generators, and copies of other attributes.
-_GYMNASIUM_PRIVATE = {*vars(gym.Wrapper(gym.Env())), "_np_random", "_np_random_seed"}
-_WRAPPER_STATE = ("_max_episode_steps", "_elapsed_steps", "_has_reset", "_disable_render_order_enforcing")
+_PLAIN = str | int | float | None | os.PathLike | gym.Space
+_NO_SETTINGS = type | ModuleType | CodeType | BuiltinFunctionType | np.ufunc | logging.Logger
+_ADDED_BY_MAKE = gym.wrappers.TimeLimit | gym.wrappers.OrderEnforcing | gym.wrappers.PassiveEnvChecker
+# What Gymnasium's base classes keep under private names.
+_GYMNASIUM_PRIVATE = ("_np_random", "_action_space", "_observation_space", "_metadata", "_cached_spec", "_saved_kwargs")
 
 
 def fingerprint(env: Any) -> str:
@@ -27,30 +29,29 @@ def fingerprint(env: Any) -> str:
     return hashlib.sha256(repr(_plain_values(env, {})).encode()).hexdigest()[:16]
 
 
-def covers_all_values(env: Any) -> bool:
-    """Whether no value in ``env`` could change without changing its fingerprint."""
-    seen: dict[int, Any] = {}
-    _plain_values(env, seen)
-    return not any(map(_hides_values, seen.values()))
+def covers_all_values(value: Any, seen: dict[int, Any] | None = None) -> bool:
+    """Whether nothing in an env or its factory, other than code, could change without changing its fingerprint."""
+    seen = {} if seen is None else seen
+    if isinstance(value, np.ndarray | np.generic):
+        return not value.dtype.hasobject
+    is_gymnasiums_env = isinstance(value, gym.Env) and type(value).__module__.startswith("gymnasium.envs.")
+    if id(value) in seen or isinstance(value, _PLAIN | _NO_SETTINGS) or is_gymnasiums_env:  # its spec has its arguments
+        return True
+    seen[id(value)] = value
+    return not _hides_values(value) and all(covers_all_values(part, seen) for part in _children(value))
 
 
 def _hides_values(value: Any) -> bool:
     """Whether ``_children`` leaves out a value that this object holds."""
     if inspect.isfunction(value):
         return bool(value.__kwdefaults__) and not value.__module__.startswith("gymnasium.")
+    if isinstance(value, Mapping | list | tuple | functools.partial | _ADDED_BY_MAKE):
+        return False
     if isinstance(value, EnvSpec):
         return bool(value.additional_wrappers)
-    if isinstance(value, Mapping | list | functools.partial | type | ModuleType | CodeType | logging.Logger):
-        return False
-    if inspect.isbuiltin(value) or isinstance(value, np.ufunc):
-        return False
     if not (hasattr(value, "step") or is_dataclass(value)) or not hasattr(value, "__dict__"):
         return True
-    if type(value).__module__.startswith("gymnasium.envs."):  # whose arguments are in its spec
-        return False
-    is_gymnasiums = type(value).__module__.startswith("gymnasium.")
-    private = {name for name in vars(value) if name[0] == "_"} - _GYMNASIUM_PRIVATE
-    return bool(private - ({"_saved_kwargs", *_WRAPPER_STATE} if is_gymnasiums else set()))
+    return any(name[0] == "_" and not name.startswith(_GYMNASIUM_PRIVATE) for name in vars(value))
 
 
 def _plain_values(value: Any, seen: dict[int, Any]) -> Any:

@@ -1,21 +1,57 @@
-"""A hash that identifies an env without making it, so that two envs of the same name do not share results."""
+"""The hash of plain values by which ding_like 0.1.0 identified an env. It must not change, as its records hold it.
+
+It leaves out much that ``digest`` covers. So a record without digests is trusted only where it has left out no value.
+"""
 
 import functools
 import hashlib
 import inspect
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import is_dataclass
+from types import BuiltinFunctionType, CodeType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+_PLAIN = str | int | float | None | os.PathLike | gym.Space
+_NO_SETTINGS = type | ModuleType | CodeType | BuiltinFunctionType | np.ufunc | logging.Logger
+_ADDED_BY_MAKE = gym.wrappers.TimeLimit | gym.wrappers.OrderEnforcing | gym.wrappers.PassiveEnvChecker
+# What Gymnasium's base classes keep under private names.
+_GYMNASIUM_PRIVATE = ("_np_random", "_action_space", "_observation_space", "_metadata", "_cached_spec", "_saved_kwargs")
+
 
 def fingerprint(env: Any) -> str:
     """A hash of the plain values in an env or its factory. Unlike a pickle, it is the same in every process."""
     return hashlib.sha256(repr(_plain_values(env, {})).encode()).hexdigest()[:16]
+
+
+def covers_all_values(value: Any, seen: dict[int, Any] | None = None) -> bool:
+    """Whether nothing in an env or its factory, other than code, could change without changing its fingerprint."""
+    seen = {} if seen is None else seen
+    if isinstance(value, np.ndarray | np.generic):
+        return not value.dtype.hasobject
+    is_gymnasiums_env = isinstance(value, gym.Env) and type(value).__module__.startswith("gymnasium.envs.")
+    if id(value) in seen or isinstance(value, _PLAIN | _NO_SETTINGS) or is_gymnasiums_env:  # its spec has its arguments
+        return True
+    seen[id(value)] = value
+    return not _hides_values(value) and all(covers_all_values(part, seen) for part in _children(value))
+
+
+def _hides_values(value: Any) -> bool:
+    """Whether ``_children`` leaves out a value that this object holds."""
+    if inspect.isfunction(value):
+        return bool(value.__kwdefaults__) and not value.__module__.startswith("gymnasium.")
+    if isinstance(value, Mapping | list | tuple | functools.partial | _ADDED_BY_MAKE):
+        return False
+    if isinstance(value, EnvSpec):
+        return bool(value.additional_wrappers)
+    if not (hasattr(value, "step") or is_dataclass(value)) or not hasattr(value, "__dict__"):
+        return True
+    return any(name[0] == "_" and not name.startswith(_GYMNASIUM_PRIVATE) for name in vars(value))
 
 
 def _plain_values(value: Any, seen: dict[int, Any]) -> Any:

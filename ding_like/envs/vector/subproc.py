@@ -24,9 +24,19 @@ from ding_like.envs.requests import EnvRequest
 from ding_like.envs.vector.vec_env import Make, VecEnv
 from ding_like.envs.wrappers.atari import LIFE_LOST
 from ding_like.utils.errors import RunError, UsageError
+from ding_like.utils.memory import machine_memory
 
 _INFO_KEYS = (RAW_RETURN, IS_SUCCESS, LIFE_LOST)  # the entries that the library itself reads
 _SECONDS_TO_CLOSE = 3
+_WORKER_DESCRIPTORS = 3  # in this process: our pipe, and the two of multiprocessing
+_WORKER_BYTES = 2**22  # the least that even a forked worker takes for itself
+
+
+def most_workers() -> int:
+    """The number of workers beyond which this process would run out of descriptors, or the machine out of memory."""
+    descriptors = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    by_memory = machine_memory() // _WORKER_BYTES
+    return min(by_memory, descriptors // _WORKER_DESCRIPTORS) if descriptors > 0 else by_memory
 
 
 def _send(pipe: Connection, message: Any) -> None:
@@ -113,9 +123,12 @@ class Worker:
         self._pipe, child_pipe = context.Pipe()
         # Cloudpickle sends lambdas, and classes of the main script or a notebook, by value.
         self._process = context.Process(target=_serve, args=(CloudpickleWrapper(make), child_pipe), daemon=True)
-        with _main_hidden(method):
-            self._process.start()
-        child_pipe.close()
+        with child_pipe, _main_hidden(method):
+            try:
+                self._process.start()
+            except BaseException:
+                self._pipe.close()
+                raise
         self._deadline: float | None = None
 
     def send(self, command: str, value: Any) -> None:
@@ -139,15 +152,19 @@ class Worker:
             self.send("close", None)
 
     def kill(self) -> None:
-        self._process.kill()
+        if not self._pipe.closed:
+            self._process.kill()
 
     def close(self) -> None:
+        if self._pipe.closed:
+            return
         self.request_close()
         assert self._deadline is not None
         self._process.join(max(self._deadline - time.monotonic(), 0))
         self.kill()
         self._process.join()
         self._pipe.close()
+        self._process.close()  # frees two more descriptors, which would else wait for the garbage collector
 
 
 class SubprocVecEnv(VecEnv):

@@ -154,7 +154,13 @@ class Preprocessor(nn.Module):
             self._returns = np.zeros(rollout.reward.shape[1:])
         decay = self.gamma * ~(rollout.terminated | rollout.truncated)
         returns = rollout.reward.astype(np.float64)
-        for row, row_decay in zip(returns, decay, strict=True):
-            row += self._returns
-            self._returns = row * row_decay
+        returns[0] += self._returns
+        # A prefix scan: each pass doubles the steps that a sum reaches back, so a dataset's long rollouts take few.
+        weight = decay[:-1]  # of the sum that lies `reach` steps before each later one
+        reach = 1
+        while reach < len(returns) and weight.any():
+            returns[reach:] += weight * returns[:-reach]
+            weight = weight[reach:] * weight[:-reach]
+            reach *= 2
+        self._returns = returns[-1] * decay[-1]
         return returns

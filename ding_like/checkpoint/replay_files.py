@@ -12,6 +12,7 @@ from ding_like.config.tree import ConfigError, at, under
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.policy.state import AgentState
 from ding_like.utils.errors import DamagedFile
+from ding_like.utils.files import remove_surplus
 
 _SMALL_FILE = 2**18  # bytes; a smaller last file is written again with the new rows, so that files stay few
 _NEVER_NAN = ("obs", "action", "reward", "next_obs", "discount")  # the collector refuses a NaN in these columns
@@ -146,4 +147,4 @@ class ReplayFiles:
 
     def prune(self) -> None:
         for path in set(self._folder.glob("*.pth")) - set(map(self._path, self._files + self._previous_files)):
-            path.unlink()
+            remove_surplus(path)

@@ -24,6 +24,7 @@ from ding_like.utils.files import (
     locked,
     move_into,
     remove_scratch,
+    remove_surplus,
     write_json,
 )
 from ding_like.utils.log import log
@@ -158,7 +159,7 @@ class RunFolder:
 
     def prune(self) -> None:
         for path in list(self._periodic_files().values())[:-_KEPT_CHECKPOINTS]:
-            path.unlink()
+            remove_surplus(path)
 
     def _newest_whole(self) -> tuple[Checkpoint | None, dict[Path, DamagedFile]]:
         """The snapshot or else the newest whole checkpoint, and the damaged files that were found on the way."""

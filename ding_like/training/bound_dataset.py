@@ -66,12 +66,15 @@ class BoundDataset:
             bound = cls.load(source, env_spaces, ref["time_limit"])
         except FileNotFoundError as error:
             raise FileNotFoundError(f"{error} If the run's data has moved, pass it: {how}.") from None
-        if bound.dataset_ref["fingerprint"] != ref["fingerprint"]:
-            # Earlier releases took DI-engine's unclipped actions as they are stored, and such a run goes on so.
+        if bound.dataset_ref["fingerprint"] == ref["fingerprint"]:
+            return bound
+        # Earlier releases took DI-engine's unclipped actions to be in the env's units.
+        with contextlib.suppress(UsageError):
             bound = cls.load(source, env_spaces, ref["time_limit"], with_actions_as_stored(load_dataset(source)))
         if bound.dataset_ref["fingerprint"] != ref["fingerprint"]:
             name = bound.dataset_ref["path"] or "The data that was passed"
             raise UsageError(f"{name} is not the data that the run learned from. Pass that: {how}.")
+        log.warning("This run learned from the actions as they are stored, so it keeps those after all.")
         return bound
 
     @property

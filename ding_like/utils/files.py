@@ -9,7 +9,7 @@ import time
 import uuid
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from numbers import Integral
 from pathlib import Path
@@ -142,6 +142,12 @@ def _replace(source: Path, destination: Path, in_use: Path) -> None:
                 reason = f"{error.strerror}, perhaps because another program has the file open"
                 raise PermissionError(error.errno, reason, str(in_use)) from None
             time.sleep(pause)
+
+
+def remove_surplus(path: Path) -> None:
+    """Delete a file that is no longer needed. One that Windows keeps for a reader is left for the next time."""
+    with suppress(PermissionError):
+        path.unlink()
 
 
 def link_or_copy(source: Path, destination: Path) -> None:

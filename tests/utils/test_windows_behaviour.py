@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from helpers import small_agent
 
 from ding_like.experiments.processes import local_events
 from ding_like.utils import files
@@ -45,6 +46,24 @@ def test_a_file_that_stays_open_is_named_and_kept(refusals):
     with pytest.raises(PermissionError, match="another program has the file open.*a.json"):
         files.write_json(Path("a.json"), 2)
     assert Path("a.json").read_text() == "1\n" and os.listdir() == ["a.json"]
+
+
+@pytest.mark.slow
+def test_an_old_checkpoint_that_a_reader_has_open_is_deleted_later(monkeypatch, no_curve):
+    def unlink(path, missing_ok=False):
+        if path.name.startswith("iteration_") or (path.parent.name == "replay" and path.suffix == ".pth"):
+            refused.append(path)
+            raise PermissionError(errno.EACCES, "The file is being used by another process")
+        real(path, missing_ok)
+
+    real, refused = Path.unlink, []
+    agent = small_agent("DQN")
+    with monkeypatch.context() as windows:
+        windows.setattr(Path, "unlink", unlink)
+        assert agent.train(160, n_iter_save_ckpt=1, save_seconds=1e-9).env_step == 160
+    assert {path.parent.name for path in refused} == {"ckpt", "replay"}
+    agent.train(32, n_iter_save_ckpt=1)
+    assert not any(path.exists() for path in refused)
 
 
 @pytest.mark.parametrize("number", [errno.EINVAL, errno.EPIPE])

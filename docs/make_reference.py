@@ -37,7 +37,7 @@ def allowed(node: Any) -> list[str]:
     if "enum" in node or "const" in node:
         return [f"`{value!r}`" for value in node.get("enum") or [node["const"]]]
     names = {"null": "`None`", "array": "list", "object": "dict", "string": "text", "boolean": "bool", "integer": "int"}
-    limits = " and ".join(f"{sign} {node[key]:g}" for key, sign in BOUNDS.items() if key in node)
+    limits = " and ".join(f"{sign} {node[key]:,}" for key, sign in BOUNDS.items() if key in node)
     return [f"{names.get(node['type'], node['type'])} {limits}".strip()] if "type" in node else []
 
 

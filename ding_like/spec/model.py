@@ -24,9 +24,11 @@ from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.act_inputs import check_finite
+from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import put_together, value_at
 from ding_like.loggers.base import SafeLogger
 from ding_like.loggers.tensorboard import TensorBoardLogger
+from ding_like.model.size import within_memory
 from ding_like.policy.state import AgentState
 from ding_like.spec.callbacks import LogInterval, ModelLogger, SB3Callbacks
 from ding_like.spec.schedules import ScheduleCallback, rate_at
@@ -35,7 +37,7 @@ from ding_like.training.callbacks import Callback
 from ding_like.training.loops import LoopOptions
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError, UsageTypeError
-from ding_like.utils.files import PathLike, user_path
+from ding_like.utils.files import PathLike, fixed_path, user_path, working_directory
 from ding_like.utils.seeding import seed_process
 
 
@@ -68,17 +70,18 @@ class Model:
 
     @classmethod
     def from_definition(cls, definition: Any, environment: Any) -> Self:
+        start = working_directory()  # before the env is made, which may change it
         env = _single_instance(environment)
         factory = EnvFactory(env, {"action_mask": False})
         definition.agent_class.policy_for(task_of(factory))  # refuses the wrong kind of actions
         seed = np.random.randint(2**31) if definition.seed is None else definition.seed
         seed_process(seed)
-        networks = definition.build_networks(factory.env_spaces, pretrained=True)
+        networks = _networks(definition, factory.env_spaces, pretrained=True)
         cfg = _agent_cfg(definition, factory.size or 1)
         cfg |= {"preset": False, "env.action_mask": False, "env.stop_value": math.inf, "env.step_timeout": math.inf}
         cfg["env.act_scale"] = _is_off_policy(definition) and factory.env_spaces.actions.kind == "continuous"
-        builder = AgentBuilder(definition.agent_class, AgentArgs(env=env, seed=seed, model=networks, cfg=nest(cfg)))
-        components = builder.build(factory, factory.name)
+        args = AgentArgs(env=env, seed=seed, model=networks, cfg=nest(cfg))
+        components = AgentBuilder(definition.agent_class, args, start).build(factory, factory.name)
         components.settings = "its definition"
         components.meta.extra["definition"] = {"fields": stored_fields(definition)}
         components.meta.own_env = not isinstance(environment, str)
@@ -104,9 +107,10 @@ class Model:
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, run: Path, env: Any, **changes: Any) -> Self:
         """Restore a model. It continues in the folder ``run``, unless ``changes`` has a ``save_location``."""
+        start = working_directory()  # before the env is made, which may change it
         location = {"save_location": run.resolve().parent}
         definition, lacks_rate = definition_in(checkpoint, location | changes)
-        networks = definition.build_networks(checkpoint.env_spaces, pretrained=False)
+        networks = _networks(definition, checkpoint.env_spaces, pretrained=False)
         env = None if env is None else _single_instance(env)
         stored_definition, _ = definition_in(checkpoint, location | {"policy_kwargs": definition.policy_kwargs})
         check_changes(stored_definition, definition, checkpoint)
@@ -123,8 +127,9 @@ class Model:
         cfg["exp_name"] = new_cfg["exp_name"] if "save_location" in changes else run
 
         components = load_components(definition.agent_class, checkpoint, nest(cfg), networks, env, None)
+        components.start = start
         if "save_location" in changes:
-            read_snapshot_replay(components.state, checkpoint, RunFolder(run).replay)
+            read_snapshot_replay(components.state, checkpoint, RunFolder(run, start).replay)
         fields = stored_fields(definition) | ({"learning_rate": LIVE_OBJECT} if lacks_rate else {})
         components.meta.extra["definition"] = {**components.meta.extra["definition"], "fields": fields}
         return cls(definition, components, lacks_rate=lacks_rate)
@@ -183,7 +188,8 @@ class Model:
                 yield
                 return
             step = self.num_timesteps
-            folders = (user_path(self.definition.tensorboard_log) / f"{name}_{number}" for number in count(1))
+            logs = fixed_path(self.definition.tensorboard_log, self.agent.components.start)
+            folders = (logs / f"{name}_{number}" for number in count(1))
             latest = unused = next(folders)  # <name>_1, <name>_2, ...
             while unused.exists():
                 latest, unused = unused, next(folders)
@@ -218,6 +224,11 @@ class Model:
     def save(self, path: PathLike) -> Path:
         """Save to one file, without the replay buffer. A path with no suffix gets ``.zip``."""
         return self.agent.save(path if user_path(path).suffix else f"{path}.zip", replay=False)
+
+
+def _networks(definition: Any, env_spaces: EnvSpaces, *, pretrained: bool) -> Any:
+    with within_memory("Lower the sizes in policy_kwargs."):
+        return definition.build_networks(env_spaces, pretrained=pretrained)
 
 
 def _is_off_policy(definition: Any) -> bool:

@@ -53,6 +53,7 @@ class Session:
     state: AgentState
     meta: CheckpointMeta
     folder: RunFolder
+    inputs: Sequence[Path]  # the files that the run reads, which stay when an earlier run is moved aside
     args: TrainArgs
     callbacks: Sequence[Callback]
     resuming: bool
@@ -87,7 +88,7 @@ class Session:
             # Only now, when the envs have shown that they work, is any file touched.
             stack.enter_context(self.folder.locked())
             with interrupts.holding():
-                store = RunStore(loop, self.folder, self.meta, self.args, resuming=self.resuming)
+                store = RunStore(loop, self.folder, self.meta, self.args, self.inputs, resuming=self.resuming)
                 stack.callback(store.close)
                 progress = store.resume() if self.resuming else store.new_progress(Evaluator(self.state).clock()[0])
 
@@ -115,14 +116,15 @@ class Session:
 
     def _log_end(self, runner: Runner) -> None:
         progress = runner.progress
-        best = f" The best policy scores {runner.best:.4g}, and is in {self.folder.best}." if runner.evaluator else ""
+        path = self.folder.shown(self.folder.best)
+        best = f" The best policy scores {runner.best:.4g}, and is in {path}." if runner.evaluator else ""
         log.info(f"Stopped at step {runner.counters.step:,} after {progress.seconds:.1f} s: {progress.ended}.{best}")
 
     def _log_break(self, runner: Runner) -> None:
-        if self.folder.snapshot.is_file():
+        if self.folder.has_snapshot:
             saved = "It is saved" if runner.saved_on_break else "Its last snapshot stands"
             agent = ", agent=..." if self.meta.policy_class else ""
-            command = f"ding_like.load({str(self.folder.path)!r}{agent}).resume()"
+            command = f"ding_like.load({str(self.folder)!r}{agent}).resume()"
             log.warning(f"Training broke off at {runner.counters}. {saved}: {command} goes on.")
 
     def _open_wandb(self, stack: ExitStack, progress: TrainProgress) -> SafeLogger[WandbLogger] | None:
@@ -162,7 +164,7 @@ class OnlineSession(Session):
 
     def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator | None]:
         state = self.state
-        check_memory(state)
+        check_memory(state, self.env_factory.size or self.args.collector_env_num)
         backend = EnvBackend(stack, state, self.args.debug)
         envs = self._open_collecting_envs(stack, backend, callbacks.has("on_step"))
         shares_envs = self.env_factory.shares_instance_with(self.eval_env_factory)

@@ -120,7 +120,7 @@ def read_minari(folder: Path) -> Columns:
             obs_space, action_space = without_text(spaces["observation_space"]), spaces["action_space"]
             episodes = (_read_episode(file[name], obs_space, action_space) for name in names)
             return replace(_joined(episodes, obs_space, action_space, env_id), **unknown)
-    except (KeyError, OSError, ValueError) as error:
+    except (AttributeError, LookupError, OSError, RecursionError, TypeError, ValueError) as error:
         raise UsageError(f"The Minari dataset in {folder} cannot be read: {error}") from error
 
 

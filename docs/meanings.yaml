@@ -43,6 +43,7 @@ policy.eval.evaluator.eval_env_steps: + Env steps between evaluations, in place 
 policy.eval.evaluator.adaptive: + Put evaluations off when they cost too much, and bring them forward on a slow env. Presets set it, unless you give an interval.
 
 policy.collect.n_sample: Env steps of a cycle, rounded up to a step of all envs.
+policy.collect.overlap: Take each rollout's gradient steps during the next one, while workers step the envs.
 policy.collect.n_episode: Episodes of a cycle.
 policy.collect.discount_factor: The discount.
 policy.collect.gae_lambda: The λ of GAE.

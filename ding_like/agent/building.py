@@ -246,6 +246,8 @@ class AgentBuilder:
                 raise ConfigError("cfg.env.kwargs go to gym.make, but this agent has no env to make. Give env_id=.")
             return settings, resolve(schema, merge(defaults, user_cfg), task)
         from_env = {key: value for key, value in env.settings.items() if f"env.{key}" not in schema.always_idle}
+        if env.device and env.device != "cpu" and at(user_cfg, "policy.cuda") is None:
+            defaults = merge(defaults, {"policy": {"device": env.device}})  # so that no step is copied
         config = resolve(schema, merge(defaults, {"env": from_env}, user_cfg, {"env": env.shaping}), task)
         if config.env.backend == "envpool":
             if kwargs:
@@ -305,6 +307,7 @@ def task_of(env: EnvFactory | EnvSpaces) -> Task:
         task = replace(task, unflattened_obs_shape=unflattened)
     if isinstance(env, EnvSpaces):
         return task
+    task = replace(task, num_envs=env.size or 1)
     return replace(task, env_id=env.env_id, reward_threshold=env.reward_threshold, is_atari=env.is_atari)
 
 

@@ -1,45 +1,72 @@
-"""Acting during training, where the same small batch comes again and again, and so can be compiled."""
+"""Acting during training, where the same batch size comes again and again, and so can be compiled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from ding_like.learn.compilation import ACTIONS_BEFORE_COMPILING, Compilation
+from ding_like.learn.compilation import ACTIONS_BEFORE_COMPILING, Compilation, Function
 from ding_like.policy.base.policy import Policy
+from ding_like.utils.arrays import Array
 from ding_like.utils.errors import UsageError
 
 
 class CompiledAct:
-    """``policy.act`` for up to ``size`` observations, compiled when that pays. Without a generator it is greedy."""
+    """``policy.act`` for up to ``size`` observations, compiled when that pays. Without a generator it is greedy.
+
+    It gives an array for an array, and a tensor for a tensor. ``extras`` holds the rest of the latest call's results.
+    """
 
     def __init__(self, policy: Policy, compilation: Compilation, size: int, generator: Generator | None = None) -> None:
         self.generator = generator
+        self.extras: dict[str, Array] = {}
         self._policy = policy
-        self._compilation = compilation
         observations = policy.preprocessor.observations
         # Networks read float32 anyway, and pixels are left as bytes.
-        self._obs = np.zeros((size, *observations.shape), np.uint8 if observations.dtype == np.uint8 else np.float32)
-        obs = torch.from_numpy(self._obs)
+        dtype = torch.uint8 if observations.dtype == np.uint8 else torch.float32
+        obs = self._obs = torch.zeros(size, *observations.shape, dtype=dtype, device=policy.device)
+        self._obs_array = obs.numpy() if obs.is_cpu else None
+        # Compiled code takes whole batches. Eager code then does too, or the two would draw other random numbers.
+        self._pads = compilation.pays
+        self._extra_names = policy.extra_names if generator else ()
 
         @torch.no_grad()
         def act() -> Sequence[Tensor]:
-            return [policy.act_on_tensor(obs, generator)]
+            return policy.act_with_extras(obs, generator)
 
         self._act = compilation.of(act, "exploration" if generator else "greedy acting", ACTIONS_BEFORE_COMPILING)
-        # Compiled code takes whole batches. Eager code then does too, or the two would draw other random numbers.
-        self._pads = compilation.pays and policy.device.type == "cpu"
 
-    def __call__(self, obs: np.ndarray) -> np.ndarray:
+    def __call__(self, obs: Array) -> Array:
+        return self._run(self._act, obs)
+
+    def _run(self, act: Function, obs: Array) -> Array:
         policy = self._policy
-        if not self._pads or getattr(policy.act, "__func__", None) is not Policy.act:  # the user's own must run
+        if getattr(policy.act, "__func__", None) is not Policy.act:  # the user's own must run
             return policy.act(obs, self.generator)
-        self._obs[: len(obs)] = obs  # the other rows keep older observations, whose actions are dropped
-        if not self._compilation.wanted:
-            return policy.act(self._obs, self.generator)[: len(obs)].copy()
         policy.update_schedules()
-        return self._act()[0].numpy()[: len(obs)].copy()
+        rows = len(obs)
+        is_array = type(obs) is np.ndarray
+        results: Sequence[Tensor]
+        if not self._pads:
+            with torch.no_grad():
+                results = policy.act_with_extras(torch.as_tensor(obs, device=policy.device), self.generator)
+        elif is_array and self._obs_array is not None:
+            self._obs_array[:rows] = obs  # the other rows keep older observations, whose actions are dropped
+            results = act()
+        else:
+            self._obs[:rows] = torch.as_tensor(obs)
+            results = act()
+        action, *extras = [
+            (result if result.is_cpu else result.cpu()).numpy()[:rows].copy()
+            if is_array
+            else result[:rows].to(obs.device, copy=True)
+            for result in results
+        ]
+        if extras:
+            self.extras = dict(zip(self._extra_names, extras, strict=True))
+        return action
 
 
 class ExploringAct(CompiledAct):
@@ -48,26 +75,71 @@ class ExploringAct(CompiledAct):
     def __init__(self, policy: Policy, compilation: Compilation, size: int) -> None:
         policy.start_exploring(size)
         self._is_checked = False
+        self._step = 0
         super().__init__(policy, compilation, size, policy.generator)
 
     def start_rollout(self) -> None:
         if self._policy.exploration_noise:
             self._policy.exploration_noise.start_rollout()
 
-    def __call__(self, obs: np.ndarray) -> np.ndarray:
+    def __call__(self, obs: Array) -> Array:
+        self._step += 1
+        return self._explore(self._act, obs, self._step - 1)
+
+    def _explore(self, act: Function, obs: Array, step: int) -> Array:
         if self._policy.exploration_noise:
-            self._policy.exploration_noise.start_step()
-        action = super().__call__(obs)
+            self._policy.exploration_noise.start_step(step)
+        action = self._run(act, obs)
         if not self._is_checked:
             self._check(obs, action)
         return action
 
-    def _check(self, obs: np.ndarray, action: np.ndarray) -> None:
+    @property
+    def can_act_apart(self) -> bool:
+        """Whether an env's action is sure to depend on no other env, and on no call before. Ours and torch's are so."""
+        policy = self._policy
+        own_keys = {key for kind in type(policy).__mro__ if not _is_known(kind) for key in vars(kind)}
+        acts_as_ours = not own_keys & {"act", "act_on_tensor", "greedy", "explore", "logit", "gaussian"}
+        return self._pads and acts_as_ours and all(_is_known(type(module)) for module in policy.model.modules())
+
+    @contextmanager
+    def apart(self) -> Iterator[Callable[[Array, int, slice], Array]]:
+        """A function that acts for some ``rows`` at step ``t`` of a rollout, whichever step the other rows are at.
+
+        Each call acts for all rows, with the random numbers of step ``t`` and with the code that first took that step,
+        eager or compiled. So a row's action is, to the last bit, what it would be if all envs stepped together.
+        """
+        generator = self._policy.generator
+        noise = self._policy.exploration_noise
+        random_states = [generator.get_state()]
+        functions: list[Function] = []
+
+        def act_at(obs: Array, t: int, rows: slice) -> Array:
+            generator.set_state(random_states[t])
+            is_first = t == len(functions)
+            before = [tensor.clone() for tensor in noise.states] if noise else []
+            action = self._explore(self._act if is_first else functions[t], obs, self._step + t)
+            if is_first:
+                functions.append(self._act.latest)
+                random_states.append(generator.get_state())
+            for tensor, kept in zip(noise.states if noise else (), before, strict=True):
+                kept[rows] = tensor[rows]
+                tensor.copy_(kept)
+            return action
+
+        yield act_at
+        self._step += len(functions)
+
+    def _check(self, obs: Array, action: Array) -> None:
         """Once, so that a wrong ``explore`` of the user's is not blamed on the replay buffer or the env."""
         self._is_checked = True
         policy = self._policy
         name = f"{type(policy).__name__}.explore"
         if policy.action_kind == "continuous" and action.shape != (len(obs), policy.action_size):
-            raise UsageError(f"{name} must give shape [B, {policy.action_size}], and not {action.shape}.")
-        if policy.action_kind == "continuous" and policy.needs_bounded_actions and (np.abs(action) > 1).any():
+            raise UsageError(f"{name} must give shape [B, {policy.action_size}], and not {tuple(action.shape)}.")
+        if policy.action_kind == "continuous" and policy.needs_bounded_actions and (abs(action) > 1).any():
             raise UsageError(f"{name} must give actions in [-1, 1], as the critic learns from them. Clamp them.")
+
+
+def _is_known(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in ("ding_like", "torch", "typing", "builtins")

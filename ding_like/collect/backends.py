@@ -27,12 +27,21 @@ class EnvBackend:
         self._workers = stack.enter_context(closing(WorkerPool(state))) if uses_ray else None
 
     def open(
-        self, factory: EnvFactory, edits: EnvEdits, size: int, context: str | None, *, reports_steps: bool = False
+        self,
+        factory: EnvFactory,
+        edits: EnvEdits,
+        size: int,
+        context: str | None,
+        *,
+        reports_steps: bool = False,
+        overlap: bool = False,
     ) -> Envs:
         """``reports_steps`` says that a callback wants to see each step, with its whole info."""
         envs: Envs
         if self._workers is None:
-            opening = self._state.open_envs(factory, size, context, self._debug, keep_infos=reports_steps)
+            opening = self._state.open_envs(
+                factory, size, context, self._debug, keep_infos=reports_steps, overlap=overlap
+            )
             envs = self._stack.enter_context(opening)
         elif reports_steps:
             raise UsageError(

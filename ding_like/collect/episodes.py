@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ding_like.collect.collector import LARGEST_REWARD, StepHook, episode_score, non_finite
+from ding_like.collect.collector import LARGEST_REWARD, StepHook
 from ding_like.collect.episode_infos import EpisodeInfo, read_info
+from ding_like.collect.episode_statistics import episode_score, non_finite
 from ding_like.data.batch import Rollout
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.policy.state import Act, AgentState
+from ding_like.utils.arrays import to_numpy
 from ding_like.utils.log import log
 
 FrameHook = Callable[[], None]  # is called after each reset and step
@@ -106,7 +108,7 @@ class EpisodeRunner(EpisodeRunnerBase):
         observations = self._observations
         episodes = [Episode() for _ in seeds]
         live = list(range(len(seeds)))  # the envs whose episodes go on
-        obs = observations.first(self.envs.reset(live, seeds))
+        obs = to_numpy(self.envs.reset(seeds))
         step = 0
 
         def fault(row: int, what: str) -> FloatingPointError:
@@ -120,25 +122,26 @@ class EpisodeRunner(EpisodeRunnerBase):
             on_frame()
         while live:
             action = act(obs)
-            env_actions = self._actions.to_env(action)
-            results = self.envs.step(live, env_actions)
-            obs = observations.batch([result[0] for result in results])
+            steps = self.envs.step(self._actions.to_batch(action), live)
+            obs = steps.next_obs
             step += 1
             if found := observations.unusable(obs):
                 raise fault(*found)
             going = []
-            for row, (_, reward, terminated, truncated, info) in enumerate(results):
+            outcomes = (column.tolist() for column in (steps.reward, steps.terminated, steps.truncated))
+            for row, (reward, terminated, truncated, info) in enumerate(zip(*outcomes, steps.infos, strict=True)):
                 if not abs(reward) <= LARGEST_REWARD:
                     raise fault(row, "reward")
                 episode = episodes[live[row]]
-                episode.score += float(reward)
+                episode.score += reward
                 episode.length += 1
                 if record:
                     episode.obs.append(obs[row])
                     episode.action.append(action[row])
                     episode.reward.append(reward)
                 if terminated or truncated:
-                    episode.terminated, episode.truncated = bool(terminated), bool(truncated)
+                    episode.terminated = terminated
+                    episode.truncated = truncated
                     episode.score = episode_score(episode.score, info)
                     episode.info = read_info(info, self._info_keys)
                 elif episode.length >= self.cap:
@@ -151,7 +154,7 @@ class EpisodeRunner(EpisodeRunnerBase):
                 obs = obs[going]
                 live = [live[row] for row in going]
             if self._on_step:
-                self._on_step(env_actions, results)  # whatever it answers, the episodes are finished
+                self._on_step(action, steps)  # whatever it answers, the episodes are finished
             if on_frame:
                 on_frame()
         return episodes

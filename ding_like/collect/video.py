@@ -20,7 +20,7 @@ def record_video(
         if factory.records_itself:
             env.unwrapped.inner.enable_save_replay(str(folder))  # type: ignore[attr-defined]
             return runner.episodes(act, seeds)
-        envs.reset([0], seeds[:1])
+        envs.reset(seeds[:1])
         videos = [("deploy", seeds)] if concatenate else [(f"seed_{seed}", [seed]) for seed in seeds]
         episodes = []
         for name, own_seeds in videos:

@@ -58,6 +58,7 @@ class Captured:
         self._ignored = ignored
         self._changing = changing
         self._next_call: Function = self._first_call
+        self.latest = function  # what gave the latest call's results: the function, or its compiled code
         self._guards: Guards | None = None
         self._needs_recheck = False
         self._rechecks_thoroughly = False
@@ -82,6 +83,7 @@ class Captured:
         return self.is_compiled
 
     def run(self) -> Sequence[Tensor]:
+        self.latest = self._function
         if self._needs_recheck:
             changed = self._guards and self._guards.changed(thoroughly=self._rechecks_thoroughly)
             self._needs_recheck = self._rechecks_thoroughly = False
@@ -143,7 +145,10 @@ class Captured:
         return outputs
 
     def _compiled_call(self) -> Sequence[Tensor]:
-        return self._compiled() if self._calls < self._next_comparison else self._compared_call()
+        if self._calls >= self._next_comparison:
+            return self._compared_call()
+        self.latest = self._compiled
+        return self._compiled()
 
     def _call_after_change(self, changed: str) -> Sequence[Tensor]:
         """An eager call, in which whatever is set up on first use gets that done before it is traced again."""

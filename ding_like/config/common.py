@@ -186,6 +186,7 @@ class ReplayCollect(Collect):
     """``collect`` of an algorithm that stores ``n_sample`` steps in its replay buffer at a time."""
 
     n_sample: Count = 1
+    overlap: bool = False
 
 
 class ReplayOther(Section):

@@ -28,6 +28,7 @@ class Task:
     bounded: bool = True  # whether continuous actions have finite bounds
     is_atari: bool = False
     action_variety: float | None = None  # how stochastic an offline dataset's continuous actions are; 1 is random
+    num_envs: int = 1  # of a vector env
     unflattened_obs_shape: Any = None  # what models take without cfg.env.flatten_obs, if that differs
 
     @property

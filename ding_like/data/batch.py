@@ -1,55 +1,67 @@
 """Transitions in memory: a ``Rollout`` as envs produce them, and a ``Batch`` as a policy learns from them."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from torch import Tensor
+
+from ding_like.utils.arrays import Array, namespace
 
 
 @dataclass
 class Rollout:
     """Consecutive env steps as arrays: [T, N, ...] from N envs, or [T, ...] for one episode.
 
-    ``next_obs`` is always the true successor, never the first observation of the next episode.
+    ``next_obs`` is always the true successor, never the first observation of the next episode. They are tensors, on
+    the env's device, if the env gives tensors.
     """
 
-    obs: np.ndarray
-    action: np.ndarray
-    reward: np.ndarray
-    next_obs: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
+    obs: Array
+    action: Array
+    reward: Array
+    next_obs: Array
+    terminated: Array
+    truncated: Array
     # False where a vector env spent the step on a reset; such a place also counts as truncated. None if all are steps.
-    valid: np.ndarray | None = None
+    valid: Array | None = None
     # An intrinsic reward, which on-policy algorithms add after they have normalised `reward`.
-    bonus: np.ndarray | None = None
+    bonus: Array | None = None
+    extras: dict[str, Array] = field(default_factory=dict)  # what the policy noted when it acted, such as `log_prob`
 
     @property
     def size(self) -> int:
         """The number of valid steps."""
-        return self.reward.size if self.valid is None else int(self.valid.sum())
+        return math.prod(self.reward.shape) if self.valid is None else int(self.valid.sum())
 
-    def columns(self) -> dict[str, np.ndarray]:
-        """The arrays by name, without the optional ones that are absent."""
-        return {name: column for name, column in vars(self).items() if column is not None}
+    def columns(self) -> dict[str, Array]:
+        """The arrays by name, without the optional ones that are absent, and with the extras."""
+        return {name: each for name, each in vars(self).items() if each is not None and name != "extras"} | self.extras
 
-    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Rollout":
-        return Rollout(**{name: function(column) for name, column in self.columns().items()})
+    @classmethod
+    def of(cls, columns: dict[str, Array]) -> "Rollout":
+        """The reverse of ``columns``."""
+        extras = {name: column for name, column in columns.items() if name not in cls.__dataclass_fields__}
+        return cls(**{name: column for name, column in columns.items() if name not in extras}, extras=extras)
 
-    def flat(self, column: np.ndarray) -> np.ndarray:
+    def map(self, function: Callable[[Array], Array]) -> "Rollout":
+        return Rollout.of({name: function(column) for name, column in self.columns().items()})
+
+    def flat(self, column: Array) -> Array:
         """A [T, N, ...] column as one row per valid step."""
-        return column.reshape(self.reward.size, *column.shape[2:]) if self.valid is None else column[self.valid]
+        return column.reshape(self.size, *column.shape[2:]) if self.valid is None else column[self.valid]
 
     @classmethod
     def joined(cls, parts: Sequence["Rollout"], axis: int = 0) -> "Rollout":
         """One after another in time or, along axis 1, side by side."""
-        columns = [{"valid": np.ones_like(part.truncated), **part.columns()} for part in parts]
-        joined = {name: np.concatenate([each[name] for each in columns], axis) for name in columns[0]}
+        xp = namespace(parts[0].reward)
+        columns = [{"valid": xp.ones_like(part.truncated), **part.columns()} for part in parts]
+        shared = [name for name in columns[0] if all(name in each for each in columns)]
+        joined = {name: xp.concatenate([each[name] for each in columns], axis) for name in shared}
         if joined["valid"].all():
             del joined["valid"]
-        return cls(**joined)
+        return cls.of(joined)
 
 
 class Batch(dict[str, Any]):

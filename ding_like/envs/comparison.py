@@ -1,14 +1,13 @@
 """A statistical test of whether two implementations of an env, which draw other random numbers, are the same task."""
 
-import copy
 import math
 from typing import Any
 
 import numpy as np
+from gymnasium.vector.utils import batch_space
 
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import VecEnv
-from ding_like.envs.wrappers.atari import LIFE_LOST
 
 _PAIRS = 64  # of episodes
 _STEPS = 50  # of an episode, at most
@@ -24,7 +23,7 @@ def difference(single: VecEnv, pool: VecEnv, env_spaces: EnvSpaces) -> str | Non
     Both play episodes with the same random actions. If they are one task, each is as likely as the other to have the
     larger statistic in a pair of episodes, so a sign test applies, whatever the env's own noise is.
     """
-    space = copy.deepcopy(env_spaces.action_space)
+    space = batch_space(env_spaces.action_space, 1)
     space.seed(0)
     pairs = []
     for pair in range(_PAIRS):
@@ -53,14 +52,15 @@ def difference(single: VecEnv, pool: VecEnv, env_spaces: EnvSpaces) -> str | Non
 
 def _statistics(envs: VecEnv, env_spaces: EnvSpaces, seed: int | None, actions: list[Any]) -> np.ndarray:
     """Play one episode. The result has a row for each of ``_STATISTICS``, and a column for each value of a step."""
-    observations = [np.array(envs.reset([0], [seed])[0])]
+    observations = [np.array(envs.reset([seed])[0])]
     outcomes = [(0.0, False, False, 0)]
     for count, action in enumerate(actions, 1):
-        obs, reward, terminated, truncated, info = envs.step([0], [action])[0]
-        observations.append(np.array(obs))
+        step = envs.step(action, [0])
+        observations.append(np.array(step.next_obs[0]))
+        life_lost = step.life_lost is not None and step.life_lost[0]
         # EnvPool reports a true end at the very time limit as a cut alone.
-        outcomes.append((reward, terminated and not truncated, info.get(LIFE_LOST, False), count))
-        if terminated or truncated:
+        outcomes.append((step.reward[0], step.terminated[0] and not step.truncated[0], life_lost, count))
+        if step.terminated[0] or step.truncated[0]:
             break
     leaves = env_spaces.observations.split(np.stack(observations))
     steps = np.hstack([outcomes, *(leaf.reshape(len(leaf), -1) for leaf in leaves)], dtype=np.float32)

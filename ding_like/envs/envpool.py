@@ -1,19 +1,17 @@
 """EnvPool backend: with ``cfg.env.backend='envpool'``, its native version of a Gymnasium env collects the data."""
 
-import contextlib
 import warnings
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from ding_like.envs.comparison import difference
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_vec_env
 from ding_like.envs.registry import creator_of, parameters_of, same_value
+from ding_like.envs.vector.atari import AtariVecEnv
 from ding_like.envs.vector.gym_vector import GymVecEnv
 from ding_like.envs.wrappers import atari
-from ding_like.envs.wrappers.packing import packed, stacked
 from ding_like.utils.errors import UsageError
 from ding_like.utils.extras import require_extra
 from ding_like.utils.log import log
@@ -69,7 +67,7 @@ def _pool_arguments(factory: EnvFactory) -> dict[str, Any]:
     settings["post_constraint"] = True  # Gymnasium's MuJoCo envs always compute the contact forces
     if factory.is_atari:
         task_id = f"{settings['game'].title().replace('_', '')}-v5"
-        # Frames are stacked, and FIRE is pressed, by the same wrappers as in Gymnasium's game.
+        # Frames are stacked, and FIRE is pressed, by our adapter, as in Gymnasium's game.
         settings |= {"stack_num": 1, "use_fire_reset": False, "frame_skip": atari.frame_skip(settings["frameskip"])}
     if task_id not in envpool.list_all_envs():
         raise UsageError(f"EnvPool has no {spec.id}. Leave cfg.env.backend out.")
@@ -101,43 +99,15 @@ def _compare(factory: EnvFactory, arguments: dict[str, Any]) -> str | None:
             return f"they cannot be stepped with the same spaces ({type(error).__name__}: {error})"
 
 
-class _PooledGame(gym.Wrapper):
-    """Wrapper for the ``SubEnv`` of an Atari game, which lets an outer wrapper take a further step, to press FIRE.
-
-    It also takes the one frame out of EnvPool's stack.
-    """
-
-    def reset(self, **kwargs: Any) -> Any:
-        stack, info = self.env.reset(**kwargs)
-        return stack[0], info
-
-    def step(self, action: Any) -> Any:
-        game: Any = self.env
-        if action is not None:  # None stands for the step that the whole pool has just taken
-            *columns, info = game.vector.step(np.array([action]), np.array([game.index]))
-            stack, reward, terminated, truncated = (column[0] for column in columns)
-            game.result = stack, float(reward), terminated, truncated, game.result[-1] | {"lives": info["lives"][0]}
-        stack, *rest = game.step(None)
-        return stack[0], *rest
-
-
 def _open(factory: EnvFactory, arguments: dict[str, Any], size: int, seed: int, keep_infos: bool = False) -> GymVecEnv:
     import envpool
-
-    fires = False
-    if factory.is_atari:
-        with contextlib.closing(factory.make()) as game:  # EnvPool does not say what its actions mean
-            fires = atari.needs_fire(game)
-
-    def wrap_fn(env: gym.Env) -> gym.Env:
-        if factory.is_atari:
-            env = atari.LifeLossWrapper(_PooledGame(env), fires)
-        env.observation_space = factory.frame_space  # Gymnasium's, because some of EnvPool's spaces are wrong
-        return packed(stacked(env, factory.env_spaces.frames), factory.env_spaces)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*precision lowered")
         pool: Any = envpool.make_gymnasium(**arguments, num_envs=size, seed=seed % (2**31 - size))
-        envs = GymVecEnv(pool, factory.env_spaces, wrap_fn, keep_infos)
+        # The spaces are Gymnasium's, because some of EnvPool's are wrong.
+        if factory.is_atari:
+            return AtariVecEnv(pool, factory.frame_space, factory.env_spaces, keep_infos, fires=factory.needs_fire)
+        envs = GymVecEnv(pool, factory.frame_space, factory.env_spaces, keep_infos)
     envs.callback(pool.close)
     return envs

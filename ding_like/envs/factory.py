@@ -4,7 +4,7 @@ import contextlib
 import copy
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
@@ -25,7 +25,7 @@ from ding_like.envs.registry import plain_id
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.masks import has_masks
-from ding_like.envs.vector.gym_vector import SubEnv, Unbatcher
+from ding_like.envs.vector.gym_vector import FirstEnv
 from ding_like.envs.wrappers import atari
 from ding_like.envs.wrappers.compat import NoCloseWrapper, apply_compat_wrappers, frames_of, wrap
 from ding_like.envs.wrappers.packing import packed, stacked
@@ -38,6 +38,14 @@ SHAPING_KEYS = EnvConfig.keys_with(Role.ENV_OUTPUT)
 _ENDLESS_EPISODE_CAP = 10_000
 
 
+class StepCost(NamedTuple):
+    """What decides whether an env is better off in a worker."""
+
+    seconds: float
+    waits: bool  # rather than computes, for most of that time
+    runs_users_code: bool
+
+
 class EnvFactory:
     """Env factory that makes independent, wrapped envs. An env that cannot be copied is reused instead.
 
@@ -48,6 +56,7 @@ class EnvFactory:
         statistics: What the wrappers of the user's instance have learned, or None.
         follows: Another env's statistics, which these envs take over at each reset, or None.
         size: The number of envs, if that is fixed: a vector env's own, or 1 for an env that cannot be copied.
+        device: That of a vector env which gives tensors, or None.
         settings: The keys of ``cfg.env`` that the env itself brings.
         shaping: The values in effect for ``SHAPING_KEYS``.
         episode_cap: The most steps that an evaluation episode gets.
@@ -65,7 +74,7 @@ class EnvFactory:
         self.follows: Statistics | None = None
         self.is_by_id = isinstance(env, str)
         self.is_single_instance = isinstance(env, SingleInstance)
-        self.step_seconds: float | None = None  # measured when first needed
+        self.step_cost: StepCost | None = None  # measured when first needed
         made = stand_in(self.env_fns[0])
         self.is_vector = isinstance(made, VectorEnv)
         self.size: int | None = None
@@ -110,7 +119,7 @@ class EnvFactory:
 
     def _inspect(self, made: Any, shaping: Tree) -> None:
         """Read the name, wrappers, time limit and spaces from one instance."""
-        sample: Any = SubEnv(made, 0) if self.is_vector else _unwrap(made)
+        sample: Any = FirstEnv(made) if self.is_vector else _unwrap(made)
         described = made if self.is_vector else sample
         self.env_id: str | None = getattr(described.spec, "id", None)
         self.name = self.env_id or type(getattr(sample, "inner", described.unwrapped)).__name__
@@ -125,7 +134,9 @@ class EnvFactory:
         if self.is_vector:
             if self.is_atari or isinstance(self.wrappers, list):
                 raise UsageError(f"cfg.env.env_wrapper cannot wrap the envs inside {self.name}. Wrap it yourself.")
-            sample.result = Unbatcher(made).reset(seed=0)[0]
+            sample.reset(seed=0)
+        self.device: str | None = sample.device if self.is_vector else None
+        self.needs_fire = self.is_atari and hasattr(sample.unwrapped, "ale") and atari.needs_fire(sample)
         bare, sample = sample, wrap(sample, self.wrappers)
         self.departure = departure(made if self.is_vector else bare if self.is_atari else sample)
         self._wrappers_learn = isinstance(self.wrappers, list) and learned_by(sample, may_step=not self.copy_error)

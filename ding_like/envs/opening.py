@@ -1,4 +1,4 @@
-"""Opens a vectorised env from a factory, choosing between in-process and subprocess stepping."""
+"""Opens a vectorised env from a factory, and chooses where its copies step: in this process, or in how many workers."""
 
 import contextlib
 import functools
@@ -9,21 +9,27 @@ import time
 from collections.abc import Iterator
 
 import cloudpickle
-import gymnasium as gym
 
-from ding_like.envs.factory import EnvFactory
+from ding_like.envs.copies.graph import layers
+from ding_like.envs.factory import EnvFactory, StepCost
+from ding_like.envs.vector.atari import AtariVecEnv, ale_settings, ale_vector_env
 from ding_like.envs.vector.gym_vector import GymVecEnv
-from ding_like.envs.vector.lazy import LazySubprocVecEnv, LazySyncVecEnv
-from ding_like.envs.vector.subproc import most_workers
+from ding_like.envs.vector.subproc import SubprocVecEnv, most_workers
+from ding_like.envs.vector.sync import SyncVecEnv
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.envs.vector.watchdog import watched
-from ding_like.envs.wrappers.packing import packed, stacked
+from ding_like.utils.cores import usable_cores
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
 
-_SLOW_STEP_SECONDS = 5e-4  # a slower env gets a subprocess; a round trip through a pipe costs about a fifth of this
-_PROBE_STEPS = 5
+# An env with code of the user's may share state with their program. It leaves this process only if a step is slow.
+_SLOW_STEP_SECONDS = 5e-4
+_LEAST_WORKER_SECONDS = 4e-4  # of work in each step, which is a few times the cost of a round trip through a pipe
+_SECONDS_TO_ACT = 2.5e-4  # about what it costs to act for a group of envs, and to note its step
+_WAITING_SHARE = 0.25  # an env that computes for less of its step than this waits, for a clock or for a simulator
+_PROBE_STEPS = 9
 _PROBE_SECONDS = 0.05
+_LIBRARIES = ("gymnasium", "ale_py", "ding_like")
 
 
 def check_context(context: str | None) -> None:
@@ -42,11 +48,13 @@ def open_vec_env(
     render: bool = False,
     timeout: float = math.inf,
     keep_infos: bool = False,
+    overlap: bool = False,
 ) -> Iterator[VecEnv]:
     """Open ``size`` envs as a ``VecEnv``, or ``factory.size`` envs if that is fixed.
 
-    They step in this process with ``debug``, in subprocesses with a ``context`` (a multiprocessing start method), and
-    otherwise wherever is faster. A step or reset that takes over ``timeout`` seconds raises ``TimeoutError``.
+    They step in this process with ``debug``, each in a subprocess with a ``context`` (a multiprocessing start method),
+    and otherwise wherever is faster. ``overlap`` says that this process has other work while they step.
+    A step or reset that takes over ``timeout`` seconds raises ``TimeoutError``.
 
     With ``keep_infos``, each step returns the env's whole ``info``, less the entries that a subprocess cannot pickle.
     Without it, only the entries that the library reads are sure to be there, which is faster.
@@ -58,59 +66,86 @@ def open_vec_env(
         why = f" ({factory.copy_error})" if factory.copy_error else ""
         raise UsageError(f"context={context!r} needs single envs that can be copied, which {factory.name} is not{why}.")
     if factory.is_vector:
-        env_spaces = factory.env_spaces
-
-        def wrap_fn(env: gym.Env) -> gym.Env:
-            return packed(stacked(env, env_spaces.frames), env_spaces)
-
         with factory.vector(render=render) as vector:
-            envs: VecEnv = GymVecEnv(vector, env_spaces, wrap_fn, keep_infos)
+            envs: VecEnv = GymVecEnv(vector, factory.frame_space, factory.env_spaces, keep_infos)
             with watched(envs, timeout) as watched_envs:
                 yield watched_envs
         return
     size = factory.size or size
-    if context and not debug and size > most_workers():
+    workers = 0 if debug else size if context else _worker_count(factory, size, timeout, overlap)
+    if workers > most_workers():
         raise UsageError(
             f"context={context!r} would start {size:,} processes, but the memory and the limit of open files allow "
             f"{most_workers():,} at most. Use fewer envs, or leave context out."
         )
-    if context is None and not debug and 1 < size <= most_workers() and not factory.follows:
-        context = _faster_context(factory, timeout)
     make = functools.partial(factory.make, render=render)
-    if debug or context is None:
-        envs = LazySyncVecEnv(make, size)
-    else:
+    if workers:
         factory.drop_spares()
-        envs = LazySubprocVecEnv(make, size, context, keep_infos)
+        envs = SubprocVecEnv(make, size, factory.env_spaces, context or _default_method(), workers, keep_infos)
+        cost = factory.step_cost
+        if workers > 1 and cost and cost.seconds * size / workers >= workers * _SECONDS_TO_ACT:
+            envs.groups = envs.worker_rows
+    else:
+        envs = SyncVecEnv(make, size, factory.env_spaces)
     with envs, watched(envs, timeout) as watched_envs:
         yield watched_envs
 
 
-def _faster_context(factory: EnvFactory, timeout: float) -> str | None:
-    """The start method for subprocesses, or None if they would be slower or cannot be used."""
-    if factory.step_seconds is None:
-        factory.step_seconds = _time_steps(factory, timeout)
-    if factory.step_seconds < _SLOW_STEP_SECONDS or multiprocessing.current_process().daemon:
+def open_atari(factory: EnvFactory, size: int, keep_infos: bool) -> VecEnv | None:
+    """``size`` games in ale-py's vector env, for rollouts. None unless the factory makes a plain game by its id."""
+    is_plain = factory.is_atari and factory.is_by_id and factory.env_spaces.actions.kind == "discrete"
+    if not is_plain or (settings := ale_settings(str(factory.env_id))) is None:
         return None
-    method = multiprocessing.get_all_start_methods()[0]  # the platform's default
-    if method != "fork":
+    vector = ale_vector_env(settings, size)
+    return AtariVecEnv(vector, factory.frame_space, factory.env_spaces, keep_infos, fires=factory.needs_fire)
+
+
+def _default_method() -> str:
+    return multiprocessing.get_all_start_methods()[0]
+
+
+def _worker_count(factory: EnvFactory, size: int, timeout: float, overlap: bool) -> int:
+    """The number of workers that step the envs fastest, or 0 if this process does or must."""
+    if factory.size or factory.follows or (size == 1 and not overlap) or multiprocessing.current_process().daemon:
+        return 0
+    cost = factory.step_cost = factory.step_cost or _measure_step(factory, timeout)
+    if cost.seconds < _SLOW_STEP_SECONDS and cost.runs_users_code:
+        return 0
+    if cost.waits:
+        workers = min(size, most_workers())
+    else:
+        workers = min(size, usable_cores() - overlap, int(cost.seconds * size / _LEAST_WORKER_SECONDS))
+    if workers < (1 if overlap else 2):
+        return 0
+    if _default_method() != "fork":
         try:
             cloudpickle.dumps(factory)
         except Exception:
-            return None
-    return method
+            return 0
+    return workers
 
 
-def _time_steps(factory: EnvFactory, timeout: float) -> float:
-    """The median seconds per step. A throwaway copy is timed, so that measuring cannot change any result."""
+def _measure_step(factory: EnvFactory, timeout: float) -> StepCost:
+    """A throwaway copy is timed, so that measuring cannot change any result."""
     seconds: list[float] = []
+    busy_seconds: list[float] = []
     with open_vec_env(factory.for_trial(), 1, debug=True, timeout=timeout) as envs:
-        (obs,) = envs.reset([0], [0])
+        obs = envs.reset([0])
         while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
-            action = factory.env_spaces.any_action(obs)
+            actions = factory.env_spaces.any_actions(obs)
             start = time.perf_counter()
-            obs, _, terminated, truncated, _ = envs.step([0], [action])[0]
+            busy_start = time.process_time()
+            steps = envs.step(actions, [0])
+            busy_seconds.append(time.process_time() - busy_start)
             seconds.append(time.perf_counter() - start)
-            if terminated or truncated:
-                (obs,) = envs.reset([0], [None])
-    return statistics.median(seconds)
+            obs = envs.reset([None]) if steps.terminated[0] or steps.truncated[0] else steps.obs
+        runs_users_code = not all(_is_a_librarys(layer) for layer in layers(envs.envs[0]))
+    median = statistics.median(seconds)
+    waits = median >= _SLOW_STEP_SECONDS and sum(busy_seconds) < _WAITING_SHARE * median * len(seconds)
+    return StepCost(median, waits, runs_users_code)
+
+
+def _is_a_librarys(layer: object) -> bool:
+    """Whether an env or a wrapper, and any function that it was given, is Gymnasium's or ours."""
+    parts = [type(layer), *(value for value in vars(layer).values() if callable(value))]
+    return all(str(getattr(part, "__module__", "")).partition(".")[0] in _LIBRARIES for part in parts)

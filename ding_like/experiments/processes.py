@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from ding_like.experiments.mirror import LOG
+from ding_like.utils.cores import CORES_VARIABLE
 
 Events = Generator[tuple[str, Any], None, None]
 
 TICK = 0.2  # seconds
 _SECONDS_TO_SAVE = 30
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", CORES_VARIABLE), "1")
 
 
 def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:

@@ -1,6 +1,7 @@
 """``cfg.policy.compile``: when updates and acting switch to compiled code, and what happens if they cannot."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
@@ -30,30 +31,19 @@ class Compilation:
         self._policy = policy
         self._insisted = policy.compile is True
         # On a CPU, a large model spends its time in torch's own kernels, on all cores, and would gain nothing.
-        self.pays = self._insisted or policy.device.type == "cuda" or not policy.is_large
+        pays_on = {"cuda": True, "cpu": self._insisted or not policy.is_large}
+        self.pays = pays_on.get(policy.device.type, False)  # any other device, such as MPS, runs eagerly
         self.wanted = self.pays and policy.compile is not False
         self.skipping = False  # whether calls are only counted, unless compiling needs them: see `catch_up`
         self._captured: list[Captured] = []
 
-    def of(self, function: Function, name: str, eager_calls: int, *, per_branch: bool = False) -> Function:
+    def of(self, function: Function, name: str, eager_calls: int, *, per_branch: bool = False) -> "Compilable":
         """``function``, which is compiled after ``eager_calls`` calls or, if the cfg insists, at once.
 
         With ``per_branch``, the caller has one such function for each value of the ``BRANCHES``.
         """
-        captured: Captured | None = None
-        left = 0 if self._insisted else eager_calls
-
-        def run() -> Sequence[Tensor]:
-            nonlocal left, captured
-            left -= 1
-            if left == -1 and self.wanted:
-                captured = self._capture(function, name, per_branch)
-            # The first call is never skipped, since it makes what is set up on first use.
-            if self.skipping and (captured.skip() if captured else left < eager_calls - 1):
-                return ()
-            return captured.run() if captured and self.wanted else function()
-
-        return run
+        capture = partial(self._capture, function, name, per_branch)
+        return Compilable(self, function, 0 if self._insisted else eager_calls, capture)
 
     def recheck(self, *, thoroughly: bool = True) -> None:
         """The user's code has run, and may have changed what the compiled functions have assumed."""
@@ -84,3 +74,34 @@ class Compilation:
         self.wanted = False
         hint = " A tensor changed in place, or a ding_like.learn.Schedule, stays compiled."
         warn_once(f"Training goes on uncompiled, which is slower, because {reason}.{hint * ('changing' in reason)}")
+
+
+class Compilable:
+    """A function that runs eagerly for its first calls, and then as ``capture`` makes it."""
+
+    def __init__(
+        self, compilation: Compilation, function: Function, eager_calls: int, capture: "Callable[[], Captured | None]"
+    ) -> None:
+        self._compilation = compilation
+        self._function = function
+        self._eager_calls = eager_calls
+        self._capture = capture
+        self._captured: Captured | None = None
+        self._calls = 0
+        self.latest = function  # what gave the latest call's results: the function, or its compiled code
+
+    def __call__(self) -> Sequence[Tensor]:
+        compilation = self._compilation
+        if self._calls == self._eager_calls and compilation.wanted:
+            self._captured = self._capture()
+        self._calls += 1
+        captured = self._captured
+        # The first call is never skipped, since it makes what is set up on first use.
+        if compilation.skipping and (captured.skip() if captured else self._calls > 1):
+            return ()
+        if not (captured and compilation.wanted):
+            self.latest = self._function
+            return self._function()
+        outputs = captured.run()
+        self.latest = captured.latest
+        return outputs

@@ -1,5 +1,7 @@
 """Running and per-batch statistics."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -23,9 +25,17 @@ class RunningMoments(nn.Module):
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("std", torch.ones(shape))
 
+    def _apply(self, move: Any, recurse: bool = True) -> Any:
+        """What ``to`` calls. MPS has no float64, so there the sums stay on the CPU."""
+        if not move(self.std).is_mps:
+            return super()._apply(move, recurse)
+        self.mean = move(self.mean)
+        self.std = move(self.std)
+        return self
+
     def update(self, rows: Tensor | np.ndarray) -> None:
         """Take in rows whose trailing axes have this shape (Chan's parallel update)."""
-        new = torch.as_tensor(rows, dtype=torch.float64, device=self.mean.device).reshape(-1, *self.mean.shape)
+        new = torch.as_tensor(rows, device=self.count.device).double().reshape(-1, *self.mean.shape)
         n = len(new)
         new_mean = new.mean(0)
         shift = new_mean - self.exact_mean
@@ -34,9 +44,9 @@ class RunningMoments(nn.Module):
         self.exact_mean += shift * share
         self.count += n
         std = (self.squares / self.count).sqrt()
-        self.mean.copy_(self.exact_mean)
+        self.mean.copy_(self.exact_mean.float())
         # No fixed epsilon, so that tiny scales work; a spread below float32's resolution is a constant.
-        self.std.copy_(torch.where(std > 1e-7 * self.exact_mean.abs() + 1e-30, std, 1.0))
+        self.std.copy_(torch.where(std > 1e-7 * self.exact_mean.abs() + 1e-30, std, 1.0).float())
 
 
 def standardize(values: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
 
     schema = PPOFPolicyConfig
     model_class = PPOFModel
+    extra_names = ("log_prob",)
 
     def model_arguments(self) -> dict[str, Any]:
         return {**super().model_arguments(), "popart_head": self.cfg.learn.value_norm == "popart"}

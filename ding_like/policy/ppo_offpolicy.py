@@ -22,6 +22,7 @@ class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
 
     schema = PPOOffPolicyConfig
     model_class = VAC
+    extra_names = ("log_prob",)
     loop = "replay"
 
     def setup(self) -> None:

@@ -10,11 +10,12 @@ from ding_like.checkpoint.snapshot import TrainArgs
 from ding_like.collect.collector import StepHook
 from ding_like.collect.evaluator import Evaluation
 from ding_like.data.batch import Rollout
-from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.tree import put_together
-from ding_like.envs.vector.vec_env import NO_STEP
+from ding_like.envs.vector.vec_env import Steps
 from ding_like.learn.trainable import Counters
 from ding_like.loggers.base import Row
+from ding_like.policy.state import AgentState
+from ding_like.utils.arrays import Array, like, to_numpy
 from ding_like.utils.errors import UsageTypeError
 
 
@@ -62,36 +63,43 @@ class Step:
     Actions and observations are in the env's own units. The arrays are made only if they are read.
     """
 
-    def __init__(self, observations: Observations, action: Any, results: list[Any]) -> None:
-        self.action = action
-        self._observations = observations
-        self._results = results
+    def __init__(self, state: AgentState, outputs: Array, steps: Steps) -> None:
+        self._state = state
+        self._outputs = outputs
+        self._steps = steps
+
+    @functools.cached_property
+    def action(self) -> Any:
+        return self._state.actions.to_env(to_numpy(self._outputs))
 
     @functools.cached_property
     def next_obs(self) -> Any:
         """What the step led to, also where that ended the episode."""
-        stored = self._observations.batch([result[0] for result in self._results])
-        return put_together(self._observations.space, self._observations.split(stored))
+        observations = self._state.observations
+        return put_together(observations.space, observations.split(to_numpy(self._steps.next_obs).copy()))
 
     @functools.cached_property
     def reward(self) -> np.ndarray:
-        return np.array([result[1] for result in self._results], float)
+        return to_numpy(self._steps.reward).astype(float)
 
     @functools.cached_property
     def terminated(self) -> np.ndarray:
-        return np.array([result[2] for result in self._results], bool)
+        return to_numpy(self._steps.terminated).copy()
 
     @functools.cached_property
     def truncated(self) -> np.ndarray:
-        return np.array([result[3] for result in self._results], bool)
+        return to_numpy(self._steps.truncated).copy()
 
     @functools.cached_property
-    def info(self) -> list[dict[str, Any]]:
-        return [result[4] for result in self._results]
+    def info(self) -> list[Any]:
+        """An env that has spent the step on a reset has ``{'no_step': True}``."""
+        valid = self._steps.valid
+        flags = [True] * len(self._steps.infos) if valid is None else valid.tolist()
+        return [info if is_step else {"no_step": True} for info, is_step in zip(self._steps.infos, flags, strict=True)]
 
     @property
     def episodes_ended(self) -> int:
-        return sum(bool(result[2] or result[3]) for result in self._results)
+        return int((self._steps.terminated | self._steps.truncated).sum())
 
 
 class Callback:
@@ -149,7 +157,7 @@ class RNDCallback(Callback):
     """Adds random network distillation's intrinsic reward to each rollout: ``PPOF.train(reward_model='rnd')``."""
 
     def on_rollout_end(self, run: RunContext, rollout: Rollout) -> None:
-        rollout.bonus = run.policy.rnd.bonus(rollout, run.policy.generator).cpu().numpy()
+        rollout.bonus = like(rollout.reward, run.policy.rnd.bonus(rollout, run.policy.generator))
 
 
 def as_callbacks(given: Sequence[CallbackLike] | None) -> list[Callback]:
@@ -192,12 +200,12 @@ class CallbackList:
             if _is_true(answer):
                 self.run.wants_stop = True
 
-    def step_hook(self, observations: Observations) -> StepHook | None:
+    def step_hook(self, state: AgentState) -> StepHook | None:
         """What the collector is to call after each step, if any callback wants to know."""
 
-        def on_step(action: Any, results: list[Any]) -> bool:
-            self.run.uncounted_steps += sum(NO_STEP not in result[4] for result in results)
-            self.dispatch("on_step", Step(observations, action, results))
+        def on_step(outputs: Array, steps: Steps) -> bool:
+            self.run.uncounted_steps += len(outputs) if steps.valid is None else int(steps.valid.sum())
+            self.dispatch("on_step", Step(state, outputs, steps))
             return self.run.wants_stop
 
         return on_step if self.has("on_step") else None

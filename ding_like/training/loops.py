@@ -4,6 +4,7 @@ import math
 import statistics
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,9 @@ import torch
 from ding_like.checkpoint.checkpoint import check_finite, diverged
 from ding_like.collect.acting import ExploringAct
 from ding_like.collect.backends import Envs, collector_for, episode_runner_for
-from ding_like.collect.collector import RECENT_EPISODES, Collector
+from ding_like.collect.collector import Collector
 from ding_like.collect.episode_infos import EpisodeInfo, mean_infos
+from ding_like.collect.episode_statistics import RECENT_EPISODES
 from ding_like.data.batch import Batch, Rollout
 from ding_like.data.replay.mixed import MixedSampler
 from ding_like.data.replay.ring import RingBuffer
@@ -33,10 +35,12 @@ from ding_like.utils.seeding import Stream, derive_seed
 class Loop:
     """The cycle that a ``Runner`` repeats.
 
-    ``collect`` changes nothing that is saved, so a signal may break it off at any point. ``learn`` runs to its end.
+    A signal may break ``collect`` off at any point, so it changes what is saved only within ``uninterrupted``.
+    ``learn`` runs to its end.
     """
 
     counters: Counters
+    uninterrupted: Callable[[], AbstractContextManager[None]] = nullcontext  # the runner sets it
 
     @property
     def iteration(self) -> int:
@@ -125,7 +129,7 @@ class OnlineLoop(PolicyLoop):
         super().__init__(state, callbacks, learner)
         state.end_episodes()
         self.explore = ExploringAct(self.policy, learner.compilation, envs.size)
-        self.on_step = callbacks.step_hook(state.observations)
+        self.on_step = callbacks.step_hook(state)
         self._rollout: Rollout | None = None
 
     def collect_rollout(self) -> Rollout:
@@ -186,6 +190,8 @@ class StepsLoop(OnlineLoop):
 class ReplayLoop(StepsLoop):
     """The off-policy loop: store ``n_sample`` steps, then take ``update_per_collect`` steps on sampled batches.
 
+    With ``collect.overlap``, those steps are spread over the next rollout, and taken while its envs step.
+
     ``demos`` are further transitions, and their share of each batch.
     """
 
@@ -227,24 +233,48 @@ class ReplayLoop(StepsLoop):
     def behaviour(self) -> Act:
         return self.policy.random_actions if self.counters.env_step < self._random_steps else self.explore
 
-    def learn_rollout(self, rollout: Rollout, cut_short: bool) -> None:  # noqa: ARG002
-        learn = self.cfg.learn
+    @property
+    def _updates_due(self) -> int:
+        return self.update_remainder // self.cfg.collect.n_sample
+
+    def collect_rollout(self) -> Rollout:
+        if not self._updates_due:
+            return super().collect_rollout()
+        self.schedule_learning_rate(self.counters.cycle - 1)  # already so, unless the run has just been resumed
+        share = math.ceil(self._updates_due / self.steps_per_env)
+
+        def meanwhile() -> None:
+            with self.uninterrupted():
+                self._take_updates(min(share, self._updates_due))
+
+        self.explore.start_rollout()
+        return self.collector.collect(self.behaviour, self.steps_per_env, meanwhile)
+
+    def learn_rollout(self, rollout: Rollout, cut_short: bool) -> None:
+        self._take_updates(self._updates_due)  # any that the rollout has left over
         self.replay.add(self.policy.to_store(rollout))
         if self.replay.written < self._least_rows or self.counters.env_step < self.cfg.random_collect_size:
             return
         if self.after_warm_up:
             self.after_warm_up()
         # A rollout can have more or fewer than n_sample steps. Carrying the remainder keeps the update-to-data ratio.
-        due = self.update_remainder + learn.update_per_collect * rollout.size
-        updates, self.update_remainder = divmod(due, self.cfg.collect.n_sample)
-        sampler = self._sampler()
+        self.update_remainder += self.cfg.learn.update_per_collect * rollout.size
         self.schedule_learning_rate(self.counters.cycle)
+        is_last = cut_short or self.counters.env_step >= self.callbacks.run.last_step
+        if is_last or not getattr(self.cfg.collect, "overlap", False):
+            self._take_updates(self._updates_due)
+        self.counters.cycle += 1
+
+    def _take_updates(self, count: int) -> None:
+        if not count:
+            return
+        sampler = self._sampler()
         with self.learner.training():
-            for _ in range(updates):
-                sampled = sampler.sample_indices(learn.batch_size, self.policy.generator)
+            for _ in range(count):
+                sampled = sampler.sample_indices(self.cfg.learn.batch_size, self.policy.generator)
                 td_error = self.learner.step(sampled)
                 sampler.update_priorities(sampled, td_error)
-        self.counters.cycle += 1
+        self.update_remainder -= count * self.cfg.collect.n_sample
 
 
 class OnPolicyLoop(StepsLoop):
@@ -267,7 +297,7 @@ class EpisodesLoop(OnlineLoop):
     def __init__(self, state: AgentState, callbacks: CallbackList, envs: Envs, episode_cap: int) -> None:
         super().__init__(state, callbacks, Learner(state.policy), envs)
         if isinstance(envs, VecEnv):
-            state.observations.first(envs.reset([0], [0]))  # a wrong shape shows now, as in the other loops
+            envs.reset([0])  # a wrong shape shows now, as in the other loops
         self._runner = episode_runner_for(state, envs, episode_cap, self.on_step)
 
     def collect_rollout(self) -> Rollout:

@@ -5,7 +5,8 @@ It serves online agents, offline agents and the stages of the Trainer.
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from ding_like.checkpoint.snapshot import TrainProgress
 from ding_like.collect.evaluator import Evaluator
@@ -49,6 +50,7 @@ class Runner:
         self.context.last_step = progress.first_step + self.args.step
         if evaluator:
             evaluator.start(progress.eval_steps, progress.first_step, self.args.step, store.read_best)
+        loop.uninterrupted = self._learning
         self._began = time.monotonic() - progress.seconds
         self._recorded_names: set[str] = set()
         self._can_save = True  # false while learning or saving, which leave things half done if they fail
@@ -71,12 +73,18 @@ class Runner:
     def _cycle(self) -> None:
         with self.interrupts.holding(False):
             self.loop.collect()
-        self._can_save = False
-        self.loop.learn()
-        self.loop.check_finite()
-        self._can_save = True
+        with self._learning():
+            self.loop.learn()
+            self.loop.check_finite()
         for logger in self.loggers:
             logger.advance(self.counters.step)
+
+    @contextmanager
+    def _learning(self) -> Iterator[None]:
+        with self.interrupts.holding():
+            self._can_save = False
+            yield
+            self._can_save = True
 
     def _periodic_tasks(self) -> bool:
         """Log, evaluate and save as is due, and say whether the run has ended. A task that is broken off stays due."""

@@ -18,6 +18,8 @@ from ding_like.config.tree import storable
 from ding_like.envs.control import EnvEdits
 from ding_like.envs.envpool import open_pool, pool_difference
 from ding_like.envs.factory import EnvFactory
+from ding_like.envs.opening import open_atari
+from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.envs.vector.watchdog import watched
 from ding_like.loggers.base import Logger, SafeLogger
 from ding_like.loggers.plot import draw_curve
@@ -189,18 +191,31 @@ class OnlineSession(Session):
         config = self.state.config
         factory = self.env_factory
         size = self.args.collector_env_num
+        keep_infos = reports_steps or bool(config.env.info_keys)
+        native: VecEnv | None = None
         # A new agent has been refused such an env. A stored run must still go on.
         if config.env.backend == "envpool" and (found := pool_difference(factory)):
             warn_once(f"{found} Gymnasium's collects the data.")
         elif config.env.backend == "envpool":
             seed = derive_seed(config.seed, Stream.COLLECT, self.state.policy.counters.env_step)
-            pool = stack.enter_context(
-                open_pool(factory, size, seed, keep_infos=reports_steps or bool(config.env.info_keys))
-            )
-            stack.enter_context(self.train_edits.applied_to(pool))
-            return stack.enter_context(watched(pool, config.env.step_timeout))
+            native = open_pool(factory, size, seed, keep_infos)
+        elif self._may_use_native_atari():
+            native = open_atari(factory, size, keep_infos)
+        if native:
+            stack.enter_context(native)
+            stack.enter_context(self.train_edits.applied_to(native))
+            return stack.enter_context(watched(native, config.env.step_timeout))
         if factory.size not in (None, size):
             warn_once(
                 f"collector_env_num is {size}, but {factory.name} has {factory.size}, and that many will collect."
             )
-        return backend.open(factory, self.train_edits, size, self.args.context, reports_steps=reports_steps)
+        overlap = getattr(self.state.policy.cfg.collect, "overlap", False)  # type: ignore[attr-defined]
+        context = self.args.context
+        return backend.open(factory, self.train_edits, size, context, reports_steps=reports_steps, overlap=overlap)
+
+    def _may_use_native_atari(self) -> bool:
+        """Its games are out of Python's reach, and cannot play whole episodes one by one."""
+        wants_single_envs = self.args.debug or self.args.context or self.train_edits.count
+        return (
+            self.state.config.env.backend == "local" and self.state.policy.loop != "episodes" and not wants_single_envs
+        )

@@ -298,8 +298,8 @@ def in_a_lambda(kind):
 def draws(env, seeds, context=None):
     with open_vec_env(EnvFactory(env), len(seeds), context, debug=context is None) as envs:
         which = range(len(seeds))
-        envs.reset(which, seeds)
-        return np.array([[result[1] for result in envs.step(which, [0] * len(seeds))] for _ in range(3)]).T.tolist()
+        envs.reset(seeds)
+        return np.array([envs.step(np.zeros(len(seeds), int), which).reward for _ in range(3)]).T.tolist()
 
 
 @pytest.mark.parametrize("make", [Drawing, in_a_lambda])

@@ -3,7 +3,6 @@
 import dataclasses
 
 import gymnasium as gym
-import numpy as np
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 from helpers import Counting, replayed, small_agent
@@ -13,8 +12,6 @@ from ding_like.envs import envpool as backend
 from ding_like.envs.envpool import open_pool, pool_difference
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_vec_env
-from ding_like.envs.vector.vec_env import NO_STEP
-from ding_like.envs.wrappers.atari import LIFE_LOST
 from ding_like.utils.errors import UsageError
 
 pytest.importorskip("envpool")
@@ -38,27 +35,15 @@ def test_mujoco_steps_alike_from_the_same_start(env_id, kwargs, monkeypatch):
     factory = EnvFactory(env_id)
     factory.env_spaces.action_space.seed(0)
     with open_vec_env(factory, 1, debug=True) as single, open_pool(factory, 1, 0) as pool:
-        single.reset([0], [0]), pool.reset([0], [0])
+        single.reset([0]), pool.reset([0])
         touched = False
         for _ in range(15):
             action = factory.env_spaces.action_space.sample()
-            ours, theirs = (envs.step([0], [action])[0] for envs in (single, pool))
-            assert theirs[0] == pytest.approx(ours[0], rel=0.01, abs=0.01)
-            assert theirs[1] == pytest.approx(ours[1], abs=1e-3)
-            touched |= ours[0][-84:].any()  # Humanoid's contact forces
+            ours, theirs = (envs.step(action[None], [0]) for envs in (single, pool))
+            assert theirs.next_obs == pytest.approx(ours.next_obs, rel=0.01, abs=0.01)
+            assert theirs.reward == pytest.approx(ours.reward, abs=1e-3)
+            touched |= ours.next_obs[0, -84:].any()  # Humanoid's contact forces
     assert touched
-
-
-@pytest.mark.slow
-def test_each_pooled_game_presses_fire_after_a_lost_life_and_after_a_reset():
-    with open_pool(EnvFactory("BreakoutNoFrameskip-v4"), 2, 0) as pool:
-        pool.reset([0, 1], [0, 1])
-        games = zip(*(pool.step([0, 1], [0, 3]) for _ in range(600)), strict=True)
-    for steps in games:
-        lost = np.cumsum([bool(info.get(LIFE_LOST)) for *_, info in steps])
-        ends = [number for number, step in enumerate(steps) if step[2]]
-        assert lost[ends[:2]].tolist() == [5, 10]  # without FIRE, no second ball comes
-        assert [number - 1 for number, step in enumerate(steps) if NO_STEP in step[4]][:2] == ends[:2]
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,12 @@ from ding_like.collect.collector import Collector
 from ding_like.data import load_dataset
 from ding_like.data.shaping import for_learning
 from ding_like.envs import DingEnvWrapper
-from ding_like.envs.factory import EnvFactory
+from ding_like.envs.factory import EnvFactory, StepCost
 from ding_like.envs.opening import open_vec_env
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.serialization import describe_space, rebuild_space
 from ding_like.envs.vector.subproc import SubprocVecEnv
-from ding_like.envs.vector.vec_env import SyncVecEnv
+from ding_like.envs.vector.sync import SyncVecEnv
 from ding_like.utils.log import warn_once
 
 Box = gym.spaces.Box
@@ -254,7 +254,7 @@ def test_atari_scores_are_raw_and_per_game():
             return *result, {"life_lost": True}
 
     agent = small_agent("DQN", Lives(3, reward=10))
-    with SyncVecEnv(agent.components.env_factory.make, 1) as group:
+    with SyncVecEnv(agent.components.env_factory.make, 1, agent.components.state.env_spaces) as group:
         collector = Collector(agent.components.state, group, lambda n: [0])
         atari = agent.config_class.parse({"env": {"env_wrapper": "atari_default"}})
         rollout = for_learning(collector.collect(agent.policy.act, 3), atari)
@@ -313,7 +313,7 @@ class Slow(Counting):
 
 def test_slow_envs_get_processes_unless_debugging():
     fast = EnvFactory(Counting())
-    fast.step_seconds = 1e-5
+    fast.step_cost = StepCost(1e-5, waits=False, runs_users_code=True)
     for source, how, expected in [
         (EnvFactory(Slow()), {}, SubprocVecEnv),
         (EnvFactory(Slow()), {"debug": True, "context": "fork"}, SyncVecEnv),

@@ -11,9 +11,8 @@ from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.envpool import open_pool
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_vec_env
-from ding_like.envs.vector.vec_env import NO_STEP
 
-BOTH = [0, 1]
+ACTIONS = np.zeros(2, int)
 
 
 class Reporting(gym.Env):
@@ -58,8 +57,13 @@ def whole_vector(mode):
 
 def two_steps(envs):
     """The infos, by step and then by env."""
-    envs.reset(BOTH, [0, 1])
-    return [[result[4] for result in envs.step(BOTH, [0, 0])] for _ in range(2)]
+    envs.reset([0, 1])
+    return [list(step(envs).infos) for _ in range(2)]
+
+
+def step(envs):
+    envs.step_async(ACTIONS)
+    return envs.step_wait()
 
 
 @pytest.mark.parametrize("how", [{"debug": True}, {"context": "fork"}, {"context": "fork", "timeout": 60}])
@@ -77,8 +81,8 @@ def test_a_subprocess_leaves_out_only_what_cannot_be_pickled():
 def test_a_vector_env_keeps_whole_infos_in_every_autoreset_mode(mode):
     with open_vec_env(EnvFactory(lambda: whole_vector(mode)), 2, keep_infos=True) as envs:
         assert two_steps(envs) == [[expected_info(1)] * 2, [expected_info(2, ends=True), expected_info(2)]]
-        after_the_end = {NO_STEP: True} if mode == AutoresetMode.NEXT_STEP else expected_info(1)
-        assert [result[4] for result in envs.step(BOTH, [0, 0])] == [after_the_end, expected_info(3, ends=True)]
+        after_the_end = {"count": 0} if mode == AutoresetMode.NEXT_STEP else expected_info(1)
+        assert list(step(envs).infos) == [after_the_end, expected_info(3, ends=True)]
 
 
 def test_values_common_to_a_vector_env_reach_every_env():

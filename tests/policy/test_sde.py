@@ -49,9 +49,8 @@ def test_the_noise_is_held(algorithm, kind, period, draws):
     cfg |= {"env__collector_env_num": 1, "env__norm_obs__use_norm": False, "policy__model__sde_log_std_init": -4}
     agent = small_agent(algorithm, Still(action_space=kind), **cfg)
     agent.components.eval_env = Counting(action_space=kind)
-    agent.components.env_factory.step_seconds = 0
     Still.actions.clear()
-    agent.train(12)
+    agent.train(12, debug=True)
     assert len(Still.actions) == 12 and len(set(Still.actions)) == draws
 
 

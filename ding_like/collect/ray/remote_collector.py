@@ -1,12 +1,14 @@
 """The collector and the episode runner for envs on Ray. The workers act, each with its own copy of the policy."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ding_like.collect.collector import RECENT_EPISODES, Seeds
+from ding_like.collect.collector import Seeds
 from ding_like.collect.episode_infos import EpisodeInfo
+from ding_like.collect.episode_statistics import RECENT_EPISODES
 from ding_like.collect.episodes import Episode, EpisodeRunnerBase, FrameHook
 from ding_like.collect.ray.worker_pool import RemoteEnvs
 from ding_like.data.batch import Rollout
@@ -23,8 +25,8 @@ class RemoteCollector:
         self._envs = envs
         self._seeds = seeds
 
-    def collect(self, act: Act, steps: int) -> Rollout:
-        """``act`` only tells the workers whether to act at random or to explore."""
+    def collect(self, act: Act, steps: int, meanwhile: Callable[[], None] | None = None) -> Rollout:  # noqa: ARG002
+        """``act`` only tells the workers whether to act at random or to explore. Nothing is done meanwhile."""
         at_random = act == self._state.policy.random_actions
         answers = self._envs.ask("collect", self._seeds(self._envs.size), steps, at_random)
         chunks, returns, infos, started_anew = zip(*answers, strict=True)

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 
 from ding_like.config.tasks import SUCCESSORS, TASKS, Task
-from ding_like.config.tree import Tree, merge, nest
+from ding_like.config.tree import Tree, at, merge, nest
 
 _SMALL_IMAGE_SIDE = 36
+_MANY_ENVS = 128
+_BUFFER_SIZE = "policy.other.replay_buffer.replay_buffer_size"
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,33 @@ class Presets:
         if task.env_id in self.envs and _same_spaces(task, TASKS.get(task.env_id, task)):
             name = task.env_id
             layers.append(self.envs[task.env_id])
-        return name, merge(*map(nest, layers))
+        settings = merge(*map(nest, layers))
+        if task.num_envs >= _MANY_ENVS:
+            return f"{name} ({task.num_envs:,} envs)", merge(settings, nest(_for_many_envs(settings, task.num_envs)))
+        return name, settings
+
+
+def _for_many_envs(settings: Tree, envs: int) -> Tree:
+    """A vector env's steps are cheap and come in thousands, so batches grow, and each step is used less often."""
+    usual_batch = at(settings, "policy.learn.batch_size")
+    if at(settings, "policy.collect.n_sample") is None or usual_batch is None:
+        return {}
+    if at(settings, "policy.random_collect_size") is not None:  # the algorithms that learn from single transitions
+        return {
+            "policy.collect.n_sample": 4 * envs,
+            "policy.random_collect_size": max(at(settings, "policy.random_collect_size"), 8 * envs),
+            "policy.learn.update_per_collect": 16,
+            "policy.learn.batch_size": max(usual_batch, min(envs // 4, 2048)),
+            _BUFFER_SIZE: max(at(settings, _BUFFER_SIZE), min(250 * envs, 10**6)),
+        }
+    # Advantages need a few dozen steps of each env.
+    n_sample = max(at(settings, "policy.collect.n_sample"), 24 * envs)
+    changes = {"policy.collect.n_sample": n_sample, "policy.learn.batch_size": max(usual_batch, n_sample // 32)}
+    if at(settings, "policy.learn.epoch_per_collect"):
+        changes["policy.learn.epoch_per_collect"] = 4
+    if at(settings, _BUFFER_SIZE):
+        changes |= {_BUFFER_SIZE: 2 * n_sample, "policy.learn.update_per_collect": 128}
+    return changes
 
 
 def _same_spaces(task: Task, known: Task) -> bool:

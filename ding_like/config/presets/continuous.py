@@ -37,6 +37,7 @@ Q_ACTOR_CRITIC_LEGS: Tree = {
     "policy.model.critic_head_hidden_size": 128,
     "policy.random_collect_size": 5000,
     "policy.collect.n_sample": 64,
+    "policy.collect.overlap": True,
     "policy.collect.noise_correlation": 0.3,
     "policy.learn.update_per_collect": 16,
     "policy.learn.batch_size": 256,

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
 from ding_like.data.batch import Batch, Rollout
 from ding_like.data.replay.frames import FrameStore
 from ding_like.data.replay.ring import RingBuffer
+from ding_like.utils.arrays import Array, namespace, to_numpy
 
 
 class ReplayBuffer(RingBuffer):
@@ -28,37 +28,40 @@ class ReplayBuffer(RingBuffer):
         self.gamma = gamma
         self.nstep = nstep
         self._frames = frames
-        # The envs whose episodes are unfinished, and the number of each one's newest row, whose link is still to come.
-        self._open_envs = np.zeros(0, np.int64)
-        self._open_rows = np.zeros(0, np.int64)
+        # For each env, the number of its newest row if that row's link is still to come, and else -1.
+        self._open_rows: Array | None = None
 
     def add(self, rows: Rollout) -> None:
+        if self._frames:  # which compares frames on the host
+            rows = rows.map(to_numpy)
         flat = rows.flat
         obs, next_obs = self._frames.add(rows) if self._frames else (flat(rows.obs), flat(rows.next_obs))
         columns = {"obs": obs, "action": flat(rows.action), "reward": flat(rows.reward), "next_obs": next_obs}
-        columns["discount"] = np.where(flat(rows.terminated), 0.0, self.gamma)
+        columns["discount"] = self.gamma * ~flat(rows.terminated)
         if self.nstep > 1:
             columns["link"] = flat(self._link(rows))
         self.append(columns)
         if self._frames and self._frames.rows_lost:
             self.dropped = max(self._frames.rows_lost, self.written - self.capacity)
 
-    def _link(self, rows: Rollout) -> np.ndarray:
+    def _link(self, rows: Rollout) -> Array:
         """Link the unfinished episodes to their new rows, and return the links of the new rows as [T, N]."""
+        xp = namespace(rows.reward)
         goes_on = ~(rows.terminated | rows.truncated)
-        count = np.arange(goes_on.size) if rows.valid is None else rows.valid.cumsum() - 1
-        number = self.written + count.reshape(goes_on.shape)
-        kept = self._open_rows >= self.written - self.capacity  # not overwritten since
-        if kept.any():
-            self.write("link", self._open_rows[kept] % self.capacity, number[0, self._open_envs[kept]] % self.capacity)
-        self._open_envs = goes_on[-1].nonzero()[0]
-        self._open_rows = number[-1, self._open_envs]
-        number[:-1] = np.where(goes_on[:-1], number[1:], number[:-1])
+        valid = xp.ones_like(goes_on) if rows.valid is None else rows.valid
+        number = self.written - 1 + valid.reshape(-1).cumsum(0).reshape(goes_on.shape)
+        if self._open_rows is not None:
+            is_open = valid[0] & (self._open_rows >= max(self.written - self.capacity, 0))  # and not overwritten since
+            # The others' links go into a row that is about to be overwritten. Leaving them out would wait for a GPU.
+            self.write(
+                "link", xp.where(is_open, self._open_rows, self.written) % self.capacity, number[0] % self.capacity
+            )
+        self._open_rows = xp.where(goes_on[-1], number[-1], -1)
+        number[:-1] = xp.where(goes_on[:-1], number[1:], number[:-1])
         return number % self.capacity
 
     def end_episodes(self) -> None:
-        self._open_envs = self._open_envs[:0]
-        self._open_rows = self._open_rows[:0]
+        self._open_rows = None
         if self._frames:
             self._frames.end_episodes()
 
@@ -87,7 +90,8 @@ class ReplayBuffer(RingBuffer):
 
     @property
     def settled(self) -> int:
-        return int(self._open_rows.min(initial=self.written))
+        open_rows = [] if self._open_rows is None else self._open_rows.tolist()
+        return min((row for row in open_rows if row >= 0), default=self.written)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | ({"frames": self._frames.state_dict()} if self._frames else {})

@@ -67,8 +67,11 @@ class RingBuffer:
             self.columns[name] = column
             self._writable[name] = column.numpy() if column.is_cpu else column
 
-    def write(self, name: str, where: slice | np.ndarray, values: Any) -> None:
-        column = self._writable[name]  # a NumPy view where possible: small writes cost a tenth of torch's
+    def write(self, name: str, where: Any, values: Any) -> None:
+        # Arrays go through a NumPy view where possible: small writes cost a tenth of torch's.
+        column = self.columns[name] if isinstance(values, Tensor) else self._writable[name]
+        if isinstance(where, Tensor):
+            where = where.to(self.device)
         column[where] = values if isinstance(column, np.ndarray) else torch.as_tensor(values).to(column)
 
     def sample_indices(self, size: int, generator: Generator) -> Batch:

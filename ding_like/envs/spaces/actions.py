@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from ding_like.config.common import ActionKind
 from ding_like.envs.spaces.tree import categories, leaves, put_together, value_at
+from ding_like.utils.arrays import Array, is_tensor, like, namespace
 
 _AS_GOOD_AS_INFINITE = 1e18  # float32 overflows on the square of a value not much larger
 
@@ -22,6 +23,21 @@ def bounds_of(space: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.where(has_low, low, -np.inf), np.where(has_high, high, np.inf)
 
 
+class _Constants:
+    """Arrays, with a copy on each device that has needed them, since copying at each step would wait for it."""
+
+    def __init__(self, *arrays: np.ndarray) -> None:
+        self._arrays = arrays
+        self._on_device: dict[Any, tuple[Array, ...]] = {}
+
+    def like(self, example: Array) -> tuple[Array, ...]:
+        if not is_tensor(example):
+            return self._arrays
+        if example.device not in self._on_device:
+            self._on_device[example.device] = tuple(like(example, np.array(x), x.dtype) for x in self._arrays)
+        return self._on_device[example.device]
+
+
 class DiscreteLeaf:
     """A Discrete, MultiDiscrete or MultiBinary part of an action space: one categorical variable per element."""
 
@@ -30,9 +46,11 @@ class DiscreteLeaf:
         self.width = math.prod(space.shape)
         binary: tuple[np.ndarray, np.ndarray] = np.zeros(self.width, np.int64), np.full(self.width, 2)
         self.start, self.sizes = categories(space) or binary
+        self._constants = _Constants(self.start)
 
-    def to_env(self, outputs: np.ndarray) -> np.ndarray:
-        return (outputs.astype(np.int64) + self.start).astype(self.space.dtype).reshape(-1, *self.space.shape)
+    def to_env(self, outputs: Array) -> Array:
+        (start,) = self._constants.like(outputs)
+        return like(outputs, like(outputs, outputs, np.int64) + start, self.space.dtype).reshape(-1, *self.space.shape)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
         return actions.reshape(-1, self.width).astype(np.int64) - self.start
@@ -50,13 +68,16 @@ class BoxLeaf:
         high = np.where(bounded & scale, space.high, np.float64(1))
         self.centre = low / 2 + high / 2
         self.radius = high / 2 - low / 2
+        self._constants = _Constants(self.radius, self.centre, space.low, space.high)
 
-    def to_env(self, outputs: np.ndarray) -> np.ndarray:
+    def to_env(self, outputs: Array) -> Array:
         box = self.space
-        values = outputs.reshape(-1, *box.shape) * self.radius + self.centre
+        xp = namespace(outputs)
+        radius, centre, low, high = self._constants.like(outputs)
+        values = outputs.reshape(-1, *box.shape) * radius + centre
         if box.dtype.kind != "f":  # type: ignore[union-attr]
-            values = np.rint(values)
-        return np.minimum(np.maximum(values, box.low), box.high).astype(box.dtype)
+            values = values.round()
+        return like(outputs, xp.minimum(xp.maximum(values, low), high), box.dtype)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
         centre = self.centre.ravel()
@@ -90,6 +111,8 @@ class Actions:
         else:
             self.kind = "discrete" if len(self.discrete_sizes) == 1 else "multi-discrete"
 
+        self._is_plain_index = isinstance(space, spaces.Discrete) and not space.start and space.dtype == np.int64
+        self._paths = [path for path, _ in leaves(space)]
         ordered: list[Any] = [*discrete_leaves, *box_leaves]
         ends = np.cumsum([leaf.width for leaf in ordered]).tolist()
         self.columns = {leaf: slice(end - leaf.width, end) for leaf, end in zip(ordered, ends, strict=True)}
@@ -102,29 +125,38 @@ class Actions:
             return {"action_type_shape": discrete_sizes, "action_args_shape": self.continuous_dim}
         return self.continuous_dim or discrete_sizes
 
-    def split(self, outputs: np.ndarray) -> list[np.ndarray]:
+    def split(self, outputs: Array) -> list[Array]:
         """A batch of policy outputs as a batch of env actions for each leaf."""
         rows = outputs.reshape(len(outputs), -1)
         return [leaf.to_env(rows[:, self.columns[leaf]]) for leaf in self.leaves]
 
-    def to_batch(self, outputs: np.ndarray) -> Any:
+    def to_batch(self, outputs: Array) -> Any:
         """A batch of policy outputs as a vector env takes it: nested as the space is, each leaf with a first axis."""
+        if self._is_plain_index and outputs.dtype == np.int64:  # the usual case, at each step of collecting
+            return outputs.flatten()
+        if isinstance(self.space, spaces.Box):
+            return self.leaves[0].to_env(outputs)
         return put_together(self.space, self.split(outputs))
 
     def from_env(self, actions: Any) -> np.ndarray:
         """The reverse of ``split``, given its arrays in the form of the space."""
-        paths = dict(zip(self.leaves, (path for path, _ in leaves(self.space)), strict=True))
+        paths = dict(zip(self.leaves, self._paths, strict=True))
         rows = np.hstack([leaf.from_env(np.asarray(value_at(actions, paths[leaf]))) for leaf in self.columns])
         return rows[:, 0] if self.kind == "discrete" else rows.astype(np.float32 if self.continuous_dim else np.int64)
 
     def to_env(self, outputs: np.ndarray) -> Any:
         """A batch of policy outputs as a sequence of env actions."""
+        return self.unbatch(self.to_batch(outputs))
+
+    def unbatch(self, batch: Any) -> Any:
+        """What ``to_batch`` gives, as a sequence of actions for single envs."""
         space = self.space
         if isinstance(space, spaces.Discrete):
-            return (outputs + space.start if space.start else outputs).tolist()
+            return batch.tolist()
         if isinstance(space, spaces.Box) and space.shape:
-            return self.leaves[0].to_env(outputs)
-        columns = (_unbatch(leaf.space, batch) for leaf, batch in zip(self.leaves, self.split(outputs), strict=True))
+            return batch
+        pairs = zip(self.leaves, self._paths, strict=True)
+        columns = (_unbatch(leaf.space, value_at(batch, path)) for leaf, path in pairs)
         return [put_together(space, values) for values in zip(*columns, strict=True)]
 
 

@@ -41,15 +41,14 @@ class EnvSpaces:
     def observations(self) -> Observations:
         return Observations(self.observation_space, self.frames, self.masks.size if self.masks else 0)
 
-    def any_action(self, obs: np.ndarray) -> Any:
-        """An action that is allowed after a stored observation."""
+    def any_actions(self, obs: np.ndarray) -> Any:
+        """A batch of actions that are allowed after these stored observations."""
         actions = self.actions
-        indices = [0] * len(actions.discrete_sizes)
+        outputs = np.zeros((len(obs), len(actions.discrete_sizes) + actions.continuous_dim), np.int64)
         if self.masked:
-            masks = np.split(self.observations.masks(obs), np.cumsum(actions.discrete_sizes))
-            indices = [int(mask.argmax()) for mask in masks[:-1]]
-        row = np.array([indices + [0] * actions.continuous_dim])
-        return actions.to_env(row[0] if actions.kind == "discrete" else row)[0]
+            masks = np.split(self.observations.masks(obs), np.cumsum(actions.discrete_sizes)[:-1], 1)
+            outputs[:, : len(masks)] = np.stack([mask.argmax(1) for mask in masks], 1)
+        return actions.to_batch(outputs)
 
     def summary(self, *, masks: bool = True) -> str:
         """A description in words, which is equal for two envs if one agent can act in both."""

@@ -34,14 +34,20 @@ class Masks:
         self._frames = frames
         self._starts = np.cumsum([0, *discrete_sizes[:-1]])
 
-    def read(self, obs: Any, given: Any, *, ended: bool = False) -> np.ndarray | None:
-        """The mask ``given`` by the info or ``action_masks()``, or else the one in ``obs``, or else None."""
+    def allow_something(self, masks: np.ndarray) -> bool:
+        """Whether each row of ``masks`` allows an option of each choice."""
+        return bool(np.logical_or.reduceat(masks, self._starts, 1).all())
+
+    def read(self, obs: Any, given: Any, *, ended: bool = False) -> np.ndarray:
+        """The mask ``given`` by the info or ``action_masks()``, or else the one in ``obs``. An ended env needs none."""
         if given is not None:
             parts = [part.ravel() for part in arrays_in(given)]
         elif isinstance(obs, Mapping) and MASK in obs:
             parts = [part.reshape(self._frames, -1)[-1] for part in arrays_in(obs[MASK])]
+        elif ended:
+            return np.ones(self.size, bool)
         else:
-            return None
+            raise UsageError(f"The env gave info[{MASK!r}] on reset, but not with this step. Give it every time.")
         mask = np.concatenate(parts) != 0
         if mask.size != self.size:
             raise UsageError(

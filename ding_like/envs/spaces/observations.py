@@ -1,6 +1,7 @@
 """The storage format of observations, and the input shape that a network gets for each of their parts."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from gymnasium import spaces
 
 from ding_like.envs.spaces.casts import cast
 from ding_like.envs.spaces.tree import Path, categories, leaves, name_of, value_at
+from ding_like.utils.arrays import Array, is_tensor, zeros
 from ding_like.utils.errors import UsageError
 
 _SMALLEST_GREY_IMAGE = 8
@@ -76,6 +78,9 @@ class Leaf:
         array = self.cast(value_at(obs, self.path))
         if not array.ndim or array.shape[1:] != self.shape:
             raise UsageError(f"Expected a batch of observations of shape {self.shape}, but got {array.shape}.")
+        return self.check_categories(array)
+
+    def check_categories(self, array: np.ndarray) -> np.ndarray:
         if self.categories is not None:
             start, count = self.categories
             values = array.reshape(len(array), len(start))
@@ -160,7 +165,7 @@ class Observations:
             self.masks(rows)[:] = True if masks is None else masks | ~masks.any(1, keepdims=True)
         return rows
 
-    def batch(self, rows: list[Any]) -> np.ndarray:
+    def batch(self, rows: Sequence[Any]) -> np.ndarray:
         """Copy the observations of several envs, which are in stored form already, into one array."""
         array = np.array(rows, self.dtype) if self._floats or self.is_packed else self.leaves[0].cast(np.array(rows))
         return array.reshape(len(rows), *self.shape)
@@ -172,8 +177,12 @@ class Observations:
         """
         return self.batch(rows if self.is_packed else [self.array(row) for row in rows])
 
-    def split(self, rows: np.ndarray) -> list[np.ndarray]:
+    def split(self, rows: Array) -> list[Array]:
         """Stored rows as an array for each leaf."""
+        if self.is_packed and is_tensor(rows):
+            dtypes = (zeros(rows, (0,), leaf.dtype).dtype for leaf in self.leaves)
+            parts = zip(self.leaves, self.spans, dtypes, strict=False)
+            return [rows[:, span].view(dtype).reshape(-1, *leaf.shape) for leaf, span, dtype in parts]
         return [self._field(rows, f"/{n}") for n in range(len(self.leaves))] if self.is_packed else [rows]
 
     def unusable(self, rows: np.ndarray) -> tuple[int, str] | None:

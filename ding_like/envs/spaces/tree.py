@@ -54,6 +54,13 @@ def put_together(space: spaces.Space, values: Iterable[Any]) -> Any:
     return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
 
 
+def rows_of(batch: Any, rows: Any) -> Any:
+    """These rows of each array in dicts and tuples of them."""
+    if isinstance(batch, dict):
+        return {key: rows_of(part, rows) for key, part in batch.items()}
+    return tuple(rows_of(part, rows) for part in batch) if isinstance(batch, tuple) else batch[rows]
+
+
 def arrays_in(value: Any) -> Iterator[np.ndarray]:
     """The arrays in dicts and tuples of them. A list of numbers is one array."""
     parts = list(value.values()) if isinstance(value, Mapping) else value

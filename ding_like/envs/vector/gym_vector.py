@@ -1,14 +1,13 @@
-"""Adapter from a Gymnasium ``VectorEnv``, in any autoreset mode, to ``VecEnv``."""
+"""Adapter from a Gymnasium ``VectorEnv`` of arrays or of tensors, in any autoreset mode, to ``VecEnv``."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from ding_like.envs.base_env import IS_SUCCESS, RAW_RETURN
 from ding_like.envs.foreign import check_vector_env
 from ding_like.envs.requests import EnvRequest, send_to_vector_env
 from ding_like.envs.results import as_rewards
@@ -16,167 +15,196 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.masks import MASK
 from ding_like.envs.spaces.text import without_text
 from ding_like.envs.spaces.tree import leaves, put_together, value_at
-from ding_like.envs.vector.vec_env import NO_STEP, VecEnv
+from ding_like.envs.vector.batched_infos import FINAL_INFO, FINAL_OBS_KEYS, BatchedInfos, part_of
+from ding_like.envs.vector.batched_obs import BatchedObservations, Leaves, chosen, is_one_by_one
+from ding_like.envs.vector.vec_env import Steps, VecEnv
+from ding_like.utils.arrays import Array, is_tensor, like, may_have_any, to_numpy, where_rows, zeros
+from ding_like.utils.log import warn_once
 
-_INFO_KEYS = (MASK, RAW_RETURN, IS_SUCCESS, "lives")  # the entries that the library itself reads
 
+class FirstEnv(gym.Env):
+    """The first env of a vector env, for code that inspects or films a single one. It cannot step."""
 
-class SubEnv(gym.Env):
-    """Proxy for one env of a vector env, so that single-env wrappers can be applied to it.
-
-    It steps nothing: ``reset`` and ``step`` return the ``result`` that was last assigned.
-    """
-
-    def __init__(self, vector: VectorEnv, index: int) -> None:
+    def __init__(self, vector: VectorEnv) -> None:
+        check_vector_env(vector)
         self.vector = vector
-        self.index = index
         self.metadata = vector.metadata
         self.observation_space = vector.single_observation_space
         self.action_space = vector.single_action_space
-        self.result: Any = None
+        self.device: str | None = None  # of its observations, once a reset has shown them to be tensors
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:  # noqa: ARG002
-        return self.result
-
-    def step(self, action: Any) -> Any:  # noqa: ARG002
-        return self.result
+        obs, info = reset_quietly(self.vector, seed=seed)
+        space = without_text(self.observation_space)
+        batches = [value_at(obs, path) for path, _ in leaves(space)]
+        self.device = str(batches[0].device) if is_tensor(batches[0]) else None
+        info = _with_masks(info, _mask_getter(self.vector))
+        return put_together(space, (to_numpy(each[0]) for each in batches)), part_of(info, 0, self.vector.num_envs)
 
     def render(self) -> Any:
         frames = self.vector.render()
-        return None if frames is None else frames[self.index]
+        return None if frames is None else to_numpy(frames[0])
 
 
-class Unbatcher:
-    """Splits a vector env's batched observations and infos into those of each env.
-
-    Unless ``keep_infos``, it saves time by keeping only the info entries that the library reads.
-    """
-
-    def __init__(self, vector: VectorEnv, keep_infos: bool = False) -> None:
-        check_vector_env(vector)
-        self._keep_infos = keep_infos
-        self._vector = vector
-        self._space = without_text(vector.single_observation_space)
-        self._paths = [path for path, _ in leaves(self._space)]
-        inner: Any = vector.unwrapped
-        self._get_masks: Callable[[], Any] | None = getattr(
-            vector, "action_masks", getattr(inner, "action_masks", None)
-        )
-        if self._get_masks is None and hasattr(inner, "call") and all(inner.call("has_wrapper_attr", "action_masks")):
-            self._get_masks = lambda: inner.call("action_masks")
-
-    def reset(self, **arguments: Any) -> list[tuple[Any, dict[str, Any]]]:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "EnvPool seeds are fixed")
-            return self.states(*self._vector.reset(**arguments))
-
-    def states(self, obs: Any, info: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
-        """The ``(obs, info)`` of each env."""
-        if self._get_masks and MASK not in info:
-            info = {**info, MASK: self._get_masks()}
-        return [(self.obs(obs, index), self.info(info, index)) for index in range(self._vector.num_envs)]
-
-    def obs(self, batch: Any, index: int) -> Any:
-        if self._paths == [()]:
-            return np.array(batch[index])  # a copy, as the batch may be filled again
-        return put_together(self._space, (np.array(value_at(batch, path)[index]) for path in self._paths))
-
-    def info(self, batch: dict[str, Any], index: int, *, nested: bool = False) -> dict[str, Any]:
-        """One env's info. Gymnasium pairs each ``key`` with a ``_key`` that says which envs have an entry."""
-        keys: Sequence[Any] = _INFO_KEYS
-        if self._keep_infos or nested:
-            presence_keys = {f"_{key}" for key in batch}
-            keys = [key for key in batch if key not in presence_keys]
-        found = (key for key in keys if key in batch and (f"_{key}" not in batch or batch[f"_{key}"][index]))
-        return {key: self._part(batch[key], index) for key in found}
-
-    def _part(self, value: Any, index: int) -> Any:
-        if isinstance(value, dict):
-            return self.info(value, index, nested=True)
-        has_rows = value.ndim > 0 if isinstance(value, np.ndarray) else isinstance(value, list | tuple)
-        # A native vector env may also report values that are common to all its envs.
-        return value[index] if has_rows and len(value) == self._vector.num_envs else value
+def reset_quietly(vector: VectorEnv, **arguments: Any) -> tuple[Any, Any]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "EnvPool seeds are fixed")
+        return vector.reset(**arguments)
 
 
-def _autoreset_mode(vector: Any) -> AutoresetMode:
+def _mask_getter(vector: VectorEnv) -> Callable[[], Any] | None:
+    inner: Any = vector.unwrapped
+    getter = getattr(vector, "action_masks", getattr(inner, "action_masks", None))
+    if getter is None and hasattr(inner, "call") and all(inner.call("has_wrapper_attr", "action_masks")):
+        return lambda: inner.call("action_masks")
+    return getter
+
+
+def _with_masks(info: Mapping[str, Any], getter: Callable[[], Any] | None) -> Mapping[str, Any]:
+    return {**info, MASK: getter()} if getter and MASK not in info else info
+
+
+def _declared_autoreset_mode(vector: Any) -> AutoresetMode | None:
     """The attribute comes before ``metadata``, a dict that Gymnasium 1.3 and ale-py share among all envs of a class."""
-    while isinstance(vector, gym.vector.VectorWrapper):
+    mode = None
+    while isinstance(vector, gym.vector.VectorWrapper) and not mode:
         # A wrapper's attribute is only a copy from `metadata`. One that changes the mode has metadata of its own.
         if vector.metadata.get("autoreset_mode") != vector.env.metadata.get("autoreset_mode"):
-            return AutoresetMode(vector.metadata.get("autoreset_mode") or _autoreset_mode(vector.env))
+            mode = vector.metadata.get("autoreset_mode")
         vector = vector.env
-    mode = getattr(vector, "autoreset_mode", None) or vector.metadata.get("autoreset_mode")
-    return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+    mode = mode or getattr(vector, "autoreset_mode", None) or vector.metadata.get("autoreset_mode")
+    return AutoresetMode(mode) if mode else None
 
 
 class GymVecEnv(VecEnv):
-    """Vectorised env backed by a Gymnasium ``VectorEnv``.
+    """Vectorised env backed by a Gymnasium ``VectorEnv``, with no Python for each env. Tensors stay on their device.
 
-    All its envs step together, so those that are not in ``which`` take an allowed action whose result is dropped.
-    A reset with a seed resets them all. ``wrap_fn`` applies the wrappers to each ``SubEnv``, packing included.
+    All its envs reset and step together, so those that are not chosen take an allowed action whose result is dropped.
+    ``frame_space`` is the space of one env's observations.
     """
 
-    def __init__(
-        self, vector: VectorEnv, env_spaces: EnvSpaces, wrap_fn: Callable[[gym.Env], gym.Env], keep_infos: bool = False
-    ) -> None:
+    def __init__(self, vector: VectorEnv, frame_space: gym.Space, env_spaces: EnvSpaces, keep_infos: bool) -> None:
+        super().__init__(vector.num_envs)
+        self.envs = [FirstEnv(vector)]
         self._vector = vector
         self._env_spaces = env_spaces
-        self._unbatcher = Unbatcher(vector, keep_infos)
-        self._mode = _autoreset_mode(vector)
-        self._sub_envs = [SubEnv(vector, index) for index in range(vector.num_envs)]
-        self.envs = self._open(vector.num_envs, lambda index: wrap_fn(self._sub_envs[index]))
-        self._paths = [path for path, _ in leaves(env_spaces.action_space)]
-        self._latest: list[Any] = [None] * self.size  # each env's current observation
-        self._resetting: set[int] = set()  # the envs whose next step is an autoreset
+        self._keep_infos = keep_infos
+        self._observations = BatchedObservations(frame_space, env_spaces, self.size)
+        self._get_masks = _mask_getter(vector) if env_spaces.masked else None
+        self._action_paths = [path for path, _ in leaves(env_spaces.action_space)]
 
-    def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        if seeds[0] is not None:
-            self._resetting.clear()
-            for index, state in enumerate(self._unbatcher.reset(seed=seeds[0])):
-                self._begin_episode(index, state)
-        return [self._latest[index] for index in which]
+    def reset(self, seeds: Sequence[int | None]) -> Array:
+        obs, info = reset_quietly(self._vector, seed=seeds[0])
+        frames = self._observations.read(obs, "reset")
+        self._mode = _declared_autoreset_mode(self._vector) or self._usual_mode(frames[0])
+        self._none = zeros(frames[0], (self.size,), bool)
+        self._resetting = self._none  # the envs whose next step is an autoreset
+        self._stacks = self._observations.first_stacks(frames)
+        self._obs = self._stored(self._stacks, obs, info, self._none)
+        return self._obs[: len(seeds)]
 
-    def _begin_episode(self, index: int, state: tuple[Any, dict[str, Any]]) -> Any:
-        self._sub_envs[index].result = state
-        self._latest[index] = self.envs[index].reset()[0]
-        return self._latest[index]
-
-    def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        mode = self._mode
-        given = dict(zip(which, actions, strict=True))
-        any_action = self._env_spaces.any_action
-        all_actions = [given[index] if index in given else any_action(obs) for index, obs in enumerate(self._latest)]
-        columns = (np.array([value_at(action, path) for action in all_actions]) for path in self._paths)
-        obs, reward, terminated, truncated, info = self._vector.step(
-            put_together(self._env_spaces.action_space, columns)
+    def _usual_mode(self, frame: Array) -> AutoresetMode:
+        if not is_tensor(frame):
+            return AutoresetMode.NEXT_STEP
+        warn_once(
+            f"{type(self._vector.unwrapped).__name__} has no metadata['autoreset_mode']. It is taken to reset an env "
+            "within the step that ends its episode, as simulators on tensors do."
         )
+        return AutoresetMode.SAME_STEP
 
-        reward = as_rewards(reward)
-        results: list[Any] = []
-        ended = np.logical_or(terminated, truncated)
-        for index, state in enumerate(self._unbatcher.states(obs, info)):
-            if index in self._resetting:
-                self._resetting.remove(index)
-                results.append((self._begin_episode(index, state), 0.0, False, False, {NO_STEP: True}))
-                continue
-            restarted = ended[index] and mode == AutoresetMode.SAME_STEP
-            next_obs, env_info = self._final(info, index) if restarted else state
-            self._sub_envs[index].result = next_obs, float(reward[index]), terminated[index], truncated[index], env_info
-            results.append(self.envs[index].step(None))
-            self._latest[index] = results[-1][0]
-            if restarted:
-                self._begin_episode(index, state)
-            elif mode == AutoresetMode.NEXT_STEP and any(results[-1][2:4]):  # a wrapper may have taken a further step
-                self._resetting.add(index)
-        if mode == AutoresetMode.DISABLED and ended.any():
-            states = self._unbatcher.reset(options={"reset_mask": ended})
-            for index in np.flatnonzero(ended).tolist():
-                self._begin_episode(index, states[index])
-        return [results[index] for index in which]
+    def step(self, actions: Any, which: Sequence[int]) -> Steps:
+        rows = list(which)
+        all_actions = self._env_spaces.any_actions(to_numpy(self._obs))
+        for path in self._action_paths:
+            value_at(all_actions, path)[rows] = value_at(actions, path)
+        steps = self._step_all(all_actions)
+        columns = {
+            name: getattr(steps, name) for name in ("next_obs", "reward", "terminated", "truncated", "life_lost")
+        }
+        own = {name: to_numpy(column[rows]) for name, column in columns.items() if column is not None}
+        return Steps(**own, obs=own["next_obs"], infos=[steps.infos[row] for row in rows])  # type: ignore[arg-type]
+
+    def step_wait(self) -> Steps:
+        return self._step_all(self._actions)
+
+    def _step_all(self, actions: Any) -> Steps:
+        example = self._none
+        batches = (like(example, value_at(actions, path)) for path in self._action_paths)
+        obs, reward, terminated, truncated, info = self._vector.step(
+            put_together(self._env_spaces.action_space, batches)
+        )
+        reward = like(example, as_rewards(reward), np.float64).reshape(self.size)
+        terminated, truncated = (like(example, flags, bool).reshape(self.size) for flags in (terminated, truncated))
+        frames = self._observations.read(obs, "step")
+        steps = Steps(None, reward, terminated, truncated, None, ())
+        if self._mode == AutoresetMode.SAME_STEP:
+            self._after_same_step_resets(steps, frames, obs, info)
+        elif self._mode == AutoresetMode.NEXT_STEP:
+            self._after_next_step_resets(steps, frames, obs, info)
+        else:
+            self._reset_ended(steps, frames, obs, info)
+        self._obs = steps.obs
+        return steps
+
+    # Each autoreset mode completes `steps` in its own way.
+
+    def _after_next_step_resets(self, steps: Steps, frames: Leaves, obs: Any, info: Any) -> None:
+        stacks = self._observations.pushed(self._stacks, frames)
+        if may_have_any(self._resetting):
+            steps.valid = valid = ~self._resetting
+            steps.reward = where_rows(self._resetting, 0, steps.reward)
+            steps.terminated = steps.terminated & valid
+            steps.truncated = steps.truncated & valid
+            stacks = self._restarted(self._resetting, frames, stacks)
+        self._resetting = steps.terminated | steps.truncated
+        self._stacks = stacks
+        steps.obs = steps.next_obs = self._stored(stacks, obs, info, self._resetting)
+        steps.infos = BatchedInfos(info, self.size, self._keep_infos)
+
+    def _after_same_step_resets(self, steps: Steps, frames: Leaves, obs: Any, info: Any) -> None:
+        observations = self._observations
+        ended = steps.terminated | steps.truncated
+        steps.infos = BatchedInfos(info, self.size, self._keep_infos, ended)
+        earlier = self._stacks
+        self._stacks = observations.pushed(earlier, frames)
+        if not may_have_any(ended):
+            steps.obs = steps.next_obs = self._stored(self._stacks, obs, info, self._none)
+            return
+        self._stacks = self._restarted(ended, frames, self._stacks)
+        steps.obs = self._stored(self._stacks, obs, info, self._none)
+        finals = next((info[key] for key in FINAL_OBS_KEYS if key in info), None)
+        if finals is None:
+            # As in rsl_rl, a time limit is then valued by the state before it. No target reads what follows a true end.
+            steps.next_obs = where_rows(ended, self._obs, steps.obs)
+            return
+        last_stacks = observations.pushed(earlier, observations.with_finals(frames, finals, ended))
+        last = observations.stored(last_stacks, self._final_masks(finals, info))
+        steps.next_obs = where_rows(ended, last, steps.obs)
+
+    def _final_masks(self, finals: Any, info: Any) -> Array | None:
+        if not self._env_spaces.masked:
+            return None
+        if is_one_by_one(finals):
+            has_masks = any(isinstance(each, Mapping) and MASK in each for each in finals)
+            finals = {MASK: [each and each[MASK] for each in finals]} if has_masks else None
+        return self._observations.masks(finals, info.get(FINAL_INFO, {}), ~self._none)
+
+    def _reset_ended(self, steps: Steps, frames: Leaves, obs: Any, info: Any) -> None:
+        ended = steps.terminated | steps.truncated
+        self._stacks = self._observations.pushed(self._stacks, frames)
+        steps.obs = steps.next_obs = self._stored(self._stacks, obs, info, ended)
+        steps.infos = BatchedInfos(info, self.size, self._keep_infos)
+        if ended.any():
+            obs, info = reset_quietly(self._vector, options={"reset_mask": ended})
+            self._stacks = self._restarted(ended, self._observations.read(obs, "step"), self._stacks)
+            steps.obs = where_rows(ended, self._stored(self._stacks, obs, info, ~ended), steps.next_obs)
+
+    def _restarted(self, rows: Array, frames: Leaves, stacks: Leaves) -> Leaves:
+        return stacks if stacks is frames else chosen(rows, self._observations.first_stacks(frames), stacks)
+
+    def _stored(self, stacks: Leaves, obs: Any, info: Any, ended: Array) -> Array:
+        masks = self._observations.masks(obs, _with_masks(info, self._get_masks), ended)
+        return self._observations.stored(stacks, masks)
 
     def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
         return send_to_vector_env(self._vector, requests)
-
-    def _final(self, info: dict[str, Any], index: int) -> tuple[Any, dict[str, Any]]:
-        """The last observation and info of an episode that was autoreset within the same step."""
-        return info["final_obs"][index], self._unbatcher.info(info.get("final_info", {}), index)

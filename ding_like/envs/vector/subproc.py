@@ -1,33 +1,23 @@
-"""Vectorised env that steps each copy in a subprocess, and the workers that run those copies."""
+"""Vectorised env whose copies are shared out among workers."""
 
-import contextlib
 import functools
-import multiprocessing
 import os
-import pickle
-import signal
-import sys
-import threading
-import time
-import traceback
-from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.connection import Connection
-from types import ModuleType
+from collections.abc import Sequence
+from multiprocessing.connection import wait
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
-from gymnasium.vector.utils import CloudpickleWrapper
+import numpy as np
 
-from ding_like.envs.base_env import IS_SUCCESS, RAW_RETURN
 from ding_like.envs.requests import EnvRequest
-from ding_like.envs.vector.vec_env import Make, VecEnv
-from ding_like.envs.wrappers.atari import LIFE_LOST
-from ding_like.utils.errors import RunError, UsageError
+from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.spaces.tree import rows_of
+from ding_like.envs.vector.sync import Make, SyncVecEnv
+from ding_like.envs.vector.vec_env import ALL, Steps, VecEnv
+from ding_like.envs.vector.worker import SharedSteps, Worker, unpickle_entries
 from ding_like.utils.memory import machine_memory
 
-_INFO_KEYS = (RAW_RETURN, IS_SUCCESS, LIFE_LOST)  # the entries that the library itself reads
-_SECONDS_TO_CLOSE = 3
 _WORKER_DESCRIPTORS = 3  # in this process: our pipe, and the two of multiprocessing
 _WORKER_BYTES = 2**22  # the least that even a forked worker takes for itself
 
@@ -39,169 +29,110 @@ def most_workers() -> int:
     return min(by_memory, descriptors // _WORKER_DESCRIPTORS) if descriptors > 0 else by_memory
 
 
-def _send(pipe: Connection, message: Any) -> None:
-    pipe.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))  # `pipe.send` builds a pickler for each message
-
-
-def _end_with_parent() -> None:
-    """Exit when the parent process does, even if it was killed while the env is stuck in a step."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
-
-
-def _pickle_entries(info: dict[str, Any]) -> list[bytes]:
-    """Pickle each entry by itself, so that one that cannot be pickled, or unpickled, loses only that entry."""
-    entries = []
-    for entry in info.items():
-        with contextlib.suppress(Exception):
-            entries.append(pickle.dumps(entry, pickle.HIGHEST_PROTOCOL))
-    return entries
-
-
-def _unpickle_entries(entries: list[bytes]) -> dict[str, Any]:
-    info = {}
-    for entry in entries:
-        with contextlib.suppress(Exception):
-            key, value = pickle.loads(entry)
-            info[key] = value
-    return info
-
-
-def _answer(request: bytes, env: gym.Env) -> tuple[Exception | None, bytes]:
-    """The error or the pickled result of a request. Unlike a failed step, a failed request leaves the worker alive."""
-    try:
-        return None, cloudpickle.dumps(cloudpickle.loads(request).send_to(env))
-    except UsageError as error:
-        return error, b""
-    except Exception:
-        return RunError(f"A request failed in an env's process:\n{traceback.format_exc()}"), b""
-
-
-def _serve(make: Callable[[], gym.Env], pipe: Connection) -> None:
-    """A worker's main loop. It answers each command with a tuple, or with a traceback as a string."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes us
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the parent's handler
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    try:
-        with contextlib.closing(make()) as env:
-            while True:
-                command, value = pipe.recv()
-                if command == "close":
-                    break
-                if command == "request":
-                    _send(pipe, _answer(value, env))
-                    continue
-                *result, info = env.reset(seed=value) if command == "reset" else env.step(value)
-                if command == "step_with_info":
-                    _send(pipe, (*result, _pickle_entries(info)))
-                else:
-                    _send(pipe, (*result, {key: info[key] for key in _INFO_KEYS if key in info}))
-    except Exception:
-        with contextlib.suppress(OSError):
-            pipe.send(traceback.format_exc())
-
-
-@contextlib.contextmanager
-def _main_hidden(method: str) -> Iterator[None]:
-    """Hide ``__main__`` while a child starts, or a spawned child would run the parent's main script again."""
-    main = sys.modules["__main__"]
-    if method != "fork":
-        sys.modules["__main__"] = ModuleType("__main__")
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = main
-
-
-class Worker:
-    """Handle on a subprocess that runs one env. ``send`` and ``receive`` are apart so that workers run in parallel."""
-
-    def __init__(self, make: Callable[[], gym.Env], method: str) -> None:
-        context: Any = multiprocessing.get_context(method)
-        self._pipe, child_pipe = context.Pipe()
-        # Cloudpickle sends lambdas, and classes of the main script or a notebook, by value.
-        self._process = context.Process(target=_serve, args=(CloudpickleWrapper(make), child_pipe), daemon=True)
-        with child_pipe, _main_hidden(method):
-            try:
-                self._process.start()
-            except BaseException:
-                self._pipe.close()
-                raise
-        self._deadline: float | None = None
-
-    def send(self, command: str, value: Any) -> None:
-        with contextlib.suppress(OSError):  # `receive` reports a dead worker, with its traceback
-            _send(self._pipe, (command, value))
-
-    def receive(self) -> Any:
-        try:
-            result = self._pipe.recv()
-        except (EOFError, OSError):
-            self._process.join(1)
-            raise RunError(f"An env's process died with exit code {self._process.exitcode}.") from None
-        if isinstance(result, str):
-            raise RunError(f"An env failed in its process:\n{result}")
-        return result
-
-    def request_close(self) -> None:
-        """Ask the subprocess to close its env and exit, without waiting for it."""
-        if self._deadline is None:
-            self._deadline = time.monotonic() + _SECONDS_TO_CLOSE
-            self.send("close", None)
-
-    def kill(self) -> None:
-        if not self._pipe.closed:
-            self._process.kill()
-
-    def close(self) -> None:
-        if self._pipe.closed:
-            return
-        self.request_close()
-        assert self._deadline is not None
-        self._process.join(max(self._deadline - time.monotonic(), 0))
-        self.kill()
-        self._process.join()
-        self._pipe.close()
-        self._process.close()  # frees two more descriptors, which would else wait for the garbage collector
+def _make_nth(make: Make, indices: range, position: int) -> gym.Env:
+    return make(indices[position])
 
 
 class SubprocVecEnv(VecEnv):
-    """Vectorised env that steps each copy in a subprocess. ``method`` is a multiprocessing start method.
+    """Vectorised env in ``workers`` subprocesses, each started when first needed by the multiprocessing ``method``.
 
+    Env ``i`` is in worker ``i % workers``, so that the first few, which evaluation uses most, are spread out too.
     Unless ``keep_infos``, it saves time by sending back only the info entries that the library reads.
     """
 
-    def __init__(self, make: Make, size: int, method: str, keep_infos: bool = False) -> None:
+    def __init__(
+        self, make: Make, size: int, env_spaces: EnvSpaces, method: str, workers: int, keep_infos: bool = False
+    ) -> None:
+        super().__init__(size)
+        self._make = make
+        self._env_spaces = env_spaces
+        self._method = method
         self._keep_infos = keep_infos
-        self._workers = self._open(size, lambda index: Worker(functools.partial(make, index), method))
-        # All workers are asked to close before any is waited for, so that stuck ones share one timeout.
-        for worker in self._workers:
-            self.callback(worker.request_close)
+        self.worker_rows = [slice(first, size, workers) for first in range(workers)]
+        self._shared = SharedSteps(size, env_spaces.observations)
+        self._columns = self._shared.columns(ALL)
+        self._workers: list[Worker] = []
+        self._opened = 0  # envs
+        self._stepping: dict[Any, Worker] = {}  # by their pipes, the workers that step apart from the others
+        self._start_workers(1)
+
+    def _start_workers(self, count: int) -> None:
+        for rows in self.worker_rows[len(self._workers) : count]:
+            indices = range(self.size)[rows]
+            make = functools.partial(_make_nth, self._make, indices)
+            open_envs = functools.partial(SyncVecEnv, make, len(indices), self._env_spaces)
+            self._workers.append(Worker(open_envs, self._shared, rows, self._keep_infos, self._method))
+            self.callback(self._workers[-1].close)
+
+    def open_first(self, count: int) -> None:
+        if count > self._opened:
+            self._start_workers(count)
+            self._ask("open_first", {worker: [len(range(count)[worker.rows])] for worker in self._workers[:count]})
+            self._opened = count
 
     def kill(self) -> None:
         for worker in self._workers:
             worker.kill()
 
-    def _call(self, command: str, which: Sequence[int], values: Sequence[Any]) -> list[Any]:
-        for index, value in zip(which, values, strict=True):
-            self._workers[index].send(command, value)
-        return [self._workers[index].receive() for index in which]
+    def __exit__(self, *error: object) -> None:
+        for worker in self._workers:  # all are asked before any is waited for, so that stuck ones share one timeout
+            worker.request_close()
+        super().__exit__(*error)
+        del self._shared, self._columns  # which frees the descriptors of the shared memory
 
-    def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        return [obs for obs, _ in self._call("reset", which, seeds)]
+    def _ask(self, command: str, arguments: dict[Worker, list[Any]]) -> list[Any]:
+        for worker, its_own in arguments.items():
+            worker.send(command, *its_own)
+        return [worker.receive() for worker in arguments]
 
-    def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        if not self._keep_infos:
-            return self._call("step", which, actions)
-        results = self._call("step_with_info", which, actions)
-        return [(*result, _unpickle_entries(entries)) for *result, entries in results]
+    def reset(self, seeds: Sequence[int | None]) -> np.ndarray:
+        self.open_first(len(seeds))
+        self._ask("reset", {worker: [list(seeds[worker.rows])] for worker in self._workers[: len(seeds)]})
+        return self._columns["obs"][: len(seeds)].copy()
+
+    def step(self, actions: Any, which: Sequence[int]) -> Steps:
+        count = len(self.worker_rows)
+        positions: dict[Worker, list[int]] = {}  # in `which`
+        for position, index in enumerate(which):
+            positions.setdefault(self._workers[index % count], []).append(position)
+        shares = {each: [rows_of(actions, at), [which[n] // count for n in at]] for each, at in positions.items()}
+        infos: dict[int, Any] = {}
+        for at, answer in zip(positions.values(), self._ask("step", shares), strict=True):
+            infos.update(zip(at, answer, strict=True))
+        return self._steps(list(which), [infos[position] for position in range(len(which))])
+
+    def step_async(self, actions: Any, rows: slice = ALL) -> None:
+        if rows is ALL:
+            for worker in self._workers:
+                worker.send("step_all", rows_of(actions, worker.rows))
+        else:
+            worker = self._workers[rows.start]
+            worker.send("step_all", actions)
+            self._stepping[worker.pipe] = worker
+
+    def step_wait(self) -> Steps:
+        if self._stepping:
+            pipes = list(self._stepping)
+            worker = self._stepping.pop(wait(pipes)[0] if len(pipes) > 1 else pipes[0])
+            steps = self._steps(worker.rows, worker.receive())
+            steps.rows = worker.rows
+            return steps
+        infos: list[Any] = [None] * self.size
+        for worker in self._workers:
+            infos[worker.rows] = worker.receive()
+        return self._steps(ALL, infos)
+
+    def _steps(self, rows: Any, infos: list[Any]) -> Steps:
+        # Copies, so that no view keeps the shared memory open.
+        columns: dict[str, Any] = {name: np.array(column[rows]) for name, column in self._columns.items()}
+        return Steps(**columns, infos=[*map(unpickle_entries, infos)] if self._keep_infos else infos)
 
     def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
-        self.open_for(range(self.size))
-        answers = self._call("request", range(self.size), [cloudpickle.dumps(request) for request in requests])
-        for error, _ in answers:
+        self.open_first(self.size)
+        answers = self._ask("request", {each: [cloudpickle.dumps(list(requests[each.rows]))] for each in self._workers})
+        results: list[Any] = [None] * self.size
+        for worker, (error, pickled) in zip(self._workers, answers, strict=True):
             if error:
                 raise error
-        return [cloudpickle.loads(result) for _, result in answers]
+            results[worker.rows] = cloudpickle.loads(pickled)
+        return results

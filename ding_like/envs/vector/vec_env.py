@@ -1,55 +1,74 @@
-"""The ``VecEnv`` base class, and the vectorised env that steps its copies in this process."""
+"""The ``VecEnv`` interface: a batch of actions goes in, and arrays with a row for each env come out."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import gymnasium as gym
 
 from ding_like.envs.requests import EnvRequest
+from ding_like.utils.arrays import Array
 
-# The info key that marks a step result as no transition. Some vector envs spend a step on each reset: `reset` then
-# repeats the last observation, and the next `step` returns the new episode's first one, with this key in its info.
-NO_STEP = "no_step"
+ALL = slice(None)
 
-Make = Callable[[int], gym.Env]  # makes the env with a given index
+
+@dataclass(slots=True)
+class Steps:
+    """One step of several envs. Observations are in their stored form. The arrays may be reused by the next step."""
+
+    next_obs: Array  # the true successor, also where the episode has ended
+    reward: Array
+    terminated: Array
+    truncated: Array
+    obs: Array  # on which to act next: after an end, the first of a new episode
+    infos: Sequence[Mapping[str, Any]]
+    valid: Array | None = None  # false for an env that ignored its action, as when it spent the step on a reset
+    life_lost: Array | None = None  # an end for learning, though the game goes on
+    rows: slice | None = None  # the group that took the step, if not all envs did
 
 
 class VecEnv:
     """Base class of vectorised envs. As a context manager, it closes its envs on exit.
 
-    ``reset`` and ``step`` act only on the envs whose indices are in ``which``, and return one result for each. The
-    caller resets an env whose episode has ended.
+    Actions are in the env's own units, nested as its space is, and each leaf has a row for each env.
+
+    There are two ways to step. ``step_async`` and ``step_wait`` serve rollouts: an env whose episode ends starts the
+    next, and an env of tensors gives tensors. ``step`` serves whole episodes of chosen envs, in NumPy's arrays.
     """
 
-    size: int
     envs: list[gym.Env]  # only set if the envs live in this process
+    groups: Sequence[slice] = ()  # of envs that can be stepped apart, if that is worth it
 
-    def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        """Start new episodes, and return their first observations."""
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._exit_stack = contextlib.ExitStack()
+
+    def reset(self, seeds: Sequence[int | None]) -> Array:
+        """Start new episodes in the first ``len(seeds)`` envs, and return their first observations."""
         raise NotImplementedError
 
-    def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        """Return Gymnasium's ``(obs, reward, terminated, truncated, info)`` for each env."""
+    def step(self, actions: Any, which: Sequence[int]) -> Steps:
+        """Step the envs whose indices are in ``which``. One whose episode has ended needs a ``reset``."""
+        raise NotImplementedError
+
+    def step_async(self, actions: Any, rows: slice = ALL) -> None:  # noqa: ARG002
+        """Begin a step of all envs, or of one of the ``groups``."""
+        self._actions = actions
+
+    def step_wait(self) -> Steps:
+        """Finish the step of all envs, or that of whichever group is ready first."""
         raise NotImplementedError
 
     def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
         """Send each env its request, and return their results."""
         raise NotImplementedError
 
-    def open_for(self, which: Sequence[int]) -> None:
-        """Make any of these envs that do not exist yet."""
-
-    def _open(self, size: int, make: Any) -> list[Any]:
-        """Make ``size`` envs or workers that are closed on exit. If one fails, the earlier ones are closed now."""
-        self.size = size
-        with contextlib.ExitStack() as stack:
-            members = [stack.enter_context(contextlib.closing(make(index))) for index in range(size)]
-            self._exit_stack = stack.pop_all()
-        return members
+    def open_first(self, count: int) -> None:
+        """Make any of the first ``count`` envs that do not exist yet. Evaluation may never need them all."""
 
     def callback(self, close: Callable[[], Any]) -> None:
-        """Register a function to call on exit, before the envs are closed."""
+        """Register a function to call on exit. Later ones are called first."""
         self._exit_stack.callback(close)
 
     def __enter__(self) -> Self:
@@ -57,21 +76,3 @@ class VecEnv:
 
     def __exit__(self, *error: object) -> None:
         self._exit_stack.close()
-
-
-class SyncVecEnv(VecEnv):
-    """Vectorised env that steps its copies one after another in this process."""
-
-    def __init__(self, make: Make, size: int) -> None:
-        self.envs = self._open(size, make)
-
-    def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        return [self.envs[index].reset(seed=seed)[0] for index, seed in zip(which, seeds, strict=True)]
-
-    def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        envs = self.envs
-        return [envs[index].step(action) for index, action in zip(which, actions, strict=True)]
-
-    def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
-        self.open_for(range(self.size))
-        return [request.send_to(env) for request, env in zip(requests, self.envs, strict=True)]

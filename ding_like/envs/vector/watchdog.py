@@ -10,7 +10,8 @@ from typing import Any
 
 from ding_like.envs.requests import EnvRequest
 from ding_like.envs.vector.subproc import SubprocVecEnv
-from ding_like.envs.vector.vec_env import VecEnv
+from ding_like.envs.vector.vec_env import ALL, Steps, VecEnv
+from ding_like.utils.arrays import Array
 
 _TICKS = 10  # checks per timeout, at least. Counting checks rather than seconds leaves out any time spent suspended.
 _SIGNAL = getattr(signal, "SIGVTALRM", None)  # one that neither envs nor job schedulers use
@@ -24,33 +25,40 @@ class _WatchedVecEnv(VecEnv):
     """``VecEnv`` wrapper that counts its calls, so that a watchdog thread can see one that does not return."""
 
     def __init__(self, envs: VecEnv, seconds: float) -> None:
+        super().__init__(envs.size)
         self._inner = envs
         self._seconds = seconds
-        self.size = envs.size
+        self.groups = envs.groups
         self.envs = getattr(envs, "envs", [])
         self._call = 0  # goes up when a call starts and when it ends, so it is odd during a call
         self._stuck_call = -1
         self.closed = threading.Event()
 
-    def reset(self, which: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        self._inner.open_for(which)  # making an env may take longer than a step
-        return self._watch(self._inner.reset, which, seeds)
+    def reset(self, seeds: Sequence[int | None]) -> Array:
+        self._inner.open_first(len(seeds))  # making an env may take longer than a step
+        return self._watch("reset", self._inner.reset, seeds)
 
-    def step(self, which: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        return self._watch(self._inner.step, which, actions)
+    def step(self, actions: Any, which: Sequence[int]) -> Steps:
+        return self._watch("step", self._inner.step, actions, which)
+
+    def step_async(self, actions: Any, rows: slice = ALL) -> None:
+        self._inner.step_async(actions, rows)
+
+    def step_wait(self) -> Steps:
+        return self._watch("step() or reset", self._inner.step_wait)
 
     def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
         return self._inner.request(requests)
 
-    def _watch(self, call: Callable[..., list[Any]], which: Sequence[int], values: Sequence[Any]) -> list[Any]:
+    def _watch(self, name: str, call: Callable[..., Any], *arguments: Any) -> Any:
         try:
             self._call += 1
-            return call(which, values)
+            return call(*arguments)
         except (_Stuck, RuntimeError) as error:
             if self._call != self._stuck_call:
                 raise
             raise TimeoutError(
-                f"The env's {call.__name__}() had not returned after {self._seconds:g} s. "
+                f"The env's {name}() had not returned after {self._seconds:g} s. "
                 "If it is only slow, raise cfg.env.step_timeout."
             ) from (error if isinstance(error, _Stuck) else None)
         finally:

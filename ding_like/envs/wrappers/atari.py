@@ -8,6 +8,8 @@ from ding_like.utils.errors import UsageError
 
 LIFE_LOST = "life_lost"  # info key: learning treats this step as an end, though the game goes on
 FRAMES = 4
+FIRE = 1  # the action, in games that have it
+NOOP_MAX = 30
 LONGEST_GAME = 27_000  # steps: half an hour of play
 
 
@@ -21,7 +23,7 @@ class LifeLossWrapper(gym.Wrapper):
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(**kwargs)
         if self._fires:
-            obs, _, _, _, info = self.env.step(1)
+            obs, _, _, _, info = self.env.step(FIRE)
         self._lives = info.get("lives", 0)
         return obs, info
 
@@ -29,7 +31,7 @@ class LifeLossWrapper(gym.Wrapper):
         obs, reward, terminated, truncated, info = self.env.step(action)
         lost = info.get("lives", 0) < self._lives
         if lost and self._fires and not (terminated or truncated):
-            obs, more, terminated, truncated, info = self.env.step(1)
+            obs, more, terminated, truncated, info = self.env.step(FIRE)
             reward = float(reward) + float(more)
         self._lives = info.get("lives", 0)
         return obs, reward, terminated, truncated, {**info, LIFE_LOST: lost}
@@ -50,7 +52,7 @@ def frame_skip(own: Any) -> int:
 
 def needs_fire(env: gym.Env) -> bool:
     game: Any = env.unwrapped
-    return isinstance(env.action_space, gym.spaces.Discrete) and game.get_action_meanings()[1] == "FIRE"
+    return isinstance(env.action_space, gym.spaces.Discrete) and game.get_action_meanings()[FIRE] == "FIRE"
 
 
 def preprocessed(env: gym.Env) -> gym.Env:
@@ -60,5 +62,5 @@ def preprocessed(env: gym.Env) -> gym.Env:
     # The wrapper takes over frame skipping, because only it max-pools two frames, which flickering sprites need.
     skip = frame_skip(game._frameskip)  # noqa: SLF001
     game._frameskip = 1  # noqa: SLF001
-    env = gym.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=skip, screen_size=84)
+    env = gym.wrappers.AtariPreprocessing(env, noop_max=NOOP_MAX, frame_skip=skip, screen_size=84)
     return LifeLossWrapper(env, needs_fire(env))

@@ -83,17 +83,14 @@ class _PackObservation(gym.Wrapper):
         except UsageError as error:
             raise wrong_observation(method, error) from None
 
-    def _mask(self, masks: Masks, obs: Any, info: dict[str, Any], ended: bool) -> np.ndarray | bool:
+    def _mask(self, masks: Masks, obs: Any, info: dict[str, Any], ended: bool) -> np.ndarray:
         if self._in_obs:
             given = None
         elif MASK in info:
             given = info[MASK]
         else:
             given = self._get_masks() if self._get_masks else None
-        mask = masks.read(obs, given, ended=ended)
-        if mask is None and not ended:
-            raise UsageError(f"The env gave info[{MASK!r}] on reset, but not with this step. Give it every time.")
-        return True if mask is None else mask
+        return masks.read(obs, given, ended=ended)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options)

@@ -25,6 +25,7 @@ from ding_like.policy.common.distributions import MaskedCategorical, OutputShape
 from ding_like.policy.common.exploration import ExplorationNoise
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.policy.common.rnd import RND
+from ding_like.utils.arrays import Array, like
 from ding_like.utils.errors import UsageError, UsageTypeError
 
 ConfigT = TypeVar("ConfigT", bound=PolicyConfig)
@@ -50,6 +51,8 @@ class Policy(Generic[ConfigT]):
     loop: ClassVar[LoopKind]
     # Whether the intervals of evaluations and checkpoints count cycles of collecting, and not gradient steps.
     iteration_is_cycle: ClassVar[bool] = False
+
+    extra_names: ClassVar[tuple[str, ...]] = ()  # of the columns that acting adds to a rollout's ``extras``
 
     categorical: MaskedCategorical  # over the discrete part of an action, if there is one
     exploration_noise: ExplorationNoise | None = None  # while training collects
@@ -163,11 +166,11 @@ class Policy(Generic[ConfigT]):
 
     # Acting.
 
-    def act(self, obs: np.ndarray, generator: Generator | None = None) -> np.ndarray:
+    def act(self, obs: Array, generator: Generator | None = None) -> Array:
         """Actions for a batch of stored observations: greedy, or exploring if given a generator."""
         self.update_schedules()
         with torch.inference_mode():
-            return self.act_on_tensor(torch.from_numpy(obs).to(self.device), generator).cpu().numpy()
+            return like(obs, self.act_on_tensor(torch.as_tensor(obs, device=self.device), generator))
 
     def act_on_tensor(self, obs: Tensor, generator: Generator | None) -> Tensor:
         """The part of ``act`` that can be compiled."""
@@ -175,14 +178,18 @@ class Policy(Generic[ConfigT]):
         mask = self.preprocessor.mask(obs)
         return self.greedy(x, mask) if generator is None else self.explore(x, generator, mask)
 
-    def random_actions(self, obs: np.ndarray) -> np.ndarray:
+    def act_with_extras(self, obs: Tensor, generator: Generator | None) -> list[Tensor]:
+        """The actions and then, if exploring, a tensor for each of ``extra_names``."""
+        return [self.act_on_tensor(obs, generator)]
+
+    def random_actions(self, obs: Array) -> Array:
         """Uniform among the allowed actions, for the warm-up."""
         if self.action_kind == "discrete":
-            mask = self.preprocessor.mask(torch.from_numpy(obs).to(self.device))
+            mask = self.preprocessor.mask(torch.as_tensor(obs, device=self.device))
             actions = self.categorical.uniform(len(obs), mask, self.generator)
         else:
             actions = torch.rand(len(obs), self.action_size, generator=self.generator, device=self.device) * 2 - 1
-        return actions.cpu().numpy()
+        return like(obs, actions)
 
     def preprocess(self, batch: Batch) -> Batch:
         return self.preprocessor.batch(batch)

@@ -112,6 +112,22 @@ class PolicyGradientBase(Policy[GradientConfigT]):
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         return self.distribution.sample(self.logit(obs), mask, generator)
 
+    def act_with_extras(self, obs: Tensor, generator: Generator | None) -> list[Tensor]:
+        if generator is None or "log_prob" not in self.extra_names:
+            return super().act_with_extras(obs, generator)
+        x = self.preprocessor.obs(obs)
+        mask = self.preprocessor.mask(obs)
+        methods = ("act_on_tensor", "explore", "log_prob_entropy")
+        if any(
+            getattr(getattr(self, name), "__func__", None) is not getattr(PolicyGradientBase, name) for name in methods
+        ):
+            action = self.act_on_tensor(obs, generator)
+            batch = Batch(obs=x, action=action) if mask is None else Batch(obs=x, action=action, mask=mask)
+            return [action, self.log_prob_entropy(batch)[0]]
+        logit = self.logit(x)  # one pass of the actor serves both
+        action = self.distribution.sample(logit, mask, generator)
+        return [action, self.distribution.log_prob_entropy(logit, mask, action)[0]]
+
 
 def orthogonal_init(model: Any, *, keep_encoders: bool) -> None:
     """PPO's usual start: orthogonal layers, and an actor that hardly prefers any action.

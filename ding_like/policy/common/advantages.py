@@ -21,7 +21,12 @@ def as_tensors(rollout: Rollout, device: torch.device) -> Batch:
 def behaviour_log_probs(
     steps: Batch, log_prob_entropy: Callable[[Batch], tuple[Tensor, Tensor]], preprocessor: Preprocessor
 ) -> Tensor:
-    """Of the actions taken, [T, N]. Call it before the weights or the normalisers move on from those that acted."""
+    """Of the actions taken, [T, N], as acting has recorded them.
+
+    A rollout from elsewhere has none. So call this before the weights or the normalisers move on.
+    """
+    if "log_prob" in steps:
+        return steps.log_prob
     return _in_chunks(lambda rows: log_prob_entropy(rows)[0], preprocessor, obs=steps.obs, action=steps.action)
 
 

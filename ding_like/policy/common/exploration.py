@@ -1,11 +1,11 @@
 """Exploration noise that lasts from one env step to the next: Ornstein-Uhlenbeck noise and gSDE."""
 
-import math
 from collections.abc import Mapping
 
 import torch
 from torch import Generator, Tensor
 
+from ding_like.utils.arrays import Array, may_have_any
 from ding_like.utils.errors import UsageError
 
 
@@ -14,6 +14,7 @@ class ExplorationNoise:
 
     def __init__(self, generator: Generator) -> None:
         self.generator = generator
+        self.states: list[Tensor] = []  # all that it remembers, each with a row for each env
 
     def serves(self, generator: Generator) -> bool:
         """Whether a call is the collector's. Evaluation and ``act`` bring their own generator, and get fresh noise."""
@@ -22,11 +23,11 @@ class ExplorationNoise:
     def start_rollout(self) -> None:
         pass
 
-    def start_step(self) -> None:
+    def start_step(self, step: int) -> None:
         pass
 
-    def end_episodes(self, envs: list[int]) -> None:
-        pass
+    def end_episodes(self, rows: slice, ended: Array) -> None:
+        """``ended`` has a flag for each env in ``rows``."""
 
 
 class CorrelatedNoise(ExplorationNoise):
@@ -36,15 +37,19 @@ class CorrelatedNoise(ExplorationNoise):
         super().__init__(generator)
         self._correlation = correlation
         self._state = torch.zeros(n_env, size, device=generator.device)
+        self._carried = torch.zeros(n_env, 1, device=generator.device)  # the correlation, or 0 at an episode's start
+        self.states = [self._state, self._carried]
 
     def advance(self, fresh: Tensor) -> Tensor:
         """The next step's noise, given fresh standard normal draws."""
-        return self._state.mul_(self._correlation).add_(fresh, alpha=math.sqrt(1 - self._correlation**2))
+        self._state.copy_(self._carried * self._state + (1 - self._carried * self._carried).sqrt() * fresh)
+        self._carried.fill_(self._correlation)
+        return self._state
 
-    def end_episodes(self, envs: list[int]) -> None:
-        """An episode's noise is independent of the last one's. A draw, unlike a zero, keeps its spread."""
-        shape = (len(envs), self._state.shape[1])
-        self._state[envs] = torch.randn(shape, generator=self.generator, device=self._state.device)
+    def end_episodes(self, rows: slice, ended: Array) -> None:
+        """An episode's noise is independent of the last one's."""
+        if may_have_any(ended):
+            self._carried[rows].masked_fill_(torch.as_tensor(ended, device=self._carried.device)[:, None], 0)
 
 
 class GSDENoise(ExplorationNoise):
@@ -59,17 +64,16 @@ class GSDENoise(ExplorationNoise):
             raise UsageError("With cfg.policy.model.use_sde, the model's actor must also give 'features' and 'scale'.")
         super().__init__(generator)
         self._period = period
-        self._steps = 0
         self._matrices = torch.zeros(n_env, *output["scale"].shape, device=generator.device)
+        self.states = [self._matrices]
 
     def start_rollout(self) -> None:
         if self._period < 0:
             self._matrices.normal_(generator=self.generator)
 
-    def start_step(self) -> None:
-        if self._period > 0 and self._steps % self._period == 0:
+    def start_step(self, step: int) -> None:
+        if self._period > 0 and step % self._period == 0:
             self._matrices.normal_(generator=self.generator)
-        self._steps += 1
 
     def offset(self, output: Mapping[str, Tensor]) -> Tensor:
         """What to add to the mean action, given the actor's output."""

@@ -11,6 +11,7 @@ from ding_like.data.batch import Batch, Rollout
 from ding_like.envs.spaces.observations import Leaf, Observations
 from ding_like.model.layers import Obs, dims
 from ding_like.ops.statistics import RunningMoments
+from ding_like.utils.arrays import Array, copy_of, like, may_have_any
 
 _CLIP = 10.0  # standard deviations
 
@@ -28,9 +29,9 @@ class _RewardScale(RunningMoments):
         super().__init__()
         self.register_buffer("largest_reward", torch.zeros(()))
 
-    def observe(self, rewards: np.ndarray, returns: np.ndarray) -> None:
+    def observe(self, rewards: Array, returns: Array) -> None:
         self.update(returns)
-        self.largest_reward.clamp_(min=float(np.abs(rewards).max()))
+        self.largest_reward.clamp_(min=torch.as_tensor(abs(rewards).max()).to(self.largest_reward))
         self.std.clamp_(min=self.largest_reward / _CLIP)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
@@ -94,7 +95,7 @@ class Preprocessor(nn.Module):
         self.leaves = nn.ModuleDict({str(number): leaf for number, leaf in enumerate(self._leaves)})
         self._spans = observations.spans
         self.return_moments = _RewardScale() if cfg.norm_reward.use_norm else None
-        self._returns: np.ndarray = np.zeros(0)
+        self._returns: Array = np.zeros(0)
 
     def batch(self, batch: Batch) -> Batch:
         """Stored rows as ``update`` takes them, with the action masks that their observations hold."""
@@ -134,10 +135,10 @@ class Preprocessor(nn.Module):
         if self.return_moments is not None:
             self.return_moments.observe(rollout.flat(rollout.reward), rollout.flat(self._discounted_returns(rollout)))
 
-    def observe_obs(self, obs: np.ndarray) -> None:
+    def observe_obs(self, obs: Array) -> None:
         for each, values in zip(self._leaves, self.observations.split(obs), strict=True):
             if each.moments is not None:
-                each.moments.update(values.astype(np.float64))
+                each.moments.update(like(values, values, np.float64))
 
     @property
     def is_blank(self) -> bool:
@@ -148,17 +149,16 @@ class Preprocessor(nn.Module):
         """The rollouts to come do not continue the episodes of those before."""
         self._returns = np.zeros(0)
 
-    def _discounted_returns(self, rollout: Rollout) -> np.ndarray:
+    def _discounted_returns(self, rollout: Rollout) -> Array:
         """Rewards are measured against the spread of their running discounted sum."""
-        if self._returns.shape != rollout.reward.shape[1:]:
-            self._returns = np.zeros(rollout.reward.shape[1:])
-        decay = self.gamma * ~(rollout.terminated | rollout.truncated)
-        returns = rollout.reward.astype(np.float64)
-        returns[0] += self._returns
+        returns = copy_of(like(rollout.reward, rollout.reward, np.float64))
+        decay = self.gamma * like(returns, ~(rollout.terminated | rollout.truncated), np.float64)
+        if self._returns.shape == returns.shape[1:]:
+            returns[0] += like(returns, self._returns)
         # A prefix scan: each pass doubles the steps that a sum reaches back, so a dataset's long rollouts take few.
         weight = decay[:-1]  # of the sum that lies `reach` steps before each later one
         reach = 1
-        while reach < len(returns) and weight.any():
+        while reach < len(returns) and may_have_any(weight):
             returns[reach:] += weight * returns[:-reach]
             weight = weight[reach:] * weight[:-reach]
             reach *= 2

@@ -73,7 +73,9 @@ class RND:
         for rows in torch.randperm(len(obs), generator=generator, device=self._device).split(_BATCH):
             self.optimizer.minimize(self.networks(obs[rows]).mean())
         valid = (
-            torch.ones_like(bonus).bool() if rollout.valid is None else torch.tensor(rollout.valid, device=self._device)
+            torch.ones_like(bonus).bool()
+            if rollout.valid is None
+            else torch.as_tensor(rollout.valid, device=self._device)
         )
         return bonus.masked_scatter_(valid, standardize(novelty) * self._cfg.weight * fading)
 

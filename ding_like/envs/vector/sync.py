@@ -1,0 +1,63 @@
+"""The adapter from single envs to ``VecEnv``, which steps them one after another in this process."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ding_like.envs.requests import EnvRequest
+from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.vector.vec_env import Steps, VecEnv
+from ding_like.envs.wrappers.atari import LIFE_LOST
+
+Make = Callable[[int], gym.Env]  # makes the env with a given index
+
+
+class SyncVecEnv(VecEnv):
+    """Vectorised env of single envs in this process. ``envs`` holds those that are made so far."""
+
+    def __init__(self, make: Make, size: int, env_spaces: EnvSpaces) -> None:
+        super().__init__(size)
+        self._make = make
+        self._observations = env_spaces.observations
+        self._unbatch = env_spaces.actions.unbatch
+        self.envs = []
+        self.open_first(1)
+
+    def open_first(self, count: int) -> None:
+        for index in range(len(self.envs), count):
+            self.envs.append(self._make(index))
+            self.callback(self.envs[index].close)
+
+    def reset(self, seeds: Sequence[int | None]) -> np.ndarray:
+        self.open_first(len(seeds))
+        return self._observations.first([env.reset(seed=seed)[0] for env, seed in zip(self.envs, seeds, strict=False)])
+
+    def step(self, actions: Any, which: Sequence[int]) -> Steps:
+        return self._step(actions, [self.envs[index] for index in which])
+
+    def step_wait(self) -> Steps:
+        steps = self._step(self._actions, self.envs)
+        if ended := (steps.terminated | steps.truncated).nonzero()[0].tolist():
+            steps.infos = infos = list(steps.infos)
+            for index in ended:
+                infos[index] = copy.copy(infos[index])  # a reset may write into it
+            steps.obs = steps.next_obs.copy()
+            steps.obs[ended] = self._observations.batch([self.envs[index].reset(seed=None)[0] for index in ended])
+        return steps
+
+    def _step(self, actions: Any, envs: list[gym.Env]) -> Steps:
+        results = [env.step(action) for env, action in zip(envs, self._unbatch(actions), strict=True)]
+        obs, reward, terminated, truncated, infos = zip(*results, strict=True)
+        next_obs = self._observations.batch(obs)
+        ends = np.array((terminated, truncated), bool)
+        steps = Steps(next_obs, np.array(reward, np.float64), ends[0], ends[1], next_obs, infos)
+        if any(infos) and any(lost := [info.get(LIFE_LOST, False) for info in infos]):
+            steps.life_lost = np.array(lost, bool)
+        return steps
+
+    def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
+        self.open_first(self.size)
+        return [request.send_to(env) for request, env in zip(requests, self.envs, strict=True)]

@@ -12,6 +12,7 @@ import random
 import select
 import signal
 import tempfile
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -23,6 +24,7 @@ os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "disabled"}  # before torch
 import psutil
 from crash_runs import RUNS, Run
 from machine import RESULTS, describe
+from tqdm import tqdm
 
 SECONDS_TO_END = 300
 
@@ -42,6 +44,7 @@ def fork(work: Callable[[Callable[[], None]], None], log: Path) -> tuple[int, in
 
 def _run_child(work: Callable[[], None], log: Path) -> NoReturn:
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
+    tqdm.set_lock(threading.RLock())  # its own is shared between forks, and a killed one would hold it for ever
     try:
         work()
     except BaseException:
@@ -78,8 +81,8 @@ def one_life(run: Run, folder: Path, log: Path, rng: random.Random, kill: str | 
     pid, pipe = fork(lambda report: run.go_on(folder, report), log)
     workers = []
     try:
-        if kill != "at the start":
-            select.select([pipe], [], [], SECONDS_TO_END)  # until it has taken a step
+        if kill != "at the start" and not select.select([pipe], [], [], SECONDS_TO_END)[0]:  # until it has progressed
+            raise RuntimeError("The run hangs.")
         if kill:
             time.sleep(rng.uniform(0, run.seconds_to_live))
         if kill == "in a save":

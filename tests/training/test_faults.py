@@ -144,11 +144,21 @@ def test_training_in_another_thread():
 
 @pytest.mark.slow
 def test_a_real_run_survives_being_killed():
-    script = ROOT / "benchmarks" / "crashes.py"
+    script = ROOT / "benchmarks" / "crashes_until_solved.py"
     command = [sys.executable, script, "--env", "CartPole-v1", "--kills", "3", "--out", "result.json"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "'kills_during_a_save': 0" not in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks need Linux")
+def test_a_trainer_survives_being_killed():
+    script = ROOT / "benchmarks" / "crashes.py"
+    command = [sys.executable, script, "--runs", "Trainer, a user's agent", "--share", "0.05", "--out", "result.json"]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    assert done.returncode == 0, done.stderr
+    assert "'kills': 5" in done.stdout and "'kills_during_a_save': 0" not in done.stdout
 
 
 @pytest.mark.slow

@@ -77,6 +77,7 @@ class PPOFLearn(PPOLearn):
     epoch_per_collect: Repeats = 10
     learning_rate: Positive = 3e-4
     weight_decay: NonNegative = 0
+    eps: Positive = 1e-8
     adv_norm: bool = True
     grad_norm: Positive | None = 0.5
     recompute_adv: bool = True

@@ -11,7 +11,7 @@ from ding_like.data.batch import Rollout
 from ding_like.data.datasets.dataset import Dataset, fingerprint
 from ding_like.data.datasets.loading import load_dataset, source_paths
 from ding_like.data.datasets.tensors import rollouts, shared_columns
-from ding_like.data.datasets.validation import fitted
+from ding_like.data.datasets.validation import fitted, with_actions_as_stored
 from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.shaping import for_learning
 from ding_like.envs.spaces.env_spaces import EnvSpaces
@@ -66,9 +66,15 @@ class BoundDataset:
             bound = cls.load(source, env_spaces, ref["time_limit"])
         except FileNotFoundError as error:
             raise FileNotFoundError(f"{error} If the run's data has moved, pass it: {how}.") from None
+        if bound.dataset_ref["fingerprint"] == ref["fingerprint"]:
+            return bound
+        # Earlier releases took DI-engine's unclipped actions to be in the env's units.
+        with contextlib.suppress(UsageError):
+            bound = cls.load(source, env_spaces, ref["time_limit"], with_actions_as_stored(load_dataset(source)))
         if bound.dataset_ref["fingerprint"] != ref["fingerprint"]:
             name = bound.dataset_ref["path"] or "The data that was passed"
             raise UsageError(f"{name} is not the data that the run learned from. Pass that: {how}.")
+        log.warning("This run learned from the actions as they are stored, so it keeps those after all.")
         return bound
 
     @property

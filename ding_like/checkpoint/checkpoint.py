@@ -189,6 +189,7 @@ class Checkpoint:
         check_stored_finite(self.name, stored_weights(saved_parts(state.policy), self.content))
         if self.is_ours:
             self._check_structural_keys(state, own_model)
+            self._check_shared_weights(state)
             try:
                 state.policy.load_state_dict({k: v for k, v in self.content.items() if counters or k != "counters"})
             except RuntimeError as error:  # of a network beside the model
@@ -207,6 +208,18 @@ class Checkpoint:
                 raise UsageError(
                     f"{self.name} was trained with cfg key {key!r} = {stored.get(key)!r}, but the cfg has "
                     f"{wanted.get(key)!r}. Pass the cfg or model that it was trained with."
+                )
+
+    def _check_shared_weights(self, state: AgentState) -> None:
+        """Of two names for one weight, the later would overwrite the earlier."""
+        stored = self.content["model"]
+        first_names: dict[Any, str] = {}
+        for name, weight in state.policy.model.named_parameters(remove_duplicate=False):
+            first = first_names.setdefault(weight, name)
+            if first != name and {first, name} <= stored.keys() and not stored[first].equal(stored[name]):
+                raise UsageError(
+                    f"{self.name} has different weights for {first!r} and {name!r}, which are one in this model. "
+                    "Pass a model with the layers that it was trained with as model=."
                 )
 
     def _check_weights(self, state: AgentState) -> None:

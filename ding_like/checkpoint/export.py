@@ -15,7 +15,7 @@ from ding_like.envs.spaces.actions import BoxLeaf, DiscreteLeaf
 from ding_like.envs.spaces.masks import MASK, in_space
 from ding_like.envs.spaces.tree import leaves, name_of, put_together, value_at
 from ding_like.learn.target_network import TargetNetwork
-from ding_like.policy.state import AgentState, deserialize_policy, serialize_policy
+from ding_like.policy.state import AgentState, copy_policy
 from ding_like.utils.errors import UsageError
 from ding_like.utils.extras import require_extra
 from ding_like.utils.files import atomic
@@ -95,7 +95,7 @@ def export(state: AgentState, path: Path) -> None:
         inputs.append(MASK)
     outputs = [name_of(("action", *keys)) for keys, _ in leaves(state.actions.space)]
 
-    graph = _Graph(deserialize_policy(serialize_policy(state))).eval()
+    graph = _Graph(copy_policy(state)).eval()
     with _quiet(), atomic(path, keep_earlier=True) as scratch, scratch.open("wb") as file:
         try:
             program: Any = torch.export.export(graph, tuple(example), dynamic_shapes=tuple(sizes))

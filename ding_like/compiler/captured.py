@@ -26,6 +26,10 @@ _CALLS_WORTH_COMPILING = 2000  # about as many as it takes to win back the time 
 _MOST_EARLY_CHANGES = 3  # of Python's state in a row, each sooner than that after the last
 
 
+class _DependsOnPython(CannotCompile):
+    """Raised for a function that uses Python state which no guard can watch."""
+
+
 class Captured:
     """A function that runs eagerly twice, and from then on as compiled code or as a CUDA graph. Call it as ``run()``.
 
@@ -33,7 +37,7 @@ class Captured:
     Call ``recheck`` whenever other code may have changed the Python state that it reads. It is then traced again.
 
     Every call has its effects once, whatever goes wrong. If the function cannot be compiled, ``refused`` is called
-    with the reason, and later calls are eager. ``gave_up`` takes its place if the reason is a change of Python's
+    with the reason, and later calls are eager. ``gave_up`` takes its place if the reason lies in Python's
     state, or shows only after compiling has worked.
 
     What the ``ignored`` functions read is the caller's to watch. The function must not read the ``changing`` objects.
@@ -163,11 +167,11 @@ class Captured:
         return record(self._function, self._reads.watching(self._ignored))
 
     def _guard(self, trace: Trace) -> None:
-        if reason := trace.graph_break or self._reads.side_effect:
-            raise CannotCompile(reason)
+        if trace.graph_break:
+            raise CannotCompile(trace.graph_break)
         self._guards = Guards(self._function, self._reads, self._changing)
-        if self._guards.unguardable:
-            raise CannotCompile(self._guards.unguardable)
+        if reason := self._reads.side_effect or self._guards.unguardable:
+            raise _DependsOnPython(reason)
 
     def _compile(self, trace: Trace) -> Function:
         if self._device.type == "cuda":
@@ -201,6 +205,8 @@ class Captured:
     def _eager_on_failure(self) -> Iterator[None]:
         try:
             yield
+        except _DependsOnPython as error:
+            self._stay_eager(str(error), self._gave_up)
         except CannotCompile as error:
             self._stay_eager(str(error))
         except Exception as error:  # torch has just run the same call, so the fault is the compiler's

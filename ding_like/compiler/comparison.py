@@ -115,7 +115,7 @@ class Comparison:
     def _spoil_temporaries(self) -> None:
         """Fill them with NaN, or the values that an earlier call has left would hide a missing step."""
         for memory in self._temporaries:
-            memory.fill_(255)
+            memory.fill_(255)  # type: ignore[attr-defined]
 
     def _noise(self, before: Snapshot) -> Tensor:
         """How far rounding alone moves each result.

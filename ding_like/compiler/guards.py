@@ -26,7 +26,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_LIBRARIES = {*sys.stdlib_module_names, "ding_like", "numpy", "torch"}  # whose globals and classes are taken as fixed
+# The packages whose globals and classes are taken as fixed.
+_LIBRARIES = {*sys.stdlib_module_names, "ding_like", "numpy", "pydantic", "torch"}
 _TRACER = ("ding_like.compiler.", "torch._ops", "torch.fx.", "torch.overrides", "torch.utils._python_dispatch")
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic, range, Enum, torch.dtype, torch.device)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
@@ -78,8 +79,12 @@ class Reads:
         self.code[code] = its_globals
         module = str(its_globals.get("__name__"))
         if not module.startswith(_TRACER):
-            self.names.update(code.co_names, (each for each in code.co_consts if isinstance(each, str)))
-            self.computes_names |= _is_users(module) and not {"getattr", "vars", "__dict__"}.isdisjoint(code.co_names)
+            self.names.update(code.co_names)
+            if not {"getattr", "hasattr", "vars", "__dict__"}.isdisjoint(code.co_names):
+                self.names.update(each for each in code.co_consts if isinstance(each, str))
+                self.computes_names |= _is_users(module) and not {"getattr", "vars", "__dict__"}.isdisjoint(
+                    code.co_names
+                )
 
     def _note_builtin(self, function: Any, calling_module: object) -> None:
         owner = getattr(function, "__self__", None)
@@ -290,10 +295,10 @@ class Guards:
 
     def _visit_attributes(self, owner: Any, label: str) -> None:
         names = self._reads.names
-        attributes = getattr(owner, "__dict__", None)
+        attributes = vars(owner) if type(owner).__dictoffset__ else None  # `getattr` could run the object's own code
         if isinstance(attributes, dict):
             reads_all = self._reads.computes_names and _is_users(type(owner).__module__)
-            read = [name for name in attributes if reads_all or name in names]
+            read = [name for name in attributes if name in names or (reads_all and not name.startswith("_"))]
             if read and id(owner) in self._changing:
                 self.unguardable = f"it reads {self._changing[id(owner)]}.{read[0]}, which keeps changing"
             self._set.add_size(attributes, label, None if reads_all else set(read))
@@ -309,8 +314,9 @@ class Guards:
         self._set = self._users
         for base in kind.__mro__:
             if _is_users(base.__module__):
-                for name in vars(base):
-                    if name in self._reads.names or self._reads.computes_names:
+                for name, value in vars(base).items():
+                    is_setting = not name.startswith("__") and isinstance(value, (*_SCALARS, tuple, list, dict))
+                    if name in self._reads.names or (self._reads.computes_names and is_setting):
                         self._other(functools.partial(vars(base).get, name), f"{base.__name__}.{name}")
 
 

@@ -51,7 +51,11 @@ class Compilation:
             # The first call is never skipped, since it makes what is set up on first use.
             if self.skipping and (captured.skip() if captured else left < eager_calls - 1):
                 return ()
-            return captured.run() if captured and self.wanted else function()
+            if captured and self.wanted and captured.is_compiled:
+                return captured.run()
+            outputs = captured.run() if captured and self.wanted else function()
+            self.recheck()  # its Python has run, and may have changed what another function reads
+            return outputs
 
         return run
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
+from types import FunctionType, MethodType
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from ding_like.learn.trainable import Metrics, Trainable, parts_of_type
 from ding_like.utils.errors import UsageError
 
 _METRIC_SLOTS = 4096
-# Without a callback only an env could change a model's layers. Looking at every cycle would slow down short cycles.
+# With one of our policies and no callback, only an env could change a model. Looking more often slows short cycles.
 _STEPS_BETWEEN_REFRESHES = 1024  # env steps and gradient steps together
 
 
@@ -83,6 +84,8 @@ class Learner:
         self._compiled: dict[Hashable, Callable[[], Sequence[Tensor]]] = {}  # by the trainable's branch
         self._argument = Batch()  # the tensors from which compiled updates read their argument
         self._refresh_due = 0
+        own_methods = (each for each in vars(trainable).values() if isinstance(each, FunctionType | MethodType))
+        self._is_users = any(not each.__module__.startswith("ding_like.") for each in (type(trainable), *own_methods))
         self._find_parts()
         self.refresh()
 
@@ -102,7 +105,7 @@ class Learner:
         """Catch up with the step of the run and with the user's changes, ahead of a rollout or a round of updates."""
         trainable = self.trainable
         clock = trainable.counters.env_step + trainable.counters.train_iter
-        thoroughly = clock >= self._refresh_due
+        thoroughly = clock >= self._refresh_due or self._is_users
         if thoroughly:
             self._refresh_due = clock + _STEPS_BETWEEN_REFRESHES
             if trainable.follow_model() != self._model_version:

@@ -36,7 +36,8 @@ class ModelTracker:
         self._names: dict[Tensor, str] = {}  # the first of each parameter, in the model's order
         for name, parameter in self._parameters.items():
             self._names.setdefault(parameter, name)
-        self._tables = [vars(module).get(kind, {}) for module in self._modules.values() for kind in _TABLES]
+        tables = (vars(module).get(kind) for module in self._modules.values() for kind in _TABLES)
+        self._tables = [table for table in tables if isinstance(table, dict)]  # TorchScript's layers are fixed
         self._buffer_tables = [vars(module).get("_buffers", {}) for module in self._modules.values()]
         self._members = self._read_members(owner)
         self._buffer_count = sum(map(len, self._buffer_tables))

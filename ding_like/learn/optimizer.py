@@ -109,7 +109,7 @@ class Adam:
             self._lay_out()
         elif not all(map(Tensor.is_set_to, self.parameters, self._views)):
             if [each.shape for each in self.parameters] == [view.shape for view in self._views]:
-                self._views = move_into(self.values, self.parameters)
+                move_into(self.values, self.parameters)
             else:
                 self._lay_out()
 

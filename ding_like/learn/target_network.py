@@ -1,6 +1,5 @@
 """Target networks, with hard and Polyak updates."""
 
-import copy
 from typing import Any
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor, nn
 
 from ding_like.learn.optimizer import Adam, move_into
 from ding_like.utils.errors import UsageError
+from ding_like.utils.tensors import copy_module
 
 
 class TargetNetwork(nn.Module):
@@ -29,7 +29,7 @@ class TargetNetwork(nn.Module):
 
     def copy_model(self, model: nn.Module) -> None:
         """Take the layers that ``model`` now has. New weights start as copies, and the others keep their lag."""
-        module = copy.deepcopy(model).requires_grad_(False).eval()
+        module = copy_module(model).requires_grad_(False).eval()
         copies: dict[Tensor, Tensor] = dict(zip(model.parameters(), module.parameters(), strict=True))
         followed = [parameter for optimizer in self._optimizers for parameter in optimizer.candidates]
         if not followed or not all(parameter in copies for parameter in followed):

@@ -40,7 +40,7 @@ class Counters:
 
     @property
     def step(self) -> int:
-        return step_of(vars(self))
+        return self.env_step or self.train_iter
 
     def __str__(self) -> str:
         return f"{'env' if self.step == self.env_step else 'gradient'} step {self.step:,}"

@@ -122,6 +122,19 @@ class HeadShape:
         return nn.Sequential(self.hidden(), nn.Sequential(nn.Linear(self.n_out, size)))
 
 
+class ActorCritic(nn.Module):
+    """A model whose encoders and heads are also listed in ``actor`` and ``critic``. Replacing one changes both."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = getattr(self, name, None) if isinstance(value, nn.Module) else None
+        super().__setattr__(name, value)
+        for side in ("actor", "critic") if isinstance(old, nn.Module) else ():
+            parts = getattr(self, side, None)
+            if isinstance(parts, nn.Sequential | nn.ModuleList) and name.startswith((f"{side}_", "encoder")):
+                for position in (n for n, part in enumerate(list(parts)) if part is old):
+                    parts[position] = value
+
+
 def output_layer(module: nn.Module) -> nn.Linear:
     """The last linear layer that a module defines."""
     return [layer for layer in module.modules() if isinstance(layer, nn.Linear)][-1]

@@ -11,6 +11,7 @@ from ding_like.model.encoders import choose_encoder
 from ding_like.model.heads import DiscreteHead, GaussianHead, RegressionHead, SDEHead
 from ding_like.model.layers import (
     Activation,
+    ActorCritic,
     HeadShape,
     Obs,
     ObsShape,
@@ -32,7 +33,7 @@ def _network(n_in: int, shape: HeadShape, head: nn.Module) -> nn.Sequential:
     return nn.Sequential(nn.Linear(n_in, shape.n_in), shape.style.activate(shape.n_in), head)
 
 
-class _QAC(nn.Module):
+class _QAC(ActorCritic):
     """The base of actor-critics with Q-critics: their encoders, and the modules ``actor`` and ``critic``."""
 
     mode = ("compute_actor", "compute_critic")

@@ -18,6 +18,7 @@ from ding_like.model.heads import (
 )
 from ding_like.model.layers import (
     Activation,
+    ActorCritic,
     HeadShape,
     Obs,
     ObsShape,
@@ -36,7 +37,7 @@ class _HybridHead(nn.ModuleList):
         return {"action_type": self[0](x), "action_args": self[1](x)}
 
 
-class VAC(nn.Module):
+class VAC(ActorCritic):
     """An actor and a state-value critic.
 
     ``forward(obs, mode)``: ``compute_actor`` gives ``logit``, ``compute_critic`` gives ``value`` [B], and
@@ -176,7 +177,7 @@ class PPOFModel(VAC):
             sde_log_std_init=sde_log_std_init,
         )
         if popart_head:
-            self.critic_head = self.critic[1] = PopArtHead(self._critic_shape)
+            self.critic_head = PopArtHead(self._critic_shape)
 
     def compute_actor(self, x: Obs) -> Any:
         return self.actor(x)

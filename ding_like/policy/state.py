@@ -27,6 +27,7 @@ from ding_like.model.size import within_memory
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.utils.errors import UsageError, UsageTypeError
+from ding_like.utils.tensors import copy_module
 
 Act = Callable[[np.ndarray], np.ndarray]  # from stored observations to the policy's actions
 ModelFunction = Callable[..., nn.Module]  # makes a model from no arguments, or from ``cfg.policy.model``
@@ -113,21 +114,32 @@ def _made(model: Any, config: Config) -> Any:
     return made
 
 
-def serialize_policy(state: AgentState) -> bytes:
-    """As bytes, from which this or another process makes a copy that acts alike, on a CPU and uncompiled."""
+def _acting_parts(state: AgentState, model: nn.Module) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments of an ``AgentState`` on a CPU and uncompiled, and what it must load to act alike."""
     config = type(state.config).parse(merge(as_tree(state.config), {"policy": {"device": "cpu", "compile": False}}))
-    policy = state.policy
-    arguments = (type(policy), config, state.env_spaces, policy.model)
-    parts = {key: part for key, part in policy.acting_state_dict().items() if key != "model"}
+    parts = {key: part for key, part in state.policy.acting_state_dict().items() if key != "model"}
+    return (type(state.policy), config, state.env_spaces, model), parts
+
+
+def _assembled(arguments: tuple[Any, ...], parts: dict[str, Any]) -> AgentState:
+    with torch.random.fork_rng([]):
+        state = AgentState(*arguments)
+    state.policy.load_state_dict(parts)
+    return state
+
+
+def copy_policy(state: AgentState) -> AgentState:
+    """A copy that acts alike, on a CPU and uncompiled."""
+    return _assembled(*_acting_parts(state, copy_module(state.policy.model)))
+
+
+def serialize_policy(state: AgentState) -> bytes:
+    """As bytes, from which another process makes such a copy."""
     buffer = io.BytesIO()
-    torch.save((arguments, parts), buffer, pickle_module=cloudpickle)
+    torch.save(_acting_parts(state, state.policy.model), buffer, pickle_module=cloudpickle)
     return buffer.getvalue()
 
 
 def deserialize_policy(content: bytes) -> AgentState:
     """Only for bytes that this program has made, since they are a pickle and so can run code."""
-    arguments, parts = torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)
-    with torch.random.fork_rng([]):
-        state = AgentState(*arguments)
-    state.policy.load_state_dict(parts)
-    return state
+    return _assembled(*torch.load(io.BytesIO(content), map_location="cpu", weights_only=False))

@@ -5,6 +5,7 @@ import statistics
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -201,7 +202,9 @@ class ReplayLoop(StepsLoop):
             state.replay = state.policy.make_replay()
         self._demos = demos
         self.after_warm_up: Callable[[], None] | None = None  # is called before each round of gradient steps
-        learner = Learner(state.policy, self._gather, prioritized=getattr(state.policy.cfg, "priority", False))
+        # Not a method, or the compiler's guards would reach the whole loop, in which much keeps changing.
+        gather = partial(_gather, state, demos)
+        learner = Learner(state.policy, gather, prioritized=getattr(state.policy.cfg, "priority", False))
         super().__init__(state, callbacks, learner, envs, options)
         least_rows = self.cfg.learn.batch_size if options.waits_for_batch else 1
         self._least_rows = min(max(self.cfg.random_collect_size, least_rows), state.replay.capacity)
@@ -217,12 +220,6 @@ class ReplayLoop(StepsLoop):
         assert self.state.replay is not None
         return self.state.replay
 
-    def _sampler(self) -> RingBuffer | MixedSampler:
-        return MixedSampler(self.replay, *self._demos, self.cfg.learn.batch_size) if self._demos else self.replay
-
-    def _gather(self, sampled: Batch) -> Batch:
-        return self._sampler().gather(sampled)
-
     @property
     def behaviour(self) -> Act:
         return self.policy.random_actions if self.counters.env_step < self._random_steps else self.explore
@@ -237,7 +234,7 @@ class ReplayLoop(StepsLoop):
         # A rollout can have more or fewer than n_sample steps. Carrying the remainder keeps the update-to-data ratio.
         due = self.update_remainder + learn.update_per_collect * rollout.size
         updates, self.update_remainder = divmod(due, self.cfg.collect.n_sample)
-        sampler = self._sampler()
+        sampler = _sampler(self.state, self._demos)
         self.schedule_learning_rate(self.counters.cycle)
         with self.learner.training():
             for _ in range(updates):
@@ -245,6 +242,15 @@ class ReplayLoop(StepsLoop):
                 td_error = self.learner.step(sampled)
                 sampler.update_priorities(sampled, td_error)
         self.counters.cycle += 1
+
+
+def _sampler(state: AgentState, demos: tuple[RingBuffer, float] | None) -> RingBuffer | MixedSampler:
+    assert state.replay is not None
+    return MixedSampler(state.replay, *demos, state.policy.cfg.learn.batch_size) if demos else state.replay
+
+
+def _gather(state: AgentState, demos: tuple[RingBuffer, float] | None, sampled: Batch) -> Batch:
+    return _sampler(state, demos).gather(sampled)
 
 
 class OnPolicyLoop(StepsLoop):

@@ -1,6 +1,7 @@
 """``cfg.policy.compile`` and the GPU: training must come out as it does eagerly."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -31,8 +32,12 @@ def programs(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), PAIRS + PAIRS_OF_PARTS)
-def test_compiled_training_equals_eager(algorithm, kind, programs):
+def test_compiled_training_equals_eager(algorithm, kind, programs, monkeypatch, capsys):
+    monkeypatch.setenv("DING_LIKE_COMPILE_REPORT", "1")
+    monkeypatch.setattr("ding_like.learn.learner._STEPS_BETWEEN_REFRESHES", 0)
     _, compiled = both_ways(algorithm, kind, policy__learn__lr_scheduler=[5, 0.1])
+    # A second branch of the update makes the sums of its own metrics.
+    assert not re.search("again, because (?!MetricSums)|All of .* runs in torch", capsys.readouterr().err)
     assert len(programs) > compiled.policy.counters.train_iter >= 12
 
 

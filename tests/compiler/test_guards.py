@@ -234,6 +234,66 @@ def test_a_global_that_the_env_changes_is_seen_at_the_next_cycle(monkeypatch):
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
 
 
+class Dispatching(OwnQ):
+    def forward(self, x, mode="logits"):
+        return getattr(self, mode)(x.to(next(self.parameters()).device))
+
+    def logits(self, x):
+        return super().forward(x)
+
+
+class WithMetric(DQNPolicy):
+    def update(self, batch):
+        return super().update(batch) | {"returns": batch.reward.mean() * getattr(self.cfg.learn, "other", 1.0)}
+
+
+class ClipsWeights(ding_like.Callback):
+    def on_rollout_end(self, run, rollout):
+        for weight in run.policy.model.parameters():
+            weight.data = weight.data.clamp(-0.5, 0.5)
+
+
+@pytest.mark.slow
+def test_harmless_habits_stay_compiled(monkeypatch, capsys):
+    monkeypatch.setenv("DING_LIKE_COMPILE_REPORT", "1")
+    agent_class = type("Own", (ding_like.DQNAgent,), {"policy_class": WithMetric})
+    agent_class(env=Noisy, model=Dispatching(), cfg=small_cfg("DQN", policy__compile=True)).train(
+        200, callbacks=[ClipsWeights()]
+    )
+    said = capsys.readouterr().err
+    assert said.count("Compiled the update") == 1 and "again" not in said and "uncompiled" not in said
+
+
+class FreezesItself(DQNPolicy):
+    def to_store(self, rollout):
+        if self.counters.env_step > 60:
+            self.model.trunk.requires_grad_(False)
+            self.optimizer.clip_norm = 1e-3
+        return super().to_store(rollout)
+
+
+class RareBranch(DQNPolicy):
+    branch = property(lambda self: self.counters.train_iter == 13)
+
+    def update(self, batch):
+        if self.branch:
+            self.model.sign = -1.0
+        return super().update(batch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy_class", [FreezesItself, RareBranch])
+def test_what_a_policy_changes_outside_the_compiled_update_reaches_it(policy_class):
+    agent_class = type("Own", (ding_like.DQNAgent,), {"policy_class": policy_class})
+    cfg = {"policy__learn__update_per_collect": 4}
+    agents = [
+        agent_class(env=Noisy, model=OwnQ(), cfg=small_cfg("DQN", policy__compile=x, **cfg)) for x in (False, True)
+    ]
+    for agent in agents:
+        agent.train(160)
+    torch.testing.assert_close(*map(weights, agents), atol=1e-5, rtol=1e-4)
+
+
 class Annealed(DQNPolicy):
     def setup(self):
         super().setup()

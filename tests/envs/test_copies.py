@@ -375,8 +375,10 @@ def test_there_is_one_set_of_statistics_which_checkpoints_hold(name, capsys):
     assert EnvFactory(other).statistics.read() == EnvFactory(env).statistics.read()
     ding_like.load(path, env=Noisy(50))
     assert "cannot take them" in capsys.readouterr().err
-    with pytest.raises(ValueError, match=f"{name} learns"):
-        agent.train(8, context="fork")
+    warn_once.cache_clear()
+    before = count(env)
+    agent.train(8, context="fork")
+    assert count(env) > before and "must keep one set of statistics" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", LEARNERS)

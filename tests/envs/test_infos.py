@@ -104,7 +104,7 @@ def test_a_single_instance_of_a_vector_env_keeps_whole_infos():
 def test_by_default_only_the_entries_that_the_library_reads_are_kept(env, context):
     with open_vec_env(EnvFactory(env), 2, context) as envs:
         first, second = two_steps(envs)
-    assert first == [{}, {}] and second[0] == {"eval_episode_return": 9.0}
+    assert first == [{}, {}] and second[0] == {"eval_episode_return": 9.0, "is_success": True}
 
 
 def test_envpool_keeps_whole_infos_only_when_asked():

@@ -6,6 +6,7 @@ import pytest
 import torch
 from helpers import Noisy, small_agent, weights
 from torch import nn
+from torch.nn.utils import prune
 
 import ding_like
 from ding_like.learn import Adam
@@ -36,6 +37,7 @@ EDITS = {
     "data": lambda net: setattr(net.head.weight, "data", torch.ones(2, 4)),
     "assign": lambda net: net.load_state_dict(copy.deepcopy(net.state_dict()), assign=True),
     "weight norm": lambda net: nn.utils.parametrizations.weight_norm(net.head),
+    "pruned": lambda net: prune.l1_unstructured(net.trunk, "weight", 0.3),
     "wider": widen,
 }
 
@@ -149,7 +151,7 @@ def test_a_replaced_layer_keeps_its_own_learning_rate_and_popart_follows():
     cfg = {"policy__learn": {"learning_rate": 1e-3, "learning_rate_critic": 0.5, "value_norm": "popart"}}
     policy = small_agent("PPOF", **cfg).policy
     features = next(each for each in policy.model.critic[1].modules() if isinstance(each, nn.Linear)).in_features
-    policy.model.critic_head = policy.model.critic[1] = layer = nn.Linear(features, 1)
+    policy.model.critic_head = layer = nn.Linear(features, 1)
     policy.optimizer.lr *= 0.1
     policy.follow_model()
     sizes = [each.numel() for each in policy.optimizer.parameters]
@@ -166,3 +168,28 @@ def test_a_layer_may_be_frozen_between_the_loss_and_the_next():
     net.requires_grad_(False)
     adam.minimize(net(torch.ones(1, 3))["logit"].sum())
     assert not adam.parameters and net.head.bias.equal(Net().head.bias)
+
+
+@pytest.mark.parametrize("algorithm", ["TD3", "PPOF"])
+def test_a_replaced_head_of_our_models_learns_and_is_loaded(algorithm):
+    agent = small_agent(algorithm)
+    model = agent.policy.model
+    model.actor_head = head = copy.deepcopy(model.actor_head)
+    before = copy.deepcopy(head.state_dict())
+    agent.train(64)
+    assert not any(map(torch.equal, before.values(), head.state_dict().values()))
+    assert weights(ding_like.load(agent.save("first.pth.tar"))).equal(weights(agent))
+
+    model.actor[1] = copy.deepcopy(head)  # which leaves the old one under its other name
+    nn.init.zeros_(next(model.actor[1].parameters()))
+    with pytest.raises(ValueError, match="which are one in this model"):
+        ding_like.load(agent.save("second.pth.tar"))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_layer_trains():
+    net = Net()
+    net.trunk = torch.jit.script(net.trunk)
+    before = net.trunk.bias.clone()
+    small_agent("A2C", policy__model__encoder=net.trunk).train(64)
+    assert not net.trunk.bias.equal(before)

@@ -292,8 +292,6 @@ class Policy(Generic[ConfigT]):
 
     def _check_optimizers(self) -> None:
         trained = [parameter for optimizer in self.optimizers for parameter in optimizer.parameters]
-        if self.optimizers and not trained:
-            raise UsageError("The model has no parameters to train.")
         if len(set(trained)) < len(trained):
             raise UsageError(
                 f"Two optimisers of {type(self).__name__} share a weight. Give a shared encoder to one of them, "

@@ -31,6 +31,7 @@ class Pendulums(gym.vector.VectorEnv):
         return torch.stack([self.angle.cos(), self.angle.sin(), self.speed], 1)
 
     def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed, options=options)
         if seed is not None:
             self.generator.manual_seed(seed)
         self.angle = self.uniform(math.pi)

@@ -74,6 +74,7 @@ def test_yaml_blocks_are_valid():
 
 
 CHECKS = {
+    "tensor_env.py": lambda agent, **_: agent.best.batch_evaluate(n_evaluator_episode=32).eval_value > -300,
     "curriculum.py": lambda result, **_: result.success_rate > 0.9,
     "self_play.py": lambda losses, **_: losses < 0.02,
     "own_algorithm.py": lambda result, agent, **_: result.solved and agent.policy.compile is True,

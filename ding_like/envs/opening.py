@@ -27,7 +27,7 @@ _SLOW_STEP_SECONDS = 5e-4
 _LEAST_WORKER_SECONDS = 4e-4  # of work in each step, which is a few times the cost of a round trip through a pipe
 _SECONDS_TO_ACT = 2.5e-4  # about what it costs to act for a group of envs, and to note its step
 _WAITING_SHARE = 0.25  # an env that computes for less of its step than this waits, for a clock or for a simulator
-_PROBE_STEPS = 9
+_PROBE_STEPS = 5
 _PROBE_SECONDS = 0.05
 _LIBRARIES = ("gymnasium", "ale_py", "ding_like")
 

@@ -99,9 +99,12 @@ class Compilable:
         # The first call is never skipped, since it makes what is set up on first use.
         if compilation.skipping and (captured.skip() if captured else self._calls > 1):
             return ()
-        if not (captured and compilation.wanted):
+        if captured and compilation.wanted:
+            outputs = captured.run()
+            self.latest = captured.latest
+        else:
+            outputs = self._function()
             self.latest = self._function
-            return self._function()
-        outputs = captured.run()
-        self.latest = captured.latest
+        if self.latest is self._function:  # its Python has run, and may have changed what another function reads
+            compilation.recheck()
         return outputs

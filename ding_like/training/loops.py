@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -207,7 +208,9 @@ class ReplayLoop(StepsLoop):
             state.replay = state.policy.make_replay()
         self._demos = demos
         self.after_warm_up: Callable[[], None] | None = None  # is called before each round of gradient steps
-        learner = Learner(state.policy, self._gather, prioritized=getattr(state.policy.cfg, "priority", False))
+        # Not a method, or the compiler's guards would reach the whole loop, in which much keeps changing.
+        gather = partial(_gather, state, demos)
+        learner = Learner(state.policy, gather, prioritized=getattr(state.policy.cfg, "priority", False))
         super().__init__(state, callbacks, learner, envs, options)
         least_rows = self.cfg.learn.batch_size if options.waits_for_batch else 1
         self._least_rows = min(max(self.cfg.random_collect_size, least_rows), state.replay.capacity)
@@ -222,12 +225,6 @@ class ReplayLoop(StepsLoop):
         """Looked up each time, since a stored buffer may yet take the place of the new one."""
         assert self.state.replay is not None
         return self.state.replay
-
-    def _sampler(self) -> RingBuffer | MixedSampler:
-        return MixedSampler(self.replay, *self._demos, self.cfg.learn.batch_size) if self._demos else self.replay
-
-    def _gather(self, sampled: Batch) -> Batch:
-        return self._sampler().gather(sampled)
 
     @property
     def behaviour(self) -> Act:
@@ -268,13 +265,22 @@ class ReplayLoop(StepsLoop):
     def _take_updates(self, count: int) -> None:
         if not count:
             return
-        sampler = self._sampler()
+        sampler = _sampler(self.state, self._demos)
         with self.learner.training():
             for _ in range(count):
                 sampled = sampler.sample_indices(self.cfg.learn.batch_size, self.policy.generator)
                 td_error = self.learner.step(sampled)
                 sampler.update_priorities(sampled, td_error)
         self.update_remainder -= count * self.cfg.collect.n_sample
+
+
+def _sampler(state: AgentState, demos: tuple[RingBuffer, float] | None) -> RingBuffer | MixedSampler:
+    assert state.replay is not None
+    return MixedSampler(state.replay, *demos, state.policy.cfg.learn.batch_size) if demos else state.replay
+
+
+def _gather(state: AgentState, demos: tuple[RingBuffer, float] | None, sampled: Batch) -> Batch:
+    return _sampler(state, demos).gather(sampled)
 
 
 class OnPolicyLoop(StepsLoop):

@@ -191,7 +191,7 @@ def test_a_rendered_env_and_a_factory_of_one_instance_are_copied(monkeypatch):
     env = gym.make("CartPole-v1", render_mode="rgb_array")
     env.reset(), env.render()
     for given in (env, lambda: env):
-        with SyncVecEnv(EnvFactory(given).make, 2) as group:
+        with SyncVecEnv((factory := EnvFactory(given)).make, 2, factory.env_spaces) as group:
             assert len({id(each.unwrapped) for each in [env, *group.envs]}) == 3
 
 
@@ -208,7 +208,7 @@ def test_a_base_env_that_writes_its_own_replay():
             Path("told").write_text(replay_path)
 
     small_agent("DQN", Recording()).deploy(True, replay_save_path="films")
-    assert Path("told").read_text() == "films"
+    assert Path(Path("told").read_text()).samefile("films")
 
 
 def test_ding_env_wrapper_by_hand():

@@ -1,0 +1,119 @@
+"""Workers, envs that step apart, and learning that overlaps collecting: none may change a result."""
+
+import os
+import signal
+import time
+
+import gymnasium as gym
+import pytest
+from helpers import Noisy, rows, small_agent, weights
+
+import ding_like
+from ding_like.collect.collector import Collector
+from ding_like.envs import opening
+from ding_like.envs.factory import EnvFactory, StepCost
+from ding_like.learn.learner import Learner
+
+FIVE_ENVS = {"env__collector_env_num": 5, "policy__collect__n_sample": 30}
+
+
+class Jittery(Noisy):
+    """Its steps take times that no seed fixes."""
+
+    def step(self, action):
+        time.sleep(os.urandom(1)[0] / 2e5)
+        return super().step(action)
+
+
+def with_cores(monkeypatch, cores):
+    monkeypatch.setattr(opening, "usable_cores", lambda: cores)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("algorithm", "kind", "cfg"),
+    [
+        ("PPOF", "hybrid", {}),
+        ("PPOF", "continuous", {"policy__model__use_sde": True, "policy__collect__sde_sample_freq": 4}),
+        ("TD3", "continuous", {"policy__collect__noise_correlation": 0.8}),
+        ("SAC", "continuous", {"policy__collect__overlap": True}),
+        ("DQN", "discrete", {}),
+    ],
+)
+def test_weights_depend_on_no_core_worker_or_clock(algorithm, kind, cfg, monkeypatch):
+    monkeypatch.setattr("ding_like.collect.acting.ACTIONS_BEFORE_COMPILING", 9)  # in the midst of a rollout
+    apart, step_apart = [], Collector._step_apart
+    monkeypatch.setattr(Collector, "_step_apart", lambda *arguments: apart.append(cores) or step_apart(*arguments))
+    results = []
+    for cores, waits in [(1, False), (2, False), (3, True)]:
+        with_cores(monkeypatch, cores)
+        agent = small_agent(algorithm, Jittery(action_space=kind), exp_name=str(cores), **FIVE_ENVS, **cfg)
+        agent.components.env_factory.step_cost = StepCost(0.01, waits, runs_users_code=True)
+        agent.train(210)
+        results.append((weights(agent).tolist(), [row | {"seconds": 0} for row in rows(agent)]))
+    assert results[0] == results[1] == results[2]
+    assert set(apart) == (set() if algorithm == "SAC" else {2, 3})
+
+
+@pytest.mark.parametrize(
+    ("cost", "cores", "overlap", "workers"),
+    [
+        (StepCost(1e-5, False, False), 8, False, 0),
+        (StepCost(2e-4, False, False), 1, False, 0),
+        (StepCost(2e-4, False, False), 2, False, 2),
+        (StepCost(2e-4, False, False), 2, True, 1),
+        (StepCost(1e-4, False, False), 64, False, 4),
+        (StepCost(2e-4, False, True), 8, False, 0),
+        (StepCost(1e-3, False, True), 8, False, 8),
+        (StepCost(1e-2, True, True), 1, False, 16),
+    ],
+)
+def test_how_many_workers_step_sixteen_envs(cost, cores, overlap, workers, monkeypatch):
+    with_cores(monkeypatch, cores)
+    factory = EnvFactory(Noisy)
+    factory.step_cost = cost
+    assert opening._worker_count(factory, 16, 60, overlap) == workers
+
+
+def test_only_an_env_without_code_of_the_users_counts_as_a_librarys():
+    def runs_users_code(env):
+        return opening._measure_step(EnvFactory(env), 60).runs_users_code
+
+    shaped = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: reward)
+    assert [runs_users_code(env) for env in ("CartPole-v1", "Pendulum-v1", shaped, Noisy)] == [False, False, True, True]
+
+
+def test_a_limit_of_cores_must_be_a_number(monkeypatch):
+    monkeypatch.setenv("DING_LIKE_CORES", "1")
+    assert opening.usable_cores() == 1
+    monkeypatch.setenv("DING_LIKE_CORES", "all")
+    with pytest.raises(ValueError, match="DING_LIKE_CORES"):
+        opening.usable_cores()
+
+
+def overlapping(overlap=True):
+    cfg = {"policy__collect": {"n_sample": 8, "overlap": overlap}, "policy__learn__update_per_collect": 6}
+    return small_agent("DQN", "CartPole-v1", env__collector_env_num=2, policy__random_collect_size=8, **cfg)
+
+
+def test_overlap_takes_the_same_updates_one_rollout_later():
+    class Watcher(ding_like.Callback):
+        def on_step(self, run, step):
+            seen.append(run.train_iter)
+
+    seen = []
+    assert overlapping().train(24, callbacks=[Watcher()]).train_iter == overlapping(False).train(24).train_iter == 18
+    assert seen == [0, 0, 0, 0, 2, 4, 6, 6, 8, 10, 12, 12]
+
+
+def test_ctrl_c_in_an_overlapped_update_loses_none(monkeypatch):
+    def step(learner, sampled):
+        if learner.trainable.counters.train_iter == 8:
+            signal.raise_signal(signal.SIGINT)
+        return original(learner, sampled)
+
+    original = Learner.step
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Learner, "step", step)
+        overlapping().train(48)
+    assert ding_like.load("run").resume().train_iter == 36

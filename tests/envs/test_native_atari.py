@@ -1,0 +1,53 @@
+"""Atari games in ale-py's and EnvPool's vector envs must be those that evaluation plays."""
+
+import numpy as np
+import pytest
+
+import ding_like
+from ding_like.envs.envpool import open_pool
+from ding_like.envs.factory import EnvFactory
+from ding_like.envs.opening import open_atari, open_vec_env
+from ding_like.envs.vector.atari import AtariVecEnv
+
+pytestmark = pytest.mark.slow
+BREAKOUT = "BreakoutNoFrameskip-v4"
+
+
+def play(envs, count, actions):
+    """The valid steps of the first game, each as its observation, reward and ends."""
+    obs, played = envs.reset([0] * envs.size)[0].copy(), []
+    while len(played) < count:
+        envs.step_async(np.full(envs.size, actions[len(played)]))
+        steps = envs.step_wait()
+        if steps.valid is None or steps.valid[0]:
+            played.append((obs, steps.reward[0], bool(steps.life_lost[0]), steps.terminated[0]))
+        obs = steps.obs[0].copy()
+    return played
+
+
+def test_frames_rewards_and_lives_equal_a_single_games(monkeypatch):
+    for module in ("wrappers", "vector"):  # the two draw other numbers of no-ops
+        monkeypatch.setattr(f"ding_like.envs.{module}.atari.NOOP_MAX", 0)
+    factory, actions = EnvFactory(BREAKOUT), np.random.default_rng(0).choice([0, 2, 3], 400)
+    with open_vec_env(factory, 1, "fork") as single, open_atari(factory, 2, False) as native:
+        expected, got = play(single, 400, actions), play(native, 400, actions)
+    assert [step[1:] for step in got] == [step[1:] for step in expected]
+    assert sum(step[3] for step in got) >= 1 and sum(step[2] for step in got) >= 6
+    assert max(np.abs(ours[0].astype(int) - theirs[0]).max() for ours, theirs in zip(got, expected, strict=True)) <= 1
+
+
+def test_each_game_of_envpool_presses_fire_after_a_lost_life_and_after_a_reset():
+    pytest.importorskip("envpool")
+    with open_pool(EnvFactory(BREAKOUT), 2, 0) as pool:
+        played = play(pool, 600, [0] * 600)
+    ends = [number for number, step in enumerate(played) if step[3]]
+    assert np.cumsum([step[2] for step in played])[ends[:2]].tolist() == [5, 10]  # without FIRE, no second ball comes
+
+
+@pytest.mark.parametrize(("options", "is_native"), [({}, True), ({"debug": True}, False)])
+def test_training_collects_natively_by_default(options, is_native, monkeypatch):
+    calls, step_all = [], AtariVecEnv._step_all
+    monkeypatch.setattr(AtariVecEnv, "_step_all", lambda *arguments: calls.append(1) or step_all(*arguments))
+    cfg = {"env.collector_env_num": 2, "env.max_eval_steps": 5, "policy.other.replay_buffer.replay_buffer_size": 500}
+    assert ding_like.DQNAgent("ALE/Breakout-v5", cfg=cfg).train(300, **options).env_step >= 300
+    assert bool(calls) == is_native

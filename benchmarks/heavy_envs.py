@@ -1,38 +1,18 @@
-"""Envs that are slow or large: parallel collection, a million Atari frames in replay, and short runs on Pong.
+"""Atari: a million frames in replay, and short runs on Pong.
 
-Needs Linux, the `atari` extra, two idle cores and 8 GB of free memory.
+Needs Linux, the `atari` extra and 8 GB of free memory.
 """
 
 import json
 import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import gymnasium as gym
 from machine import RESULTS, describe, on_one_core, peak_megabytes
 from workloads import training_loop
 
 PONG = "PongNoFrameskip-v4"
-
-
-class Sleepy(gym.Wrapper):
-    def step(self, action):
-        time.sleep(0.01)
-        return self.env.step(action)
-
-
-def slow_envs(cores: int) -> dict[str, float]:
-    import ding_like
-
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(os.getppid()))[:cores])
-    with training_loop(ding_like.PPOF(env=lambda: Sleepy(gym.make("CartPole-v1"))), 8) as loop:
-        loop.collector.collect(loop.explore, 600)  # acting is compiled by then
-        began = time.perf_counter()
-        steps = loop.collector.collect(loop.explore, 400).size
-        rate = steps / (time.perf_counter() - began)
-        return {f"steps a second from 8 envs that sleep 10 ms a step, on {cores} of the cores": rate}
 
 
 def atari_replay() -> dict[str, float]:
@@ -63,7 +43,7 @@ def pong(algorithm: str) -> dict[str, float]:
     return {f"{algorithm} on Pong: updates in 4,000 steps": result.train_iter, f"{algorithm}: video frames": frames}
 
 
-PARTS = {"slow on one": lambda: slow_envs(1), "slow on two": lambda: slow_envs(2), "replay": atari_replay}
+PARTS = {"replay": atari_replay}
 PARTS |= {name: lambda name=name: pong(name) for name in ("DQN", "C51", "PPOF", "PPOOffPolicy")}
 
 

@@ -3,6 +3,7 @@
 import math
 
 import gymnasium as gym
+import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
@@ -14,7 +15,7 @@ class Pendulums(gym.vector.VectorEnv):
     """Gymnasium's Pendulum-v1. An env whose episode ends is reset within that step."""
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
-    single_observation_space = gym.spaces.Box(-8, 8, (3,))
+    single_observation_space = gym.spaces.Box(-np.float32([1, 1, 8]), np.float32([1, 1, 8]))
     single_action_space = gym.spaces.Box(-2, 2, (1,))
 
     def __init__(self, num_envs=4096, device=None):

@@ -192,6 +192,7 @@ def test_a_rendered_env_and_a_factory_of_one_instance_are_copied(monkeypatch):
     env.reset(), env.render()
     for given in (env, lambda: env):
         with SyncVecEnv((factory := EnvFactory(given)).make, 2, factory.env_spaces) as group:
+            group.open_first(2)
             assert len({id(each.unwrapped) for each in [env, *group.envs]}) == 3
 
 

@@ -61,7 +61,9 @@ def _for_many_envs(settings: Tree, envs: int) -> Tree:
     if at(settings, "policy.collect.n_sample") is None or usual_batch is None:
         return {}
     if at(settings, "policy.random_collect_size") is not None:  # the algorithms that learn from single transitions
+        decay = at(settings, "policy.other.eps.decay")
         return {
+            **({"policy.other.eps.decay": max(decay, 100 * envs)} if decay else {}),
             "policy.collect.n_sample": 4 * envs,
             "policy.random_collect_size": max(at(settings, "policy.random_collect_size"), 8 * envs),
             "policy.learn.update_per_collect": 16,

@@ -26,7 +26,8 @@ class OffPolicyBase(Policy[ConfigT]):
     @property
     def update_actor(self) -> bool:
         """Whether the next update also trains the actor, by ``learn.actor_update_freq``."""
-        return (self.counters.train_iter + 1) % getattr(self.cfg.learn, "actor_update_freq", 1) == 0
+        period = vars(self.cfg.learn).get("actor_update_freq", 1)  # pydantic is slow to find an attribute missing
+        return (self.counters.train_iter + 1) % period == 0
 
     def make_replay(self) -> ReplayBuffer:
         cfg = cast(ReplayPolicyConfig, self.cfg)

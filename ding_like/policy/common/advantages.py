@@ -51,8 +51,16 @@ def compute_returns(
     steps: Batch, critic: Callable[[Obs], Tensor], preprocessor: Preprocessor, scale: ValueScale, gae_lambda: float
 ) -> Batch:
     """A row for each valid step, with its GAE ``advantage``, the critic's ``raw_value``, and their sum ``returns``."""
-    value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.obs))
-    next_value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.next_obs))
+
+    def value_of(obs: Tensor) -> Tensor:
+        return scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=obs))
+
+    value = value_of(steps.obs)
+    # Within an episode, the next observation is that of the next step, whose value is known.
+    is_new = torch.ones_like(steps.terminated)
+    is_new[:-1] = (steps.next_obs[:-1] != steps.obs[1:]).unsqueeze(-1).flatten(2).any(2)
+    next_value = value.roll(-1, 0)
+    next_value[is_new] = value_of(steps.next_obs[is_new][None])[0]
     reward = preprocessor.reward(steps.reward) + steps.get("bonus", 0)
     advantage = gae(reward, value, next_value, steps.terminated, steps.truncated, preprocessor.gamma, gae_lambda)
 

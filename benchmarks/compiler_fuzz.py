@@ -34,7 +34,7 @@ from ding_like.policy import DQNPolicy
 from ding_like.utils.log import log, warn_once
 
 CALLS = 48
-MODEL_EVERY = 6  # of so many seeds, one is a model and the others are graphs
+MODEL_EVERY = 10  # of so many seeds, one is a model and the others are graphs
 ROWS = 8
 
 

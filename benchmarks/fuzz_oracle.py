@@ -1,5 +1,6 @@
 """The fuzzer's test of whether results differ from torch's by more than rounding explains."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,23 +46,26 @@ def difference(got: Results, eager: Callable[[], Results]) -> str | None:
     be ten times as far from it as torch's own results are under other rounding.
     """
 
+    @functools.cache
     def disturbed(seed: int) -> Results:
         with OtherRounding(seed):
             return eager()
 
-    others: list[Results] = []
     for number, (ours, theirs) in enumerate(zip(got, eager(), strict=True)):
         if ours.shape != theirs.shape or ours.dtype != theirs.dtype:
             return f"result {number} has another shape or dtype"
-        close = CLOSE * (theirs.double().abs().nan_to_num(0, 0, 0) + typical_size(theirs)) + 1e-30
-        if (distance(ours, theirs) <= close).all():
+        if torch.equal(ours, theirs):
             continue
-        others = others or [disturbed(seed) for seed in range(DISTURBED_RUNS)]
-        distances = torch.stack([distance(each[number], theirs) for each in others]).amax(0)
+        close = CLOSE * (theirs.double().abs().nan_to_num(0, 0, 0) + typical_size(theirs)) + 1e-30
+        error = distance(ours, theirs)
+        spread = torch.zeros_like(error)
+        runs = 0
         # One flip moves many elements, so the spread of finite elements is shared. A NaN is excused only in its place.
-        allowed = close + 10 * distances.where(distances.isinf(), distances.nan_to_num(0, 0, 0).max())
-        if (wrong := distance(ours, theirs) > allowed).any():
-            return f"result {number} is {ours[wrong][:3].tolist()}, not {theirs[wrong][:3].tolist()}"
+        while (wrong := error > close + 10 * spread.where(spread.isinf(), spread.nan_to_num(0, 0, 0).max())).any():
+            if runs == DISTURBED_RUNS:
+                return f"result {number} is {ours[wrong][:3].tolist()}, not {theirs[wrong][:3].tolist()}"
+            spread = spread.maximum(distance(disturbed(runs)[number], theirs))
+            runs += 1
     return None
 
 

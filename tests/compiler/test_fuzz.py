@@ -18,11 +18,11 @@ def fuzz(monkeypatch):
     return importlib.import_module("compiler_fuzz")
 
 
-@pytest.mark.parametrize("first", range(0, 96, 24))
+@pytest.mark.parametrize("first", range(0, 120, 30))
 def test_no_case_differs_and_most_are_compiled(first, fuzz):
-    summary = fuzz.summary({seed: fuzz.run_case(seed) for seed in range(first, first + 24)})
+    summary = fuzz.summary({seed: fuzz.run_case(seed) for seed in range(first, first + 30)})
     assert summary["differences"] == {}
-    assert summary["graphs"]["compiled"] >= 15 and summary["models"]["compiled"] >= 2
+    assert summary["graphs"]["compiled"] >= 20 and summary["models"]["compiled"] >= 1
 
 
 def test_it_finds_a_kernel_that_drops_a_nan(fuzz, monkeypatch):
@@ -32,4 +32,4 @@ def test_it_finds_a_kernel_that_drops_a_nan(fuzz, monkeypatch):
 
 def test_it_finds_a_missing_guard(fuzz, monkeypatch):
     monkeypatch.setattr(Guards, "changed", lambda *_, **__: None)
-    assert any(fuzz.run_case(seed).verdict == "differs" for seed in range(0, 60, 6))
+    assert any(fuzz.run_case(seed).verdict == "differs" for seed in range(0, 100, 10))

@@ -46,7 +46,8 @@ class RunFolder:
         self.best = self.checkpoints / "eval.pth.tar"
         self.final = self.checkpoints / "final.pth.tar"
         self.snapshot = self.checkpoints / "latest.pth.tar"
-        self.previous_snapshot = self.checkpoints / "previous.pth.tar"
+        # Not among the checkpoints, where a program that takes the last of them by name or by age would find it.
+        self.previous_snapshot = self.path / "previous_snapshot.pth.tar"
         self.replay = self.checkpoints / "replay"
         self.tensorboard = self.path / "tensorboard"
         self.identity = self.path / "run.json"
@@ -66,7 +67,7 @@ class RunFolder:
 
     @property
     def has_snapshot(self) -> bool:
-        return self.snapshot.is_file() or self.previous_snapshot.is_file()
+        return self.snapshot.is_file() or (self.previous_snapshot.is_file() and self.checkpoints.is_dir())
 
     @property
     def run_id(self) -> str | None:
@@ -124,12 +125,12 @@ class RunFolder:
         later = [path for number, path in self._periodic_files().items() if number > iteration]
         for path in (*later, *self.checkpoints.rglob(".*.part")):
             path.unlink()
-        for path in (self.identity, self.cfg, self.metrics, self.curve):
+        for path in (self.previous_snapshot, self.identity, self.cfg, self.metrics, self.curve):
             remove_scratch(path)
 
     def _move_aside(self, inputs: Collection[Path]) -> None:
         """Only what a run writes is moved: the folder may be the user's working directory."""
-        training = [self.checkpoints, self.identity, self.cfg, self.metrics, self.curve]
+        training = [self.previous_snapshot, self.checkpoints, self.identity, self.cfg, self.metrics, self.curve]
         if not any(path.exists() for path in training):
             return
         outputs = [self.videos, self.demo_data, self.export, self.tensorboard, self.path / "wandb"]

@@ -16,7 +16,7 @@ from ding_like.utils.errors import DamagedFile
 pytestmark = pytest.mark.usefixtures("no_curve")
 
 LATEST = Path("run/ckpt/latest.pth.tar")
-PREVIOUS = Path("run/ckpt/previous.pth.tar")
+PREVIOUS = Path("run/previous_snapshot.pth.tar")
 
 
 def flip(path):
@@ -123,7 +123,7 @@ def test_a_users_model_may_hold_an_infinite_mask_but_no_nan_weight():
 def test_resume_falls_back_to_the_previous_snapshot(damage, target, capsys):
     broken()
     shutil.copytree("run", "earlier")
-    os.replace("earlier/ckpt/previous.pth.tar", "earlier/ckpt/latest.pth.tar")
+    os.replace("earlier/previous_snapshot.pth.tar", "earlier/ckpt/latest.pth.tar")
     (expected := small_agent("DQN", exp_name="earlier")).resume()
     (file,) = torch.load(LATEST)["snapshot"]["replay"]["files"]
     damage(LATEST if target == "snapshot" else Path("run/ckpt/replay", file["name"]))
@@ -154,7 +154,7 @@ def test_without_a_whole_snapshot_the_newest_checkpoint_loads_and_trains(capsys)
     with pytest.raises(ValueError, match="latest.pth.tar.*cannot be resumed.*opens step 48"):
         loaded.resume()
     assert loaded.train(16).env_step == 64 and os.listdir() == ["run"]
-    for path in LATEST.parent.glob("*.tar"):
+    for path in Path("run").rglob("*.tar"):
         truncate(path)
     with pytest.raises(ValueError, match="No other checkpoint in run is whole"):
         ding_like.load("run")

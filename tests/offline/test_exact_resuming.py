@@ -150,7 +150,7 @@ def test_what_a_kill_leaves_behind_is_cleared_away(data, monkeypatch):
     assert set(os.listdir("models/m/Q")) - {"q.lock"} == {"q.pth", "q.json", "q_train_log"}
 
 
-@pytest.mark.parametrize("damaged", ["Q/q_partial.pth", "agent/agent/seed1/agent_run/ckpt/*.pth.tar"])
+@pytest.mark.parametrize("damaged", ["Q/q_partial.pth", "agent/agent/seed1/agent_run/**/*.pth.tar"])
 def test_a_trainer_falls_back_from_a_damaged_file(damaged, data, monkeypatch, capsys):
     def run(folder):
         agent = small_offline("BC", data=data)

@@ -10,7 +10,7 @@ import logging
 import os
 from collections.abc import Mapping
 from dataclasses import is_dataclass
-from types import BuiltinFunctionType, CodeType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -34,8 +34,9 @@ def covers_all_values(value: Any, seen: dict[int, Any] | None = None) -> bool:
     seen = {} if seen is None else seen
     if isinstance(value, np.ndarray | np.generic):
         return not value.dtype.hasobject
-    is_gymnasiums_env = isinstance(value, gym.Env) and type(value).__module__.startswith("gymnasium.envs.")
-    if id(value) in seen or isinstance(value, _PLAIN | _NO_SETTINGS) or is_gymnasiums_env:  # its spec has its arguments
+    # One of Gymnasium's envs has its arguments in its spec, and a function such as `gym.make` has none of its own.
+    is_gymnasiums = isinstance(value, gym.Env | FunctionType) and str(value.__module__).startswith("gymnasium.envs.")
+    if id(value) in seen or isinstance(value, _PLAIN | _NO_SETTINGS) or is_gymnasiums:
         return True
     seen[id(value)] = value
     return not _hides_values(value) and all(covers_all_values(part, seen) for part in _children(value))
@@ -44,7 +45,7 @@ def covers_all_values(value: Any, seen: dict[int, Any] | None = None) -> bool:
 def _hides_values(value: Any) -> bool:
     """Whether ``_children`` leaves out a value that this object holds."""
     if inspect.isfunction(value):
-        return bool(value.__kwdefaults__) and not value.__module__.startswith("gymnasium.")
+        return bool(value.__kwdefaults__)
     if isinstance(value, Mapping | list | tuple | functools.partial | _ADDED_BY_MAKE):
         return False
     if isinstance(value, EnvSpec):

@@ -122,6 +122,7 @@ def test_what_cannot_be_read_is_run_again(jobs, capsys):
     [
         (lambda: {}, True),
         (lambda: {"env": Noisy}, True),
+        (lambda: {"env": functools.partial(gym.make, "CartPole-v1")}, True),
         (lambda: {"env": Noisy(length=3)}, True),
         (lambda: {"env": lambda: gym.make("CartPole-v1")}, True),
         (lambda: {"env": gym.make("Pendulum-v1", g=3)}, True),

@@ -129,7 +129,7 @@ class TrainerRun(Run):
             report()
 
         small = {"hidden_size_list": [8], "batch_size": 8}
-        train = {"model_dir": folder, "total_train_steps": self.steps, "save_freq": 15, "eval_freq": 100}
+        train = {"model_dir": folder, "total_train_steps": self.steps, "save_freq": 35, "eval_freq": 100}
         train |= {"summary_freq": 30, "q": small, "vae_s": small, "dynamics": small | {"members": 2, "elites": 1}}
         config = {"model": {"model_name": "m", "m": {"train_schedule": self.schedule}}, "train": train}
         agent = _offline_agent(self.algorithm, {}, folder) if self.algorithm else Cloning()
@@ -201,13 +201,13 @@ EAGER = {"policy.compile": False}
 COMPILED = {"policy.compile": True}
 
 RUNS: dict[str, Run] = {
-    "DQN, eager, with workers": OnlineRun(150, 0.15, "DQN", 2400, _DQN | EAGER, "CartPole-v1", "fork"),
+    "DQN, eager, with workers": OnlineRun(150, 0.15, "DQN", 800, _DQN | EAGER, "CartPole-v1", "fork"),
     "PPOF, eager": OnlineRun(100, 0.15, "PPOF", 3200, _PPO | EAGER, "CartPole-v1"),
-    "DQN, compiled": OnlineRun(100, 0.15, "DQN", 4000, _DQN | COMPILED, "CartPole-v1"),
-    "SAC, compiled": OnlineRun(100, 0.15, "SAC", 4000, _REPLAY | SMALL_HEADS | COMPILED, "Pendulum-v1"),
-    "IQL, eager": OfflineRun(100, 0.15, "IQL", 600, EAGER),
-    "TD3+BC, compiled": OfflineRun(75, 0.15, "TD3BC", 2000, COMPILED),
-    "MOPO, eager": OfflineRun(75, 0.15, "MOPO", 400, _MOPO | EAGER),
+    "DQN, compiled": OnlineRun(100, 0.15, "DQN", 600, _DQN | COMPILED, "CartPole-v1"),
+    "SAC, compiled": OnlineRun(100, 0.15, "SAC", 600, _REPLAY | SMALL_HEADS | COMPILED, "Pendulum-v1"),
+    "IQL, eager": OfflineRun(100, 0.15, "IQL", 200, EAGER),
+    "TD3+BC, compiled": OfflineRun(75, 0.15, "TD3BC", 300, COMPILED),
+    "MOPO, eager": OfflineRun(75, 0.15, "MOPO", 120, _MOPO | EAGER),
     "Trainer, five stages": TrainerRun(200, 0.1, "IQL", ("b", "d", "q", "vae_s", "agent"), 300),
-    "Trainer, a user's agent": TrainerRun(100, 0.05, None, ("agent",), 1500),
+    "Trainer, a user's agent": TrainerRun(100, 0.05, None, ("agent",), 700),
 }

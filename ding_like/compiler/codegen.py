@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from ding_like.compiler.lowering import C_TYPES
 from ding_like.compiler.schedule import FusionGroup
-from ding_like.compiler.steps import Loop, Matmul, View
+from ding_like.compiler.steps import Loop, Matmul, PatchMatmul, Transpose, View
 
 _IDENTITY = {"sum": "0", "most": "lowest<{}>", "least": "highest<{}>"}
 
@@ -14,10 +14,10 @@ _IDENTITY = {"sum": "0", "most": "lowest<{}>", "least": "highest<{}>"}
 class CppWriter:
     """Builds the C++ source of one program: a kernel for each fused loop, and entry points that call the kernels.
 
-    ``slot`` gives a buffer's index in the table of pointers. Entry 0 of the table is the matmul function.
+    ``slot`` gives the index in the table of pointers of a buffer, by its address, or of a routine, by its name.
     """
 
-    def __init__(self, slot: Callable[[int], int], registers: set[int]) -> None:
+    def __init__(self, slot: Callable[[int | str], int], registers: set[int]) -> None:
         self._slot = slot
         self._registers = registers
         self._kernels: dict[str, str] = {}  # layers of one shape share a kernel, which saves compiling it again
@@ -38,14 +38,23 @@ class CppWriter:
     def _pointer(self, view: View) -> str:
         return f"({C_TYPES[view.dtype]}*)at[{self._slot(view.buffer)}] + {view.offset}"
 
+    def _matrix(self, view: View) -> str:
+        return f"{{{self._pointer(view)}, {view.strides[0]}, {view.strides[1]}}}"
+
+    def _routine(self, name: str, *arguments: int | str) -> str:
+        return f"(({name}*)at[{self._slot(name)}])({', '.join(map(str, arguments))});"
+
     def _line(self, group: FusionGroup) -> str:
         first = group[0]
         if isinstance(first, Matmul):
-            operands = (first.left, first.right, first.out)
-            matrices = (f"{{{self._pointer(view)}, {view.strides[0]}, {view.strides[1]}}}" for view in operands)
-            rows, inner = first.left.shape
-            columns = first.right.shape[1]
-            return f"((Matmul*)at[0])({rows}, {columns}, {inner}, {', '.join(matrices)});"
+            matrices = map(self._matrix, (first.left, first.right, first.out))
+            return self._routine("matmul", *first.out.shape, first.right.shape[0], *matrices)
+        if isinstance(first, PatchMatmul):
+            patches = f"{{{', '.join(map(self._pointer, (first.image, first.rows, first.columns)))}}}"
+            matrices = map(self._matrix, (first.right, first.out))
+            return self._routine("patch_matmul", *first.out.shape, first.right.shape[0], patches, *matrices)
+        if isinstance(first, Transpose):
+            return self._routine("transpose", *first.sizes, self._pointer(first.source), self._pointer(first.out))
         loops = [step for step in group if isinstance(step, Loop)]
         views = dict.fromkeys(view for loop in loops for view in (*loop.inputs, loop.out))
         stored = [view for view in views if view.buffer not in self._registers]

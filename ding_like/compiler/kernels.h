@@ -15,8 +15,12 @@ typedef decltype(nullptr) None;
 #define KERNEL static __attribute__((noinline)) bool
 #define INLINE static inline __attribute__((always_inline))
 
+// The routines, each of which is built once from the file of its name, and shared by all programs.
 struct Matrix { float* first; int64 down, across; };
-typedef void Matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out);
+struct Patches { const float* first; const int64 *rows, *columns; };
+typedef void matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out);
+typedef void patch_matmul(int64 rows, int64 columns, int64 inner, Patches left, Matrix right, Matrix out);
+typedef void transpose(int64 count, int64 rows, int64 columns, float* from, float* to);
 
 template <class T> constexpr T highest = T(INF);
 template <> constexpr int64 highest<int64> = 0x7fffffffffffffff;
@@ -81,6 +85,15 @@ INLINE float tanh(float x) {
   float rest = reduced_exp(2 * choose(x < -10, -10, choose(x > 10, 10, x)), n);
   float expm1 = multiply_add(power_of_two(n), rest, power_of_two(n) - 1);
   return __builtin_copysignf(expm1 / (expm1 + 2), x);  // for -0, whose reciprocal is -inf
+}
+
+INLINE float elu(float x, float alpha, float scale, float input_scale) {
+  int n;
+  float scaled = x * input_scale;
+  float rest = reduced_exp(choose(scaled < -20, -20, choose(scaled > 89, 89, scaled)), n);
+  float half = power_of_two(n - 1);  // the whole power may be beyond float's range
+  float expm1 = choose(n == 0, __builtin_copysignf(rest, scaled), 2 * multiply_add(half, rest, half - 0.5f));
+  return choose(x > 0, x * scale, expm1 * (alpha * scale));
 }
 
 INLINE float sigmoid(float x) { return 1 / (1 + exp(-x)); }

@@ -1,25 +1,19 @@
 """Lowering: rewrites traced operations as loops and matrix multiplications. Those without a rule are left to torch."""
 
-import math
 from collections.abc import Sequence
-from string import Formatter
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ding_like.compiler.convolution import ConvolutionRules, convolution_obstacle
 from ding_like.compiler.formulas import FORMULAS, POWERS, WHOLE_NUMBER_FORMULAS
-from ding_like.compiler.steps import Fallback, Loop, Matmul, Step, View
+from ding_like.compiler.pooling import PoolingRules, pooling_obstacle
+from ding_like.compiler.steps import Fallback, View
 from ding_like.compiler.tracing import Call, Trace, address
 from ding_like.utils.tensors import tensors_in
 
 C_TYPES = {torch.float32: "float", torch.int64: "int64", torch.uint8: "uint8", torch.bool: "bool"}
-
-
-def _literal(value: float | None) -> str:
-    if value is None or isinstance(value, int):
-        return "nullptr" if value is None else f"({int(value)})"
-    return f"({value!r}f)" if math.isfinite(value) else f"({repr(value).upper()})"
 
 
 def _reduced_shape(x: Tensor, dims: Sequence[int] | int | None) -> list[int]:
@@ -28,7 +22,7 @@ def _reduced_shape(x: Tensor, dims: Sequence[int] | int | None) -> list[int]:
     return [1 if axis in axes or axis - x.dim() in axes else size for axis, size in enumerate(x.shape)]
 
 
-class Lowering:
+class Lowering(ConvolutionRules, PoolingRules):
     """The ``steps`` that a trace is lowered to, and the ``buffers`` that they use.
 
     The method ``rule_<op>`` lowers the ATen operation ``<op>``. It takes the operation's results, and then its
@@ -36,15 +30,11 @@ class Lowering:
     """
 
     def __init__(self, trace: Trace) -> None:
-        self.steps: list[Step] = []
-        self.buffers: dict[int, torch.UntypedStorage] = {}
-        self.temporary = set(trace.made)
+        super().__init__(set(trace.made))
         for call in trace.calls:
-            self._register(*tensors_in((call.args, call.kwargs, call.results)))
+            self.register(*tensors_in((call.args, call.kwargs, call.results)))
+            self.call = call
             self._lower(call)
-
-    def _register(self, *tensors: Tensor) -> None:
-        self.buffers.update({address(tensor): tensor.untyped_storage() for tensor in tensors})
 
     def _lower(self, call: Call) -> None:
         name = call.name
@@ -54,7 +44,7 @@ class Lowering:
             return
         if name not in FORMULAS and not rule:
             self.steps.append(Fallback(call, "a random draw" if call.is_random else "no kernel for it"))
-        elif reason := _unsupported(call):
+        elif reason := _unsupported(call) or convolution_obstacle(call) or pooling_obstacle(call):
             self.steps.append(Fallback(call, reason))
         elif name in FORMULAS and _formula_applies(name, named, call.results[0]):
             formula = POWERS.get(named["exponent"], FORMULAS[name]) if name == "pow" else FORMULAS[name]
@@ -64,48 +54,17 @@ class Lowering:
         else:
             self.steps.append(Fallback(call, "no kernel for these arguments"))
 
-    # Building blocks for the rules.
-
-    def new(self, shape: Sequence[int]) -> Tensor:
-        """Allocate a temporary float32 buffer."""
-        tensor = torch.empty(list(shape), dtype=torch.float32)
-        self._register(tensor)
-        self.temporary.add(address(tensor))
-        return tensor
-
-    def each(self, out: Tensor, formula: str, /, **values: Any) -> Tensor:
-        """Emit the elementwise loop ``out = formula``. ``values`` fill the formula's placeholders."""
-        self._loop(out, formula, values)
-        return out
-
-    def reduce(self, how: str, shape: Sequence[int], out: Tensor, formula: str, /, **values: Any) -> Tensor:
-        """Emit a reduction of ``formula``, which has this ``shape``, along the axes where ``out`` has size 1."""
-        self._loop(out.expand(list(shape)), formula, values, reduce=how)
-        return out
-
-    def _loop(self, out: Tensor, formula: str, values: dict[str, Any], **kind: Any) -> None:
-        inputs: list[View] = []
-        words = {"out": "{out}"}
-        for name in dict.fromkeys(name for _, name, _, _ in Formatter().parse(formula) if name and name != "out"):
-            if isinstance(values[name], Tensor):
-                words[name] = f"{{{len(inputs)}}}"
-                inputs.append(View.of(values[name].expand(out.shape)))
-            else:
-                words[name] = _literal(values[name])
-        self.steps.append(Loop(View.of(out), formula.format(**words), inputs, **kind))
-
     # Matrix multiplication.
 
-    def rule_mm(self, out: Tensor, x: Tensor, mat2: Tensor) -> Tensor:
-        self.steps.append(Matmul(View.of(out), View.of(x), View.of(mat2)))
-        return out
+    def rule_mm(self, out: Tensor, x: Tensor, mat2: Tensor) -> None:
+        self.matmul(out, x, mat2)
 
     def rule_bmm(self, out: Tensor, x: Tensor, mat2: Tensor) -> None:
         for matrices in zip(out, x, mat2, strict=True):
-            self.rule_mm(*matrices)
+            self.matmul(*matrices)
 
     def rule_addmm(self, out: Tensor, x: Tensor, mat1: Tensor, mat2: Tensor, beta: float, alpha: float) -> None:
-        matmul = self.rule_mm(self.new(out.shape), mat1, mat2)
+        matmul = self.matmul(self.new(out.shape), mat1, mat2)
         # With beta = 0, torch ignores x, even a NaN in it.
         self.each(out, "{beta} * {x} + {alpha} * {matmul}", beta=beta, x=x if beta else 0, alpha=alpha, matmul=matmul)
 
@@ -127,8 +86,7 @@ class Lowering:
     def rule_argmax(self, out: Tensor, x: Tensor, dim: int, **_: Any) -> None:
         n = x.shape[dim]
         top = self.rule_amax(self.new(_reduced_shape(x, dim)), x, dim)
-        position = torch.arange(n).view(n, *[1] * (x.dim() - 1 - dim % x.dim()))
-        self._register(position)
+        position = self.constant(torch.arange(n).view(n, *[1] * (x.dim() - 1 - dim % x.dim())))
         formula = "choose(({x} == {top}) | ({x} != {x}), {position}, {n})"
         self.reduce("least", x.shape, out.view(top.shape), formula, x=x, top=top, position=position, n=n)
 
@@ -219,13 +177,27 @@ class Lowering:
         self.each(out, "0")
         self.each(out.select(dim, index), "{g}", g=grad_output)
 
+    def rule_slice_backward(self, out: Tensor, grad_output: Tensor, dim: int, **given: Any) -> None:
+        self.each(out, "0")
+        part = [slice(None)] * (dim % out.dim()) + [slice(given["start"], given["end"], given["step"])]
+        self.each(out[tuple(part)], "{g}", g=grad_output)
+
+    def rule_constant_pad_nd(self, out: Tensor, x: Tensor, pad: list[int], value: float) -> None:
+        self.each(out, "{value}", value=float(value))
+        for axis, before in enumerate(pad[::2], 1):  # from the last axis on; a negative amount crops
+            first, end = max(before, 0), min(before + x.shape[-axis], out.shape[-axis])
+            if end <= first:
+                return
+            out, x = out.narrow(-axis, first, end - first), x.narrow(-axis, first - before, end - first)
+        self.each(out, "{x}", x=x)
+
     def _indexed(self, x: Tensor, dim: int, index: Tensor) -> dict[str, Any]:
         """What ``_ELEMENT`` needs to name the elements of ``x`` that ``index`` picks along ``dim``."""
         strides = [0 if axis == dim % x.dim() else stride for axis, stride in enumerate(x.stride())]
         return {"x": x.as_strided(index.shape, strides), "index": index, "n": x.shape[dim], "stride": x.stride(dim)}
 
     def rule_gather(self, out: Tensor, x: Tensor, dim: int, index: Tensor, **_: Any) -> None:
-        self._loop(out, "{out} = (&{x})" + _ELEMENT, self._indexed(x, dim, index), statement=True)
+        self.loop(out, "{out} = (&{x})" + _ELEMENT, self._indexed(x, dim, index), statement=True)
 
     def rule_index_select(self, out: Tensor, x: Tensor, dim: int, index: Tensor) -> None:
         self.rule_gather(out, x, dim, index.view(-1, *[1] * (x.dim() - 1 - dim % x.dim())).expand(out.shape))
@@ -234,7 +206,7 @@ class Lowering:
         self.each(out, "{x}", x=x)
         values = self._indexed(out, dim, index)
         values["src"] = src.as_strided(index.shape, src.stride())
-        self._loop(values["x"], "(&{out})" + _ELEMENT + " += {src}", values, statement=True)
+        self.loop(values["x"], "(&{out})" + _ELEMENT + " += {src}", values, statement=True)
 
 
 _ELEMENT = "[within({index}, {n}, fault) * {stride}]"
@@ -248,7 +220,8 @@ def _overlaps(call: Call) -> bool:
     """Whether an operation writes into memory that it also reads through another view."""
     written = {address(tensor): View.of(tensor) for tensor in call.results}
     views = map(View.of, tensors_in((call.args, call.kwargs)))
-    return any(written.get(view.buffer, view) != view for view in views)
+    shared = ((view, written[view.buffer]) for view in views if view.buffer in written)
+    return any(view != result and not view.is_apart_from(result) for view, result in shared)
 
 
 def _unsupported(call: Call) -> str | None:
@@ -279,8 +252,10 @@ def _formula_applies(name: str, named: dict[str, Any], result: Tensor) -> bool:
 def _rule_applies(name: str, named: dict[str, Any], results: list[Tensor]) -> bool:
     """Whether an operation is one of the cases that its rule is written for."""
     inputs = tensors_in(list(named.values()))
-    if name in ("cat", "stack", "select_backward"):
+    if name in ("cat", "stack", "select_backward", "slice_backward"):
         return True
+    if name == "constant_pad_nd" or "convolution" in name or "pool" in name:  # these take results of any layout
+        return results[0].dtype == torch.float32
     if name == "sum" and results[0].dtype != torch.float32:
         counts = results[0].dtype == torch.int64 and inputs[0].dtype != torch.float32
         return counts and results[0].is_contiguous()

@@ -1,122 +1,49 @@
 // Matrix multiplication for the small matrices of reinforcement learning, where BLAS spends much of its time
-// on dispatch and packing. Any strides will do. Built once and shared by all programs.
+// on dispatch and packing. Any strides will do.
 
-typedef long long int64;
-
-#if defined(__AVX512F__)
-constexpr int LANES = 16, WIDEST = 4;
-#elif defined(__AVX__)
-constexpr int LANES = 8, WIDEST = 2;
-#elif defined(__aarch64__)
-constexpr int LANES = 4, WIDEST = 4;
-#else
-constexpr int LANES = 4, WIDEST = 2;
-#endif
-constexpr int DEEPEST = 256;  // rows of a panel
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
-
-typedef float Vector __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
-
-struct Matrix {
-  float* first;
-  int64 down, across;
-  float& operator()(int64 row, int64 column) const { return first[row * down + column * across]; }
-  Matrix from(int64 row, int64 column) const { return {&(*this)(row, column), down, across}; }
-  Matrix transposed() const { return {first, across, down}; }
-};
-
-// Interleaves the lower or upper halves of two vectors.
-template <int Start, int... Lane> INLINE Vector zip(Vector a, Vector b) {
-  if constexpr (sizeof...(Lane) < LANES) return zip<Start, Lane..., sizeof...(Lane)>(a, b);
-#if defined(__clang__)
-  else return __builtin_shufflevector(a, b, (Start + Lane / 2 + Lane % 2 * LANES)...);
-#else
-  else {
-    typedef int Lanes __attribute__((vector_size(LANES * 4)));
-    return __builtin_shuffle(a, b, Lanes{(Start + Lane / 2 + Lane % 2 * LANES)...});
+// Lane i of the result is the sum of all lanes of vectors[i]. It overwrites the vectors.
+INLINE Vector totals(Vector* vectors) {
+  UNROLL for (int half = LANES / 2; half > 0; half /= 2) {
+    UNROLL for (int i = 0; i < half; i++)
+      vectors[i] = zip<0>(vectors[i], vectors[i + half]) + zip<LANES / 2>(vectors[i], vectors[i + half]);
   }
-#endif
+  return vectors[0];
 }
 
-INLINE void transpose_square(Matrix from, Matrix to) {
-  Vector rows[LANES], zipped[LANES];
-  UNROLL for (int i = 0; i < LANES; i++) rows[i] = *(Vector*)&from(0, i);
-  UNROLL for (int pass = 1; pass < LANES; pass *= 2) {
-    UNROLL for (int i = 0; i < LANES / 2; i++) {
-      zipped[2 * i] = zip<0>(rows[i], rows[i + LANES / 2]);
-      zipped[2 * i + 1] = zip<LANES / 2>(rows[i], rows[i + LANES / 2]);
-    }
-    UNROLL for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
-  }
-  UNROLL for (int i = 0; i < LANES; i++) *(Vector*)&to(i, 0) = rows[i];
-}
-
-// Copies part of the right matrix into whole, consecutive vectors.
-static void pack(Matrix from, int64 depth, int64 columns, Matrix panel) {
-  int64 rows_done = 0, whole = columns / LANES * LANES;
-  if (from.across == 1) {
-    for (; rows_done < depth; rows_done++)
-      for (int64 j = 0; j < whole; j += LANES) *(Vector*)&panel(rows_done, j) = *(Vector*)&from(rows_done, j);
-  } else if (from.down == 1) {
-    rows_done = depth / LANES * LANES;
-    for (int64 j = 0; j < whole; j += LANES)
-      for (int64 k = 0; k < rows_done; k += LANES) transpose_square(from.from(k, j), panel.from(k, j));
-  }
-  for (int64 k = whole < columns ? 0 : rows_done; k < depth; k++) {
-    if (whole < columns) *(Vector*)&panel(k, whole) = Vector{};
-    for (int64 j = k < rows_done ? whole : 0; j < columns; j++) panel(k, j) = from(k, j);
-  }
-}
-
-// Rows x Width vectors of the result, held in registers throughout.
-template <int Rows, int Width>
-INLINE void tile(Matrix left, const Vector* panel, int64 depth, int64 columns, Matrix out, bool add) {
-  Vector sums[Rows][Width] = {};
-  for (int64 k = 0; k < depth; k++) {
+// Rows x Columns elements of the result, each the dot product of a row and a column that lie consecutively in memory.
+template <int Rows, int Columns> INLINE void dot_tile(int64 inner, Matrix left, Matrix right, Matrix out) {
+  Vector sums[LANES] = {};
+  for (int64 k = 0; k < inner; k += LANES) {
     UNROLL for (int i = 0; i < Rows; i++) {
-      UNROLL for (int j = 0; j < Width; j++) sums[i][j] += left(i, k) * panel[k * Width + j];
+      UNROLL for (int j = 0; j < Columns; j++)
+        sums[i * Columns + j] += *(Vector*)(&left(i, 0) + k) * *(Vector*)(&right(0, j) + k);
     }
   }
-  float spill[Rows][Width * LANES];
-  bool direct = out.across == 1 && columns == Width * LANES && !add;
+  Vector total = totals(sums);
   UNROLL for (int i = 0; i < Rows; i++) {
-    UNROLL for (int j = 0; j < Width; j++) ((Vector*)(direct ? &out(i, 0) : spill[i]))[j] = sums[i][j];
+    UNROLL for (int j = 0; j < Columns; j++) out(i, j) = total[i * Columns + j];
   }
-  if (direct) return;
-  for (int i = 0; i < Rows; i++)
-    for (int64 j = 0; j < columns; j++) out(i, j) = add ? out(i, j) + spill[i][j] : spill[i][j];
 }
 
-template <int Width>
-static void strip(int64 rows, int64 columns, int64 depth, Matrix left, Matrix right, Matrix out, bool add) {
-  if constexpr (Width > 1) {
-    if (columns <= (Width - 1) * LANES) return strip<Width - 1>(rows, columns, depth, left, right, out, add);
+constexpr int DOT_COLUMNS = 4, DOT_ROWS = LANES / DOT_COLUMNS;
+
+static void dot_products(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out) {
+  for (int64 next = 0; next < columns; next += DOT_COLUMNS) {
+    int64 j = next + DOT_COLUMNS <= columns ? next : columns - DOT_COLUMNS;  // the last tile may overlap
+    int64 i = 0;
+    for (; i + DOT_ROWS <= rows; i += DOT_ROWS)
+      dot_tile<DOT_ROWS, DOT_COLUMNS>(inner, left.from(i, 0), right.from(0, j), out.from(i, j));
+    for (; i < rows; i++) dot_tile<1, DOT_COLUMNS>(inner, left.from(i, 0), right.from(0, j), out.from(i, j));
   }
-  alignas(64) float packed[DEEPEST * Width * LANES];
-  bool ready = right.across == 1 && right.down == Width * LANES && columns == Width * LANES;
-  if (!ready) pack(right, depth, columns, {packed, Width * LANES, 1});
-  const Vector* panel = (Vector*)(ready ? right.first : packed);
-  int64 i = 0;
-  for (; i + 6 <= rows; i += 6) tile<6, Width>(left.from(i, 0), panel, depth, columns, out.from(i, 0), add);
-  for (; i + 2 <= rows; i += 2) tile<2, Width>(left.from(i, 0), panel, depth, columns, out.from(i, 0), add);
-  if (i < rows) tile<1, Width>(left.from(i, 0), panel, depth, columns, out.from(i, 0), add);
 }
 
-extern "C"
-#ifdef _WIN32
-__declspec(dllexport)
-#endif
-void matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out) {
+EXPORT void matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix right, Matrix out) {
   // A narrow result, such as a value head's, would leave most lanes idle.
   if (columns < LANES && rows > columns)
     return matmul(columns, rows, inner, right.transposed(), left.transposed(), out.transposed());
-  for (int64 k = 0; k < inner; k += DEEPEST) {
-    for (int64 j = 0; j < columns; j += WIDEST * LANES) {
-      int64 depth = inner - k < DEEPEST ? inner - k : DEEPEST;
-      int64 width = columns - j < WIDEST * LANES ? columns - j : WIDEST * LANES;
-      strip<WIDEST>(rows, width, depth, left.from(0, k), right.from(k, j), out.from(0, j), k > 0);
-    }
-  }
+  // For a linear layer on few rows, transposing the weights would take longer than multiplying by them.
+  bool is_consecutive = left.across == 1 && right.down == 1 && inner % LANES == 0;
+  if (is_consecutive && columns >= DOT_COLUMNS && rows * LANES <= inner)
+    return dot_products(rows, columns, inner, left, right, out);
+  multiply(rows, columns, inner, left, right, out);
 }

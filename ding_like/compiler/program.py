@@ -36,10 +36,10 @@ class Program:
         groups = fuse_loops(drop_dead_steps(lowered.steps, temporary))
         registers = in_registers(groups, temporary)
         host = reuse_memory(groups, {buffer: lowered.buffers[buffer].nbytes() for buffer in temporary - registers})
-        slots: dict[int, int] = {}  # buffer -> index in the table of pointers that the native code is given
+        slots: dict[int | str, int] = {}  # buffer or routine -> index in the table of pointers that native code gets
 
-        def slot(buffer: int) -> int:
-            return slots.setdefault(host.get(buffer, buffer), len(slots) + 1)  # slot 0 is the matmul function
+        def slot(key: int | str) -> int:
+            return slots.setdefault(key if isinstance(key, str) else host.get(key, key), len(slots))
 
         def moved(tensor: Tensor) -> Tensor:
             """The same view, on the memory that its buffer was assigned."""
@@ -48,17 +48,16 @@ class Program:
 
         writer = CppWriter(slot, registers)
         parts: list[Any] = []  # Python functions, and names of native ones
-        self.fallbacks = [step for step in lowered.steps if isinstance(step, Fallback)]
+        self.fallbacks = [step for step in lowered.steps if isinstance(step, Fallback) and step.only_if is None]
         for is_fallback, run in groupby(groups, lambda group: isinstance(group[0], Fallback)):
             if is_fallback:
-                parts += [torch_step(step.call, moved) for (step,) in run if isinstance(step, Fallback)]
+                parts += [_fallback_step(step, moved) for (step,) in run if isinstance(step, Fallback)]
             else:
                 parts.append(writer.add(list(run)))
 
         library = build(writer.text())
-        matmul = build(files(__package__).joinpath("matmul.cpp").read_text("utf-8"), fuses_multiply_add=True).matmul
-        self._alive = [lowered.buffers[buffer] for buffer in slots]  # the table holds only raw pointers
-        table = (ctypes.c_void_p * (len(slots) + 1))(ctypes.cast(matmul, ctypes.c_void_p), *slots)
+        self._alive = [lowered.buffers[key] for key in slots if isinstance(key, int)]  # the table has only raw pointers
+        table = (ctypes.c_void_p * len(slots))(*(_routine(key) if isinstance(key, str) else key for key in slots))
         native = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
         self._parts = [partial(native((part, library)), table) if isinstance(part, str) else part for part in parts]
 
@@ -67,6 +66,20 @@ class Program:
             if part():
                 raise IndexError("An index is out of range, in a gather, scatter or index_select of compiled code.")
         return self.outputs
+
+
+def _routine(name: str) -> ctypes.c_void_p:
+    """The address of a routine. Each is a library of its own, so that a program waits only for those that it uses."""
+    source = "".join(files(__package__).joinpath(file).read_text("utf-8") for file in ("matrices.h", f"{name}.cpp"))
+    return ctypes.cast(build(source, fuses_multiply_add=True)[name], ctypes.c_void_p)
+
+
+def _fallback_step(step: Fallback, moved: Callable[[Tensor], Tensor]) -> Callable[[], None]:
+    run = torch_step(step.call, moved)
+    if step.only_if is None:
+        return run
+    is_needed = moved(step.only_if).item
+    return lambda: run() if is_needed() else None
 
 
 def torch_step(call: Call, moved: Callable[[Tensor], Tensor] = lambda tensor: tensor) -> Callable[[], None]:

@@ -45,7 +45,7 @@ def _can_fuse(first: Step, second: Step) -> bool:
         view == writer.out and not writer.reduce and not (other.reduce and view is other.out)
         for writer, other in ((first, second), (second, first))
         for view in (*other.inputs, other.out)
-        if view.buffer == writer.out.buffer
+        if view.buffer == writer.out.buffer and not view.is_apart_from(writer.out)
     )
 
 

@@ -1,5 +1,6 @@
-"""The compiler's intermediate representation: loops, matrix multiplications and fallbacks to torch."""
+"""The compiler's intermediate representation: loops, calls of shared routines, and fallbacks to torch."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,6 +24,15 @@ class View(NamedTuple):
     def of(cls, tensor: Tensor) -> "View":
         strides = tuple(stride if size > 1 else 0 for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
         return cls(address(tensor), int(tensor.storage_offset()), tuple(tensor.shape), strides, tensor.dtype)
+
+    def is_apart_from(self, other: "View") -> bool:
+        """Whether two views of one buffer are known to take other columns of its rows, as a recurrent cell's gates do."""
+        if self[2:] != other[2:]:
+            return False
+        width = 1 + sum(size - 1 for size, stride in zip(self.shape, self.strides, strict=True) if stride == 1)
+        distance = abs(self.offset - other.offset)
+        pitch = math.gcd(*(stride for stride in self.strides if stride != 1))  # every row starts on a multiple of it
+        return width <= distance % pitch <= pitch - width if pitch else width <= distance
 
 
 @dataclass
@@ -67,15 +77,56 @@ class Matmul:
 
 
 @dataclass
-class Fallback:
-    """An operation that is left to torch, such as a convolution or a random draw."""
+class PatchMatmul:
+    """``out = patches @ right``, where ``patches[i, k]`` lies at ``rows[i] + columns[k]`` from the start of ``image``."""
 
-    call: Call
-    reason: str = ""
+    out: View
+    image: View
+    rows: View
+    columns: View
+    right: View
 
     @property
     def reads(self) -> list[View]:
-        return [View.of(tensor) for tensor in tensors_in((self.call.args, self.call.kwargs))]
+        return [self.image, self.rows, self.columns, self.right]
+
+    @property
+    def writes(self) -> list[View]:
+        return [self.out]
+
+
+@dataclass
+class Transpose:
+    """A copy of dense matrices that lie column by column in ``source``, and row by row in ``out``."""
+
+    out: View
+    source: View
+    sizes: tuple[int, int, int]  # the number of matrices, their rows and their columns
+
+    @property
+    def reads(self) -> list[View]:
+        return [self.source]
+
+    @property
+    def writes(self) -> list[View]:
+        return [self.out]
+
+
+@dataclass
+class Fallback:
+    """An operation that is left to torch, such as a sort or a random draw.
+
+    With ``only_if``, earlier steps have computed it, and torch does so again only when that one number is not zero.
+    """
+
+    call: Call
+    reason: str = ""
+    only_if: Tensor | None = None
+
+    @property
+    def reads(self) -> list[View]:
+        kept = [] if self.only_if is None else [self.only_if, self.call.results]
+        return [View.of(tensor) for tensor in tensors_in((self.call.args, self.call.kwargs, kept))]
 
     @property
     def writes(self) -> list[View]:
@@ -87,4 +138,4 @@ class Fallback:
         return [View.of(tensor) for tensor in tensors_in((self.call.results, changed))]
 
 
-Step = Loop | Matmul | Fallback
+Step = Loop | Matmul | PatchMatmul | Transpose | Fallback

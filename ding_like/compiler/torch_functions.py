@@ -47,6 +47,8 @@ class FunctionWatcher(TorchFunctionMode):
             self._note_break("it assigns to a tensor's .data")
         elif function is torch.nn.functional.one_hot:
             return _one_hot(*args, **kwargs)
+        elif function is torch.lstm and _is_small_lstm(*args):
+            return _unrolled_lstm(*args, **kwargs)
         elif name in ("max", "min", "median", "nanmedian") and len(args) == 1 and not kwargs and args[0].requires_grad:
             return _SelectedElement.apply(args[0], function)
         return function(*args, **kwargs)
@@ -57,6 +59,20 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     if num_classes < 1 or tensor.dtype != torch.int64:
         return torch.nn.functional.one_hot(tensor, num_classes)
     return tensor.new_zeros(*tensor.shape, num_classes).scatter_(-1, tensor.unsqueeze(-1), 1)
+
+
+def _is_small_lstm(*args: Any) -> bool:
+    return True
+
+
+def _unrolled_lstm(*args: Any, **kwargs: Any) -> Any:
+    """Without oneDNN, torch computes an LSTM step by step, in operations that can be compiled."""
+    was_enabled = torch.backends.mkldnn.enabled
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+    try:
+        return torch.lstm(*args, **kwargs)
+    finally:
+        torch.backends.mkldnn.enabled = was_enabled
 
 
 class _SelectedElement(torch.autograd.Function):

@@ -1,0 +1,109 @@
+"""Lowering rules for convolutions, as products of an image's patches with the weights.
+
+The products have a row for each position and a column for each channel, so the rules work with channels last.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ding_like.compiler.steps import Fallback, PatchMatmul, View
+from ding_like.compiler.tracing import Call
+from ding_like.compiler.windows import WindowEmitter, Windows, per_axis
+
+# Of a forward pass over the batch. Beyond it the patches outgrow the CPU's cache, and torch's kernels are as fast.
+_MOST_MULTIPLY_ADDS = 2**25
+_LANES = 16  # fewer output channels than a vector holds cost as much as a whole vector
+
+
+def convolution_obstacle(call: Call) -> str | None:
+    """Why an operation is a convolution that is left to torch, if it is."""
+    if call.name not in ("convolution", "convolution_backward"):
+        return None
+    given = call.named
+    weight = given["weight"]
+    if given["transposed"] or given["groups"] != 1 or weight.dim() > 4:
+        return "a transposed, grouped or 3-d convolution"
+    positions = given.get("grad_output", call.results[0]).numel() // len(weight)
+    multiply_adds = positions * weight[0].numel() * max(len(weight), _LANES)
+    return "torch is as fast at this size" if multiply_adds > _MOST_MULTIPLY_ADDS else None
+
+
+class ConvolutionRules(WindowEmitter):
+    """The rules for 1-d and 2-d convolutions and their gradients."""
+
+    def rule_convolution(self, out: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, **given: Any) -> None:
+        windows = _windows(out, weight, given)
+        image, positions, taps = self._patches(input, windows)
+        filters = weight if weight.is_contiguous() else self.each(self.new(weight.shape), "{w}", w=weight)
+        product = self._new_channels_last(out.shape)
+        self._patch_matmul(_by_position(product), image, positions, taps, filters.flatten(1).t())
+        if bias is None:
+            self.each(out, "{x}", x=product)
+        else:
+            self.each(out, "{x} + {bias}", x=product, bias=bias[:, *[None] * len(windows.kernel)])
+        if any(windows.padding):
+            self._repeat_in_torch_unless_finite(weight)
+
+    def rule_convolution_backward(
+        self, *results: Tensor, grad_output: Tensor, input: Tensor, weight: Tensor, **given: Any
+    ) -> None:
+        windows = _windows(grad_output, weight, given)
+        gradient = grad_output
+        if not gradient.movedim(1, -1).is_contiguous():
+            gradient = self.each(self._new_channels_last(gradient.shape), "{g}", g=gradient)
+        rows = _by_position(gradient)
+        wanted = iter(results)
+        for_input, for_weight, for_bias = (next(wanted) if needed else None for needed in given["output_mask"])
+        if for_bias is not None:
+            self.reduce("sum", rows.shape, for_bias, "{g}", g=rows)
+        if for_input is not None:
+            filters = self.each(self._new_channels_last(weight.shape), "{w}", w=weight).movedim(1, -1).flatten(1)
+            patches = self.matmul(self.new([len(rows), filters.shape[1]]), rows, filters)
+            by_window = patches.view(len(input), *windows.counts, *windows.kernel, -1).movedim(-1, 1)
+            self.add_up_windows(for_input, windows, by_window, like=torch.empty([2] * input.dim()).movedim(-1, 1))
+        if for_weight is not None:
+            image, positions, taps = self._patches(input, windows)
+            product = self.new([len(taps), len(weight)])
+            self._patch_matmul(product, image, taps, positions, rows)
+            self.each(for_weight, "{x}", x=product.t().unflatten(1, weight.shape[1:]))
+            if any(windows.padding):
+                self._repeat_in_torch_unless_finite(product)
+
+    def _new_channels_last(self, shape: torch.Size) -> Tensor:
+        return self.new([shape[0], *shape[2:], shape[1]]).movedim(-1, 1)
+
+    def _patches(self, x: Tensor, windows: Windows) -> tuple[Tensor, Tensor, Tensor]:
+        """The padded image, the offset in it of each patch, and the offset in a patch of each weight of a filter."""
+        view = self.windows_of(x, windows)
+        axes = list(zip(view.shape, view.stride(), strict=True))
+        batch, channels, *spatial = axes
+        n = len(windows.kernel)
+        return view, self.constant(_offsets([batch, *spatial[:n]])), self.constant(_offsets([channels, *spatial[n:]]))
+
+    def _patch_matmul(self, out: Tensor, image: Tensor, rows: Tensor, columns: Tensor, right: Tensor) -> None:
+        self.steps.append(PatchMatmul(*map(View.of, (out, image, rows, columns, right))))
+
+    def _repeat_in_torch_unless_finite(self, x: Tensor) -> None:
+        """Padding times an infinity or a NaN is NaN in some of torch's kernels, and is skipped by others."""
+        zero_if_finite = self.reduce("sum", x.shape, self.new([1] * x.dim()), "{x} - {x}", x=x)
+        self.steps.append(Fallback(self.call, only_if=zero_if_finite))
+
+
+def _windows(out: Tensor, weight: Tensor, given: dict[str, Any]) -> Windows:
+    geometry = (per_axis(given[name], weight.dim() - 2) for name in ("stride", "padding", "dilation"))
+    return Windows(out.shape[2:], weight.shape[2:], *geometry)
+
+
+def _by_position(x: Tensor) -> Tensor:
+    """An image whose channels lie last, as the matrix [positions, channels]."""
+    return x.movedim(1, -1).view(-1, x.shape[1])
+
+
+def _offsets(axes: list[tuple[int, int]]) -> Tensor:
+    """The offset of each element of a view, in order, given the size and stride of each of its axes."""
+    offsets = torch.zeros(1, dtype=torch.int64)
+    for size, stride in axes:
+        offsets = (offsets[:, None] + stride * torch.arange(size)).flatten()
+    return offsets

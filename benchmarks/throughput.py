@@ -35,6 +35,8 @@ def measure(name: str, runner: str, core: int, cache: str) -> dict[str, float]:
 
 
 def compare(name: str, runners: list[str], repeats: int, core: int) -> dict[str, Any]:
+    if WORKS[name].channels:  # SBX cannot take the torch network that Stable-Baselines3 is given
+        runners = [runner for runner in runners if runner != "SBX"]
     runs: dict[str, list[dict[str, float]]] = {runner: [] for runner in runners}
     with tempfile.TemporaryDirectory() as cache:  # empty for the first run, and filled for the others
         for _ in range(repeats):

@@ -14,13 +14,14 @@ WARM_UP = 256  # env steps before the first update, where there is a replay buff
 class Work:
     algorithm: str
     env_id: str
-    width: int  # of both hidden layers
+    width: int  # of both hidden layers, or of the one after a convolution
     batch: int
     steps_per_cycle: int
     updates_per_cycle: int
     warm_after: int  # env steps, by which every library has compiled what it will
     timed_steps: int
     envs: int = 1
+    channels: int = 0  # of one 3x3 convolution, for images
 
 
 WORKS = {
@@ -29,6 +30,8 @@ WORKS = {
     "SAC 256": Work("SAC", "Pendulum-v1", 256, 256, 1, 1, 768, 384),
     "DQN 64": Work("DQN", "LunarLander-v3", 64, 64, 4, 1, 1280, 6144),
     "PPO 64": Work("PPO", "CartPole-v1", 64, 256, 1024, 16, 16384, 32768, envs=8),
+    "DQN conv": Work("DQN", "image_toys:Bricks-v0", 128, 32, 4, 1, 1280, 6144, channels=16),
+    "PPO conv": Work("PPO", "image_toys:Bricks-v0", 128, 256, 1024, 16, 16384, 32768, envs=8, channels=16),
 }
 
 
@@ -41,13 +44,15 @@ class Mark(NamedTuple):
 
 
 def our_cfg(work: Work, compile: bool | str) -> dict[str, Any]:
-    hidden, cycle = [work.width] * 2, {"n_sample": work.steps_per_cycle}
+    hidden, cycle = [work.channels or work.width, work.width], {"n_sample": work.steps_per_cycle}
     learn: dict[str, Any] = {"batch_size": work.batch}
     policy = {"compile": compile, "learn": learn, "collect": cycle, "eval": {"evaluator": {"eval_freq": 10**9}}}
     if work.algorithm == "PPO":
         learn |= {"epoch_per_collect": 4, "recompute_adv": False, "value_clip": False, "value_norm": None}
         heads = {"actor_head_layer_num": 0, "critic_head_layer_num": 0}
-        policy["model"] = {"encoder_hidden_size_list": hidden, "share_encoder": False, "activation": "tanh", **heads}
+        # As in Stable-Baselines3, actor and critic share a CNN with ReLUs, and have an MLP each with tanh.
+        style = {"share_encoder": bool(work.channels), "activation": "relu" if work.channels else "tanh"}
+        policy["model"] = {"encoder_hidden_size_list": hidden, **style, **heads}
     else:
         learn["update_per_collect"] = work.updates_per_cycle
         policy |= {"random_collect_size": WARM_UP, "other": {"replay_buffer": {"replay_buffer_size": 100_000}}}
@@ -73,13 +78,34 @@ def run_ours(work: Work, compile: bool | str) -> tuple[Mark, Mark]:
     return next(mark for mark in marks if mark.env_steps >= work.warm_after), marks[-1]
 
 
+def peer_network(work: Work) -> dict[str, Any]:
+    """The ``policy_kwargs`` that give Stable-Baselines3 our network."""
+    if not work.channels:
+        return {"net_arch": [work.width] * 2}
+
+    from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+    from torch import nn
+
+    class OneConvolution(BaseFeaturesExtractor):
+        def __init__(self, space: Any) -> None:
+            super().__init__(space, work.width)
+            height, width, channels = space.shape
+            self.convolution = nn.Sequential(nn.Conv2d(channels, work.channels, 3), nn.ReLU())
+            self.hidden = nn.Sequential(nn.Linear((height - 2) * (width - 2) * work.channels, work.width), nn.ReLU())
+
+        def forward(self, x: Any) -> Any:
+            return self.hidden(self.convolution(x.movedim(-1, 1)).movedim(1, -1).flatten(1))
+
+    return {"net_arch": [], "features_extractor_class": OneConvolution}
+
+
 def run_peer(work: Work, library: str) -> tuple[Mark, Mark]:
     from importlib import import_module
 
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.env_util import make_vec_env
 
-    options: dict[str, Any] = {"batch_size": work.batch, "policy_kwargs": {"net_arch": [work.width] * 2}}
+    options: dict[str, Any] = {"batch_size": work.batch, "policy_kwargs": peer_network(work)}
     if work.algorithm == "PPO":
         options |= {"n_steps": work.steps_per_cycle // work.envs, "n_epochs": 4}
     else:

@@ -28,7 +28,7 @@ class CppWriter:
         name = f"run_{len(self._entries)}"
         lines = map(self._line, groups)
         body = "\n  ".join(["bool fault = false;", *lines, "return fault;"])
-        self._entries.append(f"EXPORT bool {name}(void** at) {{\n  {body}\n}}")
+        self._entries.append(f"ENTRY {name}(void** at) {{\n  {body}\n}}")
         return name
 
     def text(self) -> str:

@@ -12,6 +12,12 @@ typedef decltype(nullptr) None;
 #else
 #define EXPORT extern "C"
 #endif
+// An entry point only calls kernels: thousands, if a recurrent cell is unrolled. Optimising it would take seconds.
+#ifdef __clang__
+#define ENTRY EXPORT __attribute__((optnone, noinline)) bool
+#else
+#define ENTRY EXPORT __attribute__((optimize("O0"))) bool
+#endif
 #define KERNEL static __attribute__((noinline)) bool
 #define INLINE static inline __attribute__((always_inline))
 

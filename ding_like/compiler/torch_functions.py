@@ -17,6 +17,10 @@ _READ_VALUES = {
 }
 _READ_LISTS = {"tensor", "as_tensor", "asarray", "new_tensor", "new", "__getitem__", "__setitem__"}
 
+# Beyond these, an unrolled LSTM takes long to build, or is no faster than torch's own kernel.
+_MOST_LSTM_CELLS = 128  # over all steps, layers and directions
+_MOST_LSTM_MULTIPLY_ADDS = 2**28
+
 
 def _reads_values_unseen(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
     if name == "tensor_split":
@@ -47,8 +51,8 @@ class FunctionWatcher(TorchFunctionMode):
             self._note_break("it assigns to a tensor's .data")
         elif function is torch.nn.functional.one_hot:
             return _one_hot(*args, **kwargs)
-        elif function is torch.lstm and _is_small_lstm(*args):
-            return _unrolled_lstm(*args, **kwargs)
+        elif function is torch.lstm and not kwargs and _is_small_lstm(*args):
+            return _unrolled_lstm(*args)
         elif name in ("max", "min", "median", "nanmedian") and len(args) == 1 and not kwargs and args[0].requires_grad:
             return _SelectedElement.apply(args[0], function)
         return function(*args, **kwargs)
@@ -61,16 +65,20 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     return tensor.new_zeros(*tensor.shape, num_classes).scatter_(-1, tensor.unsqueeze(-1), 1)
 
 
-def _is_small_lstm(*args: Any) -> bool:
-    return True
+def _is_small_lstm(x: Tensor, _state: Any, weights: list[Tensor], *options: Any) -> bool:
+    """Whether a call of ``torch.lstm`` gains from being compiled step by step. Its arguments are nn.LSTM's."""
+    _has_biases, layers, _dropout, _train, bidirectional, batch_first = options
+    cells = x.shape[1 if batch_first else 0] * layers * (1 + bidirectional)
+    multiply_adds = x.shape[0] * x.shape[1] * sum(weight.numel() for weight in weights)
+    return x.is_cpu and cells <= _MOST_LSTM_CELLS and multiply_adds <= _MOST_LSTM_MULTIPLY_ADDS
 
 
-def _unrolled_lstm(*args: Any, **kwargs: Any) -> Any:
+def _unrolled_lstm(*args: Any) -> Any:
     """Without oneDNN, torch computes an LSTM step by step, in operations that can be compiled."""
     was_enabled = torch.backends.mkldnn.enabled
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
     try:
-        return torch.lstm(*args, **kwargs)
+        return torch.lstm(*args)
     finally:
         torch.backends.mkldnn.enabled = was_enabled
 

@@ -14,6 +14,7 @@ _SMALLEST_FOR_NATURE_CNN = 36
 # A larger feature map is pooled, or the linear layer after it would grow with the image.
 _LARGEST_MAP = 32
 _POOLED_MAP = 16
+_LONGEST_SHALLOW_MAP = 12  # a side of the one feature map of a ShallowConvEncoder
 _DRY_ROWS = 2  # of the batch that shows an encoder's output shape
 
 
@@ -46,7 +47,7 @@ class ConvEncoder(nn.Module):
     def __init__(self, shape: tuple[int, ...], sizes: Sequence[int], style: Style) -> None:
         super().__init__()
         if len(sizes) not in (3, 4):
-            raise UsageError(f"For images, encoder_hidden_size_list needs 3 or 4 sizes, not {list(sizes)}.")
+            raise UsageError(f"For images, encoder_hidden_size_list needs 2, 3 or 4 sizes, not {list(sizes)}.")
         large = min(shape[1:]) >= _SMALLEST_FOR_NATURE_CNN
         geometry = [(8, 4, 0), (4, 2, 0), (3, 1, 0)] if large else [(3, 1, 1), (3, 2, 1), (3, 2, 1)]
         layers: list[nn.Module] = []
@@ -57,6 +58,31 @@ class ConvEncoder(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.mid(self.main(x))
+
+
+class ShallowConvEncoder(nn.Module):
+    """A light encoder for small images: one convolution with the first size, then a hidden layer with the second.
+
+    Up to 12 pixels a side, it is the network of MinAtar (Young and Tian, 2019), with a 3x3 kernel and stride 1.
+    """
+
+    def __init__(self, shape: tuple[int, ...], sizes: Sequence[int], style: Style) -> None:
+        super().__init__()
+        channels, features = sizes
+        kernel, stride = zip(*map(_kernel_and_stride, shape[1:]), strict=True)
+        self.convolution = nn.Sequential(nn.Conv2d(shape[0], channels, kernel, stride), style.bare())
+        self.hidden = style.hidden([_dry_run(self.convolution, shape)[0].numel(), features])
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Channels go last because compiled convolutions write them so, and flattening then needs no copy.
+        x = x.contiguous(memory_format=torch.channels_last)
+        return self.hidden(self.convolution(x).movedim(1, -1).flatten(1))
+
+
+def _kernel_and_stride(side: int) -> tuple[int, int]:
+    """Along one axis of an image. Windows overlap, and the last one ends on the last pixel."""
+    stride = -(-side // _LONGEST_SHALLOW_MAP)
+    return min(side, 3) if stride == 1 else 2 * stride + side % stride, stride
 
 
 class _Residual(nn.Sequential):
@@ -78,6 +104,10 @@ def _impala_encoder(shape: tuple[int, ...], sizes: Sequence[int], style: Style) 
     return stages + nn.Sequential(nn.Linear(feature_size(stages, shape), sizes[-1]), style.bare())
 
 
+def _activated(cnn: nn.Module, features: int, style: Style) -> nn.Module:
+    return cnn if isinstance(cnn, ShallowConvEncoder) else nn.Sequential(cnn, style.activate(features))
+
+
 class DictEncoder(nn.Module):
     """The encoder of a dict of observations: one for each part, and then shared layers.
 
@@ -91,7 +121,7 @@ class DictEncoder(nn.Module):
         self.names = sorted(shapes)
         own, shared = (sizes[-2:-1], sizes[-1:]) if has_images(shapes) else (sizes[:1], sizes)
         self.parts = nn.ModuleList(
-            nn.Sequential(cnn(dims(shapes[name]), sizes, style), style.activate(sizes[-1]))
+            _activated(cnn(dims(shapes[name]), sizes, style), sizes[-1], style)
             if has_images(shapes[name])
             else _mlp(dims(shapes[name]), own or sizes, style)
             for name in self.names
@@ -106,7 +136,7 @@ class DictEncoder(nn.Module):
 def make_encoder(obs_shape: ObsShape, sizes: Sequence[int], style: Style, impala: bool = False) -> nn.Module:
     if impala and not has_images(obs_shape):
         raise UsageError(f"impala_cnn_encoder needs images, but obs_shape is {obs_shape!r}.")
-    cnn = _impala_encoder if impala else ConvEncoder
+    cnn = _impala_encoder if impala else ShallowConvEncoder if len(sizes) == 2 else ConvEncoder
     if isinstance(obs_shape, Mapping):
         return DictEncoder(obs_shape, sizes, style, cnn)
     shape = dims(obs_shape)

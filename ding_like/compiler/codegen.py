@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from importlib.resources import files
 
+import torch
+
 from ding_like.compiler.lowering import C_TYPES
 from ding_like.compiler.schedule import FusionGroup
 from ding_like.compiler.steps import Loop, Matmul, PatchMatmul, Transpose, View
@@ -35,8 +37,8 @@ class CppWriter:
         kernels = (f"KERNEL {name}{text}" for text, name in self._kernels.items())
         return "\n".join([files(__package__).joinpath("kernels.h").read_text("utf-8"), *kernels, *self._entries, ""])
 
-    def _pointer(self, view: View) -> str:
-        return f"({C_TYPES[view.dtype]}*)at[{self._slot(view.buffer)}] + {view.offset}"
+    def _pointer(self, view: View, kind: str = "") -> str:
+        return f"({kind or C_TYPES[view.dtype]}*)at[{self._slot(view.buffer)}] + {view.offset}"
 
     def _matrix(self, view: View) -> str:
         return f"{{{self._pointer(view)}, {view.strides[0]}, {view.strides[1]}}}"
@@ -60,7 +62,13 @@ class CppWriter:
         stored = [view for view in views if view.buffer not in self._registers]
         text = _kernel(loops, stored, [view for view in views if view not in stored])
         name = self._kernels.setdefault(text, f"kernel_{len(self._kernels)}")
-        return f"fault |= {name}({', '.join(map(self._pointer, stored))});"
+        return f"fault |= {name}({', '.join(map(self._pointer, stored, _stored_types(loops, stored)))});"
+
+
+def _stored_types(loops: list[Loop], stored: list[View]) -> list[str]:
+    """g++ vectorises no loop that loads a bool, so booleans that are only read are taken as bytes."""
+    written = {loop.out for loop in loops}
+    return ["uint8" if view.dtype == torch.bool and view not in written else C_TYPES[view.dtype] for view in stored]
 
 
 def _axes(views: list[View]) -> list[tuple[int, list[int]]]:
@@ -112,5 +120,5 @@ def _kernel(loops: list[Loop], stored: list[View], local: list[View]) -> str:
     # The C++ compiler vectorises a floating-point sum only if a pragma lets it reorder the additions.
     pragma = [f"#pragma omp simd reduction(+: {', '.join(sums)})"] if sums and len(sums) == len(before) else []
     lines = [*first, *outer, "{", *before, *pragma, inner + " {", *body, "}", *after, "}", "return fault;"]
-    parameters = ", ".join(f"{C_TYPES[view.dtype]}* __restrict p{number}" for number, view in enumerate(stored))
+    parameters = ", ".join(f"{kind}* __restrict p{number}" for number, kind in enumerate(_stored_types(loops, stored)))
     return f"({parameters}) {{\n  " + "\n  ".join(lines) + "\n}"

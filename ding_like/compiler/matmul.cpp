@@ -41,9 +41,9 @@ EXPORT void matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix r
   // A narrow result, such as a value head's, would leave most lanes idle.
   if (columns < LANES && rows > columns)
     return matmul(columns, rows, inner, right.transposed(), left.transposed(), out.transposed());
-  // For a linear layer on few rows, transposing the weights would take longer than multiplying by them.
+  // For a wide linear layer on few rows, as in acting, transposing the weights would take longer than multiplying by them.
   bool is_consecutive = left.across == 1 && right.down == 1 && inner % LANES == 0;
-  if (is_consecutive && columns >= DOT_COLUMNS && rows * LANES <= inner)
+  if (is_consecutive && columns >= DOT_COLUMNS && rows * 128 <= inner)
     return dot_products(rows, columns, inner, left, right, out);
   multiply(rows, columns, inner, left, right, out);
 }

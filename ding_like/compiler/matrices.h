@@ -75,12 +75,6 @@ static inline void pack(Matrix from, int64 depth, int64 columns, Matrix panel) {
   }
 }
 
-// Writes a tile to a result that cannot take whole vectors. One copy serves all tiles, which shortens the build.
-static inline __attribute__((noinline)) void store(Matrix tile, int64 rows, int64 columns, Matrix out, bool add) {
-  for (int64 i = 0; i < rows; i++)
-    for (int64 j = 0; j < columns; j++) out(i, j) = add ? out(i, j) + tile(i, j) : tile(i, j);
-}
-
 // Rows x Width vectors of the result, held in registers throughout.
 template <int Rows, int Width, class Left>
 INLINE void tile(Left left, const Vector* panel, int64 depth, int64 columns, Matrix out, bool add) {
@@ -100,7 +94,9 @@ INLINE void tile(Left left, const Vector* panel, int64 depth, int64 columns, Mat
   UNROLL for (int i = 0; i < Rows; i++) {
     UNROLL for (int j = 0; j < Width; j++) ((Vector*)(direct ? &out(i, 0) : spill[i]))[j] = sums[i][j];
   }
-  if (!direct) store({spill[0], Width * LANES, 1}, Rows, columns, out, add);
+  if (direct) return;
+  for (int i = 0; i < Rows; i++)
+    for (int64 j = 0; j < columns; j++) out(i, j) = add ? out(i, j) + spill[i][j] : spill[i][j];
 }
 
 template <int Width, class Left>

@@ -11,6 +11,7 @@ from ding_like.data.batch import Batch
 from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.trainable import Metrics
+from ding_like.model.cost import is_large
 from ding_like.model.layers import Style, dims
 from ding_like.offline.models.fitter import Fitter, chunks, fit_normaliser, obs_normaliser
 
@@ -33,12 +34,13 @@ class StateVAE(Fitter):
     """A variational autoencoder of observations, whose loss is a measure of novelty."""
 
     def __init__(self, cfg: VAEConfig, observations: Observations, device: torch.device, compile: bool | str) -> None:
-        super().__init__(cfg, device, compile, observations.has_images)
+        super().__init__(cfg, device, compile)
         features = sum(math.prod(dims(leaf.model_shape)) for leaf in observations.leaves)
         self.noise_per_row = (cfg.latent_size or min(features, 32),)
         self._observations = observations
         self.preprocessor = obs_normaliser(observations, device)
         self.model = _Networks(features, *self.noise_per_row, cfg.hidden_size_list).to(device)
+        self.is_large = is_large(self.model, self.model.encoder, features)
         self.optimizer = Adam(self.model.parameters(), cfg.learning_rate)
 
     def fit_statistics(self) -> None:

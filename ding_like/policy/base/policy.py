@@ -20,7 +20,8 @@ from ding_like.learn.model_tracker import ModelTracker
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Counters, Metrics, is_state, load_state, parts_of_type, state_of
-from ding_like.model.layers import Obs, action_size, blank, dims, has_images, hybrid_shapes
+from ding_like.model.cost import is_large
+from ding_like.model.layers import Obs, action_size, blank, dims, hybrid_shapes
 from ding_like.policy.common.distributions import MaskedCategorical, OutputShapes
 from ding_like.policy.common.exploration import ExplorationNoise
 from ding_like.policy.common.preprocessing import Preprocessor
@@ -29,8 +30,6 @@ from ding_like.utils.errors import UsageError, UsageTypeError
 
 ConfigT = TypeVar("ConfigT", bound=PolicyConfig)
 LoopKind = Literal["replay", "rollouts", "episodes", "model_rollouts"]
-
-_LARGE_MODEL = 500_000  # parameters
 
 
 class Policy(Generic[ConfigT]):
@@ -69,24 +68,25 @@ class Policy(Generic[ConfigT]):
         self.action_kind = getattr(self.cfg, "action_space", "discrete")
 
         self.model: Any = self.build_model() if model is None else model
-        self.is_large = has_images(obs_shape) or sum(p.numel() for p in self.model.parameters()) > _LARGE_MODEL
-        self.device = choose_device(self.cfg, self.is_large)
-        self.model.to(self.device)
         self.compile: bool | str = self.cfg.compile
         self.counters = Counters()
-        self.generator = Generator(self.device).manual_seed(torch.initial_seed())
 
         # `action_size` is the number of continuous values in an action.
+        sizes: Any = None  # of its discrete parts
         if self.action_kind == "continuous":
             self.action_size = action_size(action_shape)
         else:
             sizes, self.action_size = hybrid_shapes(action_shape) if self.action_kind == "hybrid" else (action_shape, 0)
-            self.categorical = MaskedCategorical(dims(sizes), self.device)
         if preprocessor is None:
             preprocessor = Preprocessor(Observations(_space_of(obs_shape)), EnvConfig(), self.cfg.gamma)
-        self.preprocessor = preprocessor.to(self.device)
-
+        self.preprocessor = preprocessor
         self._find_switched_modules()
+
+        # The model's arithmetic decides on the device, so it is counted where the model already is.
+        self._use_device(next((each.device for each in self.model.parameters()), torch.device("cpu")), sizes)
+        self.is_large = is_large(self.model, self.output_shapes, obs_shape)
+        self._use_device(choose_device(self.cfg, self.is_large), sizes)
+
         self._check_model()
         self.setup()
         if isinstance(self.noise_per_row, int):
@@ -95,6 +95,14 @@ class Policy(Generic[ConfigT]):
         self._check_optimizers()
         self._tracker = ModelTracker(self)
         self._model_changes = 0
+
+    def _use_device(self, device: torch.device, discrete_sizes: Any) -> None:
+        self.device = device
+        self.model.to(device)
+        self.preprocessor.to(device)
+        self.generator = Generator(device).manual_seed(torch.initial_seed())
+        if discrete_sizes is not None:
+            self.categorical = MaskedCategorical(dims(discrete_sizes), device)
 
     @classmethod
     def default_config(cls) -> EasyDict:

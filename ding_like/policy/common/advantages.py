@@ -47,7 +47,7 @@ def compute_returns(
 ) -> Batch:
     """A row for each valid step, with its GAE ``advantage``, the critic's ``raw_value``, and their sum ``returns``."""
     value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.obs))
-    next_value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.next_obs))
+    next_value = _next_values(steps, value, lambda rows: scale.decode(critic(rows.obs)), preprocessor)
     reward = preprocessor.reward(steps.reward) + steps.get("bonus", 0)
     advantage = gae(reward, value, next_value, steps.terminated, steps.truncated, preprocessor.gamma, gae_lambda)
 
@@ -56,6 +56,20 @@ def compute_returns(
     rows = Batch({name: x[steps.valid] if "valid" in steps else x.flatten(0, 1) for name, x in columns.items()})
     rows["returns"] = rows.advantage + rows.raw_value
     return rows
+
+
+def _next_values(
+    steps: Batch, value: Tensor, value_of: Callable[[Batch], Tensor], preprocessor: Preprocessor
+) -> Tensor:
+    """The values of ``next_obs``, [T, N]. Within an episode that is the next step's ``obs``, whose value is known."""
+    if not value.is_cpu:  # finding the other rows would wait for the device
+        return _in_chunks(value_of, preprocessor, obs=steps.next_obs)
+    is_new = torch.ones_like(value, dtype=torch.bool)
+    differs = steps.next_obs[:-1].numpy() != steps.obs[1:].numpy()  # NumPy's `any` is several times faster
+    is_new[:-1] = torch.from_numpy(differs.any(tuple(range(2, differs.ndim))))
+    next_value = value.roll(-1, 0)
+    next_value[is_new] = _in_chunks(value_of, preprocessor, obs=steps.next_obs[is_new][None])[0]
+    return next_value
 
 
 def _in_chunks(function: Callable[[Batch], Tensor], preprocessor: Preprocessor, **columns: Tensor) -> Tensor:

@@ -1,0 +1,67 @@
+"""The arithmetic of a forward pass, which decides between compiling on one thread and torch's threads or a GPU."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from ding_like.model.layers import Obs, ObsShape, blank, has_images
+from ding_like.utils.tensors import tensors_in
+
+_MOST_OF_A_SMALL_MODEL = 500_000  # multiply-adds for one observation
+_ROWS = 2
+
+
+class _UseCounter(TorchFunctionMode):
+    """Function mode that notes at how many pixels or steps of a whole batch each weight tensor is applied."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.uses: dict[Tensor, int] = {}
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        name = getattr(function, "__name__", "")
+        if name == "linear" or name.startswith(("conv1d", "conv2d", "conv3d", "conv_transpose")):
+            x, weight = (*args, *(kwargs[key] for key in ("input", "weight")[len(args) :]))[:2]
+            self._note([weight], (x if "transpose" in name else result).numel() // len(weight))
+        elif name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+            weights = [each for each in tensors_in(args) if isinstance(each, nn.Parameter)]
+            self._note(weights, math.prod(args[0].shape[:-1]))
+        return result
+
+    def _note(self, weights: list[Tensor], uses: int) -> None:
+        # Not the sum over calls, since the caller may run the model several times to get all its outputs.
+        self.uses |= {weight: max(uses, self.uses.get(weight, 0)) for weight in weights}
+
+
+def multiply_adds(model: nn.Module, forward: Callable[[Obs], object], obs_shape: ObsShape) -> int | None:
+    """About the multiply-adds that ``forward`` takes in ``model`` for one observation, or None if it shows none.
+
+    Each parameter counts once, and that of a convolution, linear or recurrent layer once for each pixel or step.
+    """
+    device = next((parameter.device for parameter in model.parameters()), None)
+    with torch.no_grad(), torch.random.fork_rng([]), _UseCounter() as counter:
+        forward(blank(obs_shape, _ROWS, device))
+    if not counter.uses or any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+        return None
+    again = sum(weight.numel() * max(uses // _ROWS - 1, 0) for weight, uses in counter.uses.items())
+    return _parameter_count(model) + again
+
+
+def is_large(model: nn.Module, forward: Callable[[Obs], object], obs_shape: ObsShape) -> bool:
+    """Whether a model gains more from torch's threads, or from a GPU, than from being compiled for one thread."""
+    if _parameter_count(model) > _MOST_OF_A_SMALL_MODEL:  # which saves running it
+        return True
+    try:
+        counted = multiply_adds(model, forward, obs_shape)
+    except Exception:  # the caller's own check of the model says what is wrong with it
+        counted = None
+    return has_images(obs_shape) if counted is None else counted > _MOST_OF_A_SMALL_MODEL
+
+
+def _parameter_count(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ding_like.compiler.steps import Fallback, PatchMatmul, View
+from ding_like.compiler.steps import PatchMatmul, View
 from ding_like.compiler.tracing import Call
 from ding_like.compiler.windows import WindowEmitter, Windows, per_axis
 
@@ -43,8 +43,9 @@ class ConvolutionRules(WindowEmitter):
             self.each(out, "{x}", x=product)
         else:
             self.each(out, "{x} + {bias}", x=product, bias=bias[:, *[None] * len(windows.kernel)])
+        # Some of torch's kernels multiply the padding by an infinite weight, which gives NaN, and others skip it.
         if any(windows.padding):
-            self._repeat_in_torch_unless_finite(weight)
+            self.repeat_in_torch_unless_finite(weight)
 
     def rule_convolution_backward(
         self, *results: Tensor, grad_output: Tensor, input: Tensor, weight: Tensor, **given: Any
@@ -68,8 +69,8 @@ class ConvolutionRules(WindowEmitter):
             product = self.new([len(taps), len(weight)])
             self._patch_matmul(product, image, taps, positions, rows)
             self.each(for_weight, "{x}", x=product.t().unflatten(1, weight.shape[1:]))
-            if any(windows.padding):
-                self._repeat_in_torch_unless_finite(product)
+            if any(windows.padding):  # it may have met an infinite gradient
+                self.repeat_in_torch_unless_finite(product)
 
     def _new_channels_last(self, shape: torch.Size) -> Tensor:
         return self.new([shape[0], *shape[2:], shape[1]]).movedim(-1, 1)
@@ -84,11 +85,6 @@ class ConvolutionRules(WindowEmitter):
 
     def _patch_matmul(self, out: Tensor, image: Tensor, rows: Tensor, columns: Tensor, right: Tensor) -> None:
         self.steps.append(PatchMatmul(*map(View.of, (out, image, rows, columns, right))))
-
-    def _repeat_in_torch_unless_finite(self, x: Tensor) -> None:
-        """Padding times an infinity or a NaN is NaN in some of torch's kernels, and is skipped by others."""
-        zero_if_finite = self.reduce("sum", x.shape, self.new([1] * x.dim()), "{x} - {x}", x=x)
-        self.steps.append(Fallback(self.call, only_if=zero_if_finite))
 
 
 def _windows(out: Tensor, weight: Tensor, given: dict[str, Any]) -> Windows:

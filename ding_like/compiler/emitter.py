@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ding_like.compiler.steps import Loop, Matmul, Step, Transpose, View
+from ding_like.compiler.steps import Fallback, Loop, Matmul, Step, Transpose, View
 from ding_like.compiler.tracing import Call, address
 
 _SHORTEST_TRANSPOSED_SIDE = 16  # the lanes of the widest vectors, which transpose.cpp needs on each side
@@ -61,6 +61,14 @@ class Emitter:
         """Emit a reduction of ``formula``, which has this ``shape``, along the axes where ``out`` has size 1."""
         self.loop(out.expand(list(shape)), formula, values, reduce=how)
         return out
+
+    def repeat_in_torch_unless_finite(self, x: Tensor) -> None:
+        """Have torch compute the current operation again whenever ``x`` holds an infinity or a NaN.
+
+        It is for operations whose results in torch then depend on the CPU or on the sizes.
+        """
+        zero_if_finite = self.reduce("sum", x.shape, self.new([1] * x.dim()), "{x} - {x}", x=x)
+        self.steps.append(Fallback(self.call, only_if=zero_if_finite))
 
     def loop(self, out: Tensor, formula: str, values: dict[str, Any], **kind: Any) -> None:
         """Emit a ``Loop`` of any ``kind``, over the tensors as they lie."""

@@ -43,10 +43,6 @@ FORMULAS = {
     "leaky_relu": "{self} * choose({self} > 0, 1, {negative_slope})",
     "leaky_relu_backward": "{grad_output} * choose({self} > 0, 1, {negative_slope})",
     "elu": "elu({self}, {alpha}, {scale}, {input_scale})",
-    "elu_backward": (
-        "choose({self_or_result} > 0, {grad_output} * {scale}, {grad_output} * {input_scale} * choose({is_result}, "
-        "{self_or_result} + {alpha} * {scale}, {alpha} * {scale} * exp({self_or_result} * {input_scale})))"
-    ),
     "tanh": "tanh({self})",
     "tanh_backward": "{grad_output} * (1 - {output} * {output})",
     "sigmoid": "sigmoid({self})",

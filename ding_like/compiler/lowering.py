@@ -127,6 +127,14 @@ class Lowering(ConvolutionRules, PoolingRules):
         total = self.reduce("sum", out.shape, self.new(_reduced_shape(out, dim)), "{g}", g=grad_output)
         self.each(out, "{g} - exp({log_p}) * {total}", g=grad_output, log_p=output, total=total)
 
+    # Activations that are more than a formula.
+
+    def rule_elu_backward(self, out: Tensor, self_or_result: Tensor, is_result: bool, **given: Any) -> None:
+        slope = "({x} + {alpha} * {scale})" if is_result else "{alpha} * {scale} * exp({x} * {input_scale})"
+        formula = "choose({x} > 0, {grad_output} * {scale}, {grad_output} * {input_scale} * " + slope + ")"
+        self.each(out, formula, x=self_or_result, **given)
+        self.repeat_in_torch_unless_finite(self_or_result)  # its vector and scalar loops treat a NaN differently
+
     # Layer normalisation.
 
     def rule_native_layer_norm(self, out: Tensor, mean: Tensor, rstd: Tensor, input: Tensor, **given: Any) -> None:
@@ -254,7 +262,7 @@ def _rule_applies(name: str, named: dict[str, Any], results: list[Tensor]) -> bo
     inputs = tensors_in(list(named.values()))
     if name in ("cat", "stack", "select_backward", "slice_backward"):
         return True
-    if name == "constant_pad_nd" or "convolution" in name or "pool" in name:  # these take results of any layout
+    if name in ("constant_pad_nd", "elu_backward") or "convolution" in name or "pool" in name:  # in any layout
         return results[0].dtype == torch.float32
     if name == "sum" and results[0].dtype != torch.float32:
         counts = results[0].dtype == torch.int64 and inputs[0].dtype != torch.float32

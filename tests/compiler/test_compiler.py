@@ -55,7 +55,8 @@ def with_gradients(*functions):
 
 
 def left_to_torch(trace):
-    return {str(step.call.op) for step in Lowering(trace).steps if isinstance(step, Fallback)}
+    fallbacks = (step for step in Lowering(trace).steps if isinstance(step, Fallback))
+    return {str(step.call.op) for step in fallbacks if step.only_if is None}
 
 
 def test_every_formula():
@@ -66,6 +67,7 @@ def test_every_formula():
         lambda x, y: x.exp() + (y.abs() + 0.1).log() + x.abs().log1p() + y.expm1() + x.floor() + y.sign(),
         lambda x, y: torch.minimum(x, y) + torch.maximum(x, -y) + x.clamp(-0.5, 1) + y.clamp(max=0) + x.clamp(min=0),
         lambda x, y: x.relu() + F.leaky_relu(y, 0.1) + x.tanh() + y.sigmoid() + F.silu(x) + F.softplus(y * 9, beta=2),
+        lambda x, y: F.elu(x * y),
     )
 
     def others(x, y):
@@ -236,7 +238,7 @@ def test_a_numpy_array_is_read_and_never_overwritten():
 
 def test_other_operations_run_in_torch():
     function = with_gradients(lambda x, w: F.gelu(F.max_pool2d(F.conv2d(x, w), 2)).double().flatten(1).float() * 2)
-    assert "aten.convolution.default" in left_to_torch(check(function, (2, 3, 8, 8), (4, 3, 3, 3)))
+    assert "aten.gelu.default" in left_to_torch(check(function, (2, 3, 8, 8), (4, 3, 3, 3)))
 
 
 def test_an_operation_that_changes_one_tensor_and_returns_another():

@@ -63,7 +63,7 @@ class ConvEncoder(nn.Module):
 class ShallowConvEncoder(nn.Module):
     """A light encoder for small images: one convolution with the first size, then a hidden layer with the second.
 
-    Up to 12 pixels a side, it is the network of MinAtar (Young and Tian, 2019), with a 3x3 kernel and stride 1.
+    Up to 12 pixels a side, it is the usual network for MinAtar, with a 3x3 kernel and stride 1.
     """
 
     def __init__(self, shape: tuple[int, ...], sizes: Sequence[int], style: Style) -> None:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from ding_like.config.tasks import SUCCESSORS, TASKS, Task
 from ding_like.config.tree import Tree, merge, nest
 
+# Images are small, or also tiny, if their sides are shorter than these.
 _SMALL_IMAGE_SIDE = 36
+_TINY_IMAGE_SIDE = 13
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Presets:
     small_images: Tree = field(default_factory=dict)
     atari: Tree = field(default_factory=dict)
     envs: dict[str, Tree] = field(default_factory=dict)
+    tiny_images: Tree = field(default_factory=dict)  # it follows ``small_images``
 
     @property
     def env_ids(self) -> list[str]:
@@ -41,6 +44,7 @@ class Presets:
             name = "general image"
             layers += [{"env.norm_obs.use_norm": not all(task.images)}, self.images]
             layers.append(self.small_images if task.largest_image_side < _SMALL_IMAGE_SIDE else {})
+            layers.append(self.tiny_images if task.largest_image_side < _TINY_IMAGE_SIDE else {})
         if task.is_atari:  # whose rewards are clipped to their sign
             name = "general Atari"
             layers += [{"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}, self.atari]

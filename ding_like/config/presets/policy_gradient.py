@@ -49,6 +49,9 @@ ACTOR_CRITIC_IMAGES: Tree = {
     "policy.learn.batch_size": 256,
 }
 
+# On a MinAtar-like game PPO learns much later with one convolution, and at this size three cost little more.
+_TINY_IMAGES: Tree = {"policy.model.encoder_hidden_size_list": [16, 32, 32, 128]}
+
 PPO_ATARI: Tree = {
     "policy.learn.clip_ratio": 0.1,
     "policy.learn.entropy_weight": 0.01,
@@ -98,6 +101,7 @@ A2C = Presets(
     bounded=BOUNDED_MEAN,
     images=ACTOR_CRITIC_IMAGES,
     small_images=SMALL_IMAGES,
+    tiny_images=_TINY_IMAGES,
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": {
@@ -160,6 +164,7 @@ PPOF = Presets(
         "policy.eval.evaluator.eval_freq": 128,
     },
     small_images=SMALL_IMAGES,
+    tiny_images=_TINY_IMAGES,
     atari=PPO_ATARI,
     envs={
         "CartPole-v1": {},
@@ -196,6 +201,7 @@ PPO_OFF_POLICY = Presets(
     },
     images=ACTOR_CRITIC_IMAGES,
     small_images=SMALL_IMAGES,
+    tiny_images=_TINY_IMAGES,
     atari=PPO_ATARI,
     envs={
         "CartPole-v1": {},

@@ -19,7 +19,8 @@ EVERY_AGENT: Tree = {
 # Gymnasium gives Pendulum no threshold. Perfect play averages about -140.
 PENDULUM: Tree = {"env.stop_value": -200}
 
-SMALL_IMAGES: Tree = {"policy.model.encoder_hidden_size_list": [16, 32, 32, 128], "policy.learn.learning_rate": 1e-3}
+# One convolution and one hidden layer, as in PQN, which is light enough to be compiled.
+SMALL_IMAGES: Tree = {"policy.model.encoder_hidden_size_list": [16, 128], "policy.learn.learning_rate": 1e-3}
 
 # An Atari episode lasts thousands of steps, so evaluating is costly.
 RARE_EVALUATIONS: Tree = {"policy.eval.evaluator.eval_freq": 10_000}

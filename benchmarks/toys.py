@@ -39,6 +39,49 @@ class Catch(gym.Env):
         return self.observe(), landed * (1.0 if self.paddle == self.columns[self.wanted] else -1.0), landed, False, {}
 
 
+class Bricks(gym.Env):
+    """Breakout on 10x10 cells, seen as in MinAtar: a boolean plane each for paddle, ball, its last place and bricks.
+
+    A brick pays 1, and missing the ball ends the episode.
+    """
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Box(0, 1, (10, 10, 4), bool)
+        self.action_space = spaces.Discrete(3)
+
+    def observe(self):
+        planes = np.zeros((10, 10, 4), bool)
+        planes[9, self.paddle, 0] = planes[self.y, self.x, 1] = planes[(*self.last, 2)] = True
+        planes[..., 3] = self.bricks
+        return planes
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bricks = np.zeros((10, 10), bool)
+        self.bricks[1:4] = True
+        self.x, side = divmod(int(self.np_random.integers(20)), 2)
+        self.y, self.dx, self.dy, self.paddle = 4, 2 * side - 1, 1, 4
+        self.last = self.y, self.x
+        return self.observe(), {}
+
+    def step(self, action):
+        self.paddle = min(max(self.paddle + int(action) - 1, 0), 9)
+        self.last = self.y, self.x
+        self.dx = self.dx if 0 <= self.x + self.dx <= 9 else -self.dx
+        self.dy = self.dy if self.y else 1
+        self.x += self.dx
+        y = self.y + self.dy
+        hits_brick = bool(self.bricks[y, self.x])
+        self.bricks[y, self.x] = False
+        if hits_brick or (y == 9 and self.paddle in (self.x, self.last[1])):
+            self.dy = -self.dy
+        else:
+            self.y = y
+        if self.y == 8 and not self.bricks.any():
+            self.bricks[1:4] = True
+        return self.observe(), float(hits_brick), self.y == 9, False, {}
+
+
 class Park(gym.Env):
     """Choose to move along x, to move along y or to stop, and how far. Stopping within 0.1 of the origin pays 1.
 
@@ -82,5 +125,6 @@ class Crane(gym.Env):
 
 gym.register("Catch-v0", Catch, reward_threshold=0.9)
 gym.register("CatchOneOfTwo-v0", Catch, reward_threshold=0.9, kwargs={"two": True})
+gym.register("Bricks-v0", Bricks, max_episode_steps=500)
 gym.register("Park-v0", Park, reward_threshold=1.8, max_episode_steps=20)
 gym.register("Crane-v0", Crane, reward_threshold=0.95, max_episode_steps=5)

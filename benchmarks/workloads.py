@@ -30,8 +30,8 @@ WORKS = {
     "SAC 256": Work("SAC", "Pendulum-v1", 256, 256, 1, 1, 768, 384),
     "DQN 64": Work("DQN", "LunarLander-v3", 64, 64, 4, 1, 1280, 6144),
     "PPO 64": Work("PPO", "CartPole-v1", 64, 256, 1024, 16, 16384, 32768, envs=8),
-    "DQN conv": Work("DQN", "image_toys:Bricks-v0", 128, 32, 4, 1, 1280, 6144, channels=16),
-    "PPO conv": Work("PPO", "image_toys:Bricks-v0", 128, 256, 1024, 16, 16384, 32768, envs=8, channels=16),
+    "DQN conv": Work("DQN", "toys:Bricks-v0", 128, 32, 4, 1, 1280, 6144, channels=16),
+    "PPO conv": Work("PPO", "toys:Bricks-v0", 128, 256, 1024, 16, 16384, 32768, envs=8, channels=16),
 }
 
 

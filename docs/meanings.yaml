@@ -104,7 +104,7 @@ policy.learn.greedy_backup: The target takes the actor's likeliest action, as in
 policy.model.obs_shape: Follows from the env.
 policy.model.action_shape: Follows from the env.
 policy.model.action_space: Follows from the env.
-policy.model.encoder_hidden_size_list: The encoder's layers; for images, three convolutions and a linear layer.
+policy.model.encoder_hidden_size_list: The encoder's layers; for images, one or three convolutions and a linear layer.
 policy.model.encoder: A module of your own, from observations to features. It is trained in place, and further networks get copies.
 policy.model.impala_cnn_encoder: IMPALA's residual CNN for images.
 policy.model.share_encoder: One encoder for actor and critic.

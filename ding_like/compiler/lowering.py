@@ -25,8 +25,9 @@ def _reduced_shape(x: Tensor, dims: Sequence[int] | int | None) -> list[int]:
 class Lowering(ConvolutionRules, PoolingRules):
     """The ``steps`` that a trace is lowered to, and the ``buffers`` that they use.
 
-    The method ``rule_<op>`` lowers the ATen operation ``<op>``. It takes the operation's results, and then its
-    arguments by name. The tensors only stand for places in memory: a rule never reads their values.
+    The method ``rule_<op>``, here or in a base class, lowers the ATen operation ``<op>``.
+    It takes the operation's results, and then its arguments by name.
+    The tensors only stand for places in memory: a rule never reads their values.
     """
 
     def __init__(self, trace: Trace) -> None:

@@ -37,7 +37,9 @@ class PoolingRules(WindowEmitter):
         windows = _windows(x, out, given)
         view = self.windows_of(x, windows, fill=-math.inf)
         width = x.shape[3]
-        top, left = (torch.arange(windows.counts[axis]) * windows.stride[axis] - windows.padding[axis] for axis in (0, 1))
+        top, left = (
+            torch.arange(windows.counts[axis]) * windows.stride[axis] - windows.padding[axis] for axis in (0, 1)
+        )
         corner = self.constant(top[:, None] * width + left)
         # As in torch, it is the first of the largest elements or the last NaN, and never one of the padding.
         self.each(out, "-INF")

@@ -114,6 +114,7 @@ SAC = Presets(
     discrete={"policy.nstep": 1},
     continuous=DRIFTING_NOISE,
     images=Q_ACTOR_CRITIC_IMAGES,
+    tiny_images={"policy.model.encoder_hidden_size_list": [16, 128]},
     atari=RARE_EVALUATIONS,
     envs={
         "CartPole-v1": {},

@@ -95,7 +95,8 @@ def _literal(value: float | None) -> str:
 
 def _memory_order(x: Tensor) -> list[int]:
     """The axes of a tensor, outermost first."""
-    return sorted(range(x.dim()), key=lambda axis: -x.stride(axis))
+    strides = x.stride()
+    return sorted(range(x.dim()), key=lambda axis: -strides[axis])
 
 
 def _transposition(out: Tensor, x: Any) -> tuple[int, int, int] | None:

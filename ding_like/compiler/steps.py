@@ -26,7 +26,7 @@ class View(NamedTuple):
         return cls(address(tensor), int(tensor.storage_offset()), tuple(tensor.shape), strides, tensor.dtype)
 
     def is_apart_from(self, other: "View") -> bool:
-        """Whether two views of one buffer are known to take other columns of its rows, as a recurrent cell's gates do."""
+        """Whether two views of one buffer are known to take other columns of its rows, as a GRU's gates do."""
         if self[2:] != other[2:]:
             return False
         width = 1 + sum(size - 1 for size, stride in zip(self.shape, self.strides, strict=True) if stride == 1)
@@ -78,7 +78,7 @@ class Matmul:
 
 @dataclass
 class PatchMatmul:
-    """``out = patches @ right``, where ``patches[i, k]`` lies at ``rows[i] + columns[k]`` from the start of ``image``."""
+    """``out = patches @ right``, where ``patches[i, k]`` is at the offset ``rows[i] + columns[k]`` in ``image``."""
 
     out: View
     image: View

@@ -1,7 +1,7 @@
 """The arithmetic of a forward pass, which decides between compiling on one thread and torch's threads or a GPU."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -33,7 +33,7 @@ class _UseCounter(TorchFunctionMode):
             self._note(weights, math.prod(args[0].shape[:-1]))
         return result
 
-    def _note(self, weights: list[Tensor], uses: int) -> None:
+    def _note(self, weights: Sequence[Tensor], uses: int) -> None:
         # Not the sum over calls, since the caller may run the model several times to get all its outputs.
         self.uses |= {weight: max(uses, self.uses.get(weight, 0)) for weight in weights}
 

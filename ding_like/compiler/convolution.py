@@ -55,16 +55,17 @@ class ConvolutionRules(WindowEmitter):
         if not gradient.movedim(1, -1).is_contiguous():
             gradient = self.each(self._new_channels_last(gradient.shape), "{g}", g=gradient)
         rows = _by_position(gradient)
-        wanted = iter(results)
-        for_input, for_weight, for_bias = (next(wanted) if needed else None for needed in given["output_mask"])
-        if for_bias is not None:
-            self.reduce("sum", rows.shape, for_bias, "{g}", g=rows)
-        if for_input is not None:
+        # Torch may also give the weight's gradient when only the bias's is wanted, so results are not simply counted.
+        wants_input, wants_weight, wants_bias = given["output_mask"]
+        if wants_bias:
+            self.reduce("sum", rows.shape, results[-1], "{g}", g=rows)
+        if wants_input:
             filters = self.each(self._new_channels_last(weight.shape), "{w}", w=weight).movedim(1, -1).flatten(1)
             patches = self.matmul(self.new([len(rows), filters.shape[1]]), rows, filters)
             by_window = patches.view(len(input), *windows.counts, *windows.kernel, -1).movedim(-1, 1)
-            self.add_up_windows(for_input, windows, by_window, like=torch.empty([2] * input.dim()).movedim(-1, 1))
-        if for_weight is not None:
+            self.add_up_windows(results[0], windows, by_window, like=torch.empty([2] * input.dim()).movedim(-1, 1))
+        if wants_weight:
+            for_weight = [result for result in results if result.dim() > 1][-1]
             image, positions, taps = self._patches(input, windows)
             product = self.new([len(taps), len(weight)])
             self._patch_matmul(product, image, taps, positions, rows)

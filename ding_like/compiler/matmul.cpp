@@ -41,7 +41,7 @@ EXPORT void matmul(int64 rows, int64 columns, int64 inner, Matrix left, Matrix r
   // A narrow result, such as a value head's, would leave most lanes idle.
   if (columns < LANES && rows > columns)
     return matmul(columns, rows, inner, right.transposed(), left.transposed(), out.transposed());
-  // For a wide linear layer on few rows, as in acting, transposing the weights would take longer than multiplying by them.
+  // For a wide linear layer on few rows, as in acting, transposing the weights would take longer than the product.
   bool is_consecutive = left.across == 1 && right.down == 1 && inner % LANES == 0;
   if (is_consecutive && columns >= DOT_COLUMNS && rows * 128 <= inner)
     return dot_products(rows, columns, inner, left, right, out);

@@ -115,7 +115,8 @@ static void strip(int64 rows, int64 columns, int64 depth, Left left, Matrix righ
   if (i < rows) tile<1, Width>(left.from(i, 0), panel, depth, columns, out.from(i, 0), add);
 }
 
-template <class Left> INLINE void multiply(int64 rows, int64 columns, int64 inner, Left left, Matrix right, Matrix out) {
+template <class Left>
+INLINE void multiply(int64 rows, int64 columns, int64 inner, Left left, Matrix right, Matrix out) {
   for (int64 k = 0; k < inner; k += DEEPEST) {
     for (int64 j = 0; j < columns; j += WIDEST * LANES) {
       int64 depth = inner - k < DEEPEST ? inner - k : DEEPEST;

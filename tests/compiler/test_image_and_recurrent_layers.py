@@ -101,6 +101,19 @@ def test_convolutions_on_a_cpu_with_short_vectors(monkeypatch):
     check([*convolutions(LAYOUTS[0])[:2], wide])
 
 
+def test_each_set_of_frozen_arguments_of_a_convolution():
+    def case(trained):
+        tensors = [torch.randn(4, 4, 3, 3), torch.randn(4, 4, 3, 3), torch.randn(4)]  # image and weight of one shape
+
+        def function(*leaves):
+            given = dict(enumerate(tensors)) | dict(zip(trained, leaves, strict=True))
+            return F.conv2d(*given.values(), padding=1)
+
+        return Case(function, *(tensors[number] for number in trained))
+
+    check([case(trained) for trained in ([0], [1], [2], [0, 1], [0, 2], [1, 2])])
+
+
 def test_an_infinite_weight_or_gradient_meets_padding_as_in_torch():
     """Torch multiplies the padding for one image, and skips it for several."""
 

@@ -42,6 +42,7 @@ FORMULAS = {
     "threshold_backward": "choose({self} <= {threshold}, 0, {grad_output})",
     "leaky_relu": "{self} * choose({self} > 0, 1, {negative_slope})",
     "leaky_relu_backward": "{grad_output} * choose({self} > 0, 1, {negative_slope})",
+    "elu": "elu({self}, {alpha}, {scale}, {input_scale})",
     "tanh": "tanh({self})",
     "tanh_backward": "{grad_output} * (1 - {output} * {output})",
     "sigmoid": "sigmoid({self})",
@@ -54,6 +55,9 @@ FORMULAS = {
 
 # Torch takes these exponents as roots, which differ from powers at -0 and at minus infinity.
 POWERS = {0.5: FORMULAS["sqrt"], -0.5: FORMULAS["rsqrt"]}
+
+# With an `alpha`, torch rounds these only once.
+SCALED_SUMS = {"add": "multiply_add({alpha}, {other}, {self})", "sub": "multiply_add(-{alpha}, {other}, {self})"}
 
 # Those that are also right where the result is a whole number or a boolean.
 WHOLE_NUMBER_FORMULAS = {

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ding_like.model.layers import Obs, ObsShape, blank, has_images
+from ding_like.model.layers import ObsShape, blank, has_images
 from ding_like.utils.tensors import tensors_in
 
 _MOST_OF_A_SMALL_MODEL = 500_000  # multiply-adds for one observation
@@ -38,7 +38,7 @@ class _UseCounter(TorchFunctionMode):
         self.uses |= {weight: max(uses, self.uses.get(weight, 0)) for weight in weights}
 
 
-def multiply_adds(model: nn.Module, forward: Callable[[Obs], object], obs_shape: ObsShape) -> int | None:
+def multiply_adds(model: nn.Module, forward: Callable[[Any], object], obs_shape: ObsShape) -> int | None:
     """About the multiply-adds that ``forward`` takes in ``model`` for one observation, or None if it shows none.
 
     Each parameter counts once, and that of a convolution, linear or recurrent layer once for each pixel or step.
@@ -52,7 +52,7 @@ def multiply_adds(model: nn.Module, forward: Callable[[Obs], object], obs_shape:
     return _parameter_count(model) + again
 
 
-def is_large(model: nn.Module, forward: Callable[[Obs], object], obs_shape: ObsShape) -> bool:
+def is_large(model: nn.Module, forward: Callable[[Any], object], obs_shape: ObsShape) -> bool:
     """Whether a model gains more from torch's threads, or from a GPU, than from being compiled for one thread."""
     if _parameter_count(model) > _MOST_OF_A_SMALL_MODEL:  # which saves running it
         return True

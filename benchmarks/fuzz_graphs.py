@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -53,6 +53,62 @@ def whole_numbers(a: Tensor, b: Tensor, rng: random.Random) -> Tensor:
     return rng.choice(options)().float()
 
 
+def filled(source: Tensor, shape: Sequence[int], rng: random.Random) -> Tensor:
+    """A tensor of any shape, with the elements of ``source`` from a random one on."""
+    first = rng.randrange(source.numel())
+    end = first + math.prod(shape)
+    return source.flatten().repeat(-(-end // source.numel()))[first:end].view(shape)
+
+
+def images(source: Tensor, axes: int, rng: random.Random) -> Tensor:
+    """A batch with its channels first or last in memory, and with sides that any of the windows below fit in."""
+    rows, channels = rng.choice([1, 2, 3]), rng.choice([1, 2, 3, 16, 17])
+    sides = [rng.choice([6, 7, 8]) for _ in range(axes)]
+    if rng.random() < 0.5:
+        return filled(source, [rows, channels, *sides], rng)
+    return filled(source, [rows, *sides, channels], rng).movedim(-1, 1)
+
+
+def convolved(a: Tensor, b: Tensor, rng: random.Random) -> Tensor:
+    axes = rng.choice([1, 2, 2])
+    x = images(a, axes, rng)
+    kernel, stride, padding, dilation = (
+        rng.choices(each, k=axes) for each in ([1, 2, 3], [1, 2, 3], [0, 1, 2], [1, 2])
+    )
+    weight = filled(b, [rng.choice([1, 4, 16, 19]), x.shape[1], *kernel], rng) / 4
+    bias = rng.choice([None, filled(a, [len(weight)], rng)])
+    return filled((F.conv1d, F.conv2d)[axes - 1](x, weight, bias, stride, padding, dilation), a.shape, rng)
+
+
+def pooled(a: Tensor, _b: Tensor, rng: random.Random) -> Tensor:
+    x = images(a, 2, rng)
+    window = rng.choices([2, 3], k=2), rng.choices([1, 2, 3], k=2), rng.choices([0, 1], k=2)
+    ceil_mode, counts = rng.random() < 0.5, rng.choices([1, 2, 3, 4], k=2)
+    options = [
+        *[lambda: F.max_pool2d(x, *window, rng.choice([1, 1, 2]), ceil_mode)] * 2,
+        *[lambda: F.avg_pool2d(x, *window, ceil_mode, rng.random() < 0.5, rng.choice([None, None, 3]))] * 2,
+        lambda: rng.choice([F.adaptive_max_pool2d, F.adaptive_avg_pool2d])(x, counts),
+        lambda: rng.choice([F.max_pool1d, F.avg_pool1d])(x.flatten(2), *(each[0] for each in window)),
+        lambda: F.pad(x, rng.choices([-1, 0, 1, 2], k=4), value=number(rng)),
+    ]
+    return filled(rng.choice(options)(), a.shape, rng)
+
+
+def recurrent(a: Tensor, b: Tensor, rng: random.Random) -> Tensor:
+    """A GRU or an LSTM, through the functions that nn's layers and cells call."""
+    steps, rows, width, hidden = (rng.choice(each) for each in ([1, 2, 5], [1, 3], [2, 5], [1, 4, 17]))
+    gates, layer, cell = rng.choice([(3, torch.gru, torch.gru_cell), (4, torch.lstm, torch.lstm_cell)])
+    sequence, first = filled(a, [steps, rows, width], rng), filled(b, [1, rows, hidden], rng)
+    weights = [filled(b, [gates * hidden, *rest], rng) / 2 for rest in ([width], [hidden], [], [])]
+    if rng.random() < 0.5:
+        state = first if gates == 3 else (first, -first)
+        return filled(layer(sequence, state, weights, True, 1, 0.0, True, False, False)[0], a.shape, rng)
+    state = first[0] if gates == 3 else (first[0], -first[0])
+    for x in sequence:
+        state = cell(x, state, *weights)
+    return filled(state if gates == 3 else state[0], a.shape, rng)
+
+
 UNARY = [
     *(torch.tanh, torch.sigmoid, torch.relu, torch.exp, torch.log, torch.log1p, torch.expm1, torch.sqrt, torch.rsqrt),
     *(torch.abs, torch.neg, torch.sign, torch.floor, torch.reciprocal, torch.square, torch.erf, torch.nan_to_num),
@@ -68,7 +124,8 @@ OPERATIONS: list[Operation] = [
     *[lambda a, _b, r: r.choice(BINARY[:4])(a, number(r))] * 2,
     *[lambda a, _b, r: r.choice(REDUCTIONS)(a, axis(r), keepdim=True)] * 3,
     *[lambda a, _b, r: r.choice([torch.softmax, torch.log_softmax])(a, axis(r))] * 2,
-    *[whole_numbers] * 2,
+    *[whole_numbers, convolved, pooled] * 2,
+    recurrent,
     lambda a, _b, r: r.choice([torch.sum, torch.mean, torch.max, torch.linalg.vector_norm])(a),
     lambda a, _b, r: torch.linalg.vector_norm(a, r.choice([1, 2]), axis(r), keepdim=True),
     lambda a, _b, r: a.max(axis(r), keepdim=True).values,

@@ -35,6 +35,22 @@ def padded_attention(x: Tensor, layer: nn.Module) -> Tensor:
     return layer(tokens(x), src_key_padding_mask=tokens(x)[..., 0] > 0.5).nan_to_num(0).flatten(1)
 
 
+def through_image(x: Tensor, layers: nn.Module) -> Tensor:
+    return layers(x.view(len(x), 1, 2, 4)).flatten(1)
+
+
+def small_cnn(pool: nn.Module) -> nn.Module:
+    layers = [nn.Conv2d(1, 16, 3, padding=2), nn.ReLU(), pool, nn.Conv2d(16, 4, (2, 1), stride=(1, 2))]
+    return Applied(through_image, nn.Sequential(*layers))
+
+
+def unrolled(x: Tensor, cell: nn.Module) -> Tensor:
+    state = None
+    for token in tokens(x).unbind(1):
+        state = cell(token, state)
+    return state[0] if isinstance(cell, nn.LSTMCell) else state
+
+
 def linear() -> nn.Module:
     return nn.Linear(WIDTH, WIDTH)
 
@@ -54,6 +70,10 @@ LAYERS: list[Callable[[], nn.Module]] = [
     lambda: Applied(lambda x, f: f(tokens(x)).flatten(1), nn.Conv1d(2, 2, 3, padding=1)),
     lambda: Applied(lambda x, f: f(tokens(x))[0].flatten(1), nn.LSTM(4, 4, batch_first=True)),
     lambda: Applied(lambda x, f: f(tokens(x))[0].flatten(1), nn.GRU(4, 4, batch_first=True)),
+    lambda: Applied(unrolled, nn.LSTMCell(4, WIDTH)),
+    lambda: Applied(unrolled, nn.GRUCell(4, WIDTH)),
+    lambda: small_cnn(nn.MaxPool2d(2)),
+    lambda: small_cnn(nn.AvgPool2d(3, 2, padding=1)),
     lambda: Applied(lambda x, f: x + f(x.argmax(1)), nn.Embedding(WIDTH, WIDTH)),
     lambda: Applied(lambda x: x + F.one_hot(x.argmax(1), WIDTH)),
     lambda: Applied(lambda x: x + 0.1 * torch.randn(x.shape)),

@@ -8,13 +8,19 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ding_like.utils.tensors import tensors_in
+
 Results = Sequence[Tensor]
 
 CLOSE = 1e-4  # relative
 DISTURBANCE = 3e-7  # a few units in the last place of float32
 DISTURBED_RUNS = 24
 # Parts of the names of operations that two right implementations may round differently.
-ROUNDED = ("mm", "sum", "mean", "norm", "soft", "exp", "log", "tanh", "sigmoid", "silu", "sqrt", "pow", "lerp", "addc")
+ROUNDED = (
+    *("mm", "sum", "mean", "norm", "soft", "exp", "log", "tanh", "sigmoid", "silu", "sqrt", "pow", "lerp", "addc"),
+    *("convolution", "avg_pool", "rnn"),
+)
+SUMS = ("sum", "mean", "mm", "bmm", "convolution", "convolution_backward", "avg_pool2d", "avg_pool2d_backward")
 
 
 class OtherRounding(TorchDispatchMode):
@@ -25,10 +31,12 @@ class OtherRounding(TorchDispatchMode):
         self.generator = torch.Generator().manual_seed(seed)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if op.overloadpacket.__name__ in ("sum", "mean", "mm", "bmm") and args[0].is_floating_point():
+        if op.overloadpacket.__name__ in SUMS and args[0].is_floating_point():
             args = (args[0] * self._factors(args[0]), *args[1:])  # a sum is off by a share of its terms
         result = op(*args, **(kwargs or {}))
-        is_rounded = any(part in op.__name__ for part in ROUNDED) or "alpha" in (kwargs or {})
+        is_rounded = (
+            any(part in op.__name__ for part in ROUNDED) or op.__name__.startswith("elu") or "alpha" in (kwargs or {})
+        )
         if is_rounded and not op.is_view:
             for each in result if isinstance(result, tuple) else [result]:
                 if isinstance(each, Tensor) and each.is_floating_point():
@@ -92,6 +100,10 @@ def has_overflowing_sum(function: Callable[[], Results]) -> bool:
                 total = sizes[-2] @ sizes[-1]
             elif name in ("sum", "mean"):
                 total = sizes[0].sum()
+            elif name in SUMS:  # over windows: the same operation, on the sizes of the terms
+                replaced = iter(sizes)
+                totals = op(*(next(replaced) if isinstance(each, Tensor) else each for each in args))
+                total = torch.stack([each.max() for each in tensors_in(totals)]).max()
             elif "norm" in name:
                 total = sum(each.square().sum() for each in sizes)
             else:

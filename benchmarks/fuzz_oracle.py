@@ -31,7 +31,8 @@ class OtherRounding(TorchDispatchMode):
         self.generator = torch.Generator().manual_seed(seed)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if op.overloadpacket.__name__ in SUMS and args[0].is_floating_point():
+        # LayerNorm subtracts a mean, so an element near that mean keeps only a few right digits.
+        if op.overloadpacket.__name__ in (*SUMS, "native_layer_norm") and args[0].is_floating_point():
             args = (args[0] * self._factors(args[0]), *args[1:])  # a sum is off by a share of its terms
         result = op(*args, **(kwargs or {}))
         is_rounded = (

@@ -87,6 +87,8 @@ class Reads:
                 )
 
     def _note_builtin(self, function: Any, calling_module: object) -> None:
+        if self.side_effect:
+            return
         owner = getattr(function, "__self__", None)
         name = function.__name__
         if isinstance(owner, torch.Generator) and name in ("set_state", "manual_seed", "seed", "set_offset"):

@@ -65,7 +65,8 @@ def cli(capfd, monkeypatch):
     def forget():
         sys.modules.pop("rooms", None)
         for name in gym.registry.keys() - registry.keys():
-            del gym.registry[name]
+            if "ale_py" not in str(gym.registry[name].entry_point):  # which registers its games only on import
+                del gym.registry[name]
 
     def run(line, status=0, as_json=True):
         monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry != str(Path.cwd())])

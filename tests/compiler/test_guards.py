@@ -228,7 +228,7 @@ def test_a_global_that_the_env_changes_is_seen_at_the_next_cycle(monkeypatch):
             policy__other__eps__start=1,
             policy__other__eps__end=1,
         )
-        agent.train(120)
+        agent.train(120, debug=True)
         results.append(weights(agent))
     assert GAIN == -1
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)

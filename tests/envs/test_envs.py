@@ -209,7 +209,7 @@ def test_a_base_env_that_writes_its_own_replay():
             Path("told").write_text(replay_path)
 
     small_agent("DQN", Recording()).deploy(True, replay_save_path="films")
-    assert Path(Path("told").read_text()).samefile("films")
+    assert Path("told").read_text() == str(Path("films").resolve())
 
 
 def test_ding_env_wrapper_by_hand():

@@ -32,6 +32,8 @@ class BatchedObservations:
 
     def read(self, obs: Any, method: str) -> Leaves:
         """Copies of the frames that the env's ``method`` gave, since it may fill its arrays again."""
+        if isinstance(obs, np.ndarray) and self._leaves[0].path:  # EnvPool gives a Tuple of numbers as one array
+            obs = obs.swapaxes(0, 1)
         try:
             return [self._read_leaf(leaf, value_at(obs, leaf.path), method) for leaf in self._leaves]
         except UsageError as error:

@@ -45,7 +45,7 @@ class _WatchedVecEnv(VecEnv):
         self._inner.step_async(actions, rows)
 
     def step_wait(self) -> Steps:
-        return self._watch("step() or reset", self._inner.step_wait)
+        return self._watch("step", self._inner.step_wait)
 
     def request(self, requests: Sequence[EnvRequest]) -> list[Any]:
         return self._inner.request(requests)
@@ -59,7 +59,8 @@ class _WatchedVecEnv(VecEnv):
                 raise
             raise TimeoutError(
                 f"The env's {name}() had not returned after {self._seconds:g} s. "
-                "If it is only slow, raise cfg.env.step_timeout."
+                + "The reset that follows an episode's end counts as part of that. " * (name == "step")
+                + "If it is only slow, raise cfg.env.step_timeout."
             ) from (error if isinstance(error, _Stuck) else None)
         finally:
             self._call += 1

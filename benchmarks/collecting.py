@@ -80,22 +80,21 @@ def whole_loop(algorithm: str, env_id: str, warm_steps: int, timed_steps: int) -
 
 
 def collecting_pong() -> float:
-    """DQN's warm-up, in which it only collects and stores. Two lengths of it are timed, so that starting cancels."""
+    """DQN's warm-up, in which it only collects and stores, timed by its calls for random actions."""
     import ding_like
 
-    def seconds(steps: int) -> float:
-        cfg = NO_EVALUATION | {
-            "policy.random_collect_size": 10**6,
-            "policy.other.replay_buffer.replay_buffer_size": 20_000,
-        }
-        with tempfile.TemporaryDirectory() as folder:
-            agent = ding_like.DQNAgent("PongNoFrameskip-v4", exp_name=folder, cfg=cfg)
-            began = time.perf_counter()
-            agent.train(steps)
-            return time.perf_counter() - began
+    def noting(obs: Any) -> Any:
+        times.append(time.perf_counter())
+        return random_actions(obs)
 
-    seconds(64)
-    return 12_800 / (seconds(12_864) - seconds(64))
+    cfg = {"policy.random_collect_size": 10**6, "policy.other.replay_buffer.replay_buffer_size": 20_000}
+    with tempfile.TemporaryDirectory() as folder:
+        agent = ding_like.DQNAgent("PongNoFrameskip-v4", exp_name=folder, cfg=NO_EVALUATION | cfg)
+        times: list[float] = []
+        random_actions = agent.policy.random_actions
+        agent.policy.random_actions = noting
+        agent.train(8000)
+    return (len(times) - 101) * agent.cfg.env.collector_env_num / (times[-1] - times[100])
 
 
 PARTS: dict[str, Callable[[], float]] = {

@@ -81,9 +81,13 @@ def open_vec_env(
     make = functools.partial(factory.make, render=render)
     if workers:
         factory.drop_spares()
-        envs = SubprocVecEnv(make, size, factory.env_spaces, context or _default_method(), workers, keep_infos)
-        cost = factory.step_cost
-        if workers > 1 and cost and cost.seconds * size / workers >= workers * _SECONDS_TO_ACT:
+        cost = None if context else factory.step_cost
+        is_quick = cost is not None and not (cost.waits or cost.runs_users_code or overlap)
+        method = context or _default_method()
+        envs = SubprocVecEnv(
+            make, size, factory.env_spaces, method, workers, keep_infos=keep_infos, first_is_local=is_quick
+        )
+        if cost and not is_quick and workers > 1 and cost.seconds * size / workers >= workers * _SECONDS_TO_ACT:
             envs.groups = envs.worker_rows
     else:
         envs = SyncVecEnv(make, size, factory.env_spaces)

@@ -45,13 +45,13 @@ def test_weights_depend_on_no_core_worker_or_clock(algorithm, kind, cfg, monkeyp
     apart, step_apart = [], Collector._step_apart
     monkeypatch.setattr(Collector, "_step_apart", lambda *arguments: apart.append(cores) or step_apart(*arguments))
     results = []
-    for cores, waits in [(1, False), (2, False), (3, True)]:
+    for cores, waits, is_users in [(1, False, True), (2, False, True), (3, True, True), (4, False, False)]:
         with_cores(monkeypatch, cores)
         agent = small_agent(algorithm, Jittery(action_space=kind), exp_name=str(cores), **FIVE_ENVS, **cfg)
-        agent.components.env_factory.step_cost = StepCost(0.01, waits, runs_users_code=True)
+        agent.components.env_factory.step_cost = StepCost(0.01, waits, is_users)
         agent.train(210)
         results.append((weights(agent).tolist(), [row | {"seconds": 0} for row in rows(agent)]))
-    assert results[0] == results[1] == results[2]
+    assert results[0] == results[1] == results[2] == results[3]
     assert set(apart) == (set() if algorithm == "SAC" else {2, 3})
 
 

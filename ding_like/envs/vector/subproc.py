@@ -15,7 +15,7 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import rows_of
 from ding_like.envs.vector.sync import Make, SyncVecEnv
 from ding_like.envs.vector.vec_env import ALL, Steps, VecEnv
-from ding_like.envs.vector.worker import SharedSteps, Worker, unpickle_entries
+from ding_like.envs.vector.worker import LocalWorker, Share, SharedSteps, Worker, unpickle_entries
 from ding_like.utils.memory import machine_memory
 
 _WORKER_DESCRIPTORS = 3  # in this process: our pipe, and the two of multiprocessing
@@ -38,16 +38,26 @@ class SubprocVecEnv(VecEnv):
 
     Env ``i`` is in worker ``i % workers``, so that the first few, which evaluation uses most, are spread out too.
     Unless ``keep_infos``, it saves time by sending back only the info entries that the library reads.
+    With ``first_is_local``, this process is the first worker. That is for quick envs, and a core for each worker.
     """
 
     def __init__(
-        self, make: Make, size: int, env_spaces: EnvSpaces, method: str, workers: int, keep_infos: bool = False
+        self,
+        make: Make,
+        size: int,
+        env_spaces: EnvSpaces,
+        method: str,
+        workers: int,
+        *,
+        keep_infos: bool = False,
+        first_is_local: bool = False,
     ) -> None:
         super().__init__(size)
         self._make = make
         self._env_spaces = env_spaces
         self._method = method
         self._keep_infos = keep_infos
+        self.first_is_local = first_is_local
         self.worker_rows = [slice(first, size, workers) for first in range(workers)]
         self._shared = SharedSteps(size, env_spaces.observations)
         self._columns = self._shared.columns(ALL)
@@ -61,7 +71,9 @@ class SubprocVecEnv(VecEnv):
             indices = range(self.size)[rows]
             make = functools.partial(_make_nth, self._make, indices)
             open_envs = functools.partial(SyncVecEnv, make, len(indices), self._env_spaces)
-            self._workers.append(Worker(open_envs, self._shared, rows, self._keep_infos, self._method))
+            share = Share(rows, self._shared, self._keep_infos, polls=self.first_is_local)
+            is_local = self.first_is_local and not self._workers
+            self._workers.append(LocalWorker(open_envs, share) if is_local else Worker(open_envs, share, self._method))
             self.callback(self._workers[-1].close)
 
     def open_first(self, count: int) -> None:

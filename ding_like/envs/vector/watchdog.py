@@ -65,8 +65,8 @@ class _WatchedVecEnv(VecEnv):
         finally:
             self._call += 1
 
-    def monitor(self, interrupt: Callable[[], None]) -> None:
-        """The watchdog thread's loop. It calls ``interrupt`` when one call has lasted for the whole timeout."""
+    def monitor(self, interrupts: list[Callable[[], None]]) -> None:
+        """The watchdog thread's loop. It calls ``interrupts`` when one call has lasted for the whole timeout."""
         tick = min(self._seconds / _TICKS, 1)
         previous_call = 0
         ticks = 0
@@ -76,7 +76,8 @@ class _WatchedVecEnv(VecEnv):
             previous_call = call
             if ticks * tick >= self._seconds:
                 self._stuck_call = call
-                interrupt()
+                for interrupt in interrupts:
+                    interrupt()
 
     def signal_handler(self, earlier: Any) -> Callable[..., None]:
         def handle(*arguments: Any) -> None:
@@ -102,15 +103,14 @@ def watched(envs: VecEnv, seconds: float) -> Iterator[VecEnv]:
         yield envs
         return
     with contextlib.ExitStack() as stack:
-        if isinstance(envs, SubprocVecEnv):
-            interrupt: Callable[[], None] = envs.kill
-        else:
+        interrupts: list[Callable[[], None]] = [envs.kill] if isinstance(envs, SubprocVecEnv) else []
+        if can_signal and getattr(envs, "first_is_local", True):
             assert _SIGNAL is not None and main.ident is not None
             earlier = signal.getsignal(_SIGNAL) or signal.SIG_DFL
             signal.signal(_SIGNAL, guard.signal_handler(earlier))
             stack.callback(signal.signal, _SIGNAL, earlier)
-            interrupt = functools.partial(signal.pthread_kill, main.ident, _SIGNAL)
-        thread = threading.Thread(target=guard.monitor, args=(interrupt,), daemon=True)
+            interrupts.append(functools.partial(signal.pthread_kill, main.ident, _SIGNAL))
+        thread = threading.Thread(target=guard.monitor, args=(interrupts,), daemon=True)
         thread.start()
         stack.callback(thread.join)
         stack.callback(guard.closed.set)

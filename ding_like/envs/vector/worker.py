@@ -1,6 +1,7 @@
 """A worker: a subprocess that holds several envs and writes their steps into shared memory."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import pickle
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.connection import Connection
 from multiprocessing.heap import Arena
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -27,6 +28,7 @@ from ding_like.utils.errors import RunError, UsageError
 
 _INFO_KEYS = (RAW_RETURN, IS_SUCCESS)  # the entries that the library itself reads
 _SECONDS_TO_CLOSE = 3
+_POLLING_SECONDS = 2e-3
 
 
 class SharedSteps:
@@ -46,8 +48,25 @@ class SharedSteps:
         return {name: record[name][0][rows] for name in self._layout.names or ()}
 
 
+class Share(NamedTuple):
+    """A worker's part of a vectorised env."""
+
+    rows: slice
+    memory: SharedSteps
+    keep_infos: bool
+    polls: bool  # for messages, before it waits for them
+
+
 def _send(pipe: Connection, message: Any) -> None:
     pipe.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))  # `pipe.send` builds a pickler for each message
+
+
+def _receive(pipe: Connection, polls: bool) -> Any:
+    """If it ``polls``, it stays awake for a while. Waking a core that has gone idle takes as long as a few env steps."""
+    deadline = time.perf_counter() + _POLLING_SECONDS
+    while polls and not pipe.poll() and time.perf_counter() < deadline:
+        pass
+    return pipe.recv()
 
 
 def _end_with_parent() -> None:
@@ -79,10 +98,10 @@ def unpickle_entries(entries: list[bytes]) -> dict[str, Any]:
 class _Server:
     """A worker's side. Each public method is a command, whose result is sent back."""
 
-    def __init__(self, envs: SyncVecEnv, columns: dict[str, np.ndarray], keep_infos: bool) -> None:
+    def __init__(self, envs: SyncVecEnv, share: Share) -> None:
         self._envs = envs
-        self._columns = columns
-        self._keep_infos = keep_infos
+        self._columns = share.memory.columns(share.rows)
+        self._keep_infos = share.keep_infos
 
     def open_first(self, count: int) -> None:
         self._envs.open_first(count)
@@ -116,15 +135,15 @@ class _Server:
             return RunError(f"A request failed in an env's process:\n{traceback.format_exc()}"), b""
 
 
-def _serve(open_envs: Callable[[], SyncVecEnv], shared: SharedSteps, rows: slice, keep_infos: bool, pipe: Any) -> None:
+def _serve(open_envs: Callable[[], SyncVecEnv], share: Share, pipe: Connection) -> None:
     """A worker's main loop. A failure is answered with a ``UsageError`` of ours, or with a traceback as a string."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes us
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the parent's handler
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         with open_envs() as envs:
-            server = _Server(envs, shared.columns(rows), keep_infos)
-            while (message := pipe.recv())[0] != "close":
+            server = _Server(envs, share)
+            while (message := _receive(pipe, share.polls))[0] != "close":
                 _send(pipe, getattr(server, message[0])(*message[1:]))
     except Exception as error:
         with contextlib.suppress(OSError):
@@ -144,18 +163,16 @@ def _main_hidden(method: str) -> Iterator[None]:
 
 
 class Worker:
-    """Handle on the worker of the envs in ``rows``. ``send`` and ``receive`` are apart so that workers run at once."""
+    """Handle on the worker of a share of the envs. ``send`` and ``receive`` are apart so that workers run at once."""
 
-    def __init__(
-        self, open_envs: Callable[[], SyncVecEnv], shared: SharedSteps, rows: slice, keep_infos: bool, method: str
-    ) -> None:
-        self.rows = rows
+    def __init__(self, open_envs: Callable[[], SyncVecEnv], share: Share, method: str) -> None:
+        self.rows = share.rows
+        self._polls = share.polls
         context: Any = multiprocessing.get_context(method)
         self.pipe, child_pipe = context.Pipe()
         # Cloudpickle sends lambdas, and classes of the main script or a notebook, by value.
         sendable = CloudpickleWrapper(open_envs)  # type: ignore[type-var]
-        arguments = (sendable, shared, rows, keep_infos, child_pipe)
-        self._process = context.Process(target=_serve, args=arguments, daemon=True)
+        self._process = context.Process(target=_serve, args=(sendable, share, child_pipe), daemon=True)
         with child_pipe, _main_hidden(method):
             try:
                 self._process.start()
@@ -170,7 +187,7 @@ class Worker:
 
     def receive(self) -> Any:
         try:
-            result = self.pipe.recv()
+            result = _receive(self.pipe, self._polls)
         except (EOFError, OSError):
             self._process.join(1)
             raise RunError(f"An env's process died with exit code {self._process.exitcode}.") from None
@@ -200,3 +217,28 @@ class Worker:
         self._process.join()
         self.pipe.close()
         self._process.close()  # frees two more descriptors, which would else wait for the garbage collector
+
+
+class LocalWorker(Worker):
+    """A share of the envs that this process steps itself, in place of waiting for the workers."""
+
+    def __init__(self, open_envs: Callable[[], SyncVecEnv], share: Share) -> None:
+        self.rows = share.rows
+        self._envs = open_envs()
+        self._server = _Server(self._envs, share)
+
+    def send(self, command: str, *arguments: Any) -> None:
+        self._command = functools.partial(getattr(self._server, command), *arguments)
+
+    def receive(self) -> Any:
+        return self._command()
+
+    def request_close(self) -> None:
+        pass
+
+    def kill(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._envs.__exit__()
+        vars(self).clear()  # which lets go of the shared memory

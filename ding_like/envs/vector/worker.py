@@ -62,7 +62,7 @@ def _send(pipe: Connection, message: Any) -> None:
 
 
 def _receive(pipe: Connection, polls: bool) -> Any:
-    """If it ``polls``, it stays awake for a while. Waking a core that has gone idle takes as long as a few env steps."""
+    """If it ``polls``, it stays awake for a while. Waking an idle core takes as long as a few env steps."""
     deadline = time.perf_counter() + _POLLING_SECONDS
     while polls and not pipe.poll() and time.perf_counter() < deadline:
         pass

@@ -13,6 +13,7 @@ from ding_like.envs.spaces.text import without_text
 
 IS_SUCCESS = "is_success"  # the key in an episode's last info that says whether it reached its goal
 RAW_RETURN = "eval_episode_return"  # the info key under which an env reports its own score
+READ_INFO_KEYS = (RAW_RETURN, IS_SUCCESS)  # the entries that the library itself reads
 
 
 class BaseEnvTimestep(NamedTuple):

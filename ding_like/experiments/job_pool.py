@@ -1,7 +1,6 @@
 """Runs jobs in parallel. One thread of the calling process watches each job."""
 
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -14,6 +13,7 @@ from ding_like.experiments.on_ray import ray_events
 from ding_like.experiments.processes import Events, local_events
 from ding_like.loggers.csv import Row
 from ding_like.utils.arguments import whole
+from ding_like.utils.cores import machine_cores
 from ding_like.utils.errors import UsageError
 from ding_like.utils.ray_cluster import connected_ray
 
@@ -36,7 +36,7 @@ class JobPool:
             raise UsageError(f"backend must be 'local' or 'ray', not {backend!r}.")
         size = None if workers is None else whole("workers", workers)
         self._events: Callable[[bytes, Path], Events] = local_events
-        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        cpus = machine_cores()
         if backend == "ray":
             ray = connected_ray()
             self._events = functools.partial(ray_events, ray)

@@ -40,6 +40,7 @@ class Counters:
 
     @property
     def step(self) -> int:
+        # As `step_of`, but by attribute, so that the compiler's guards see which counters are read.
         return self.env_step or self.train_iter
 
     def __str__(self) -> str:

@@ -7,8 +7,13 @@ from ding_like.utils.errors import UsageError
 CORES_VARIABLE = "DING_LIKE_CORES"
 
 
+def machine_cores() -> int:
+    """Those on which this process may run."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = machine_cores()
     limit = os.environ.get(CORES_VARIABLE) or str(cores)
     if not limit.isdecimal() or not int(limit):
         raise UsageError(f"{CORES_VARIABLE} must be a number of cores, such as 1, and not {limit!r}.")

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ding_like.envs.base_env import IS_SUCCESS, RAW_RETURN
+from ding_like.envs.base_env import READ_INFO_KEYS
 from ding_like.utils.arrays import Array, copy_of, is_tensor, to_numpy
 
-_READ_KEYS = (RAW_RETURN, IS_SUCCESS, f"_{RAW_RETURN}", f"_{IS_SUCCESS}")  # the entries that the library itself reads
+_READ_KEYS = (*READ_INFO_KEYS, *(f"_{key}" for key in READ_INFO_KEYS))
 FINAL_OBS_KEYS = ("final_obs", "final_observation")
 FINAL_INFO = "final_info"
 

@@ -20,13 +20,12 @@ import cloudpickle
 import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from ding_like.envs.base_env import IS_SUCCESS, RAW_RETURN
+from ding_like.envs.base_env import READ_INFO_KEYS
 from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.vector.sync import SyncVecEnv
 from ding_like.envs.vector.vec_env import Steps
 from ding_like.utils.errors import RunError, UsageError
 
-_INFO_KEYS = (RAW_RETURN, IS_SUCCESS)  # the entries that the library itself reads
 _SECONDS_TO_CLOSE = 3
 _POLLING_SECONDS = 2e-3
 
@@ -123,7 +122,7 @@ class _Server:
             column[rows] = False if values is None else values
         if self._keep_infos:
             return [_pickle_entries(info) for info in steps.infos]
-        return [{key: info[key] for key in _INFO_KEYS if key in info} for info in steps.infos]
+        return [{key: info[key] for key in READ_INFO_KEYS if key in info} for info in steps.infos]
 
     def request(self, requests: bytes) -> tuple[Exception | None, bytes]:
         """The error or the pickled results. Unlike a failed step, a failed request leaves the worker alive."""

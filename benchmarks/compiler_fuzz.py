@@ -168,7 +168,7 @@ def summary(outcomes: dict[int, Outcome]) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=5000)
-    parser.add_argument("--first-seed", type=int, default=100_000, help="the compiler was mended on lower ones")
+    parser.add_argument("--first-seed", type=int, default=200_000, help="the compiler was mended on lower ones")
     parser.add_argument("--runs", type=Path, default=Path(tempfile.gettempdir(), "ding_like_compiler_fuzz"))
     parser.add_argument("--out", type=Path, default=RESULTS / "compiler_fuzz.json")
     args = parser.parse_args()

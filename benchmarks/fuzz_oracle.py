@@ -14,7 +14,7 @@ Results = Sequence[Tensor]
 
 CLOSE = 1e-4  # relative
 DISTURBANCE = 3e-7  # a few units in the last place of float32
-DISTURBED_RUNS = 24
+DISTURBED_RUNS = 48
 # Parts of the names of operations that two right implementations may round differently.
 ROUNDED = (
     *("mm", "sum", "mean", "norm", "soft", "exp", "log", "tanh", "sigmoid", "silu", "sqrt", "pow", "lerp", "addc"),
@@ -29,6 +29,7 @@ class OtherRounding(TorchDispatchMode):
     def __init__(self, seed: int) -> None:
         super().__init__()
         self.generator = torch.Generator().manual_seed(seed)
+        self.by_value = seed % 2 == 1
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # LayerNorm subtracts a mean, so an element near that mean keeps only a few right digits.
@@ -45,7 +46,10 @@ class OtherRounding(TorchDispatchMode):
         return result
 
     def _factors(self, like: Tensor) -> Tensor:
-        return 1 + DISTURBANCE * torch.randn(like.shape, generator=self.generator)
+        """In every other run, equal numbers stay equal, as they do when one function rounds them."""
+        noise = torch.randn(like.numel(), generator=self.generator)
+        noise = noise[like.unique(return_inverse=True)[1]] if self.by_value else noise.view(like.shape)
+        return 1 + DISTURBANCE * noise
 
 
 def difference(got: Results, eager: Callable[[], Results]) -> str | None:

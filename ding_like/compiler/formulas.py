@@ -26,7 +26,7 @@ FORMULAS = {
     "rsub": "{other} - {alpha} * {self}",
     "mul": "{self} * {other}",
     "div": "float({self}) / {other}",
-    "addcmul": "{self} + {value} * {tensor1} * {tensor2}",
+    "addcmul": "multiply_add({value} * {tensor1}, {tensor2}, {self})",
     "addcdiv": "{self} + {value} * {tensor1} / {tensor2}",
     "lerp": "lerp({self}, {end}, {weight})",
     "neg": "-{self}",

@@ -83,6 +83,10 @@ def test_every_formula():
     assert not any(map(left_to_torch, traces))
 
 
+def test_what_a_cancellation_leaves_of_a_product_is_rounded_as_in_torch():
+    check(lambda x, y: [torch.addcmul(-(x * y), x, y), torch.add(-(0.9 * y), y, alpha=0.9)], 64, 64, rtol=0, atol=0)
+
+
 def test_exp_and_tanh_are_accurate_and_special_values_pass():
     special = torch.tensor([math.nan, math.inf, -math.inf, 0, 1e-20, -1e-6, 88.5, 89, -87, -200, 1e30])
     values = torch.cat([special, torch.linspace(-80, 80, 989), torch.linspace(-1, 1, 1000)])

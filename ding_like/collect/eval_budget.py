@@ -9,6 +9,7 @@ SHARE = 0.2
 # Of that, these shares are kept for comparisons with the best policy so far, and for the end of the call.
 _COMPARISON_SHARE = 0.03
 _END_SHARE = 0.05
+_SAFE_SHARE = 0.9  # of the last steps, which are planned for, since episodes may be longer than the latest
 _EVALUATIONS_AT_END = 3  # the last one, the best policy's on the same seeds, and the one that scores the winner
 # A run that a stop value may end must be free to look for it early, so it counts as at least this long.
 _STEPS_WITH_STOP_VALUE = 50_000
@@ -57,4 +58,4 @@ class EvalBudget:
         """All that is left or, if the cfg's own schedule has used more than its part, the end's own share."""
         basis = self._basis(env_steps)
         left = SHARE * basis - self._of("first", "curve", "comparison")
-        return self._episodes(max(left, _END_SHARE * basis) - self._of("end"))
+        return self._episodes(_SAFE_SHARE * (max(left, _END_SHARE * basis) - self._of("end")))

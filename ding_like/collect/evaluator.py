@@ -198,13 +198,17 @@ class EpisodeEvaluator(Evaluator):
         # Scoring the best policy anew is part of the curve's cost, since nothing can be decided without it.
         theirs = self._play_best(range(pairs), purpose if last or len(known) else "curve")
         most = min(pairs + affordable() // 2, _MOST_PAIRS_AT_END if last else _MOST_PAIRS)
-        while pairs < most and not is_decided(self._returns - theirs, self._noise):
+        alike_after = _MOST_PAIRS if last else _CONFIRM_ROUND
+        while pairs < most and not is_decided(self._returns - theirs, self._noise, alike_after):
             numbers = range(pairs, min(2 * pairs, most))
             self._returns = np.concatenate([self._returns, self._play_charged(numbers, purpose)])
             theirs = np.concatenate([theirs, self._play_best(numbers, purpose)])
             pairs = numbers.stop
         self._best_returns = np.concatenate([known, theirs])
-        return bool(self._returns.mean() > theirs.mean())
+        differences = self._returns - theirs
+        if last and pairs >= _CONFIRM_ROUND:  # the last policy has trained longest, so it wins a close comparison
+            return bool(differences.mean() >= -differences.std(ddof=1) / math.sqrt(pairs))
+        return bool(differences.mean() > 0)
 
     def score_best(self, best_value: float, *, solved: bool) -> float:
         """On fresh episodes, since those that chose a policy flatter it."""
@@ -264,14 +268,14 @@ def _shapes(weights: dict[str, Any]) -> dict[str, Any]:
     return {name: getattr(value, "shape", None) for name, value in weights.items()}
 
 
-def is_decided(differences: np.ndarray, noise: float) -> bool:
-    """Whether paired returns show which policy is better, or that the two act alike.
+def is_decided(differences: np.ndarray, noise: float, alike_after: int = _CONFIRM_ROUND) -> bool:
+    """Whether paired returns show which policy is better, or, if ``alike_after`` are equal, that the two act alike.
 
     ``noise`` is the variance of a single return. It counts as one more pair, since a few may agree by chance.
     """
     pairs = len(differences)
     if not differences.any():
-        return pairs >= _CONFIRM_ROUND or not noise
+        return pairs >= alike_after or not noise
     variance = (np.square(differences - differences.mean()).sum() + 2 * noise) / pairs
     return bool(abs(differences.mean()) >= _CLEAR * math.sqrt(variance / pairs))
 

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -19,6 +20,7 @@ from ding_like.envs.control import EnvEdits
 from ding_like.envs.envpool import open_pool, pool_difference
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_atari
+from ding_like.envs.vector.handover import HandoverVecEnv
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.envs.vector.watchdog import watched
 from ding_like.loggers.base import Logger, SafeLogger
@@ -202,9 +204,11 @@ class OnlineSession(Session):
         elif self._may_use_native_atari():
             native = open_atari(factory, size, keep_infos)
         if native:
-            stack.enter_context(native)
-            stack.enter_context(self.train_edits.applied_to(native))
-            return stack.enter_context(watched(native, config.env.step_timeout))
+            native = stack.enter_context(watched(stack.enter_context(native), config.env.step_timeout))
+            single_envs = partial(self.state.open_envs, factory, size, None, self.args.debug, keep_infos=keep_infos)
+            envs = stack.enter_context(HandoverVecEnv(native, single_envs))
+            stack.enter_context(self.train_edits.applied_to(envs))
+            return envs
         if factory.size not in (None, size):
             warn_once(
                 f"collector_env_num is {size}, but {factory.name} has {factory.size}, and that many will collect."
@@ -214,8 +218,8 @@ class OnlineSession(Session):
         return backend.open(factory, self.train_edits, size, context, reports_steps=reports_steps, overlap=overlap)
 
     def _may_use_native_atari(self) -> bool:
-        """Its games are out of Python's reach, and cannot play whole episodes one by one."""
-        wants_single_envs = self.args.debug or self.args.context or self.train_edits.count
+        """Its games are out of a debugger's reach, and cannot play whole episodes one by one."""
+        wants_single_envs = self.args.debug or self.args.context
         return (
             self.state.config.env.backend == "local" and self.state.policy.loop != "episodes" and not wants_single_envs
         )

@@ -66,6 +66,21 @@ def test_over_twenty_seeds_the_best_value_is_unbiased_and_best_is_no_worse_than_
     assert np.mean(gains) >= 0
 
 
+class Game(Bandit):
+    """Won or lost. Two policies play most games alike, and the higher action wins a few more."""
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, float(self.np_random.random() < 0.8 + 0.1 * action[0]), *rest
+
+
+@pytest.mark.parametrize("values", [[0.0, 0.0, 0.5], [0.9, 0.9, 0.0]])
+def test_policies_that_differ_in_few_games_are_told_apart_at_the_end(values):
+    for seed in range(3):
+        agent, _ = scripted(values, Game(), seed)
+        assert value_of(agent.best) == pytest.approx(max(values))
+
+
 def test_a_collapse_does_not_replace_the_best_and_the_weights_come_back():
     agent, result = scripted([0.2, 0.9, -0.9], Bandit(noise=0.5))
     assert value_of(agent) == pytest.approx(-0.9) and value_of(agent.best) == pytest.approx(0.9)

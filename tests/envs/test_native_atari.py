@@ -51,3 +51,24 @@ def test_training_collects_natively_by_default(options, is_native, monkeypatch):
     cfg = {"env.collector_env_num": 2, "env.max_eval_steps": 5, "policy.other.replay_buffer.replay_buffer_size": 500}
     assert ding_like.DQNAgent("ALE/Breakout-v5", cfg=cfg).train(300, **options).env_step >= 300
     assert bool(calls) == is_native
+
+
+@pytest.mark.parametrize("backend", ["local", "envpool"])
+def test_live_control_from_a_callback_reaches_the_games_that_collect(backend):
+    if backend == "envpool":
+        pytest.importorskip("envpool")
+    cfg = {"env.collector_env_num": 2, "env.backend": backend, "policy.collect.n_sample": 16}
+    agent = ding_like.PPOF(BREAKOUT, cfg=cfg | {"env.max_eval_steps": 5, "policy.learn.batch_size": 16})
+    rollouts = []
+
+    class Editing(ding_like.Callback):
+        def on_rollout_end(self, run, rollout):
+            rollouts.append(rollout)
+            if len(rollouts) == 1:
+                assert agent.envs.call("get_action_meanings", only="train") == (["NOOP", "FIRE", "RIGHT", "LEFT"],) * 2
+                agent.envs.set_attr("frame_skip", 40, only="train")
+
+    agent.train(64, callbacks=[Editing()])
+    assert rollouts[1].truncated[0].all() and not rollouts[0].truncated.any()
+    # No life is lost in eight steps of four frames. With forty frames a step, one is.
+    assert not rollouts[0].terminated.any() and all(rollout.terminated.any() for rollout in rollouts[1:3])

@@ -22,6 +22,8 @@ class CompiledAct:
     def __init__(self, policy: Policy, compilation: Compilation, size: int, generator: Generator | None = None) -> None:
         self.generator = generator
         self.extras: dict[str, Array] = {}
+        self._results: Sequence[Tensor] = ()
+        self._arrays: list[np.ndarray] = []
         self._policy = policy
         observations = policy.preprocessor.observations
         # Networks read float32 anyway, and pixels are left as bytes.
@@ -58,15 +60,20 @@ class CompiledAct:
         else:
             self._obs[:rows] = torch.as_tensor(obs)
             results = act()
-        action, *extras = [
-            (result if result.is_cpu else result.cpu()).numpy()[:rows].copy()
-            if is_array
-            else result[:rows].to(obs.device, copy=True)
-            for result in results
-        ]
+        if is_array:
+            action, *extras = [array[:rows].copy() for array in self._as_arrays(results)]
+        else:
+            action, *extras = [result[:rows].to(obs.device, copy=True) for result in results]
         if extras:
             self.extras = dict(zip(self._extra_names, extras, strict=True))
         return action
+
+    def _as_arrays(self, results: Sequence[Tensor]) -> list[np.ndarray]:
+        """Compiled code refills the same tensors at each call, so on a CPU their views are kept."""
+        if results is not self._results or self._obs_array is None:
+            self._results = results
+            self._arrays = [result.cpu().numpy() for result in results]
+        return self._arrays
 
 
 class ExploringAct(CompiledAct):

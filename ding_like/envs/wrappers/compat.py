@@ -49,7 +49,17 @@ class PrivateRandomness(gym.Wrapper):
 
     def _seed(self, seed: int | None) -> None:
         self._numpy = np.random.MT19937(seed)
-        self._python = random.Random(seed).getstate()
+        python = random.Random(seed)
+        self._python = python.getstate()
+        self._next_word = python.getrandbits(32)
+
+    def _keep_python_state(self) -> None:
+        """Reading the state costs more than a quick env's step, so one draw first shows whether it has moved."""
+        word = random.getrandbits(32)
+        if word != self._next_word or self._python[2] is not None:  # a spare Gaussian is used up without a draw
+            version, words, spare = random.getstate()
+            self._python = version, (*words[:-1], words[-1] - 1), spare  # the last is the position: undo that draw
+            self._next_word = word
 
     def _privately(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         outer = get_bit_generator()
@@ -59,7 +69,7 @@ class PrivateRandomness(gym.Wrapper):
         try:
             return call(*args, **kwargs)
         finally:
-            self._python = random.getstate()
+            self._keep_python_state()
             set_bit_generator(outer)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:

@@ -61,7 +61,8 @@ def difference(got: Results, eager: Callable[[], Results]) -> str | None:
 
     @functools.cache
     def disturbed(seed: int) -> Results:
-        with OtherRounding(seed):
+        # oneDNN's LSTM is one operation. Torch's other one shows its steps, so that those are disturbed too.
+        with OtherRounding(seed), torch.backends.mkldnn.flags(seed % 4 < 2, None, None, None):
             return eager()
 
     for number, (ours, theirs) in enumerate(zip(got, eager(), strict=True)):

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -29,9 +30,9 @@ from ding_like.envs.control import EnvControl, EnvPurpose
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.opening import check_context
-from ding_like.envs.spaces.act_inputs import rows_to_act_on
+from ding_like.envs.spaces.act_inputs import rows_to_act_on, state_to_act_on
 from ding_like.policy.base.policy import Policy
-from ding_like.policy.state import AgentState
+from ding_like.policy.state import AgentState, EagerAct
 from ding_like.training.bound_dataset import BoundDataset
 from ding_like.training.callbacks import Callback
 from ding_like.training.session import Session
@@ -43,6 +44,13 @@ from ding_like.utils.log import log, warn_once
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
 AgentT = TypeVar("AgentT", bound="AgentBase")
+
+
+class _Default(Enum):
+    KEPT = "the state that the agent keeps"
+
+
+KEPT = _Default.KEPT
 
 
 class AgentBase(Algorithm):
@@ -70,6 +78,7 @@ class AgentBase(Algorithm):
 
     def _set_state(self, state: AgentState) -> None:
         self.components.state = state
+        self._kept_state: Any = None  # of `act`, if the policy is recurrent
         self.sampling_act = state.acting(False, derive_seed(state.config.seed, Stream.ACT))
 
     def _reset_cfg_view(self) -> None:
@@ -354,16 +363,34 @@ class AgentBase(Algorithm):
         log.info(f"Saved {transitions:,} transitions in {file}.")
         return file
 
-    def act(self, obs: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:
+    def act(self, obs: Any, deterministic: bool = True, *, action_mask: Any = None, state: Any = KEPT) -> Any:
         """The action, in the env's space, for one observation as the env gives it, or the actions for a batch.
 
         A batch is a list of observations, or has a first axis on each array. Its actions have a first axis too.
         ``action_mask`` is needed where the env keeps its masks outside the observation.
+
+        An agent with memory keeps its state from one call to the next, until ``reset``. To keep it yourself, pass
+        ``state``, at first as None. The result is then ``(action, state)``. A row of zeros begins a new episode.
         """
-        state = self.components.state
-        rows, is_batch = rows_to_act_on(state.env_spaces, obs, action_mask)
-        outputs = state.policy.act(rows) if deterministic else self.sampling_act(rows)
-        return state.actions.to_batch(outputs) if is_batch else state.actions.to_env(outputs)[0]
+        own = self.components.state
+        rows, is_batch = rows_to_act_on(own.env_spaces, obs, action_mask)
+        act = EagerAct(own.policy, None) if deterministic else self.sampling_act
+        if state is KEPT and not own.state_size:
+            outputs = act(rows)
+        else:
+            before = state_to_act_on(self._kept_state if state is KEPT else state, len(rows), own.state_size)
+            outputs = act(rows, before if own.state_size else None)
+            after = act.next_state if own.state_size else before
+        action = own.actions.to_batch(outputs) if is_batch else own.actions.to_env(outputs)[0]
+        if state is not KEPT:
+            return action, after if is_batch else after[0]
+        if own.state_size:
+            self._kept_state = after
+        return action
+
+    def reset(self) -> None:
+        """Begin a new episode for ``act``. An agent without memory has nothing to forget."""
+        self._kept_state = None
 
     def save(self, path: PathLike, *, replay: bool = True) -> Path:
         """Write a checkpoint file, which ``ding_like.load`` opens. ``replay=False`` leaves the replay buffer out."""

@@ -23,9 +23,11 @@ from ding_like.data.datasets.dataset import Dataset
 from ding_like.envs.control import EnvEdits
 from ding_like.envs.envpool import check_pool
 from ding_like.envs.factory import EnvFactory
+from ding_like.envs.goals import has_goals, open_goal_functions
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.fit import check_env, check_weights
+from ding_like.policy.common.recurrence import is_recurrent
 from ding_like.policy.state import AgentState
 from ding_like.training.callbacks import Callback
 from ding_like.training.loops import LoopOptions
@@ -176,6 +178,8 @@ class AgentBuilder:
         policy_class = self.algorithm.policy_for(task)
         if data is not None and task.has_continuous_actions:
             task = replace(task, action_variety=action_variety(data))
+        uses_memory = bool(at(self.user_cfg, "policy.model.memory")) or is_recurrent(self.args.model)
+        task = replace(task, uses_memory=uses_memory, uses_hindsight=self._uses_hindsight(env))
         settings, config = self._resolve_cfg(env, task, name)
         eval_factory = None if self.args.eval_env is None else factory_like(config.env, self.args.eval_env)
         default = self._default_stop_value(env, eval_factory, task)
@@ -205,6 +209,24 @@ class AgentBuilder:
         if eval_factory:
             components.eval_env_factory = components.as_eval_factory(eval_factory)
         return components.checked()
+
+    def _uses_hindsight(self, env: EnvFactory | EnvSpaces) -> bool:
+        """Whether the preset is that of hindsight. If the user has asked for it, an env that cannot have it raises."""
+        if not isinstance(env, EnvFactory) or "policy.hindsight" not in self.algorithm.config_class.paths():
+            return False
+        if stated := at(self.user_cfg, "policy.hindsight"):
+            if stated["strategy"] is None:
+                return False
+        elif not has_goals(env.frame_space) or why_no_preset(self.user_cfg, ding_checkpoint=bool(self.checkpoint)):
+            return False
+        try:
+            with open_goal_functions(env.for_trial()):
+                return True
+        except UsageError as error:
+            if stated:
+                raise
+            log.warning(f"{error} The agent learns without it.")
+            return False
 
     def _default_stop_value(
         self, env: EnvFactory | EnvSpaces, eval_factory: EnvFactory | None, task: Task

@@ -64,16 +64,32 @@ class _Graph(nn.Module):
         self.outputs = nn.ModuleList(_ToEnv(leaf, state.actions.columns[leaf]) for leaf in state.actions.leaves)
 
     def forward(self, obs: Any, action_mask: Tensor | None = None) -> Any:
+        return self.action(self.model_input(obs), obs, action_mask)
+
+    def model_input(self, obs: Any) -> Any:
+        leaves = self._state.observations.leaves
+        return self._state.policy.preprocessor.of_leaves([value_at(obs, leaf.path) for leaf in leaves])
+
+    def action(self, x: Any, obs: Any, action_mask: Tensor | None) -> Any:
         state = self._state
         observations = state.observations
-        values = [value_at(obs, leaf.path) for leaf in observations.leaves]
         if state.env_spaces.masked and action_mask is None:
-            masks = (value for leaf, value in zip(observations.leaves, values, strict=True) if leaf.path[0] == MASK)
+            masks = (value_at(obs, leaf.path) for leaf in observations.leaves if leaf.path[0] == MASK)
             action_mask = torch.cat(
                 [mask.reshape(mask.shape[0], observations.frames, -1)[:, -1].bool() for mask in masks], 1
             )
-        rows = state.policy.greedy(state.policy.preprocessor.of_leaves(values), action_mask)
+        rows = state.policy.greedy(x, action_mask)
         return put_together(state.actions.space, (output(rows.reshape(rows.shape[0], -1)) for output in self.outputs))
+
+
+class _RecurrentGraph(_Graph):
+    """The graph of a policy with memory, which also takes its state, and gives the next."""
+
+    def forward(self, obs: Any, state: Tensor, action_mask: Tensor | None = None) -> Any:  # type: ignore[override]
+        recurrence = self._state.policy.recurrence
+        assert recurrence
+        features, next_state = recurrence.step(self.model_input(obs), state)
+        return self.action(features, obs, action_mask), next_state
 
 
 def export(state: AgentState, path: Path) -> None:
@@ -89,13 +105,18 @@ def export(state: AgentState, path: Path) -> None:
     example = [put_together(observations.space, values)]
     sizes = [put_together(observations.space, [batch] * len(values))]
     inputs = [name_of(("obs", *leaf.path)) for leaf in observations.leaves]
+    outputs = [name_of(("action", *keys)) for keys, _ in leaves(state.actions.space)]
+    if state.state_size:
+        example.append(torch.zeros(2, state.state_size))
+        sizes.append(batch)
+        inputs.append("state")
+        outputs.append("next_state")
     if state.env_spaces.masked and not in_space(observations.space):
         example.append(torch.ones(2, observations.mask_size).bool())
         sizes.append(batch)
         inputs.append(MASK)
-    outputs = [name_of(("action", *keys)) for keys, _ in leaves(state.actions.space)]
 
-    graph = _Graph(copy_policy(state)).eval()
+    graph = (_RecurrentGraph if state.state_size else _Graph)(copy_policy(state)).eval()
     with _quiet(), atomic(path, keep_earlier=True) as scratch, scratch.open("wb") as file:
         try:
             program: Any = torch.export.export(graph, tuple(example), dynamic_shapes=tuple(sizes))

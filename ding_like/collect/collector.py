@@ -12,7 +12,7 @@ from ding_like.collect.episode_statistics import EpisodeStatistics, non_finite
 from ding_like.data.batch import Rollout
 from ding_like.envs.vector.vec_env import ALL, Steps, VecEnv
 from ding_like.policy.state import Act, AgentState
-from ding_like.utils.arrays import Array, copy_of, is_tensor, like, namespace, to_numpy, zeros
+from ding_like.utils.arrays import Array, copy_of, is_tensor, like, namespace, to_numpy, where_rows, zeros
 
 LARGEST_REWARD = float(np.finfo(np.float32).max)
 
@@ -99,6 +99,8 @@ class Collector:
         self._statistics.start_episodes()
         self._between_episodes = ~zeros(self._obs, (self._envs.size,), bool)  # the envs that have yet to take a step
         self._needs_reset = False
+        size = self._state.state_size
+        self._recurrent_state = zeros(self._obs, (self._envs.size, size), np.float32) if size else None
         if noise := self._state.policy.exploration_noise:
             noise.end_episodes(ALL, self._between_episodes)
 
@@ -150,8 +152,8 @@ class Collector:
 
     def _step_together(self, act: Act, steps: int, recording: _Recording, meanwhile: Callable[[], None] | None) -> int:
         for t in range(steps):
-            action = act(self._obs)
-            self._begin_step(t, ALL, action, getattr(act, "extras", {}), recording)
+            action = act(self._obs) if self._recurrent_state is None else act(self._obs, self._recurrent_state)
+            self._begin_step(t, ALL, action, act, recording)
             if meanwhile:
                 meanwhile()
             result = self._envs.step_wait()
@@ -166,7 +168,7 @@ class Collector:
         """No group of envs waits for another before the rollout's end. The result is that of stepping together."""
 
         def begin(t: int, rows: slice) -> None:
-            self._begin_step(t, rows, act_at(self._obs, t, rows), act.extras, recording)
+            self._begin_step(t, rows, act_at(self._obs, self._recurrent_state, t, rows), act, recording)
 
         with act.apart() as act_at:
             taken = dict.fromkeys((rows.start for rows in self._envs.groups), 0)
@@ -180,12 +182,15 @@ class Collector:
                 if taken[result.rows.start] < steps:
                     begin(taken[result.rows.start], result.rows)
 
-    def _begin_step(self, t: int, rows: slice, action: Array, extras: dict[str, Array], recording: _Recording) -> None:
+    def _begin_step(self, t: int, rows: slice, action: Array, act: Any, recording: _Recording) -> None:
         self._envs.step_async(self._state.actions.to_batch(action[rows]), rows)
         recording.obs[t, rows] = self._obs[rows]
         recording.add_acted(t, rows, "action", action)
-        for name, values in extras.items():
+        for name, values in getattr(act, "extras", {}).items():
             recording.add_acted(t, rows, name, values)
+        if self._recurrent_state is not None:
+            recording.add_acted(t, rows, "state", self._recurrent_state)
+            self._recurrent_state[rows] = act.next_state[rows]
 
     def _end_step(self, t: int, rows: slice, steps: Steps, recording: _Recording) -> None:
         recording.add_steps(t, rows, steps)
@@ -196,6 +201,11 @@ class Collector:
                 self._check_obs(steps.obs, t, rows, "after a reset ")
         if noise := self._state.policy.exploration_noise:
             noise.end_episodes(rows, steps.terminated | steps.truncated)
+        if self._recurrent_state is not None:
+            state = self._recurrent_state[rows]
+            if steps.valid is not None:  # a step that the env ignored leaves no trace
+                state = where_rows(steps.valid, state, recording.acted["state"][t, rows])
+            self._recurrent_state[rows] = where_rows(steps.terminated | steps.truncated, 0, state)
 
     def _check_obs(self, obs: np.ndarray, t: int, rows: slice, when: str = "") -> None:
         """At every step, or a NaN would come back to the env as an action, and fail there in some other way."""

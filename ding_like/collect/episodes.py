@@ -99,6 +99,7 @@ class EpisodeRunner(EpisodeRunnerBase):
         self._observations = state.observations
         self._actions = state.actions
         self._info_keys = state.config.env.info_keys if isinstance(state, AgentState) else []
+        self._state_size = state.state_size if isinstance(state, AgentState) else 0
         self._on_step = on_step
         self._warned_of_cap = False
 
@@ -109,6 +110,7 @@ class EpisodeRunner(EpisodeRunnerBase):
         episodes = [Episode() for _ in seeds]
         live = list(range(len(seeds)))  # the envs whose episodes go on
         obs = to_numpy(self.envs.reset(seeds))
+        state = np.zeros((len(seeds), self._state_size), np.float32)  # the policy's, for each live episode
         step = 0
 
         def fault(row: int, what: str) -> FloatingPointError:
@@ -121,7 +123,11 @@ class EpisodeRunner(EpisodeRunnerBase):
         if on_frame:
             on_frame()
         while live:
-            action = act(obs)
+            if self._state_size:
+                action = act(obs, state)
+                state = act.next_state  # type: ignore[attr-defined]
+            else:
+                action = act(obs)
             steps = self.envs.step(self._actions.to_batch(action), live)
             obs = steps.next_obs
             step += 1
@@ -152,6 +158,7 @@ class EpisodeRunner(EpisodeRunnerBase):
                     going.append(row)
             if len(going) < len(live):
                 obs = obs[going]
+                state = state[going]
                 live = [live[row] for row in going]
             if self._on_step:
                 self._on_step(action, steps)  # whatever it answers, the episodes are finished

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, create_model, field_validator
+from pydantic import AfterValidator, Field, create_model, field_validator, model_validator
 
 from ding_like.config import env_kwargs
 from ding_like.config.models import ShapeConfig
@@ -206,6 +206,24 @@ class ReplayPolicyConfig(PolicyConfig):
     learn: ReplayLearn = section(ReplayLearn)
     collect: ReplayCollect = section(ReplayCollect)
     other: ReplayOther = section(ReplayOther)
+
+    @property
+    def uses_hindsight(self) -> bool:
+        return "hindsight" in vars(self) and vars(self)["hindsight"].strategy is not None
+
+
+class HindsightConfig(Section):
+    """``cfg.policy.hindsight``, which may also be given as a strategy's name, or as True or False."""
+
+    strategy: Annotated[Literal["future", "final", "episode"] | None, Role.REPLAY] = None
+    share: Fraction = 0.8
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        if isinstance(value, bool | str | None):
+            return {"strategy": "future" if value is True else value or None}
+        return {"strategy": "future"} | value if isinstance(value, dict) and value else value
 
 
 class OffPolicyConfig(ReplayPolicyConfig):

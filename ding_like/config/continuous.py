@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from ding_like.config.common import (
     FROM_THE_ACTIONS,
     Config,
+    HindsightConfig,
     PriorityBuffer,
     ReplayCollect,
     ReplayLearn,
@@ -137,6 +138,7 @@ class QACPolicyConfig(ReplayPolicyConfig):
     model: QACModelConfig
     learn: QACLearn
     collect: QACCollect
+    hindsight: HindsightConfig = section(HindsightConfig)
 
     @property
     def gamma(self) -> float:

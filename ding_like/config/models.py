@@ -122,6 +122,13 @@ class VACModelConfig(StochasticActorConfig, TwoHeadConfig):
     sde_log_std_init: float = -2
 
 
+class MemoryModelConfig(VACModelConfig):
+    """``policy.model`` of A2C and PPOF, which can be recurrent."""
+
+    memory: Literal["gru", "lstm"] | None = None
+    memory_size: Count = 64
+
+
 class QACModelConfig(TwoHeadConfig):
     """The arguments that ``ContinuousQAC`` and ``DiscreteQAC`` share."""
 

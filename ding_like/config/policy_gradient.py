@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from ding_like.config.common import FROM_THE_ACTIONS, Buffer, Collect, Config, EnvConfig, Learn, PolicyConfig
-from ding_like.config.models import ModelConfig, PGModelConfig, VACModelConfig
+from ding_like.config.models import MemoryModelConfig, ModelConfig, PGModelConfig, VACModelConfig
 from ding_like.config.section import (
     Count,
     CountOrMinusOne,
@@ -16,6 +16,7 @@ from ding_like.config.section import (
     Repeats,
     Role,
     Section,
+    StepCount,
     section,
 )
 from ding_like.config.tree import Tree, merge, nest
@@ -60,6 +61,7 @@ class A2CLearn(CriticLearn):
     eps: Positive = 1e-8
     debias: Annotated[bool, Role.STRUCTURAL] = True  # without this, and with a first beta of 0, Adam is RMSprop
     grad_norm: Positive | None = 0.5
+    sequence_length: StepCount = 16
 
 
 class PPOLearn(CriticLearn):
@@ -82,6 +84,7 @@ class PPOFLearn(PPOLearn):
     grad_norm: Positive | None = 0.5
     recompute_adv: bool = True
     target_kl: Positive | None = None
+    sequence_length: StepCount = 16
 
 
 class PPOOffLearn(PPOLearn):
@@ -161,7 +164,7 @@ class PGPolicyConfig(GradientPolicyConfig):
 class A2CPolicyConfig(GradientPolicyConfig):
     """``cfg.policy`` of A2C."""
 
-    model: VACModelConfig = section(VACModelConfig)
+    model: MemoryModelConfig = section(MemoryModelConfig)
     learn: A2CLearn = section(A2CLearn)
     collect: A2CCollect = section(A2CCollect)
 
@@ -177,6 +180,7 @@ class PPOPolicyConfig(GradientPolicyConfig):
 class PPOFPolicyConfig(PPOPolicyConfig):
     """``cfg.policy`` of PPOF."""
 
+    model: MemoryModelConfig = section(MemoryModelConfig)
     learn: PPOFLearn = section(PPOFLearn)
     rnd: RNDConfig = section(RNDConfig)
 

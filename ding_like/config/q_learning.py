@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from ding_like.config.common import (
     Config,
+    HindsightConfig,
     Learn,
     ReplayCollect,
     ReplayLearn,
@@ -85,6 +86,7 @@ class DQNPolicyConfig(QPolicyConfig):
     """``cfg.policy`` of DQN."""
 
     model: DQNModelConfig = section(DQNModelConfig)
+    hindsight: HindsightConfig = section(HindsightConfig)
 
 
 class C51PolicyConfig(QPolicyConfig):
@@ -93,9 +95,10 @@ class C51PolicyConfig(QPolicyConfig):
     model: C51ModelConfig = section(C51ModelConfig)
 
 
-class SQLPolicyConfig(DQNPolicyConfig):
+class SQLPolicyConfig(QPolicyConfig):
     """``cfg.policy`` of soft Q-learning."""
 
+    model: DQNModelConfig = section(DQNModelConfig)
     learn: SQLLearn = section(SQLLearn)
 
 

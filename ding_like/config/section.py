@@ -15,6 +15,11 @@ from ding_like.utils.limits import MOST_ENVS, MOST_LAYERS, MOST_REPEATS, MOST_ST
 
 _NEAR = 0.7  # the least similarity of a misspelt key to the right one
 _OTHER_NAMES = {"lr": "learning_rate", "gamma": "discount_factor"}  # as other libraries call them
+# Keys that only some algorithms have, with what to do in the others.
+_OF_SOME_ALGORITHMS = {
+    "policy.model.memory": "Only PPOF and A2C have memory. Any agent can see its latest steps by cfg.env.frame_stack.",
+    "policy.hindsight": "Only SAC, TD3, DDPG and DQN have hindsight replay.",
+}
 
 _brief = reprlib.Repr()  # cuts a list of a million layer sizes short
 _brief.maxstring = _brief.maxother = 200
@@ -148,6 +153,8 @@ class Section(BaseModel):
         """Turn one of pydantic's errors into a message that names the key and the fix."""
         path = ".".join(map(str, details["loc"]))
         if details["type"] == "extra_forbidden":
+            if path in _OF_SOME_ALGORITHMS:
+                return f"Unknown cfg key {path!r}. {_OF_SOME_ALGORITHMS[path]}"
             near = cls.nearest(path)
             return f"Unknown cfg key {path!r}." + (f" The nearest key is {near!r}." if near else "")
         if details["type"] == "model_type":

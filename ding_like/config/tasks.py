@@ -30,6 +30,8 @@ class Task:
     action_variety: float | None = None  # how stochastic an offline dataset's continuous actions are; 1 is random
     num_envs: int = 1  # of a vector env
     unflattened_obs_shape: Any = None  # what models take without cfg.env.flatten_obs, if that differs
+    uses_memory: bool = False  # whether the policy is to be recurrent
+    uses_hindsight: bool = False
 
     @property
     def _shapes(self) -> list[Any]:

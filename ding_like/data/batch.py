@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ding_like.utils.arrays import Array, namespace
+from ding_like.utils.arrays import Array, like, namespace, zeros
 
 
 @dataclass
@@ -51,6 +51,15 @@ class Rollout:
     def flat(self, column: Array) -> Array:
         """A [T, N, ...] column as one row per valid step."""
         return column.reshape(self.size, *column.shape[2:]) if self.valid is None else column[self.valid]
+
+    def unflat(self, rows: Array) -> Array:
+        """The reverse of ``flat`` for one value a step, with zeros where there was no step."""
+        rows = like(self.reward, rows)
+        if self.valid is None:
+            return rows.reshape(self.reward.shape)
+        column = zeros(rows, self.reward.shape)
+        column[self.valid] = rows
+        return column
 
     @classmethod
     def joined(cls, parts: Sequence["Rollout"], axis: int = 0) -> "Rollout":

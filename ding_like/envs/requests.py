@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import gymnasium as gym
 
+from ding_like.envs.copies import graph
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
 
@@ -23,8 +24,8 @@ class EnvRequest:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
 
     def send_to(self, env: Any) -> Any:
-        layers = _layers(env)
-        owner = self._owner(layers)
+        layers = graph.layers(env)
+        owner = self.owner(layers)
         if owner is None:
             missing = f"{type(layers[-1]).__name__} and its wrappers have no attribute {self.name!r}"
             if self.verb != "set_attr":
@@ -38,7 +39,7 @@ class EnvRequest:
             raise UsageError(f"The env's {self.name!r} is no method. To change it, use set_attr.")
         return value(*self.args, **self.kwargs) if self.verb == "call" and callable(value) else value
 
-    def _owner(self, layers: list[Any]) -> Any:
+    def owner(self, layers: list[Any]) -> Any:
         """The outermost layer that has the attribute itself. One that only forwards it would hide a new value."""
         if self.verb == "set_attr" and hasattr(gym.Wrapper, self.name):
             return layers[-1]
@@ -61,19 +62,6 @@ def replaced_by(request: EnvRequest, history: Sequence[EnvRequest]) -> slice:
         if history[index].name == request.name:
             return slice(index, index + 1)
     return slice(0)
-
-
-def _layers(env: Any) -> list[Any]:
-    """The wrappers from the outside in, and last the user's env."""
-    layers = [env]
-    while True:
-        if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-            env = env.env
-        elif type(env).__module__.startswith("ding_like.") and hasattr(env, "inner"):  # an adapter of another env API
-            env = env.inner
-        else:
-            return layers
-        layers.append(env)
 
 
 def send_to_vector_env(vector: Any, requests: Sequence[EnvRequest]) -> list[Any]:

@@ -150,15 +150,22 @@ class Learner:
             self._move_schedules()
         return outputs[0] if outputs else None
 
-    def run_epoch(self, rows: Batch, batch_size: int) -> int:
+    def run_epoch(self, rows: Batch, batch_size: int, sequence_length: int = 1) -> int:
         """One shuffled pass over ``rows``, which gives the number of minibatches.
 
         The last minibatch is filled up with repeats: a tiny one would be noisy, and need compiling again.
+        Runs of ``sequence_length`` rows stay together. A minibatch has the first row of each, then the second, etc.
         """
-        n = len(rows.obs)
-        order = torch.randperm(n, generator=self.trainable.generator, device=self.trainable.device)
-        padded = math.ceil(n / batch_size) * batch_size
-        minibatches = order.repeat(math.ceil(padded / n))[:padded].view(-1, batch_size)
+        draw: Any = {"generator": self.trainable.generator, "device": self.trainable.device}
+        n = math.ceil(len(rows.obs) / sequence_length)
+        per_batch = batch_size // sequence_length
+        order = torch.randperm(n, **draw)
+        padded = math.ceil(n / per_batch) * per_batch
+        minibatches = order.repeat(math.ceil(padded / n))[:padded].view(-1, per_batch)
+        if sequence_length > 1:
+            # Gradients stop at a sequence's start, so each pass cuts the rows elsewhere.
+            steps = torch.randint(sequence_length, (), **draw) + torch.arange(sequence_length, device=order.device)
+            minibatches = (minibatches[:, None] * sequence_length + steps[:, None]).flatten(1) % len(rows.obs)
         with self.training():
             for index in minibatches:
                 self.step(rows.rows(index))

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from ding_like.model.encoders import choose_encoder
@@ -27,6 +28,7 @@ from ding_like.model.layers import (
     hybrid_shapes,
     one_of,
 )
+from ding_like.model.memory import CELLS
 from ding_like.utils.errors import UsageError
 
 
@@ -37,15 +39,30 @@ class _HybridHead(nn.ModuleList):
         return {"action_type": self[0](x), "action_args": self[1](x)}
 
 
+class _FeaturesOf(nn.Module):
+    """Picks the actor's or the critic's features from what ``recurrent_step`` gives."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        return features[self.side]
+
+
 class VAC(ActorCritic):
     """An actor and a state-value critic.
 
     ``forward(obs, mode)``: ``compute_actor`` gives ``logit``, ``compute_critic`` gives ``value`` [B], and
     ``compute_actor_critic`` both. A continuous ``logit`` holds ``mu`` and ``sigma``; a hybrid one holds
     ``action_type`` and ``action_args``. The logits of multi-discrete actions are a list.
+
+    With ``memory``, a recurrent cell follows each encoder. ``forward`` then takes the features that
+    ``recurrent_step(encode_obs(obs), state)`` gives.
     """
 
     mode = ("compute_actor", "compute_critic", "compute_actor_critic")
+    recurrent_state_size = 0
     _discrete_head: type[DiscreteHead | PPOFDiscreteHead] = DiscreteHead
 
     def __init__(
@@ -69,8 +86,11 @@ class VAC(ActorCritic):
         *,
         use_sde: bool = False,
         sde_log_std_init: float = -2,
+        memory: str | None = None,
+        memory_size: int = 64,
     ) -> None:
         super().__init__()
+        one_of("memory", memory, [None, *CELLS])
         one_of("action_space", action_space, ["discrete", "continuous", "hybrid"])
         self.action_space = action_space
         self.share_encoder = share_encoder
@@ -84,6 +104,13 @@ class VAC(ActorCritic):
             second, _ = choose_encoder(copied, obs_shape, encoder_hidden_size_list, style, impala_cnn_encoder)
             self.actor_encoder = first
             self.critic_encoder = second
+
+        if memory:
+            cells = [CELLS[memory](features, memory_size) for _ in range(1 if share_encoder else 2)]
+            self.cells: Any = nn.ModuleList(cells)
+            self.recurrent_state_size = sum(cell.state_size for cell in cells)
+            first, second = _FeaturesOf(0), _FeaturesOf(-1)
+            features += memory_size
 
         self._critic_shape = HeadShape(features, critic_head_hidden_size, critic_head_layer_num, style)
         self.critic_head: nn.Module = RegressionHead(self._critic_shape, 1)
@@ -108,6 +135,20 @@ class VAC(ActorCritic):
         self.actor = nn.Sequential(first, self.actor_head)
         self.critic = nn.Sequential(second, self.critic_head)
 
+    def encode_obs(self, obs: Obs) -> list[tuple[Tensor, Tensor]]:
+        """For each cell, the encoded observation, and that through the cell's input layer."""
+        encoded = [self.encoder(obs)] if self.share_encoder else [self.actor_encoder(obs), self.critic_encoder(obs)]
+        return [(x, cell.input_layer(x)) for x, cell in zip(encoded, self.cells, strict=True)]
+
+    def recurrent_step(self, encoded: list[tuple[Tensor, Tensor]], state: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The heads also get the encoded observation itself, so what needs no memory is learned as fast as without."""
+        features, states = [], []
+        for cell, (x, from_input), own in zip(self.cells, encoded, state.chunk(len(encoded), -1), strict=True):
+            output, next_state = cell(from_input, own)
+            features.append(torch.cat([output, x], -1))
+            states.append(next_state)
+        return features, torch.cat(states, -1)
+
     def forward(self, x: Obs, mode: str) -> Any:
         one_of("mode", mode, self.mode)
         return getattr(self, mode)(x)
@@ -119,7 +160,7 @@ class VAC(ActorCritic):
         return {"value": self.critic(x).squeeze(-1)}
 
     def compute_actor_critic(self, x: Obs) -> dict[str, Any]:
-        if not self.share_encoder:
+        if not self.share_encoder or self.recurrent_state_size:
             return {"logit": self.actor(x), "value": self.critic(x).squeeze(-1)}
         features = self.encoder(x)
         return {"logit": self.actor_head(features), "value": self.critic_head(features).squeeze(-1)}
@@ -155,6 +196,8 @@ class PPOFModel(VAC):
         impala_cnn_encoder: bool = False,
         use_sde: bool = False,
         sde_log_std_init: float = -2,
+        memory: str | None = None,
+        memory_size: int = 64,
     ) -> None:
         super().__init__(
             obs_shape,
@@ -175,6 +218,8 @@ class PPOFModel(VAC):
             impala_cnn_encoder,
             use_sde=use_sde,
             sde_log_std_init=sde_log_std_init,
+            memory=memory,
+            memory_size=memory_size,
         )
         if popart_head:
             self.critic_head = PopArtHead(self._critic_shape)

@@ -7,7 +7,7 @@ from ding_like.learn.trainable import Metrics
 from ding_like.model import VAC
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.advantages import as_tensors, compute_advantages
+from ding_like.policy.common.advantages import as_tensors
 
 
 class A2CPolicy(PolicyGradientBase[A2CPolicyConfig]):
@@ -16,6 +16,7 @@ class A2CPolicy(PolicyGradientBase[A2CPolicyConfig]):
     schema = A2CPolicyConfig
     model_class = VAC
     iteration_is_cycle = True
+    takes_recurrent_model = True
 
     def setup(self) -> None:
         learn = self.cfg.learn
@@ -24,10 +25,9 @@ class A2CPolicy(PolicyGradientBase[A2CPolicyConfig]):
         )
 
     def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
-        self.preprocessor.observe(rollout)
-        steps = as_tensors(rollout, self.device)
-        rows = compute_advantages(steps, self.value, self.preprocessor, self.value_scale, self.cfg.collect.gae_lambda)
-        learner.run_epoch(rows, batch_size)
+        rows = self.advantages(rollout, as_tensors(rollout, self.device))
+        self.run_epoch(rows, learner, batch_size)
+        self.finish_rollout(rollout)
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

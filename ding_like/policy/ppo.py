@@ -11,7 +11,7 @@ from ding_like.learn.trainable import Metrics
 from ding_like.model import PPOFModel
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_advantages, compute_returns
+from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_returns
 from ding_like.policy.common.rnd import RND
 from ding_like.utils.errors import UsageError
 
@@ -24,6 +24,7 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
     schema = PPOFPolicyConfig
     model_class = PPOFModel
     extra_names = ("log_prob",)
+    takes_recurrent_model = True
 
     def model_arguments(self) -> dict[str, Any]:
         return {**super().model_arguments(), "popart_head": self.cfg.learn.value_norm == "popart"}
@@ -36,25 +37,25 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
 
     def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
         learn = self.cfg.learn
-        gae_lambda = self.cfg.collect.gae_lambda
+        lam = self.cfg.collect.gae_lambda
         steps = as_tensors(rollout, self.device)
         steps["log_prob"] = behaviour_log_probs(steps, self.log_prob_entropy, self.preprocessor)
-        self.preprocessor.observe(rollout)
-        rows = compute_advantages(steps, self.value, self.preprocessor, self.value_scale, gae_lambda)
+        rows = self.advantages(rollout, steps)
 
         for epoch in range(learn.epoch_per_collect):
             if epoch and learn.recompute_adv:
                 # The critic's units, and the values to which it is clipped, stay those of the first epoch.
-                fresh = compute_returns(steps, self.value, self.preprocessor, self.value_scale, gae_lambda)
+                fresh = compute_returns(steps, self.value, self.preprocessor, self.value_scale, lam, self.recurrence)
                 rows = Batch(rows, advantage=fresh.advantage, target=self.value_scale.encode(fresh.returns))
             kl_before = learner.total("approx_kl") if learn.target_kl else None
-            minibatches = learner.run_epoch(rows, batch_size)
+            minibatches = self.run_epoch(rows, learner, batch_size)
             if learn.target_kl:
                 kl_after = learner.total("approx_kl")
                 if kl_after is None:
                     raise UsageError("cfg.policy.learn.target_kl needs update() to return 'approx_kl'.")
                 if kl_after - (kl_before or 0) > learn.target_kl * minibatches:
                     break
+        self.finish_rollout(rollout)
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

@@ -26,23 +26,33 @@ from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.model.size import within_memory
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.common.preprocessing import Preprocessor
+from ding_like.utils.arrays import to_numpy
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.tensors import copy_module
 
-Act = Callable[[np.ndarray], np.ndarray]  # from stored observations to the policy's actions
+# From stored observations to the policy's actions. A recurrent one also takes the state, and sets its `next_state`.
+Act = Callable[..., np.ndarray]
 ModelFunction = Callable[..., nn.Module]  # makes a model from no arguments, or from ``cfg.policy.model``
 ModelLike = nn.Module | ModelFunction
 
 
-@dataclass(frozen=True)
+@dataclass
 class EagerAct:
     """A policy as an ``Act``, uncompiled: greedy, or exploring with noise from ``generator``."""
 
     policy: Policy
     generator: torch.Generator | None
+    next_state: Any = None
 
-    def __call__(self, obs: np.ndarray) -> np.ndarray:
-        return self.policy.act(obs, self.generator)
+    def __call__(self, obs: np.ndarray, state: np.ndarray | None = None) -> np.ndarray:
+        policy = self.policy
+        if state is None:
+            return policy.act(obs, self.generator)
+        policy.update_schedules()
+        with torch.inference_mode():
+            obs_tensor, state_tensor = (torch.as_tensor(each, device=policy.device) for each in (obs, state))
+            action, *_, self.next_state = map(to_numpy, policy.act_with_state(obs_tensor, state_tensor, self.generator))
+        return action
 
 
 class AgentState:
@@ -90,6 +100,11 @@ class AgentState:
         self.policy.preprocessor.end_episodes()
         if self.replay is not None:
             self.replay.end_episodes()
+
+    @property
+    def state_size(self) -> int:
+        """Of the policy's recurrent state, or 0 if it has no memory."""
+        return self.policy.recurrence.state_size if self.policy.recurrence else 0
 
     @property
     def evaluates_greedily(self) -> bool:

@@ -18,6 +18,8 @@ from ding_like.collect.collector import Collector
 from ding_like.collect.episode_infos import EpisodeInfo, mean_infos
 from ding_like.collect.episode_statistics import RECENT_EPISODES
 from ding_like.data.batch import Batch, Rollout
+from ding_like.data.replay.buffer import ReplayBuffer
+from ding_like.data.replay.hindsight import Hindsight
 from ding_like.data.replay.mixed import MixedSampler
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.data.shaping import for_learning
@@ -30,6 +32,7 @@ from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.state import Act, AgentState
 from ding_like.training.callbacks import CallbackList
 from ding_like.utils.errors import UsageError
+from ding_like.utils.log import log
 from ding_like.utils.seeding import Stream, derive_seed
 
 
@@ -193,7 +196,7 @@ class ReplayLoop(StepsLoop):
 
     With ``collect.overlap``, those steps are spread over the next rollout, and taken while its envs step.
 
-    ``demos`` are further transitions, and their share of each batch.
+    ``demos`` are further transitions, and their share of each batch. ``hindsight`` relabels the others.
     """
 
     def __init__(
@@ -203,13 +206,18 @@ class ReplayLoop(StepsLoop):
         envs: Envs,
         options: LoopOptions,
         demos: tuple[RingBuffer, float] | None = None,
+        hindsight: Hindsight | None = None,
     ) -> None:
         if state.replay is None:
             state.replay = state.policy.make_replay()
+        if hindsight and not isinstance(state.replay, ReplayBuffer):
+            log.warning("There is no hindsight replay, since the policy's make_replay gives no ReplayBuffer.")
+            hindsight = None
+        self._hindsight = hindsight
         self._demos = demos
         self.after_warm_up: Callable[[], None] | None = None  # is called before each round of gradient steps
         # Not a method, or the compiler's guards would reach the whole loop, in which much keeps changing.
-        gather = partial(_gather, state, demos)
+        gather = Batch if hindsight else partial(_gather, state, demos)
         learner = Learner(state.policy, gather, prioritized=getattr(state.policy.cfg, "priority", False))
         super().__init__(state, callbacks, learner, envs, options)
         least_rows = self.cfg.learn.batch_size if options.waits_for_batch else 1
@@ -249,7 +257,7 @@ class ReplayLoop(StepsLoop):
 
     def learn_rollout(self, rollout: Rollout, cut_short: bool) -> None:
         self._take_updates(self._updates_due)  # any that the rollout has left over
-        self.replay.add(self.policy.to_store(rollout))
+        self._store(rollout)
         if self.replay.written < self._least_rows or self.counters.env_step < self.cfg.random_collect_size:
             return
         if self.after_warm_up:
@@ -262,13 +270,24 @@ class ReplayLoop(StepsLoop):
             self._take_updates(self._updates_due)
         self.counters.cycle += 1
 
+    def _store(self, rollout: Rollout) -> None:
+        rows = self.policy.to_store(rollout)
+        if self._hindsight and isinstance(rows, Rollout) and rows.size:
+            self.policy.preprocessor.observe_successes(*self._hindsight.successes(rows))
+            rows = self._hindsight.to_store(rows)
+        self.replay.add(rows)
+
     def _take_updates(self, count: int) -> None:
         if not count:
             return
-        sampler = _sampler(self.state, self._demos)
+        sampler: Any = _sampler(self.state, self._demos)
+        size, generator = self.cfg.learn.batch_size, self.policy.generator
+        if self._hindsight:
+            batches = self._hindsight.batches(sampler, count, size, generator)
+        else:
+            batches = (sampler.sample_indices(size, generator) for _ in range(count))
         with self.learner.training():
-            for _ in range(count):
-                sampled = sampler.sample_indices(self.cfg.learn.batch_size, self.policy.generator)
+            for sampled in batches:
                 td_error = self.learner.step(sampled)
                 sampler.update_priorities(sampled, td_error)
         self.update_remainder -= count * self.cfg.collect.n_sample
@@ -327,10 +346,11 @@ def make_loop(
     episode_cap: int,
     options: LoopOptions,
     demos: tuple[RingBuffer, float] | None = None,
+    hindsight: Hindsight | None = None,
 ) -> OnlineLoop:
     """The loop that the policy's class asks for."""
     if state.policy.loop == "replay":
-        return ReplayLoop(state, callbacks, envs, options, demos)
+        return ReplayLoop(state, callbacks, envs, options, demos, hindsight)
     if state.policy.loop == "episodes":
         return EpisodesLoop(state, callbacks, envs, episode_cap)
     return OnPolicyLoop(state, callbacks, envs, options)

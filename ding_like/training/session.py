@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ding_like.checkpoint.checkpoint import CheckpointMeta
 from ding_like.checkpoint.run_folder import RunFolder
@@ -16,9 +16,11 @@ from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
 from ding_like.collect.video import record_video
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
+from ding_like.data.replay.hindsight import Hindsight
 from ding_like.envs.control import EnvEdits
 from ding_like.envs.envpool import open_pool, pool_difference
 from ding_like.envs.factory import EnvFactory
+from ding_like.envs.goals import open_goal_functions
 from ding_like.envs.opening import open_atari
 from ding_like.envs.vector.handover import HandoverVecEnv
 from ding_like.envs.vector.vec_env import VecEnv
@@ -181,13 +183,25 @@ class OnlineSession(Session):
         if self.demonstrations:
             self.demonstrations.fit_normalisers(state)
             demos = self.demonstrations.as_replay(state), self.args.demo_share
-        loop = make_loop(state, callbacks, envs, self.env_factory.episode_cap, self.loop_options, demos)
+        hindsight = self._open_hindsight(stack)
+        loop = make_loop(state, callbacks, envs, self.env_factory.episode_cap, self.loop_options, demos, hindsight)
         if isinstance(loop, ReplayLoop) and self.env_factory.statistics:
             loop.after_warm_up = self.env_factory.freeze_statistics
         if not self.args.evaluates:
             return loop, None
         runner = episode_runner_for(state, eval_envs, self.eval_env_factory.episode_cap)
         return loop, EpisodeEvaluator(state, runner, self.eval_edits, loop.release_envs if shares_envs else None)
+
+    def _open_hindsight(self, stack: ExitStack) -> Hindsight | None:
+        cfg: Any = self.state.config.policy
+        if not getattr(cfg, "uses_hindsight", False):
+            return None
+        functions = stack.enter_context(open_goal_functions(self.env_factory, self.train_edits))
+        log.info(
+            f"Hindsight replay gives {cfg.hindsight.share:.0%} of the sampled steps a goal that was reached, by the "
+            f"{cfg.hindsight.strategy!r} strategy. cfg.policy.hindsight=False turns it off."
+        )
+        return Hindsight(self.state.config, functions)
 
     def _open_collecting_envs(self, stack: ExitStack, backend: EnvBackend, reports_steps: bool) -> Envs:
         config = self.state.config

@@ -92,8 +92,12 @@ def test_training_outlives_a_node_and_stitches_no_episodes(cluster, capfd):
     assert linked.mean() > 0.9 and (rows["obs"][rows["link"]] == rows["next_obs"])[linked].all()
 
 
-def test_remote_episodes_are_the_local_ones():
-    (agent := small_agent("SAC", Noisy(centre=5, action_space="continuous"))).train(64)
+@pytest.mark.parametrize("has_memory", [False, True])
+def test_remote_episodes_are_the_local_ones(has_memory):
+    env = Noisy(centre=5, action_space="continuous")
+    agent = on_ray("PPOF", env, policy__model__memory="gru") if has_memory else small_agent("SAC", env)
+    agent.train(64)
+    agent.cfg.env.backend = "local"
     agent.collect_data(5, "here", n_sample=38)
     score = agent.batch_evaluate(1, 3).eval_value
     agent.cfg.env.update(backend="ray", envs_per_actor=3)

@@ -103,6 +103,15 @@ def test_tensors_train_as_arrays_do(algorithm, mode):
     assert not weights(agents[0]).equal(start)
 
 
+@pytest.mark.parametrize("mode", [SAME, NEXT])
+def test_tensors_train_a_policy_with_memory_as_arrays_do(mode):
+    cfg = {"policy__model__memory": "lstm", "policy__learn__sequence_length": 4}
+    agents = [small_agent("PPOF", Counters(4, tensors, mode, nested=True), **cfg) for tensors in (False, True)]
+    for agent in agents:
+        agent.train(48)
+    torch.testing.assert_close(*map(weights, agents))
+
+
 class HostReads(TorchFunctionMode):
     count = 0
 

@@ -13,6 +13,7 @@ SMOOTHING = {"policy.learn.noise": True}
 # What must be on for a key to matter, by the key's last parts.
 NEEDS = {
     **dict.fromkeys(("sde_log_std_init", "sde_sample_freq", "use_sde_at_warmup"), {"policy.model.use_sde": True}),
+    **dict.fromkeys(("memory_size", "sequence_length"), {"policy.model.memory": "gru"}),
     "priority_IS_weight": PRIORITY,
     "replay_buffer.alpha": PRIORITY,
     "replay_buffer.beta": PRIORITY,

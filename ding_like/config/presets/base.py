@@ -29,6 +29,8 @@ class Presets:
     atari: Tree = field(default_factory=dict)
     envs: dict[str, Tree] = field(default_factory=dict)
     tiny_images: Tree = field(default_factory=dict)  # it follows ``small_images``
+    memory: Tree = field(default_factory=dict)  # for a recurrent policy; it comes before ``images``
+    hindsight: Tree = field(default_factory=dict)  # for an env with goals; it comes before ``images``
 
     @property
     def env_ids(self) -> list[str]:
@@ -43,6 +45,12 @@ class Presets:
             layers += [{"env.act_scale": True}, self.continuous, self.bounded if task.bounded else {}]
         else:
             layers.append(self.discrete)
+        if task.uses_memory:
+            name = "memory"
+            layers.append(self.memory)
+        if task.uses_hindsight:
+            name = "hindsight"
+            layers.append(self.hindsight)
         if any(task.images):
             name = "general image"
             layers += [{"env.norm_obs.use_norm": not all(task.images)}, self.images]

@@ -1,7 +1,7 @@
 """The presets of DDPG, TD3 and SAC."""
 
 from ding_like.config.presets.base import Presets
-from ding_like.config.presets.shared import EVERY_AGENT, MUJOCO, PENDULUM, RARE_EVALUATIONS
+from ding_like.config.presets.shared import EVERY_AGENT, HINDSIGHT, MUJOCO, PENDULUM, RARE_EVALUATIONS
 from ding_like.config.tree import Tree
 
 Q_ACTOR_CRITIC: Tree = {
@@ -62,9 +62,12 @@ Q_ACTOR_CRITIC_IMAGES: Tree = {
     "policy.other.replay_buffer.replay_buffer_size": 50_000,
 }
 
+Q_ACTOR_CRITIC_HINDSIGHT: Tree = {**HINDSIGHT, "policy.learn.discount_factor": 0.95}
+
 DDPG = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
     continuous=DRIFTING_NOISE,
+    hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
     images=Q_ACTOR_CRITIC_IMAGES,
     envs={
         # With a higher actor learning rate and less noise, DDPG gets stuck at a return near -400 on one seed in six.
@@ -86,6 +89,7 @@ DDPG = Presets(
 TD3 = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
     continuous=DRIFTING_NOISE,
+    hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
     images=Q_ACTOR_CRITIC_IMAGES,
     envs={
         "Pendulum-v1": PENDULUM,
@@ -114,6 +118,7 @@ SAC = Presets(
     # Early on the actor is nearly uniform, and n-step returns would keep valuing that behaviour.
     discrete={"policy.nstep": 1},
     continuous=DRIFTING_NOISE,
+    hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
     images=Q_ACTOR_CRITIC_IMAGES,
     tiny_images={"policy.model.encoder_hidden_size_list": [16, 128]},
     atari=RARE_EVALUATIONS,

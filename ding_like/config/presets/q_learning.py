@@ -1,7 +1,7 @@
 """The presets of DQN, C51 and SQL."""
 
 from ding_like.config.presets.base import Presets
-from ding_like.config.presets.shared import ATARI, EVERY_AGENT, RARE_EVALUATIONS, SMALL_IMAGES
+from ding_like.config.presets.shared import ATARI, EVERY_AGENT, HINDSIGHT, RARE_EVALUATIONS, SMALL_IMAGES
 from ding_like.config.tree import Tree
 
 Q_LEARNING: Tree = {
@@ -56,6 +56,7 @@ Q_LEARNING_ATARI: Tree = {
 
 DQN = Presets(
     general=Q_LEARNING,
+    hindsight={**HINDSIGHT, "policy.discount_factor": 0.95},
     images=Q_LEARNING_IMAGES,
     small_images=SMALL_IMAGES,
     atari=Q_LEARNING_ATARI,

@@ -19,6 +19,9 @@ EVERY_AGENT: Tree = {
 # Gymnasium gives Pendulum no threshold. Perfect play averages about -140.
 PENDULUM: Tree = {"env.stop_value": -200}
 
+# Goals are near, or no episode would reach them by chance. Relabelled rows are single steps anyway.
+HINDSIGHT: Tree = {"policy.hindsight.strategy": "future", "policy.nstep": 1}
+
 # One convolution and one hidden layer, as in PQN, which is light enough to be compiled.
 SMALL_IMAGES: Tree = {"policy.model.encoder_hidden_size_list": [16, 128], "policy.learn.learning_rate": 1e-3}
 

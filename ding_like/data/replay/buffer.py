@@ -3,12 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from ding_like.data.batch import Batch, Rollout
+from ding_like.data.replay.episode_index import EpisodeIndex
 from ding_like.data.replay.frames import FrameStore
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.utils.arrays import Array, namespace, to_numpy
+
+# The extras of a rollout for hindsight replay: what of a step's reward, and whether its end, holds for any goal.
+REWARD_OFFSET = "reward_offset"
+ENDS_ANYWAY = "ends_anyway"
 
 
 class ReplayBuffer(RingBuffer):
@@ -30,6 +36,7 @@ class ReplayBuffer(RingBuffer):
         self._frames = frames
         # For each env, the number of its newest row if that row's link is still to come, and else -1.
         self._open_rows: Array | None = None
+        self.episodes = EpisodeIndex()  # only used with hindsight
 
     def add(self, rows: Rollout) -> None:
         if self._frames:  # which compares frames on the host
@@ -40,6 +47,9 @@ class ReplayBuffer(RingBuffer):
         columns["discount"] = self.gamma * ~flat(rows.terminated)
         if self.nstep > 1:
             columns["link"] = flat(self._link(rows))
+        if REWARD_OFFSET in rows.extras:
+            columns |= {name: flat(rows.extras[name]) for name in (REWARD_OFFSET, ENDS_ANYWAY)}
+            columns["episode"] = self.episodes.episodes_of(rows, self.written)
         self.append(columns)
         if self._frames and self._frames.rows_lost:
             self.dropped = max(self._frames.rows_lost, self.written - self.capacity)
@@ -62,6 +72,7 @@ class ReplayBuffer(RingBuffer):
 
     def end_episodes(self) -> None:
         self._open_rows = None
+        self.episodes.end_episodes()
         if self._frames:
             self._frames.end_episodes()
 
@@ -84,6 +95,11 @@ class ReplayBuffer(RingBuffer):
         if self._frames:
             obs, next_obs = self._frames.read(obs), self._frames.read(next_obs)
         return Batch(obs=obs, action=action, reward=reward, next_obs=next_obs, discount=discount)
+
+    def read_obs(self, name: str, index: np.ndarray) -> np.ndarray:
+        """The ``obs`` or ``next_obs`` of single steps, on the host."""
+        rows = self.read_array(name, index)
+        return to_numpy(self._frames.read(torch.as_tensor(rows, device=self.device))) if self._frames else rows
 
     def rings(self) -> dict[str, RingBuffer]:
         return super().rings() | ({"frames": self._frames.ring} if self._frames else {})

@@ -17,25 +17,25 @@ class MixedSampler:
     def __init__(self, main: RingBuffer, fixed: RingBuffer, fixed_share: float, batch_size: int) -> None:
         if batch_size < 2:
             raise UsageError("A batch that mixes two sources needs a batch_size of 2 or more.")
-        self._main = main
+        self.main = main
         self._fixed = fixed
         fixed_rows = min(max(round(fixed_share * batch_size), 1), batch_size - 1)
-        self._split = batch_size - fixed_rows
+        self.split = batch_size - fixed_rows
 
     def sample_indices(self, size: int, generator: Generator) -> Batch:
-        main = self._main.sample_indices(self._split, generator)
-        fixed = self._fixed.sample_indices(size - self._split, generator)
+        main = self.main.sample_indices(self.split, generator)
+        fixed = self._fixed.sample_indices(size - self.split, generator)
         fixed["weight"] = torch.ones_like(fixed.index, dtype=torch.float32)
         return _joined(main, fixed)
 
     def gather(self, drawn: Batch) -> Batch:
-        main = self._main.gather(Batch(index=drawn.index[: self._split]))
-        fixed = self._fixed.gather(Batch(index=drawn.index[self._split :]))
+        main = self.main.gather(Batch(index=drawn.index[: self.split]))
+        fixed = self._fixed.gather(Batch(index=drawn.index[self.split :]))
         return _joined(main, fixed)
 
     def update_priorities(self, drawn: Batch, td_error: Tensor | None) -> None:
         if td_error is not None:
-            self._main.update_priorities(Batch(index=drawn.index[: self._split]), td_error[: self._split])
+            self.main.update_priorities(Batch(index=drawn.index[: self.split]), td_error[: self.split])
 
 
 def _joined(main: Batch, fixed: Batch) -> Batch:

@@ -74,6 +74,13 @@ class RingBuffer:
             where = where.to(self.device)
         column[where] = values if isinstance(column, np.ndarray) else torch.as_tensor(values).to(column)
 
+    def read_array(self, name: str, index: np.ndarray) -> np.ndarray:
+        """A copy of these rows of a column, on the host."""
+        column = self.columns[name]
+        if column.is_cpu:
+            return self._writable[name].take(index, 0)
+        return column.index_select(0, torch.as_tensor(index, device=self.device)).cpu().numpy()
+
     def sample_indices(self, size: int, generator: Generator) -> Batch:
         index = torch.randint(len(self), (size,), generator=generator, device=self.device)
         return Batch(index=(index + self.dropped) % self.capacity if self.dropped else index)

@@ -11,6 +11,7 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.masks import in_space
 from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.tree import put_together
+from ding_like.utils.arrays import to_numpy
 from ding_like.utils.errors import NonFiniteError, UsageError
 from ding_like.utils.log import warn_once
 
@@ -28,6 +29,21 @@ def rows_to_act_on(env_spaces: EnvSpaces, obs: Any, action_mask: Any) -> tuple[n
     if env_spaces.masked:
         _set_masks(env_spaces, rows, action_mask, is_batch)
     return rows, is_batch
+
+
+def state_to_act_on(state: Any, rows: int, size: int) -> np.ndarray:
+    """A recurrent state as [rows, size]. None stands for that of new episodes."""
+    if state is None:
+        return np.zeros((rows, size), np.float32)
+    array = np.array(to_numpy(state), np.float32, ndmin=2)
+    if array.shape != (rows, size):
+        raise UsageError(
+            f"For {rows} observations the state must have shape {(rows, size)}, not {array.shape}. "
+            "To begin new episodes, call agent.reset() or pass state=None."
+        )
+    if not np.isfinite(array).all():
+        raise NonFiniteError("act got a NaN or infinite state.")
+    return array
 
 
 def check_finite(observations: Observations, rows: np.ndarray, *, is_batch: bool) -> None:

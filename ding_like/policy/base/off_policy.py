@@ -34,7 +34,7 @@ class OffPolicyBase(Policy[ConfigT]):
         buffer = cfg.other.replay_buffer
         frames = None
         if self._stores_frames:
-            frames = FrameStore(self.preprocessor.observations, buffer.replay_buffer_size, self.device, buffer.compact)
+            frames = FrameStore(self.preprocessor.observations, buffer.replay_buffer_size, self.device, self._compact)
         if cfg.priority:
             return PrioritizedReplayBuffer(buffer, self.device, cfg.gamma, cfg.nstep, cfg.priority_IS_weight, frames)
         return ReplayBuffer(buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep, frames)
@@ -44,11 +44,18 @@ class OffPolicyBase(Policy[ConfigT]):
         observations = self.preprocessor.observations
         rows = cfg.other.replay_buffer.replay_buffer_size
         if self._stores_frames:
-            obs_bytes = FrameStore.bytes_for(observations, rows, cfg.other.replay_buffer.compact)
+            obs_bytes = FrameStore.bytes_for(observations, rows, self._compact)
         else:
             obs_bytes = rows * 2 * observations.stored_bytes
-        # Reward and discount, and where they are used, the link to the next row and the priority.
-        return obs_bytes + rows * (self.action_bytes + 8 + 8 * (cfg.nstep > 1) + 8 * cfg.priority)
+        # Reward and discount, and where they are used, the link to the next row, the priority and hindsight's index.
+        optional = 8 * (cfg.nstep > 1) + 8 * cfg.priority + 29 * cfg.uses_hindsight
+        return obs_bytes + rows * (self.action_bytes + 8 + optional)
+
+    @property
+    def _compact(self) -> bool:
+        """Whether the observation after a termination is left out. Hindsight reads its goal."""
+        cfg = cast(ReplayPolicyConfig, self.cfg)
+        return cfg.other.replay_buffer.compact and not cfg.uses_hindsight
 
     @property
     def _stores_frames(self) -> bool:

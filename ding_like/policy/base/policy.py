@@ -25,6 +25,7 @@ from ding_like.model.layers import Obs, action_size, blank, dims, hybrid_shapes
 from ding_like.policy.common.distributions import MaskedCategorical, OutputShapes
 from ding_like.policy.common.exploration import ExplorationNoise
 from ding_like.policy.common.preprocessing import Preprocessor
+from ding_like.policy.common.recurrence import Recurrence, is_recurrent
 from ding_like.policy.common.rnd import RND
 from ding_like.utils.arrays import Array, like
 from ding_like.utils.errors import UsageError, UsageTypeError
@@ -52,7 +53,9 @@ class Policy(Generic[ConfigT]):
     iteration_is_cycle: ClassVar[bool] = False
 
     extra_names: ClassVar[tuple[str, ...]] = ()  # of the columns that acting adds to a rollout's ``extras``
+    takes_recurrent_model: ClassVar[bool] = False
 
+    recurrence: Recurrence | None = None  # if the model is recurrent
     categorical: MaskedCategorical  # over the discrete part of an action, if there is one
     exploration_noise: ExplorationNoise | None = None  # while training collects
     noise_per_row: tuple[int, ...] | None = None  # the shape of the standard normal draws in ``batch.noise``
@@ -71,6 +74,12 @@ class Policy(Generic[ConfigT]):
         self.action_kind = getattr(self.cfg, "action_space", "discrete")
 
         self.model: Any = self.build_model() if model is None else model
+        if is_recurrent(self.model):
+            if not self.takes_recurrent_model:
+                raise UsageError("Only PPOF and A2C take a recurrent model. Any agent can use cfg.env.frame_stack.")
+            self.recurrence = Recurrence(self.model)
+        elif getattr(self.cfg.model, "memory", None) and self.takes_recurrent_model:
+            raise UsageError("With cfg.policy.model.memory, a model needs recurrent_state_size and recurrent_step.")
         self.compile: bool | str = self.cfg.compile
         self.counters = Counters()
 
@@ -182,6 +191,8 @@ class Policy(Generic[ConfigT]):
 
     def act_on_tensor(self, obs: Tensor, generator: Generator | None) -> Tensor:
         """The part of ``act`` that can be compiled."""
+        if self.recurrence:
+            raise UsageError("A policy with memory acts on a state too. Use agent.act, which keeps that.")
         x = self.preprocessor.obs(obs)
         mask = self.preprocessor.mask(obs)
         return self.greedy(x, mask) if generator is None else self.explore(x, generator, mask)
@@ -189,6 +200,10 @@ class Policy(Generic[ConfigT]):
     def act_with_extras(self, obs: Tensor, generator: Generator | None) -> list[Tensor]:
         """The actions and then, if exploring, a tensor for each of ``extra_names``."""
         return [self.act_on_tensor(obs, generator)]
+
+    def act_with_state(self, obs: Tensor, state: Tensor, generator: Generator | None) -> list[Tensor]:
+        """``act_with_extras`` of a recurrent policy. The last result is the next state."""
+        raise NotImplementedError
 
     def random_actions(self, obs: Array) -> Array:
         """Uniform among the allowed actions, for the warm-up."""

@@ -9,11 +9,13 @@ from torch import Generator, Tensor, nn
 
 from ding_like.config.common import ActionKind
 from ding_like.config.policy_gradient import GradientPolicyConfig
-from ding_like.data.batch import Batch
+from ding_like.data.batch import Batch, Rollout
+from ding_like.learn.learner import Learner
 from ding_like.learn.optimizer import Adam, unused_by
 from ding_like.model.heads import DiscreteHead, GaussianHead, PPOFDiscreteHead, SDEHead
 from ding_like.model.layers import Obs, blank, output_layer
 from ding_like.policy.base.policy import LoopKind, Policy
+from ding_like.policy.common.advantages import compute_advantages
 from ding_like.policy.common.distributions import DiagGaussian, HybridDistribution, MaskedCategorical, OutputShapes
 from ding_like.policy.common.exploration import GSDENoise
 from ding_like.policy.common.value_scale import make_value_scale
@@ -63,12 +65,17 @@ class PolicyGradientBase(Policy[GradientConfigT]):
 
     def _unused_by_actor(self, parameters: Iterable[Tensor]) -> list[Tensor]:
         def outputs() -> list[Tensor]:
-            shapes = self.distribution.output_shapes(self.logit(blank(self.obs_shape, 2, self.device)))
+            shapes = self.distribution.output_shapes(self.logit(self._first(blank(self.obs_shape, 2, self.device))))
             return [output for output, _ in shapes.values()]
 
         return unused_by(outputs, parameters)
 
+    def _first(self, obs: Obs) -> Obs:
+        """What the model's ``forward`` takes at an episode's first step."""
+        return self.recurrence.first_features(obs) if self.recurrence else obs
+
     def output_shapes(self, obs: Obs) -> OutputShapes:
+        obs = self._first(obs)
         values: OutputShapes = {
             "value": (self.value(obs), ()),
             "compute_actor_critic value": (self.logit_and_value(obs)[1], ()),
@@ -93,6 +100,33 @@ class PolicyGradientBase(Policy[GradientConfigT]):
         """The actor's log-probability of ``batch.action`` and its entropy, [B] each."""
         return self.distribution.log_prob_entropy(self.logit(batch.obs), batch.get("mask"), batch.action)
 
+    # Learning from rollouts. With memory, a minibatch is made of sequences, and ``update`` gets features as ``obs``.
+
+    def advantages(self, rollout: Rollout, steps: Batch) -> Batch:
+        """The rows to learn from. The normalisers take in the rollout, those of a recurrent policy only in part."""
+        cfg: Any = self.cfg
+        self.preprocessor.observe_rewards(rollout)
+        if not self.recurrence:
+            self.preprocessor.observe_obs(rollout.flat(rollout.obs))
+        scale = self.value_scale
+        return compute_advantages(steps, self.value, self.preprocessor, scale, cfg.collect.gae_lambda, self.recurrence)
+
+    def finish_rollout(self, rollout: Rollout) -> None:
+        """Stored states hold observations as they were normalised when acting, so that lasts until now."""
+        if self.recurrence:
+            self.preprocessor.observe_obs(rollout.flat(rollout.obs))
+
+    def run_epoch(self, rows: Batch, learner: Learner, batch_size: int) -> int:
+        learn: Any = self.cfg.learn
+        self._sequence_length = min(learn.sequence_length, batch_size) if self.recurrence else 1
+        return learner.run_epoch(rows, batch_size, self._sequence_length)
+
+    def preprocess(self, batch: Batch) -> Batch:
+        batch = super().preprocess(batch)
+        if self.recurrence:
+            batch["obs"] = self.recurrence.unroll(batch, self._sequence_length)
+        return batch
+
     # Acting.
 
     def start_exploring(self, n_env: int) -> None:
@@ -100,7 +134,7 @@ class PolicyGradientBase(Policy[GradientConfigT]):
         if not (getattr(cfg.model, "use_sde", False) and self.action_size):
             return
         gaussian: Any = self.distribution
-        logit = self.logit(blank(self.obs_shape, 2, self.device))
+        logit = self.logit(self._first(blank(self.obs_shape, 2, self.device)))
         if isinstance(gaussian, HybridDistribution):
             gaussian = gaussian.gaussian
             logit = logit["action_args"]
@@ -128,6 +162,17 @@ class PolicyGradientBase(Policy[GradientConfigT]):
         action = self.distribution.sample(logit, mask, generator)
         return [action, self.distribution.log_prob_entropy(logit, mask, action)[0]]
 
+    def act_with_state(self, obs: Tensor, state: Tensor, generator: Generator | None) -> list[Tensor]:
+        assert self.recurrence
+        features, state = self.recurrence.step(self.preprocessor.obs(obs), state)
+        mask = self.preprocessor.mask(obs)
+        if generator is None:
+            return [self.greedy(features, mask), state]
+        action = self.explore(features, generator, mask)
+        if "log_prob" not in self.extra_names:
+            return [action, state]
+        return [action, self.log_prob_entropy(Batch(obs=features, action=action, mask=mask))[0], state]
+
 
 def orthogonal_init(model: Any, *, keep_encoders: bool) -> None:
     """PPO's usual start: orthogonal layers, and an actor that hardly prefers any action.
@@ -135,7 +180,7 @@ def orthogonal_init(model: Any, *, keep_encoders: bool) -> None:
     ``keep_encoders`` is for a user's encoder, which may be pretrained.
     """
     encoders = [part for name, part in model.named_children() if keep_encoders and name.endswith("encoder")]
-    kept = {layer for encoder in encoders for layer in encoder.modules()}
+    kept = {layer for part in (*encoders, *getattr(model, "cells", ())) for layer in part.modules()}
     for layer in model.modules():
         if isinstance(layer, nn.Linear | nn.Conv2d) and layer not in kept:
             nn.init.orthogonal_(layer.weight, math.sqrt(2))

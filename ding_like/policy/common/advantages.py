@@ -9,6 +9,7 @@ from ding_like.data.batch import Batch, Rollout
 from ding_like.model.layers import Obs
 from ding_like.ops.returns import gae
 from ding_like.policy.common.preprocessing import Preprocessor
+from ding_like.policy.common.recurrence import Recurrence, in_sequence_order
 from ding_like.policy.common.value_scale import ValueScale
 
 
@@ -32,10 +33,15 @@ def behaviour_log_probs(
 
 @torch.no_grad()
 def compute_advantages(
-    steps: Batch, critic: Callable[[Obs], Tensor], preprocessor: Preprocessor, scale: ValueScale, gae_lambda: float
+    steps: Batch,
+    critic: Callable[[Obs], Tensor],
+    preprocessor: Preprocessor,
+    scale: ValueScale,
+    gae_lambda: float,
+    recurrence: Recurrence | None = None,
 ) -> Batch:
     """``compute_returns``, with ``value`` and ``target`` in the critic's units, which first adapt to these returns."""
-    rows = compute_returns(steps, critic, preprocessor, scale, gae_lambda)
+    rows = compute_returns(steps, critic, preprocessor, scale, gae_lambda, recurrence)
     scale.observe(rows.returns)
     return in_critic_units(rows, scale)
 
@@ -48,19 +54,43 @@ def in_critic_units(rows: Batch, scale: ValueScale) -> Batch:
 
 @torch.no_grad()
 def compute_returns(
-    steps: Batch, critic: Callable[[Obs], Tensor], preprocessor: Preprocessor, scale: ValueScale, gae_lambda: float
+    steps: Batch,
+    critic: Callable[[Obs], Tensor],
+    preprocessor: Preprocessor,
+    scale: ValueScale,
+    gae_lambda: float,
+    recurrence: Recurrence | None = None,
 ) -> Batch:
     """A row for each valid step, with its GAE ``advantage``, the critic's ``raw_value``, and their sum ``returns``."""
-    value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.obs))
-    next_value = _next_values(steps, value, lambda rows: scale.decode(critic(rows.obs)), preprocessor)
+    if recurrence:
+        value, next_value = scale.decode(_recurrent_values(steps, critic, preprocessor, recurrence)).unbind(-1)
+    else:
+        value = scale.decode(_in_chunks(lambda rows: critic(rows.obs), preprocessor, obs=steps.obs))
+        next_value = _next_values(steps, value, lambda rows: scale.decode(critic(rows.obs)), preprocessor)
     reward = preprocessor.reward(steps.reward) + steps.get("bonus", 0)
     advantage = gae(reward, value, next_value, steps.terminated, steps.truncated, preprocessor.gamma, gae_lambda)
 
     columns = {name: steps[name] for name in ("obs", "action", "log_prob") if name in steps}
     columns |= {"advantage": advantage, "raw_value": value}
-    rows = Batch({name: x[steps.valid] if "valid" in steps else x.flatten(0, 1) for name, x in columns.items()})
+    if recurrence:
+        rows = in_sequence_order(steps, columns)
+    else:
+        rows = Batch({name: x[steps.valid] if "valid" in steps else x.flatten(0, 1) for name, x in columns.items()})
     rows["returns"] = rows.advantage + rows.raw_value
     return rows
+
+
+def _recurrent_values(
+    steps: Batch, critic: Callable[[Obs], Tensor], preprocessor: Preprocessor, recurrence: Recurrence
+) -> Tensor:
+    """The values of ``obs`` and ``next_obs``, [T, N, 2]. At a time limit, the latter has the state before the reset."""
+
+    def values(rows: Batch) -> Tensor:
+        features, state = recurrence.step(rows.obs, rows.state)
+        next_features, _ = recurrence.step(rows.next_obs, state)
+        return torch.stack([critic(features), critic(next_features)], -1)
+
+    return _in_chunks(values, preprocessor, obs=steps.obs, next_obs=steps.next_obs, state=steps.state)
 
 
 def _next_values(
@@ -82,4 +112,4 @@ def _in_chunks(function: Callable[[Batch], Tensor], preprocessor: Preprocessor, 
     size = 256 if preprocessor.observations.has_images else 2048
     chunks = zip(*(column.flatten(0, 1).split(size) for column in columns.values()), strict=True)
     results = [function(preprocessor.batch(Batch(zip(columns, chunk, strict=True)))) for chunk in chunks]
-    return torch.cat(results).view(columns["obs"].shape[:2])
+    return torch.cat(results).unflatten(0, columns["obs"].shape[:2])

@@ -132,8 +132,18 @@ class Preprocessor(nn.Module):
     def observe(self, rollout: Rollout) -> None:
         """Update the statistics. Only training calls this."""
         self.observe_obs(rollout.flat(rollout.obs))
+        self.observe_rewards(rollout)
+
+    def observe_rewards(self, rollout: Rollout) -> None:
         if self.return_moments is not None:
             self.return_moments.observe(rollout.flat(rollout.reward), rollout.flat(self._discounted_returns(rollout)))
+
+    def observe_successes(self, obs: Array, rewards: Array) -> None:
+        """Also cover the goals and rewards of hindsight. Its returns are not the env's, so a reward is the unit."""
+        self.observe_obs(obs)
+        if (scale := self.return_moments) is not None:
+            scale.largest_reward.clamp_(min=float(abs(rewards).max()))
+            scale.std.copy_(torch.where(scale.largest_reward > 0, scale.largest_reward, 1))
 
     def observe_obs(self, obs: Array) -> None:
         for each, values in zip(self._leaves, self.observations.split(obs), strict=True):

@@ -50,7 +50,10 @@ FORMULAS = {
     "silu": "{self} * sigmoid({self})",
     "silu_backward": "{grad_output} * sigmoid({self}) * (1 + {self} * (1 - sigmoid({self})))",
     "softplus": "choose({self} * {beta} > {threshold}, {self}, __builtin_log1pf(exp({self} * {beta})) / {beta})",
-    "softplus_backward": "{grad_output} * choose({self} * {beta} > {threshold}, 1, sigmoid({self} * {beta}))",
+    # Not by `sigmoid`, which is 0 where this quotient is still a denormal number that keeps a gradient infinite.
+    "softplus_backward": (
+        "{grad_output} * choose({self} * {beta} > {threshold}, 1, exp({self} * {beta}) / (exp({self} * {beta}) + 1))"
+    ),
 }
 
 # Torch takes these exponents as roots, which differ from powers at -0 and at minus infinity.

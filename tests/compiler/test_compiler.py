@@ -209,6 +209,7 @@ def test_an_infinite_gradient_spreads_as_in_torch():
     def function(x):
         leaf, gradient = x.detach().requires_grad_(), x.new_tensor([1, math.inf, 2])
         values = [leaf.max() * gradient.sum(), (F.layer_norm(leaf, [3]) * gradient).sum()]
+        values.append((F.softplus(leaf - 95) * gradient).sum())
         return [torch.autograd.grad(value, leaf)[0] for value in values]
 
     check(function, (20, 3))

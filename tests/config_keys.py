@@ -8,7 +8,7 @@ ELSEWHERE = {
     *("exp_name", "preset", "env_id", "stop_value", "n_confirm_episode", "max_eval_steps", "eval_freq", "cuda"),
     *("evaluator_env_num", "n_evaluator_episode", "deterministic_eval", "obs_shape", "action_shape", "action_space"),
     *("encoder", "impala_cnn_encoder", "compile", "device", "action_mask", "backend", "compact"),
-    *("flatten_obs", "info_keys", "adaptive", "strategy", "share"),
+    *("flatten_obs", "info_keys", "adaptive", "strategy", "share", "concat_obs"),
 }
 # A value where flipping or halving the default will not do.
 OTHER_VALUE = {

@@ -135,6 +135,7 @@ class QACModelConfig(TwoHeadConfig):
     encoder_hidden_size_list: Sizes | None = None
     share_encoder: bool = False
     layer_norm: bool = False
+    concat_obs: bool = False
 
 
 class DDPGModelConfig(QACModelConfig):

@@ -133,6 +133,18 @@ class DictEncoder(nn.Module):
         return self.shared(torch.cat([part(x[name]) for name, part in zip(self.names, self.parts, strict=True)], -1))
 
 
+class Concatenation(nn.Module):
+    """A dict of observations as one vector, so that the first layer can compare its parts."""
+
+    def __init__(self, shapes: Mapping[str, Shape]) -> None:
+        super().__init__()
+        self.names = sorted(shapes)
+        self.size = sum(math.prod(dims(shape)) for shape in shapes.values())
+
+    def forward(self, x: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([x[name].flatten(1) for name in self.names], 1)
+
+
 def make_encoder(obs_shape: ObsShape, sizes: Sequence[int], style: Style, impala: bool = False) -> nn.Module:
     if impala and not has_images(obs_shape):
         raise UsageError(f"impala_cnn_encoder needs images, but obs_shape is {obs_shape!r}.")

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ding_like.model.encoders import choose_encoder
+from ding_like.model.encoders import Concatenation, choose_encoder
 from ding_like.model.heads import DiscreteHead, GaussianHead, RegressionHead, SDEHead
 from ding_like.model.layers import (
     Activation,
@@ -47,10 +47,17 @@ class _QAC(ActorCritic):
         obs_shape: ObsShape,
         sizes: Sequence[int] | None,
         shared: bool,
+        concat: bool,
         actor_style: Style,
         critic_style: Style,
     ) -> int:
         """Set ``actor_encoder`` and ``critic_encoder``, and return the number of features. A vector needs neither."""
+        if concat and own is None and isinstance(obs_shape, Mapping) and not has_images(obs_shape):
+            join = Concatenation(obs_shape)
+            features = self._make_encoders(None, join.size, sizes, shared, False, actor_style, critic_style)
+            self.actor_encoder = nn.Sequential(join, self.actor_encoder)
+            self.critic_encoder = self.actor_encoder if shared else nn.Sequential(join, self.critic_encoder)
+            return features
         if not sizes:
             sizes = _IMAGE_ENCODER if has_images(obs_shape) else _DICT_ENCODER if isinstance(obs_shape, Mapping) else ()
         if own is None and not sizes and len(dims(obs_shape)) == 1:
@@ -84,7 +91,7 @@ class ContinuousQAC(_QAC):
 
     ``forward({'obs':, 'action':}, 'compute_critic')`` gives ``q_value`` [B], a list of two for twin critics.
     ``layer_norm`` normalises every hidden layer of the critics. With ``use_sde`` the actor also gives ``features``
-    and ``scale``; see ``SDEHead``.
+    and ``scale``; see ``SDEHead``. ``concat_obs`` joins a dict of vectors into one, in place of a layer for each.
     """
 
     def __init__(
@@ -106,6 +113,7 @@ class ContinuousQAC(_QAC):
         use_sde: bool = False,
         sde_log_std_init: float = -3,
         encoder: nn.Module | None = None,
+        concat_obs: bool = False,
     ) -> None:
         super().__init__()
         one_of("action_space", action_space, ["regression", "reparameterization", "hybrid"])
@@ -114,7 +122,8 @@ class ContinuousQAC(_QAC):
         self.action_space = action_space
         style = Style(activation, norm_type)
         critic_style = Style(activation, norm_type, layer_norm=layer_norm)
-        features = self._make_encoders(encoder, obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)
+        styles = style, critic_style
+        features = self._make_encoders(encoder, obs_shape, encoder_hidden_size_list, share_encoder, concat_obs, *styles)
 
         actor = HeadShape(actor_head_hidden_size, actor_head_hidden_size, actor_head_layer_num, style)
         if action_space == "hybrid":
@@ -177,11 +186,13 @@ class DiscreteQAC(_QAC):
         *,
         layer_norm: bool = False,
         encoder: nn.Module | None = None,
+        concat_obs: bool = False,
     ) -> None:
         super().__init__()
         style = Style(activation, norm_type)
         critic_style = Style(activation, norm_type, layer_norm=layer_norm)
-        features = self._make_encoders(encoder, obs_shape, encoder_hidden_size_list, share_encoder, style, critic_style)
+        styles = style, critic_style
+        features = self._make_encoders(encoder, obs_shape, encoder_hidden_size_list, share_encoder, concat_obs, *styles)
         actor = HeadShape(actor_head_hidden_size, actor_head_hidden_size, actor_head_layer_num, style)
         critic = HeadShape(critic_head_hidden_size, critic_head_hidden_size, critic_head_layer_num, critic_style)
         n_action = action_size(action_shape)

@@ -62,7 +62,18 @@ Q_ACTOR_CRITIC_IMAGES: Tree = {
     "policy.other.replay_buffer.replay_buffer_size": 50_000,
 }
 
-Q_ACTOR_CRITIC_HINDSIGHT: Tree = {**HINDSIGHT, "policy.learn.discount_factor": 0.95}
+Q_ACTOR_CRITIC_HINDSIGHT: Tree = {
+    **HINDSIGHT,
+    "policy.model.concat_obs": True,
+    "policy.model.actor_head_hidden_size": 128,
+    "policy.model.actor_head_layer_num": 2,
+    "policy.model.critic_head_hidden_size": 128,
+    "policy.model.critic_head_layer_num": 2,
+    "policy.learn.discount_factor": 0.95,
+    "policy.learn.batch_size": 256,
+    "policy.learn.actor_update_freq": 2,
+    "policy.other.replay_buffer.replay_buffer_size": 1_000_000,
+}
 
 DDPG = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},

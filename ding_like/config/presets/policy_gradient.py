@@ -38,6 +38,9 @@ QUIET_LANDER: Tree = {
     "policy.model.bound_type": None,
 }
 
+# A critic that has yet to learn what to remember gives noisy advantages, and a shorter horizon damps that.
+MEMORY: Tree = {"policy.collect.discount_factor": 0.98, "policy.collect.gae_lambda": 0.9}
+
 ACTOR_CRITIC_IMAGES: Tree = {
     "env.collector_env_num": 8,
     "env.evaluator_env_num": 4,
@@ -99,6 +102,7 @@ A2C = Presets(
         "policy.eval.evaluator.eval_freq": 40,
     },
     bounded=BOUNDED_MEAN,
+    memory=MEMORY,
     images=ACTOR_CRITIC_IMAGES,
     small_images=SMALL_IMAGES,
     tiny_images=_TINY_IMAGES,
@@ -156,6 +160,7 @@ PPOF = Presets(
         "policy.eval.evaluator.eval_freq": 512,
     },
     continuous={"policy.learn.entropy_weight": 0.002},
+    memory=MEMORY,
     images={
         **ACTOR_CRITIC_IMAGES,
         **_DENSE_REWARDS,

@@ -35,7 +35,7 @@ def measure(name: str, runner: str, core: int, cache: str) -> dict[str, float]:
 
 
 def compare(name: str, runners: list[str], repeats: int, core: int) -> dict[str, Any]:
-    if WORKS[name].channels:  # SBX cannot take the torch network that Stable-Baselines3 is given
+    if not WORKS[name].is_plain:  # SBX is compared on plain MLPs only
         runners = [runner for runner in runners if runner != "SBX"]
     runs: dict[str, list[dict[str, float]]] = {runner: [] for runner in runners}
     with tempfile.TemporaryDirectory() as cache:  # empty for the first run, and filled for the others

@@ -22,6 +22,12 @@ class Work:
     timed_steps: int
     envs: int = 1
     channels: int = 0  # of one 3x3 convolution, for images
+    has_lstm: bool = False  # of the same width, for actor and critic each
+    has_hindsight: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.channels or self.has_lstm or self.has_hindsight)
 
 
 WORKS = {
@@ -32,6 +38,8 @@ WORKS = {
     "PPO 64": Work("PPO", "CartPole-v1", 64, 256, 1024, 16, 16384, 32768, envs=8),
     "DQN conv": Work("DQN", "toys:Bricks-v0", 128, 32, 4, 1, 1280, 6144, channels=16),
     "PPO conv": Work("PPO", "toys:Bricks-v0", 128, 256, 1024, 16, 16384, 32768, envs=8, channels=16),
+    "PPO LSTM": Work("PPO", "CartPole-v1", 64, 256, 1024, 16, 16384, 8192, envs=8, has_lstm=True),
+    "SAC HER": Work("SAC", "goal_envs:PointReach-v0", 64, 128, 1, 1, 768, 1024, has_hindsight=True),
 }
 
 
@@ -59,6 +67,12 @@ def our_cfg(work: Work, compile: bool | str) -> dict[str, Any]:
         policy["model"] = {"actor_head_hidden_size": work.width, "critic_head_hidden_size": work.width}
     if work.algorithm == "DQN":
         policy["model"] = {"encoder_hidden_size_list": hidden, "head_layer_num": 0, "dueling": False}
+    if work.has_lstm:  # between the two hidden layers
+        policy["model"] |= {"memory": "lstm", "memory_size": work.width, "encoder_hidden_size_list": [work.width]}
+        for side in ("actor", "critic"):
+            policy["model"] |= {f"{side}_head_layer_num": 1, f"{side}_head_hidden_size": work.width}
+    if work.has_hindsight:
+        policy["model"]["concat_obs"] = policy["hindsight"] = True
     env = {"collector_env_num": work.envs, "n_evaluator_episode": 1, "stop_value": float("inf")}
     return {"preset": False, "env": env, "policy": policy}
 
@@ -81,7 +95,7 @@ def run_ours(work: Work, compile: bool | str) -> tuple[Mark, Mark]:
 def peer_network(work: Work) -> dict[str, Any]:
     """The ``policy_kwargs`` that give Stable-Baselines3 our network."""
     if not work.channels:
-        return {"net_arch": [work.width] * 2}
+        return {"net_arch": [work.width] * 2} | ({"lstm_hidden_size": work.width} if work.has_lstm else {})
 
     from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
     from torch import nn
@@ -112,7 +126,13 @@ def run_peer(work: Work, library: str) -> tuple[Mark, Mark]:
         options |= {"train_freq": work.steps_per_cycle, "gradient_steps": work.updates_per_cycle}
         options |= {"learning_starts": WARM_UP, "buffer_size": 100_000}
     env = make_vec_env(work.env_id, work.envs, seed=0)
-    model = getattr(import_module(library), work.algorithm)("MlpPolicy", env, seed=0, device="cpu", **options)
+    algorithm, policy = getattr(import_module(library), work.algorithm), "MlpPolicy"
+    if work.has_lstm:
+        algorithm, policy = import_module("sb3_contrib").RecurrentPPO, "MlpLstmPolicy"
+    if work.has_hindsight:
+        policy = "MultiInputPolicy"
+        options["replay_buffer_class"] = import_module(library).HerReplayBuffer
+    model = algorithm(policy, env, seed=0, device="cpu", **options)
 
     def updates() -> int:
         """Counted by the optimiser that every update uses."""

@@ -32,6 +32,8 @@ policy.device: "+ Insist on `'cpu'`, `'cuda'` or `'cuda:<number>'`."
 policy.compile: "+ `'auto'`, `True` or `False`; see [speed](speed.md#compiling)."
 policy.action_space: Follows from the env.
 policy.discount_factor: The discount.
+policy.hindsight.strategy: + Where [hindsight replay](goals.md) finds new goals; `None` turns it off.
+policy.hindsight.share: + The part of each batch that gets one.
 policy.nstep: + n-step returns, which stop at an episode's end.
 policy.priority: + Prioritised replay.
 policy.priority_IS_weight: + Correct its bias by importance weights.
@@ -93,6 +95,7 @@ policy.learn.value_norm: The units in which the critic learns.
 policy.learn.adv_norm: Standardise the advantages of each batch.
 policy.learn.ppo_param_init: Orthogonal first weights.
 policy.learn.recompute_adv: + Redo GAE each epoch.
+policy.learn.sequence_length: + Steps that gradients reach back, with memory.
 policy.learn.target_kl: + Stop the epochs at this mean KL.
 policy.learn.baseline: + Subtract a learned state value.
 policy.learn.expectile: IQL's τ.
@@ -128,6 +131,9 @@ policy.model.n_atom: Atoms of the return's distribution.
 policy.model.sigma_type: "The Gaussian's spread: learned apart, constant, or a function of the state."
 policy.model.fixed_sigma_value: That constant.
 policy.model.bound_type: Keep the mean action within the bounds.
+policy.model.memory: + The cell of a [recurrent policy](memory.md).
+policy.model.memory_size: + Its units.
+policy.model.concat_obs: + Join the parts of a `Dict` or `Tuple` into one vector, unless it has images or you give an encoder.
 policy.model.use_sde: "+ State-dependent exploration (gSDE): noise is a random linear function of the actor's last layer."
 policy.model.sde_log_std_init: + The logarithm of its first spread.
 

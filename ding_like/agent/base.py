@@ -47,6 +47,8 @@ AgentT = TypeVar("AgentT", bound="AgentBase")
 
 
 class _Default(Enum):
+    """The default of ``act``'s ``state``, for which None is a value."""
+
     KEPT = "the state that the agent keeps"
 
 

@@ -1,5 +1,6 @@
 """``cfg.policy.model``: the constructor arguments of each model."""
 
+from collections.abc import Generator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -7,6 +8,9 @@ from pydantic import AfterValidator, Field, model_validator
 from ding_like.config.section import Count, LayerCount, Positive, Role, Section
 from ding_like.utils.errors import UsageError
 from ding_like.utils.limits import MOST_ATOMS, MOST_LAYERS
+
+# A model gets each of these keys only if the second one is on.
+_ONLY_WITH = {"memory": "memory", "memory_size": "memory", "concat_obs": "concat_obs"}
 
 # Activations by name, with the repr of the torch module that each stands for.
 ACTIVATIONS = {
@@ -44,6 +48,12 @@ class ShapeConfig(Section):
 
     obs_shape: Annotated[Shape | None, Role.NOT_INHERITED] = None
     action_shape: Annotated[Shape | None, Role.NOT_INHERITED] = None
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """The arguments of the model. Later features that are off add none, so a model for version 0.1.0 still fits."""
+        for key, value in super().__iter__():
+            if key not in _ONLY_WITH or getattr(self, _ONLY_WITH[key], True):
+                yield key, value
 
 
 class ModelConfig(ShapeConfig):
@@ -135,7 +145,6 @@ class QACModelConfig(TwoHeadConfig):
     encoder_hidden_size_list: Sizes | None = None
     share_encoder: bool = False
     layer_norm: bool = False
-    concat_obs: bool = False
 
 
 class DDPGModelConfig(QACModelConfig):
@@ -143,6 +152,7 @@ class DDPGModelConfig(QACModelConfig):
 
     action_space: Literal["regression"] = "regression"
     twin_critic: bool = False
+    concat_obs: bool = False
 
 
 class TD3ModelConfig(DDPGModelConfig):
@@ -163,3 +173,4 @@ class SACModelConfig(SoftModelConfig):
 
     use_sde: bool = False
     sde_log_std_init: float = -3
+    concat_obs: bool = False

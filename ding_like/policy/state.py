@@ -123,7 +123,8 @@ def _made(model: Any, config: Config) -> Any:
             f"model must be a torch.nn.Module, or a function that makes one from no argument or from "
             f"cfg.policy.model. This one needs {', '.join(each.name for each in needed)}."
         )
-    made = model(EasyDict(as_tree(config)["policy"]["model"])) if needed else model()
+    cfg = as_tree(config)["policy"]["model"]
+    made = model(EasyDict({key: cfg[key] for key, _ in config.policy.model})) if needed else model()
     if not isinstance(made, nn.Module):
         raise UsageTypeError(f"The function in model= must return a torch.nn.Module, not {type(made).__name__}.")
     return made

@@ -231,6 +231,12 @@ def test_on_by_default_and_off_on_request(algorithm, caplog):
     assert "indsight" not in " ".join(caplog.messages)
 
 
+def test_actor_critics_take_the_parts_as_one_vector():
+    for concat, inputs in ((True, 6), (False, 2)):
+        actor = small_agent("TD3", Walk(continuous=True), policy__model__concat_obs=concat).policy.model.actor
+        assert next(actor.parameters()).shape[1] == inputs
+
+
 def test_other_agents_refuse_the_key():
     with pytest.raises(ValueError, match="Only SAC, TD3, DDPG and DQN"):
         small_agent("C51", Walk(), policy__hindsight=True)

@@ -23,6 +23,7 @@ from torch import nn
 
 import ding_like
 from ding_like.data import load_dataset
+from ding_like.model import VAC
 from ding_like.model.memory import GRUCell, LSTMCell
 from ding_like.policy.common.advantages import as_tensors, compute_returns
 from ding_like.policy.ppo import PPOFPolicy
@@ -177,6 +178,15 @@ def test_other_agents_refuse(algorithm):
         small_agent(algorithm, policy__model__memory="gru")
     with pytest.raises(ValueError, match="PPOF and A2C.*frame_stack"):
         small_agent(algorithm, model=Summing())
+
+
+def test_a_model_that_knows_no_memory_gets_no_such_argument():
+    def model(cfg):
+        assert not {"memory", "memory_size"} & set(cfg)
+        return VAC(**cfg)
+
+    assert "memory" not in dict(small_agent("A2C", model=model).policy.cfg.model)
+    assert recurrent(algorithm="A2C", model=lambda cfg: VAC(**cfg)).policy.recurrence
 
 
 def played(agent, env, seed):

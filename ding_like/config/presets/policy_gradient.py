@@ -160,7 +160,8 @@ PPOF = Presets(
         "policy.eval.evaluator.eval_freq": 512,
     },
     continuous={"policy.learn.entropy_weight": 0.002},
-    memory=MEMORY,
+    # At the full learning rate, a recurrent policy keeps losing what it has gained.
+    memory={**MEMORY, "policy.learn.lr_scheduler": (150, 0.3)},
     images={
         **ACTOR_CRITIC_IMAGES,
         **_DENSE_REWARDS,

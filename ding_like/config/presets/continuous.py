@@ -71,6 +71,7 @@ Q_ACTOR_CRITIC_HINDSIGHT: Tree = {
     "policy.model.critic_head_layer_num": 2,
     "policy.learn.discount_factor": 0.95,
     "policy.learn.batch_size": 256,
+    "policy.learn.update_per_collect": 16,
     "policy.learn.actor_update_freq": 2,
     "policy.other.replay_buffer.replay_buffer_size": 1_000_000,
 }
@@ -129,7 +130,14 @@ SAC = Presets(
     # Early on the actor is nearly uniform, and n-step returns would keep valuing that behaviour.
     discrete={"policy.nstep": 1},
     continuous=DRIFTING_NOISE,
-    hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
+    # While all actions look alike, a tuned temperature would fall until the actor stops exploring.
+    hindsight={
+        **Q_ACTOR_CRITIC_HINDSIGHT,
+        "policy.learn.learning_rate_q": 1e-3,
+        "policy.learn.learning_rate_policy": 1e-3,
+        "policy.learn.auto_alpha": False,
+        "policy.learn.alpha": 0.01,
+    },
     images=Q_ACTOR_CRITIC_IMAGES,
     tiny_images={"policy.model.encoder_hidden_size_list": [16, 128]},
     atari=RARE_EVALUATIONS,

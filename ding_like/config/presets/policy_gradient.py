@@ -102,7 +102,12 @@ A2C = Presets(
         "policy.eval.evaluator.eval_freq": 40,
     },
     bounded=BOUNDED_MEAN,
-    memory=MEMORY,
+    memory={
+        **MEMORY,
+        "policy.learn.adv_norm": False,
+        "policy.learn.entropy_weight": 0.01,
+        "policy.learn.learning_rate_critic": 3e-3,
+    },
     images=ACTOR_CRITIC_IMAGES,
     small_images=SMALL_IMAGES,
     tiny_images=_TINY_IMAGES,

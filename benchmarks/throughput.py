@@ -81,14 +81,17 @@ def main() -> None:
         print(json.dumps(RUNNERS[runner](WORKS[name])))
         return
 
-    machine, results = describe(), {}
-    for name in arguments.works:
+    path = arguments.out / "throughput.json"
+    stored = json.loads(path.read_bytes()) if path.is_file() else {"machines": {}, "results": {}}
+    results = stored["results"]
+    for name in arguments.works:  # the others keep their figures
+        stored["machines"][name] = describe()
         results[name] = compare(name, arguments.runners, arguments.repeats, arguments.core)
         for runner, result in results[name].items():
             start_up = f"{result['first_start_up_seconds']:.1f} s, later {result['later_start_up_seconds']:.1f} s"
             print(f"{name:8} {runner:23} {result['steps_per_second']:7,.0f} steps/s; start-up {start_up}", flush=True)
     arguments.out.mkdir(parents=True, exist_ok=True)
-    (arguments.out / "throughput.json").write_text(json.dumps({**machine, "results": results}, indent=1) + "\n")
+    path.write_text(json.dumps(stored, indent=1) + "\n")
     draw(results, arguments.out / "throughput.png")
 
 

@@ -160,12 +160,17 @@ class AgentBase(Algorithm):
         swept = sweep_cfg(self.config_class)
         if self.components.built_from is None:
             self.edit_cfg(swept)
-            return
+        else:
+            self._build_again(swept)
+
+    def _build_again(self, changes: Tree) -> None:
+        """As if the constructor had got ``changes``, and the edits made since, in its cfg."""
+        assert self.components.built_from
         builder, first_cfg = self.components.built_from
         now = as_tree(self.current_state().config)
         edits = nest({key: at(now, key) for key in differences(first_cfg, now)})
         earlier = self.components
-        self._build(builder.with_cfg(merge(edits, swept)))
+        self._build(builder.with_cfg(merge(edits, changes)))
         self.components.train_edits = earlier.train_edits
         self.components.eval_edits = earlier.eval_edits
 

@@ -181,6 +181,9 @@ class AgentBuilder:
         uses_memory = bool(at(self.user_cfg, "policy.model.memory")) or is_recurrent(self.args.model)
         task = replace(task, uses_memory=uses_memory, uses_hindsight=self._uses_hindsight(env))
         settings, config = self._resolve_cfg(env, task, name)
+        stated = at(self.user_cfg, "policy.hindsight") or {}
+        if stated.keys() == {"share"} and not getattr(config.policy, "uses_hindsight", False):
+            raise ConfigError("cfg key 'policy.hindsight.share' needs a 'policy.hindsight.strategy', such as 'future'.")
         eval_factory = None if self.args.eval_env is None else factory_like(config.env, self.args.eval_env)
         default = self._default_stop_value(env, eval_factory, task)
         if default:
@@ -214,10 +217,9 @@ class AgentBuilder:
         """Whether the preset is that of hindsight. If the user has asked for it, an env that cannot have it raises."""
         if not isinstance(env, EnvFactory) or "policy.hindsight" not in self.algorithm.config_class.paths():
             return False
-        if stated := at(self.user_cfg, "policy.hindsight"):
-            if stated["strategy"] is None:
-                return False
-        elif not has_goals(env.frame_space) or why_no_preset(self.user_cfg, ding_checkpoint=bool(self.checkpoint)):
+        stated = at(self.user_cfg, "policy.hindsight") or {}
+        has_preset = not why_no_preset(self.user_cfg, ding_checkpoint=bool(self.checkpoint))
+        if not stated.get("strategy", has_preset and (bool(stated) or has_goals(env.frame_space))):
             return False
         try:
             with open_goal_functions(env.for_trial()):

@@ -143,6 +143,16 @@ def _renew_stop_value(
     return replace(stored, value=value, without_eval_env=own)
 
 
+def predates_default_hindsight(components: AgentComponents, folder: RunFolder) -> bool:
+    """Whether a new agent has hindsight only by its preset, and the run to resume is from before there was any."""
+    if components.built_from is None or not getattr(components.state.config.policy, "uses_hindsight", False):
+        return False
+    builder, _ = components.built_from
+    if at(builder.user_cfg, "policy.hindsight") or not folder.has_snapshot:
+        return False
+    return "hindsight" not in folder.latest().cfg["policy"]
+
+
 def rewind(components: AgentComponents, folder: RunFolder) -> TrainArgs:
     """Put an agent back where its run's snapshot was taken, and give the arguments of the call that is to be finished.
 

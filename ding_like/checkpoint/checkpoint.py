@@ -165,9 +165,11 @@ class Checkpoint:
         return nest({key: value for key, value in flatten(self.content["cfg"]).items() if value != LIVE_OBJECT})
 
     def structural_cfg(self, schema: type[Config]) -> Tree:
-        """The part of the stored cfg that says what the weights and statistics mean."""
+        """The part of the stored cfg that says what the weights and statistics mean. Newer keys had their defaults."""
         structural = schema.keys_with(Role.STRUCTURAL)
-        return nest({key: value for key, value in flatten(self.cfg).items() if under(key, structural)})
+        stored = flatten(self.content["cfg"])
+        newer = {key: value for key, value in flatten(as_tree(schema.parse({}))).items() if key not in stored}
+        return nest({key: value for key, value in (newer | flatten(self.cfg)).items() if under(key, structural)})
 
     def changed_keys(self, config: Config) -> list[str]:
         """Where a cfg differs from the stored one. A key that is newer than the file had its default."""

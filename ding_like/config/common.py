@@ -223,7 +223,7 @@ class HindsightConfig(Section):
     def _expand(cls, value: Any) -> Any:
         if isinstance(value, bool | str | None):
             return {"strategy": "future" if value is True else value or None}
-        return {"strategy": "future"} | value if isinstance(value, dict) and value else value
+        return value
 
 
 class OffPolicyConfig(ReplayPolicyConfig):

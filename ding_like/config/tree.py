@@ -78,7 +78,12 @@ def nest(flat: Tree) -> Tree:
 def undotted(tree: Tree) -> Tree:
     """A copy of ``tree`` in which dotted keys, at any depth, are nested."""
     parts = ({str(key): undotted(value) if isinstance(value, dict) else value} for key, value in tree.items())
-    return merge(*map(nest, parts))
+    layers = [nest(part) for part in parts]
+    values = {key: value for layer in layers for key, value in flatten(layer).items()}
+    for key in values:
+        if values.get(above := key.rpartition(".")[0]) is not None:
+            raise ConfigError(f"{above!r} is given as {values[above]!r}, and also has the key {key!r}. Give one dict.")
+    return merge(*layers)
 
 
 def at(tree: Tree, path: str) -> Any:

@@ -1,8 +1,11 @@
 """Goal envs: where a stored observation holds its goals, and how the env's functions of two goals are called."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from typing import Any
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -73,7 +76,9 @@ class _GoalFunction:
             if self._agrees(form, examples, expected):
                 self._call = form
                 break
-        self.depends_on_goal = bool(np.ptp(expected))
+        self.is_finite = bool(np.isfinite(expected).all())
+        # The examples repeat their achieved goals, each time with other desired ones.
+        self.depends_on_goal = bool((expected != np.resize(expected[:_PROBE_RESETS], len(expected))).any())
 
     def _batch_form(self, examples: list[Goals], error: Exception) -> tuple[Callable[..., np.ndarray], np.ndarray]:
         """For a function that takes batches only: how to call it, and its results for batches of one row."""
@@ -105,7 +110,7 @@ class _GoalFunction:
     def _by_row(self, achieved: Goals, desired: Goals) -> np.ndarray:
         first, second = self._arguments(achieved, desired)
         results = [self._function(rows_of(first, row), rows_of(second, row), {}) for row in range(_n(achieved))]
-        return np.array([to_numpy(each).item() for each in results], np.float32)
+        return np.array([to_numpy(each).item() for each in results], np.float32)  # None is then NaN
 
     def _with_infos(self, achieved: Goals, desired: Goals) -> np.ndarray:
         return self._batch(achieved, desired, np.full(_n(achieved), {}))
@@ -141,32 +146,58 @@ class GoalFunctions:
         layouts = [[(path, leaf.shape) for path, leaf in leaves(space[key])] for key in (ACHIEVED, DESIRED)]
         if layouts[0] != layouts[1]:
             raise UsageError(f"its {ACHIEVED!r} and {DESIRED!r} have different shapes")
+        for (_, achieved), (_, desired) in zip(leaves(space[ACHIEVED]), leaves(space[DESIRED]), strict=True):
+            if achieved.dtype.kind == "f" and desired.dtype.kind != "f":
+                raise UsageError(f"its {DESIRED!r} has whole numbers, and so cannot hold an {ACHIEVED!r}")
         self.fields = GoalFields(factory.env_spaces.observations)
 
         envs.open_first(1)
         env_layers = _layers_of_first(envs)
         if (reward := _method(env_layers, "compute_reward")) is None:
             raise UsageError("it has no compute_reward(achieved_goal, desired_goal, info)")
-        for layer in env_layers:
-            if layer is getattr(reward, "__self__", env_layers[-1]):
-                break
-            if isinstance(layer, _CHANGE_REWARDS):
-                raise UsageError(f"{type(layer).__name__} changes its rewards, but not those of compute_reward")
+        owner = EnvRequest("call", "compute_reward").owner(env_layers)
+        wrappers = list(takewhile(lambda layer: layer is not owner, env_layers))
+        if changing := [type(layer).__name__ for layer in wrappers if isinstance(layer, _CHANGE_REWARDS)]:
+            raise UsageError(f"{changing[0]} changes its rewards, but not those of compute_reward")
 
-        example = envs.reset([0])
+        example = self._checked_reset(envs, owner) if wrappers else envs.reset([0])
         examples = self._examples(envs)
         self.reward = _GoalFunction("compute_reward", reward, space[DESIRED], example, examples)
+        if not self.reward.is_finite:
+            raise UsageError("compute_reward gives no finite number for some goals, such as one that is reached")
         if not self.reward.depends_on_goal:
             raise UsageError("compute_reward gives the same for a goal that is reached and for one that is not")
         self.terminated: _GoalFunction | None = None
         if terminated := _method(env_layers, "compute_terminated"):
+            # A stub raises, as in Gymnasium-Robotics' base class, or gives None.
             try:
                 function = _GoalFunction("compute_terminated", terminated, space[DESIRED], example, examples)
             except UsageError as error:
-                if not isinstance(error.__cause__, NotImplementedError):  # as in Gymnasium-Robotics' base class
+                if not isinstance(error.__cause__, NotImplementedError):
                     raise
             else:
-                self.terminated = function if function.depends_on_goal else None
+                self.terminated = function if function.is_finite and function.depends_on_goal else None
+
+    def _checked_reset(self, envs: VecEnv, owner: Any) -> Array:
+        """A first observation, unless its goals are not those that the ``owner`` of ``compute_reward`` gave."""
+        given: list[Any] = []
+        reset = owner.reset
+
+        @functools.wraps(reset)
+        def noting(*arguments: Any, **options: Any) -> Any:
+            result = reset(*arguments, **options)
+            obs = result[0] if isinstance(result, tuple) else result
+            if isinstance(obs, Mapping):
+                given[:] = [(key, to_numpy(obs[key]).copy()) for key in (ACHIEVED, DESIRED) if key in obs]
+            return result
+
+        with mock.patch.object(owner, "reset", noting):
+            first = envs.reset([0])
+        for key, own in given:
+            seen = self.fields.read(to_numpy(first), key)[0]
+            if own.dtype != object and own.size == seen.size and not np.allclose(own.ravel(), seen.ravel(), 1e-3, 0):
+                raise UsageError(f"a wrapper changes its {key!r}, which compute_reward needs as the env gave it")
+        return first
 
     def _examples(self, envs: VecEnv) -> list[Goals]:
         """Achieved and desired goals from a few resets, of which some pairs are equal."""

@@ -158,7 +158,7 @@ class Learner:
         """
         draw: Any = {"generator": self.trainable.generator, "device": self.trainable.device}
         n = math.ceil(len(rows.obs) / sequence_length)
-        per_batch = batch_size // sequence_length
+        per_batch = math.ceil(batch_size / sequence_length)
         order = torch.randperm(n, **draw)
         padded = math.ceil(n / per_batch) * per_batch
         minibatches = order.repeat(math.ceil(padded / n))[:padded].view(-1, per_batch)

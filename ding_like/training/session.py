@@ -38,6 +38,7 @@ from ding_like.training.memory import check_memory
 from ding_like.training.runner import Runner
 from ding_like.training.signals import Interrupts
 from ding_like.training.store import RunStore
+from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log, warn_once
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
@@ -196,7 +197,10 @@ class OnlineSession(Session):
         cfg: Any = self.state.config.policy
         if not getattr(cfg, "uses_hindsight", False):
             return None
-        functions = stack.enter_context(open_goal_functions(self.env_factory, self.train_edits))
+        try:
+            functions = stack.enter_context(open_goal_functions(self.env_factory, self.train_edits))
+        except UsageError as error:  # the cfg is a checkpoint's, or has been edited
+            raise UsageError(f"{error} A new agent with cfg.policy.hindsight=False learns without it.") from error
         log.info(
             f"Hindsight replay gives {cfg.hindsight.share:.0%} of the sampled steps a goal that was reached, by the "
             f"{cfg.hindsight.strategy!r} strategy. cfg.policy.hindsight=False turns it off."

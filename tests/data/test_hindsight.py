@@ -1,6 +1,7 @@
 """Hindsight replay: relabelled rows on an env whose right answers are plain, and the envs that it must notice."""
 
 import logging
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +12,8 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from helpers import assert_same, both_ways, small_agent, training_state, weights
 
 import ding_like
+from ding_like.checkpoint.checkpoint import Checkpoint
+from ding_like.config.resolve import as_tree
 from ding_like.data.batch import Batch, Rollout
 from ding_like.data.replay.buffer import ENDS_ANYWAY, REWARD_OFFSET, ReplayBuffer
 from ding_like.data.replay.hindsight import Hindsight
@@ -49,6 +52,11 @@ class Walk(gym.Env):
 class Ending(Walk):
     def compute_terminated(self, achieved, desired, info):
         return (achieved == desired).all(-1)
+
+
+class Stub(Walk):
+    def compute_terminated(self, achieved, desired, info):
+        pass
 
 
 class Crashing(Ending):
@@ -94,6 +102,7 @@ FUTURE = {(0, 1, 0, 0.5), (0, 2, -1, 0.5), (1, 2, 0, 0.5)}
     [
         (Walk, {}, OWN | FUTURE),
         (Walk, {"policy__hindsight": {"share": 1}}, FUTURE),
+        (Stub, {}, OWN | FUTURE),
         (Walk, {"policy__hindsight": "final"}, OWN | {(0, 2, -1, 0.5), (1, 2, 0, 0.5)}),
         (Walk, {"policy__hindsight": "episode"}, OWN | FUTURE | {(1, 1, -1, 0.5)}),
         (Walk, {"policy__priority": True}, OWN | FUTURE),
@@ -180,6 +189,10 @@ def with_reward(function):
     return type("Own", (Walk,), {"compute_reward": staticmethod(function)})(2)
 
 
+def halved(obs):
+    return {key: part / 2 for key, part in obs.items()}
+
+
 def overwrites(achieved, desired, info):
     achieved -= desired
     return (achieved == 0).all(-1) - 1.0
@@ -206,6 +219,9 @@ def test_however_compute_reward_is_written(function):
     [
         (lambda: with_reward(lambda a, d, info: info["cost"]), r"compute_reward needs info\['cost'\]"),
         (lambda: with_reward(lambda a, d, info: -1.0), "compute_reward gives the same"),
+        (lambda: with_reward(lambda a, d, info: -a.sum(-1)), "compute_reward gives the same"),
+        (lambda: with_reward(lambda a, d, info: np.where((a == d).all(-1), np.inf, 0)), "no finite number"),
+        (lambda: gym.wrappers.TransformObservation(Walk(), halved, None), "a wrapper changes its 'achieved_goal'"),
         (lambda: with_reward(lambda a, d: 0), "compute_reward.* raised TypeError"),
         (lambda: gym.wrappers.TransformReward(Walk(), abs), "TransformReward changes its rewards"),
         (lambda: gym.wrappers.FilterObservation(Walk(), ["observation"]), None),
@@ -242,12 +258,40 @@ def test_other_agents_refuse_the_key():
         small_agent("C51", Walk(), policy__hindsight=True)
 
 
-def test_a_run_stored_without_it_stays_so():
-    agent = small_agent("DQN", Walk(), policy__hindsight=False)
-    agent.train(32)
-    loaded = ding_like.load(agent.save("saved.pt"), env=Walk())
-    loaded.train(32)
-    assert "episode" not in loaded.components.state.replay.columns
+def test_a_share_changes_no_strategy():
+    path = small_agent("DQN", Walk(), policy__hindsight="final").save("saved.pt")
+    agent = small_agent("DQN", Walk(), policy_state_dict=path, policy__hindsight__share=0.5)
+    assert agent.cfg.policy.hindsight == {"strategy": "final", "share": 0.5}
+    with pytest.raises(ValueError, match="needs a 'policy.hindsight.strategy'"):
+        small_agent("DQN", Walk(), preset=False, policy__hindsight__share=0.5)
+    with pytest.raises(ValueError, match="Give one dict"):
+        ding_like.DQNAgent(env=Walk(), cfg={"policy.hindsight": False, "policy.hindsight.share": 0.5})
+
+
+@pytest.mark.parametrize("way", ["load", "resume", "best"])
+def test_a_run_from_before_hindsight_stays_without(way, monkeypatch):
+    def without_newer_keys(config):
+        tree = as_tree(config)
+        del tree["policy"]["hindsight"], tree["policy"]["model"]["concat_obs"]
+        return tree
+
+    def interrupt(row):
+        if row["env_step"] > 30:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("ding_like.checkpoint.checkpoint.as_tree", without_newer_keys)
+        small_agent("SAC", Walk(continuous=True), policy__hindsight=False).train(
+            64, n_iter_log_show=4, callbacks=[interrupt]
+        )
+    assert "hindsight" not in Checkpoint(Path("run/ckpt/eval.pth.tar")).cfg["policy"]
+    if way == "best":
+        assert not small_agent("SAC", Walk(continuous=True)).best.cfg.policy.model.concat_obs
+        return
+    agent = (
+        ding_like.load("run", env=Walk(continuous=True)) if way == "load" else small_agent("SAC", Walk(continuous=True))
+    )
+    assert agent.resume().env_step == 64 and "episode" not in agent.components.state.replay.columns
 
 
 def test_a_loaded_agent_trains_on_alike():

@@ -70,8 +70,8 @@ class Summing(nn.Module):
         self.unused_scale = nn.Parameter(torch.ones(()))
 
     def recurrent_step(self, obs, state):
-        total = state + obs[:, :1]
-        return total, total
+        state += obs[:, :1]  # in place, as users may
+        return state.clone(), state
 
     def forward(self, total, mode):
         zero = 0 * self.unused_scale * total
@@ -146,6 +146,11 @@ def test_a_time_limit_is_valued_with_the_state_before_the_reset(truncate, last):
     assert rows.returns[:6].tolist() == [1 + 0.5 * 1, 1 + 0.5 * 3, last] * 2
 
 
+def test_a_batch_is_rounded_up_to_whole_sequences():
+    agent = recurrent(algorithm="A2C", policy__collect__n_sample=10, policy__learn__batch_size=10)
+    assert agent.train(30).train_iter == 3
+
+
 def test_act_keeps_or_takes_the_state():
     agent = spread(recurrent(Noisy(action_space="continuous"), memory="lstm"))
     episodes = np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32)
@@ -161,6 +166,7 @@ def test_act_keeps_or_takes_the_state():
         assert actions == pytest.approx(np.array(kept)[:, t], abs=1e-5)
     state[1] = 0
     assert agent.act(episodes[:, 0], state=state)[0][1] == pytest.approx(kept[1][0], abs=1e-5)
+    assert agent.act(episodes[:, 0], state=[state[0], None])[0][1] == pytest.approx(kept[1][0], abs=1e-5)
     with pytest.raises(ValueError, match=r"agent.reset\(\)"):
         agent.act(episodes[:, 0])
 

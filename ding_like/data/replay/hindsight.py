@@ -51,7 +51,11 @@ class Hindsight:
             offset = np.where(abs(other) < abs(offset), other, offset)
         offset[abs(offset) <= _ROUNDING * abs(reward)] = 0
         if offset.any():
-            warn_once("The env's rewards differ from compute_reward's. Hindsight keeps that difference for any goal.")
+            warn_once(
+                "The env's rewards differ from compute_reward's. Hindsight keeps that difference for any goal, which "
+                "is right for a cost such as a crash's. If a wrapper scales rewards, or the rest depends on the goal "
+                "too, correct compute_reward or set cfg.policy.hindsight=False."
+            )
         if self._terminated and ends.any():
             ends = ends & (self._terminated(achieved, after) == 0)
 

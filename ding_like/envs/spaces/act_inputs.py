@@ -35,6 +35,8 @@ def state_to_act_on(state: Any, rows: int, size: int) -> np.ndarray:
     """A recurrent state as [rows, size]. None stands for that of new episodes."""
     if state is None:
         return np.zeros((rows, size), np.float32)
+    if isinstance(state, list | tuple):
+        state = [np.zeros(size) if row is None else to_numpy(row) for row in state]
     array = np.array(to_numpy(state), np.float32, ndmin=2)
     if array.shape != (rows, size):
         raise UsageError(

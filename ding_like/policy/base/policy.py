@@ -77,6 +77,8 @@ class Policy(Generic[ConfigT]):
         if is_recurrent(self.model):
             if not self.takes_recurrent_model:
                 raise UsageError("Only PPOF and A2C take a recurrent model. Any agent can use cfg.env.frame_stack.")
+            if type(self).act is not Policy.act:
+                raise UsageError(f"With memory, {type(self).__name__}.act would not run. Override explore or greedy.")
             self.recurrence = Recurrence(self.model)
         elif getattr(self.cfg.model, "memory", None) and self.takes_recurrent_model:
             raise UsageError("With cfg.policy.model.memory, a model needs recurrent_state_size and recurrent_step.")

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ding_like.data.batch import Batch
 from ding_like.model.layers import Obs, rows_in
+from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError
 from ding_like.utils.tensors import map_tensors, tensors_in
 
@@ -24,13 +25,13 @@ class Recurrence:
 
     def __init__(self, model: Any) -> None:
         self._model = model
-        self.state_size = int(model.recurrent_state_size)
+        self.state_size = whole("The model's recurrent_state_size", model.recurrent_state_size)
 
     def _encode(self, obs: Obs) -> Any:
         return self._model.encode_obs(obs) if hasattr(self._model, "encode_obs") else obs
 
     def step(self, obs: Obs, state: Tensor) -> tuple[Any, Tensor]:
-        return self._model.recurrent_step(self._encode(obs), state)
+        return self._model.recurrent_step(self._encode(obs), state.clone())  # which a model may change in place
 
     def first_features(self, obs: Obs) -> Any:
         """Of observations that begin an episode."""
@@ -55,7 +56,7 @@ class Recurrence:
         features = []
         state = None
         for x, acted, follows in zip(inputs, by_step(batch.state), by_step(batch.follows[:, None]), strict=True):
-            state = acted if state is None else torch.where(follows, state, acted)
+            state = acted.clone() if state is None else torch.where(follows, state, acted)
             step_features, state = self._model.recurrent_step(_shaped_like(encoded, x), state)
             features.append(step_features)
         return _shaped_like(features[0], map(torch.cat, zip(*map(tensors_in, features), strict=True)))

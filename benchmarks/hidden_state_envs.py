@@ -33,5 +33,5 @@ class TMaze(gym.Env):
 
 
 gym.register("CartPoleNoVelocity-v0", lambda: only("CartPole-v1", [0, 2]), max_episode_steps=500, reward_threshold=475)
-gym.register("PendulumNoVelocity-v0", lambda: only("Pendulum-v1", [0, 1]), max_episode_steps=200, reward_threshold=-250)
+gym.register("PendulumNoVelocity-v0", lambda: only("Pendulum-v1", [0, 1]), max_episode_steps=200)
 gym.register("TMaze-v0", TMaze, reward_threshold=0.9)

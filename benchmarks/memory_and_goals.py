@@ -53,10 +53,12 @@ TASKS = [
 
 
 def run(task: Task, seed: int) -> dict[str, Any]:
-    """Train until the budget is spent or the target is confirmed, and score ``best`` on 100 further episodes."""
+    """Train until the budget is spent or a stop value is confirmed, and score ``best`` on 100 further episodes."""
     import ding_like
 
-    cfg = {"policy.model.memory": task.memory, "env.stop_value": task.target} if task.memory else {}
+    cfg: dict[str, Any] = {"policy.model.memory": task.memory} if task.memory else {}
+    if task.memory and task.seconds:  # or each run would take the whole five minutes
+        cfg["env.stop_value"] = task.target
     with tempfile.TemporaryDirectory() as folder:
         agent = ding_like.supported_algo[task.algorithm](task.env_id, seed=seed, exp_name=folder, cfg=cfg)
         began = time.perf_counter()

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections import deque
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 from typing import Any
@@ -64,6 +65,7 @@ class SubprocVecEnv(VecEnv):
         self._workers: list[Worker] = []
         self._opened = 0  # envs
         self._stepping: dict[Any, Worker] = {}  # by their pipes, the workers that step apart from the others
+        self._ready: deque[Any] = deque()  # those of the pipes that hold an answer. Asking costs as much as acting.
         self._start_workers(1)
 
     def _start_workers(self, count: int) -> None:
@@ -124,8 +126,10 @@ class SubprocVecEnv(VecEnv):
 
     def step_wait(self) -> Steps:
         if self._stepping:
-            pipes = list(self._stepping)
-            worker = self._stepping.pop(wait(pipes)[0] if len(pipes) > 1 else pipes[0])
+            if not self._ready:
+                pipes = list(self._stepping)
+                self._ready.extend(wait(pipes) if len(pipes) > 1 else pipes)
+            worker = self._stepping.pop(self._ready.popleft())
             steps = self._steps(worker.rows, worker.receive())
             steps.rows = worker.rows
             return steps

@@ -5,6 +5,7 @@ Needs Linux and the `bench` extra. The libraries take turns on one core, each in
 
 import argparse
 import json
+import math
 import os
 import statistics
 import tempfile
@@ -56,9 +57,10 @@ def compare(name: str, runners: list[str], repeats: int, core: int) -> dict[str,
 def draw(results: dict[str, Any], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(2.2 * len(results) + 1.8, 2.4), layout="constrained")
-    panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
-    for axes, (name, runners) in zip(panels, results.items(), strict=True):
+    rows = math.ceil(len(results) / 3)
+    figure = Figure(figsize=(9, 1.9 * rows), layout="constrained")
+    panels = figure.subplots(rows, 3, sharey=True, squeeze=False).ravel()
+    for axes, (name, runners) in zip(panels, results.items(), strict=False):
         rates = [result["steps_per_second"] for result in runners.values()]
         colours = ["C0" if runner.startswith("ding_like") else "0.6" for runner in runners]
         axes.bar_label(axes.barh(list(runners), rates, color=colours), fmt="{:,.0f}", padding=2)

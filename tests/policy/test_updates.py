@@ -226,7 +226,7 @@ def learned_from(policy, rollout):
     if policy.loop == "replay":
         return policy.preprocess(policy.to_store(rollout))
     epochs = []
-    policy.learn_rollout(rollout, SimpleNamespace(run_epoch=lambda rows, _: epochs.append(rows)), batch_size=8)
+    policy.learn_rollout(rollout, SimpleNamespace(run_epoch=lambda rows, *_: epochs.append(rows)), batch_size=8)
     return epochs[0]
 
 

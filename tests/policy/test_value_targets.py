@@ -90,7 +90,7 @@ def test_recomputing_advantages_counts_a_rollout_once_and_keeps_the_clips_anchor
     epochs = []
     run_epoch = Learner.run_epoch
     monkeypatch.setattr(
-        Learner, "run_epoch", lambda self, rows, size: epochs.append(rows) or run_epoch(self, rows, size)
+        Learner, "run_epoch", lambda self, rows, *sizes: epochs.append(rows) or run_epoch(self, rows, *sizes)
     )
     agent.train(16)
     first, _, last = epochs

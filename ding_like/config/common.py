@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, Field, create_model, field_validator, model_validator
 
@@ -212,15 +212,20 @@ class ReplayPolicyConfig(PolicyConfig):
         return "hindsight" in vars(self) and vars(self)["hindsight"].strategy is not None
 
 
+_Strategy = Literal["future", "final", "episode"]
+
+
 class HindsightConfig(Section):
     """``cfg.policy.hindsight``, which may also be given as a strategy's name, or as True or False."""
 
-    strategy: Annotated[Literal["future", "final", "episode"] | None, Role.REPLAY] = None
+    strategy: Annotated[_Strategy | None, Role.REPLAY] = None
     share: Fraction = 0.8
 
     @model_validator(mode="before")
     @classmethod
     def _expand(cls, value: Any) -> Any:
+        if isinstance(value, str) and value not in get_args(_Strategy):
+            raise UsageError("must be 'future', 'final', 'episode', True, or False to turn it off")
         if isinstance(value, bool | str | None):
             return {"strategy": "future" if value is True else value or None}
         return value

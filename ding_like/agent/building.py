@@ -182,7 +182,7 @@ class AgentBuilder:
         task = replace(task, uses_memory=uses_memory, uses_hindsight=self._uses_hindsight(env))
         settings, config = self._resolve_cfg(env, task, name)
         stated = at(self.user_cfg, "policy.hindsight") or {}
-        if stated.keys() == {"share"} and not getattr(config.policy, "uses_hindsight", False):
+        if stated.keys() == {"share"} and not config.policy.uses_hindsight:
             raise ConfigError("cfg key 'policy.hindsight.share' needs a 'policy.hindsight.strategy', such as 'future'.")
         eval_factory = None if self.args.eval_env is None else factory_like(config.env, self.args.eval_env)
         default = self._default_stop_value(env, eval_factory, task)

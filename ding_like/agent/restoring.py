@@ -145,7 +145,7 @@ def _renew_stop_value(
 
 def predates_default_hindsight(components: AgentComponents, folder: RunFolder) -> bool:
     """Whether a new agent has hindsight only by its preset, and the run to resume is from before there was any."""
-    if components.built_from is None or not getattr(components.state.config.policy, "uses_hindsight", False):
+    if components.built_from is None or not components.state.config.policy.uses_hindsight:
         return False
     builder, _ = components.built_from
     if at(builder.user_cfg, "policy.hindsight") or not folder.has_snapshot:

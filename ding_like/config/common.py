@@ -166,6 +166,10 @@ class PolicyConfig(Section):
     eval: Annotated[Eval, Role.NOT_LEARNING] = section(Eval)
 
     @property
+    def uses_hindsight(self) -> bool:
+        return "hindsight" in vars(self) and vars(self)["hindsight"].strategy is not None
+
+    @property
     def gamma(self) -> float:
         """The discount factor, which DI-engine keeps in a different section for each family."""
         raise NotImplementedError
@@ -206,10 +210,6 @@ class ReplayPolicyConfig(PolicyConfig):
     learn: ReplayLearn = section(ReplayLearn)
     collect: ReplayCollect = section(ReplayCollect)
     other: ReplayOther = section(ReplayOther)
-
-    @property
-    def uses_hindsight(self) -> bool:
-        return "hindsight" in vars(self) and vars(self)["hindsight"].strategy is not None
 
 
 _Strategy = Literal["future", "final", "episode"]

@@ -153,22 +153,22 @@ class GoalFunctions:
 
         envs.open_first(1)
         env_layers = _layers_of_first(envs)
-        if (reward := _method(env_layers, "compute_reward")) is None:
+        if (owner := EnvRequest("call", "compute_reward").owner(env_layers)) is None:
             raise UsageError("it has no compute_reward(achieved_goal, desired_goal, info)")
-        owner = EnvRequest("call", "compute_reward").owner(env_layers)
         wrappers = list(takewhile(lambda layer: layer is not owner, env_layers))
         if changing := [type(layer).__name__ for layer in wrappers if isinstance(layer, _CHANGE_REWARDS)]:
             raise UsageError(f"{changing[0]} changes its rewards, but not those of compute_reward")
 
         example = self._checked_reset(envs, owner) if wrappers else envs.reset([0])
         examples = self._examples(envs)
-        self.reward = _GoalFunction("compute_reward", reward, space[DESIRED], example, examples)
+        self.reward = _GoalFunction("compute_reward", owner.compute_reward, space[DESIRED], example, examples)
         if not self.reward.is_finite:
             raise UsageError("compute_reward gives no finite number for some goals, such as one that is reached")
         if not self.reward.depends_on_goal:
             raise UsageError("compute_reward gives the same for a goal that is reached and for one that is not")
         self.terminated: _GoalFunction | None = None
-        if terminated := _method(env_layers, "compute_terminated"):
+        terminated_owner = EnvRequest("call", "compute_terminated").owner(env_layers)
+        if terminated := getattr(terminated_owner, "compute_terminated", None):
             # A stub raises, as in Gymnasium-Robotics' base class, or gives None.
             try:
                 function = _GoalFunction("compute_terminated", terminated, space[DESIRED], example, examples)
@@ -223,11 +223,6 @@ def _layers_of_first(envs: VecEnv) -> list[Any]:
             "an AsyncVectorEnv keeps compute_reward in other processes. Pass a function that makes one env"
         )
     return layers(first.vector) + (layers(inner.envs[0]) if isinstance(inner, gym.vector.SyncVectorEnv) else [])
-
-
-def _method(env_layers: list[Any], name: str) -> Any:
-    owner = EnvRequest("call", name).owner(env_layers)
-    return None if owner is None else getattr(owner, name)
 
 
 @contextmanager

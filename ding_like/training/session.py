@@ -195,7 +195,7 @@ class OnlineSession(Session):
 
     def _open_hindsight(self, stack: ExitStack) -> Hindsight | None:
         cfg: Any = self.state.config.policy
-        if not getattr(cfg, "uses_hindsight", False):
+        if not cfg.uses_hindsight:
             return None
         try:
             functions = stack.enter_context(open_goal_functions(self.env_factory, self.train_edits))

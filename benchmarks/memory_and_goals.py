@@ -17,6 +17,7 @@ from typing import Any
 from machine import RESULTS, describe, on_one_core
 
 ENDLESS = 10**9
+FIRST_SEED = 10  # lower seeds were seen in tuning
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def main() -> None:
             continue
         runs = results.setdefault(task.name, {"target": task.target, "machine": describe(), "runs": []})["runs"]
         python = args.fetch_python if "Fetch" in task.name else sys.executable
-        for seed in range(len(runs), task.seeds):
+        for seed in range(FIRST_SEED + len(runs), FIRST_SEED + task.seeds):
             runs.append(on_one_core(args.core, __file__, "--child", str(number), str(seed), python=python)[1])
             print(task.name, runs[-1], flush=True)
             args.out.write_text(json.dumps(results, indent=1) + "\n")

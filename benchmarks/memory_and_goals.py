@@ -29,6 +29,7 @@ class Task:
     seconds: float | None = None
     memory: str | None = None
     seeds: int = 3
+    stop_value: float | None = None  # for a task whose target is a rate of success
 
     @property
     def name(self) -> str:
@@ -49,7 +50,7 @@ TASKS = [
     Task("DQN", "goal_envs:BitFlipping-v0", 0.95, seconds=120),
     Task("SAC", "gymnasium_robotics:FetchReach-v4", 0.95, steps=20_000),
     Task("TD3", "gymnasium_robotics:FetchReach-v4", 0.95, steps=20_000),
-    Task("SAC", "gymnasium_robotics:FetchPush-v4", 0.8, seconds=45 * 60, seeds=1),
+    Task("SAC", "gymnasium_robotics:FetchPush-v4", 0.8, seconds=45 * 60, seeds=1, stop_value=-15),
 ]
 
 
@@ -60,6 +61,8 @@ def run(task: Task, seed: int) -> dict[str, Any]:
     cfg: dict[str, Any] = {"policy.model.memory": task.memory} if task.memory else {}
     if task.memory and task.seconds:  # or each run would take the whole five minutes
         cfg["env.stop_value"] = task.target
+    if task.stop_value:
+        cfg["env.stop_value"] = task.stop_value
     with tempfile.TemporaryDirectory() as folder:
         agent = ding_like.supported_algo[task.algorithm](task.env_id, seed=seed, exp_name=folder, cfg=cfg)
         began = time.perf_counter()

@@ -120,6 +120,26 @@ def test_rows_worked_out_by_hand(env, cfg, expected, capacity):
     assert outcomes(rows) == expected
 
 
+@pytest.mark.parametrize("rewards_new_goal", [False, True])
+def test_a_goal_that_moves_within_an_episode_leaves_no_offset(rewards_new_goal):
+    class Moving(Walk):
+        def observe(self):
+            return super().observe() | {"desired_goal": np.float32([self.episode, self.count + (not rewards_new_goal)])}
+
+        def step(self, action):
+            obs, _, *rest = super().step(action)
+            return obs, 0.0, *rest  # by one of the two goals it has arrived, and by the other it has not
+
+    assert outcomes(relabelled(Moving(2), policy__hindsight={"share": 1})) == FUTURE
+
+
+def test_an_endless_episode_is_cut(monkeypatch):
+    monkeypatch.setattr("ding_like.data.replay.episode_index._LONGEST_EPISODE", 3)
+    rows = relabelled(Walk(10**6), policy__hindsight={"strategy": "final", "share": 1}, env__max_eval_steps=2)
+    steps_and_goals = {(step, goal) for step, goal, *_ in outcomes(rows) if step < 9}
+    assert steps_and_goals == {(step, step // 3 * 3 + 3) for step in range(9)}
+
+
 def test_the_share_and_the_future_are_uniform():
     rows = relabelled(Walk(4), n=40_000)
     goals = rows.desired_goal[rows.achieved_goal[:, 1] == 0, 1]
@@ -281,6 +301,7 @@ def test_a_run_from_before_hindsight_stays_without(way, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("ding_like.checkpoint.checkpoint.as_tree", without_newer_keys)
+        patch.setattr("ding_like.agent.building.PRESETS_KEY", "unknown")
         small_agent("SAC", Walk(continuous=True), policy__hindsight=False).train(
             64, n_iter_log_show=4, callbacks=[interrupt]
         )

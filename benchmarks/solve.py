@@ -20,6 +20,7 @@ from solvers import solve_ours, solve_peer
 from tasks import TASKS, Task
 
 PATIENCE_WITH_PEERS = 12  # times our median
+PATIENCE_WITH_PPO = 40  # which gets there, so its time can be measured
 PEER_EVALUATION_STEPS = 10_000  # at least, so that evaluating is a small part of a peer's time
 
 
@@ -31,7 +32,8 @@ def peer_arguments(folder: Path, task: Task) -> list[Any]:
     if not (rival := finished(folder, task.rival_task)):
         raise SystemExit(f"A peer's time limit follows from our median. Run {task.rival_task.name} first.")
     ours = statistics.median(run["env_steps"] / (len(run["curve"]) - 1) for run in rival["runs"])
-    return [PATIENCE_WITH_PEERS * median_seconds(rival["runs"]), rival["cfg"], max(int(ours), PEER_EVALUATION_STEPS)]
+    patience = PATIENCE_WITH_PPO if task.rival == "PPOF" else PATIENCE_WITH_PEERS
+    return [patience * median_seconds(rival["runs"]), rival["cfg"], max(int(ours), PEER_EVALUATION_STEPS)]
 
 
 def run_task(task: Task, folder: Path, cores: "queue.Queue[int]", machine: dict[str, Any]) -> None:
@@ -39,12 +41,19 @@ def run_task(task: Task, folder: Path, cores: "queue.Queue[int]", machine: dict[
     if finished(folder, task):
         return
     own, core = folder / task.name, cores.get()
+
+    def child(*arguments: Any) -> tuple[float, Any]:
+        job = json.dumps([task.name, *arguments])
+        return on_one_core(core, __file__, "--child", job, DING_LIKE_CACHE=str(own / "compiled"))
+
     try:
-        job = json.dumps([task.name, *(peer_arguments(folder, task) if task.rival else [str(own)])])
-        began, found = on_one_core(core, __file__, "--child", job, DING_LIKE_CACHE=str(own / "compiled"))
+        if task.rival:
+            timed = [child(*peer_arguments(folder, task), seed) for seed in range(task.seeds)]
+            runs = [found | {"seconds": found["ended"] - began} for began, found in timed]
+        else:
+            runs = child(str(own))[1]
     finally:
         cores.put(core)
-    runs = [found | {"seconds": found["ended"] - began}] if task.rival else found
     kept = [
         {"seed": seed, "solved": run["stopped"] and run["score"] >= task.threshold}
         | {key: run[key] for key in ("stopped", "seconds", "env_steps", "score")}

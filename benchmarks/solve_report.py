@@ -42,9 +42,12 @@ def _row(task: Task, runs: Runs) -> list[str]:
 
 def _peer_row(task: Task, runs: Runs, results: dict[Task, Runs]) -> list[str]:
     ours = results[task.rival_task]
-    (run,), median = runs, median_seconds(ours)
-    outcome = f"{'solved' if run['solved'] else 'unsolved'} at {run['seconds']:.0f} s, score {run['score']:.0f}"
-    ratio = f"{'' if run['solved'] else 'over '}{math.floor(run['seconds'] / median * 10) / 10}"
+    median = median_seconds(ours)
+    outcome = "; ".join(
+        f"{'solved' if run['solved'] else 'unsolved'} at {run['seconds']:.0f} s, score {run['score']:.0f}" for run in runs
+    )
+    theirs = statistics.median(run["seconds"] for run in runs)  # a lower bound, if any run is unsolved
+    ratio = f"{'' if median_seconds(runs) == theirs else 'over '}{math.floor(theirs / median * 10) / 10}"
     return [task.env_id, f"{task.rival}: {median:.1f} s", _steps(ours), f"{task.agent}: {outcome}", _steps(runs), ratio]
 
 

@@ -5,8 +5,10 @@ import math
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from tasks import PEER, Task
 
@@ -44,25 +46,43 @@ def solve_ours(task: Task, folder: str) -> list[dict[str, Any]]:
     return runs
 
 
-def solve_peer(task: Task, max_seconds: float, rival_cfg: dict[str, Any], interval: int) -> dict[str, Any]:
-    """Stops by our rule, with our agent's numbers of episodes, evaluating every ``interval`` env steps."""
+def solve_peer(task: Task, max_seconds: float, rival_cfg: dict[str, Any], interval: int, seed: int) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        model, steps, settings = zoo_model(task.agent.removeprefix(PEER), task.env_id, folder, seed)
+        result = train_peer(model, lambda: gym.make(task.env_id), rival_cfg, interval, steps, max_seconds)
+    return result | {"cfg": {key: str(value) for key, value in settings.items()}}
+
+
+def zoo_model(algorithm: str, env_id: str, folder: str, seed: int) -> tuple[Any, int, dict[str, Any]]:
+    """A model with RL Zoo's preset, and that preset's budget of steps and its settings."""
     import argparse
 
-    import gymnasium as gym
     from rl_zoo3.exp_manager import ExperimentManager
+
+    manager = ExperimentManager(argparse.Namespace(), algorithm.lower(), env_id, folder, seed=seed, eval_freq=-1)
+    model, settings = manager.setup_experiment()
+    if manager.normalize:
+        raise RuntimeError("This preset normalises observations, which the evaluation here does not.")
+    return model, manager.n_timesteps, settings
+
+
+def train_peer(
+    model: Any,
+    make_env: Callable[[], gym.Env],
+    rival_cfg: dict[str, Any],
+    interval: int,
+    max_steps: int,
+    max_seconds: float = math.inf,
+) -> dict[str, Any]:
+    """Stops by our rule, with our agent's numbers of episodes, evaluating every ``interval`` env steps."""
     from stable_baselines3.common.callbacks import BaseCallback
 
     from ding_like.collect.evaluator import evaluate
     from ding_like.config.common import EnvConfig
 
     began, rule = time.time(), EnvConfig.parse(rival_cfg["env"])
-    envs = [gym.make(task.env_id) for _ in range(rule.evaluator_env_num)]
+    envs = [make_env() for _ in range(rule.evaluator_env_num)]
     folder = tempfile.TemporaryDirectory()
-    algorithm = task.agent.removeprefix(PEER).lower()
-    manager = ExperimentManager(argparse.Namespace(), algorithm, task.env_id, folder.name, seed=0, eval_freq=-1)
-    model, settings = manager.setup_experiment()
-    if manager.normalize:
-        raise RuntimeError("This preset normalises observations, which the evaluation here does not.")
 
     def play(seeds: list[int]) -> np.ndarray:
         scores = np.zeros(len(seeds))
@@ -96,11 +116,10 @@ def solve_peer(task: Task, max_seconds: float, rival_cfg: dict[str, Any], interv
             return not best["solved"] and time.time() - began < max_seconds
 
     with folder:
-        model.learn(manager.n_timesteps, callback=Stopper())
+        model.learn(max_steps, callback=Stopper())
         if not best["solved"]:
             look()
         ended, steps = time.time(), model.num_timesteps
         model.set_parameters(best_file)
     score = play([TEST_SEED + number for number in range(TEST_EPISODES)]).mean()
-    cfg = {key: str(value) for key, value in settings.items()}
-    return {"ended": ended, "stopped": best["solved"], "env_steps": steps, "score": score, "curve": curve, "cfg": cfg}
+    return {"ended": ended, "stopped": best["solved"], "env_steps": steps, "score": score, "curve": curve}

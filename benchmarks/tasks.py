@@ -79,7 +79,10 @@ TASKS = [
     Task("main", "PG", "LunarLanderContinuous-v3", 200, 400),
     # Four of those again, since a ratio holds only between runs on one machine at one time.
     *(Task("rivals", ours, env_id, 200, 180) for _, ours, env_id in _RIVALS),
-    *(Task("peers", PEER + peer, env_id, 200, 0, seeds=1, rival=ours) for peer, ours, env_id in _RIVALS),
+    *(
+        Task("peers", PEER + peer, env_id, 200, 0, seeds=3 if peer == "PPO" else 1, rival=ours)
+        for peer, ours, env_id in _RIVALS
+    ),
     *(Task("general", *task, 120, general=True) for task in _GENERAL),
     *(Task("scaled", *task, 120, seeds=1, general=True, **scale) for task in _GENERAL for scale in _SCALES),
     *(Task("spaces", agent, env_id, goal, 300, seeds=3) for env_id, goal, agents in _SPACES for agent in agents),

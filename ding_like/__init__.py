@@ -31,6 +31,7 @@ __all__ = [
     "is_supported",
     "load",
     "register",
+    "solve",
     "supported_algo",
     "supported_algo_list",
     "supported_env",
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
         supported_algo_list,
         supported_env,
     )
+    from ding_like.experiments import solve
     from ding_like.loading import load
     from ding_like.offline import BCAgent, CQLAgent, IQLAgent, MOPOAgent, TD3BCAgent
     from ding_like.training.callbacks import Callback, RunContext
@@ -69,6 +71,7 @@ _MODULE_OF = {  # all other names are in `bonus`
     "Agent": "agent.online",
     "load": "loading",
     "register": "agent.registry",
+    "solve": "experiments",
 }
 _PACKAGES = ("bonus", "config", "data", "envs", "experiments", "learn", "model", "offline", "ops", "policy", "spec")
 

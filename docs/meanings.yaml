@@ -2,7 +2,7 @@
 # agents lack.
 exp_name: The run's folder; by default `<env>-<algorithm>`.
 seed: Fixes the first weights and all that follows.
-preset: + Whether a preset lies under your cfg; by default, [unless the cfg is whole](config.md).
+preset: + Whether a preset lies under your cfg; by default, [unless the cfg is whole](config.md). `'sample_efficient'` is that [for costly steps](presets.md#costly-steps).
 
 env.env_id: A Gymnasium id.
 env.collector_env_num: Envs that collect side by side.
@@ -11,6 +11,7 @@ env.n_evaluator_episode: Episodes of an evaluation.
 env.kwargs: "+ [Arguments for `gym.make`](envs.md#arguments), with `env_id`."
 env.stop_value: The return that [ends training](agents.md#train); by default the env's threshold, [if that holds](envs.md#stop-values).
 env.n_confirm_episode: + Fresh episodes that confirm a stop.
+env.confirm_margin: + Standard errors by which their mean must exceed the stop value.
 env.info_keys: + Entries of an episode's last `info` whose means are logged, and given by `batch_evaluate`.
 env.max_eval_steps: "+ Cap on an evaluation episode; by default the env's time limit, else 10,000 (Atari: 27,000)."
 env.step_timeout: + Seconds that a step or reset [may take](long-runs.md#what-goes-wrong).
@@ -22,6 +23,7 @@ env.reward_scale: + Multiply rewards, after that. Reported returns are always ra
 env.env_wrapper: "`'default'`, `'mujoco_default'`, `'gym_hybrid_default'`, `'atari_default'`, or a list of functions from env to env."
 env.frame_stack: + Observations in [a stack](envs.md#spaces).
 env.flatten_obs: + Give models what is no image as a vector. `False` [keeps its axes](envs.md#what-a-model-gets).
+env.image_input: "+ Whether bytes are divided by 255 (`'pixels'`) or not (`'raw'`), or an image is a vector (`'flat'`). Presets [guess it](envs.md#grids)."
 env.action_mask: + Obey the env's [masks](envs.md#action-masks).
 env.backend: "+ Where envs step: here, in [EnvPool](envs.md#processes) or on [Ray](scaling.md)."
 env.envs_per_actor: + Envs in each of Ray's actors.
@@ -38,6 +40,7 @@ policy.nstep: + n-step returns, which stop at an episode's end.
 policy.priority: + Prioritised replay.
 policy.priority_IS_weight: + Correct its bias by importance weights.
 policy.random_collect_size: Env steps of warm-up, before the first update.
+policy.max_random_collect_size: + The warm-up goes on up to this step while there is no [task reward](presets.md#envs-that-no-preset-knows).
 policy.reward_batch_norm: Standardise the rewards of each batch.
 policy.deterministic_eval: Evaluate the likeliest action, not a sampled one.
 policy.eval.evaluator.eval_freq: Iterations between evaluations.
@@ -48,9 +51,11 @@ policy.collect.n_sample: Env steps of a cycle, rounded up to a step of all envs.
 policy.collect.overlap: Take each rollout's gradient steps during the next one, while workers step the envs.
 policy.collect.n_episode: Episodes of a cycle.
 policy.collect.discount_factor: The discount.
+policy.collect.max_discount_factor: + The discount [rises up to this](algorithms.md#policy-gradients) when rewards are far apart.
 policy.collect.gae_lambda: The λ of GAE.
 policy.collect.noise_sigma: Spread of the exploration noise.
 policy.collect.noise_correlation: + Correlation of one step's noise with the next, within an episode (Ornstein-Uhlenbeck).
+policy.collect.noise_hold: + The most steps for which exploration noise, or a random action, [is held](algorithms.md#exploration).
 policy.collect.sde_sample_freq: + Steps between draws of gSDE's noise, or -1 for one a rollout.
 policy.collect.use_sde_at_warmup: + Use gSDE in place of the random warm-up.
 
@@ -86,6 +91,7 @@ policy.learn.alpha: The temperature, or its first value. In TD3+BC, the weight o
 policy.learn.auto_alpha: Learn the temperature.
 policy.learn.log_space: Learn its logarithm.
 policy.learn.target_entropy: What the temperature steers to; the default is in [algorithms](algorithms.md).
+policy.learn.target_entropy_per_action: + That default for each dimension of a continuous action.
 policy.learn.init_w: Bound on the first weights of the actor's output.
 policy.learn.clip_ratio: PPO's ε.
 policy.learn.value_clip: + Clip the value loss by it too.
@@ -127,7 +133,8 @@ policy.model.init_bias: The first level of the Q-values.
 policy.model.twin_critic: Two critics, of which targets use the lower.
 policy.model.v_min: The lowest atom.
 policy.model.v_max: The highest atom.
-policy.model.n_atom: Atoms of the return's distribution.
+policy.model.n_atom: Atoms of the return's distribution. In DDPG, TD3 and SAC, which lack it in DI-engine, it makes the [critics categorical](algorithms.md#actor-and-q-critics).
+policy.model.hyperspherical: + Residual networks whose features and weights have unit length, as in SimbaV2.
 policy.model.sigma_type: "The Gaussian's spread: learned apart, constant, or a function of the state."
 policy.model.fixed_sigma_value: That constant.
 policy.model.bound_type: Keep the mean action within the bounds.
@@ -147,7 +154,8 @@ policy.other.replay_buffer.beta: + The first exponent of importance weights.
 policy.other.replay_buffer.anneal_step: + Updates until that is 1.
 policy.other.replay_buffer.compact: + Store each observation once, as images always are.
 
-policy.rnd.weight: + Spread of the `reward_model='rnd'` bonus, which has mean 0.
+policy.rnd.when: "+ When there is a [bonus for novelty](algorithms.md#exploration): if `train(reward_model='rnd')` has `'asked'`, also while the task is `'unrewarded'`, or `'always'`."
+policy.rnd.weight: + Spread of the bonus, which has mean 0.
 policy.rnd.fade_steps: + Steps over which it fades.
 policy.rnd.learning_rate: + Its predictor's rate.
 

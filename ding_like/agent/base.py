@@ -13,6 +13,7 @@ from ding_like.agent.building import AgentBuilder, AgentComponents, restore, wit
 from ding_like.agent.edits import apply_edits
 from ding_like.agent.recording import write_episodes
 from ding_like.agent.registry import Algorithm
+from ding_like.agent.restoring import rewind, settings_of_earlier_presets
 from ding_like.agent.results import EvalReturn, TrainingReturn
 from ding_like.agent.sweep import sweep_cfg
 from ding_like.checkpoint.checkpoint import Checkpoint, checkpoint_content
@@ -173,6 +174,14 @@ class AgentBase(Algorithm):
         self._build(builder.with_cfg(merge(edits, changes)))
         self.components.train_edits = earlier.train_edits
         self.components.eval_edits = earlier.eval_edits
+
+    def rewind(self) -> TrainArgs:
+        """Go back to the run's latest snapshot, and give the arguments of the call that it is of."""
+        if settings := settings_of_earlier_presets(self.components, self.run_folder):
+            self._build_again(settings)
+        args = rewind(self.components, self.run_folder)
+        self.components.built_from = None
+        return args
 
     def _with_added_callbacks(self, callbacks: Sequence[Callback]) -> list[Callback]:
         make = self.components.make_callbacks

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from torch import nn
 from ding_like.agent.registry import Algorithm
 from ding_like.agent.stop_values import DefaultStopValue, record_stop_value, remark_on_stated, stop_value_for
 from ding_like.checkpoint.checkpoint import Checkpoint, CheckpointMeta, own_class_name
-from ding_like.config.common import Config, EnvConfig
+from ding_like.config.common import Config, EnvConfig, ImageInput
 from ding_like.config.env_kwargs import decoded, import_path_in
 from ding_like.config.resolve import as_tree, choose_preset, default_exp_name, read, resolve, why_no_preset
 from ding_like.config.section import Role
@@ -36,6 +37,8 @@ from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import PathLike, working_directory
 from ding_like.utils.log import log
 from ding_like.utils.seeding import seed_process
+
+PRESETS_KEY = "presets"  # in a checkpoint's metadata: a checksum of the presets with which its run began
 
 
 @dataclass(frozen=True)
@@ -174,8 +177,10 @@ class AgentBuilder:
 
     def build(self, env: EnvFactory | EnvSpaces, name: str, data: Dataset | None = None) -> AgentComponents:
         """For an env or, without one, for its spaces. ``name`` is the task's part of the default ``exp_name``."""
-        task = task_of(env)
-        policy_class = self.algorithm.policy_for(task)
+        policy_class = self.algorithm.policy_for(task_of(env))
+        encoder = at(self.user_cfg, "policy.model.encoder")
+        has_own_networks = self.args.model is not None or encoder is not None or bool(own_class_name(policy_class))
+        task = replace(task_of(env, self._image_input(env, has_own_networks)), has_own_networks=has_own_networks)
         if data is not None and task.has_continuous_actions:
             task = replace(task, action_variety=action_variety(data))
         uses_memory = bool(at(self.user_cfg, "policy.model.memory")) or is_recurrent(self.args.model)
@@ -202,6 +207,7 @@ class AgentBuilder:
         meta = CheckpointMeta(own_model=model is not None, own_env=own_env is not None)
         name_classes(meta, self.algorithm, state)
         record_stop_value(meta, default)
+        meta.extra[PRESETS_KEY] = zlib.crc32(repr(self.algorithm.presets).encode())
         path = self.checkpoint.path if self.checkpoint else None
         built_from = self, as_tree(config)
         components = AgentComponents(state, meta, settings, self.start, path, own_env, self.args.eval_env, built_from)
@@ -212,6 +218,24 @@ class AgentBuilder:
         if eval_factory:
             components.eval_env_factory = components.as_eval_factory(eval_factory)
         return components.checked()
+
+    def _image_input(self, env: EnvFactory | EnvSpaces, has_own_networks: bool) -> ImageInput:
+        """The user's or the checkpoint's. It is guessed only with a preset, and only for networks of ours."""
+        if stated := at(self.user_cfg, "env.image_input"):
+            return stated
+        if self.checkpoint:
+            return self.checkpoint.cfg["env"].get("image_input", "pixels") if self.checkpoint.is_ours else "pixels"
+        if has_own_networks or self.algorithm.is_offline() or why_no_preset(self.user_cfg):
+            return "pixels"
+        if not isinstance(env, EnvFactory) or env.image_input == "pixels":
+            return "pixels"
+        cnn_keys = ("policy.model.encoder_hidden_size_list", "policy.model.impala_cnn_encoder")
+        guess = "raw" if any(at(self.user_cfg, key) for key in cnn_keys) else env.image_input
+        log.info(
+            f"The images of {env.name} hold small codes, so cfg.env.image_input is {guess!r}. "
+            "If they are pixels after all, set it to 'pixels'."
+        )
+        return guess
 
     def _uses_hindsight(self, env: EnvFactory | EnvSpaces) -> bool:
         """Whether the preset is that of hindsight. If the user has asked for it, an env that cannot have it raises."""
@@ -323,11 +347,12 @@ def with_stop_value(config: Config, value: float) -> Config:
     return config.model_copy(update={"env": config.env.model_copy(update={"stop_value": value})})
 
 
-def task_of(env: EnvFactory | EnvSpaces) -> Task:
+def task_of(env: EnvFactory | EnvSpaces, image_input: ImageInput = "pixels") -> Task:
     env_spaces = env.env_spaces if isinstance(env, EnvFactory) else env
     actions = env_spaces.actions
-    task = Task(None, env_spaces.observations.model_shape, actions.kind, actions.model_shape, bounded=actions.bounded)
-    if (unflattened := env_spaces.observations.unflattened_shape) != task.obs_shape:
+    obs_shape = env_spaces.observations.input_shape(image_input)
+    task = Task(None, obs_shape, actions.kind, actions.model_shape, bounded=actions.bounded, image_input=image_input)
+    if (unflattened := env_spaces.observations.input_shape(image_input, flatten_obs=False)) != obs_shape:
         task = replace(task, unflattened_obs_shape=unflattened)
     if isinstance(env, EnvSpaces):
         return task

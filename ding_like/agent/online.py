@@ -7,7 +7,6 @@ from typing import Any
 from ding_like.agent.base import AgentBase
 from ding_like.agent.building import AgentArgs, AgentBuilder
 from ding_like.agent.registry import registered
-from ding_like.agent.restoring import predates_default_hindsight, rewind
 from ding_like.agent.results import TrainingReturn
 from ding_like.checkpoint.snapshot import TrainArgs
 from ding_like.data.datasets.loading import fixed_source
@@ -126,9 +125,7 @@ class Agent(AgentBase):
         hooks = as_callbacks(callbacks)
         demonstrations = fixed_source(demonstrations)
         env_spaces = self.current_state().env_spaces
-        if predates_default_hindsight(self.components, self.run_folder):
-            self._build_again({"policy": {"hindsight": False}})
-        args = rewind(self.components, self.run_folder)
+        args = self.rewind()
         demos = None
         if args.demonstrations:
             demos = BoundDataset.reload(args.demonstrations, demonstrations, env_spaces, "resume(demonstrations=...)")

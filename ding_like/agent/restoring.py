@@ -4,15 +4,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ding_like.agent.building import AgentComponents, is_id_of, name_classes, restore, task_of, with_stop_value
+from ding_like.agent.building import (
+    PRESETS_KEY,
+    AgentComponents,
+    is_id_of,
+    name_classes,
+    restore,
+    task_of,
+    with_stop_value,
+)
 from ding_like.agent.registry import Algorithm, registered
 from ding_like.agent.stop_values import DefaultStopValue, record_stop_value, stop_value_for
 from ding_like.checkpoint.checkpoint import Checkpoint, same_class
 from ding_like.checkpoint.replay_files import restore_whole
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.snapshot import TrainArgs
+from ding_like.config.resolve import as_tree, why_no_preset
 from ding_like.config.section import Role
-from ding_like.config.tree import ConfigError, Tree, at, flatten, merge, under
+from ding_like.config.tree import ConfigError, Tree, at, differences, flatten, merge, nest, under
 from ding_like.envs.opening import check_context
 from ding_like.envs.registry import find_spec
 from ding_like.policy.state import AgentState
@@ -143,14 +152,29 @@ def _renew_stop_value(
     return replace(stored, value=value, without_eval_env=own)
 
 
-def predates_default_hindsight(components: AgentComponents, folder: RunFolder) -> bool:
-    """Whether a new agent has hindsight only by its preset, and the run to resume is from before there was any."""
-    if components.built_from is None or not components.state.config.policy.uses_hindsight:
-        return False
-    builder, _ = components.built_from
-    if at(builder.user_cfg, "policy.hindsight") or not folder.has_snapshot:
-        return False
-    return "hindsight" not in folder.latest().cfg["policy"]
+def settings_of_earlier_presets(components: AgentComponents, folder: RunFolder) -> Tree:
+    """What a new agent must be built with in order to resume a run that other presets began, or else nothing.
+
+    Those are the run's values of all keys that presets can set and the user has not.
+    """
+    if components.built_from is None or not folder.has_snapshot:
+        return {}
+    builder, first_cfg = components.built_from
+    config = components.state.config
+    checkpoint = folder.latest()
+    if not checkpoint.is_ours or checkpoint.meta.extra.get(PRESETS_KEY) == components.meta.extra[PRESETS_KEY]:
+        return {}
+    is_same_task = checkpoint.env_spaces.summary() == components.state.env_spaces.summary()
+    if checkpoint.algorithm != config.algorithm or not is_same_task or why_no_preset(builder.user_cfg):
+        return {}
+    others = (*flatten(builder.user_cfg), *differences(first_cfg, as_tree(config)), *checkpoint.object_keys)
+    others += ("env.env_id", "env.stop_value", *config.keys_with(Role.NOT_INHERITED, Role.DEVICE, Role.ENV_OUTPUT))
+    changed = [key for key in checkpoint.changed_keys(config) if not under(key, others)]
+    if not changed:
+        return {}
+    log.info(f"The run was begun with other presets, and keeps its settings, such as {changed[0]!r}.")
+    stored = flatten(merge(as_tree(type(config).parse({})), checkpoint.cfg))
+    return nest({key: value for key, value in stored.items() if not under(key, others)})
 
 
 def rewind(components: AgentComponents, folder: RunFolder) -> TrainArgs:
@@ -189,6 +213,7 @@ def _rewind_to(checkpoint: Checkpoint, components: AgentComponents, folder: RunF
         components.adopt_statistics(components.env_factory)
     state.replay = None
     components.meta.run_id = checkpoint.meta.run_id
+    components.meta.extra[PRESETS_KEY] = checkpoint.meta.extra.get(PRESETS_KEY)
     return args
 
 

@@ -111,7 +111,7 @@ class RunFolder:
         if must_match and not snapshot:
             raise RunError(f"{self} has changed since its snapshot was read. Call resume() again.")
         if run_id is None or latest is None or latest.step > step:
-            self._move_aside(inputs)
+            self.move_aside(inputs)
             return uuid.uuid4().hex, None
         if self.snapshot in damaged:
             log.warning(f"{damaged[self.snapshot]} It is now {self.set_aside_damaged(self.snapshot)}.")
@@ -128,9 +128,13 @@ class RunFolder:
         for path in (self.previous_snapshot, self.identity, self.cfg, self.metrics, self.curve):
             remove_scratch(path)
 
-    def _move_aside(self, inputs: Collection[Path]) -> None:
-        """Only what a run writes is moved: the folder may be the user's working directory."""
-        training = [self.previous_snapshot, self.checkpoints, self.identity, self.cfg, self.metrics, self.curve]
+    @property
+    def training_files(self) -> list[Path]:
+        return [self.previous_snapshot, self.checkpoints, self.identity, self.cfg, self.metrics, self.curve]
+
+    def move_aside(self, inputs: Collection[Path] = (), also: Collection[Path] = ()) -> None:
+        """Only what a run writes is moved, and ``also``: the folder may be the user's working directory."""
+        training = [*self.training_files, *also]
         if not any(path.exists() for path in training):
             return
         outputs = [self.videos, self.demo_data, self.export, self.tensorboard, self.path / "wandb"]

@@ -1,4 +1,4 @@
-"""The subcommands for many runs: ``bench``, ``tune`` and ``plot``."""
+"""The subcommands for many runs: ``solve``, ``bench``, ``tune`` and ``plot``."""
 
 from typing import Any
 
@@ -9,15 +9,39 @@ from ding_like.cli.loading import cfg_of, env_id, may_have_arguments, own_envs
 from ding_like.cli.options import Whole, stated
 from ding_like.cli.verbs import FAILURE, MISTAKE, Outcome, verb
 
-_many_runs_options = options.together(
-    options.max_seconds,
-    click.option("--episodes", type=Whole(), help="Fresh episodes that score a run.  [default: 100]"),
+_pool_options = options.together(
     click.option("--workers", type=Whole(), help="Runs at a time.  [default: one for each CPU]"),
     click.option("--backend", type=click.Choice(["local", "ray"]), default="local", help="Where the runs go."),
     options.settings,
     options.env_module,
+)
+_many_runs_options = options.together(
+    options.max_seconds,
+    click.option("--episodes", type=Whole(), help="Fresh episodes that score a run.  [default: 100]"),
+    _pool_options,
     options.agent_module,
 )
+
+
+@click.command()
+@click.argument("env")
+@click.option(
+    "--max-seconds", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="For all of it.  [default: 300]"
+)
+@click.option("--seed", type=Whole(0), help="That of every candidate.  [default: 0]")
+@click.option("--exp-name", metavar="FOLDER", help="Becomes the winner's run folder.  [default: <env>-solve]")
+@_pool_options
+@verb
+def solve(env: str, config: str | None, changes: dict[str, Any], env_module: str | None, **given: Any) -> Outcome:
+    """Race several algorithms and settings on an env, and keep the best.
+
+    --config and --set take keys of env, such as env.stop_value=200. Run again, it goes on.
+    """
+    from ding_like import PPOF, experiments
+    from ding_like.experiments.solving import summary
+
+    env = env_id(env, own_envs(env_module), has_arguments=may_have_arguments(config, changes))
+    return Outcome(summary(experiments.solve(env, cfg=cfg_of(PPOF, config, changes), **stated(given))))
 
 
 @click.command()

@@ -13,6 +13,7 @@ _SAFE_SHARE = 0.9  # of the last steps, which are planned for, since episodes ma
 _EVALUATIONS_AT_END = 3  # the last one, the best policy's on the same seeds, and the one that scores the winner
 # A run that a stop value may end must be free to look for it early, so it counts as at least this long.
 _STEPS_WITH_STOP_VALUE = 50_000
+_PERIODS_WITH_STOP_VALUE = 40  # or as this many intervals between evaluations, if those are short
 
 
 class EvalBudget:
@@ -21,10 +22,15 @@ class EvalBudget:
     ``spent`` lies in the call's progress, so that it outlasts a break. Confirming a stop value is not counted.
     """
 
-    def __init__(self, spent: dict[str, int], planned_steps: int, *, has_stop_value: bool) -> None:
+    def __init__(
+        self, spent: dict[str, int], planned_steps: int, *, has_stop_value: bool, period: int | None = None
+    ) -> None:
+        """``period`` is the env steps between evaluations, if the cfg gives that."""
         self._spent = spent
-        self._horizon = _STEPS_WITH_STOP_VALUE if has_stop_value else min(planned_steps, _STEPS_WITH_STOP_VALUE)
+        horizon = min(_STEPS_WITH_STOP_VALUE, _PERIODS_WITH_STOP_VALUE * period) if period else _STEPS_WITH_STOP_VALUE
+        self._horizon = horizon if has_stop_value else min(planned_steps, horizon)
         self._has_stop_value = has_stop_value
+        self._has_period = bool(period)
 
     def charge(self, purpose: Purpose, lengths: list[int]) -> None:
         self._spent[purpose] = self._spent.get(purpose, 0) + sum(lengths)
@@ -42,7 +48,10 @@ class EvalBudget:
 
     def for_curve(self, env_steps: int, episodes: int) -> bool:
         """Whether a periodic evaluation of that many episodes fits, and leaves enough for the end."""
-        steps = max(env_steps, self._horizon)
+        # Short intervals use up the head start at once. Earning it back first would leave a long gap in the curve.
+        steps = (
+            env_steps + self._horizon if self._has_period and self._has_stop_value else max(env_steps, self._horizon)
+        )
         at_end = 0 if self._has_stop_value else _EVALUATIONS_AT_END * episodes * self._spent.get("episode_length", 0)
         free = SHARE * steps - max(_END_SHARE * env_steps, at_end) - _COMPARISON_SHARE * env_steps
         return self._episodes(free - self._of("first", "curve")) >= episodes

@@ -5,7 +5,7 @@ import math
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,6 +29,8 @@ _MOST_PAIRS = 64
 _MOST_PAIRS_AT_END = 512  # where the choice is final
 _MOST_SCORING_EPISODES = 100
 _FIRST_SCORING_EPISODE = 2**30  # a number that no comparison or confirmation reaches
+_TELLING_EPISODES = 3  # of training
+_LEAST_GROWTH = 1.1  # of the env steps, between evaluations beyond the budget
 _SECONDS_BETWEEN_POINTS = 15  # of a slow env's curve
 
 ReadBest = Callable[[], Mapping[str, Any]]  # gives the content of the best checkpoint
@@ -96,11 +98,13 @@ class EpisodeEvaluator(Evaluator):
         runner: EpisodeRunnerBase,
         edits: EnvEdits,
         release_envs: Callable[[int], None] | None = None,
+        training_returns: Sequence[float] = (),
     ) -> None:
         super().__init__(state)
         self._runner = runner
         self._edits = edits
         self._release_envs = release_envs
+        self._training_returns = training_returns  # which the loop keeps up to date
         self._compilation = Compilation(state.policy)
         self._greedy = CompiledAct(state.policy, self._compilation, runner.size)
         self._episodes = state.config.env.n_evaluator_episode  # of the next evaluation
@@ -114,7 +118,8 @@ class EpisodeEvaluator(Evaluator):
 
     def start(self, spent: dict[str, int], first_step: int, planned_steps: int, read_best: ReadBest) -> None:
         has_stop_value = self.state.config.env.stop_value != math.inf
-        self._budget = EvalBudget(spent, planned_steps, has_stop_value=has_stop_value)
+        period = self.state.config.policy.eval.evaluator.eval_env_steps
+        self._budget = EvalBudget(spent, planned_steps, has_stop_value=has_stop_value, period=period)
         self._first_step = first_step
         self._read_best = read_best
         self._evaluated_at = time.monotonic()
@@ -131,11 +136,18 @@ class EpisodeEvaluator(Evaluator):
         usual = self.state.config.env.n_evaluator_episode
         if is_due and self._budget.for_curve(self._env_steps, usual):
             return True
+        if self.state.config.policy.eval.evaluator.eval_env_steps:  # which suits a slow env without the clock
+            return self.clock()[0] >= _LEAST_GROWTH * last_evaluated and is_due and self._training_looks_solved()
         is_slow = time.monotonic() - self._evaluated_at > _SECONDS_BETWEEN_POINTS
         if is_slow and (affordable := self._budget.for_early_point(self._env_steps)):
             self._episodes = min(affordable, usual)
             return True
         return False
+
+    def _training_looks_solved(self) -> bool:
+        """Training's own episodes cost nothing, and show when an evaluation beyond the budget may end the run."""
+        latest = list(self._training_returns)[-_TELLING_EPISODES:]
+        return bool(latest) and statistics.fmean(latest) >= (self.state.config.env.stop_value or 0)
 
     def evaluate(self, *, learned: bool, last: bool) -> Evaluation:
         cfg = self.state.config.env
@@ -207,7 +219,7 @@ class EpisodeEvaluator(Evaluator):
         self._best_returns = np.concatenate([known, theirs])
         differences = self._returns - theirs
         if last and pairs >= _CONFIRM_ROUND:  # the last policy has trained longest, so it wins a close comparison
-            return bool(differences.mean() >= -differences.std(ddof=1) / math.sqrt(pairs))
+            return bool(differences.mean() >= -_standard_error(differences))
         return bool(differences.mean() > 0)
 
     def score_best(self, best_value: float, *, solved: bool) -> float:
@@ -280,11 +292,15 @@ def is_decided(differences: np.ndarray, noise: float, alike_after: int = _CONFIR
     return bool(abs(differences.mean()) >= _CLEAR * math.sqrt(variance / pairs))
 
 
+def _standard_error(returns: np.ndarray) -> float:
+    return returns.std(ddof=1) / math.sqrt(len(returns))
+
+
 def evaluate(play: Callable[[range], np.ndarray], cfg: EnvConfig, may_stop: bool) -> Evaluation:
     """``play`` gives the returns of the episodes with the given numbers.
 
-    A mean that reaches ``stop_value`` may be luck, so it only prompts fresh episodes. The task is solved if their
-    mean, less two standard errors, reaches the value too. Giving up on them early can only delay a stop.
+    A mean that reaches ``stop_value`` may be luck, so it only prompts fresh episodes. The task is solved if their mean,
+    less ``confirm_margin`` standard errors, reaches the value too. Giving up on them early can only delay a stop.
     """
     assert cfg.stop_value is not None
     first = play(range(cfg.n_evaluator_episode))
@@ -295,6 +311,6 @@ def evaluate(play: Callable[[range], np.ndarray], cfg: EnvConfig, may_stop: bool
         more = play(range(start, start + min(_CONFIRM_ROUND, cfg.n_confirm_episode - len(fresh))))
         fresh = np.concatenate([fresh, more])
         promising = fresh.mean() >= cfg.stop_value
-    solved = bool(promising and fresh.mean() - 2 * fresh.std(ddof=1) / math.sqrt(len(fresh)) >= cfg.stop_value)
+    solved = bool(promising and fresh.mean() - cfg.confirm_margin * _standard_error(fresh) >= cfg.stop_value)
     scores = fresh if solved else np.concatenate([first, fresh])
     return Evaluation(float(scores.mean()), float(scores.std()), len(scores), solved)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import AfterValidator, Field, create_model, field_validator, model_validator
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, create_model, field_validator, model_validator
 
 from ding_like.config import env_kwargs
 from ding_like.config.models import ShapeConfig
@@ -25,9 +25,12 @@ from ding_like.utils.errors import UsageError
 from ding_like.utils.limits import MOST_REPEATS
 
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "hybrid"]
+ImageInput = Literal["pixels", "raw", "flat"]
 DeviceName = Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")]
 
 FROM_THE_ACTIONS = (Role.STRUCTURAL, Role.INITIAL)  # the roles of `policy.action_space`
+
+SAMPLE_EFFICIENT = "sample_efficient"  # the value of cfg.preset for envs whose steps are what costs
 
 _WRAPPERS = ("default", "mujoco_default", "gym_hybrid_default", "atari_default")
 
@@ -45,6 +48,15 @@ def _check_compile(value: Any) -> bool | str:
     if isinstance(value, bool) or value == "auto":
         return value
     raise UsageError("give 'auto', True or False")
+
+
+def _check_preset(value: Any) -> bool | str | None:
+    if value is None or value == SAMPLE_EFFICIENT:
+        return value
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise UsageError(f"give True, False or {SAMPLE_EFFICIENT!r}") from None
 
 
 class Norm(Section):
@@ -71,6 +83,7 @@ class EnvConfig(Section):
     n_evaluator_episode: Repeats = 4
     stop_value: Annotated[float, Field(allow_inf_nan=True)] | None = None
     n_confirm_episode: Annotated[int, Field(ge=2, le=MOST_REPEATS)] = 48
+    confirm_margin: NonNegative = 2.0
     max_eval_steps: Count | None = None
     info_keys: Annotated[list[str], AfterValidator(_check_info_keys)] = []
     step_timeout: Annotated[float, Field(gt=0, allow_inf_nan=True)] = 600.0
@@ -82,6 +95,7 @@ class EnvConfig(Section):
     env_wrapper: Annotated[Any, AfterValidator(_check_wrappers), Role.ENV_OUTPUT] = "default"
     frame_stack: Annotated[StepCount | None, Role.ENV_OUTPUT] = None
     flatten_obs: Annotated[bool, Role.STRUCTURAL, Role.INITIAL] = True
+    image_input: Annotated[ImageInput, Role.STRUCTURAL, Role.INITIAL, Role.LEARNING] = "pixels"
     action_mask: Annotated[bool, Role.ENV_OUTPUT] = True
     backend: Annotated[Literal["local", "envpool", "ray"], Role.NOT_INHERITED] = "local"
     envs_per_actor: Count = 1
@@ -251,7 +265,7 @@ class Config(Section):
 
     exp_name: Annotated[Annotated[str, Field(min_length=1)] | None, Role.NOT_INHERITED] = None
     seed: Annotated[Natural, Role.INITIAL, Role.NOT_INHERITED, Role.LEARNING] = 0
-    preset: Annotated[bool | None, Role.INITIAL, Role.NOT_INHERITED] = None
+    preset: Annotated[Any, AfterValidator(_check_preset), Role.INITIAL, Role.NOT_INHERITED] = None
     env: EnvConfig = section(EnvConfig)
     policy: Annotated[PolicyConfig, Role.LEARNING]
 

@@ -79,6 +79,7 @@ class SACLearn(QACLearn):
     auto_alpha: bool = True
     log_space: Annotated[bool, Role.STRUCTURAL] = True
     target_entropy: float | None = None
+    target_entropy_per_action: float = -1.0  # without `target_entropy`; for continuous actions
     init_w: Annotated[Positive, Role.INITIAL] = 3e-3
     target_update_freq: Count = 1
 
@@ -93,6 +94,7 @@ class QACCollect(ReplayCollect):
     """``policy.collect`` of the actor-critics with Q-critics."""
 
     noise_correlation: Annotated[float, Field(ge=0, lt=1)] = 0.0  # between one step's exploration noise and the next
+    noise_hold: Count = 1
 
 
 class DDPGCollect(QACCollect):
@@ -139,6 +141,7 @@ class QACPolicyConfig(ReplayPolicyConfig):
     learn: QACLearn
     collect: QACCollect
     hindsight: HindsightConfig = section(HindsightConfig)
+    max_random_collect_size: Natural = 0
 
     @property
     def gamma(self) -> float:
@@ -175,11 +178,15 @@ class SACPolicyConfig(QACPolicyConfig):
     other: SACOther = section(SACOther)
 
     @model_validator(mode="after")
-    def _noise_needs_continuous_actions(self) -> Self:
-        if self.action_space == "discrete" and self.collect.noise_correlation:
-            raise UsageError("collect.noise_correlation is for continuous actions, so leave it out")
-        if self.action_space == "discrete" and self.model.use_sde:
-            raise UsageError("model.use_sde is for continuous actions, so leave it out")
+    def _keys_of_continuous_actions(self) -> Self:
+        is_set = {
+            "collect.noise_correlation": self.collect.noise_correlation,
+            "collect.noise_hold": self.collect.noise_hold > 1,
+            "learn.target_entropy_per_action": self.learn.target_entropy_per_action != -1,
+            **{f"model.{key}": getattr(self.model, key) for key in ("use_sde", "n_atom", "hyperspherical")},
+        }
+        if self.action_space == "discrete" and (keys := [key for key in is_set if is_set[key]]):
+            raise UsageError(f"{keys[0]} is for continuous actions, so leave it out")
         return self
 
     @classmethod

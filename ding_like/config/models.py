@@ -10,7 +10,7 @@ from ding_like.utils.errors import UsageError
 from ding_like.utils.limits import MOST_ATOMS, MOST_LAYERS
 
 # A model gets each of these keys only if the second one is on.
-_ONLY_WITH = {"memory": "memory", "memory_size": "memory", "concat_obs": "concat_obs"}
+_ONLY_WITH = {"memory_size": "memory"} | {key: key for key in ("memory", "concat_obs", "n_atom", "hyperspherical")}
 
 # Activations by name, with the repr of the torch module that each stands for.
 ACTIVATIONS = {
@@ -147,12 +147,19 @@ class QACModelConfig(TwoHeadConfig):
     layer_norm: bool = False
 
 
-class DDPGModelConfig(QACModelConfig):
+class OnlineQACModelConfig(QACModelConfig):
+    """The arguments that only DDPG, TD3 and SAC have, and not their offline kin."""
+
+    concat_obs: bool = False
+    n_atom: Annotated[int, Field(ge=2, le=MOST_ATOMS)] | None = None
+    hyperspherical: bool = False
+
+
+class DDPGModelConfig(OnlineQACModelConfig):
     """``policy.model`` of DDPG."""
 
     action_space: Literal["regression"] = "regression"
     twin_critic: bool = False
-    concat_obs: bool = False
 
 
 class TD3ModelConfig(DDPGModelConfig):
@@ -168,9 +175,8 @@ class SoftModelConfig(QACModelConfig):
     twin_critic: bool = True
 
 
-class SACModelConfig(SoftModelConfig):
+class SACModelConfig(SoftModelConfig, OnlineQACModelConfig):
     """``policy.model`` of SAC."""
 
     use_sde: bool = False
     sde_log_std_init: float = -3
-    concat_obs: bool = False

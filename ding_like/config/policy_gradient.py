@@ -115,7 +115,13 @@ class GAECollect(DiscountedCollect):
     sde_sample_freq: CountOrMinusOne = -1
 
 
-class A2CCollect(GAECollect):
+class OnPolicyCollect(GAECollect):
+    """``cfg.policy.collect`` of the algorithms that use each rollout once, and so can change their discount factor."""
+
+    max_discount_factor: Fraction | None = None
+
+
+class A2CCollect(OnPolicyCollect):
     """``cfg.policy.collect`` of A2C."""
 
     discount_factor: Fraction = 0.9
@@ -128,8 +134,9 @@ class PPOOffOther(Section):
 
 
 class RNDConfig(Section):
-    """``cfg.policy.rnd``: random network distillation, for ``PPOF.train(reward_model='rnd')``."""
+    """``cfg.policy.rnd``: random network distillation, a reward for novelty."""
 
+    when: Literal["asked", "unrewarded", "always"] = "asked"
     weight: Positive = 0.03
     fade_steps: Count = 300_000
     learning_rate: Positive = 1e-3
@@ -182,6 +189,7 @@ class PPOFPolicyConfig(PPOPolicyConfig):
 
     model: MemoryModelConfig = section(MemoryModelConfig)
     learn: PPOFLearn = section(PPOFLearn)
+    collect: OnPolicyCollect = section(OnPolicyCollect)
     rnd: RNDConfig = section(RNDConfig)
 
 
@@ -219,7 +227,7 @@ PPOF_FLAT_KEYS = {
     **{key: f"policy.{key}" for key in (*PolicyConfig.plumbing, *PPOFPolicyConfig.model_fields)},
     **{key: f"env.{key}" for key in EnvConfig.model_fields},
     **{key: f"policy.learn.{key}" for key in PPOFLearn.model_fields},
-    **{key: f"policy.collect.{key}" for key in GAECollect.model_fields},
+    **{key: f"policy.collect.{key}" for key in OnPolicyCollect.model_fields},
 }
 
 

@@ -46,6 +46,7 @@ class QCollect(ReplayCollect):
     """``cfg.policy.collect`` of the Q-learning algorithms."""
 
     n_sample: Count = 8
+    noise_hold: Count = 1
 
 
 class Epsilon(Section):

@@ -3,17 +3,32 @@
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ding_like.config.common import Config
+from ding_like.config.common import SAMPLE_EFFICIENT, Config
 from ding_like.config.env_kwargs import decoded, import_path_in, with_exact_kwargs
 from ding_like.config.presets.base import Presets
 from ding_like.config.tasks import Task
 from ding_like.config.text_files import read_settings
-from ding_like.config.tree import ConfigError, Tree, at, merge, nest, plain, undotted
+from ding_like.config.tree import ConfigError, Tree, at, flatten, merge, nest, plain, undotted
 from ding_like.utils.files import as_name, user_path
 from ding_like.utils.log import log
+
+# A value that the user states is kept as it is, so the preset's key that would adapt it is dropped.
+_ADAPTED_BY = {
+    "policy.eval.evaluator.eval_freq": "policy.eval.evaluator.adaptive",
+    "policy.eval.evaluator.eval_env_steps": "policy.eval.evaluator.adaptive",
+    "policy.collect.discount_factor": "policy.collect.max_discount_factor",
+    "policy.random_collect_size": "policy.max_random_collect_size",
+    "policy.collect.noise_correlation": "policy.collect.noise_hold",
+}
+# A user who sets one of these means the usual networks, and not the sample-efficient preset's.
+_KEYS_OF_PLAIN_NETWORKS = (
+    "env.norm_reward",
+    *(f"policy.model.{key}" for key in ("activation", "norm_type", "layer_norm")),
+)
 
 
 def read(schema: type[Config], cfg: Any) -> Tree:
@@ -67,10 +82,17 @@ def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: 
     """The preset that a user's cfg overrides: a phrase that names it in the log, and its settings."""
     if reason := why_no_preset(user, ding_checkpoint=ding_checkpoint):
         return f"no preset ({reason})", {}
+    if user.get("preset") == SAMPLE_EFFICIENT:
+        if not presets.sample_efficient:
+            raise ConfigError(
+                f"This algorithm has no {SAMPLE_EFFICIENT!r} preset, which needs a replay buffer of env steps. "
+                "SAC, TD3, DDPG, DQN, C51 and SQL have one."
+            )
+        shapes_networks = any(at(user, key) is not None for key in _KEYS_OF_PLAIN_NETWORKS)
+        task = replace(task, sample_efficient=True, has_own_networks=task.has_own_networks or shapes_networks)
     name, settings = presets.choose(task)
-    if {"eval_freq", "eval_env_steps"} & set(at(user, "policy.eval.evaluator") or ()):  # the user's interval is kept
-        settings = merge(settings, nest({"policy.eval.evaluator.adaptive": False}))
-    return f"the {name} preset", settings
+    dropped = {adapting for stated, adapting in _ADAPTED_BY.items() if stated in flatten(user)}
+    return f"the {name} preset", nest({key: value for key, value in flatten(settings).items() if key not in dropped})
 
 
 def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ding_like.config.common import ActionKind
+from ding_like.config.common import ActionKind, ImageInput
 
 # Env ids that Gymnasium no longer runs, and their replacements.
 SUCCESSORS = {
@@ -32,6 +32,9 @@ class Task:
     unflattened_obs_shape: Any = None  # what models take without cfg.env.flatten_obs, if that differs
     uses_memory: bool = False  # whether the policy is to be recurrent
     uses_hindsight: bool = False
+    image_input: ImageInput = "pixels"  # which the shapes already follow
+    sample_efficient: bool = False  # whether that preset is asked for
+    has_own_networks: bool = False  # whether the user brings a model, an encoder or a policy class
 
     @property
     def _shapes(self) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
-from ding_like.config.common import EnvConfig
+from ding_like.config.common import EnvConfig, ImageInput
 from ding_like.config.section import Role
 from ding_like.config.tree import Tree
 from ding_like.envs.arguments import with_arguments
@@ -24,6 +24,7 @@ from ding_like.envs.env_fns import SingleInstance, env_fns_of, learned_by, learn
 from ding_like.envs.registry import plain_id
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.spaces.grids import guess_image_input, may_be_grids
 from ding_like.envs.spaces.masks import has_masks
 from ding_like.envs.vector.gym_vector import FirstEnv
 from ding_like.envs.wrappers import atari
@@ -59,6 +60,7 @@ class EnvFactory:
         device: That of a vector env which gives tensors, or None.
         settings: The keys of ``cfg.env`` that the env itself brings.
         shaping: The values in effect for ``SHAPING_KEYS``.
+        image_input: The value of that key of ``cfg.env`` which suits the env's first observation.
         episode_cap: The most steps that an evaluation episode gets.
         plain_id: The env's id, if ``gym.make`` with that id alone gives the same env.
         departure: Why the env's returns may not be those of its registered task, or None if they are.
@@ -145,6 +147,9 @@ class EnvFactory:
         masked = cfg.action_mask and bool(Actions(sample.action_space).discrete_sizes) and has_masks(mended(sample))
         frames = frames_of(cfg)
         self.env_spaces = EnvSpaces(stacked(sample, frames).observation_space, sample.action_space, frames, masked)
+        self.image_input: ImageInput = "pixels"
+        if not (self.is_atari or self.device) and may_be_grids(self.env_spaces.observations):
+            self.image_input = guess_image_input(self.env_spaces.observations, mended(sample).reset(seed=0)[0])
 
     def shares_instance_with(self, other: "EnvFactory") -> bool:
         """Whether both factories reuse the same uncopyable env, which then cannot serve both at once."""

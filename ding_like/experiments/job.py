@@ -5,6 +5,7 @@ import functools
 import inspect
 import uuid
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -14,7 +15,7 @@ import ding_like.bonus  # noqa: F401  # registers our agents
 from ding_like.agent.online import Agent
 from ding_like.agent.registry import find_agent, registered
 from ding_like.checkpoint.checkpoint import own_class_name
-from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, plain, storable
+from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, nest, plain, storable
 from ding_like.data.datasets.dataset import fingerprint as dataset_fingerprint
 from ding_like.data.datasets.loading import load_dataset
 from ding_like.envs.registry import portable_spec
@@ -23,7 +24,8 @@ from ding_like.experiments.fingerprint import covers_all_values, fingerprint
 from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import positive, whole
 from ding_like.utils.errors import UsageError, UsageTypeError
-from ding_like.utils.log import warn_once
+from ding_like.utils.files import write_json
+from ding_like.utils.log import log, warn_once
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Job:
     train: dict[str, Any]  # the arguments of the agent's `train`
     episodes: int  # how many episodes score the best checkpoint; with 0 there is no score
     model: ModelFunction | None = None
+    trains_further: bool = False  # whether a run that the folder holds gets a new `train` call, and is not resumed
 
     @functools.cached_property
     def settings(self) -> Tree:
@@ -131,6 +134,14 @@ def model_function(model: Any) -> ModelFunction | None:
             f"Each run needs its own model, so model must be a function that makes one, not {type(model).__name__}."
         )
     return model
+
+
+def write_cfg(path: Path, cfg: Tree) -> None:
+    """As a file for an agent's ``cfg=``."""
+    flat = flatten(storable(cfg))
+    if live := [key for key, value in flat.items() if value == LIVE_OBJECT]:
+        log.warning(f"{path} lacks {', '.join(live)}, since no file holds code. Add that when you use it.")
+    write_json(path, nest({key: value for key, value in flat.items() if key not in live}), keep_earlier=True)
 
 
 def portable_env(env: Any) -> Any:

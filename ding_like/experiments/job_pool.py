@@ -1,7 +1,9 @@
 """Runs jobs in parallel. One thread of the calling process watches each job."""
 
 import functools
+import math
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
@@ -66,14 +68,21 @@ class JobPool:
                 self._stopping.set()
                 raise
 
-    def run(self, job: Job, folder: Path, on_evaluation: Callable[[Row], None] | None = None) -> dict[str, Any]:
-        """Run a job to its end, and return its result. An exception from ``on_evaluation`` ends the run."""
+    def run(
+        self, job: Job, folder: Path, on_evaluation: Callable[[Row], None] | None = None, deadline: float = math.inf
+    ) -> dict[str, Any]:
+        """Run a job to its end, and return its result. An exception from ``on_evaluation`` ends the run.
+
+        So does the ``deadline``, by ``time.monotonic``, which raises ``TimeoutError``.
+        """
         with closing(self._events(job.pickled(), folder.resolve())) as events:
             for kind, content in events:
                 if kind == "result":
                     return content
                 if self._stopping.is_set():
                     break
+                if time.monotonic() > deadline:
+                    raise TimeoutError
                 if kind == "error":
                     raise RunFailed(**content)
                 if kind == "evaluation" and on_evaluation:

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, storable
+from ding_like.config.tree import at, differences, merge, nest
 from ding_like.experiments.comparing import compare, labelled_envs, run_cfg
 from ding_like.experiments.digest import digest
-from ding_like.experiments.job import Job, agent_class, model_function, train_arguments
+from ding_like.experiments.job import Job, agent_class, model_function, train_arguments, write_cfg
 from ding_like.experiments.job_pool import JobPool, RunFailed
 from ding_like.experiments.results import Results
 from ding_like.experiments.search_spaces import search_space
@@ -24,7 +24,7 @@ from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.extras import require_extra
-from ding_like.utils.files import PathLike, as_name, aside, locked, user_path, write_json
+from ding_like.utils.files import PathLike, as_name, aside, locked, user_path
 from ding_like.utils.limits import MOST_REPEATS
 from ding_like.utils.log import log
 
@@ -110,7 +110,7 @@ def tune(
         log.info(
             f"Trial {study.best_trial.number} is the best, with {study.best_value:.4g}. Checking it on fresh seeds."
         )
-        _write_cfg(folder / "best.json", best)
+        write_cfg(folder / "best.json", best)
         candidates = {"tuned": (agent_cls, merge(best, eval_period))}
         if study.best_params:  # otherwise the best trial ran the starting cfg
             candidates["start"] = (agent_cls, job.cfg)
@@ -167,13 +167,6 @@ def _sampler(optuna: Any, seed: int) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         return optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True, constant_liar=True)
-
-
-def _write_cfg(path: Path, cfg: Tree) -> None:
-    flat = flatten(storable(cfg))
-    if live := [key for key, value in flat.items() if value == LIVE_OBJECT]:
-        log.warning(f"{path} lacks {', '.join(live)}, since no file holds code. Add that when you use it.")
-    write_json(path, nest({key: value for key, value in flat.items() if key not in live}), keep_earlier=True)
 
 
 class _Search:

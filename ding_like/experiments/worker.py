@@ -37,13 +37,17 @@ def run_job(job: Job, folder: RunFolder, on_row: Callable[[Row], None]) -> dict[
         train["demonstrations"] = fixed_source(train["demonstrations"])
     agent: Any = job.agent_class(**env, seed=job.seed, exp_name=folder.path, model=job.model, cfg=job.cfg)
     callbacks = [*job.train.get("callbacks", ()), on_row]
-    earlier_seconds = 0.0  # of training before an interruption
-    if folder.has_snapshot:
+    earlier_seconds = 0.0  # of training before this process
+    if not folder.has_snapshot:
+        outcome = agent.train(**train | {"callbacks": callbacks})
+    elif job.trains_further:
+        agent.rewind()
+        earlier_seconds = max((row["seconds"] for row in folder.rows()), default=0.0)
+        outcome = agent.train(**train | {"callbacks": callbacks})
+    else:
         snapshot = folder.latest().snapshot
         earlier_seconds = snapshot.progress.seconds if snapshot else 0.0
         outcome = agent.resume(callbacks=callbacks, demonstrations=train.get("demonstrations"))
-    else:
-        outcome = agent.train(**train | {"callbacks": callbacks})
     seconds = folder.rows()[-1]["seconds"]
     spent = time.monotonic() - began
     result = {"solved": outcome.solved, "env_step": outcome.env_step, "seconds": seconds}

@@ -2,13 +2,15 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ding_like.model.encoders import Concatenation, choose_encoder
 from ding_like.model.heads import DiscreteHead, GaussianHead, RegressionHead, SDEHead
+from ding_like.model.hyperspherical import HypersphericalNetwork
 from ding_like.model.layers import (
     Activation,
     ActorCritic,
@@ -23,6 +25,7 @@ from ding_like.model.layers import (
     hybrid_shapes,
     one_of,
 )
+from ding_like.ops.projection import LARGEST_VALUE
 from ding_like.utils.errors import UsageError
 
 _IMAGE_ENCODER = (32, 64, 64, 256)
@@ -31,6 +34,10 @@ _DICT_ENCODER = (64,)
 
 def _network(n_in: int, shape: HeadShape, head: nn.Module) -> nn.Sequential:
     return nn.Sequential(nn.Linear(n_in, shape.n_in), shape.style.activate(shape.n_in), head)
+
+
+def _hyperspherical(n_in: int, shape: HeadShape, head: nn.Module) -> nn.Sequential:
+    return nn.Sequential(HypersphericalNetwork(n_in, shape.hidden_size, shape.layer_num), head)
 
 
 class _QAC(ActorCritic):
@@ -90,9 +97,13 @@ class ContinuousQAC(_QAC):
     ('reparameterization'), or ``logit`` and ``action_args`` ('hybrid').
 
     ``forward({'obs':, 'action':}, 'compute_critic')`` gives ``q_value`` [B], a list of two for twin critics.
+    With ``n_atom`` the critics are categorical, and also give ``q_logit``, a list of [B, n_atom], over ``atoms``.
+    ``hyperspherical`` makes actor and critics ``HypersphericalNetwork``s, with a block for each ``head_layer_num``.
     ``layer_norm`` normalises every hidden layer of the critics. With ``use_sde`` the actor also gives ``features``
     and ``scale``; see ``SDEHead``. ``concat_obs`` joins a dict of vectors into one, in place of a layer for each.
     """
+
+    atoms: Tensor | None
 
     def __init__(
         self,
@@ -114,8 +125,17 @@ class ContinuousQAC(_QAC):
         sde_log_std_init: float = -3,
         encoder: nn.Module | None = None,
         concat_obs: bool = False,
+        n_atom: int | None = None,
+        hyperspherical: bool = False,
     ) -> None:
         super().__init__()
+        if hyperspherical and (layer_norm or norm_type or activation != "relu"):
+            raise UsageError("hyperspherical networks take no layer_norm, norm_type or activation. Leave one out.")
+        network = _hyperspherical if hyperspherical else _network
+
+        def last_layers(shape: HeadShape) -> HeadShape:
+            return replace(shape, layer_num=0) if hyperspherical else shape
+
         one_of("action_space", action_space, ["regression", "reparameterization", "hybrid"])
         if use_sde and action_space != "reparameterization":
             raise UsageError("use_sde needs action_space='reparameterization'.")
@@ -130,18 +150,22 @@ class ContinuousQAC(_QAC):
             type_shape, n_args = hybrid_shapes(action_shape)
             n_type = action_size(type_shape)
             n_action = n_type + n_args
-            heads = [DiscreteHead(actor, n_type), RegressionHead(actor, n_args)]
-            self.actor_head = nn.ModuleList(_network(features, actor, head) for head in heads)
+            heads = [DiscreteHead(last_layers(actor), n_type), RegressionHead(last_layers(actor), n_args)]
+            self.actor_head = nn.ModuleList(network(features, actor, head) for head in heads)
         else:
             n_action = action_size(action_shape)
             stochastic = action_space == "reparameterization"
-            head = GaussianHead(actor, n_action, "conditioned") if stochastic else RegressionHead(actor, n_action)
-            sde = SDEHead(actor, n_action, sde_log_std_init, squashed=True) if use_sde else None
-            self.actor_head = _network(features, actor, sde or head)
+            last = last_layers(actor)
+            head = GaussianHead(last, n_action, "conditioned") if stochastic else RegressionHead(last, n_action)
+            sde = SDEHead(last, n_action, sde_log_std_init, squashed=True) if use_sde else None
+            self.actor_head = network(features, actor, sde or head)
 
         critic = HeadShape(critic_head_hidden_size, critic_head_hidden_size, critic_head_layer_num, critic_style)
         n_in = features + n_action
-        self._complete([_network(n_in, critic, RegressionHead(critic, 1)) for _ in range(1 + twin_critic)])
+        last = last_layers(critic)
+        self._complete([network(n_in, critic, RegressionHead(last, n_atom or 1)) for _ in range(1 + twin_critic)])
+        atoms = torch.linspace(-LARGEST_VALUE, LARGEST_VALUE, n_atom) if n_atom else None
+        self.register_buffer("atoms", atoms, persistent=False)
 
     def compute_actor(self, obs: Obs) -> dict[str, Any]:
         features = self.actor_encoder(obs)
@@ -158,6 +182,10 @@ class ContinuousQAC(_QAC):
         action = inputs["action"]
         parts = [inputs["logit"].softmax(-1), action["action_args"]] if self.action_space == "hybrid" else [action]
         x = torch.cat([features, *(part.unsqueeze(1) if part.dim() == 1 else part for part in parts)], dim=1)
+        if self.atoms is not None:
+            logits = [critic(x) for critic in (self.critic_head if self.twin_critic else [self.critic_head])]
+            means = [(logit.softmax(-1) * self.atoms).sum(-1) for logit in logits]
+            return {"q_value": means if self.twin_critic else means[0], "q_logit": logits, "atoms": self.atoms}
         if self.twin_critic:
             return {"q_value": [critic(x).squeeze(-1) for critic in self.critic_head]}
         return {"q_value": self.critic_head(x).squeeze(-1)}

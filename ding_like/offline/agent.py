@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 from ding_like.agent.base import AgentBase
 from ding_like.agent.building import AgentArgs, AgentBuilder, AgentComponents
-from ding_like.agent.restoring import rewind
 from ding_like.agent.results import TrainingReturn
 from ding_like.checkpoint.snapshot import TrainArgs
 from ding_like.config.common import Config
@@ -164,7 +163,7 @@ class OfflineAgent(AgentBase):
         # Missing data and refused edits show before the agent is rewound.
         self.bound_dataset()
         self.current_state()
-        return self._run_training(rewind(self.components, self.run_folder), hooks, resuming=True)
+        return self._run_training(self.rewind(), hooks, resuming=True)
 
     @property
     def _has_env(self) -> bool:

@@ -1,7 +1,16 @@
-"""C51's projection of a shifted distribution back onto its atoms."""
+"""Targets of categorical critics: a shifted distribution, or a number, put onto their atoms."""
 
 import torch
 from torch import Tensor
+
+LARGEST_VALUE = 5.0  # the outermost atom of an actor-critic's categorical critics, in scaled returns
+_SPREAD = 0.75  # in spacings of the atoms: the least that keeps the mean
+
+
+def spread(value: Tensor, atoms: Tensor) -> Tensor:
+    """A narrow Gaussian around each value, as in HL-Gauss (Farebrother et al., 2024): [B] to [B, atoms]."""
+    distance = (value.unsqueeze(1) - atoms) / (_SPREAD * (atoms[1] - atoms[0]))
+    return (-0.5 * distance.square()).softmax(-1)
 
 
 def project(probability: Tensor, reward: Tensor, discount: Tensor, v_min: float, v_max: float) -> Tensor:

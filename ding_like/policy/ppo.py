@@ -32,13 +32,14 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
     def setup(self) -> None:
         learn = self.cfg.learn
         self.make_optimizer(learn.value_norm, eps=learn.eps, weight_decay=learn.weight_decay, clip_norm=learn.grad_norm)
-        # It is kept here to be saved with the policy. Only `train(reward_model='rnd')` uses it, through a callback.
-        self.rnd = RND(self.cfg.rnd, self.preprocessor.observations, self.device)
+        self.rnd = RND(self.cfg.rnd, self.preprocessor, self.device)  # `train(reward_model='rnd')` also uses it
 
     def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
         learn = self.cfg.learn
         lam = self.cfg.collect.gae_lambda
         steps = as_tensors(rollout, self.device)
+        if "bonus" not in steps and self.rnd.applies_to(rollout, is_first=not self.counters.cycle):
+            steps["bonus"] = self.rnd.bonus(rollout, self.generator)
         steps["log_prob"] = behaviour_log_probs(steps, self.log_prob_entropy, self.preprocessor)
         rows = self.advantages(rollout, steps)
 

@@ -20,7 +20,7 @@ from ding_like.policy.base.actor_critic import (
     init_small,
     make_optimizers,
 )
-from ding_like.policy.common.critics import min_q, min_q_table, q_tables, q_values
+from ding_like.policy.common.critics import min_q, min_q_table, q_and_losses, q_tables
 from ding_like.policy.common.temperature import Temperature
 
 # Discrete SAC's default target entropy, as a share of that of a uniform choice among the allowed actions. The paper's
@@ -50,10 +50,10 @@ class SACPolicy(SquashedGaussianActorBase[SACPolicyConfig]):
             next_value = min_q(self.target_model, batch.next_obs, next_action) - alpha * next_log_prob
             target = batch.reward + batch.discount * next_value
 
-        # Critic loss: each critic's squared TD error. Only prioritised replay gives weights.
-        q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]
+        # Critic loss: each critic's squared TD error, or its cross-entropy. Only prioritised replay gives weights.
+        q, losses = q_and_losses(self.model, batch.obs, batch.action, target)  # [critics, B] and [B]
         td_error = q - target
-        critic_loss = weighted_mean(td_error.square().sum(0), batch.get("weight"))
+        critic_loss = weighted_mean(losses, batch.get("weight"))
         self.critic_optimizer.minimize(critic_loss)
         metrics = {"critic_loss": critic_loss, "q_value": q.mean(), "td_error": td_error}
 

@@ -7,7 +7,7 @@ from ding_like.data.batch import Batch
 from ding_like.learn.trainable import Metrics
 from ding_like.ops.statistics import standardize, weighted_mean
 from ding_like.policy.base.actor_critic import DeterministicActorBase
-from ding_like.policy.common.critics import min_q, q_values
+from ding_like.policy.common.critics import min_q, q_and_losses, q_values
 
 
 class TD3Policy(DeterministicActorBase[TD3PolicyConfig]):
@@ -28,10 +28,10 @@ class TD3Policy(DeterministicActorBase[TD3PolicyConfig]):
             reward = standardize(batch.reward) if self.cfg.reward_batch_norm else batch.reward
             target = reward + batch.discount * next_value
 
-        # Critic loss: each critic's squared TD error.
-        q = torch.stack(q_values(self.model, batch.obs, batch.action))  # [critics, B]
+        # Critic loss: each critic's squared TD error, or its cross-entropy.
+        q, losses = q_and_losses(self.model, batch.obs, batch.action, target)  # [critics, B] and [B]
         td_error = q - target
-        critic_loss = weighted_mean(td_error.square().sum(0), batch.get("weight"))
+        critic_loss = weighted_mean(losses, batch.get("weight"))
         self.critic_optimizer.minimize(critic_loss)
         metrics = {"critic_loss": critic_loss, "q_value": q.mean(), "td_error": td_error}
 

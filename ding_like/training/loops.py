@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from ding_like.checkpoint.checkpoint import check_finite, diverged
@@ -22,6 +24,7 @@ from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.replay.hindsight import Hindsight
 from ding_like.data.replay.mixed import MixedSampler
 from ding_like.data.replay.ring import RingBuffer
+from ding_like.data.rewards import favours_states
 from ding_like.data.shaping import for_learning
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.learn.learner import Learner
@@ -31,9 +34,12 @@ from ding_like.loggers.csv import COLUMNS
 from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.state import Act, AgentState
 from ding_like.training.callbacks import CallbackList
+from ding_like.training.slow_envs import SlowEnvNotice
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
 from ding_like.utils.seeding import Stream, derive_seed
+
+_STEPS_THAT_SHOW_REWARDS = 500
 
 
 class Loop:
@@ -135,6 +141,10 @@ class OnlineLoop(PolicyLoop):
         self.explore = ExploringAct(self.policy, learner.compilation, envs.size)
         self.on_step = callbacks.step_hook(state)
         self._rollout: Rollout | None = None
+        self._collecting_seconds = 0.0
+        self._slow_env_notice: SlowEnvNotice | None = None
+        if state.config.preset in (None, True) and not getattr(self.cfg.collect, "overlap", False):
+            self._slow_env_notice = SlowEnvNotice(has_replay=isinstance(self.policy, OffPolicyBase))
 
     def collect_rollout(self) -> Rollout:
         raise NotImplementedError
@@ -148,7 +158,9 @@ class OnlineLoop(PolicyLoop):
     def collect(self) -> None:
         self.callbacks.dispatch("on_rollout_start")
         self.learner.refresh()
+        began = time.perf_counter()
         self._rollout = None if self.callbacks.run.wants_stop else self.collect_rollout()
+        self._collecting_seconds = time.perf_counter() - began
 
     def learn(self) -> None:
         if self._rollout is None:
@@ -160,7 +172,10 @@ class OnlineLoop(PolicyLoop):
         rollout = for_learning(self._rollout, self.state.config)
         self._rollout = None
         self.callbacks.dispatch("on_rollout_end", rollout)
+        began = time.perf_counter()
         self.learn_rollout(rollout, cut_short)
+        if self._slow_env_notice:
+            self._slow_env_notice.add_cycle(rollout.size, self._collecting_seconds, time.perf_counter() - began)
 
     def env_seeds(self, n: int) -> list[int]:
         return [derive_seed(self.state.config.seed, Stream.COLLECT, self.counters.env_step, k) for k in range(n)]
@@ -227,6 +242,9 @@ class ReplayLoop(StepsLoop):
         if getattr(self.cfg.model, "use_sde", False) and getattr(self.cfg.collect, "use_sde_at_warmup", False):
             is_random = False
         self._random_steps = self.cfg.random_collect_size if is_random else 0
+        # Goals and demonstrations bring their own rewards.
+        may_wait = not (hindsight or demos) and isinstance(state.replay, ReplayBuffer)
+        self._most_random_steps = getattr(self.cfg, "max_random_collect_size", 0) if may_wait else 0
 
     @property
     def replay(self) -> RingBuffer:
@@ -236,7 +254,24 @@ class ReplayLoop(StepsLoop):
 
     @property
     def behaviour(self) -> Act:
-        return self.policy.random_actions if self.counters.env_step < self._random_steps else self.explore
+        is_random = self.counters.env_step < self._random_steps or self._waits_for_reward
+        return self.policy.random_actions if is_random else self.explore
+
+    @property
+    def _waits_for_reward(self) -> bool:
+        """Whether the warm-up is to last until there is a task reward. It has ended once a cycle has learned."""
+        return self._random_steps > 0 and not self.counters.cycle and self.counters.env_step < self._most_random_steps
+
+    def _finds_task_reward(self, new_steps: int) -> bool:
+        """Looks at the latest steps each time that as many have come as the shortest warm-up has."""
+        replay = self.replay
+        block = max(self._random_steps, _STEPS_THAT_SHOW_REWARDS)
+        is_due = self.counters.env_step - new_steps < self._random_steps or self.counters.env_step % block < new_steps
+        if not is_due:
+            return False
+        index = np.arange(replay.written - min(len(replay), 2 * block + new_steps), replay.written) % replay.capacity
+        reward, action, discount = (replay.read_array(name, index) for name in ("reward", "action", "discount"))
+        return favours_states(reward, action, discount == 0)
 
     @property
     def _updates_due(self) -> int:
@@ -259,6 +294,8 @@ class ReplayLoop(StepsLoop):
         self._take_updates(self._updates_due)  # any that the rollout has left over
         self._store(rollout)
         if self.replay.written < self._least_rows or self.counters.env_step < self.cfg.random_collect_size:
+            return
+        if self._waits_for_reward and not self._finds_task_reward(rollout.size):
             return
         if self.after_warm_up:
             self.after_warm_up()

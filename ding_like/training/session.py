@@ -191,7 +191,8 @@ class OnlineSession(Session):
         if not self.args.evaluates:
             return loop, None
         runner = episode_runner_for(state, eval_envs, self.eval_env_factory.episode_cap)
-        return loop, EpisodeEvaluator(state, runner, self.eval_edits, loop.release_envs if shares_envs else None)
+        release_envs = loop.release_envs if shares_envs else None
+        return loop, EpisodeEvaluator(state, runner, self.eval_edits, release_envs, loop.returns)
 
     def _open_hindsight(self, stack: ExitStack) -> Hindsight | None:
         cfg: Any = self.state.config.policy

@@ -158,6 +158,13 @@ def test_a_definition_is_a_config(cli):
     assert not Path("runs").exists()
 
 
+def test_solve(cli):
+    found = cli("solve short --env-module rooms.py --max-seconds 5 --set env.stop_value=3")
+    assert (found["candidate"], found["score"], found["solved"]) == ("PPOF", 3, True)
+    assert cli(f"evaluate {found['exp_name']} --env-module rooms.py")["eval_value"] == 3
+    assert "only keys of env" in cli("solve CartPole-v1 --set policy.cuda=false", 2)
+
+
 @pytest.mark.slow
 def test_bench_and_tune(cli):
     common = "--env-module rooms.py --step 32 --config small.json --episodes 2 --workers 1"

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import psutil
@@ -107,6 +108,15 @@ def test_remote_episodes_are_the_local_ones(has_memory):
         np.testing.assert_allclose(*(getattr(load_dataset(path), name) for path in ("here", "there")), atol=1e-5)
 
 
+def test_hindsight_keeps_the_episodes_of_remote_envs_apart(monkeypatch, request):
+    monkeypatch.syspath_prepend(request.config.rootpath / "tests" / "data")
+    import test_hindsight as hindsight
+
+    cloudpickle.register_pickle_by_value(hindsight)
+    rows = hindsight.relabelled(hindsight.Walk(2), env__backend="ray", env__envs_per_actor=1)
+    assert hindsight.outcomes(rows) == hindsight.OWN | hindsight.FUTURE
+
+
 def test_actors_warm_up_at_random_explore_and_follow_the_learner():
     class Marked(Counting):
         def observe(self):
@@ -191,3 +201,9 @@ def test_a_pruned_run_frees_its_cpu():
     with pytest.raises(LookupError):
         JobPool("ray", None).run(Job(ding_like.DQNAgent, Noisy(), 0, small_cfg("DQN"), {}, 0), Path("run"), prune)
     assert ray.get(ray.remote(num_cpus=2)(lambda: True).remote(), timeout=60)
+
+
+def test_solve_races_on_the_other_node():
+    agent = ding_like.solve("CartPole-v1", 100, backend="ray", cfg={"env.stop_value": 100})
+    assert agent.best.batch_evaluate(4, 20).eval_value > 80
+    assert len(list(Path("CartPole-v1-solve/solve_candidates").iterdir())) == 2

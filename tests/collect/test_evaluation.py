@@ -10,6 +10,7 @@ from helpers import Counting, Noisy, assert_same, rows, small_agent
 
 import ding_like
 from ding_like.collect import evaluator
+from ding_like.config.common import EnvConfig
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -185,3 +186,10 @@ def test_an_unfit_info_key_is_named(capsys):
         small_agent("DQN", Reporting, env__info_keys=["name"]).deploy()
     with pytest.raises(ValueError, match="'return' would take the name"):
         small_agent("DQN", env__info_keys=["return"])
+
+
+@pytest.mark.parametrize(("margin", "solved"), [(0, True), (2, True), (3, False)])
+def test_the_margin_of_a_confirmed_stop(margin, solved):
+    """Returns of 12.5 ± 4 in turn. The standard error of 16 is 4 / sqrt(15), and the lead is 2.4 of those."""
+    cfg = EnvConfig(stop_value=10, n_evaluator_episode=2, n_confirm_episode=16, confirm_margin=margin)
+    assert evaluator.evaluate(lambda numbers: 12.5 + 4 * (-1.0) ** np.array(numbers), cfg, True).solved is solved

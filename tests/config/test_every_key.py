@@ -15,6 +15,7 @@ NEEDS = {
     **dict.fromkeys(("sde_log_std_init", "sde_sample_freq", "use_sde_at_warmup"), {"policy.model.use_sde": True}),
     **dict.fromkeys(("memory_size", "sequence_length"), {"policy.model.memory": "gru"}),
     "priority_IS_weight": PRIORITY,
+    "n_atom": {"env.norm_reward.use_norm": True},
     "replay_buffer.alpha": PRIORITY,
     "replay_buffer.beta": PRIORITY,
     "anneal_step": PRIORITY,

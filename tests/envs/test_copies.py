@@ -18,6 +18,7 @@ from helpers import Counting, Noisy, small_agent
 
 import ding_like
 from ding_like.data import load_dataset
+from ding_like.envs.copies import streams
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_vec_env
 from ding_like.utils.log import warn_once
@@ -539,3 +540,18 @@ def test_collect_data_holds_what_the_instance_gives(seed):
             np.testing.assert_array_equal(np.float32(got), np.float32(expected))
         obs, ended = next_obs, terminated or truncated
     assert ended and episode == 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_swapping_a_random_states_bytes_is_swapping_its_state(seed):
+    def draws(kind):
+        shared, choices = np.random.RandomState(seed), np.random.default_rng(seed)
+        shared.normal()
+        stream, drawn = kind(shared), []
+        stream.seed(7)
+        for size in choices.integers(0, 400, 60):
+            stream.swap()
+            drawn += [*shared.normal(size=size), shared.randint(100)]
+        return drawn
+
+    assert draws(streams._MersenneStream) == draws(streams._Stream)

@@ -10,6 +10,8 @@ _SMALL_IMAGE_SIDE = 36
 _TINY_IMAGE_SIDE = 13
 
 _MANY_ENVS = 128
+_SEVERAL_ACTIONS = 3
+_LONGEST_WARM_UP = 4000
 _BUFFER_SIZE = "policy.other.replay_buffer.replay_buffer_size"
 
 
@@ -31,6 +33,13 @@ class Presets:
     tiny_images: Tree = field(default_factory=dict)  # it follows ``small_images``
     memory: Tree = field(default_factory=dict)  # for a recurrent policy; it comes before ``images``
     hindsight: Tree = field(default_factory=dict)  # for an env with goals; it comes before ``images``
+    # For an env without a preset of its own, unless it has memory, goals, Atari's wrappers or a great many copies.
+    unknown: Tree = field(default_factory=dict)
+    unknown_continuous: Tree = field(default_factory=dict)
+    # For ``cfg.preset='sample_efficient'``, in place of ``envs``.
+    sample_efficient: Tree = field(default_factory=dict)
+    sample_efficient_continuous: Tree = field(default_factory=dict)
+    sample_efficient_networks: Tree = field(default_factory=dict)  # ours, for vectors and several continuous actions
 
     @property
     def env_ids(self) -> list[str]:
@@ -40,7 +49,7 @@ class Presets:
     def choose(self, task: Task) -> tuple[str, Tree]:
         """The name and the settings of the preset for a task."""
         name = "general"
-        layers = [self.general]
+        layers = [self.general, {"env.image_input": task.image_input}]
         if task.has_continuous_actions:
             layers += [{"env.act_scale": True}, self.continuous, self.bounded if task.bounded else {}]
         else:
@@ -59,13 +68,30 @@ class Presets:
         if task.is_atari:  # whose rewards are clipped to their sign
             name = "general Atari"
             layers += [{"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}, self.atari]
-        if task.env_id in self.envs and _same_spaces(task, TASKS.get(task.env_id, task)):
+        is_known = task.env_id in self.envs and _same_spaces(task, TASKS.get(task.env_id, task))
+        is_special = task.uses_memory or task.uses_hindsight or task.is_atari or task.num_envs >= _MANY_ENVS
+        if not is_special and (task.sample_efficient or not is_known):
+            layers += [self.unknown, self.unknown_continuous if task.has_continuous_actions else {}]
+        if task.sample_efficient:
+            name = "sample-efficient"
+            layers += self._sample_efficient_layers(task)
+        elif is_known and task.env_id:
             name = task.env_id
             layers.append(self.envs[task.env_id])
         settings = merge(*map(nest, layers))
-        if task.num_envs >= _MANY_ENVS:
+        if task.num_envs >= _MANY_ENVS and not task.sample_efficient:
             return f"{name} ({task.num_envs:,} envs)", merge(settings, nest(_for_many_envs(settings, task.num_envs)))
         return name, settings
+
+    def _sample_efficient_layers(self, task: Task) -> list[Tree]:
+        layers = [self.sample_efficient]
+        if task.action_kind == "continuous":
+            # With many actions, a policy that starts early settles on the first thing that works, such as crawling.
+            warm_up = min(max(100 * task.action_shape**2, 200), _LONGEST_WARM_UP)
+            layers += [self.sample_efficient_continuous, {"policy.random_collect_size": warm_up}]
+            if task.action_shape >= _SEVERAL_ACTIONS and not (task.has_own_networks or any(task.images)):
+                layers.append(self.sample_efficient_networks)
+        return [*layers, {"policy.nstep": 1} if task.uses_hindsight else {}]
 
 
 def _for_many_envs(settings: Tree, envs: int) -> Tree:

@@ -1,7 +1,15 @@
 """The presets of DDPG, TD3 and SAC."""
 
 from ding_like.config.presets.base import Presets
-from ding_like.config.presets.shared import EVERY_AGENT, HINDSIGHT, MUJOCO, PENDULUM, RARE_EVALUATIONS
+from ding_like.config.presets.shared import (
+    EVERY_AGENT,
+    HINDSIGHT,
+    LANDER,
+    MUJOCO,
+    PENDULUM,
+    RARE_EVALUATIONS,
+    SAMPLE_EFFICIENT,
+)
 from ding_like.config.tree import Tree
 
 Q_ACTOR_CRITIC: Tree = {
@@ -20,8 +28,11 @@ Q_ACTOR_CRITIC: Tree = {
 
 DRIFTING_NOISE: Tree = {"policy.collect.noise_correlation": 0.7}
 
+LASTING_EXPLORATION: Tree = {"policy.collect.noise_hold": 100, "policy.max_random_collect_size": 50_000}
+
 # Strongly correlated noise keeps the engine off for long enough to discover the landing reward.
 Q_ACTOR_CRITIC_LANDER: Tree = {
+    **LANDER,
     "env.collector_env_num": 16,
     "env.norm_obs.use_norm": False,
     "policy.nstep": 6,
@@ -76,11 +87,36 @@ Q_ACTOR_CRITIC_HINDSIGHT: Tree = {
     "policy.other.replay_buffer.replay_buffer_size": 1_000_000,
 }
 
+Q_ACTOR_CRITIC_SAMPLE_EFFICIENT: Tree = {
+    **SAMPLE_EFFICIENT,
+    "policy.model.actor_head_hidden_size": 128,
+    "policy.model.critic_head_hidden_size": 128,
+    "policy.nstep": 1,
+    "policy.learn.actor_update_freq": 2,
+    "policy.learn.target_theta": 0.01,
+    "policy.other.replay_buffer.replay_buffer_size": 1_000_000,
+}
+
+SAMPLE_EFFICIENT_NOISE: Tree = {"policy.collect.noise_correlation": 0.0, "policy.collect.noise_hold": 16}
+
+# An update takes four times as long as with the plain networks, which learn small tasks in as few steps.
+SAMPLE_EFFICIENT_NETWORKS: Tree = {
+    "policy.model.layer_norm": False,
+    "policy.model.hyperspherical": True,
+    "policy.model.n_atom": 101,
+    "policy.model.actor_head_hidden_size": 64,
+    "policy.nstep": 2,
+}
+
 DDPG = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
     continuous=DRIFTING_NOISE,
+    unknown_continuous=LASTING_EXPLORATION,
     hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
     images=Q_ACTOR_CRITIC_IMAGES,
+    sample_efficient=Q_ACTOR_CRITIC_SAMPLE_EFFICIENT,
+    sample_efficient_continuous=SAMPLE_EFFICIENT_NOISE,
+    sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,
     envs={
         # With a higher actor learning rate and less noise, DDPG gets stuck at a return near -400 on one seed in six.
         "Pendulum-v1": {
@@ -101,8 +137,12 @@ DDPG = Presets(
 TD3 = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
     continuous=DRIFTING_NOISE,
+    unknown_continuous=LASTING_EXPLORATION,
     hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
     images=Q_ACTOR_CRITIC_IMAGES,
+    sample_efficient=Q_ACTOR_CRITIC_SAMPLE_EFFICIENT,
+    sample_efficient_continuous=SAMPLE_EFFICIENT_NOISE,
+    sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,
     envs={
         "Pendulum-v1": PENDULUM,
         "LunarLanderContinuous-v3": {
@@ -130,6 +170,7 @@ SAC = Presets(
     # Early on the actor is nearly uniform, and n-step returns would keep valuing that behaviour.
     discrete={"policy.nstep": 1},
     continuous=DRIFTING_NOISE,
+    unknown_continuous=LASTING_EXPLORATION,
     # While all actions look alike, a tuned temperature would fall until the actor stops exploring.
     hindsight={
         **Q_ACTOR_CRITIC_HINDSIGHT,
@@ -141,6 +182,9 @@ SAC = Presets(
     images=Q_ACTOR_CRITIC_IMAGES,
     tiny_images={"policy.model.encoder_hidden_size_list": [16, 128]},
     atari=RARE_EVALUATIONS,
+    sample_efficient={**Q_ACTOR_CRITIC_SAMPLE_EFFICIENT, **_LOWER_SAC_RATES, "policy.learn.alpha": 0.01},
+    sample_efficient_continuous={**SAMPLE_EFFICIENT_NOISE, "policy.learn.target_entropy_per_action": -0.5},
+    sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,
     envs={
         "CartPole-v1": {},
         "Pendulum-v1": PENDULUM,

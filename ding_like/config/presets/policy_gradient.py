@@ -1,7 +1,7 @@
 """The presets of PG, A2C and both PPOs."""
 
 from ding_like.config.presets.base import Presets
-from ding_like.config.presets.shared import ATARI, EVERY_AGENT, MUJOCO, PENDULUM, SMALL_IMAGES
+from ding_like.config.presets.shared import ATARI, EVERY_AGENT, LANDER, MUJOCO, PENDULUM, SMALL_IMAGES
 from ding_like.config.tree import Tree
 
 ACTOR_CRITIC: Tree = {
@@ -19,10 +19,13 @@ ACTOR_CRITIC: Tree = {
 # Beyond the bounds all actions are alike, so nothing would pull back a mean that has drifted there.
 BOUNDED_MEAN: Tree = {"policy.model.bound_type": "tanh"}
 
+LATE_REWARDS: Tree = {"policy.collect.max_discount_factor": 0.999}
+
 PPO_PENDULUM: Tree = {**PENDULUM, "policy.collect.discount_factor": 0.95, "policy.collect.gae_lambda": 0.9}
 
 # With a shorter horizon, hovering looks as good as landing.
 PPO_LANDER: Tree = {
+    **LANDER,
     "env.norm_reward.use_norm": False,
     "env.reward_scale": 0.03,
     "policy.collect.discount_factor": 0.999,
@@ -33,6 +36,7 @@ PPO_LANDER: Tree = {
 
 # The side engines fire beyond 0.5, so a policy with more noise than this hardly ever comes to rest.
 QUIET_LANDER: Tree = {
+    **LANDER,
     "policy.model.sigma_type": "fixed",
     "policy.model.fixed_sigma_value": 0.3,
     "policy.model.bound_type": None,
@@ -80,7 +84,7 @@ PG = Presets(
     images={"policy.model.encoder_hidden_size_list": [32, 64, 64, 256]},
     envs={
         "CartPole-v1": {},
-        "LunarLander-v3": {},
+        "LunarLander-v3": LANDER,
         "Pendulum-v1": {"env.stop_value": -250, "policy.collect.discount_factor": 0.95},
         "LunarLanderContinuous-v3": {
             **QUIET_LANDER,
@@ -102,6 +106,7 @@ A2C = Presets(
         "policy.eval.evaluator.eval_freq": 40,
     },
     bounded=BOUNDED_MEAN,
+    unknown=LATE_REWARDS,
     memory={
         **MEMORY,
         "policy.learn.adv_norm": False,
@@ -114,6 +119,7 @@ A2C = Presets(
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": {
+            **LANDER,
             "policy.collect.discount_factor": 0.997,
             "policy.learn.learning_rate": 7e-4,
             "policy.learn.learning_rate_critic": 3e-3,
@@ -165,6 +171,8 @@ PPOF = Presets(
         "policy.eval.evaluator.eval_freq": 512,
     },
     continuous={"policy.learn.entropy_weight": 0.002},
+    unknown={**LATE_REWARDS, "policy.rnd.when": "unrewarded"},
+    unknown_continuous={"policy.learn.adv_norm": True},
     # At the full learning rate, a recurrent policy keeps losing what it has gained.
     memory={**MEMORY, "policy.learn.lr_scheduler": (150, 0.3)},
     images={

@@ -1,7 +1,15 @@
 """The presets of DQN, C51 and SQL."""
 
 from ding_like.config.presets.base import Presets
-from ding_like.config.presets.shared import ATARI, EVERY_AGENT, HINDSIGHT, RARE_EVALUATIONS, SMALL_IMAGES
+from ding_like.config.presets.shared import (
+    ATARI,
+    EVERY_AGENT,
+    HINDSIGHT,
+    LANDER,
+    RARE_EVALUATIONS,
+    SAMPLE_EFFICIENT,
+    SMALL_IMAGES,
+)
 from ding_like.config.tree import Tree
 
 Q_LEARNING: Tree = {
@@ -24,6 +32,7 @@ Q_LEARNING: Tree = {
 
 # A lander comes to rest only after many steps in a row without a thrust, so the final epsilon must be small.
 Q_LEARNING_LANDER: Tree = {
+    **LANDER,
     "policy.discount_factor": 0.995,
     "policy.collect.n_sample": 128,
     "policy.learn.batch_size": 256,
@@ -53,6 +62,17 @@ Q_LEARNING_ATARI: Tree = {
     "policy.other.replay_buffer.replay_buffer_size": 250_000,
 }
 
+# An action that is held for a while gets further than one that is drawn anew at each step.
+LASTING_EXPLORATION: Tree = {"policy.collect.noise_hold": 100}
+
+Q_LEARNING_SAMPLE_EFFICIENT: Tree = {
+    **SAMPLE_EFFICIENT,
+    "policy.collect.noise_hold": 30,
+    "policy.learn.learning_rate": 5e-4,
+    "policy.learn.target_update_freq": 100,
+    "policy.other.eps": {"end": 0.02, "decay": 3000},
+}
+
 
 DQN = Presets(
     general=Q_LEARNING,
@@ -60,6 +80,8 @@ DQN = Presets(
     images=Q_LEARNING_IMAGES,
     small_images=SMALL_IMAGES,
     atari=Q_LEARNING_ATARI,
+    unknown=LASTING_EXPLORATION,
+    sample_efficient=Q_LEARNING_SAMPLE_EFFICIENT,
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": Q_LEARNING_LANDER,
@@ -72,6 +94,8 @@ C51 = Presets(
     images=Q_LEARNING_IMAGES,
     small_images=SMALL_IMAGES,
     atari=Q_LEARNING_ATARI,
+    unknown=LASTING_EXPLORATION,
+    sample_efficient=Q_LEARNING_SAMPLE_EFFICIENT,
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": {
@@ -92,6 +116,8 @@ SQL = Presets(
     images=Q_LEARNING_IMAGES,
     small_images=SMALL_IMAGES,
     atari=Q_LEARNING_ATARI,
+    unknown=LASTING_EXPLORATION,
+    sample_efficient=Q_LEARNING_SAMPLE_EFFICIENT,
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": {**Q_LEARNING_LANDER, "policy.learn.alpha": 0.003},

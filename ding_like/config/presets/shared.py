@@ -19,11 +19,27 @@ EVERY_AGENT: Tree = {
 # Gymnasium gives Pendulum no threshold. Perfect play averages about -140.
 PENDULUM: Tree = {"env.stop_value": -200}
 
+# A few crashes decide a lander's mean, and a sample that happens to lack them also understates its own error.
+LANDER: Tree = {"env.confirm_margin": 3.0, "env.n_confirm_episode": 64}
+
 # Goals are near, or no episode would reach them by chance. Relabelled rows are single steps anyway.
 HINDSIGHT: Tree = {"policy.hindsight.strategy": "future", "policy.nstep": 1}
 
 # One convolution and one hidden layer, as in PQN, which is light enough to be compiled.
 SMALL_IMAGES: Tree = {"policy.model.encoder_hidden_size_list": [16, 128], "policy.learn.learning_rate": 1e-3}
+
+# Evaluating takes env steps too, so it is by their count, and with few episodes at a time.
+SAMPLE_EFFICIENT: Tree = {
+    "env.collector_env_num": 1,
+    "env.evaluator_env_num": 2,
+    "env.n_evaluator_episode": 2,
+    "env.n_confirm_episode": 24,
+    "policy.eval.evaluator.eval_env_steps": 500,
+    "policy.random_collect_size": 200,
+    "policy.collect.n_sample": 8,
+    "policy.learn.update_per_collect": 16,
+    "policy.learn.batch_size": 128,
+}
 
 # An Atari episode lasts thousands of steps, so evaluating is costly.
 RARE_EVALUATIONS: Tree = {"policy.eval.evaluator.eval_freq": 10_000}

@@ -1,5 +1,6 @@
 """Gives each copy of an env its own stream from every random generator that it uses."""
 
+import ctypes
 import random
 import sys
 from collections.abc import Callable
@@ -50,6 +51,47 @@ class _Stream:
         self.state = other
 
 
+class _MersenneStream:
+    """A ``_Stream`` of the usual ``RandomState``. Its ``get_state`` takes 60 microseconds, so the bytes are copied."""
+
+    _KEY_AND_POSITION = 4 * (624 + 1)  # bytes
+
+    def __init__(self, generator: np.random.RandomState) -> None:
+        self._generator = generator
+        self.state = self._take(generator)
+        self._put(self.state)
+
+    def _take(self, generator: Any) -> tuple[bytes, float | None]:
+        """The bytes, and the second of a pair of normal draws if that is waiting. The generator then has none."""
+        address = generator._bit_generator.ctypes.state_address  # noqa: SLF001
+        content = ctypes.string_at(address, self._KEY_AND_POSITION)
+        normal = generator.standard_normal()
+        if ctypes.string_at(address, self._KEY_AND_POSITION) == content:
+            return content, normal
+        generator.standard_normal()
+        return content, None
+
+    def _put(self, state: tuple[bytes, float | None]) -> None:
+        generator: Any = self._generator
+        content, waiting_normal = state
+        if waiting_normal is not None:
+            generator.set_state(("MT19937", [0] * 624, 0, True, waiting_normal))
+        ctypes.memmove(generator._bit_generator.ctypes.state_address, content, len(content))  # noqa: SLF001
+
+    def seed(self, seed: int) -> None:
+        self.state = self._take(np.random.RandomState(np.random.MT19937(seed)))
+
+    def swap(self) -> None:
+        other = self._take(self._generator)
+        self._put(self.state)
+        self.state = other
+
+
+def _stream_of(generator: Any) -> _Stream | _MersenneStream:
+    is_usual = type(generator) is np.random.RandomState and type(generator._bit_generator) is np.random.MT19937  # noqa: SLF001
+    return _MersenneStream(generator) if is_usual else _Stream(generator)
+
+
 class PrivateGenerators(gym.Wrapper):
     """Wrapper that gives an env its own state of the generators that it keeps, seeded by ``reset``.
 
@@ -58,7 +100,7 @@ class PrivateGenerators(gym.Wrapper):
 
     def __init__(self, env: gym.Env, generators: list[Any]) -> None:
         super().__init__(env)
-        self._streams = list(map(_Stream, generators))
+        self._streams = list(map(_stream_of, generators))
 
     def _privately(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         for stream in self._streams:

@@ -53,7 +53,8 @@ def check_weights(agent: EnvSpaces, stored: EnvSpaces, name: str, cfg: EnvConfig
     by_position = "Values are matched by their position, the first with the first."
     for what, ours, theirs in both.observations():
         is_same = _same_bounds(ours.space, theirs.space)
-        our_unit, their_unit = (255 if leaf.is_pixels and not cfg.norm_obs.use_norm else 1 for leaf in (ours, theirs))
+        divides = cfg.image_input == "pixels" and not cfg.norm_obs.use_norm
+        our_unit, their_unit = (255 if leaf.is_pixels and divides else 1 for leaf in (ours, theirs))
         if ours.categories is not None and not is_same:
             both.notice(what, ours.space, theirs.space, by_position)
         elif our_unit != their_unit or not is_same:

@@ -12,6 +12,7 @@ from ding_like.envs.spaces.tree import Path, categories, leaves, name_of, value_
 from ding_like.utils.arrays import Array, is_tensor, zeros
 from ding_like.utils.errors import UsageError
 
+LARGEST_CODE = 31  # of the numbers that stand for things in a grid; pixels are brighter
 _SMALLEST_GREY_IMAGE = 8
 _UNPACKED_DTYPES = (np.float32, np.float64, np.uint8)
 _LARGEST = np.finfo(np.float32).max  # networks and replay hold floats in single precision
@@ -47,13 +48,17 @@ class Leaf:
         height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
         return [math.prod(self.shape) // (height * width), height, width]
 
-    @property
-    def unflattened_shape(self) -> int | list[int]:
-        """Like ``model_shape``, but a Box keeps its axes, and stacked categories keep the axis of time."""
-        if self.categories is not None and self._frames > 1:
+    def input_shape(self, image_input: str = "pixels", flatten_obs: bool = True) -> int | list[int]:
+        """``model_shape`` under these keys of ``cfg.env``.
+
+        Without ``flatten_obs``, a Box keeps its axes, and stacked categories keep the axis of time.
+        """
+        if self.is_image:
+            return math.prod(self.shape) if image_input == "flat" else self.model_shape
+        if not flatten_obs and self.categories is not None and self._frames > 1:
             return [self._frames, int(self.categories[1].sum()) // self._frames]
-        is_flattened = self.categories is None and not self.is_image and len(self.shape) > 1
-        return list(self.shape) if is_flattened else self.model_shape
+        keeps_axes = not flatten_obs and self.categories is None and len(self.shape) > 1
+        return list(self.shape) if keeps_axes else self.model_shape
 
     def checked(self, obs: Any, *, loose: bool = False) -> np.ndarray:
         """This leaf's array in one observation, checked for its dtype, its shape and, if categorical, its range.
@@ -129,11 +134,10 @@ class Observations:
 
     @property
     def model_shape(self) -> Any:
-        return {leaf.name: leaf.model_shape for leaf in self.leaves} if self.is_nested else self.leaves[0].model_shape
+        return self.input_shape()
 
-    @property
-    def unflattened_shape(self) -> Any:
-        shapes = {leaf.name: leaf.unflattened_shape for leaf in self.leaves}
+    def input_shape(self, image_input: str = "pixels", flatten_obs: bool = True) -> Any:
+        shapes = {leaf.name: leaf.input_shape(image_input, flatten_obs) for leaf in self.leaves}
         return shapes if self.is_nested else shapes[""]
 
     @property

@@ -33,6 +33,7 @@ class DeterministicActorBase(OffPolicyBase[ConfigT]):
         )
         self.target_model = TargetNetwork(self.model, self.critic_optimizer, self.actor_optimizer)
         self.noise_per_row = (self.action_size,) if learn.noise else None  # for target policy smoothing
+        _scale_returns_to_atoms(self)
 
     def optimizer_for(self, parameter: Tensor) -> Adam:
         return _optimizer_for(self, parameter)
@@ -76,8 +77,10 @@ class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
         self.temperature = Temperature(learn.alpha, log_space=learn.log_space, learned=learn.auto_alpha).to(self.device)
         if learn.auto_alpha:
             self.alpha_optimizer = Adam(self.temperature.parameters(), learn.learning_rate_alpha)
-        self.target_entropy = -self.action_size if learn.target_entropy is None else learn.target_entropy
+        default = self.action_size * getattr(learn, "target_entropy_per_action", -1)
+        self.target_entropy = default if learn.target_entropy is None else learn.target_entropy
         self.noise_per_row = (2, self.action_size)  # to sample an action at `next_obs`, and one at `obs`
+        _scale_returns_to_atoms(self)
 
     def optimizer_for(self, parameter: Tensor) -> Adam:
         return _optimizer_for(self, parameter)
@@ -172,8 +175,23 @@ def _continuous_output_shapes(policy: Policy, obs: Obs) -> OutputShapes:
 
 
 def _correlated_noise(policy: Policy, n_env: int) -> CorrelatedNoise | None:
-    correlation = policy.cfg.collect.noise_correlation
-    return CorrelatedNoise(n_env, policy.action_size, correlation, policy.generator) if correlation else None
+    collect = policy.cfg.collect
+    if not collect.noise_correlation and collect.noise_hold == 1:
+        return None
+    return CorrelatedNoise(n_env, policy.action_size, collect.noise_correlation, policy.generator, collect.noise_hold)
+
+
+def _scale_returns_to_atoms(policy: Policy) -> None:
+    """Categorical critics can value nothing beyond their outermost atoms."""
+    atoms = getattr(policy.model, "atoms", None)
+    if isinstance(atoms, Tensor) and "q_logit" in _critic_output(policy):
+        policy.preprocessor.bound_returns(float(atoms.abs().max()))
+
+
+@torch.no_grad()
+def _critic_output(policy: Policy) -> Any:
+    action = torch.zeros(2, policy.action_size, device=policy.device)
+    return policy.model({"obs": blank(policy.obs_shape, 2, policy.device), "action": action}, mode="compute_critic")
 
 
 def _normal_noise(policy: Policy, obs: Obs, generator: Generator) -> Tensor:

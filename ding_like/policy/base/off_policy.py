@@ -1,6 +1,10 @@
 """The base class of the algorithms that learn from stored transitions."""
 
+import math
 from typing import ClassVar, cast
+
+import torch
+from torch import Generator, Tensor
 
 from ding_like.config.common import ActionKind, OffPolicyConfig, PolicyConfig, ReplayPolicyConfig
 from ding_like.data.batch import Rollout
@@ -8,6 +12,8 @@ from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.replay.frames import FrameStore
 from ding_like.data.replay.prioritized import PrioritizedReplayBuffer
 from ding_like.policy.base.policy import ConfigT, LoopKind, Policy
+from ding_like.policy.common.exploration import CorrelatedNoise
+from ding_like.utils.arrays import Array, like
 
 
 class OffPolicyBase(Policy[ConfigT]):
@@ -28,6 +34,20 @@ class OffPolicyBase(Policy[ConfigT]):
         """Whether the next update also trains the actor, by ``learn.actor_update_freq``."""
         period = vars(self.cfg.learn).get("actor_update_freq", 1)  # pydantic is slow to find an attribute missing
         return (self.counters.train_iter + 1) % period == 0
+
+    def held_noise(self, generator: Generator) -> Tensor | None:
+        """The next step's standard normal noise, if ``collect.noise_hold`` applies to this call."""
+        noise = self.exploration_noise
+        return noise.draw() if isinstance(noise, CorrelatedNoise) and noise.holds and noise.serves(generator) else None
+
+    def random_actions(self, obs: Array) -> Array:
+        noise = self.held_noise(self.generator)
+        if noise is None:
+            return super().random_actions(obs)
+        if self.action_kind == "continuous":
+            return like(obs, (noise / math.sqrt(2)).erf())  # uniform in [-1, 1]
+        mask = self.preprocessor.mask(torch.as_tensor(obs, device=self.device))
+        return like(obs, self.categorical.highest(noise[:, 1:], mask))
 
     def make_replay(self) -> ReplayBuffer:
         cfg = cast(ReplayPolicyConfig, self.cfg)

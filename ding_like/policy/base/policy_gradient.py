@@ -16,6 +16,7 @@ from ding_like.model.heads import DiscreteHead, GaussianHead, PPOFDiscreteHead, 
 from ding_like.model.layers import Obs, blank, output_layer
 from ding_like.policy.base.policy import LoopKind, Policy
 from ding_like.policy.common.advantages import compute_advantages
+from ding_like.policy.common.discount import AdaptiveDiscount
 from ding_like.policy.common.distributions import DiagGaussian, HybridDistribution, MaskedCategorical, OutputShapes
 from ding_like.policy.common.exploration import GSDENoise
 from ding_like.policy.common.value_scale import make_value_scale
@@ -29,6 +30,8 @@ class PolicyGradientBase(Policy[GradientConfigT]):
 
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete", "multi-discrete", "continuous", "hybrid")
     loop: ClassVar[LoopKind] = "rollouts"
+
+    adaptive_discount: AdaptiveDiscount | None = None
 
     @functools.cached_property
     def distribution(self) -> MaskedCategorical | DiagGaussian | HybridDistribution:
@@ -61,6 +64,8 @@ class PolicyGradientBase(Policy[GradientConfigT]):
             if not options["own_lr"]:
                 warn_once("learning_rate_critic has no effect, as no weight belongs to a critic or baseline alone.")
         self.optimizer = Adam(trained, learn.learning_rate, **options)
+        if most := getattr(self.cfg.collect, "max_discount_factor", None):
+            self.adaptive_discount = AdaptiveDiscount(self.cfg.gamma, most)
         self.value_scale = make_value_scale(value_norm, current_critic).to(self.device)
 
     def _unused_by_actor(self, parameters: Iterable[Tensor]) -> list[Tensor]:
@@ -105,6 +110,8 @@ class PolicyGradientBase(Policy[GradientConfigT]):
     def advantages(self, rollout: Rollout, steps: Batch) -> Batch:
         """The rows to learn from. The normalisers take in the rollout, those of a recurrent policy only in part."""
         cfg: Any = self.cfg
+        if self.adaptive_discount:
+            self.preprocessor.gamma = self.adaptive_discount.observe(rollout)
         self.preprocessor.observe_rewards(rollout)
         if not self.recurrence:
             self.preprocessor.observe_obs(rollout.flat(rollout.obs))

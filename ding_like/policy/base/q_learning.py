@@ -1,6 +1,7 @@
 """The base class of DQN, C51 and SQL."""
 
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import ClassVar, TypeVar
 
 import torch
@@ -13,6 +14,7 @@ from ding_like.learn.target_network import TargetNetwork
 from ding_like.model.layers import Obs
 from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.common.distributions import OutputShapes
+from ding_like.policy.common.exploration import CorrelatedNoise
 
 QConfigT = TypeVar("QConfigT", bound=QPolicyConfig)
 
@@ -32,6 +34,7 @@ class QLearningBase(OffPolicyBase[QConfigT]):
         self.target_model = TargetNetwork(self.model, self.optimizer)
         self._options = sum(self.categorical.sizes)
         self._epsilon_per_option = torch.zeros((), device=self.device)
+        self._epsilon_quantile = torch.zeros((), device=self.device)  # of the standard normal distribution
         self.set_epsilon_schedule(self.cfg.other.eps.at)
 
     def output_shapes(self, obs: Obs) -> OutputShapes:
@@ -45,7 +48,17 @@ class QLearningBase(OffPolicyBase[QConfigT]):
     def update_schedules(self) -> None:
         if self._scheduled_step != self.counters.env_step:
             self._scheduled_step = self.counters.env_step
-            self._epsilon_per_option.fill_(self._epsilon_schedule(self._scheduled_step) / self._options)
+            epsilon = self._epsilon_schedule(self._scheduled_step)
+            self._epsilon_per_option.fill_(epsilon / self._options)
+            if self.exploration_noise:
+                self._epsilon_quantile.fill_(NormalDist().inv_cdf(min(max(epsilon, 1e-15), 1 - 1e-15)))
+
+    def start_exploring(self, n_env: int) -> None:
+        """Held noise has a column that says whether to explore, and then a score for each option."""
+        hold = self.cfg.collect.noise_hold
+        columns = 1 + self._options
+        self.exploration_noise = CorrelatedNoise(n_env, columns, 0, self.generator, hold) if hold > 1 else None
+        self._scheduled_step = -1
 
     def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
         return self.categorical.mode(self.model(obs)["logit"], mask)
@@ -57,6 +70,9 @@ class QLearningBase(OffPolicyBase[QConfigT]):
         """Replace each action by a random one, with probability epsilon."""
         rows = len(action)
         has_one_part = self.categorical.has_one_part
+        if (noise := self.held_noise(generator)) is not None:
+            explores = (noise[:, 0] if has_one_part else noise[:, :1]) < self._epsilon_quantile
+            return torch.where(explores, self.categorical.highest(noise[:, 1:], mask), action)
         uniform = torch.rand((rows,) if has_one_part else (rows, 1), generator=generator, device=self.device)
         # One draw serves twice. Scaled so, it is below the number of options with probability epsilon, and its whole
         # part is then a uniform action.

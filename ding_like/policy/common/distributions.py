@@ -70,6 +70,10 @@ class MaskedCategorical:
     def mode(self, logit: Any, mask: Tensor | None) -> Tensor:
         return self.masked_logits(logit, mask).argmax(-1)
 
+    def highest(self, scores: Tensor, mask: Tensor | None) -> Tensor:
+        """``mode``, given one score for each option of all parts."""
+        return self.mode(scores if self.has_one_part else scores.split(list(self.sizes), -1), mask)
+
     def sample(self, logit: Any, mask: Tensor | None, generator: Generator) -> Tensor:
         return sample_categorical(self.masked_logits(logit, mask), generator)
 

@@ -1,4 +1,4 @@
-"""Exploration noise that lasts from one env step to the next: Ornstein-Uhlenbeck noise and gSDE."""
+"""Exploration noise that lasts from one env step to the next: correlated or held noise, and gSDE."""
 
 from collections.abc import Mapping
 
@@ -31,25 +31,48 @@ class ExplorationNoise:
 
 
 class CorrelatedNoise(ExplorationNoise):
-    """Ornstein-Uhlenbeck noise: standard normal at each step, with ``correlation`` between one step and the next."""
+    """Ornstein-Uhlenbeck noise: standard normal at each step, with ``correlation`` between one value and the next.
 
-    def __init__(self, n_env: int, size: int, correlation: float, generator: Generator) -> None:
+    With ``longest_hold``, a value is held for k steps or more with probability 1 / k, up to that many. Most holds are
+    short, but every time scale gets about the same share of the steps (Dabney et al., 2021).
+    """
+
+    def __init__(self, n_env: int, size: int, correlation: float, generator: Generator, longest_hold: int = 1) -> None:
         super().__init__(generator)
         self._correlation = correlation
+        self._longest_hold = longest_hold
         self._state = torch.zeros(n_env, size, device=generator.device)
         self._carried = torch.zeros(n_env, 1, device=generator.device)  # the correlation, or 0 at an episode's start
-        self.states = [self._state, self._carried]
+        self._steps_left = torch.zeros(n_env, 1, device=generator.device)  # of the hold
+        self.states = [self._state, self._carried, self._steps_left]
+
+    @property
+    def holds(self) -> bool:
+        return self._longest_hold > 1
+
+    def draw(self) -> Tensor:
+        """The next step's noise, from the collector's generator."""
+        return self.advance(torch.randn(self._state.shape, generator=self.generator, device=self._state.device))
 
     def advance(self, fresh: Tensor) -> Tensor:
         """The next step's noise, given fresh standard normal draws."""
-        self._state.copy_(self._carried * self._state + (1 - self._carried * self._carried).sqrt() * fresh)
+        carried = self._carried
+        if self.holds:
+            is_held = self._steps_left >= 1
+            uniform = torch.rand(carried.shape, generator=self.generator, device=carried.device)
+            new_hold = uniform.reciprocal().clamp(max=self._longest_hold)
+            self._steps_left.copy_(torch.where(is_held, self._steps_left, new_hold) - 1)
+            carried = torch.where(is_held, 1.0, carried)
+        self._state.copy_(carried * self._state + (1 - carried * carried).sqrt() * fresh)
         self._carried.fill_(self._correlation)
         return self._state
 
     def end_episodes(self, rows: slice, ended: Array) -> None:
         """An episode's noise is independent of the last one's."""
         if may_have_any(ended):
-            self._carried[rows].masked_fill_(torch.as_tensor(ended, device=self._carried.device)[:, None], 0)
+            ended = torch.as_tensor(ended, device=self._carried.device)[:, None]
+            self._carried[rows].masked_fill_(ended, 0)
+            self._steps_left[rows].masked_fill_(ended, 0)
 
 
 class GSDENoise(ExplorationNoise):

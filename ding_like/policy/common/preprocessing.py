@@ -8,10 +8,12 @@ from torch import Tensor, nn
 
 from ding_like.config.common import EnvConfig
 from ding_like.data.batch import Batch, Rollout
-from ding_like.envs.spaces.observations import Leaf, Observations
+from ding_like.envs.spaces.observations import LARGEST_CODE, Leaf, Observations
 from ding_like.model.layers import Obs, dims
 from ding_like.ops.statistics import RunningMoments
 from ding_like.utils.arrays import Array, copy_of, like, may_have_any
+from ding_like.utils.errors import UsageError
+from ding_like.utils.log import warn_once
 
 _CLIP = 10.0  # standard deviations
 
@@ -39,18 +41,39 @@ class _RewardScale(RunningMoments):
         super()._load_from_state_dict(state_dict, prefix, *arguments)
 
 
+class _BoundedReturnScale(_RewardScale):
+    """A reward scale with a second floor, which keeps every return that has been seen within ``bound``."""
+
+    largest_return: Tensor
+
+    def __init__(self, bound: float) -> None:
+        super().__init__()
+        self.bound = bound
+        self.register_buffer("largest_return", torch.zeros(()))
+
+    def observe(self, rewards: Array, returns: Array) -> None:
+        super().observe(rewards, returns)
+        self.largest_return.clamp_(min=torch.as_tensor(abs(returns).max()).to(self.largest_return))
+        self.std.clamp_(min=self.largest_return / self.bound)
+
+
 class _LeafInput(nn.Module):
     """The preprocessing of one array of an observation: one-hot, normalised, or scaled as pixels."""
 
     element: Tensor
     value: Tensor
 
-    def __init__(self, leaf: Leaf, normalised: bool, flatten: bool) -> None:
+    def __init__(self, leaf: Leaf, cfg: EnvConfig, only_images: bool) -> None:
         super().__init__()
         self.leaf = leaf
+        is_image = leaf.is_image and cfg.image_input != "flat"
+        # Images are normalised only if there is nothing else. Beside vectors, their known range is enough.
+        normalised = cfg.norm_obs.use_norm and leaf.is_box and (only_images or not is_image)
+        self._is_pixels = leaf.is_pixels and cfg.image_input == "pixels"
+        self._channels_last = leaf.channels_last and is_image
         self.moments = RunningMoments(leaf.shape) if normalised else None
         self.dtype = torch.from_numpy(np.zeros(0, leaf.dtype)).dtype
-        shape = dims(leaf.model_shape if flatten else leaf.unflattened_shape)
+        shape = dims(leaf.input_shape(cfg.image_input, cfg.flatten_obs))
         is_shaped = len(shape) == 1 if leaf.categories is not None else leaf.shape == shape
         self._shape = None if is_shaped else shape
         if leaf.categories is not None:  # for each one-hot column: which element it is about, and which value
@@ -68,9 +91,9 @@ class _LeafInput(nn.Module):
         moments = self.moments
         if moments is not None:
             x = ((x - moments.mean) / moments.std).clamp_(-_CLIP, _CLIP)
-        elif leaf.is_pixels:
+        elif self._is_pixels:
             x = x / 255
-        if leaf.channels_last:
+        if self._channels_last:
             x = x.movedim(-1, -3)
         return x if self._shape is None else x.reshape(-1, *self._shape)
 
@@ -86,16 +109,19 @@ class Preprocessor(nn.Module):
         self.observations = observations
         self.gamma = gamma
         self.reward_scale = cfg.reward_scale
-        # Images are normalised only if there is nothing else. Beside vectors, their known range is enough.
-        images = all(leaf.is_image for leaf in observations.leaves)
-        self._leaves = [
-            _LeafInput(leaf, cfg.norm_obs.use_norm and leaf.is_box and leaf.is_image == images, cfg.flatten_obs)
-            for leaf in observations.leaves
-        ]
+        self.image_input = cfg.image_input
+        only_images = all(leaf.is_image for leaf in observations.leaves)
+        self._leaves = [_LeafInput(leaf, cfg, only_images) for leaf in observations.leaves]
         self.leaves = nn.ModuleDict({str(number): leaf for number, leaf in enumerate(self._leaves)})
         self._spans = observations.spans
         self.return_moments = _RewardScale() if cfg.norm_reward.use_norm else None
         self._returns: Array = np.zeros(0)
+
+    def bound_returns(self, bound: float) -> None:
+        """Scale rewards so that values stay within ``bound``, as categorical critics need. Call it before any data."""
+        if self.return_moments is None:
+            raise UsageError("Categorical critics (cfg.policy.model.n_atom) need cfg.env.norm_reward.use_norm=True.")
+        self.return_moments = _BoundedReturnScale(bound / self.reward_scale).to(self.return_moments.std.device)
 
     def batch(self, batch: Batch) -> Batch:
         """Stored rows as ``update`` takes them, with the action masks that their observations hold."""
@@ -144,11 +170,18 @@ class Preprocessor(nn.Module):
         if (scale := self.return_moments) is not None:
             scale.largest_reward.clamp_(min=float(abs(rewards).max()))
             scale.std.copy_(torch.where(scale.largest_reward > 0, scale.largest_reward, 1))
+            if isinstance(scale, _BoundedReturnScale):
+                scale.std.div_(scale.bound * max(1 - self.gamma, 1e-3))
 
     def observe_obs(self, obs: Array) -> None:
         for each, values in zip(self._leaves, self.observations.split(obs), strict=True):
             if each.moments is not None:
                 each.moments.update(like(values, values, np.float64))
+            elif self.image_input == "raw" and each.leaf.is_pixels and values.max() > 4 * LARGEST_CODE:
+                warn_once(
+                    f"The {each.leaf.title} has values as large as pixels have, which the network gets undivided. "
+                    "If they are pixels, train anew with cfg.env.image_input='pixels'."
+                )
 
     @property
     def is_blank(self) -> bool:
@@ -162,7 +195,10 @@ class Preprocessor(nn.Module):
     def _discounted_returns(self, rollout: Rollout) -> Array:
         """Rewards are measured against the spread of their running discounted sum."""
         returns = copy_of(like(rollout.reward, rollout.reward, np.float64))
-        decay = self.gamma * like(returns, ~(rollout.terminated | rollout.truncated), np.float64)
+        # A value reaches past a time limit, so a sum that is to bound it must too.
+        is_bounded = isinstance(self.return_moments, _BoundedReturnScale)
+        ended = rollout.terminated if is_bounded else rollout.terminated | rollout.truncated
+        decay = self.gamma * like(returns, ~ended, np.float64)
         if self._returns.shape == returns.shape[1:]:
             returns[0] += like(returns, self._returns)
         # A prefix scan: each pass doubles the steps that a sum reaches back, so a dataset's long rollouts take few.

@@ -6,31 +6,34 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
-from ding_like.config.common import EnvConfig, Norm
+from ding_like.config.common import EnvConfig, ImageInput, Norm
 from ding_like.config.policy_gradient import RNDConfig
 from ding_like.data.batch import Rollout
+from ding_like.data.rewards import has_task_reward
 from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.optimizer import Adam
 from ding_like.model.encoders import make_encoder
-from ding_like.model.layers import Style
+from ding_like.model.layers import Style, has_images
 from ding_like.ops.statistics import standardize
 from ding_like.policy.common.preprocessing import Preprocessor
 
 _FEATURES = 32
 _BATCH = 256
+_FASTER_FADING = 5
 
 
 class _Networks(nn.Module):
     """RND's fixed random network, and the predictor that learns to copy it. Its error is highest on rare states."""
 
-    def __init__(self, observations: Observations) -> None:
+    def __init__(self, observations: Observations, image_input: ImageInput) -> None:
         super().__init__()
         # Its own normaliser, always on: a random network tells nothing apart at the wrong scale.
-        self.inputs = Preprocessor(observations, EnvConfig(norm_obs=Norm(use_norm=True)), gamma=0)
-        sizes = (16, 32, 32, 64) if observations.has_images else (64, 64)
+        cfg = EnvConfig(norm_obs=Norm(use_norm=True), image_input=image_input)
+        self.inputs = Preprocessor(observations, cfg, gamma=0)
+        shape = observations.input_shape(image_input)
+        sizes = (16, 32, 32, 64) if has_images(shape) else (64, 64)
         self.target, self.predictor = (
-            nn.Sequential(make_encoder(observations.model_shape, sizes, Style()), nn.Linear(sizes[-1], _FEATURES))
-            for _ in range(2)
+            nn.Sequential(make_encoder(shape, sizes, Style()), nn.Linear(sizes[-1], _FEATURES)) for _ in range(2)
         )
         self.target.requires_grad_(False)
 
@@ -42,15 +45,15 @@ class _Networks(nn.Module):
 class RND:
     """The RND intrinsic reward. Its networks are made on first use, so that other runs store none."""
 
-    def __init__(self, cfg: RNDConfig, observations: Observations, device: torch.device) -> None:
+    def __init__(self, cfg: RNDConfig, inputs: Preprocessor, device: torch.device) -> None:
         self._cfg = cfg
-        self._observations = observations
+        self._inputs = inputs.observations, inputs.image_input
         self._device = device
         self.steps = 0  # that have had a bonus
 
     @functools.cached_property
     def networks(self) -> _Networks:
-        return _Networks(self._observations).to(self._device)
+        return _Networks(*self._inputs).to(self._device)
 
     @functools.cached_property
     def optimizer(self) -> Adam:
@@ -78,6 +81,20 @@ class RND:
             else torch.as_tensor(rollout.valid, device=self._device)
         )
         return bonus.masked_scatter_(valid, standardize(novelty) * self._cfg.weight * fading)
+
+    def applies_to(self, rollout: Rollout, *, is_first: bool) -> bool:
+        """Whether ``cfg.when`` gives this rollout a bonus.
+
+        'unrewarded' does so in a run whose first rollout has no task reward. Rollouts with one speed up the fading.
+        """
+        if self._cfg.when != "unrewarded":
+            return self._cfg.when == "always"
+        if is_first:
+            return not has_task_reward(rollout)
+        is_on = 0 < self.steps < self._cfg.fade_steps
+        if is_on and has_task_reward(rollout):
+            self.steps += (_FASTER_FADING - 1) * rollout.size
+        return is_on
 
     def state_dict(self) -> dict[str, Any]:
         if not self.steps:

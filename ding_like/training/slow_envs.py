@@ -1,0 +1,33 @@
+"""The notice that an env is so slow that the learner idles. It reads the clock, and so changes nothing."""
+
+from ding_like.config.common import SAMPLE_EFFICIENT
+from ding_like.utils.log import log
+
+SLOW_STEP = 0.002  # seconds; from here on, the sample-efficient preset's updates cost about as much as a step
+_SECONDS_TO_WATCH = 10
+_IDLE_SHARE = 0.8
+
+
+class SlowEnvNotice:
+    """Compares the time of collecting with that of learning, and names the sample-efficient preset once."""
+
+    def __init__(self, *, has_replay: bool) -> None:
+        self._agents = "" if has_replay else "SAC or DQN with "
+        self._collecting = 0.0
+        self._learning = 0.0
+        self._steps = 0
+        self._is_given = False
+
+    def add_cycle(self, steps: int, collecting_seconds: float, learning_seconds: float) -> None:
+        self._steps += steps
+        self._collecting += collecting_seconds
+        self._learning += learning_seconds
+        if self._is_given or self._collecting < max(_SECONDS_TO_WATCH, SLOW_STEP * self._steps):
+            return
+        idle = self._collecting / (self._collecting + self._learning)
+        if idle >= _IDLE_SHARE:
+            self._is_given = True
+            log.warning(
+                f"The env gives {self._steps / self._collecting:.3g} steps a second, and the learner waits {idle:.0%} "
+                f"of the time. {self._agents}cfg.preset={SAMPLE_EFFICIENT!r} would learn more from each step."
+            )

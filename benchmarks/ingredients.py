@@ -26,6 +26,7 @@ INGREDIENTS = {
     "standardised advantages": ("PPOF", _BY_NAME["Furnace"], {"policy.learn.adv_norm": False}),
     "a warm-up that waits": ("SAC", _BY_NAME["Treasure"], {"policy.max_random_collect_size": 0}),
     "held noise": ("SAC", _BY_NAME["Treasure"], {"policy.collect.noise_hold": 1}),
+    "categorical critics": ("SAC", replace(_BY_NAME["Ant"], seconds=200), {"policy.model.n_atom": None}),
     "held random actions": ("DQN", _MOUNTAIN_CAR, {"policy.collect.noise_hold": 1}),
 }
 

@@ -44,7 +44,8 @@ def _peer_row(task: Task, runs: Runs, results: dict[Task, Runs]) -> list[str]:
     ours = results[task.rival_task]
     median = median_seconds(ours)
     outcome = "; ".join(
-        f"{'solved' if run['solved'] else 'unsolved'} at {run['seconds']:.0f} s, score {run['score']:.0f}" for run in runs
+        f"{'solved' if run['solved'] else 'unsolved'} at {run['seconds']:.0f} s, score {run['score']:.0f}"
+        for run in runs
     )
     theirs = statistics.median(run["seconds"] for run in runs)  # a lower bound, if any run is unsolved
     ratio = f"{'' if median_seconds(runs) == theirs else 'over '}{math.floor(theirs / median * 10) / 10}"

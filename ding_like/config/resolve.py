@@ -24,9 +24,10 @@ _ADAPTED_BY = {
     "policy.random_collect_size": "policy.max_random_collect_size",
     "policy.collect.noise_correlation": "policy.collect.noise_hold",
 }
-# A user who sets one of these means the usual networks, and not the sample-efficient preset's.
+# A user who sets one of these means the usual networks, and no categorical or hyperspherical ones.
 _KEYS_OF_PLAIN_NETWORKS = (
     "env.norm_reward",
+    "policy.reward_batch_norm",
     *(f"policy.model.{key}" for key in ("activation", "norm_type", "layer_norm")),
 )
 
@@ -88,8 +89,9 @@ def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: 
                 f"This algorithm has no {SAMPLE_EFFICIENT!r} preset, which needs a replay buffer of env steps. "
                 "SAC, TD3, DDPG, DQN, C51 and SQL have one."
             )
-        shapes_networks = any(at(user, key) is not None for key in _KEYS_OF_PLAIN_NETWORKS)
-        task = replace(task, sample_efficient=True, has_own_networks=task.has_own_networks or shapes_networks)
+        task = replace(task, sample_efficient=True)
+    if any(at(user, key) is not None for key in _KEYS_OF_PLAIN_NETWORKS):
+        task = replace(task, has_own_networks=True)
     name, settings = presets.choose(task)
     dropped = {adapting for stated, adapting in _ADAPTED_BY.items() if stated in flatten(user)}
     return f"the {name} preset", nest({key: value for key, value in flatten(settings).items() if key not in dropped})

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from ding_like.agent.building import task_of
 from ding_like.agent.online import Agent
 from ding_like.config.common import SAMPLE_EFFICIENT
+from ding_like.config.presets.base import takes_larger_networks
+from ding_like.config.presets.continuous import WIDE_SAC
 from ding_like.config.tasks import Task
 from ding_like.config.tree import Tree, nest
 from ding_like.envs.goals import has_goals
@@ -55,20 +57,7 @@ SAC_LONG = Candidate(
     {"policy.learn.discount_factor": 0.998, "policy.nstep": 10, "policy.collect.noise_correlation": 0.95},
 )
 SAC_SHORT = Candidate("SAC", "short-horizon", {"policy.learn.discount_factor": 0.9, "policy.nstep": 1})
-SAC_WIDE = Candidate(
-    "SAC",
-    "wide",
-    {
-        "policy.model.actor_head_hidden_size": 128,
-        "policy.model.critic_head_hidden_size": 128,
-        "policy.model.n_atom": 51,
-        "policy.random_collect_size": 5000,
-        "policy.learn.batch_size": 256,
-        "policy.learn.actor_update_freq": 2,
-        "policy.learn.target_theta": 0.01,
-        **{f"policy.learn.learning_rate_{part}": 1e-3 for part in ("q", "policy", "alpha")},
-    },
-)
+SAC_WIDE = Candidate("SAC", "wide", WIDE_SAC)
 TD3 = Candidate("TD3")
 
 
@@ -97,5 +86,6 @@ def _off_policy_candidates(task: Task) -> list[Candidate | None]:
     if task.action_kind in ("discrete", "multi-discrete"):
         return [DQN, DQN_LONG, DQN_SHORT]
     if task.action_kind == "continuous" and task.bounded:
-        return [SAC, SAC_LONG, SAC_SHORT, SAC_WIDE, TD3]
+        wide = None if takes_larger_networks(task) or any(task.images) else SAC_WIDE
+        return [SAC, SAC_LONG, SAC_SHORT, wide, TD3]
     return [None] * 3

@@ -173,7 +173,10 @@ class Race:
         record = self._record
         workers = self._pool.size
         keep = max(len(record.running) // 2 // workers, 1) * workers
-        record.running = self._ranking()[:keep]
+        ranking = self._ranking()
+        # An algorithm with replay often starts slowly and then overtakes, so the best of each goes on if there is room.
+        leaders = {record.candidates[name].algorithm: name for name in reversed(ranking)}.values()
+        record.running = sorted(ranking, key=lambda name: name not in leaders)[:keep]
         record.round += 1
         self._save()
         if record.running:

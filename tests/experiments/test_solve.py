@@ -88,7 +88,7 @@ class ScriptedPool:
 
     def race(self, max_seconds=300):
         path = Path("solve.json")
-        entries = {name: Entry("PPOF", {}) for name in self.curves}
+        entries = {name: Entry("SAC" if name == "sac" else "PPOF", {}) for name in self.curves}
         record = Record.read(path) if path.exists() else Record({}, entries, list(entries))
         jobs = {name: (Job(ding_like.PPOF, None, 0, {}, {}, 0), Path(name)) for name in entries}
         return Race(record, path, jobs, self).run(max_seconds)
@@ -107,6 +107,10 @@ def test_the_weak_are_dropped_and_the_best_get_the_time_also_after_a_break(break
     assert pool.race() == "late"
     assert 280 < pool.now % 1000 <= 300
     assert pool.trained["a"] < 25 < pool.trained["f"] < 70 and min(pool.trained["g"], pool.trained["late"]) > 150
+
+
+def test_the_best_of_each_algorithm_stays(monkeypatch):
+    assert ScriptedPool(LEVELS | {"sac": lambda seconds: 10 * (seconds > 100) - 1}, monkeypatch).race() == "sac"
 
 
 def test_a_solved_task_ends_the_race(monkeypatch):

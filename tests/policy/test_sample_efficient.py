@@ -122,8 +122,10 @@ def test_the_preset_keeps_a_known_envs_stop_value():
         {"env": Noisy(action_space="continuous")},
     ],
 )
-def test_the_presets_networks_give_way(options):
-    model = small_agent("SAC", **PRESET, **{"env": THREE_ACTIONS} | options).cfg.policy.model
+@pytest.mark.parametrize("preset", [None, "sample_efficient"])
+def test_the_presets_networks_give_way(options, preset):
+    assert small_agent("SAC", THREE_ACTIONS, preset=preset).cfg.policy.model.n_atom
+    model = small_agent("SAC", preset=preset, **{"env": THREE_ACTIONS} | options).cfg.policy.model
     assert not model.hyperspherical and not model.n_atom
 
 

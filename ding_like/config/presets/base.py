@@ -36,10 +36,11 @@ class Presets:
     # For an env without a preset of its own, unless it has memory, goals, Atari's wrappers or a great many copies.
     unknown: Tree = field(default_factory=dict)
     unknown_continuous: Tree = field(default_factory=dict)
+    unknown_networks: Tree = field(default_factory=dict)  # ours, for vectors and several continuous actions
     # For ``cfg.preset='sample_efficient'``, in place of ``envs``.
     sample_efficient: Tree = field(default_factory=dict)
     sample_efficient_continuous: Tree = field(default_factory=dict)
-    sample_efficient_networks: Tree = field(default_factory=dict)  # ours, for vectors and several continuous actions
+    sample_efficient_networks: Tree = field(default_factory=dict)  # for the same tasks as ``unknown_networks``
 
     @property
     def env_ids(self) -> list[str]:
@@ -72,6 +73,7 @@ class Presets:
         is_special = task.uses_memory or task.uses_hindsight or task.is_atari or task.num_envs >= _MANY_ENVS
         if not is_special and (task.sample_efficient or not is_known):
             layers += [self.unknown, self.unknown_continuous if task.has_continuous_actions else {}]
+            layers.append(self.unknown_networks if takes_larger_networks(task) and not task.sample_efficient else {})
         if task.sample_efficient:
             name = "sample-efficient"
             layers += self._sample_efficient_layers(task)
@@ -89,9 +91,15 @@ class Presets:
             # With many actions, a policy that starts early settles on the first thing that works, such as crawling.
             warm_up = min(max(100 * task.action_shape**2, 200), _LONGEST_WARM_UP)
             layers += [self.sample_efficient_continuous, {"policy.random_collect_size": warm_up}]
-            if task.action_shape >= _SEVERAL_ACTIONS and not (task.has_own_networks or any(task.images)):
+            if takes_larger_networks(task):
                 layers.append(self.sample_efficient_networks)
         return [*layers, {"policy.nstep": 1} if task.uses_hindsight else {}]
+
+
+def takes_larger_networks(task: Task) -> bool:
+    """Whether a task has several continuous actions, and networks of ours over vectors."""
+    has_several_actions = task.action_kind == "continuous" and task.action_shape >= _SEVERAL_ACTIONS
+    return has_several_actions and not (task.has_own_networks or any(task.images))
 
 
 def _for_many_envs(settings: Tree, envs: int) -> Tree:

@@ -159,6 +159,18 @@ TD3 = Presets(
 
 _LOWER_SAC_RATES = {f"policy.learn.learning_rate_{part}": 1e-3 for part in ("q", "policy", "alpha")}
 
+# With small networks and squared errors, an ant learns nothing but to stand still.
+WIDE_SAC: Tree = {
+    **_LOWER_SAC_RATES,
+    "policy.model.actor_head_hidden_size": 128,
+    "policy.model.critic_head_hidden_size": 128,
+    "policy.model.n_atom": 51,
+    "policy.random_collect_size": 5000,
+    "policy.learn.batch_size": 256,
+    "policy.learn.actor_update_freq": 2,
+    "policy.learn.target_theta": 0.01,
+}
+
 SAC = Presets(
     general={
         **Q_ACTOR_CRITIC,
@@ -171,6 +183,7 @@ SAC = Presets(
     discrete={"policy.nstep": 1},
     continuous=DRIFTING_NOISE,
     unknown_continuous=LASTING_EXPLORATION,
+    unknown_networks=WIDE_SAC,
     # While all actions look alike, a tuned temperature would fall until the actor stops exploring.
     hindsight={
         **Q_ACTOR_CRITIC_HINDSIGHT,

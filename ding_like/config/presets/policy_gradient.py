@@ -56,7 +56,7 @@ ACTOR_CRITIC_IMAGES: Tree = {
     "policy.learn.batch_size": 256,
 }
 
-# On a MinAtar-like game PPO learns much later with one convolution, and at this size three cost little more.
+# At the usual learning rate, one convolution learns a small game much later, and three cost little more.
 _TINY_IMAGES: Tree = {"policy.model.encoder_hidden_size_list": [16, 32, 32, 128]}
 
 PPO_ATARI: Tree = {
@@ -183,12 +183,24 @@ PPOF = Presets(
         "policy.eval.evaluator.eval_freq": 128,
     },
     small_images=SMALL_IMAGES,
-    tiny_images=_TINY_IMAGES,
+    tiny_images={"policy.learn.learning_rate": 2e-3},
     atari=PPO_ATARI,
     envs={
         "CartPole-v1": {},
         "Acrobot-v1": {},
-        "LunarLander-v3": {**_DENSE_REWARDS, **PPO_LANDER},
+        "LunarLander-v3": {
+            **_DENSE_REWARDS,
+            **PPO_LANDER,
+            "policy.collect.n_sample": 1024,
+            "policy.collect.discount_factor": 0.997,
+            "policy.collect.gae_lambda": 0.95,
+            "policy.learn.epoch_per_collect": 10,
+            "policy.learn.batch_size": 128,
+            "policy.learn.clip_ratio": 0.3,
+            "policy.learn.entropy_weight": 0.001,
+            "policy.learn.learning_rate": 1e-3,
+            "policy.learn.learning_rate_critic": 3e-3,
+        },
         "Pendulum-v1": {**_DENSE_REWARDS, **PPO_PENDULUM},
         "LunarLanderContinuous-v3": {
             **_DENSE_REWARDS,

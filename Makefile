@@ -30,7 +30,7 @@ lint: $(VENV)/.ready
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --no-compile '$(TORCH)'
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev,atari,envpool,minari,mujoco,onnx,ray,tune]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev,atari,envpool,minari,mujoco,onnx,ray,tables,tune]'
 	touch $@
 
 # timm's torchvision pins its own torch, so these tests have an environment of their own.

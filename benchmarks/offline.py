@@ -1,6 +1,6 @@
 """What the offline agents make of medium, expert and mixed data, and how well fitted-Q evaluation ranks policies.
 
-Needs Linux. Datasets and finished runs are kept in --runs, so delete those that you want again.
+Needs Linux and the `mujoco` extra. Datasets and finished runs are kept in --runs, so delete those that you want again.
 """
 
 import argparse
@@ -15,9 +15,9 @@ from typing import Any
 
 from machine import RESULTS, ROOT, describe, on_one_core
 
-ENVS = ("Pendulum-v1", "LunarLander-v3", "LunarLanderContinuous-v3")
+ENVS = ("Pendulum-v1", "LunarLander-v3", "LunarLanderContinuous-v3", "Hopper-v5")
 DATASETS = ("medium", "expert", "mixed")
-AGENTS = ("BC", "TD3BC", "IQL", "CQL", "MOPO")
+AGENTS = ("BC", "ReBRAC", "TD3BC", "IQL", "CQL", "MOPO")
 SEEDS, STEPS, EPISODES = 3, 20_000, 50
 
 
@@ -92,6 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--core", type=int, default=min(os.sched_getaffinity(0)))
     parser.add_argument("--runs", type=Path, default=ROOT / "runs" / "offline")
+    parser.add_argument("--agents", nargs="+", choices=AGENTS, default=AGENTS)
     parser.add_argument("--child", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
@@ -108,8 +109,8 @@ def main() -> None:
 
     results = {**describe(), "datasets": {env_id: result("datasets", env_id) for env_id in ENVS}, "runs": {}}
     results["ranking"] = result("ranking", ENVS[0])
-    for data, env_id, algorithm in product(reversed(DATASETS), ENVS, AGENTS):
-        if env_id in {"TD3BC": ENVS[::2], "MOPO": ENVS[:1]}.get(algorithm, ENVS):
+    for algorithm, data, env_id in product(arguments.agents, reversed(DATASETS), ENVS):
+        if env_id in {"TD3BC": (ENVS[0], *ENVS[2:]), "MOPO": ENVS[:1]}.get(algorithm, ENVS):
             runs = [result("train", env_id, data, algorithm, seed) for seed in range(SEEDS)]
             results["runs"][f"{env_id} {data} {algorithm}"] = runs
     (RESULTS / "offline.json").write_text(json.dumps(results, indent=1) + "\n")

@@ -12,9 +12,10 @@ from ding_like.data import Dataset, load_dataset
 
 # For each env: who plays, the returns at which its training stops for medium and for expert play, and the transitions.
 TEACHERS = {
-    "Pendulum-v1": ("SAC", -900, -170, 20_000),
-    "LunarLander-v3": ("PPOF", 0, 260, 100_000),
-    "LunarLanderContinuous-v3": ("SAC", 0, 260, 100_000),
+    "Pendulum-v1": ("SAC", -1100, -170, 20_000),
+    "LunarLander-v3": ("PPOF", 0, 250, 100_000),
+    "LunarLanderContinuous-v3": ("PPOF", 0, 250, 100_000),
+    "Hopper-v5": ("PPOF", 800, 2800, 100_000),
 }
 COLUMNS = ("obs", "action", "reward", "next_obs", "terminated", "truncated")
 
@@ -30,20 +31,20 @@ def random_play(env_id: str, transitions: int) -> Dataset:
     return load_dataset(dict(zip(COLUMNS, map(np.array, zip(*rows, strict=True)), strict=True)), env=env_id)
 
 
-def make_datasets(env_id: str, folder: Path) -> dict[str, float]:
+def make_datasets(env_id: str, folder: Path, seed: int = 100) -> dict[str, float]:
     """Writes ``medium.npz``, ``expert.npz`` and ``mixed.npz``, unless they are there, and gives mean returns."""
     if (known := folder / "returns.json").is_file():
         return json.loads(known.read_bytes())
     algorithm, medium, expert, transitions = TEACHERS[env_id]
     data = {"random": random_play(env_id, transitions)}
     with tempfile.TemporaryDirectory() as scratch:
-        agent = ding_like.supported_algo[algorithm](env_id, seed=100, exp_name=f"{scratch}/run")
-        usual = agent.cfg.policy.eval.evaluator.eval_freq
-        for name, goal, every in (("medium", medium, max(usual // 10, 1)), ("expert", expert, usual)):
-            agent.cfg.env.stop_value, agent.cfg.policy.eval.evaluator.eval_freq = goal, every
-            agent.train(3_000_000)
-            agent.best.collect_data(8, scratch, n_sample=transitions, deterministic=name == "expert")
-            data[name] = load_dataset(scratch)
+        agent = ding_like.supported_algo[algorithm](env_id, seed=seed, exp_name=f"{scratch}/run")
+        agent.cfg.env.stop_value = expert
+        # A confirmed stop would come long after medium play, so its own training returns end this part.
+        agent.train(3_000_000, n_iter_log_show=20, callbacks=[lambda row: row.get("train_return", -np.inf) >= medium])
+        data["medium"] = load_dataset(agent.collect_data(8, scratch, n_sample=transitions, deterministic=False))
+        agent.train(3_000_000)
+        data["expert"] = load_dataset(agent.best.collect_data(8, scratch, n_sample=transitions))
     halves = {key: np.concatenate([data[n][key][: transitions // 2] for n in ("random", "expert")]) for key in COLUMNS}
     data["mixed"] = load_dataset(halves, env=env_id)
     folder.mkdir(parents=True, exist_ok=True)

@@ -20,6 +20,7 @@ __all__ = [
     "MOPOAgent",
     "PGAgent",
     "PPOOffPolicyAgent",
+    "ReBRACAgent",
     "RunContext",
     "SACAgent",
     "SQLAgent",
@@ -62,11 +63,11 @@ if TYPE_CHECKING:
     )
     from ding_like.experiments import solve
     from ding_like.loading import load
-    from ding_like.offline import BCAgent, CQLAgent, IQLAgent, MOPOAgent, TD3BCAgent
+    from ding_like.offline import BCAgent, CQLAgent, IQLAgent, MOPOAgent, ReBRACAgent, TD3BCAgent
     from ding_like.training.callbacks import Callback, RunContext
 
 _MODULE_OF = {  # all other names are in `bonus`
-    **dict.fromkeys(("BCAgent", "CQLAgent", "IQLAgent", "MOPOAgent", "TD3BCAgent"), "offline"),
+    **dict.fromkeys(("BCAgent", "CQLAgent", "IQLAgent", "MOPOAgent", "ReBRACAgent", "TD3BCAgent"), "offline"),
     **dict.fromkeys(("Callback", "RunContext"), "training.callbacks"),
     "Agent": "agent.online",
     "load": "loading",

@@ -36,6 +36,9 @@ policy.action_space: Follows from the env.
 policy.discount_factor: The discount.
 policy.hindsight.strategy: + Where [hindsight replay](goals.md) finds new goals; `None` turns it off.
 policy.hindsight.share: + The part of each batch that gets one.
+policy.fine_tuning.actor: + The offline network, as JSON. `policy_state_dict` sets it; see [fine-tuning](fine-tuning.md).
+policy.fine_tuning.critic_steps: + Env steps in which only the critics learn.
+policy.fine_tuning.release_steps: + Further ones, over which the bound on the policy's change is lifted.
 policy.nstep: + n-step returns, which stop at an episode's end.
 policy.priority: + Prioritised replay.
 policy.priority_IS_weight: + Correct its bias by importance weights.
@@ -107,6 +110,8 @@ policy.learn.baseline: + Subtract a learned state value.
 policy.learn.expectile: IQL's τ.
 policy.learn.beta: How strongly the advantage weights an action.
 policy.learn.max_weight: Cap on that weight.
+policy.learn.actor_bc_weight: The weight of imitation in the actor's loss, which is ReBRAC's β₁.
+policy.learn.critic_bc_weight: ReBRAC's β₂, the penalty in the critics' target.
 policy.learn.min_q_weight: Weight of CQL's penalty.
 policy.learn.num_actions: Actions from each of its three sources.
 policy.learn.greedy_backup: The target takes the actor's likeliest action, as in d3rlpy, and not a sampled one.

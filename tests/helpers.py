@@ -26,7 +26,7 @@ IMPORT_PATH = f"{TESTS}{os.pathsep}{ROOT}"  # these helpers, and the ding_like b
 ALGORITHMS = ding_like.supported_algo_list
 SCHEMAS = {name: agent.config_class for name, agent in ding_like.supported_algo.items()}
 OFFLINE_SCHEMAS = {
-    name: getattr(ding_like, f"{name}Agent").config_class for name in ("BC", "CQL", "IQL", "MOPO", "TD3BC")
+    name: getattr(ding_like, f"{name}Agent").config_class for name in ("BC", "CQL", "IQL", "MOPO", "ReBRAC", "TD3BC")
 }
 CONTINUOUS_ONLY = ("DDPG", "SAC", "TD3")
 DISCRETE_ONLY = ("C51", "DQN", "SQL")
@@ -188,7 +188,7 @@ def run_python(script, **environment):
     return done
 
 
-OFFLINE_PAIRS = [(name, kind) for name in ("BC", "CQL", "IQL") for kind in ("discrete", "continuous")]
+OFFLINE_PAIRS = [(name, kind) for name in ("BC", "CQL", "IQL", "ReBRAC") for kind in ("discrete", "continuous")]
 OFFLINE_PAIRS += [("TD3BC", "continuous"), ("MOPO", "continuous")]
 
 

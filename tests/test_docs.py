@@ -44,7 +44,10 @@ def blocks(page, language):
 def test_python_blocks_run(page):
     names, code = {}, "".join(blocks(page, "python"))
     exec(code, names)
-    assert (names["agent"].cfg.env if "agent" in names else names["data"]).env_id in code
+    if "controller" in names:  # of a table, which names no env
+        assert names["controller"].global_step
+    else:
+        assert (names["agent"].cfg.env if "agent" in names else names["data"]).env_id in code
 
 
 @pytest.mark.parametrize(
@@ -80,6 +83,7 @@ CHECKS = {
     "own_algorithm.py": lambda result, agent, **_: result.solved and agent.policy.compile is True,
     "lunar_lander.py": lambda result, **_: result.eval_value > 150 and any(Path().glob("*/videos/seed_0.mp4")),
     "offline.py": lambda score, **_: score > 400,
+    "plant_log.py": lambda from_log, fine_tuned, **_: 0.75 <= from_log < fine_tuned,
     "own_env.py": lambda controller, **_: controller.act([15.0]) > 1 and controller.act([27.0]) < -1,
     "own_model.py": lambda pushes, **_: pushes.tolist() == [0, 1],
 }

@@ -7,6 +7,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
+import numpy as np
 from easydict import EasyDict
 
 from ding_like.agent.building import AgentBuilder, AgentComponents, restore, with_cfg
@@ -32,6 +33,7 @@ from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.opening import check_context
 from ding_like.envs.spaces.act_inputs import rows_to_act_on, state_to_act_on
+from ding_like.envs.spaces.column_names import ColumnNames
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.state import AgentState, EagerAct
 from ding_like.training.bound_dataset import BoundDataset
@@ -210,6 +212,11 @@ class AgentBase(Algorithm):
         return self.components.state.policy
 
     @property
+    def column_names(self) -> ColumnNames | None:
+        """The ``obs``, ``action`` and ``words`` of the table that the agent has learned from, if any."""
+        return self.components.state.env_spaces.column_names
+
+    @property
     def seed(self) -> int:
         return self.components.state.config.seed
 
@@ -385,10 +392,17 @@ class AgentBase(Algorithm):
         A batch is a list of observations, or has a first axis on each array. Its actions have a first axis too.
         ``action_mask`` is needed where the env keeps its masks outside the observation.
 
+        An agent that has learned from a table also takes a dict, a row or a DataFrame with the columns' names.
+        Actions that were words then come as words.
+
         An agent with memory keeps its state from one call to the next, until ``reset``. To keep it yourself, pass
         ``state``, at first as None. The result is then ``(action, state)``. A row of zeros begins a new episode.
         """
         own = self.components.state
+        names = own.env_spaces.column_names
+        named = names.named_rows(obs) if names else None
+        if names and named is not None:
+            obs = names.vector(named) if isinstance(named, dict) else np.array([names.vector(row) for row in named])
         rows, is_batch = rows_to_act_on(own.env_spaces, obs, action_mask)
         act = EagerAct(own.policy, None) if deterministic else self.sampling_act
         if state is KEPT and not own.state_size:
@@ -398,6 +412,8 @@ class AgentBase(Algorithm):
             outputs = act(rows, before if own.state_size else None)
             after = act.next_state if own.state_size else before
         action = own.actions.to_batch(outputs) if is_batch else own.actions.to_env(outputs)[0]
+        if names and named is not None and names.has_word_actions:
+            action = list(map(names.in_words, action)) if is_batch else names.in_words(action)
         if state is not KEPT:
             return action, after if is_batch else after[0]
         if own.state_size:

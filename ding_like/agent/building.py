@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from torch import nn
 
+from ding_like.agent.pretrained import Pretrained, is_offline, refuse_fine_tuning_keys
 from ding_like.agent.registry import Algorithm
 from ding_like.agent.stop_values import DefaultStopValue, record_stop_value, remark_on_stated, stop_value_for
 from ding_like.checkpoint.checkpoint import Checkpoint, CheckpointMeta, own_class_name
@@ -26,6 +27,7 @@ from ding_like.envs.envpool import check_pool
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.goals import has_goals, open_goal_functions
 from ding_like.envs.registry import find_spec
+from ding_like.envs.spaces.column_names import ColumnNames
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.fit import check_env, check_weights
 from ding_like.policy.common.recurrence import is_recurrent
@@ -147,7 +149,13 @@ class AgentBuilder:
             overrides["seed"] = whole("seed", args.seed, least=0)
         self.user_cfg = merge(read(schema, args.cfg), read(schema, overrides))
         self.checkpoint = None if args.policy_state_dict is None else Checkpoint(args.policy_state_dict)
-        if self.checkpoint:
+        self.checkpoint_path = self.checkpoint.path if self.checkpoint else None
+        self.pretrained: Pretrained | None = None
+        if self.checkpoint and is_offline(self.checkpoint) and not algorithm.is_offline():
+            self.pretrained = Pretrained(self.checkpoint, schema, self.user_cfg, has_model=args.model is not None)
+            self.user_cfg = merge(self.pretrained.input_cfg, self.user_cfg)
+            self.checkpoint = None  # the agent is otherwise a new one
+        elif self.checkpoint:
             self.checkpoint.check_algorithm(schema.algorithm)
 
         self.env_cfg = self.user_cfg.get("env", {})  # what is known of cfg.env before there is an env
@@ -164,8 +172,8 @@ class AgentBuilder:
     def with_cfg(self, tree: Tree) -> "AgentBuilder":
         """A builder whose cfg has keys that beat both this one's cfg and its arguments."""
         args = replace(self.args, cfg=merge(self.user_cfg, tree), seed=None, exp_name=None)
-        if self.checkpoint and self.checkpoint.path:
-            args = replace(args, policy_state_dict=self.checkpoint.path)
+        if self.checkpoint_path:
+            args = replace(args, policy_state_dict=self.checkpoint_path)
         if env_id := at(tree, "env.env_id"):
             args = replace(args, env_id=env_id, env=None)
         return AgentBuilder(self.algorithm, args, self.start)
@@ -185,7 +193,16 @@ class AgentBuilder:
             task = replace(task, action_variety=action_variety(data))
         uses_memory = bool(at(self.user_cfg, "policy.model.memory")) or is_recurrent(self.args.model)
         task = replace(task, uses_memory=uses_memory, uses_hindsight=self._uses_hindsight(env))
+        task = replace(task, fine_tunes=self.pretrained is not None)
         settings, config = self._resolve_cfg(env, task, name)
+        env_spaces = env.env_spaces if isinstance(env, EnvFactory) else env
+        if self.pretrained:
+            actor = {"policy": {"fine_tuning": {"actor": self.pretrained.actor(env_spaces, config)}}}
+            config = type(config).parse(merge(as_tree(config), actor))
+            settings += f", from the policy of {self.pretrained.checkpoint.algorithm}"
+        elif not self.checkpoint:
+            refuse_fine_tuning_keys(config)
+        env_spaces = replace(env_spaces, column_names=self._column_names(data))
         stated = at(self.user_cfg, "policy.hindsight") or {}
         if stated.keys() == {"share"} and not config.policy.uses_hindsight:
             raise ConfigError("cfg key 'policy.hindsight.share' needs a 'policy.hindsight.strategy', such as 'future'.")
@@ -196,19 +213,21 @@ class AgentBuilder:
 
         seed_process(config.seed)
         model = self.args.model
-        state = AgentState(policy_class, config, env.env_spaces if isinstance(env, EnvFactory) else env, model)
+        state = AgentState(policy_class, config, env_spaces, model)
         encoder = getattr(config.policy.model, "encoder", None)
         if encoder is not None and not any(module is encoder for module in state.policy.model.modules()):
             log.warning("The model does not hold cfg.policy.model.encoder, which only ding_like's models take up.")
         if self.checkpoint:
             restore(self.checkpoint, state, own_model=model is not None)
+        if self.pretrained:
+            self.pretrained.restore(state)
 
         own_env = None if isinstance(self.env, str) else self.env
         meta = CheckpointMeta(own_model=model is not None, own_env=own_env is not None)
         name_classes(meta, self.algorithm, state)
         record_stop_value(meta, default)
         meta.extra[PRESETS_KEY] = zlib.crc32(repr(self.algorithm.presets).encode())
-        path = self.checkpoint.path if self.checkpoint else None
+        path = self.checkpoint_path
         built_from = self, as_tree(config)
         components = AgentComponents(state, meta, settings, self.start, path, own_env, self.args.eval_env, built_from)
         if isinstance(env, EnvFactory):
@@ -218,6 +237,13 @@ class AgentBuilder:
         if eval_factory:
             components.eval_env_factory = components.as_eval_factory(eval_factory)
         return components.checked()
+
+    def _column_names(self, data: Dataset | None) -> ColumnNames | None:
+        """Those of the table that the agent is to learn from, or that its first weights have learned from."""
+        if data is not None and data.column_names:
+            return data.column_names
+        checkpoint = self.pretrained.checkpoint if self.pretrained else self.checkpoint
+        return checkpoint.env_spaces.column_names if checkpoint and checkpoint.is_ours else None
 
     def _image_input(self, env: EnvFactory | EnvSpaces, has_own_networks: bool) -> ImageInput:
         """The user's or the checkpoint's. It is guessed only with a preset, and only for networks of ours."""

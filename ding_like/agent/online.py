@@ -9,6 +9,7 @@ from ding_like.agent.building import AgentArgs, AgentBuilder
 from ding_like.agent.registry import registered
 from ding_like.agent.results import TrainingReturn
 from ding_like.checkpoint.snapshot import TrainArgs
+from ding_like.data.datasets.columns import require_rewards
 from ding_like.data.datasets.loading import fixed_source
 from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.state import ModelLike
@@ -145,7 +146,9 @@ class Agent(AgentBase):
             able = ", ".join(name for name, agent in agents.items() if issubclass(agent.policy_class, OffPolicyBase))
             raise UsageError(f"{self.name} learns only from its own actions. For demonstrations, use one of: {able}.")
         source = fixed_source(source)  # a loaded agent makes its env only now
-        return BoundDataset.load(source, self.components.state.env_spaces, self.components.env_factory.episode_cap)
+        demos = BoundDataset.load(source, self.components.state.env_spaces, self.components.env_factory.episode_cap)
+        require_rewards(demos.dataset, self.name)
+        return demos
 
     def run_training(
         self, args: TrainArgs, callbacks: Sequence[Callback], demos: BoundDataset | None, *, resuming: bool = False

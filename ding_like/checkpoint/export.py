@@ -1,6 +1,7 @@
 """Export: the greedy policy as one ONNX or torch file, from the env's observations to the env's actions."""
 
 import contextlib
+import json
 import logging
 import warnings
 from collections.abc import Iterator
@@ -128,10 +129,13 @@ def export(state: AgentState, path: Path) -> None:
                 "The model cannot be exported. Its forward must not branch on a tensor's value, and must take the "
                 f"batch size from x.shape[0], not len(x). {type(error).__name__}: {str(error).strip().splitlines()[0]}"
             ) from error
+        column_names = state.env_spaces.column_names
+        notes = {"column_names": json.dumps(column_names.describe())} if column_names else {}
         if suffix == ".onnx":
+            program.model.metadata_props.update(notes)
             file.write(program.model_proto.SerializeToString())
         else:
-            torch.export.save(program, file)
+            torch.export.save(program, file, extra_files=notes)
 
 
 @contextlib.contextmanager

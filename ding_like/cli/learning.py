@@ -115,12 +115,15 @@ def _train_definition(agent_cls: Any, env: str, file: str, changes: dict[str, An
 @click.argument("dataset")
 @click.option("--step", type=Whole(), help="Gradient steps.  [default: 20000]")
 @click.option("--env", metavar="ENV", help="The env that evaluates.  [default: the one that the dataset names]")
+@options.table
 @_new_run_options
 @verb
 def offline(
     algo: str,
     dataset: str,
     env: str | None,
+    columns: dict[str, Any] | None,
+    read_options: dict[str, Any],
     config: str | None,
     changes: dict[str, Any],
     env_module: str | None,
@@ -128,13 +131,23 @@ def offline(
 ) -> Outcome:
     """Train an agent on a dataset.
 
-    ALGO is BC, IQL, CQL, TD3BC or MOPO. DATASET is ours, DI-engine's, D4RL's, Minari's or an .npz file.
+    ALGO is ReBRAC, BC, IQL, CQL, TD3BC or MOPO. DATASET is ours, DI-engine's, D4RL's, Minari's, an .npz file, or a
+    table in CSV, TSV or Parquet.
     """
+    from ding_like.data.datasets.tables.request import as_source, is_table
+
     agent_cls = _agent_class(algo, "offline")
     env_ids = own_envs(env_module)
     given = stated(given)
     env = env and env_id(env, env_ids, has_arguments=may_have_arguments(config, changes))
-    agent = agent_cls(dataset, env_id=env, **_pop_agent_args(given), cfg=cfg_of(agent_cls, config, changes))
+    if is_table(dataset) and not columns:
+        raise UsageError("Say what the table's columns are: --column obs=temperature,flow --column action=valve.")
+    agent = agent_cls(
+        as_source(dataset, columns, read_options),
+        env_id=env,
+        **_pop_agent_args(given),
+        cfg=cfg_of(agent_cls, config, changes),
+    )
     if agent.cfg.env.env_id is None:
         log.info("To evaluate in an env, name it with --env, and import one of your own with --env-module.")
     return _run_training(agent, lambda: agent.train(**given))

@@ -1,12 +1,20 @@
 """The options that several subcommands share."""
 
 import ast
+import csv
 import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import click
+
+_EXAMPLES = {
+    "changes": "policy.nstep=3",
+    "env_args": "g=9.81",
+    "columns": "obs=level,flow",
+    "read_options": "skiprows=2",
+}
 
 
 class Whole(click.ParamType):
@@ -34,14 +42,25 @@ def _parse_value(text: str) -> Any:
 
 
 def _parse_assignments(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
-    example = "g=9.81" if param.name == "env_args" else "policy.nstep=3"
+    example = _EXAMPLES[param.name or ""]
     values = {}
     for assignment in given:
         key, _, text = (part.strip() for part in assignment.partition("="))
         if not (key and text):
             raise click.BadParameter(f"give KEY=VALUE, such as {example}, not {assignment!r}.", ctx, param)
-        values[key] = _parse_value(text)
+        values[key] = text if param.name == "columns" else _parse_value(text)
     return values
+
+
+def _parse_columns(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any] | None:
+    """A list has commas, as a line of CSV has. ``words.valve=shut,open`` gives a column's words."""
+    columns: dict[str, Any] = {}
+    for assignment in given:
+        ((key, text),) = _parse_assignments(ctx, param, (assignment,)).items()
+        role, _, name = key.partition(".")
+        holder, key = (columns.setdefault(role, {}), name) if role == "words" else (columns, key)
+        holder.setdefault(key, []).extend(name.strip() for name in next(csv.reader([text], skipinitialspace=True)))
+    return columns or None
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -86,6 +105,24 @@ env_changes = together(
     ),
 )
 settings = together(click.option("--config", metavar="FILE", help="Settings in YAML or JSON."), changes, env_changes)
+table = together(
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="ROLE=NAMES",
+        callback=_parse_columns,
+        help="A table's columns for obs, action, reward, episode, terminated, truncated or time, as in obs=level,flow.",
+    ),
+    click.option(
+        "--read-option",
+        "read_options",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_parse_assignments,
+        help="For reading a table, such as decimal=, or missing=drop. May be repeated.",
+    ),
+)
 env_module = click.option("--env-module", metavar="MODULE", help="The .py file or module with an env of your own.")
 agent_module = click.option(
     "--agent-module", metavar="MODULE", help="The .py file or module with an algorithm of your own."

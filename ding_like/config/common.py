@@ -180,6 +180,11 @@ class PolicyConfig(Section):
     eval: Annotated[Eval, Role.NOT_LEARNING] = section(Eval)
 
     @property
+    def is_fine_tuned(self) -> bool:
+        fine_tuning = vars(self).get("fine_tuning")
+        return bool(fine_tuning and fine_tuning.actor)
+
+    @property
     def uses_hindsight(self) -> bool:
         return "hindsight" in vars(self) and vars(self)["hindsight"].strategy is not None
 
@@ -227,6 +232,14 @@ class ReplayPolicyConfig(PolicyConfig):
 
 
 _Strategy = Literal["future", "final", "episode"]
+
+
+class FineTuningConfig(Section):
+    """``cfg.policy.fine_tuning``, for an agent whose ``policy_state_dict`` is an offline agent's."""
+
+    actor: Annotated[str | None, Role.STRUCTURAL, Role.INITIAL] = None  # JSON that describes its network
+    critic_steps: Annotated[Natural, Role.INITIAL] = 2000
+    release_steps: Annotated[Count, Role.INITIAL] = 20_000
 
 
 class HindsightConfig(Section):

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from ding_like.config.common import (
     FROM_THE_ACTIONS,
     Config,
+    FineTuningConfig,
     HindsightConfig,
     PriorityBuffer,
     ReplayCollect,
@@ -142,6 +143,7 @@ class QACPolicyConfig(ReplayPolicyConfig):
     collect: QACCollect
     hindsight: HindsightConfig = section(HindsightConfig)
     max_random_collect_size: Natural = 0
+    fine_tuning: FineTuningConfig = section(FineTuningConfig)
 
     @property
     def gamma(self) -> float:

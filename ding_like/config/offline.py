@@ -1,6 +1,7 @@
 """Schemas of the offline algorithms, and of the other models that are fitted to a dataset."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,6 +12,7 @@ from ding_like.config.section import (
     Count,
     EnvCount,
     Fraction,
+    LayerCount,
     NonNegative,
     Positive,
     Repeats,
@@ -92,7 +94,7 @@ class ValueLearn(Learn):
 
 
 class ActorCriticLearn(ValueLearn):
-    """The keys of ``policy.learn`` that TD3+BC and IQL share."""
+    """The keys of ``policy.learn`` that TD3+BC, ReBRAC and IQL share."""
 
     learning_rate_actor: Positive = 3e-4
     learning_rate_critic: Positive = 3e-4
@@ -104,6 +106,17 @@ class TD3BCLearn(ActorCriticLearn):
     actor_update_freq: Count = 2
     alpha: Positive = 2.5  # the weight of Q against imitation
     delay_target_update: bool = False
+    noise: bool = True
+    noise_sigma: NonNegative = 0.2
+    noise_range: NoiseRange = section(NoiseRange)
+
+
+class ReBRACLearn(ActorCriticLearn):
+    """``policy.learn`` of ReBRAC."""
+
+    actor_update_freq: Count = 2
+    actor_bc_weight: NonNegative = 0.01
+    critic_bc_weight: NonNegative = 0.01
     noise: bool = True
     noise_sigma: NonNegative = 0.2
     noise_range: NoiseRange = section(NoiseRange)
@@ -136,6 +149,7 @@ class CQLLearn(SoftLearn):
     min_q_weight: NonNegative = 5.0
     num_actions: Count = 10
     greedy_backup: bool = False
+    actor_bc_weight: NonNegative = 0.0
 
 
 class OfflinePolicyConfig(PolicyConfig):
@@ -167,7 +181,7 @@ class BCPolicyConfig(OfflinePolicyConfig):
 
 
 class Noise(Section):
-    """``policy.collect`` of TD3+BC: its exploration noise."""
+    """``policy.collect`` of TD3+BC and ReBRAC: their exploration noise."""
 
     noise_sigma: NonNegative = 0.1  # of `act(deterministic=False)`
 
@@ -195,6 +209,35 @@ class IQLPolicyConfig(OfflinePolicyConfig):
     nstep: StepCount = 1
     model: IQLModelConfig = section(IQLModelConfig)
     learn: IQLLearn = section(IQLLearn)
+
+
+class ReBRACModelConfig(IQLModelConfig):
+    """``policy.model`` of ReBRAC."""
+
+    layer_norm: bool = True
+    actor_head_layer_num: LayerCount = 2
+    critic_head_layer_num: LayerCount = 2
+
+
+class ReBRACPolicyConfig(OfflinePolicyConfig):
+    """``cfg.policy`` of ReBRAC."""
+
+    action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
+    nstep: StepCount = 1
+    model: ReBRACModelConfig = section(ReBRACModelConfig)
+    learn: ReBRACLearn = section(ReBRACLearn)
+    collect: Noise = section(Noise)
+
+
+def discrete_cql_arguments(model: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of discrete CQL's one Q-network, but for its encoder. The critic's keys in ``model`` shape it."""
+    return {
+        **{key: model[key] for key in ("obs_shape", "action_shape", "activation", "norm_type", "layer_norm")},
+        "encoder_hidden_size_list": model["encoder_hidden_size_list"] or [model["critic_head_hidden_size"]],
+        "head_hidden_size": model["critic_head_hidden_size"],
+        "head_layer_num": model["critic_head_layer_num"],
+        "dueling": False,
+    }
 
 
 class CQLPolicyConfig(OfflinePolicyConfig):
@@ -291,10 +334,22 @@ class IQLConfig(OfflineConfig):
     policy: IQLPolicyConfig = section(IQLPolicyConfig)
 
 
+class ReBRACConfig(OfflineConfig):
+    """The whole cfg of ReBRAC."""
+
+    algorithm = "ReBRAC"
+    policy: ReBRACPolicyConfig = section(ReBRACPolicyConfig)
+
+    def idle_keys(self) -> tuple[str, ...]:
+        of_noise = ("policy.collect", *(f"policy.learn.{key}" for key in ("noise", "noise_sigma", "noise_range")))
+        return self.always_idle + (of_noise if self.policy.action_space == "discrete" else ())
+
+
 _OF_AN_ACTOR = (
     *("model.actor_head_hidden_size", "model.actor_head_layer_num", "model.share_encoder", "model.twin_critic"),
     *(f"learn.{key}" for key in ("learning_rate_policy", "learning_rate_alpha", "alpha", "auto_alpha", "log_space")),
     *(f"learn.{key}" for key in ("target_entropy", "init_w", "num_actions", "greedy_backup", "actor_update_freq")),
+    "learn.actor_bc_weight",
 )
 
 

@@ -4,7 +4,16 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ding_like.config.common import FROM_THE_ACTIONS, Buffer, Collect, Config, EnvConfig, Learn, PolicyConfig
+from ding_like.config.common import (
+    FROM_THE_ACTIONS,
+    Buffer,
+    Collect,
+    Config,
+    EnvConfig,
+    FineTuningConfig,
+    Learn,
+    PolicyConfig,
+)
 from ding_like.config.models import MemoryModelConfig, ModelConfig, PGModelConfig, VACModelConfig
 from ding_like.config.section import (
     Count,
@@ -174,6 +183,7 @@ class A2CPolicyConfig(GradientPolicyConfig):
     model: MemoryModelConfig = section(MemoryModelConfig)
     learn: A2CLearn = section(A2CLearn)
     collect: A2CCollect = section(A2CCollect)
+    fine_tuning: FineTuningConfig = section(FineTuningConfig)
 
 
 class PPOPolicyConfig(GradientPolicyConfig):
@@ -191,6 +201,7 @@ class PPOFPolicyConfig(PPOPolicyConfig):
     learn: PPOFLearn = section(PPOFLearn)
     collect: OnPolicyCollect = section(OnPolicyCollect)
     rnd: RNDConfig = section(RNDConfig)
+    fine_tuning: FineTuningConfig = section(FineTuningConfig)
 
 
 class PPOOffPolicyConfig(PPOPolicyConfig):

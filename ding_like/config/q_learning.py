@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from ding_like.config.common import (
     Config,
+    FineTuningConfig,
     HindsightConfig,
     Learn,
     ReplayCollect,
@@ -88,6 +89,7 @@ class DQNPolicyConfig(QPolicyConfig):
 
     model: DQNModelConfig = section(DQNModelConfig)
     hindsight: HindsightConfig = section(HindsightConfig)
+    fine_tuning: FineTuningConfig = section(FineTuningConfig)
 
 
 class C51PolicyConfig(QPolicyConfig):

@@ -34,6 +34,7 @@ class Task:
     uses_hindsight: bool = False
     image_input: ImageInput = "pixels"  # which the shapes already follow
     sample_efficient: bool = False  # whether that preset is asked for
+    fine_tunes: bool = False  # whether the agent starts from an offline one
     has_own_networks: bool = False  # whether the user brings a model, an encoder or a policy class
 
     @property

@@ -2,7 +2,7 @@
 
 from ding_like.data import Dataset, load_dataset
 from ding_like.offline.agent import OfflineAgent
-from ding_like.offline.agents import BCAgent, CQLAgent, IQLAgent, MOPOAgent, TD3BCAgent
+from ding_like.offline.agents import BCAgent, CQLAgent, IQLAgent, MOPOAgent, ReBRACAgent, TD3BCAgent
 from ding_like.offline.d2c.base_agent import BaseAgent
 from ding_like.offline.d2c.base_trainer import BaseTrainer
 from ding_like.offline.d2c.buffer import ReplayBuffer
@@ -14,7 +14,9 @@ from ding_like.offline.policies.bc import BCPolicy
 from ding_like.offline.policies.cql import CQLPolicy, DiscreteCQLPolicy
 from ding_like.offline.policies.iql import DiscreteIQLPolicy, IQLPolicy
 from ding_like.offline.policies.mopo import MOPOPolicy
+from ding_like.offline.policies.rebrac import DiscreteReBRACPolicy, ReBRACPolicy
 from ding_like.offline.policies.td3_bc import TD3BCPolicy
+from ding_like.offline.report import Report
 
 __all__ = [
     "MBOPE",
@@ -29,6 +31,7 @@ __all__ = [
     "Dataset",
     "DiscreteCQLPolicy",
     "DiscreteIQLPolicy",
+    "DiscreteReBRACPolicy",
     "FQEval",
     "IQLAgent",
     "IQLPolicy",
@@ -36,7 +39,10 @@ __all__ = [
     "MOPOAgent",
     "MOPOPolicy",
     "OfflineAgent",
+    "ReBRACAgent",
+    "ReBRACPolicy",
     "ReplayBuffer",
+    "Report",
     "TD3BCAgent",
     "TD3BCPolicy",
     "Trainer",

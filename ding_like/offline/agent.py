@@ -9,17 +9,22 @@ from typing import Any, ClassVar
 from ding_like.agent.base import AgentBase
 from ding_like.agent.building import AgentArgs, AgentBuilder, AgentComponents
 from ding_like.agent.results import TrainingReturn
+from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.checkpoint.snapshot import TrainArgs
 from ding_like.config.common import Config
 from ding_like.config.offline import OfflineConfig
 from ding_like.config.tree import merge
+from ding_like.data.datasets.columns import require_rewards
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.loading import env_spaces_of, fitted_to, fixed_source, load_dataset, shaping_of
+from ding_like.data.datasets.tables.request import Table, as_source
 from ding_like.data.datasets.validation import with_spaces
 from ding_like.envs.factory import EnvFactory
+from ding_like.offline.policies.bc import BCPolicy
 from ding_like.offline.policies.mopo import StepRules
+from ding_like.offline.report import Report, report_on
 from ding_like.offline.session import OfflineSession
-from ding_like.policy.state import ModelLike
+from ding_like.policy.state import ModelLike, copy_policy
 from ding_like.training.bound_dataset import BoundDataset
 from ding_like.training.callbacks import Callback, CallbackLike, as_callbacks
 from ding_like.utils.arguments import Default
@@ -33,16 +38,19 @@ class OfflineAgent(AgentBase):
 
     Args:
         dataset: A ``Dataset``, or whatever ``load_dataset`` takes.
+        columns, read_options: For a table, as for ``load_dataset``.
         env_id, env: The env that evaluates; by default the one that the dataset names, if any.
         seed, exp_name, model, cfg, policy_state_dict: As for the online agents.
     """
 
     config_class: ClassVar[type[Config]] = OfflineConfig
+    logs_report = True  # after training without an env. A Trainer has evaluators of its own
 
     def __init__(
         self,
         dataset: Any,
         *,
+        columns: Mapping[str, Any] | None = None,
         env_id: str | None = None,
         env: Any = None,
         seed: int = Default(0),
@@ -50,7 +58,9 @@ class OfflineAgent(AgentBase):
         model: ModelLike | None = None,
         cfg: PathLike | Mapping[str, Any] | None = None,
         policy_state_dict: PathLike | Mapping[str, Any] | None = None,
+        **read_options: Any,
     ) -> None:
+        dataset = as_source(dataset, columns, read_options)
         args = AgentArgs(env_id, env, seed, exp_name, model, cfg, policy_state_dict, dataset=dataset)
         self._build(AgentBuilder(type(self), args))
 
@@ -65,7 +75,8 @@ class OfflineAgent(AgentBase):
         else:
             builder.user_cfg = merge(builder.user_cfg, {"env": shaping_of(data)})
             data = with_spaces(data)
-            name = Path(source).stem if isinstance(source, str | os.PathLike) else "dataset"
+            file = source.source if isinstance(source, Table) else source
+            name = Path(file).stem if isinstance(file, str | os.PathLike) else "dataset"
             self._adopt(builder.build(env_spaces_of(data), name, data))
         time_limit = factory.episode_cap if factory else None
         self.use_dataset(BoundDataset.load(source, self.components.state.env_spaces, time_limit, data))
@@ -84,6 +95,8 @@ class OfflineAgent(AgentBase):
         return BoundDataset.load(source, self.components.state.env_spaces, ref["time_limit"])
 
     def use_dataset(self, data: BoundDataset) -> None:
+        if not isinstance(self.policy, BCPolicy):
+            require_rewards(data.dataset, self.name)
         self._data = data
         self.components.meta.dataset = data.dataset_ref
 
@@ -165,6 +178,10 @@ class OfflineAgent(AgentBase):
         self.current_state()
         return self._run_training(self.rewind(), hooks, resuming=True)
 
+    def report(self) -> Report:
+        """From the data alone: the policy's estimated value beside the data's own, and how far its actions stray."""
+        return report_on(self.current_state(), self.dataset)
+
     @property
     def _has_env(self) -> bool:
         components = self.components
@@ -190,7 +207,18 @@ class OfflineAgent(AgentBase):
             step_rules=self._step_rules,
         )
         task = f"{len(data.dataset):,} transitions" + (f" of {factory.name}" if factory else "")
-        return self._run_session(session, task)
+        result = self._run_session(session, task)
+        if factory is None and self.logs_report:
+            log.info(f"The best policy:\n{self._report_on_best()}")
+        return result
+
+    def _report_on_best(self) -> Report:
+        """The agent keeps its latest weights."""
+        best = Checkpoint(self.run_folder.best)
+        state = copy_policy(self.components.state)
+        state.policy.compile = self.policy.compile
+        state.policy.load_state_dict({key: best.content[key] for key in state.policy.acting_state_dict()})
+        return report_on(state, self.dataset, best.content["eval_value"])
 
 
 def _datasets_own_env(builder: AgentBuilder, data: Dataset) -> EnvFactory | None:

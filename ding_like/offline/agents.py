@@ -1,13 +1,14 @@
-"""The five agents that learn from a dataset. See ``OfflineAgent`` for their arguments."""
+"""The six agents that learn from a dataset. See ``OfflineAgent`` for their arguments."""
 
 from ding_like.agent.registry import register
-from ding_like.config.offline import BCConfig, CQLConfig, IQLConfig, MOPOConfig, TD3BCConfig
-from ding_like.config.presets.offline import BC, CQL, IQL, MOPO, TD3BC
+from ding_like.config.offline import BCConfig, CQLConfig, IQLConfig, MOPOConfig, ReBRACConfig, TD3BCConfig
+from ding_like.config.presets.offline import BC, CQL, IQL, MOPO, REBRAC, TD3BC
 from ding_like.offline.agent import OfflineAgent
 from ding_like.offline.policies.bc import BCPolicy
 from ding_like.offline.policies.cql import CQLPolicy, DiscreteCQLPolicy
 from ding_like.offline.policies.iql import DiscreteIQLPolicy, IQLPolicy
 from ding_like.offline.policies.mopo import MOPOPolicy
+from ding_like.offline.policies.rebrac import DiscreteReBRACPolicy, ReBRACPolicy
 from ding_like.offline.policies.td3_bc import TD3BCPolicy
 
 
@@ -51,6 +52,17 @@ class MOPOAgent(OfflineAgent):
     config_class = MOPOConfig
     policy_class = MOPOPolicy
     presets = MOPO
+
+
+@register
+class ReBRACAgent(OfflineAgent):
+    """An actor-critic that pays for leaving the data's actions, for discrete or bounded continuous actions."""
+
+    algorithm = "ReBRAC"
+    config_class = ReBRACConfig
+    policy_class = ReBRACPolicy
+    discrete_policy_class = DiscreteReBRACPolicy
+    presets = REBRAC
 
 
 @register

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ding_like.collect.episodes import EpisodeRunner
 from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
-from ding_like.offline.evaluator import FQEEvaluator
+from ding_like.offline.evaluator import FQEEvaluator, ImitationEvaluator
 from ding_like.offline.loops import ModelBasedLoop, OfflineLoop
 from ding_like.offline.policies.mopo import StepRules
 from ding_like.training.bound_dataset import BoundDataset
@@ -37,6 +37,9 @@ class OfflineSession(Session):
             loop = OfflineLoop(state, callbacks, self.data)
 
         factory = self.eval_env_factory
+        if factory is None and not self.data.dataset.has_rewards:
+            log.info("There is no env and no reward, so the score is minus the misfit of the logged actions.")
+            return loop, ImitationEvaluator(state, self.data.dataset)
         if factory is None:
             log.info("There is no env, so fitted-Q evaluation chooses the best. Its scores are discounted estimates.")
             return loop, FQEEvaluator(state, self.data.dataset)

@@ -7,9 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import torch
+
 from ding_like.data.batch import Rollout
 from ding_like.data.datasets.dataset import Dataset, fingerprint
 from ding_like.data.datasets.loading import load_dataset, source_paths
+from ding_like.data.datasets.tables.request import Table, is_data_frame
 from ding_like.data.datasets.tensors import rollouts, shared_columns
 from ding_like.data.datasets.validation import fitted, with_actions_as_stored
 from ding_like.data.replay.buffer import ReplayBuffer
@@ -25,7 +28,8 @@ from ding_like.utils.log import log
 class BoundDataset:
     """A dataset that has been checked against an agent's spaces: offline data, or demonstrations.
 
-    A run stores only ``dataset_ref``, the path, time limit and fingerprint by which it finds the data again.
+    A run stores only ``dataset_ref``, the path, time limit and fingerprint by which it finds the data again,
+    and for a table how it was read.
     """
 
     dataset: Dataset
@@ -37,10 +41,14 @@ class BoundDataset:
         dataset = replace(load_dataset(source) if loaded is None else loaded, frames=env_spaces.frames)
         dataset = fitted(dataset, env_spaces.observation_space, env_spaces.action_space, time_limit)
         path = None
+        table = source.stored() if isinstance(source, Table) else None
+        if table:
+            source = source.source
         if isinstance(source, str | os.PathLike):  # a Minari id, or a .pkl that stands for another file, may not exist
             path = user_path(source)
             path = path.resolve() if path.exists() or path.suffix else path
-        return cls(dataset, {"path": path and str(path), "time_limit": time_limit, "fingerprint": fingerprint(dataset)})
+        ref = {"path": path and str(path), "time_limit": time_limit, "fingerprint": fingerprint(dataset)}
+        return cls(dataset, ref | ({"table": table} if table else {}))
 
     @classmethod
     def reload(cls, ref: dict[str, Any], source: Any, env_spaces: EnvSpaces, how: str) -> Self:
@@ -48,7 +56,7 @@ class BoundDataset:
         if source is not None:
             return cls._load_same(ref, source, env_spaces, how)
         if ref["path"] is None:
-            raise UsageError(f"The run's data did not come from a file. Pass it again: {how}.")
+            raise UsageError(f"The run's data did not come from a file alone. Pass it again: {how}.")
         try:
             return cls._load_same(ref, ref["path"], env_spaces, how)
         except (FileNotFoundError, UsageError):
@@ -62,6 +70,8 @@ class BoundDataset:
 
     @classmethod
     def _load_same(cls, ref: dict[str, Any], source: Any, env_spaces: EnvSpaces, how: str) -> Self:
+        if "table" in ref and (isinstance(source, str | os.PathLike) or is_data_frame(source)):
+            source = Table(source, ref["table"]["columns"], ref["table"]["options"])
         try:
             bound = cls.load(source, env_spaces, ref["time_limit"])
         except FileNotFoundError as error:
@@ -97,6 +107,9 @@ class BoundDataset:
         replay.share(shared_columns(self.dataset, state.observations, state.policy.device))
         for rollout in self._rollouts(state):
             replay.add(rollout)
+        if state.policy.needs_next_action:
+            has_next = torch.as_tensor(~(self.dataset.terminated | self.dataset.truncated), device=replay.device)
+            replay.columns |= {"next_action": replay.columns["action"].roll(-1, 0), "has_next_action": has_next}
         return replay
 
     def _rollouts(self, state: AgentState) -> Iterator[Rollout]:

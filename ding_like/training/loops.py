@@ -238,7 +238,7 @@ class ReplayLoop(StepsLoop):
         least_rows = self.cfg.learn.batch_size if options.waits_for_batch else 1
         self._least_rows = min(max(self.cfg.random_collect_size, least_rows), state.replay.capacity)
         # PPO needs the probabilities of what it stores, so it warms up with its own policy.
-        is_random = isinstance(self.policy, OffPolicyBase)
+        is_random = isinstance(self.policy, OffPolicyBase) and not self.cfg.is_fine_tuned
         if getattr(self.cfg.model, "use_sde", False) and getattr(self.cfg.collect, "use_sde_at_warmup", False):
             is_random = False
         self._random_steps = self.cfg.random_collect_size if is_random else 0

@@ -73,7 +73,7 @@ def cli(capfd, monkeypatch):
         forget()
         capfd.readouterr()
         with pytest.raises(SystemExit) as end:
-            main([*line.split(), *["--json"] * as_json], "ding-like")
+            main([*shlex.split(line), *["--json"] * as_json], "ding-like")
         out, err = capfd.readouterr()
         assert end.value.code == status, err
         return out + err if status else json.loads(out) if as_json else out
@@ -158,6 +158,16 @@ def test_a_definition_is_a_config(cli):
     assert not Path("runs").exists()
 
 
+def test_a_table(cli):
+    Path("log.csv").write_text("Level;Flow, net;pump\n" + "1,5;2;on\n2,5;3;off\n" * 4)
+    assert "--column obs=" in cli("offline bc log.csv", 2)
+    columns = "--column obs=level --column 'obs=\"flow, net\"' --column action=pump --column words.pump=on,off"
+    assert "line 2" in cli(f"offline bc log.csv {columns}", 2)
+    run = cli(f"offline bc log.csv {columns} --read-option decimal=, --step 50")["run"]
+    assert ding_like.load(run).dataset.action.tolist() == [0, 1] * 3 + [0]
+    assert ding_like.load(run).act({"level": 2.5, "flow, net": 3}) == "off"
+
+
 def test_solve(cli):
     found = cli("solve short --env-module rooms.py --max-seconds 5 --set env.stop_value=3")
     assert (found["candidate"], found["score"], found["solved"]) == ("PPOF", 3, True)
@@ -189,7 +199,7 @@ def test_an_agent_that_does_not_fit_is_a_mistake_in_many_runs_too(cli):
 
 def test_list_shows_what_the_benchmark_measured(cli):
     agents = {agent["name"]: agent for agent in cli("list")["agents"]}
-    assert len(agents) == 15 and agents["TD3BC"]["offline"] and agents["DQN"]["presets"]["PongNoFrameskip-v4"] is None
+    assert len(agents) == 16 and agents["TD3BC"]["offline"] and agents["DQN"]["presets"]["PongNoFrameskip-v4"] is None
     results = json.loads((ROOT / "benchmarks" / "results" / "solve.json").read_bytes())
     for (group, name, env), result in ((key.split(" ", 2), result) for key, result in results.items()):
         if group == "main":

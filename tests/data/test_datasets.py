@@ -90,8 +90,7 @@ def changed(column, row, value):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("reward", None, "lacks 'reward' or 'rewards'"),
-        ("terminated", None, "lacks 'terminated'"),
+        ("action", None, "lacks 'action' or 'actions'"),
         ("action", lambda a: a[:-1], "'action' has 11 rows, but 'obs' has 12"),
         ("obs", lambda a: changed(a, 7, np.nan), "'obs' is NaN or infinite in row 7"),
         ("reward", lambda a: changed(a, 3, np.inf), "'reward' is NaN or infinite in row 3"),
@@ -236,7 +235,29 @@ def test_an_unread_column_that_may_part_episodes_is_named(capfd):
     assert "'trajectory_end' is not read" in said and "qpos" not in said
 
 
-def test_actions_beyond_the_bounds_are_clipped_on_request():
+@pytest.mark.parametrize(("name", "unknown"), [("reward", "step_reward"), ("terminated", "is_terminal")])
+def test_rewards_and_true_ends_may_be_absent_but_not_under_an_unknown_name(name, unknown):
+    arrays = random_play(Counting(), 12)
+    column = arrays.pop(name)
+    assert not load_dataset(arrays)[name].any()
+    with pytest.raises(ValueError, match=f"lacks '{name}'.*{unknown}"):
+        load_dataset(arrays | {unknown: column})
+
+
+def test_an_expert_file_of_stable_baselines(caplog):
+    steps = {"obs": np.arange(6)[:, None], "actions": np.ones((6, 1)), "rewards": np.ones(6)}
+    np.savez("expert.npz", **steps, episode_starts=np.arange(6) % 3 == 0, episode_returns=[3, 3])
+    data = load_dataset("expert.npz")
+    assert data.next_obs[:, 0].tolist() == [1, 2, 4, 5] and data.truncated.tolist() == [False, True] * 2
+    assert "every episode counts as cut" in caplog.text and "not read" not in caplog.text
+
+
+def test_a_few_actions_beyond_the_bounds_are_clipped_and_counted(caplog):
+    data = load_dataset({"obs": np.zeros((9, 3)), "action": [-2.5, 3, *[0] * 7]}, env="Pendulum-v1")
+    assert data.action[:3, 0].tolist() == [-2, 2, 0] and "In 2 of 8 rows" in caplog.text
+
+
+def test_many_actions_beyond_the_bounds_are_clipped_only_on_request():
     columns = {"obs": np.zeros((3, 3)), "action": [-7, 0.5, 2.1], "reward": np.zeros(3), "terminated": [0, 0, 1]}
     with pytest.raises(ValueError, match="outside.*row 0.*clip_actions=True"):
         load_dataset(columns, env="Pendulum-v1")

@@ -2,16 +2,19 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from hand_worked import FROZEN, LinearQAC, Table, TableQAC, make, transition
 from torch import nn, tensor
 
+import ding_like
 from ding_like.data.batch import Batch
 from ding_like.offline.policies.bc import BCPolicy
 from ding_like.offline.policies.cql import CQLPolicy, DiscreteCQLPolicy
 from ding_like.offline.policies.iql import DiscreteIQLPolicy, IQLPolicy
 from ding_like.offline.policies.mopo import MOPOPolicy
+from ding_like.offline.policies.rebrac import DiscreteReBRACPolicy, ReBRACPolicy
 from ding_like.offline.policies.td3_bc import TD3BCPolicy
 
 
@@ -55,6 +58,37 @@ def test_td3_bc_bootstraps_from_the_target_actor_and_critics():
     target = 1 + 0.5 * (-6 - 0.5 + 0.125)
     assert metrics["critic_loss"].item() == pytest.approx((60.25 - target) ** 2 + (20.25 - target) ** 2)
     assert metrics["actor_loss"].item() == pytest.approx(0.25**2 - 2.5)  # the target's negative Q would give +2.5
+
+
+REBRAC = {"actor_update_freq": 1, "learning_rate_critic": FROZEN, "actor_bc_weight": 3, "critic_bc_weight": 2}
+
+
+@pytest.mark.parametrize(("has_next_action", "penalty"), [(True, 2 * 1.5**2), (False, 0)])
+def test_rebrac(has_next_action, penalty):
+    policy = make(ReBRACPolicy, Linear(), 1, target=Linear(action=-0.5), learn=REBRAC | {"noise": False})
+    metrics = policy.update(transition([-0.25], next_action=[[1.0]], has_next_action=[has_next_action]))
+    target = 1 + 0.5 * (2 * -0.5 + 1 + 1 - penalty)
+    assert metrics["critic_loss"].item() == pytest.approx((0.5 - target) ** 2 + (2.5 - target) ** 2)
+    assert metrics["actor_loss"].item() == pytest.approx(3 * 0.75**2 - 1)
+    # The gradient is 3 * 2 * 0.75 - 2 / |2|, with the divisor held constant. Adam keeps a tenth of it.
+    assert policy.actor_optimizer.mean.item() == pytest.approx(0.1 * 3.5)
+
+
+def test_discrete_rebrac():
+    online, target = TableQAC([[10.0, 20]], [[30.0, 40]]), TableQAC([[1.0, 9]], [[8.0, 3]], odds=1)
+    policy = make(DiscreteReBRACPolicy, online, target=target, action_space="discrete", learn=REBRAC)
+    metrics = policy.update(transition(0, next_obs=[[0.0]], next_action=[0], has_next_action=[True]))
+    target = 1 + 0.5 * (0.25 * 1 + 0.75 * 3 - 2 * 0.75)
+    assert metrics["critic_loss"].item() == pytest.approx((10 - target) ** 2 + (30 - target) ** 2)
+    assert metrics["actor_loss"].item() == pytest.approx(3 * math.log(4) - 1)
+
+
+def test_the_next_action_follows_the_n_steps_and_crosses_no_end():
+    steps = {"obs": np.arange(5), "next_obs": np.arange(1, 6), "action": np.arange(5), "reward": np.ones(5)}
+    agent = ding_like.ReBRACAgent(steps | {"terminated": [0, 0, 0, 1, 0]}, cfg={"policy.nstep": 2})
+    batch = agent.bound_dataset().as_replay(agent.components.state).gather(Batch(index=torch.arange(5)))
+    assert batch.has_next_action.tolist() == [True, True, False, False, False]
+    assert batch.next_action[:2].tolist() == [2, 3]
 
 
 @pytest.mark.parametrize(("action", "advantage", "side"), [(0.0, -1, 0.3), (1.0, 1, 0.7), (2.0, 3, 0.7)])

@@ -37,6 +37,8 @@ class Presets:
     unknown: Tree = field(default_factory=dict)
     unknown_continuous: Tree = field(default_factory=dict)
     unknown_networks: Tree = field(default_factory=dict)  # ours, for vectors and several continuous actions
+    fine_tuning: Tree = field(default_factory=dict)  # for a start from an offline agent; it comes last
+    fine_tuning_continuous: Tree = field(default_factory=dict)
     # For ``cfg.preset='sample_efficient'``, in place of ``envs``.
     sample_efficient: Tree = field(default_factory=dict)
     sample_efficient_continuous: Tree = field(default_factory=dict)
@@ -80,6 +82,8 @@ class Presets:
         elif is_known and task.env_id:
             name = task.env_id
             layers.append(self.envs[task.env_id])
+        if task.fine_tunes:
+            layers += [self.fine_tuning, self.fine_tuning_continuous if task.has_continuous_actions else {}]
         settings = merge(*map(nest, layers))
         if task.num_envs >= _MANY_ENVS and not task.sample_efficient:
             return f"{name} ({task.num_envs:,} envs)", merge(settings, nest(_for_many_envs(settings, task.num_envs)))

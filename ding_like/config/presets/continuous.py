@@ -108,11 +108,32 @@ SAMPLE_EFFICIENT_NETWORKS: Tree = {
     "policy.nstep": 2,
 }
 
+# Critics must catch up with an actor that is good already, so they get many updates, and it takes small steps.
+Q_ACTOR_CRITIC_FINE_TUNING: Tree = {
+    "policy.fine_tuning.critic_steps": 1000,
+    "policy.fine_tuning.release_steps": 10_000,
+    "policy.random_collect_size": 256,
+    "policy.collect.n_sample": 32,
+    "policy.learn.update_per_collect": 32,
+    "policy.learn.actor_update_freq": 2,
+}
+
+DETERMINISTIC_FINE_TUNING: Tree = {
+    **Q_ACTOR_CRITIC_FINE_TUNING,
+    "policy.collect.noise_sigma": 0.2,
+    "policy.learn.learning_rate_actor": 1e-4,
+    "policy.learn.learning_rate_critic": 1e-3,
+}
+
+FINE_TUNING_NOISE: Tree = {"policy.collect.noise_correlation": 0.5, "policy.collect.noise_hold": 1}
+
 DDPG = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
     continuous=DRIFTING_NOISE,
     unknown_continuous=LASTING_EXPLORATION,
     hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
+    fine_tuning=DETERMINISTIC_FINE_TUNING,
+    fine_tuning_continuous=FINE_TUNING_NOISE,
     images=Q_ACTOR_CRITIC_IMAGES,
     sample_efficient=Q_ACTOR_CRITIC_SAMPLE_EFFICIENT,
     sample_efficient_continuous=SAMPLE_EFFICIENT_NOISE,
@@ -139,6 +160,8 @@ TD3 = Presets(
     continuous=DRIFTING_NOISE,
     unknown_continuous=LASTING_EXPLORATION,
     hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
+    fine_tuning=DETERMINISTIC_FINE_TUNING,
+    fine_tuning_continuous=FINE_TUNING_NOISE,
     images=Q_ACTOR_CRITIC_IMAGES,
     sample_efficient=Q_ACTOR_CRITIC_SAMPLE_EFFICIENT,
     sample_efficient_continuous=SAMPLE_EFFICIENT_NOISE,
@@ -195,6 +218,13 @@ SAC = Presets(
     images=Q_ACTOR_CRITIC_IMAGES,
     tiny_images={"policy.model.encoder_hidden_size_list": [16, 128]},
     atari=RARE_EVALUATIONS,
+    fine_tuning={
+        **Q_ACTOR_CRITIC_FINE_TUNING,
+        "policy.learn.learning_rate_policy": 3e-4,
+        "policy.learn.learning_rate_q": 1e-3,
+        "policy.learn.target_entropy": None,
+    },
+    fine_tuning_continuous=FINE_TUNING_NOISE,
     sample_efficient={**Q_ACTOR_CRITIC_SAMPLE_EFFICIENT, **_LOWER_SAC_RATES, "policy.learn.alpha": 0.01},
     sample_efficient_continuous={**SAMPLE_EFFICIENT_NOISE, "policy.learn.target_entropy_per_action": -0.5},
     sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,

@@ -1,7 +1,7 @@
 """The offline algorithms' presets. Observations and rewards are normalised, so that one preset serves any env."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ding_like.config.presets.base import Presets
 from ding_like.config.tasks import Task
@@ -17,16 +17,15 @@ class _ByVariety(Presets):
     The less the data's actions vary, the less is known of other actions, and the closer the actor must stay to them.
     """
 
-    # The key of `policy.learn` to scale. Its preset value is for random data, and is multiplied by variety ** power.
-    key: str = ""
-    power: int = 1
+    # Keys of `policy.learn` to scale. A preset's value is for random data, and is multiplied by variety ** power.
+    powers: dict[str, int] = field(default_factory=dict)
 
     def choose(self, task: Task) -> tuple[str, Tree]:
         name, settings = super().choose(task)
         if task.action_variety is not None:
             learn = settings["policy"]["learn"]
-            factor = max(task.action_variety, _MIN_VARIETY) ** self.power
-            learn[self.key] = float(f"{learn[self.key] * factor:.2g}")
+            for key, power in self.powers.items():
+                learn[key] = float(f"{learn[key] * max(task.action_variety, _MIN_VARIETY) ** power:.2g}")
         return name, settings
 
 
@@ -58,18 +57,35 @@ BC = Presets(
 TD3BC = _ByVariety(
     {**_VALUE_BASED, **_ACTOR_CRITIC_RATES, "policy.learn.alpha": 15},
     envs={"Pendulum-v1": {"policy.learn.alpha": 70}},
-    key="alpha",
+    powers={"alpha": 1},
 )
 
-IQL = Presets({**_VALUE_BASED, **_ACTOR_CRITIC_RATES, "policy.learn.beta": 50})
+REBRAC = _ByVariety(
+    {
+        **_VALUE_BASED,
+        **_ACTOR_CRITIC_RATES,
+        "policy.nstep": 3,
+        "policy.model.actor_head_layer_num": 1,
+        "policy.model.critic_head_layer_num": 1,
+    },
+    discrete={"policy.learn.actor_bc_weight": 0.05},
+    continuous={"policy.learn.actor_bc_weight": 0.01},
+    powers={"actor_bc_weight": -1},
+)
+
+IQL = _ByVariety({**_VALUE_BASED, **_ACTOR_CRITIC_RATES, "policy.learn.beta": 50}, powers={"beta": 1})
 
 CQL = _ByVariety(
     {**_VALUE_BASED, "policy.learn.learning_rate_q": 1e-3},
     discrete={"policy.learn.min_q_weight": 0.3, "policy.nstep": 3},
-    continuous={**_SAC_BASED, "policy.learn.min_q_weight": 0.01, "policy.learn.num_actions": 2},
+    continuous={
+        **_SAC_BASED,
+        "policy.learn.min_q_weight": 0.01,
+        "policy.learn.actor_bc_weight": 0.003,
+        "policy.learn.num_actions": 2,
+    },
     envs={"Pendulum-v1": {"policy.learn.min_q_weight": 0.001}},
-    key="min_q_weight",
-    power=-1,
+    powers={"min_q_weight": -1, "actor_bc_weight": -2},
     images={"policy.model.encoder_hidden_size_list": _CONVOLUTIONS},
 )
 

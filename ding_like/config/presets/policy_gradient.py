@@ -21,6 +21,14 @@ BOUNDED_MEAN: Tree = {"policy.model.bound_type": "tanh"}
 
 LATE_REWARDS: Tree = {"policy.collect.max_discount_factor": 0.999}
 
+FINE_TUNING: Tree = {
+    "policy.fine_tuning.critic_steps": 6000,
+    "policy.fine_tuning.release_steps": 5000,
+    "policy.learn.learning_rate": 3e-4,
+    "policy.learn.learning_rate_critic": 3e-3,
+    "policy.learn.entropy_weight": 0.0,
+}
+
 PPO_PENDULUM: Tree = {**PENDULUM, "policy.collect.discount_factor": 0.95, "policy.collect.gae_lambda": 0.9}
 
 # With a shorter horizon, hovering looks as good as landing.
@@ -107,6 +115,7 @@ A2C = Presets(
     },
     bounded=BOUNDED_MEAN,
     unknown=LATE_REWARDS,
+    fine_tuning=FINE_TUNING,
     memory={
         **MEMORY,
         "policy.learn.adv_norm": False,
@@ -173,6 +182,7 @@ PPOF = Presets(
     continuous={"policy.learn.entropy_weight": 0.002},
     unknown={**LATE_REWARDS, "policy.rnd.when": "unrewarded"},
     unknown_continuous={"policy.learn.adv_norm": True},
+    fine_tuning={**FINE_TUNING, "policy.learn.clip_ratio": 0.1, "policy.rnd.when": "asked"},
     # At the full learning rate, a recurrent policy keeps losing what it has gained.
     memory={**MEMORY, "policy.learn.lr_scheduler": (150, 0.3)},
     images={

@@ -74,9 +74,21 @@ Q_LEARNING_SAMPLE_EFFICIENT: Tree = {
 }
 
 
+Q_LEARNING_FINE_TUNING: Tree = {
+    "policy.fine_tuning.release_steps": 100_000,
+    "policy.collect.n_sample": 32,
+    "policy.collect.noise_hold": 1,
+    "policy.learn.update_per_collect": 16,
+    "policy.learn.learning_rate": 5e-4,
+    "policy.learn.lr_scheduler": None,
+    "policy.other.eps": {"start": 0.1, "end": 0.02},
+}
+
+
 DQN = Presets(
     general=Q_LEARNING,
     hindsight={**HINDSIGHT, "policy.discount_factor": 0.95},
+    fine_tuning=Q_LEARNING_FINE_TUNING,
     images=Q_LEARNING_IMAGES,
     small_images=SMALL_IMAGES,
     atari=Q_LEARNING_ATARI,

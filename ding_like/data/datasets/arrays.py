@@ -37,7 +37,10 @@ NAMES = {
     "episode": ("episode_id", "episode_ids", "episode_index", "eps_id", "episode"),
 }
 _LARGEST = float(np.finfo(np.float32).max)
-_LIKE_AN_END = re.compile("termin|trunc|time_?out|time_?limit|done|last|first|episode|traj", re.IGNORECASE)
+_LIKE_AN_END = re.compile(
+    "termin|trunc|time_?out|time_?limit|done|last|first|episode(?!_(return|reward|length))|traj|reset", re.IGNORECASE
+)
+_LIKE_A_TRUE_END = re.compile("termin|done", re.IGNORECASE)
 
 
 def check_columns(columns: Mapping[str, Any]) -> None:
@@ -88,22 +91,27 @@ def _flags(name: str, array: Any) -> np.ndarray:
 def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
     """Build a dataset from arrays under any of the ``NAMES``. A missing ``next_obs`` is taken from the next row."""
     key = {column: found for column, names in NAMES.items() for found in reversed(names) if found in arrays}
-    for column in ("obs", "action", "reward", "terminated"):
-        if column not in key and not (column == "terminated" and "done" in key):
+    unread = [str(name) for name in arrays if name not in key.values()]
+    # Rewards and true ends may be absent, but not under a name that is merely unknown.
+    needed = {"obs": True, "action": True, "reward": any("reward" in name.lower() for name in unread)}
+    needed["terminated"] = "done" not in key and any(map(_LIKE_A_TRUE_END.search, unread))
+    for column in needed:
+        if needed[column] and column not in key:
             has = ", ".join(map(str, arrays)) or "nothing"
             raise UsageError(f"The dataset lacks {' or '.join(map(repr, NAMES[column]))}. It has {has}.")
     has_next_obs = "next_obs" in key
     if has_next_obs:  # which shows where episodes end
         key = {column: name for column, name in key.items() if column not in ("first", "episode")}
-    else:
-        _warn_of_unread_ends([name for name in arrays if name not in key.values()])
+        unread = list(filter(_LIKE_A_TRUE_END.search, unread))
+    warn_of_unread_ends(unread, "give their last rows as 'terminated' or 'truncated'")
     given = {name: _as_arrays(name, _less_text(column, arrays[name])) for column, name in key.items()}
     check_columns(given)
     flags = {c: _flags(key[c], given[key[c]]) for c in ("terminated", "truncated", "done") if c in key}
     obs = given[key["obs"]]
-    reward = _numbers(key["reward"], given[key["reward"]]).astype(np.float32)
-    truncated = flags.get("truncated", np.zeros(len(reward), bool))
-    terminated = flags["terminated"] if "terminated" in flags else flags["done"] & ~truncated
+    never = np.zeros(len(next(named_arrays("", obs))[1]), bool)
+    reward = (_numbers(key["reward"], given[key["reward"]]) if "reward" in key else never).astype(np.float32)
+    truncated = flags.get("truncated", never)
+    terminated = flags["terminated"] if "terminated" in flags else flags.get("done", never) & ~truncated
     truncated = truncated | (flags.get("done", terminated) & ~terminated)
     ends = _episode_ends(key, given)
     if ends is not None:
@@ -112,6 +120,9 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
     ambiguities = (LIMITS_IN_DONE,) if flags.keys() == {"done"} else ()
     masks: Any = {name: given[name] != 0 for name in MASKS if name in given}
     dataset = Dataset(obs, given[key["action"]], reward, None, terminated, truncated, **masks, ambiguities=ambiguities)
+    dataset = replace(dataset, has_rewards="reward" in key)
+    if not flags.keys() & {"terminated", "done"} and (ends is not None or truncated[:-1].any()):
+        warn_once("The dataset has no 'terminated', so every episode counts as cut, and none as having truly ended.")
 
     if has_next_obs:
         dataset = replace(dataset, next_obs=given[key["next_obs"]])
@@ -138,10 +149,10 @@ def _episode_ends(key: Mapping[str, str], given: Mapping[str, Any]) -> np.ndarra
     return np.any(ends, axis=0) if ends else None
 
 
-def _warn_of_unread_ends(unread: list[str]) -> None:
+def warn_of_unread_ends(unread: list[Any], cure: str) -> None:
     for name in filter(_LIKE_AN_END.search, map(str, unread)):
         warn_once(
-            f"The dataset's {name!r} is not read. If it parts episodes, give their last rows as 'truncated', "
+            f"The dataset's {name!r} is not read. If it parts episodes, {cure}, "
             "or one episode's last step will lead into the next episode."
         )
 

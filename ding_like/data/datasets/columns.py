@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import gymnasium as gym
 import numpy as np
 
+from ding_like.envs.spaces.column_names import ColumnNames
 from ding_like.utils.errors import UsageError
 
 MASKS = ("action_mask", "next_action_mask")
@@ -35,6 +36,8 @@ class Columns:
     action_mask: np.ndarray | None = None
     next_action_mask: np.ndarray | None = None
     frames: int = field(default=1, kw_only=True)  # stacked in each observation
+    has_rewards: bool = field(default=True, kw_only=True)  # if not, ``reward`` is all zeros
+    column_names: ColumnNames | None = field(default=None, kw_only=True)  # of data from a table
     ambiguities: tuple[str, ...] = field(default=(), kw_only=True)  # those of the above that are still unresolved
 
     def __len__(self) -> int:
@@ -42,6 +45,11 @@ class Columns:
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
+
+
+def require_rewards(dataset: Columns, who: str) -> None:
+    if not dataset.has_rewards:
+        raise UsageError(f"{who} needs rewards, and the dataset has none. Give it a 'reward', or use BCAgent alone.")
 
 
 ColumnsT = TypeVar("ColumnsT", bound=Columns)

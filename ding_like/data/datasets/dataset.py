@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ding_like.data.datasets.columns import COLUMNS, Columns, episode_starts, named_arrays
+from ding_like.data.datasets.columns import COLUMNS, Columns, episode_starts, named_arrays, require_rewards
 from ding_like.data.datasets.minari import write_minari
 
 _BINS = 10
@@ -52,7 +52,8 @@ class Dataset(Columns):
     The columns are ``obs``, ``action``, ``reward``, ``next_obs``, ``terminated``, ``truncated`` and, optionally,
     ``action_mask`` and ``next_action_mask``. They can also be read as ``dataset['obs']``. Observations and actions of
     a Dict or Tuple space are dicts and tuples of arrays. ``observation_space`` and ``action_space`` are None if the
-    data does not state them. Make one with ``load_dataset``.
+    data does not state them. Data from a table has ``column_names``.
+    Make one with ``load_dataset``.
     """
 
     def __repr__(self) -> str:
@@ -67,6 +68,7 @@ class Dataset(Columns):
 
     def to_minari(self, dataset_id: str) -> Any:
         """Store it under an id such as ``'mine/pendulum-v0'`` in Minari's folder, and return Minari's dataset."""
+        require_rewards(self, "Minari")
         return write_minari(self, dataset_id)
 
 

@@ -14,6 +14,8 @@ from ding_like.data.datasets.columns import COLUMNS, UNCLIPPED_ACTIONS, UNIT_ACT
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.hdf5 import FORMAT, dataset_file, read_dataset
 from ding_like.data.datasets.minari import from_minari, minari_folder, read_minari
+from ding_like.data.datasets.tables.request import Table, as_source
+from ding_like.data.datasets.tables.steps import from_table
 from ding_like.data.datasets.validation import fitted
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.spaces.env_spaces import EnvSpaces
@@ -26,21 +28,27 @@ _KNOWN = {name for names in NAMES.values() for name in names}  # a file's other 
 def load_dataset(
     source: Any,
     *,
+    columns: Mapping[str, Any] | None = None,
     env: Any = None,
     observation_space: gym.Space | None = None,
     action_space: gym.Space | None = None,
     clip_actions: bool = False,
+    **read_options: Any,
 ) -> Dataset:
     """Read and check a dataset.
 
     Args:
         source: The path that ``collect_data`` was given; an HDF5 file of DI-engine or D4RL; a Minari dataset, its
-            folder or its id; an ``.npz`` file or a dict of arrays; a ``ReplayBuffer``.
+            folder or its id; an ``.npz`` file or a dict of arrays; a ``ReplayBuffer``; a CSV, TSV or Parquet file,
+            or a DataFrame.
+        columns: For a table, the names of the columns that are its ``obs`` and its ``action`` and, if it has those,
+            its ``reward`` (or a function of the table), ``episode``, ``terminated``, ``truncated`` and ``time``.
         env: An id or an env, which the data must fit. It supplies the spaces and the time limit.
         observation_space, action_space: For a source that states none, if there is no env.
-        clip_actions: Whether continuous actions beyond the bounds are clipped, and not refused.
+        clip_actions: Whether continuous actions beyond the bounds are clipped even if there are very many.
+        read_options: For a table: ``missing='drop'`` or ``'hold'`` for empty cells, and options of ``pandas.read_csv``.
     """
-    dataset = _read(source)
+    dataset = _read(as_source(source, columns, read_options))
     check_columns({column: dataset[column] for column in COLUMNS})
     if env is None:
         if observation_space is None:
@@ -57,6 +65,8 @@ def load_dataset(
 
 def fixed_source(source: Any) -> Any:
     """A source for ``load_dataset`` that does not depend on the working directory, which an env may change."""
+    if isinstance(source, Table):
+        return replace(source, source=fixed_source(source.source))
     if not isinstance(source, str | os.PathLike):
         return source
     path = fixed_path(source)
@@ -76,7 +86,8 @@ def shaping_of(dataset: Dataset) -> dict[str, int]:
 def env_spaces_of(dataset: Dataset) -> EnvSpaces:
     """The ``EnvSpaces`` of a dataset whose spaces are known."""
     assert dataset.observation_space is not None and dataset.action_space is not None
-    return EnvSpaces(dataset.observation_space, dataset.action_space, dataset.frames, dataset.action_mask is not None)
+    is_masked = dataset.action_mask is not None
+    return EnvSpaces(dataset.observation_space, dataset.action_space, dataset.frames, is_masked, dataset.column_names)
 
 
 def fitted_to(dataset: Dataset, factory: EnvFactory, *, clip_actions: bool = False) -> Dataset:
@@ -90,6 +101,8 @@ def fitted_to(dataset: Dataset, factory: EnvFactory, *, clip_actions: bool = Fal
 def _read(source: Any) -> Dataset:
     if isinstance(source, Dataset):
         return source
+    if isinstance(source, Table):
+        return from_table(source)
     if isinstance(source, Mapping):
         return from_arrays(source)
     if hasattr(source, "iterate_episodes"):

@@ -28,7 +28,10 @@ from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
 
 _TOLERANCE = 1e-4  # of an action's range, for rounding
-_CLIP_CURE = "If the env clipped such actions, do so too: load_dataset(source, env=..., clip_actions=True)."
+# Of an action's values: more than this beyond its bounds, or more than this a whole range beyond, suggest other units.
+_MOST_BEYOND = 0.4
+_MOST_FAR_BEYOND = 0.1
+_MOST_SETTINGS = 12  # of a table's column of whole numbers that is taken for discrete
 
 
 def fitted(
@@ -101,10 +104,29 @@ def _fit_leaf(name: str, array: np.ndarray, space: Any, *, bounded: bool, clip: 
     elif (bounded or (space.dtype.kind != "f" and array.dtype != space.dtype)) and not _well_inside(array, space):
         slack = _TOLERANCE * np.nan_to_num(np.ptp(bounds_of(space), axis=0), posinf=1)
         outside = (array < space.low - slack) | (array > space.high + slack)
-        refuse_rows(name, outside, array, fault, _CLIP_CURE if bounded else "")
+        if bounded and outside.any():
+            array = _clipped(name, array, outside, space)
+        else:
+            refuse_rows(name, outside, array, fault)
     if space.dtype == np.float16 and array.dtype != space.dtype:
         refuse_rows(name, np.abs(array) > np.finfo(np.float16).max, array, f"is too large for the space {space}")
     return array.astype(space.dtype, copy=False)
+
+
+def _clipped(name: str, array: np.ndarray, outside: np.ndarray, space: spaces.Box) -> np.ndarray:
+    """Logs often hold what a controller asked for, which the plant then limited."""
+    clipped = np.clip(array, space.low, space.high)
+    is_far = np.abs(array - clipped) > np.ptp(bounds_of(space), axis=0)
+    rows = int(outside.reshape(len(array), -1).any(1).sum())
+    count = f"{rows:,} of {len(array):,} rows"
+    if outside.mean(0).max() > _MOST_BEYOND or is_far.mean(0).max() > _MOST_FAR_BEYOND:
+        cure = (
+            f"So do {count}, which suggests other units. Convert them or, if the env did clip them, "
+            "pass load_dataset(source, env=..., clip_actions=True)."
+        )
+        refuse_rows(name, outside, array, f"lies outside the space {space}", cure)
+    warn_once(f"In {count}, the dataset's {name!r} lies outside the space {space}, and is clipped to it.")
+    return clipped
 
 
 def _well_inside(array: np.ndarray, space: spaces.Box) -> bool:
@@ -152,7 +174,9 @@ def with_spaces(dataset: ColumnsT) -> ColumnsT:
     observation_space, action_space = dataset.observation_space, dataset.action_space
     if action_space is None:
         dataset = with_actions_as_stored(dataset)  # guessed bounds say nothing about units
-        action_space = _guess_space(dataset.action, _guess_action_leaf)
+        action_space = _guess_space(
+            dataset.action, _guess_logged_actions if dataset.column_names else _guess_action_leaf
+        )
         warn_once(f"The dataset states no action space. Taking {action_space}; load_dataset(action_space=) sets it.")
     if observation_space is None:
         observation_space = _guess_space(dataset.obs, _guess_observation_leaf)
@@ -169,6 +193,15 @@ def _guess_observation_leaf(array: np.ndarray) -> Space:
     if array.dtype == np.uint8:
         return spaces.Box(0, 255, array.shape[1:], np.uint8)
     return spaces.Box(-np.inf, np.inf, array.shape[1:])
+
+
+def _guess_logged_actions(array: np.ndarray) -> Space:
+    """A table's actions are in a plant's units, and a file does not tell 1 from 1.0. So only the values count."""
+    low, high = array.min(0), array.max(0)
+    if (array % 1).any() or (high - low).max() >= _MOST_SETTINGS:
+        return spaces.Box(low, high)
+    start, sizes = low.astype(np.int64), (high - low + 1).astype(np.int64)
+    return spaces.MultiDiscrete(sizes, start=start) if len(sizes) > 1 else spaces.Discrete(sizes[0], start=start[0])
 
 
 def _guess_action_leaf(array: np.ndarray) -> Space:

@@ -94,7 +94,8 @@ class ReplayBuffer(RingBuffer):
         next_obs = read("next_obs", last)
         if self._frames:
             obs, next_obs = self._frames.read(obs), self._frames.read(next_obs)
-        return Batch(obs=obs, action=action, reward=reward, next_obs=next_obs, discount=discount)
+        logged = {name: read(name, last) for name in ("next_action", "has_next_action") if name in self.columns}
+        return Batch(obs=obs, action=action, reward=reward, next_obs=next_obs, discount=discount, **logged)
 
     def read_obs(self, name: str, index: np.ndarray) -> np.ndarray:
         """The ``obs`` or ``next_obs`` of single steps, on the host."""

@@ -1,13 +1,14 @@
 """``EnvSpaces``: all that an agent must know of an env in order to act in it."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from ding_like.envs.spaces.actions import Actions
+from ding_like.envs.spaces.column_names import ColumnNames
 from ding_like.envs.spaces.masks import Masks
 from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.serialization import describe_space, rebuild_space
@@ -25,6 +26,7 @@ class EnvSpaces:
     action_space: gym.Space
     frames: int = 1
     masked: bool = False
+    column_names: ColumnNames | None = field(default=None, compare=False)  # of the table that an agent has learned from
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observation_space", without_text(self.observation_space))
@@ -64,10 +66,12 @@ class EnvSpaces:
     def describe(self) -> dict[str, Any]:
         """Serialise to plain data, which ``rebuild`` reads."""
         spaces = {name: describe_space(getattr(self, name)) for name in ("observation_space", "action_space")}
-        return {**spaces, "frames": self.frames, "masked": self.masked}
+        names = {"column_names": self.column_names.describe()} if self.column_names else {}
+        return {**spaces, "frames": self.frames, "masked": self.masked, **names}
 
     @classmethod
     def rebuild(cls, data: Any) -> "EnvSpaces":
         observation_space = rebuild_space(data["observation_space"])
         action_space = rebuild_space(data["action_space"])
-        return cls(observation_space, action_space, data["frames"], data["masked"])
+        names = ColumnNames.rebuild(data["column_names"]) if "column_names" in data else None
+        return cls(observation_space, action_space, data["frames"], data["masked"], names)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ding_like.data.datasets.arrays import check_columns, from_arrays
-from ding_like.data.datasets.columns import take
+from ding_like.data.datasets.columns import require_rewards, take
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.loading import load_dataset
 from ding_like.data.replay.ring import RingBuffer
@@ -36,6 +36,7 @@ class ReplayBuffer:
     def from_dataset(cls, source: Any, *, max_size: float | None = None, device: Any = "cpu") -> Self:
         """Fill a buffer from whatever ``load_dataset`` takes. ``a2`` repeats ``a1`` at an episode's last step."""
         data = load_dataset(source)
+        require_rewards(data, "A ReplayBuffer")
         if (
             not (isinstance(data.obs, np.ndarray) and isinstance(data.action, np.ndarray))
             or data.action_mask is not None

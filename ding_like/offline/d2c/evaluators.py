@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ding_like.collect.episodes import EpisodeRunner
 from ding_like.config.offline import FittedQConfig
+from ding_like.data.datasets.columns import require_rewards
 from ding_like.data.datasets.loading import env_spaces_of, load_dataset
 from ding_like.data.datasets.tensors import as_tensors
 from ding_like.data.datasets.validation import with_spaces
@@ -84,10 +85,12 @@ class _PolicyEval(BaseEval):
 
     def _dataset_and_spaces(self, train_data: Any) -> tuple[Any, EnvSpaces]:
         if isinstance(self._agent, OfflineAgent):
-            env_spaces = self._agent.components.state.env_spaces
-            return self._agent.bind(train_data).dataset, env_spaces
-        data = with_spaces(load_dataset(train_data))
-        return data, env_spaces_of(data)
+            data, env_spaces = self._agent.bind(train_data).dataset, self._agent.components.state.env_spaces
+        else:
+            data = with_spaces(load_dataset(train_data))
+            env_spaces = env_spaces_of(data)
+        require_rewards(data, type(self).__name__)
+        return data, env_spaces
 
 
 def _policy_actions(policy: Callable[..., Any], env_spaces: EnvSpaces, stored: np.ndarray) -> Any:

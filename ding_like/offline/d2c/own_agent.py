@@ -100,6 +100,7 @@ class OwnAgentStage(Stage):
         return True
 
     def run(self, tasks: StageCallback, summary_freq: int) -> None:
+        self._agent.logs_report = False
         rows = self._folder.rows()
         if self.step != tasks.files.step and rows and rows[-1]["train_iter"] == self.step:
             self.read_row(rows[-1])  # the run may have been interrupted during this step's tasks

@@ -12,6 +12,7 @@ import torch
 from ding_like.config.trainer import STAGES
 from ding_like.config.tree import Tree, storable, under
 from ding_like.data.batch import Batch
+from ding_like.data.datasets.columns import require_rewards
 from ding_like.data.datasets.dataset import fingerprint
 from ding_like.data.datasets.loading import fixed_source, load_dataset, source_paths
 from ding_like.data.datasets.tensors import as_tensors
@@ -266,10 +267,9 @@ class Trainer(BaseTrainer):
         """Lock a stage's files, and set aside any that were trained with other data or settings."""
         agent = self._agent
         prefix = self._cfg.prefix(key, self._name, self._start)
-        data = fingerprint(
-            self._data_agent.dataset if isinstance(agent, OfflineAgent) else load_dataset(self._train_data)
-        )
-        self._settings[key] = settings = {"data": data, **settings}
+        dataset = self._data_agent.dataset if isinstance(agent, OfflineAgent) else load_dataset(self._train_data)
+        require_rewards(dataset, "The Trainer")
+        self._settings[key] = settings = {"data": fingerprint(dataset), **settings}
         with locked(Path(f"{prefix}.lock"), f"Another Trainer is at work on {prefix}. Wait until it ends."):
             files = StageFiles(prefix, settings | ({"agent": type(agent).__name__} if key == "agent" else {}))
             if files.change and key == "agent" and agent.global_step:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
-from ding_like.config.offline import CQLPolicyConfig
+from ding_like.config.offline import CQLPolicyConfig, discrete_cql_arguments
 from ding_like.data.batch import Batch
 from ding_like.learn.optimizer import Adam, accumulate_gradients
 from ding_like.learn.target_network import TargetNetwork
@@ -53,6 +53,8 @@ class CQLPolicy(SquashedGaussianActorBase[CQLPolicyConfig]):
             # Actor loss: maximise the lower critic's value of a reparameterised action, plus the entropy bonus.
             action, log_prob = squashed_gaussian(*self.gaussian(batch.obs), noise)
             actor_loss = (alpha * log_prob - min_q(self.model, batch.obs, action)).mean()
+            if learn.actor_bc_weight:  # on narrow data, the critics alone do not keep the actor on the logged actions
+                actor_loss = actor_loss + learn.actor_bc_weight * self.bc_loss(batch).mean()
             self.actor_optimizer.minimize(actor_loss)
 
             # Temperature loss: alpha falls while the entropy is above its target, and rises while it is below.
@@ -112,15 +114,7 @@ class DiscreteCQLPolicy(OffPolicyBase[CQLPolicyConfig]):
     action_kinds = ("discrete", "multi-discrete")
 
     def build_model(self) -> nn.Module:
-        cfg = self.cfg.model
-        shared = ("obs_shape", "action_shape", "activation", "norm_type", "layer_norm", "encoder")
-        return DQN(
-            **{key: getattr(cfg, key) for key in shared},
-            encoder_hidden_size_list=cfg.encoder_hidden_size_list or [cfg.critic_head_hidden_size],
-            head_hidden_size=cfg.critic_head_hidden_size,
-            head_layer_num=cfg.critic_head_layer_num,
-            dueling=False,
-        )
+        return DQN(**discrete_cql_arguments(dict(self.cfg.model)), encoder=self.cfg.model.encoder)
 
     def setup(self) -> None:
         self.optimizer = Adam(self.model.parameters(), self.cfg.learn.learning_rate_q)

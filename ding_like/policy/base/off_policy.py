@@ -33,6 +33,8 @@ class OffPolicyBase(Policy[ConfigT]):
     def update_actor(self) -> bool:
         """Whether the next update also trains the actor, by ``learn.actor_update_freq``."""
         period = vars(self.cfg.learn).get("actor_update_freq", 1)  # pydantic is slow to find an attribute missing
+        if self.cfg.is_fine_tuned and self.counters.env_step <= vars(self.cfg)["fine_tuning"].critic_steps:
+            return False
         return (self.counters.train_iter + 1) % period == 0
 
     def held_noise(self, generator: Generator) -> Tensor | None:

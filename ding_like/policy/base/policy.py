@@ -24,6 +24,7 @@ from ding_like.model.cost import is_large
 from ding_like.model.layers import Obs, action_size, blank, dims, hybrid_shapes
 from ding_like.policy.common.distributions import MaskedCategorical, OutputShapes
 from ding_like.policy.common.exploration import ExplorationNoise
+from ding_like.policy.common.fine_tuning import FineTunedModel
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.policy.common.recurrence import Recurrence, is_recurrent
 from ding_like.policy.common.rnd import RND
@@ -54,6 +55,8 @@ class Policy(Generic[ConfigT]):
 
     extra_names: ClassVar[tuple[str, ...]] = ()  # of the columns that acting adds to a rollout's ``extras``
     takes_recurrent_model: ClassVar[bool] = False
+    # Whether an offline policy's batches hold the data's ``next_action``, and ``has_next_action``, false at an end.
+    needs_next_action: ClassVar[bool] = False
 
     recurrence: Recurrence | None = None  # if the model is recurrent
     categorical: MaskedCategorical  # over the discrete part of an action, if there is one
@@ -73,6 +76,8 @@ class Policy(Generic[ConfigT]):
         self.obs_shape = obs_shape
         self.action_kind = getattr(self.cfg, "action_space", "discrete")
 
+        if self.cfg.is_fine_tuned and not isinstance(model, FineTunedModel):  # a user's model is then the offline one
+            model = FineTunedModel(self.build_model(), cfg.fine_tuning, model, getattr(cfg.model, "encoder", None))
         self.model: Any = self.build_model() if model is None else model
         if is_recurrent(self.model):
             if not self.takes_recurrent_model:
@@ -94,6 +99,7 @@ class Policy(Generic[ConfigT]):
         if preprocessor is None:
             preprocessor = Preprocessor(Observations(_space_of(obs_shape)), EnvConfig(), self.cfg.gamma)
         self.preprocessor = preprocessor
+        preprocessor.learns_obs = not self.cfg.is_fine_tuned  # a frozen network cannot follow a normaliser
         self._find_switched_modules()
 
         # The model's arithmetic decides on the device, so it is counted where the model already is.

@@ -15,6 +15,7 @@ from ding_like.model.layers import Obs
 from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.common.distributions import OutputShapes
 from ding_like.policy.common.exploration import CorrelatedNoise
+from ding_like.policy.common.fine_tuning import FineTunedModel
 
 QConfigT = TypeVar("QConfigT", bound=QPolicyConfig)
 
@@ -61,7 +62,10 @@ class QLearningBase(OffPolicyBase[QConfigT]):
         self._scheduled_step = -1
 
     def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
-        return self.categorical.mode(self.model(obs)["logit"], mask)
+        q = self.model(obs)["logit"]
+        if isinstance(self.model, FineTunedModel):
+            q = self.model.preferences(q, obs, lambda logit: self.categorical.mode(logit, mask))
+        return self.categorical.mode(q, mask)
 
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         return self.epsilon_greedy(self.greedy(obs, mask), generator, mask)

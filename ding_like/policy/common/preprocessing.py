@@ -110,6 +110,7 @@ class Preprocessor(nn.Module):
         self.gamma = gamma
         self.reward_scale = cfg.reward_scale
         self.image_input = cfg.image_input
+        self.learns_obs = True
         only_images = all(leaf.is_image for leaf in observations.leaves)
         self._leaves = [_LeafInput(leaf, cfg, only_images) for leaf in observations.leaves]
         self.leaves = nn.ModuleDict({str(number): leaf for number, leaf in enumerate(self._leaves)})
@@ -174,6 +175,8 @@ class Preprocessor(nn.Module):
                 scale.std.div_(scale.bound * max(1 - self.gamma, 1e-3))
 
     def observe_obs(self, obs: Array) -> None:
+        if not self.learns_obs:
+            return
         for each, values in zip(self._leaves, self.observations.split(obs), strict=True):
             if each.moments is not None:
                 each.moments.update(like(values, values, np.float64))

@@ -1,0 +1,178 @@
+"""From a table's rows to a dataset's transitions: values, rewards, and where episodes are cut."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ding_like.data.datasets.arrays import from_arrays, warn_of_unread_ends
+from ding_like.data.datasets.columns import drop_unfinished
+from ding_like.data.datasets.dataset import Dataset
+from ding_like.data.datasets.tables import cells
+from ding_like.data.datasets.tables.reading import find_column, import_pandas, read_frame
+from ding_like.data.datasets.tables.request import Table
+from ding_like.envs.spaces.column_names import ColumnNames
+from ding_like.utils.errors import UsageError
+from ding_like.utils.log import log
+
+_GAP = 1.5  # times the usual interval, so that jitter is none and one lost row is one
+_EMPTY = "is empty. Pass missing='drop' to cut the log there, or missing='hold' to repeat the value above."
+
+
+def from_table(table: Table) -> Dataset:
+    frame = read_frame(table)
+    if not table.names("next_obs"):
+        warn_of_unread_ends([name for name in frame if name not in table.all_names], "name it in columns=")
+    frame, is_gap = _in_time_order(frame, table)
+    rows = _Rows(frame, table, is_gap)
+    dataset = rows.transitions()
+    names = ColumnNames(list(map(str, table.names("obs"))), list(map(str, table.names("action"))), rows.words)
+    return replace(dataset, column_names=names, action_space=_space_of_words(names))
+
+
+def _space_of_words(names: ColumnNames) -> spaces.Space | None:
+    sizes = [len(names.words[name]) for name in names.action if name in names.words]
+    if sizes and len(sizes) < len(names.action):
+        raise UsageError(
+            f"Of the actions {names.action}, some are words and some numbers, which no offline agent can learn. "
+            "If the numbers are a few settings, list those in columns['words']."
+        )
+    return None if not sizes else spaces.MultiDiscrete(sizes) if len(sizes) > 1 else spaces.Discrete(sizes[0])
+
+
+def _in_time_order(frame: Any, table: Table) -> tuple[Any, np.ndarray]:
+    """The frame with its oldest row first, and for each row whether a gap follows it."""
+    if not table.names("time"):
+        return frame, np.zeros(len(frame), bool)
+    column = frame[table.names("time")[0]]
+    readings = cells.time_readings(column, table.options)
+    if np.isnan(readings[0]).any() and not table.options.get("missing"):
+        cells.refuse_cell(column, np.isnan(readings[0]), "is empty. Pass missing='drop' to cut the log there.")
+    intervals = [np.diff(reading) for reading in readings]
+    usual = [np.nanmedian(each) if np.isfinite(each).any() else 0 for each in intervals]
+    if not all(usual):
+        raise UsageError(
+            f"In most rows, {column.name!r} does not advance. If the rows of several episodes alternate, sort them by "
+            "episode. If a spreadsheet has dropped the seconds, leave 'time' out of columns=."
+        )
+    gaps = [~((each / step > 0) & (each / step <= _GAP)) for each, step in zip(intervals, usual, strict=True)]
+    if (differs := gaps[0] != gaps[-1]).any():
+        fault = "follows a gap or not, depending on whether the day comes first. Pass dayfirst=True or dayfirst=False."
+        cells.refuse_cell(column, np.r_[False, differs], fault)
+    if usual[0] < 0:
+        log.info("The table has its newest row first, so it is read from the bottom.")
+        return frame.iloc[::-1], np.r_[gaps[0][::-1], False]
+    return frame, np.r_[gaps[0], False]
+
+
+class _Rows:
+    """The named columns of a frame as arrays. ``words`` gets the options of those that hold words."""
+
+    def __init__(self, frame: Any, table: Table, is_gap: np.ndarray) -> None:
+        self._frame = frame
+        self._table = table
+        self.words: dict[str, list[str]] = {}
+        self._terminated = self._flags("terminated")
+        self._cut = self._flags("truncated")
+        self._cut[-1] = True
+        for name in table.names("episode"):
+            self._cut[:-1] |= np.diff(cells.labels(frame[name])) != 0
+        if gaps := int((is_gap & ~self._cut & ~self._terminated).sum()):
+            log.info(f"The log is cut at {gaps:,} gaps in {table.names('time')[0]!r}.")
+        self._cut |= is_gap
+
+    def transitions(self) -> Dataset:
+        table = self._table
+        has_next_obs = bool(table.names("next_obs"))
+        every = np.ones(len(self._frame), bool)
+        # The last row before a cut gives only the next observation of the row above.
+        is_step = every if has_next_obs else self._terminated | ~self._cut
+        arrays = {"obs": self._obs("obs", every), "action": np.stack(self._columns("action", is_step), 1)}
+        arrays |= {"next_obs": self._obs("next_obs", every)} if has_next_obs else {}
+        if table.columns.get("reward") is not None:
+            arrays["reward"] = self._values(self._reward_column(), None, is_step)
+
+        def is_empty(name: str) -> np.ndarray:
+            return np.isnan(arrays[name]).reshape(len(every), -1).any(1)
+
+        # A step is unknown if a value of its own is, or the observation that follows it.
+        unknown = np.any([is_empty(name) for name in arrays], axis=0)
+        if not has_next_obs:
+            unknown |= ~is_step | (np.roll(is_empty("obs"), -1) & ~self._terminated)
+            arrays["next_obs"] = arrays["obs"][np.arange(len(every)) + ~(self._terminated | self._cut)]
+        if unknown.all():
+            raise UsageError(
+                "No row of the table is followed by the next of its episode. If the rows of several episodes "
+                "alternate, sort them by episode."
+            )
+        arrays = {name: np.nan_to_num(array).astype(np.float32) for name, array in arrays.items()}
+        dataset = from_arrays(arrays | {"terminated": self._terminated, "truncated": self._cut & ~self._terminated})
+        return drop_unfinished(dataset, unknown)
+
+    def _flags(self, role: str) -> np.ndarray:
+        names = self._table.names(role)
+        return cells.flags(self._frame[names[0]], self._table.options) if names else np.zeros(len(self._frame), bool)
+
+    def _obs(self, role: str, needed: np.ndarray) -> np.ndarray:
+        parts = []
+        for name, values in zip(self._table.names("obs"), self._columns(role, needed), strict=True):
+            part = values[:, None]
+            if words := self.words.get(str(name)):
+                part = np.where(np.isnan(part), np.nan, part == np.arange(len(words)))
+            parts.append(part)
+        return np.hstack(parts)
+
+    def _columns(self, role: str, needed: np.ndarray) -> list[np.ndarray]:
+        pairs = zip(self._table.names(role), self._table.names(role.removeprefix("next_")), strict=True)
+        return [self._values(self._frame[name], self._words_of(like), needed) for name, like in pairs]
+
+    def _words_of(self, name: Any) -> list[str] | None:
+        column = self._frame[name]
+        if name in self._table.words:
+            self.words[str(name)] = [str(word) for word in self._table.words[name]]
+        elif str(name) not in self.words and cells.holds_words(column):
+            words = self.words[str(name)] = cells.words_in(column)
+            log.info(f"The words of {name!r} count from 0 in the order {words}. columns['words'] sets another.")
+        return self.words.get(str(name))
+
+    def _values(self, column: Any, words: list[str] | None, needed: np.ndarray) -> np.ndarray:
+        """NaN where a cell is empty, which in a ``needed`` row takes the option ``missing``."""
+        options = self._table.options
+        values = cells.word_indices(column, words) if words else cells.numbers(column, options)
+        if options.get("missing") == "hold":
+            episode = np.r_[0, np.cumsum(self._cut | self._terminated)[:-1]]
+            return import_pandas().Series(values).groupby(episode).ffill().to_numpy()
+        if not options.get("missing") and (is_empty := np.isnan(values) & needed).any():
+            cells.refuse_cell(column, is_empty, _EMPTY)
+        return values
+
+    def _reward_column(self) -> Any:
+        reward = self._table.columns["reward"]
+        if not callable(reward):
+            return self._frame[self._table.names("reward")[0]]
+        pd = import_pandas()
+        frame = self._frame.copy(deep=False)
+        for name in self._table.names("obs") + self._table.names("action"):
+            if str(name) not in self.words:  # as the dataset has them, so that an empty cell is held there too
+                frame[name] = self._values(frame[name], None, np.zeros(len(frame), bool))
+        result = _call_with_any_spelling(reward, frame)
+        if np.shape(result) != (len(frame),):
+            raise UsageError(f"columns['reward'] must give one number for each of the {len(frame):,} rows.")
+        return pd.Series(result, frame.index, name="reward")
+
+
+def _call_with_any_spelling(function: Callable[[Any], Any], frame: Any) -> Any:
+    """The function may read further columns, which it finds as ``columns=`` does, whatever their case and spaces."""
+    while True:
+        try:
+            return function(frame)
+        except (KeyError, AttributeError) as error:
+            name = error.name if isinstance(error, AttributeError) else next(iter(error.args), None)
+            if not isinstance(name, str) or name in frame:
+                raise
+            try:
+                frame[name] = frame[find_column(name, list(frame.columns))]
+            except UsageError as missing:
+                raise UsageError(f"columns['reward'] has failed with {error!r}. {missing}") from error

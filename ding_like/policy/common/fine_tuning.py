@@ -1,0 +1,121 @@
+"""Fine-tuning: an online policy as a frozen offline one, plus a correction that starts at zero.
+
+So any two algorithms fit together, whatever their networks, and the first actions are exactly the offline agent's.
+"""
+
+import copy
+import json
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ding_like.config.common import FineTuningConfig
+from ding_like.learn.schedule import Schedule
+from ding_like.model.heads import GaussianHead, SDEHead
+from ding_like.model.layers import Obs, output_layer
+from ding_like.model.pretrained import PretrainedActor
+
+_FIRST_SIGMA = 0.2
+_RADIUS = 1.0  # the largest correction at a freedom of a half: before the tanh, or in logits
+_MARGIN = 0.1  # by which a Q-network must then prefer another action, in scaled returns
+_SATURATION = 0.05  # how far actions at a bound are drawn in, so that noise and gradients get through the tanh
+
+
+def _freedom(critic_steps: int, release_steps: int, step: int) -> float:
+    """0 while the critics are fitted, and then rising to 1."""
+    return min(max((step - critic_steps) / release_steps, 0), 1)
+
+
+class FineTunedModel(nn.Module):
+    """An algorithm's usual ``model``, whose actor gives a correction to the ``pretrained`` one.
+
+    The correction is bounded by the ``freedom`` of the schedule, so that young critics cannot undo what was learned.
+    """
+
+    def __init__(self, model: Any, cfg: FineTuningConfig, network: nn.Module | None, encoder: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.pretrained = PretrainedActor(json.loads(cfg.actor or ""), network, copy.deepcopy(encoder))
+        self.freedom = Schedule(partial(_freedom, cfg.critic_steps, cfg.release_steps))
+        self._is_squashed = getattr(model, "action_space", None) in ("regression", "reparameterization")
+        if hasattr(model, "actor_head"):
+            _start_at_zero(self.model.actor_head)
+
+    @property
+    def actor(self) -> nn.Module:
+        return self.model.actor
+
+    @property
+    def critic(self) -> nn.Module:
+        return self.model.critic
+
+    @property
+    def atoms(self) -> Tensor | None:
+        return getattr(self.model, "atoms", None)
+
+    def forward(self, inputs: Any, mode: str | None = None) -> Any:
+        if mode is None:  # a Q-network, which has no actor: see ``preferences``
+            return self.model(inputs)
+        output = self.model(inputs, mode=mode)
+        if mode == "compute_critic":
+            return output
+        base = self.pretrained(inputs)
+        if isinstance(output, Mapping) and "action" in output:
+            return {"action": (self._before_tanh(base) + self._bounded(_atanh(output["action"]))).tanh()}
+        if isinstance(output, Mapping) and "logit" in output:
+            return {**output, "logit": self._corrected(base, output["logit"])}
+        return self._corrected(base, output)
+
+    def _corrected(self, base: Any, logit: Any) -> Any:
+        if isinstance(logit, Mapping):
+            return {**logit, "mu": base + self._bounded(logit["mu"]), "sigma": self._held(logit["sigma"])}
+        if self._is_squashed:
+            mu, sigma = logit
+            return [self._before_tanh(base) + self._bounded(mu), self._held(sigma)]
+        if isinstance(logit, list):
+            return [part + self._bounded(correction) for part, correction in zip(base, logit, strict=True)]
+        return base + self._bounded(logit)
+
+    def _before_tanh(self, action: Tensor) -> Tensor:
+        limit = 1 - _SATURATION * self.freedom()
+        return _atanh(torch.minimum(torch.maximum(action, -limit), limit))
+
+    def _bounded(self, correction: Tensor) -> Tensor:
+        freedom = self.freedom()
+        radius = _RADIUS * (freedom + 1e-3) / (1.001 - freedom)
+        return torch.where(freedom > 0, radius * (correction / radius).tanh(), 0)
+
+    def _held(self, sigma: Tensor) -> Tensor:
+        return torch.where(self.freedom() > 0, sigma, sigma.detach())
+
+    def preferences(self, q: Any, obs: Obs, choose: Callable[[Any], Tensor]) -> Any:
+        """What a Q-network chooses by: its values, with a margin for the pretrained action that falls to zero."""
+        freedom = self.freedom()
+        choice = choose(self.pretrained(obs))
+
+        def with_margin(values: Tensor, index: Tensor) -> Tensor:
+            is_chosen = index.unsqueeze(-1) == torch.arange(values.shape[-1], device=values.device)
+            return freedom * values + (1 - freedom) * _MARGIN * is_chosen
+
+        return list(map(with_margin, q, choice.unbind(-1))) if isinstance(q, list) else with_margin(q, choice)
+
+
+def _atanh(x: Tensor) -> Tensor:
+    x = x.clamp(-1 + 1e-6, 1 - 1e-6)
+    return 0.5 * ((1 + x) / (1 - x)).log()
+
+
+def _start_at_zero(actor_head: nn.Module) -> None:
+    """No correction, and little noise."""
+    gaussians = [each for each in actor_head.modules() if isinstance(each, GaussianHead | SDEHead)]
+    heads = getattr(actor_head, "pred", [actor_head])
+    for layer in [each.mu for each in gaussians] or map(output_layer, heads):
+        nn.init.zeros_(layer.weight)
+        nn.init.zeros_(layer.bias)
+    for name, parameter in actor_head.named_parameters():
+        if name.endswith(("log_sigma_layer.bias", "log_sigma_param")):
+            nn.init.constant_(parameter, math.log(_FIRST_SIGMA))

@@ -1,0 +1,237 @@
+"""Datasets from tables: CSV files as people save them, Parquet, and DataFrames."""
+
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from helpers import Counting
+
+import ding_like
+from ding_like.data import load_dataset
+from ding_like.data.datasets.dataset import fingerprint
+
+pytestmark = pytest.mark.usefixtures("no_curve")
+LOG = """\
+time,batch,level,flow,valve,gain
+2026-03-01 08:00,a,1.5,10,0.25,1
+2026-03-01 08:10,a,2.5,20,0.5,2
+2026-03-01 08:20,a,3.5,30,0.75,3
+2026-03-01 08:30,b,4.5,40,1,4
+2026-03-01 08:40,b,5.5,50,0.5,5
+2026-03-01 09:40,b,6.5,60,0.25,6
+2026-03-01 09:50,b,7.5,70,0,7
+"""
+PLAIN = {"obs": ["level", "flow"], "action": ["valve"], "reward": "gain"}
+COLUMNS = PLAIN | {"episode": "batch", "time": "time"}
+SMALL = {"policy.learn.batch_size": 4, "policy.fqe.steps": 5}
+
+
+def load(text, columns=COLUMNS, name="log.csv", **options):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load_dataset(name, columns=columns, **options)
+
+
+def steps(data):
+    """The first number of each observation and of the next, and 'c' for a cut or 't' for a true end."""
+    ends = np.where(data.terminated, "t", np.where(data.truncated, "c", ""))
+    return " ".join(
+        f"{a:.0f}>{b:.0f}{end}" for a, b, end in zip(data.obs[:, 0] // 1, data.next_obs[:, 0] // 1, ends, strict=True)
+    )
+
+
+def with_column(name, values, text=LOG):
+    return "".join(f"{line},{value}\n" for line, value in zip(text.splitlines(), [name, *values], strict=True))
+
+
+def test_the_transitions_worked_out_by_hand():
+    data = load(LOG)
+    assert steps(data) == "1>2 2>3c 4>5c 6>7c"
+    assert data.obs[1].tolist() == [2.5, 20] and data.next_obs[1].tolist() == [3.5, 30]
+    assert data.action[:, 0].tolist() == [0.25, 0.5, 1, 0.25] and data.reward.tolist() == [1, 2, 4, 6]
+    assert steps(load(LOG, PLAIN)) == "1>2 2>3 3>4 4>5 5>6 6>7c"
+    ended = load(with_column("over", ["", "no", "TRUE", 0, 0, "", "yes"]), PLAIN | {"terminated": "over"})
+    assert steps(ended) == "1>2 2>3 3>3t 4>5 5>6 6>7 7>7t"
+    assert steps(load(LOG, PLAIN | {"obs": "level", "next_obs": "gain"})).startswith("1>1c 2>2c")
+
+
+LINES = LOG.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (LOG.replace(",", ";"), {}),
+        (LOG.replace(",", "\t"), {}),
+        (LOG.replace(",", " , "), {}),
+        ("\ufeff" + LOG.replace("\n", "\r\n"), {}),
+        ("\n,,,,,\n" + LOG.replace("\n", "\n,,,,,\n\n"), {}),
+        (LOG.replace("\n", ",\n"), {}),
+        (LOG.replace(LINES[0], LINES[0].upper()), {}),
+        (with_column("note", ['"shift, late"', *[""] * 6]), {}),
+        ("\n".join([LINES[0], *LINES[:0:-1]]), {}),
+        (LOG.replace("2026-03-01", "01/03/2026"), {}),
+        (LOG.replace(",b,5.5", ",,5.5"), {}),
+        (LOG.replace("0,7\n", ",\n"), {}),  # the last row gives only an observation
+        (LOG.replace(",", ";").replace(".", ","), {"decimal": ","}),
+        ("Plant 4\nExport of March\n" + LOG, {"skiprows": 2}),
+        (LOG + "Total,,31.5,280,,28\n", {"skipfooter": 1}),
+        (LOG.replace("gain\n", "gain\n,,m,l/s,,EUR\n"), {"skiprows": [1]}),
+        (LOG.encode("utf-16"), {"encoding": "utf-16"}),
+        ("\n".join(LINES[1:]), {"names": LINES[0].split(",")}),
+    ],
+)
+def test_files_as_people_save_them(text, options):
+    assert fingerprint(load(text, **options)) == fingerprint(load(LOG))
+
+
+def test_a_frame_parquet_and_a_compressed_file_give_the_same():
+    expected = fingerprint(load(LOG))
+    frame = pd.read_csv("log.csv", parse_dates=["time"], index_col="time")
+    before = frame.copy()
+    frame.to_parquet("log.parquet")
+    frame.to_csv("log.tsv.gz", sep="\t")
+    for source in (frame, "log.parquet", Path("log.tsv.gz")):
+        assert fingerprint(load_dataset(source, columns=COLUMNS)) == expected
+    assert frame.equals(before)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "message"),
+    [
+        (LOG.replace(",", ";").replace(".", ","), {}, "line 2 of the table, 'level' is '1,5'.*decimal=','"),
+        ("Plant 4\n\n" + LOG, {}, "line 3, below a title.*skiprows=2"),
+        ("\n" + LOG.replace(",20,", ",,"), {}, "line 4 of the table, 'flow' is empty.*missing='drop'"),
+        (LOG.replace(",20,", ",Bad Input,"), {}, r"line 3.*'flow' is 'Bad Input'.*na_values=\['', 'Bad Input'\]"),
+        (LOG.replace(",20,", ",inf,"), {}, "line 3.*too large"),
+        (LOG.replace("2.5", "2,5"), {}, "decimal commas"),
+        (LOG.replace(".5", ",5"), {}, "decimal commas"),
+        (with_column("flow", range(7)), {}, "2 columns 'flow'"),
+        (with_column("é", range(7)).encode("cp1252"), {}, "encoding='cp1252'"),
+        (LOG.replace("03-01 08:20", "soon"), {}, "line 4.*date_format="),
+        (
+            with_column("day", [f"{d}/2026" for d in ("01/01", "01/02", "01/03", "02/03", "03/03", "04/03", "05/03")]),
+            {"time": "day"},
+            "dayfirst=True",
+        ),
+        (with_column("unit", "abababa"), {"episode": "unit"}, "sort them by episode"),
+        (LINES[0], {}, "no rows"),
+        ("", {}, "none of the columns"),
+        (LOG, {"obs": ["levle"]}, "no column 'levle'. It has 'time', 'batch', 'level'"),
+        (LOG, {"rewards": "gain"}, "the key 'rewards'"),
+        (LOG, {"terminated": "gain"}, "line 3.*neither true nor false"),
+        (LOG, {"action": ["batch", "valve"]}, "some are words and some numbers"),
+        (LOG, {"reward": lambda table: table["cost"]}, "no column 'cost'"),
+        (LOG, {"reward": lambda table: table["gain"].sum()}, "one number for each of the 7 rows"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_named(text, columns, message):
+    with pytest.raises(ValueError, match=message):
+        load(text, COLUMNS | columns)
+
+
+def test_a_table_needs_columns_and_only_a_table_takes_options():
+    with pytest.raises(TypeError, match="Say what the table's columns are"):
+        load(LOG, None)
+    with pytest.raises(TypeError, match="'decimal' is no argument"):
+        load_dataset({"obs": [1, 2], "action": [0, 1]}, decimal=",")
+    with pytest.raises(ValueError, match="decimals"):
+        load(LOG, decimals=",")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "missing", "expected"),
+    [
+        (",40,", ",,", "drop", "1>2 2>3c 5>6 6>7c"),
+        (",40,1,", ",40,,", "drop", "1>2 2>3 3>4c 5>6 6>7c"),  # its observation still ends the step before
+        (",4.5,", ",,", "hold", "1>2 2>3 3>3 3>5 5>6 6>7c"),
+        (",1.5,", ",,", "hold", "2>3 3>4 4>5 5>6 6>7c"),
+    ],
+)
+def test_empty_cells(old, new, missing, expected):
+    assert steps(load(LOG.replace(old, new), PLAIN, missing=missing)) == expected
+
+
+def test_no_value_is_held_across_a_cut():
+    assert steps(load(LOG.replace(",4.5,", ",,"), missing="hold")) == "1>2 2>3c 6>7c"
+
+
+def test_a_reward_function_finds_columns_in_any_case_and_may_look_ahead():
+    columns = PLAIN | {"reward": lambda table: table["level"].shift(-1) - table.gain * table["flow"]}
+    assert load(LOG.replace(LINES[0], LINES[0].title()), columns).reward[:2].tolist() == [2.5 - 10, 3.5 - 40]
+
+
+def test_a_column_that_looks_like_a_boundary_gets_a_notice(caplog):
+    load(with_column("Episode No", range(7)), PLAIN)
+    assert "'Episode No' is not read" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("values", "space"),
+    [
+        ([40, 45, 50, 70, 60, 55, 0], gym.spaces.Box(40, 70, (1,))),
+        ([1.0, 3, 2, 1, 1, 1, 1], gym.spaces.Discrete(3, start=1)),
+        (["shut", "None", " Open", "open", "open", "shut", ""], gym.spaces.Discrete(3)),
+    ],
+)
+def test_the_action_space_of_a_log(values, space):
+    agent = ding_like.BCAgent(load(with_column("set", values), PLAIN | {"action": "set"}))
+    assert agent.dataset.action_space == space
+
+
+def test_words_follow_the_order_that_is_given():
+    text = with_column("set", ["shut", "open"] * 3 + ["shut"])
+    columns = {"obs": "level", "action": "set", "words": {"set": ["shut", "half", "open"]}}
+    assert load(text, columns, env=Counting(action_space=gym.spaces.Discrete(3))).action.tolist() == [0, 2] * 3
+    with pytest.raises(ValueError, match="line 3.*'open', which is none of its words"):
+        load(text, columns | {"words": {"set": ["shut"]}})
+
+
+def test_names_and_words_reach_act_the_checkpoint_and_the_export():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"Level": rng.normal(size=300), "mode": rng.choice(["day", "night"], 300)})
+    frame["pump"] = np.where(frame["Level"] > 0, "off", np.where(frame["mode"] == "day", "fast", "slow"))
+    agent = ding_like.BCAgent(
+        frame, columns={"obs": ["level", "mode"], "action": "pump"}, cfg={"policy.compile": False}
+    )
+    agent.train(150)
+    loaded = ding_like.load(agent.best.save("pump.pt"))
+    assert loaded.act({"mode": "Night", "level": -1, "note": "x"}) == "slow" and loaded.act([-1, 1, 0]) == 0
+    assert loaded.act(frame.iloc[0]) == loaded.act(next(frame.itertuples())) == loaded.act(frame)[0]
+    assert np.mean(loaded.act(frame) == frame["pump"]) > 0.9
+    for row, message in [({"level": 1}, "one entry 'mode'"), ({"level": 1, "mode": "noon"}, "one of .'day', 'night'.")]:
+        with pytest.raises(ValueError, match=message):
+            loaded.act(row)
+
+    expected = {"obs": ["level", "mode"], "action": ["pump"]}
+    expected["words"] = {"mode": ["day", "night"], "pump": ["fast", "off", "slow"]}
+    notes = {"column_names": ""}
+    torch.export.load(loaded.export("pump.pt2"), extra_files=notes)
+    metadata = onnxruntime.InferenceSession(loaded.export("pump.onnx")).get_modelmeta().custom_metadata_map
+    assert json.loads(notes["column_names"]) == json.loads(metadata["column_names"]) == expected
+
+
+def test_only_cloning_does_without_rewards():
+    data = load(LOG, {"obs": "level", "action": "valve"})
+    with pytest.raises(ValueError, match="IQL needs rewards"):
+        ding_like.IQLAgent(data)
+    with pytest.raises(ValueError, match="SAC needs rewards"):
+        ding_like.SACAgent(env=Counting(action_space="continuous")).train(8, demonstrations=data)
+
+
+def test_a_run_reads_its_table_again_as_it_did():
+    load(LOG.replace(",", ";").replace(".", ","), decimal=",")
+    ding_like.IQLAgent("log.csv", columns=COLUMNS, decimal=",", cfg=SMALL).train(2)
+    assert ding_like.load("log-IQL").train(2).train_iter == 4
+    Path("log.csv").rename("moved.csv")
+    assert len(ding_like.load("log-IQL", dataset="moved.csv").dataset) == 4
+
+    columns = COLUMNS | {"reward": lambda table: table["level"]}
+    ding_like.IQLAgent("moved.csv", columns=columns, decimal=",", cfg=SMALL).train(2)
+    with pytest.raises(ValueError, match="Pass it again"):
+        ding_like.load("moved-IQL").train(2)
+    assert ding_like.load("moved-IQL", dataset=load_dataset("moved.csv", columns=columns, decimal=",")).train(2)

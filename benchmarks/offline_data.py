@@ -12,7 +12,7 @@ from ding_like.data import Dataset, load_dataset
 
 # For each env: who plays, the returns at which its training stops for medium and for expert play, and the transitions.
 TEACHERS = {
-    "Pendulum-v1": ("SAC", -1100, -170, 20_000),
+    "Pendulum-v1": ("PPOF", -900, -170, 20_000),
     "LunarLander-v3": ("PPOF", 0, 250, 100_000),
     "LunarLanderContinuous-v3": ("PPOF", 0, 250, 100_000),
     "Hopper-v5": ("PPOF", 800, 2800, 100_000),

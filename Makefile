@@ -7,10 +7,13 @@ VISION_TORCH ?= torch==2.14.1 torchvision==0.29.1
 # Python then compiles only the modules that are used, once, which is far quicker than pip compiling all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-vision lint
+.PHONY: demo docs test test-quick test-vision lint
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/lunar_lander.py
+
+docs: $(VENV)/.ready
+	$(BIN)/mkdocs build --strict
 
 test: $(VENV)/.ready
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
@@ -30,7 +33,7 @@ lint: $(VENV)/.ready
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --no-compile '$(TORCH)'
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev,atari,envpool,minari,mujoco,onnx,ray,tables,tune]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev,docs,atari,envpool,minari,mujoco,onnx,ray,tables,tune]'
 	touch $@
 
 # timm's torchvision pins its own torch, so these tests have an environment of their own.

@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+import ding_like
 from ding_like.utils.extras import EXTRAS, require_extra
 
 ROOT = Path(__file__).parents[1]
@@ -90,3 +92,32 @@ def test_a_missing_extra_gives_its_install_command():
     assert EXTRAS.items() <= PROJECT["optional-dependencies"].items()
     with pytest.raises(ImportError, match=r'Tuning needs the .tune. extra .* pip install "optuna>=5"$'):
         require_extra("absent_module", "tune", "Tuning")
+
+
+PLATFORMS = ["x86_64-manylinux_2_28", "aarch64-manylinux_2_28", "aarch64-apple-darwin", "x86_64-pc-windows-msvc"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_every_dependency_has_a_wheel(platform, python, monkeypatch):
+    monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "14.0")  # torch's oldest
+    Path("requirements.in").write_text("\n".join(PROJECT["dependencies"]))
+    target = ["--python-platform", platform, "--python-version", python, "--python", sys.executable]
+    resolved = run(sys.executable, "-m", "uv", "pip", "compile", "requirements.in", "--only-binary", ":all:", *target)
+    names = re.findall(r"^([\w-]+)==", resolved, re.MULTILINE)
+    has_box2d = python != "3.14" and platform != "aarch64-manylinux_2_28"
+    assert {"torch", "pygame-ce"} <= set(names) and ("box2d" in names) == has_box2d
+
+
+def test_a_lander_without_box2d_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "Box2D", None)
+    with pytest.raises(ImportError, match="LunarLander-v3 needs Box2D.*pip install box2d-py"):
+        ding_like.PPOF("LunarLander-v2")
+
+
+@pytest.mark.slow
+def test_the_demo_trains_something_else_without_box2d(monkeypatch):
+    monkeypatch.setitem(sys.modules, "Box2D", None)
+    names = runpy.run_path(str(ROOT / "examples" / "lunar_lander.py"))
+    assert names["result"].eval_value > 400 and Path("CartPole-v1-PPO/videos/seed_0.mp4").is_file()

@@ -56,6 +56,8 @@ class _Default(Enum):
 
 
 KEPT = _Default.KEPT
+# Reading one of these swaps the weights, starts an env, applies edits of the cfg or loads a file.
+_PROPERTIES_THAT_ACT = ("best", "env", "envs", "dataset")
 
 
 class AgentBase(Algorithm):
@@ -203,7 +205,7 @@ class AgentBase(Algorithm):
             train_iter=counters.train_iter,
             best_eval_value=result.best_value,
             solved=result.solved,
-        )
+        ).with_curve(session.folder.curve)
 
     # Attributes.
 
@@ -306,13 +308,14 @@ class AgentBase(Algorithm):
         factory = self.components.eval_env_factory
         edits = self.components.eval_edits
         seeds = seed_list(self.seed if seed is None else seed)
+        videos: list[Path] = []
         with seeded_scope(state.policy, self.seed):
             if enable_save_replay:
-                episodes = record_video(state, factory, edits, folder, seeds, concatenate_all_replay)
+                episodes, videos = record_video(state, factory, edits, folder, seeds, concatenate_all_replay)
             else:
                 with open_episode_runner(state, factory, edits, 1, None, debug=True) as runner:
                     episodes = runner.episodes(state.acting(True, 0), seeds, alone=True)
-        result = EvalReturn.of(episodes)
+        result = EvalReturn.of(episodes, videos)
         if debug:
             for each, score in zip(seeds, result.returns, strict=True):
                 log.info(f"Seed {each}: return {score:.4g}.")
@@ -447,6 +450,10 @@ class AgentBase(Algorithm):
     def __call__(self) -> Self:
         """Lets ``agent.best()`` mean ``agent.best``; DI-engine's documentation has both."""
         return self
+
+    def __dir__(self) -> list[str]:
+        """Debuggers and ``inspect.getmembers`` read every name that is listed. The class still lists them all."""
+        return [name for name in super().__dir__() if name not in _PROPERTIES_THAT_ACT]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(env_id={self.cfg.env.env_id!r}, seed={self.seed}, exp_name={self.exp_name!r})"

@@ -2,20 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from ding_like.collect.episode_infos import SUCCESS_RATE, mean_infos
 from ding_like.collect.episodes import Episode, returns_of
+from ding_like.utils import notebook
 
 
 @dataclass
 class TrainingReturn:
-    """``env_step`` and ``train_iter`` (gradient steps) count all of the agent's training so far.
+    """The result of ``train`` and ``resume``. A notebook shows it with the learning curve.
 
-    ``solved`` says whether this call ended because fresh episodes confirmed ``cfg.env.stop_value``.
-    ``best_eval_value`` is the mean return of ``agent.best`` on episodes that had no part in choosing it.
+    Attributes:
+        wandb_url: The run's page, if wandb has recorded it online.
+        env_step: The env steps of all of the agent's training so far.
+        train_iter: Its gradient steps, likewise.
+        best_eval_value: The mean return of ``agent.best``, on episodes that had no part in choosing it.
+        solved: Whether this call ended because fresh episodes confirmed ``cfg.env.stop_value``.
     """
 
     wandb_url: str | None
@@ -24,13 +30,35 @@ class TrainingReturn:
     best_eval_value: float | None = field(default=None, kw_only=True)
     solved: bool = field(default=False, kw_only=True)
 
+    _curve = ""  # no field, so that comparing and unpacking leave it out
+
+    def with_curve(self, path: Path) -> Self:
+        """The picture is read now, since the next ``train`` call replaces the file."""
+        self._curve = notebook.picture(path, "The learning curve")
+        return self
+
+    def _repr_html_(self) -> str:
+        rows = [("Env steps", f"{self.env_step:,}"), ("Gradient steps", f"{self.train_iter:,}")]
+        if self.best_eval_value is not None:
+            rows.append(("Return of the best policy", f"{self.best_eval_value:.4g}"))
+        if self.solved:
+            rows.append(("Stop value", "reached"))
+        if self.wandb_url:
+            rows.append(("wandb", self.wandb_url))
+        return notebook.block(notebook.table(rows), self._curve)
+
 
 @dataclass
 class EvalReturn:
-    """The result of evaluating: the mean and the population standard deviation of raw episode returns.
+    """The result of ``deploy`` and ``batch_evaluate``. A notebook shows it with the videos that ``deploy`` made.
 
-    ``returns`` and ``lengths`` have an entry for each episode. ``success_rate`` is None unless the env gives
-    ``info['is_success']``. ``info`` has the means of ``cfg.env.info_keys``, which are also attributes.
+    Attributes:
+        eval_value: The mean of the episodes' returns, in the env's own units.
+        eval_value_std: Their population standard deviation.
+        returns: The return of each episode.
+        lengths: The steps of each episode.
+        success_rate: The share of episodes that ended with ``info['is_success']``. None if the env never gives that.
+        info: The means of ``cfg.env.info_keys``, which are also attributes.
     """
 
     eval_value: np.float32
@@ -42,16 +70,30 @@ class EvalReturn:
         self.lengths = np.zeros(0, int)
         self.success_rate: float | None = None
         self.info: dict[str, float] = {}
+        self._videos = ""
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode]) -> Self:
+    def of(cls, episodes: Sequence[Episode], videos: Sequence[Path] = ()) -> Self:
+        """The videos are read now, since the next ``deploy`` call puts others in their place."""
         returns = returns_of(episodes)
         result = cls(np.float32(returns.mean()), np.float32(returns.std()))
         result.returns = returns
         result.lengths = np.array([episode.length for episode in episodes])
         result.info = mean_infos(episode.info for episode in episodes)
         result.success_rate = result.info.pop(SUCCESS_RATE, None)
+        result._videos = notebook.videos(videos)
         return result
+
+    def _repr_html_(self) -> str:
+        rows = [("Mean return", f"{self.eval_value:.4g}")]
+        if len(self.returns) != 1:
+            rows.append(("Standard deviation", f"{self.eval_value_std:.4g}"))
+        if len(self.returns):
+            rows += [("Episodes", f"{len(self.returns):,}"), ("Mean length", f"{self.lengths.mean():.4g}")]
+        if self.success_rate is not None:
+            rows.append(("Success rate", f"{self.success_rate:.1%}"))
+        rows += [(name, f"{mean:.4g}") for name, mean in self.info.items()]
+        return notebook.block(notebook.table(rows), self._videos)
 
     def __getattr__(self, name: str) -> float:
         try:

@@ -11,19 +11,20 @@ from ding_like.policy.state import AgentState
 
 def record_video(
     state: AgentState, factory: EnvFactory, edits: EnvEdits, folder: Path, seeds: list[int], concatenate: bool
-) -> list[Episode]:
-    """Play a greedy episode per seed into one video each, or one in all, and give the episodes."""
+) -> tuple[list[Episode], list[Path]]:
+    """Play a greedy episode per seed into one video each, or one in all. Gives the episodes and the files."""
     with state.open_envs(factory, 1, debug=True, render=True) as envs, edits.applied_to(envs):
         env = envs.envs[0]
         runner = EpisodeRunner(state, envs, factory.episode_cap)
         act = state.acting(True, 0)
         if factory.records_itself:
             env.unwrapped.inner.enable_save_replay(str(folder))  # type: ignore[attr-defined]
-            return runner.episodes(act, seeds)
+            return runner.episodes(act, seeds), []  # the env names its files
         envs.reset(seeds[:1])
-        videos = [("deploy", seeds)] if concatenate else [(f"seed_{seed}", [seed]) for seed in seeds]
+        named = [("deploy", seeds)] if concatenate else [(f"seed_{seed}", [seed]) for seed in seeds]
+        videos = [(folder / f"{name}.mp4", own_seeds) for name, own_seeds in named]
         episodes = []
-        for name, own_seeds in videos:
-            with recording(env, folder / f"{name}.mp4") as add_frame:
+        for path, own_seeds in videos:
+            with recording(env, path) as add_frame:
                 episodes += runner.episodes(act, own_seeds, add_frame, alone=True)
-        return episodes
+        return episodes, [path for path, _ in videos]

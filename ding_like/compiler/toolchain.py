@@ -20,6 +20,16 @@ from ding_like.utils.files import atomic
 # Not -ffast-math: NaN and infinity must behave as they do in torch.
 _FLAGS = ["-std=c++17", "-O3", "-fno-math-errno", "-fno-trapping-math", "-fopenmp-simd"]
 _NATIVE = ["-mcpu=native"] if platform.machine().lower() in ("arm64", "aarch64") else ["-march=native"]
+_HOW_TO_INSTALL = {
+    "linux": "`sudo apt install g++` or `sudo dnf install gcc-c++` installs one",
+    "darwin": "`xcode-select --install` installs one",
+    "win32": "install MSYS2, run `pacman -S mingw-w64-ucrt-x86_64-gcc` in it, and add its ucrt64\\bin folder to PATH",
+}
+
+
+def _no_compiler(name: str) -> CannotCompile:
+    how = _HOW_TO_INSTALL.get(sys.platform, "install g++ or clang++")
+    return CannotCompile(f"there is no C++ compiler {name!r} ({how}; CXX names another)")
 
 
 def _run(command: list[str], source: str) -> bytes:
@@ -28,7 +38,9 @@ def _run(command: list[str], source: str) -> bytes:
         # In a session of its own, or Ctrl-C would pass for a failure to compile.
         done = subprocess.run(command, input=source.encode(), capture_output=True, start_new_session=True)
     except OSError as error:
-        raise CannotCompile(f"there is no C++ compiler {compiler!r} (install g++ or clang++, or set CXX)") from error
+        raise _no_compiler(compiler) from error
+    if done.returncode and b"xcode-select" in done.stderr:  # macOS has a stand-in for each tool that is not installed
+        raise _no_compiler(compiler)
     if done.returncode:
         raise CannotCompile(f"{compiler} failed: {done.stderr.decode(errors='replace')[:2000]}")
     return done.stdout

@@ -80,7 +80,14 @@ def _registered(env_id: str) -> EnvSpec:
         if not has_atari and env_id.endswith(("-v0", "-v4")):
             hint += "An Atari game needs the atari extra. "
         raise UsageError(f"Unknown env id {env_id!r}. {hint}Register your env with Gymnasium, or pass it as env=.")
-    return gym.registry[env_id]
+    spec = gym.registry[env_id]
+    if str(spec.entry_point).startswith("gymnasium.envs.box2d") and importlib.util.find_spec("Box2D") is None:
+        # Gymnasium's own advice fails on Linux on Arm, where the release that it asks for has no source package.
+        raise ImportError(
+            f"{env_id} needs Box2D, which has no wheel for Python 3.14 or for Linux on Arm, and so is not installed "
+            "there. With a C++ compiler, `pip install swig` and then `pip install box2d-py` builds it."
+        )
+    return spec
 
 
 def portable_spec(env_id: str) -> EnvSpec:

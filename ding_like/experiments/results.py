@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from ding_like.experiments.curves import draw_panels, evaluations
+from ding_like.utils import notebook
 from ding_like.utils.files import PathLike, atomic, user_path, write_json
 
 FORMAT_VERSION = 1
 _RESAMPLES = 2000
+_HEADER = ["Env", "Agent", "Score (IQM)", "95% interval", "Solved", "Failed", "Seconds to solve", "Steps"]
 
 
 def interquartile_mean(scores: Any) -> Any:
@@ -84,7 +87,11 @@ def _summary(runs: list[RunResult]) -> Summary:
 
 @dataclass(frozen=True)
 class Results:
-    """The results of ``compare``. Printing them gives the table."""
+    """The results of ``compare``. Printing them gives the table, and a notebook shows that and the curves.
+
+    Attributes:
+        runs: A ``RunResult`` for each agent, env and seed.
+    """
 
     runs: list[RunResult]
 
@@ -96,6 +103,7 @@ class Results:
 
     @property
     def summaries(self) -> list[Summary]:
+        """A ``Summary`` for each agent and env."""
         return list(map(_summary, self._groups()))
 
     def plot(self, path: PathLike) -> None:
@@ -107,11 +115,18 @@ class Results:
         draw_panels(panels, user_path(path), "env_step")
 
     def __str__(self) -> str:
-        header = ["Env", "Agent", "Score (IQM)", "95% interval", "Solved", "Failed", "Seconds to solve", "Steps"]
-        rows = [header, *map(_cells, self.summaries)]
+        rows = [_HEADER, *(list(map(_as_markdown, _cells(row))) for row in self.summaries)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
         return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+    def _repr_html_(self) -> str:
+        failures = [f"{run.agent} on {run.env}, seed {run.seed}: {run.error}" for run in self.runs if run.error]
+        with tempfile.TemporaryDirectory() as scratch:
+            self.plot(path := Path(scratch, "curves.png"))
+            curves = notebook.picture(path, "The learning curves")
+        table = notebook.table(map(_cells, self.summaries), _HEADER)
+        return notebook.block(table, *map(notebook.paragraph, failures), curves)
 
     def as_json(self) -> dict[str, Any]:
         runs = [asdict(run) | {"folder": str(run.folder)} for run in self.runs]
@@ -124,13 +139,14 @@ class Results:
         self.plot(folder / "curves.png")
 
 
-def _cells(row: Summary) -> list[str]:
-    """The cells of one row of the Markdown table."""
+def _as_markdown(text: str) -> str:
+    return re.sub(r"[\\|*`<\[]", r"\\\g<0>", " ".join(text.split()))
 
+
+def _cells(row: Summary) -> list[str]:
     def number(value: float | None, layout: str) -> str:
         return "-" if value is None else format(value, layout)
 
-    labels = [re.sub(r"[\\|*`<\[]", r"\\\g<0>", " ".join(label.split())) for label in (row.env, row.agent)]
     score = [number(row.score, ".5g"), "{:.5g} to {:.5g}".format(*row.interval) if row.interval else "-"]
     counts = [f"{row.solved}/{row.runs}", str(row.failed)]
-    return [*labels, *score, *counts, number(row.seconds, ".1f"), number(row.env_step, ",.0f")]
+    return [row.env, row.agent, *score, *counts, number(row.seconds, ".1f"), number(row.env_step, ",.0f")]

@@ -21,6 +21,7 @@ from ding_like.experiments.results import Results
 from ding_like.experiments.search_spaces import search_space
 from ding_like.experiments.trials import Space, TrialCurve
 from ding_like.policy.state import ModelFunction
+from ding_like.utils import notebook
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.extras import require_extra
@@ -36,12 +37,23 @@ _MAX_EARLY_FAILURES = 3  # the search gives up after this many, if no trial has 
 
 @dataclass(frozen=True)
 class Tuned:
-    """The result of ``tune``."""
+    """The result of ``tune``.
 
-    cfg: dict[str, Any]  # the winner's
-    cfg_file: Path  # the same, for an agent's ``cfg=``
-    check: Results  # the winner as 'tuned' and the first cfg as 'start', on fresh seeds
-    study: Any  # Optuna's
+    Attributes:
+        cfg: The settings of the best trial.
+        cfg_file: A file of those, for an agent's ``cfg=``.
+        check: The best trial's settings, as 'tuned', beside the first ones, as 'start', on seeds that no trial had.
+        study: Optuna's study.
+    """
+
+    cfg: dict[str, Any]
+    cfg_file: Path
+    check: Results
+    study: Any
+
+    def _repr_html_(self) -> str:
+        where = notebook.paragraph(f"The tuned settings are in {self.cfg_file}.")
+        return notebook.block(where, self.check._repr_html_())
 
 
 def tune(

@@ -1,9 +1,9 @@
-"""Training progress on the terminal."""
+"""Training progress, on the terminal or in a notebook."""
 
 import logging
 import time
 
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 from ding_like.loggers.base import Logger, Row
 from ding_like.utils.log import log
@@ -14,7 +14,10 @@ _BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}, {rate_noinv_fm
 
 
 class ProgressLogger(Logger):
-    """A progress bar on a terminal, and elsewhere a line every few seconds. ``verbose`` also prints every row."""
+    """A progress bar on a terminal or in a notebook with ipywidgets, and elsewhere a line every few seconds.
+
+    ``verbose`` also prints every row.
+    """
 
     def __init__(self, start: int, end: int, verbose: bool, shown: bool = True) -> None:
         self._start = start
@@ -43,6 +46,13 @@ class ProgressLogger(Logger):
         self._bar.set_postfix_str(", ".join(self._returns()), refresh=False)
         if self._verbose:
             log.info(", ".join(f"{name} {value:.7g}" for name, value in row.items()))
+
+    def finish(self) -> None:
+        """Fill the bar of a run that has ended before its last step. A notebook would paint it red, as a failure."""
+        if not self._bar.disable and self._bar.n:
+            self._bar.total = self._bar.n
+            if widgets := getattr(self._bar, "container", None):
+                widgets.children[1].max = self._bar.n
 
     def close(self) -> None:
         self._bar.close()

@@ -110,6 +110,7 @@ class Session:
             try:
                 with closing(bar):
                     runner.run()
+                    bar.finish()
             except BaseException:
                 self._log_break(runner)
                 raise

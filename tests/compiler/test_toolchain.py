@@ -9,6 +9,7 @@ from helpers import run_python
 
 from ding_like.compiler import toolchain
 from ding_like.compiler.captured import Captured
+from ding_like.utils.errors import CannotCompile
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 SOURCE = 'extern "C" int answer() { return 42; }'
@@ -73,3 +74,20 @@ def test_the_report_lists_what_runs_in_torch(switch, monkeypatch, capsys):
     said = capsys.readouterr().err
     lines = ["2 x aten.cumsum.default (no kernel for it)", "1 x aten.mul.Tensor (torch.float64 on cpu)"]
     assert [line in said for line in lines] == [switch == "1"] * 2
+
+
+@pytest.mark.parametrize(
+    ("platform", "advice"), [("linux", "apt install g"), ("darwin", "xcode-select --install"), ("win32", "MSYS2")]
+)
+def test_without_a_compiler_the_notice_says_how_to_get_one(platform, advice, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with monkeypatch.context() as patch, pytest.raises(CannotCompile, match=advice):
+        patch.setattr("sys.platform", platform)
+        toolchain.build(SOURCE)
+
+
+def test_the_stand_in_of_macos_is_no_compiler(monkeypatch):
+    Path("stand-in").write_text("echo 'xcode-select: note: No developer tools were found' >&2; exit 1")
+    monkeypatch.setenv("CXX", "sh stand-in")
+    with pytest.raises(CannotCompile, match="there is no C"):
+        toolchain.build(SOURCE)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ding_like.data.datasets.columns import COLUMNS, Columns, episode_starts, named_arrays, require_rewards
 from ding_like.data.datasets.minari import write_minari
+from ding_like.utils import notebook
 
 _BINS = 10
 _BAR_WIDTH = 40  # characters, for the fullest bin
@@ -23,6 +24,7 @@ class Summary:
     terminated: int  # how many of the episodes terminated, rather than being truncated
     returns: np.ndarray
     lengths: np.ndarray
+    has_rewards: bool = True
 
     @property
     def histogram(self) -> tuple[np.ndarray, np.ndarray]:
@@ -32,17 +34,29 @@ class Summary:
             return np.array([self.episodes]), np.array([low, high])
         return np.histogram(self.returns, _BINS)
 
-    def __repr__(self) -> str:
-        returns = self.returns
-        counts, edges = self.histogram
-        lines = [
+    def _totals(self) -> list[str]:
+        returns = f"return {self.returns.mean():.4g} +- {self.returns.std():.4g}" if self.has_rewards else "no rewards"
+        return [
             f"{self.transitions:,} transitions in {self.episodes:,} episodes, of which {self.terminated:,} terminated",
-            f"return {returns.mean():.4g} +- {returns.std():.4g}, length {self.lengths.mean():.4g} on average",
+            f"{returns}, length {self.lengths.mean():.4g} on average",
         ]
+
+    def _bars(self, mark: str) -> Iterator[tuple[str, str]]:
+        """Each bin's range, and its count after a bar of ``mark``."""
+        if not self.has_rewards:
+            return
+        counts, edges = self.histogram
         for count, low, high in zip(counts, edges, edges[1:], strict=False):
-            bar = "#" * int(np.ceil(_BAR_WIDTH * count / counts.max()))
-            lines.append(f"{low:10.4g} to {high:10.4g} {bar} {count}")
-        return "\n".join(lines)
+            bar = mark * int(np.ceil(_BAR_WIDTH * count / counts.max()))
+            yield f"{low:10.4g} to {high:10.4g}", f"{bar} {count}"
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._totals(), *map(" ".join, self._bars("#"))])
+
+    def _repr_html_(self) -> str:
+        bars = list(self._bars("\N{FULL BLOCK}"))
+        histogram = notebook.table(bars, ["Return", "Episodes"]) if bars else ""
+        return notebook.block(notebook.paragraph("; ".join(self._totals())), histogram)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,12 +73,20 @@ class Dataset(Columns):
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} transitions, env_id={self.env_id!r})"
 
+    def _repr_html_(self) -> str:
+        facts = {"Env": self.env_id, "Observation space": self.observation_space, "Action space": self.action_space}
+        if self.column_names:
+            facts["Observation columns"] = ", ".join(self.column_names.obs)
+            facts["Action columns"] = ", ".join(self.column_names.action)
+        rows = [(name, str(value)) for name, value in facts.items() if value is not None]
+        return notebook.block(notebook.table(rows), self.summary()._repr_html_())
+
     def summary(self) -> Summary:
         """Episodes, their returns and a histogram of those. It prints as a few lines of text."""
         starts = episode_starts(self)
         returns = np.add.reduceat(self.reward.astype(np.float64), starts)
         lengths = np.diff(starts, append=len(self))
-        return Summary(len(self), len(starts), int(self.terminated.sum()), returns, lengths)
+        return Summary(len(self), len(starts), int(self.terminated.sum()), returns, lengths, self.has_rewards)
 
     def to_minari(self, dataset_id: str) -> Any:
         """Store it under an id such as ``'mine/pendulum-v0'`` in Minari's folder, and return Minari's dataset."""

@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The release that the figures in docs/ were measured with. Any from 2.11 works: make test TORCH=torch==2.11.0
 TORCH ?= torch==2.13.0
+TORCH_OPTIONS ?=
 VISION_TORCH ?= torch==2.14.1 torchvision==0.29.1
 # Python then compiles only the modules that are used, once, which is far quicker than pip compiling all.
 unexport PYTHONDONTWRITEBYTECODE
@@ -32,7 +33,7 @@ lint: $(VENV)/.ready
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --no-compile '$(TORCH)'
+	$(BIN)/python -m pip install --quiet --no-compile '$(TORCH)' $(TORCH_OPTIONS)
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev,docs,atari,envpool,minari,mujoco,onnx,ray,tables,tune]'
 	touch $@
 

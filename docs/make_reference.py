@@ -16,8 +16,8 @@ OFFLINE_SCHEMAS = {name: agent.config_class for name, agent in OURS.items() if a
 EVERY = SCHEMAS | OFFLINE_SCHEMAS
 HEAD = """# Cfg reference
 
-Written by [make_reference.py](make_reference.py). These are the schemas' defaults, over which a
-[preset](config.md) is laid. † marks a key that DI-engine's online agents lack.
+Written by [make_reference.py](make_reference.py). These are the defaults without a preset. A [preset](config.md#presets)
+overrides many of them, so `print(agent.cfg)` for the values in use. † marks a key that DI-engine's online agents lack.
 """
 BOUNDS = {"exclusiveMinimum": ">", "minimum": "≥", "exclusiveMaximum": "<", "maximum": "≤"}
 

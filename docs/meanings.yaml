@@ -2,7 +2,7 @@
 # agents lack.
 exp_name: The run's folder; by default `<env>-<algorithm>`.
 seed: Fixes the first weights and all that follows.
-preset: + Whether a preset lies under your cfg; by default, [unless the cfg is whole](config.md). `'sample_efficient'` is that [for costly steps](presets.md#costly-steps).
+preset: + Whether a preset is used; by default it is, [unless the cfg is a complete one](config.md#presets). `'sample_efficient'` is the preset for [slow simulators](slow-simulators.md).
 
 env.env_id: A Gymnasium id.
 env.collector_env_num: Envs that collect side by side.
@@ -74,13 +74,13 @@ policy.learn.learning_rate_critic: The critics' rate. In PG, A2C and both PPOs, 
 policy.learn.learning_rate_q: The critics' rate.
 policy.learn.learning_rate_alpha: The temperature's rate.
 policy.learn.lr_scheduler: + `(cycles, final factor)` of a linear decay; offline, gradient steps.
-policy.learn.betas: Adam's.
-policy.learn.eps: Adam's.
+policy.learn.betas: The decay rates of Adam's two moments.
+policy.learn.eps: The ε in Adam's denominator.
 policy.learn.debias: + Without it, and with a first of `betas` of 0, Adam is RMSprop.
-policy.learn.weight_decay: Adam's.
+policy.learn.weight_decay: Decoupled weight decay, as in AdamW.
 policy.learn.grad_norm: Clip the gradient to this norm.
 policy.learn.grad_clip_type: How the gradient is clipped.
-policy.learn.grad_clip_value: To what.
+policy.learn.grad_clip_value: The limit of that clipping.
 policy.learn.target_update_freq: Updates per target update.
 policy.learn.target_tau: + How far a target update moves; 1 is a copy.
 policy.learn.target_theta: How far a target update moves.
@@ -180,9 +180,9 @@ policy.dynamics.elites: The best on the holdout, which are used.
 policy.dynamics.holdout: The share of the data that ranks them.
 policy.dynamics.probabilistic: Predict a spread too.
 
-policy.rollout.every: Updates between rounds of imagining.
+policy.rollout.every: Updates between rounds of simulating in the model.
 policy.rollout.starts: States of the data from which a round starts.
-policy.rollout.length: Steps from each.
+policy.rollout.length: Simulated steps from each of those states.
 policy.rollout.kept: Rounds that are kept.
-policy.rollout.penalty: The price of the model's doubt.
+policy.rollout.penalty: How much the model's uncertainty lowers a simulated reward.
 policy.rollout.real_share: The share of real data in a batch.

@@ -1,10 +1,12 @@
 """The manual's links lead somewhere, its settings exist, and its code and the examples run."""
 
 import importlib
+import pkgutil
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -17,7 +19,9 @@ from ding_like.config.text_files import parse_yaml
 from ding_like.config.trainer import TrainerConfig
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"  # test_notebooks.py runs it
+listed = runpy.run_path(str(ROOT / "docs" / "site_hooks.py"))["listed"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -39,13 +43,17 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") and page != TUTORIAL], ids=lambda page: page.name
+)
 @pytest.mark.slow
 def test_python_blocks_run(page):
     names, code = {}, "".join(blocks(page, "python"))
     exec(code, names)
     if "controller" in names:  # of a table, which names no env
         assert names["controller"].global_step
+    elif "by_rule" in names:  # which needs no agent
+        assert names["by_rule"] > 5 * names["at_random"]
     else:
         assert (names["agent"].cfg.env if "agent" in names else names["data"]).env_id in code
 
@@ -101,16 +109,30 @@ def test_the_reference_is_that_of_the_schemas():
 
 
 def test_the_public_names_are_the_listed_ones():
-    rows = dict(
-        re.findall(r"^\| `(ding_like[\w.]*)` \| (.*?) \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
-    )
+    rows = listed("Module")
     packages = (path for path in ROOT.glob("ding_like/**/__init__.py") if "__all__" in path.read_text())
     assert rows.keys() == {".".join(path.parent.relative_to(ROOT).parts) for path in packages}
     for module in rows.keys() - {"ding_like"}:
-        assert sorted(re.findall(r"`(\w+)`", rows[module])) == sorted(importlib.import_module(module).__all__)
+        assert sorted(rows[module]) == sorted(importlib.import_module(module).__all__)
     offline = {f"{name}Agent" for name in OFFLINE_SCHEMAS}
-    assert set(ding_like.__all__) == {
-        *ding_like.bonus.__all__,
-        *offline,
-        *re.findall(r"`([A-Za-z]+)`", rows["ding_like"]),
-    }
+    assert set(ding_like.__all__) == {*ding_like.bonus.__all__, *offline, *rows["ding_like"]}
+
+
+def test_every_public_name_has_a_docstring():
+    names = [f"{owner}.{name}" for table in ("Module", "Class") for owner, row in listed(table).items() for name in row]
+    found = {name: pkgutil.resolve_name(name) for name in names}
+    # Python gives lists and dicts no docstring of their own. The test of the site finds theirs.
+    assert [name for name, each in found.items() if not isinstance(each, list | dict) and not each.__doc__] == []
+
+
+@pytest.mark.slow
+def test_the_site_is_whole_and_fetches_nothing_from_elsewhere():
+    site = Path("site").resolve()
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", site], cwd=ROOT, check=True)
+    pages = {path.relative_to(site).as_posix(): path.read_text("utf-8") for path in site.rglob("*.html")}
+    assert [name for name, html in pages.items() if re.search('src="http|stylesheet" href="http', html)] == []
+    assert "<math" in pages["algorithms.html"] and "$" not in pages["algorithms.html"].partition("<article")[2]
+    assert "Train for <code>step</code> more env steps" in pages["api/ding_like.html"]
+    assert "by their algorithms' names" in pages["api/ding_like.bonus.html"]
+    assert "check_idle" not in pages["api/ding_like.html"]
+    assert (site / "pictures/landing.gif").is_file() and 'src="pictures/landing.gif"' in pages["index.html"]

@@ -4,6 +4,7 @@ import base64
 import inspect
 import os
 import re
+import runpy
 import signal
 import threading
 from html.parser import HTMLParser
@@ -13,7 +14,7 @@ import nbformat
 import pandas as pd
 import pytest
 import torch
-from helpers import small_agent
+from helpers import ROOT, small_agent
 from nbclient import NotebookClient
 
 import ding_like
@@ -103,6 +104,24 @@ def execute(*sources, client_class=NotebookClient):
     client_class(notebook, timeout=300, allow_errors=True).execute()
     widgets = notebook.metadata.widgets["application/vnd.jupyter.widget-state+json"]["state"].values()
     return [cell.outputs for cell in notebook.cells], [widget["state"] for widget in widgets]
+
+
+def test_the_tutorials_notebook_is_that_of_its_page():
+    made = runpy.run_path(str(ROOT / "docs" / "make_tutorial.py"))["notebook"]()
+    assert made == nbformat.read(ROOT / "docs" / "tutorial.ipynb", 4), "Run docs/make_tutorial.py."
+
+
+@pytest.mark.slow
+def test_the_tutorial_shows_what_it_says():
+    cells = nbformat.read(ROOT / "docs" / "tutorial.ipynb", 4).cells
+    outputs, _ = execute(*(cell.source for cell in cells if cell.cell_type == "code"))
+    assert [out.evalue for cell in outputs for out in cell if out.output_type == "error"] == []
+    untrained, trained, filmed, data, stopped = (
+        Page(cell[-1].data["text/html"]) for cell in outputs if cell and cell[-1].output_type == "execute_result"
+    )
+    assert "Success rate|0.0%" in untrained.text and "img" in trained.tags and "video" in filmed.tags
+    assert "3,000 transitions" in data.text and "Stop value|reached" in stopped.text
+    assert re.search(r"Return -[5-9]\.\d, success in (9\d|100)%", outputs[4][0].text)
 
 
 class InterruptingClient(NotebookClient):

@@ -211,6 +211,7 @@ class AgentBase(Algorithm):
 
     @property
     def policy(self) -> Policy:
+        """The algorithm's object, which holds the networks as ``model``, the optimisers and ``update``."""
         return self.components.state.policy
 
     @property
@@ -220,6 +221,7 @@ class AgentBase(Algorithm):
 
     @property
     def seed(self) -> int:
+        """The seed from which the first weights and all of training's randomness come."""
         return self.components.state.config.seed
 
     @property
@@ -249,6 +251,7 @@ class AgentBase(Algorithm):
 
     @property
     def exp_name(self) -> str:
+        """The run's folder. It can be set."""
         return self.cfg.exp_name
 
     @exp_name.setter
@@ -257,6 +260,7 @@ class AgentBase(Algorithm):
 
     @property
     def checkpoint_save_dir(self) -> str:
+        """The folder of the run's checkpoints."""
         folder = self.run_folder
         return str(folder.shown(folder.checkpoints))
 

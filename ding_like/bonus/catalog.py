@@ -8,8 +8,11 @@ from ding_like.utils.errors import UsageError
 supported_algo: dict[str, type[Agent]] = {
     name: agent for name, agent in registered().items() if agent.__module__ == agents.__name__
 }
+"""The ten agents' classes, by their algorithms' names."""
 supported_algo_list = list(supported_algo)
+"""The names of the ten algorithms."""
 supported_env = sorted({env_id for agent in supported_algo.values() for env_id in agent.supported_env_list})
+"""The env ids for which any algorithm has a preset of its own."""
 
 
 def env_supported(algo: str | None = None) -> list[str]:

@@ -39,7 +39,8 @@ class BaseEnv(ABC):
         """Start an episode and return its first observation."""
 
     @abstractmethod
-    def step(self, action: Any) -> BaseEnvTimestep: ...
+    def step(self, action: Any) -> BaseEnvTimestep:
+        """Take an action, and return ``(obs, reward, done, info)``."""
 
     @abstractmethod
     def seed(self, seed: int, dynamic_seed: bool = True) -> None:
@@ -49,6 +50,7 @@ class BaseEnv(ABC):
         """Release what the env holds."""
 
     def random_action(self) -> np.ndarray:
+        """An action that is drawn from ``action_space``."""
         return np.atleast_1d(self.action_space.sample())  # type: ignore[attr-defined]
 
 

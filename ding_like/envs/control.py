@@ -117,9 +117,11 @@ class EnvControl:
         self._evaluation = evaluation
 
     def get_attr(self, name: str, *, only: Only = None) -> tuple[Any, ...]:
+        """The attribute's value in each copy."""
         return self._send(EnvRequest("get_attr", name), only)
 
     def call(self, name: str, /, *args: Any, only: Only = None, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each copy, and give the results."""
         return self._send(EnvRequest("call", name, args, kwargs), only)
 
     def set_attr(self, name: str, values: Any, *, only: Only = None) -> None:

@@ -103,6 +103,7 @@ class DingEnvWrapper(BaseEnv):
         return BaseEnvTimestep(obs, np.array([reward], np.float32), bool(terminated or truncated), info)
 
     def clone(self, caller: str = "collector") -> "DingEnvWrapper":
+        """An independent copy, with the same wrappers and settings."""
         return DingEnvWrapper(copy_env(self.inner), self.cfg, caller=caller)
 
     def _end_video(self) -> None:

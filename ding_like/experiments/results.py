@@ -36,33 +36,52 @@ def bootstrap_interval(scores: list[float]) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class RunResult:
-    """The result of one run, whose ``folder`` ``ding_like.load`` opens. One that failed has only an ``error``."""
+    """The result of one run of ``compare``. One that has failed has an ``error``, and no figures.
+
+    Attributes:
+        agent, env, seed: Which run it is.
+        folder: The run's folder, which ``ding_like.load`` opens.
+        score: The mean return of its best checkpoint, on fresh episodes.
+        solved: Whether it stopped because ``cfg.env.stop_value`` was confirmed.
+        env_step: The env steps that it took.
+        seconds: The time of training and its evaluations.
+        overhead_seconds: The rest of the time from starting Python until ``train`` returned.
+        error: Why it failed.
+        refused: Whether that error is a mistake in what was asked, such as an agent unfit for the env.
+    """
 
     agent: str
     env: str
     seed: int
     folder: Path
-    score: float | None = None  # the mean return of the best checkpoint, on fresh episodes
-    solved: bool = False  # whether it stopped because cfg.env.stop_value was confirmed
+    score: float | None = None
+    solved: bool = False
     env_step: int | None = None
-    seconds: float | None = None  # of training and its evaluations
-    overhead_seconds: float | None = None  # the rest, from starting Python until train returned
+    seconds: float | None = None
+    overhead_seconds: float | None = None
     error: str | None = None
-    refused: bool = False  # whether that error is a mistake in what was asked, such as an agent unfit for the env
+    refused: bool = False
 
 
 @dataclass(frozen=True)
 class Summary:
-    """One agent's results on one env, over seeds. Failed runs have no score, and count as never solved."""
+    """One agent's results on one env, over seeds. Failed runs have no score, and count as never solved.
+
+    Attributes:
+        runs, failed, solved: How many runs there were, how many failed, and how many solved the task.
+        score: The interquartile mean of the runs' scores.
+        interval: Its 95% bootstrap confidence interval, given two scores or more.
+        seconds, env_step: The medians until the task was solved. None unless over half of the runs solved it.
+    """
 
     agent: str
     env: str
     runs: int
     failed: int
     solved: int
-    score: float | None  # the interquartile mean
-    interval: tuple[float, float] | None  # its 95% bootstrap interval, given two scores or more
-    seconds: float | None  # the medians until solved, if they are finite
+    score: float | None
+    interval: tuple[float, float] | None
+    seconds: float | None
     env_step: float | None
 
 

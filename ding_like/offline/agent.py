@@ -122,10 +122,12 @@ class OfflineAgent(AgentBase):
 
     @property
     def dataset(self) -> Dataset:
+        """The data that the agent learns from. A loaded agent reads it when it is first needed."""
         return self.bound_dataset().dataset
 
     @property
     def global_step(self) -> int:
+        """The gradient steps so far, under D2C's name."""
         return self.policy.counters.train_iter
 
     @property

@@ -11,7 +11,7 @@ from ding_like.policy.base.q_learning import QLearningBase
 
 
 class DQNPolicy(QLearningBase[DQNPolicyConfig]):
-    """Double DQN."""
+    """Double DQN: the online network picks the next action, and the target network values it."""
 
     schema = DQNPolicyConfig
     model_class = DQN

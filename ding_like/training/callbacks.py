@@ -37,10 +37,12 @@ class RunContext:
 
     @property
     def env_step(self) -> int:
+        """The env steps of all of the agent's training so far."""
         return self._counters.env_step + self.uncounted_steps
 
     @property
     def train_iter(self) -> int:
+        """The gradient steps of all of the agent's training so far."""
         return self._counters.train_iter
 
     def record(self, name: str, value: float) -> None:

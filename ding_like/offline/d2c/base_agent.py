@@ -37,16 +37,19 @@ class BaseAgent:
         raise NotImplementedError(f"{type(self).__name__} must define update(batch), or train_step().")
 
     def train_step(self) -> None:
+        """Sample a batch, and call ``update`` with it."""
         if self.train_data is None:
             raise UsageError(f"{type(self).__name__} has no data. Call super().__init__(train_data).")
         self.train_info = self.update(self.train_data.sample_batch(self.batch_size)) or {}
         self.global_step += 1
 
     def write_train_summary(self, summary_writer: Any) -> None:
+        """Write the last step's metrics to a TensorBoard writer."""
         for name, value in scalars(self.train_info).items():
             summary_writer.add_scalar(name, value, self.global_step)
 
     def print_train_info(self) -> None:
+        """Log the last step's metrics."""
         log_metrics("agent", self.global_step, self.train_info)
 
     def _saved_attributes(self) -> dict[str, Any]:
@@ -65,6 +68,7 @@ class BaseAgent:
             write_tensors(Path(f"{ckpt_name}_policy.pth"), policy.state_dict())
 
     def restore(self, ckpt_name: str) -> None:
+        """Read back what ``save`` has written under that name."""
         path = Path(f"{ckpt_name}.pth")
         state = read_tensors(path)
         if missing := [name for name in (*self._saved_attributes(), "global_step") if name not in state]:

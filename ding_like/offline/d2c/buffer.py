@@ -116,6 +116,7 @@ class ReplayBuffer:
 
     @property
     def size(self) -> int:
+        """The number of transitions that are held."""
         return len(self._ring)
 
     def __len__(self) -> int:
@@ -123,6 +124,7 @@ class ReplayBuffer:
 
     @property
     def capacity(self) -> int:
+        """The most transitions that it holds. Further ones replace the oldest."""
         return self._ring.capacity
 
     @property
@@ -138,9 +140,11 @@ class ReplayBuffer:
         return self._order
 
     def sample_batch(self, batch_size: int) -> dict[str, Tensor]:
+        """Random rows, drawn with replacement, as a tensor for each key."""
         return self.get_batch_indices(torch.randint(max(self.size, 1), (whole("batch_size", batch_size),)))
 
     def get_batch_indices(self, indices: Any) -> dict[str, Tensor]:
+        """The rows at ``indices``, as a tensor for each key."""
         rows = self._rows(torch.as_tensor(indices))
         return {key: rows[key] for key in _KEYS}
 

@@ -70,6 +70,7 @@ class LeaEnv:
         self._generator = torch.Generator().manual_seed(self._cfg.train.seed)
 
     def load(self) -> None:
+        """Read the dynamics model that a Trainer with this config has saved."""
         if not (self.prefix or self._cfg.model.model_name or self._cfg.train.dynamics_ckpt_dir):
             raise ConfigError("LeaEnv needs model.model_name or train.dynamics_ckpt_dir to find its model.")
         path = Path(f"{self.prefix or self._cfg.prefix('d', '', self._start)}.pth")

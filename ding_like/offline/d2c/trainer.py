@@ -73,6 +73,7 @@ class Trainer(BaseTrainer):
         return writer, log_folder
 
     def train(self) -> None:
+        """Run the stages of the schedule. A finished one is loaded, and one that broke off goes on."""
         vars(self).pop("_data_agent", None)  # a ReplayBuffer may have changed since
         options = self._cfg.train.wandb.model_dump(exclude_none=True)
         use_wandb = options["mode"] != "disabled" if "mode" in options else wandb_wanted()

@@ -126,6 +126,7 @@ class Policy(Generic[ConfigT]):
 
     @classmethod
     def default_config(cls) -> EasyDict:
+        """The defaults of ``cfg.policy``, without any preset."""
         return EasyDict(plain(cls.schema.parse({}).model_dump()))
 
     # What an algorithm defines.
@@ -277,6 +278,7 @@ class Policy(Generic[ConfigT]):
         return parts_of_type(self, Adam)
 
     def state_dict(self) -> dict[str, Any]:
+        """The weights, optimisers, normalisers and counters: every public attribute with such state."""
         self._prepare_state()
         return state_of(self)
 

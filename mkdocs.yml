@@ -14,6 +14,8 @@ theme:
   font: false  # the site fetches nothing from elsewhere
   features: [content.code.copy, navigation.footer]
 
+extra_css: [site.css]
+
 markdown_extensions:
   - toc: {permalink: true}
   - pymdownx.highlight

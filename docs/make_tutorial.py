@@ -1,4 +1,4 @@
-"""Writes tutorial.ipynb from tutorial.md: `python docs/make_tutorial.py`. `--pictures` also runs it, for its pictures."""
+"""Writes tutorial.ipynb from tutorial.md: `python docs/make_tutorial.py`. `--pictures` also renews its pictures."""
 
 import contextlib
 import re

@@ -100,7 +100,7 @@ policy.learn.clip_ratio: PPO's ε.
 policy.learn.value_clip: + Clip the value loss by it too.
 policy.learn.entropy_weight: Weight of the entropy bonus.
 policy.learn.value_weight: Weight of the value loss.
-policy.learn.value_norm: The units in which the critic learns.
+policy.learn.value_norm: How the critic's targets are rescaled. `'baseline'` divides them by their running spread, `'popart'` standardises them, `'symlog'` and `'value_rescale'` compress large ones.
 policy.learn.adv_norm: Standardise the advantages of each batch.
 policy.learn.ppo_param_init: Orthogonal first weights.
 policy.learn.recompute_adv: + Redo GAE each epoch.

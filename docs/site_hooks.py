@@ -79,14 +79,11 @@ def on_files(files: Files, config: Any) -> Files:
     return files
 
 
-def as_mathml(html: str) -> str:
-    """Browsers draw MathML themselves, so the site needs no script from elsewhere."""
+def on_page_content(html: str, **_: Any) -> str:
+    """Turn the formulas into MathML. Browsers draw that themselves, so the site needs no script from elsewhere."""
 
     def converted(match: re.Match[str]) -> str:
-        return convert(unescape(match[2]), display="block" if match[1] == "div" else "inline")
+        latex = unescape(match[2]).replace(r"\log", r"\operatorname{log}")  # which gets space around it
+        return convert(latex, display="block" if match[1] == "div" else "inline")
 
     return re.sub(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', converted, html, flags=re.S)
-
-
-def on_page_content(html: str, **_: Any) -> str:
-    return as_mathml(html)

@@ -131,7 +131,7 @@ def test_the_site_is_whole_and_fetches_nothing_from_elsewhere():
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", site], cwd=ROOT, check=True)
     pages = {path.relative_to(site).as_posix(): path.read_text("utf-8") for path in site.rglob("*.html")}
     assert [name for name, html in pages.items() if re.search('src="http|stylesheet" href="http', html)] == []
-    assert "<math" in pages["algorithms.html"] and "$" not in pages["algorithms.html"].partition("<article")[2]
+    assert "<math" in pages["algorithms.html"] and not re.search(r"[$\\]", pages["algorithms.html"].split("article")[1])
     assert "Train for <code>step</code> more env steps" in pages["api/ding_like.html"]
     assert "by their algorithms' names" in pages["api/ding_like.bonus.html"]
     assert "check_idle" not in pages["api/ding_like.html"]

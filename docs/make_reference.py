@@ -16,7 +16,7 @@ OFFLINE_SCHEMAS = {name: agent.config_class for name, agent in OURS.items() if a
 EVERY = SCHEMAS | OFFLINE_SCHEMAS
 HEAD = """# Cfg reference
 
-Written by [make_reference.py](make_reference.py). These are the defaults without a preset. A [preset](config.md#presets)
+Written by [make_reference.py](make_reference.py). These defaults hold without a preset. A [preset](config.md#presets)
 overrides many of them, so `print(agent.cfg)` for the values in use. † marks a key that DI-engine's online agents lack.
 """
 BOUNDS = {"exclusiveMinimum": ">", "minimum": "≥", "exclusiveMaximum": "<", "maximum": "≤"}

@@ -1,6 +1,9 @@
+import gc
+import importlib.util
 import os
 import signal
 
+import gymnasium as gym
 import pytest
 import torch
 from helpers import SHARED_DATA
@@ -12,9 +15,26 @@ torch.set_num_threads(1)  # tests run side by side
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test that turns out to need Box2D is skipped where that has no wheel."""
+    try:
+        return (yield)
+    except (ImportError, gym.error.DependencyNotInstalled) as error:
+        if "Box2D" in str(error) and importlib.util.find_spec("Box2D") is None:
+            pytest.skip("needs Box2D")
+        raise
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would visit all of torch's objects again
+
+
 @pytest.fixture(autouse=True, scope="session")
 def compile_cache(tmp_path_factory):
-    os.environ["DING_LIKE_CACHE"] = str(tmp_path_factory.mktemp("compiled"))
+    """Empty at the start, and shared by the processes of pytest-xdist."""
+    folder = tmp_path_factory.getbasetemp()
+    os.environ["DING_LIKE_CACHE"] = str((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "compiled")
 
 
 @pytest.fixture(autouse=True)

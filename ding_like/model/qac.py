@@ -130,7 +130,9 @@ class ContinuousQAC(_QAC):
     ) -> None:
         super().__init__()
         if hyperspherical and (layer_norm or norm_type or activation != "relu"):
-            raise UsageError("hyperspherical networks take no layer_norm, norm_type or activation. Leave one out.")
+            raise UsageError(
+                "hyperspherical networks take no layer_norm, norm_type or activation. Turn those off, or leave it out."
+            )
         network = _hyperspherical if hyperspherical else _network
 
         def last_layers(shape: HeadShape) -> HeadShape:

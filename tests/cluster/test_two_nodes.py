@@ -1,5 +1,6 @@
 """On a real cluster of two nodes and more, on loopback. collect/test_ray.py runs this file."""
 
+import json
 import os
 import signal
 import time
@@ -206,4 +207,5 @@ def test_a_pruned_run_frees_its_cpu():
 def test_solve_races_on_the_other_node():
     agent = ding_like.solve("CartPole-v1", 100, backend="ray", cfg={"env.stop_value": 100})
     assert agent.best.batch_evaluate(4, 20).eval_value > 80
-    assert len(list(Path("CartPole-v1-solve/solve_candidates").iterdir())) == 2
+    record = json.loads(Path("CartPole-v1-solve/solve.json").read_text())
+    assert list(record["candidates"]) == ["PPOF", "DQN"] and record["candidates"][record["winner"]]["solved"]

@@ -1,5 +1,6 @@
 """Workers, envs that step apart, and learning that overlaps collecting: none may change a result."""
 
+import multiprocessing
 import os
 import signal
 import time
@@ -12,6 +13,7 @@ import ding_like
 from ding_like.collect.collector import Collector
 from ding_like.envs import opening
 from ding_like.envs.factory import EnvFactory, StepCost
+from ding_like.envs.vector import worker
 from ding_like.learn.learner import Learner
 
 FIVE_ENVS = {"env__collector_env_num": 5, "policy__collect__n_sample": 30}
@@ -117,3 +119,13 @@ def test_ctrl_c_in_an_overlapped_update_loses_none(monkeypatch):
         patch.setattr(Learner, "step", step)
         overlapping().train(48)
     assert ding_like.load("run").resume().train_iter == 36
+
+
+def test_a_process_that_polls_lets_the_other_have_its_core(monkeypatch):
+    ours, theirs = multiprocessing.Pipe()
+    theirs.send("answer")
+    arrived = []
+    monkeypatch.setattr(ours, "poll", lambda: bool(arrived))
+    monkeypatch.setattr(worker, "_POLLING_SECONDS", 5)
+    monkeypatch.setattr(worker, "_yield_core", lambda: arrived.append(True))
+    assert worker._receive(ours, polls=True) == "answer" and arrived == [True]

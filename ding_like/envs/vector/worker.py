@@ -28,6 +28,7 @@ from ding_like.utils.errors import RunError, UsageError
 
 _SECONDS_TO_CLOSE = 3
 _POLLING_SECONDS = 2e-3
+_yield_core = getattr(os, "sched_yield", functools.partial(time.sleep, 0))  # the latter on Windows
 
 
 class SharedSteps:
@@ -64,7 +65,7 @@ def _receive(pipe: Connection, polls: bool) -> Any:
     """If it ``polls``, it stays awake for a while. Waking an idle core takes as long as a few env steps."""
     deadline = time.perf_counter() + _POLLING_SECONDS
     while polls and not pipe.poll() and time.perf_counter() < deadline:
-        pass
+        _yield_core()  # on a busy machine, the process that is to answer may be waiting for this very core
     return pipe.recv()
 
 

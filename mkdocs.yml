@@ -33,7 +33,6 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_if_no_docstring: true
-            inherited_members: true
             merge_init_into_class: true
             separate_signature: true
             line_length: 90

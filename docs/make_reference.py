@@ -17,7 +17,7 @@ EVERY = SCHEMAS | OFFLINE_SCHEMAS
 HEAD = """# Cfg reference
 
 Written by [make_reference.py](make_reference.py). These defaults hold without a preset. A [preset](config.md#presets)
-overrides many of them, so `print(agent.cfg)` for the values in use. † marks a key that DI-engine's online agents lack.
+overrides many of them, and `agent.cfg` has the values in use. † marks a key that DI-engine's online agents lack.
 """
 BOUNDS = {"exclusiveMinimum": ">", "minimum": "≥", "exclusiveMaximum": "<", "maximum": "≤"}
 

@@ -112,6 +112,7 @@ policy.learn.beta: How strongly the advantage weights an action.
 policy.learn.max_weight: Cap on that weight.
 policy.learn.actor_bc_weight: The weight of imitation in the actor's loss, which is ReBRAC's β₁.
 policy.learn.critic_bc_weight: ReBRAC's β₂, the penalty in the critics' target.
+policy.learn.conservative_weight: With discrete actions, the weight of CQL's penalty, which lowers the values of actions that the data does not take.
 policy.learn.min_q_weight: Weight of CQL's penalty.
 policy.learn.num_actions: Actions from each of its three sources.
 policy.learn.greedy_backup: The target takes the actor's likeliest action, as in d3rlpy, and not a sampled one.

@@ -24,11 +24,13 @@ def listed(heading: str) -> dict[str, list[str]]:
 
 def api_page(module: str, names: list[str]) -> str:
     members = listed("Class")
-    entries = [
-        f"::: {module}.{name}\n    options:\n      members: {members.get(f'{module}.{name}', 'false')}"
-        for name in names
-    ]
-    return "\n\n".join([f"# {module}", *entries])
+    parts = [f"# {module}"]
+    for path in (f"{module}.{name}" for name in names):
+        own = members.get(path, [])
+        parts.append(f"::: {path}\n    options: {{members: {own or 'false'}, inherited_members: {own or 'false'}}}")
+        if path.endswith("Policy"):  # a changed loss starts from a copy of this
+            parts.append(f"::: {path}.update\n    options: {{heading_level: 3, show_source: true}}")
+    return "\n\n".join(parts)
 
 
 def site_path(path: str) -> str:

@@ -134,5 +134,6 @@ def test_the_site_is_whole_and_fetches_nothing_from_elsewhere():
     assert "<math" in pages["algorithms.html"] and not re.search(r"[$\\]", pages["algorithms.html"].split("article")[1])
     assert "Train for <code>step</code> more env steps" in pages["api/ding_like.html"]
     assert "by their algorithms' names" in pages["api/ding_like.bonus.html"]
-    assert "check_idle" not in pages["api/ding_like.html"]
+    assert "check_idle" not in pages["api/ding_like.html"] and "_tracker" not in pages["api/ding_like.policy.html"]
+    assert "Temperature loss" in pages["api/ding_like.policy.html"]
     assert (site / "pictures/landing.gif").is_file() and 'src="pictures/landing.gif"' in pages["index.html"]

@@ -199,10 +199,16 @@ class AgentBuilder:
         if self.pretrained:
             actor = {"policy": {"fine_tuning": {"actor": self.pretrained.actor(env_spaces, config)}}}
             config = type(config).parse(merge(as_tree(config), actor))
-            settings += f", from the policy of {self.pretrained.checkpoint.algorithm}"
+            settings += f", {self.pretrained.describe(config)}"
         elif not self.checkpoint:
             refuse_fine_tuning_keys(config)
-        env_spaces = replace(env_spaces, column_names=self._column_names(data))
+        names = self._column_names(data)
+        env_spaces = replace(env_spaces, column_names=names)
+        if names and names.words and isinstance(env, EnvFactory):
+            log.warning(
+                f"The env's options are taken to be the table's words in this order: {names.words}. "
+                "If the env has another, load the table with that as columns['words'], and learn from it again."
+            )
         stated = at(self.user_cfg, "policy.hindsight") or {}
         if stated.keys() == {"share"} and not config.policy.uses_hindsight:
             raise ConfigError("cfg key 'policy.hindsight.share' needs a 'policy.hindsight.strategy', such as 'future'.")
@@ -240,10 +246,12 @@ class AgentBuilder:
 
     def _column_names(self, data: Dataset | None) -> ColumnNames | None:
         """Those of the table that the agent is to learn from, or that its first weights have learned from."""
-        if data is not None and data.column_names:
-            return data.column_names
         checkpoint = self.pretrained.checkpoint if self.pretrained else self.checkpoint
-        return checkpoint.env_spaces.column_names if checkpoint and checkpoint.is_ours else None
+        learned = checkpoint.env_spaces.column_names if checkpoint and checkpoint.is_ours else None
+        new = None if data is None else data.column_names
+        if learned and new:
+            learned.check_same(new)
+        return new or learned
 
     def _image_input(self, env: EnvFactory | EnvSpaces, has_own_networks: bool) -> ImageInput:
         """The user's or the checkpoint's. It is guessed only with a preset, and only for networks of ours."""

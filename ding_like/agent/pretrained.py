@@ -69,11 +69,27 @@ class Pretrained:
             alike = replace(
                 alike, observation_space=_with_bounds(theirs.observation_space, env_spaces.observation_space)
             )
-        check_weights(env_spaces, alike, self.checkpoint.name, config.env)
+        try:
+            check_weights(env_spaces, alike, self.checkpoint.name, config.env)
+        except UsageError as error:
+            if not theirs.column_names:
+                raise
+            cure = (
+                "Its spaces were guessed from a table. To give it the env's, learn from load_dataset(table, env=...)."
+            )
+            raise UsageError(f"{error} {cure}") from None
         description = self._network()
         if is_continuous:
             description["mapping"] = self._mapping(Actions(env_spaces.action_space, config.env.act_scale))
         return json.dumps(description)
+
+    def describe(self, config: Config) -> str:
+        """For the log. A run that ends in the first phases may leave the policy as it was."""
+        cfg = vars(config.policy)["fine_tuning"]
+        return (
+            f"from the policy of {self.checkpoint.algorithm}, which is held until step {cfg.critic_steps:,} "
+            f"and gradually released until step {cfg.critic_steps + cfg.release_steps:,} (cfg.policy.fine_tuning)"
+        )
 
     def _network(self) -> dict[str, Any]:
         """By the cfg's keys, so that it also serves an algorithm of the user's that has our networks."""

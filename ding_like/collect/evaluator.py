@@ -228,7 +228,10 @@ class EpisodeEvaluator(Evaluator):
             return best_value
         most = _CONFIRM_ROUND if solved else min(self._budget.for_end(self._env_steps), _MOST_SCORING_EPISODES)
         episodes = max(most if self._noise else 0, self.state.config.env.n_evaluator_episode)
-        return float(self._play_best(range(_FIRST_SCORING_EPISODE, _FIRST_SCORING_EPISODE + episodes), "end").mean())
+        returns = self._play_best(range(_FIRST_SCORING_EPISODE, _FIRST_SCORING_EPISODE + episodes), "end")
+        if episodes < _CONFIRM_ROUND and returns.std():
+            log.info(f"The best policy's score is rough, as it is of {episodes} episodes. batch_evaluate plays more.")
+        return float(returns.mean())
 
     @property
     def _noise(self) -> float:

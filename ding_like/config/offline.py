@@ -117,6 +117,7 @@ class ReBRACLearn(ActorCriticLearn):
     actor_update_freq: Count = 2
     actor_bc_weight: NonNegative = 0.01
     critic_bc_weight: NonNegative = 0.01
+    conservative_weight: NonNegative = 0.0
     noise: bool = True
     noise_sigma: NonNegative = 0.2
     noise_range: NoiseRange = section(NoiseRange)
@@ -342,7 +343,10 @@ class ReBRACConfig(OfflineConfig):
 
     def idle_keys(self) -> tuple[str, ...]:
         of_noise = ("policy.collect", *(f"policy.learn.{key}" for key in ("noise", "noise_sigma", "noise_range")))
-        return self.always_idle + (of_noise if self.policy.action_space == "discrete" else ())
+        if "action_space" not in self.policy.model_fields_set:  # a user's cfg, before the data's spaces are known
+            return self.always_idle
+        is_discrete = self.policy.action_space == "discrete"
+        return self.always_idle + (of_noise if is_discrete else ("policy.learn.conservative_weight",))
 
 
 _OF_AN_ACTOR = (

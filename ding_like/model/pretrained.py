@@ -12,6 +12,12 @@ from ding_like.model.q_networks import DQN
 from ding_like.model.qac import ContinuousQAC, DiscreteQAC
 
 _NETWORKS = {kind.__name__: kind for kind in (PG, DQN, ContinuousQAC, DiscreteQAC)}
+_LOGIT_PER_RANK = 3.0  # which gives the best action a probability of 95%
+
+
+def _by_rank(q: Tensor) -> Tensor:
+    """Logits in the order of Q-values. Those themselves lie so close together that their softmax is nearly uniform."""
+    return -_LOGIT_PER_RANK * (q.unsqueeze(-2) > q.unsqueeze(-1)).float().sum(-1)
 
 
 class PretrainedActor(nn.Module):
@@ -28,6 +34,7 @@ class PretrainedActor(nn.Module):
         super().__init__()
         kind = _NETWORKS[description["network"]]
         self._has_modes = kind in (ContinuousQAC, DiscreteQAC)
+        self._gives_q_values = kind is DQN
         self.network = kind(**description["arguments"], encoder=encoder) if network is None else network
         rows: Sequence[Any] | None = description.get("mapping")
         self.register_buffer("mapping", None if rows is None else torch.tensor(rows).float(), persistent=False)
@@ -40,7 +47,10 @@ class PretrainedActor(nn.Module):
     def forward(self, obs: Obs) -> Any:
         output = self.network(obs, mode="compute_actor") if self._has_modes else self.network(obs)
         if self.mapping is None:
-            return output["logit"]
+            logit = output["logit"]
+            if self._gives_q_values:
+                return list(map(_by_rank, logit)) if isinstance(logit, list) else _by_rank(logit)
+            return logit
         if "action" in output:
             action = output["action"]
         else:

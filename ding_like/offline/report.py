@@ -39,9 +39,12 @@ class Report:
         for name, deviation in self.deviation.items():
             spread = self.spread[name]
             if self.is_discrete:
-                lines.append(f"{name}: unlike the log in {deviation:.0%} of the rows; a constant, in {spread:.0%}.")
+                constant = f"The best constant action differs in {spread:.0%}."
+                lines.append(f"{name}: unlike the log in {deviation:.0%} of the rows. {constant}")
             else:
-                lines.append(f"{name}: is on average {deviation:.3g} from the log; a constant, {spread:.3g}.")
+                lines.append(
+                    f"{name}: on average {deviation:.3g} from the logged action, whose own spread is {spread:.3g}."
+                )
         lines.append(
             f"In {self.far_share:.0%} of the rows the policy acts far from the log. "
             "The data says little of what follows there, so try the policy under supervision."

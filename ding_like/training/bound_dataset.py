@@ -39,6 +39,8 @@ class BoundDataset:
     def load(cls, source: Any, env_spaces: EnvSpaces, time_limit: int | None, loaded: Dataset | None = None) -> Self:
         """``source`` is what ``load_dataset`` takes, and ``loaded`` what that gave, if it has been called already."""
         dataset = replace(load_dataset(source) if loaded is None else loaded, frames=env_spaces.frames)
+        if env_spaces.column_names and dataset.column_names:
+            env_spaces.column_names.check_same(dataset.column_names)
         dataset = fitted(dataset, env_spaces.observation_space, env_spaces.action_space, time_limit)
         path = None
         table = source.stored() if isinstance(source, Table) else None

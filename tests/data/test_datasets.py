@@ -264,3 +264,13 @@ def test_many_actions_beyond_the_bounds_are_clipped_only_on_request():
     assert load_dataset(columns, env="Pendulum-v1", clip_actions=True).action[:, 0].tolist() == [-2, 0.5, 2]
     with pytest.raises(ValueError, match="needs bounds"):
         load_dataset(columns, clip_actions=True)
+
+
+def test_arrays_without_any_ends_are_cut_at_the_envs_time_limit():
+    data = load_dataset({"obs": np.zeros((600, 3)), "action": np.zeros(600)}, env="Pendulum-v1")
+    assert data.summary().lengths.tolist() == [199] * 3
+
+
+def test_next_observations_that_run_across_marked_ends_get_a_notice(caplog):
+    load_dataset(TWO_EPISODES | {"next_obs": np.roll(TWO_EPISODES["obs"], -1), "episode_starts": [1, 0, 0, 1, 0, 0]})
+    assert "At 1 ends that 'episode_starts' marks" in caplog.text

@@ -235,3 +235,103 @@ def test_a_run_reads_its_table_again_as_it_did():
     with pytest.raises(ValueError, match="Pass it again"):
         ding_like.load("moved-IQL").train(2)
     assert ding_like.load("moved-IQL", dataset=load_dataset("moved.csv", columns=columns, decimal=",")).train(2)
+
+
+TWO_BATCHES = {"x": [1, 2, 3, 100, 101, 102], "u": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6], "batch": list("aaabbb")}
+SHORT = {"obs": "x", "action": "u", "episode": "batch"}
+
+
+def rewards(function, columns=SHORT, missing=None, **more):
+    frame = pd.DataFrame(TWO_BATCHES | more)
+    return load_dataset(frame, columns=columns | {"reward": function}, missing=missing).reward.tolist()
+
+
+def test_a_reward_function_reads_no_row_of_another_episode():
+    ending = SHORT | {"terminated": "end"}
+    assert rewards(lambda log: log.x.shift(-1).fillna(-9), ending, end=[0, 0, 1] * 2) == [2, 3, -9, 101, 102, -9]
+    assert rewards(lambda log: log.x.diff().fillna(0)) == [0, 1, 0, 1]
+    assert rewards(lambda log: log.x.diff(), missing="drop") == [1, 1]
+
+
+def test_a_reward_function_may_use_the_whole_table():
+    assert rewards(lambda log: log.x - log.x.max()) == [-101, -100, -2, -1]
+    assert rewards(lambda log: np.arange(6)) == [0, 1, 3, 4]
+    assert rewards(lambda log: log.x.sort_values(ascending=False)) == [1, 2, 100, 101]
+
+
+def test_a_reward_function_gets_one_spelling_and_may_give_a_series_of_its_own():
+    assert rewards(lambda log: log.u == "fast", u=["fast", "Fast", "off", "fast ", "off", "off"]) == [1, 1, 1, 0]
+    assert load(LOG, PLAIN | {"reward": lambda log: pd.Series(list(log.gain))}).reward.tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_last_row_with_only_the_final_observation_ends_the_row_above():
+    text = "x,u,r,end\n1,.1,0,0\n2,.2,5,0\n3,,,1\n7,.3,1,0\n8,,,1\n"
+    data = load(text, {"obs": "x", "action": "u", "reward": "r", "terminated": "end"})
+    assert steps(data) == "1>2 2>3t 7>8t" and data.reward.tolist() == [0, 5, 1]
+
+
+def test_an_empty_episode_cell_continues_the_one_above_also_if_the_newest_row_is_first():
+    text = "t,batch,x,u\n6,B,13,.1\n5,,12,.2\n4,,11,.1\n3,A,3,.2\n2,,2,.1\n1,,1,.2\n"
+    assert steps(load(text, SHORT | {"time": "t"})) == "1>2 2>3c 11>12 12>13c"
+
+
+def test_losing_many_rows_gets_a_notice(caplog):
+    frame = pd.DataFrame({"x": np.arange(20), "u": np.arange(20) / 7, "batch": [0] * 5 + [1, 0] * 5 + [1] * 5})
+    assert len(load_dataset(frame, columns=SHORT)) == 8 and "12 of the table's 20 rows give no" in caplog.text
+
+
+def test_with_next_observations_an_unread_true_end_gets_a_notice(caplog):
+    load(with_column("Is done", [0] * 7), PLAIN | {"obs": "level", "next_obs": "gain"})
+    assert "'Is done' is not read" in caplog.text
+
+
+def test_options_of_cells_serve_a_frame_and_parquet():
+    frame = pd.DataFrame({"x": ["1,5", "2,5"], "u": [0.1, 0.2], "t": ["01/02/2026 23:00", "02/02/2026 00:00"]})
+    frame.to_parquet("log.parquet")
+    for source in (frame, "log.parquet"):
+        data = load_dataset(source, columns={"obs": "x", "action": "u", "time": "t"}, decimal=",", dayfirst=True)
+        assert data.next_obs.tolist() == [[2.5]]
+    with pytest.raises(TypeError, match="action_space is an argument of load_dataset"):
+        ding_like.BCAgent(frame, columns=SHORT, action_space=gym.spaces.Box(0, 1))
+
+
+def test_words_that_are_numbers_go_by_their_value():
+    frame = pd.DataFrame({"gear": [1, 2, 3], "u": [0.0, 0.5, 1.0]})
+    columns = {"obs": "gear", "action": "u", "words": {"gear": [1, 2, 3], "u": [0, 0.5, 1]}}
+    agent = ding_like.BCAgent(frame, columns=columns)
+    assert agent.dataset.action.tolist() == [0, 1] and agent.act(frame.iloc[2]) == agent.act({"gear": 3})
+
+
+PUMPING = pd.DataFrame({"a": [1, 2, 3, 4], "b": [5, 6, 7, 8], "u": ["on", "off", "on", "off"], "r": 1})
+PUMP = {"obs": ["a", "b"], "action": "u", "reward": "r"}
+
+
+class Pump(Counting):
+    def __init__(self, options=2):
+        super().__init__(action_space=gym.spaces.Discrete(options))
+        self.observation_space = gym.spaces.Box(0, 9, (2,))
+
+    def observe(self):
+        return np.float32([self.count, 0])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"obs": ["b", "a"]}, "Give that order"), ({"words": {"u": ["on", "off"]}}, "learned with the words")],
+)
+def test_a_further_table_must_agree_with_what_the_agent_has_learned_from(change, message, caplog):
+    path = ding_like.BCAgent(PUMPING, columns=PUMP).save("first.pt")
+    other = load_dataset(PUMPING, columns=PUMP | change)
+    with pytest.raises(ValueError, match=message):
+        ding_like.BCAgent(other, policy_state_dict=path)
+    online = ding_like.DQNAgent(env=Pump(), policy_state_dict=path)
+    assert "words in this order: {'u': ['off', 'on']}" in caplog.text
+    with pytest.raises(ValueError, match=message):
+        online.train(1, demonstrations=other)
+
+
+def test_an_env_with_more_options_than_the_log_has_words_is_refused():
+    with pytest.raises(ValueError, match="List a word for each of its options"):
+        load_dataset(PUMPING, columns=PUMP, env=Pump(3))
+    with pytest.raises(ValueError, match=r"load_dataset\(table, env="):
+        ding_like.DQNAgent(env=Pump(3), policy_state_dict=ding_like.BCAgent(PUMPING, columns=PUMP).save("first.pt"))

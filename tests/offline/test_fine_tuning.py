@@ -71,6 +71,14 @@ def test_then_it_learns_and_every_verb_works(algorithm):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ["PPOF", "SAC"])
+def test_from_a_q_network_it_explores_little(algorithm):
+    offline, path = trained("CQL", "discrete")
+    agent = small_agent(algorithm, env_of("discrete"), policy_state_dict=path)
+    obs = np.tile(OBS, (25, 1))
+    assert 0.92 < (agent.act(obs, deterministic=False) == offline.act(obs)).mean() < 0.98
+
+
 def test_the_export_has_both_networks():
     (agent := small_agent("SAC", env_of("continuous"), policy_state_dict=trained("BC")[1], **SOON)).train(64)
     (action,) = onnxruntime.InferenceSession(agent.export("a.onnx")).run(None, {"obs": OBS})

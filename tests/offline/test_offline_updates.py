@@ -83,6 +83,25 @@ def test_discrete_rebrac():
     assert metrics["actor_loss"].item() == pytest.approx(3 * math.log(4) - 1)
 
 
+def test_discrete_rebrac_lowers_the_values_of_actions_that_the_data_lacks():
+    def critic_loss(weight):
+        online, learn = TableQAC([[1.0, 2]], [[3.0, 3]]), REBRAC | {"conservative_weight": weight}
+        policy = make(DiscreteReBRACPolicy, online, action_space="discrete", learn=learn)
+        batch = transition(0, next_obs=[[0.0]], next_action=[0], has_next_action=[True])
+        return policy.update(batch)["critic_loss"].item()
+
+    assert critic_loss(0.5) - critic_loss(0) == pytest.approx(0.5 * (math.log(1 + math.e) + math.log(2)), rel=1e-4)
+
+
+@pytest.mark.slow
+def test_with_only_costs_discrete_rebrac_takes_no_action_that_the_data_lacks():
+    obs = np.random.default_rng(0).normal(size=(500, 2))
+    action = 2 * (obs[:, 0] > 0)
+    agent = ding_like.ReBRACAgent({"obs": obs, "action": action, "reward": -np.ones(500)}, cfg={"policy.fqe.steps": 1})
+    agent.train(2000)
+    assert (agent.act(obs) == action).mean() > 0.95
+
+
 def test_the_next_action_follows_the_n_steps_and_crosses_no_end():
     steps = {"obs": np.arange(5), "next_obs": np.arange(1, 6), "action": np.arange(5), "reward": np.ones(5)}
     agent = ding_like.ReBRACAgent(steps | {"terminated": [0, 0, 0, 1, 0]}, cfg={"policy.nstep": 2})

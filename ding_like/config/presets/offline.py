@@ -19,13 +19,16 @@ class _ByVariety(Presets):
 
     # Keys of `policy.learn` to scale. A preset's value is for random data, and is multiplied by variety ** power.
     powers: dict[str, int] = field(default_factory=dict)
+    steep_below: float = _MIN_VARIETY  # below this variety, the power is doubled
 
     def choose(self, task: Task) -> tuple[str, Tree]:
         name, settings = super().choose(task)
         if task.action_variety is not None:
             learn = settings["policy"]["learn"]
+            variety = max(task.action_variety, _MIN_VARIETY)
+            variety *= min(variety / self.steep_below, 1)
             for key, power in self.powers.items():
-                learn[key] = float(f"{learn[key] * max(task.action_variety, _MIN_VARIETY) ** power:.2g}")
+                learn[key] = float(f"{learn[key] * variety**power:.2g}")
         return name, settings
 
 
@@ -68,9 +71,10 @@ REBRAC = _ByVariety(
         "policy.model.actor_head_layer_num": 1,
         "policy.model.critic_head_layer_num": 1,
     },
-    discrete={"policy.learn.actor_bc_weight": 0.05},
+    discrete={"policy.learn.actor_bc_weight": 0.05, "policy.learn.conservative_weight": 0.01},
     continuous={"policy.learn.actor_bc_weight": 0.01},
     powers={"actor_bc_weight": -1},
+    steep_below=0.2,
 )
 
 IQL = _ByVariety({**_VALUE_BASED, **_ACTOR_CRITIC_RATES, "policy.learn.beta": 50}, powers={"beta": 1})

@@ -1,5 +1,6 @@
 """Reading a dataset from flat columns: dicts of NumPy arrays, and the HDF5 files of D4RL and DI-engine."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -100,10 +101,9 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
             has = ", ".join(map(str, arrays)) or "nothing"
             raise UsageError(f"The dataset lacks {' or '.join(map(repr, NAMES[column]))}. It has {has}.")
     has_next_obs = "next_obs" in key
-    if has_next_obs:  # which shows where episodes end
-        key = {column: name for column, name in key.items() if column not in ("first", "episode")}
-        unread = list(filter(_LIKE_A_TRUE_END.search, unread))
-    warn_of_unread_ends(unread, "give their last rows as 'terminated' or 'truncated'")
+    # Next observations show where episodes end, so other marks are then only checked against them.
+    marks = {column: key.pop(column) for column in ("first", "episode") if has_next_obs and column in key}
+    warn_of_unread_ends(unread, "give their last rows as 'terminated' or 'truncated'", has_next_obs=has_next_obs)
     given = {name: _as_arrays(name, _less_text(column, arrays[name])) for column, name in key.items()}
     check_columns(given)
     flags = {c: _flags(key[c], given[key[c]]) for c in ("terminated", "truncated", "done") if c in key}
@@ -126,12 +126,14 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
 
     if has_next_obs:
         dataset = replace(dataset, next_obs=given[key["next_obs"]])
-        return replace(dataset, truncated=truncated | (_jumps(dataset) & ~terminated))
+        dataset = replace(dataset, truncated=truncated | (_jumps(dataset) & ~terminated))
+        _warn_of_ends_that_lead_on(dataset, marks, arrays)
+        return dataset
     following = np.arange(len(reward)) + ~(terminated | truncated)
     dataset = replace(dataset, next_obs=map_arrays(lambda array: array[following], obs))
     if dataset.action_mask is not None and dataset.next_action_mask is None:
         dataset = replace(dataset, next_action_mask=dataset.action_mask[following])
-    if ends is None and flags.keys() in ({"terminated"}, {"done"}):
+    if ends is None and flags.keys() in (set(), {"terminated"}, {"done"}):
         dataset = replace(dataset, ambiguities=(*ambiguities, LIMITS_UNMARKED))
     return drop_unfinished(dataset, truncated & ~terminated)
 
@@ -149,12 +151,22 @@ def _episode_ends(key: Mapping[str, str], given: Mapping[str, Any]) -> np.ndarra
     return np.any(ends, axis=0) if ends else None
 
 
-def warn_of_unread_ends(unread: list[Any], cure: str) -> None:
-    for name in filter(_LIKE_AN_END.search, map(str, unread)):
-        warn_once(
-            f"The dataset's {name!r} is not read. If it parts episodes, {cure}, "
-            "or one episode's last step will lead into the next episode."
-        )
+def _warn_of_ends_that_lead_on(dataset: Dataset, marks: Mapping[str, str], arrays: Mapping[str, Any]) -> None:
+    for column, name in marks.items():
+        with contextlib.suppress(ValueError):  # it is no column of marks after all
+            ends = _episode_ends({column: name}, {name: np.asarray(arrays[name])})
+            if count := np.sum(ends & ~dataset.terminated & ~dataset.truncated):
+                warn_once(
+                    f"At {count:,} ends that {name!r} marks, the next observation is the next episode's first. "
+                    "If it was made by shifting the observations, leave it out, and those episodes are parted."
+                )
+
+
+def warn_of_unread_ends(unread: list[Any], cure: str, *, has_next_obs: bool) -> None:
+    pattern = _LIKE_A_TRUE_END if has_next_obs else _LIKE_AN_END
+    harm = "no end counts as a true one" if has_next_obs else "one episode's last step will lead into the next episode"
+    for name in filter(pattern.search, map(str, unread)):
+        warn_once(f"The dataset's {name!r} is not read. If it parts episodes, {cure}, or {harm}.")
 
 
 def _jumps(dataset: Dataset) -> np.ndarray:

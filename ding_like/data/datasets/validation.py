@@ -53,6 +53,7 @@ def fitted(
         columns = {name: _fit_column(name, dataset[name], observation_space) for name in ("obs", "next_obs")}
         dataset = replace(dataset, **columns, observation_space=observation_space)
     if action_space is not None:
+        _check_words(dataset, action_space)
         action = dataset.action
         ambiguities = tuple(each for each in dataset.ambiguities if each not in (UNIT_ACTIONS, UNCLIPPED_ACTIONS))
         if ambiguities != dataset.ambiguities and isinstance(action_space, spaces.Box):
@@ -71,6 +72,17 @@ def _check_stated(dataset: Columns, wanted: EnvSpaces) -> None:
         in_env = wanted.summary(masks=False)
         if in_dataset != in_env:
             raise UsageError(f"The dataset has {in_dataset}, but the env has {in_env}.")
+
+
+def _check_words(dataset: Columns, action_space: Space) -> None:
+    names = dataset.column_names
+    if names and names.has_word_actions:
+        words = {name: names.words[name] for name in names.action}
+        if list(map(len, words.values())) != list(Actions(action_space).discrete_sizes):
+            raise UsageError(
+                f"The table's actions are the words {words}, but the action space is {action_space}. "
+                "List a word for each of its options, in its order, in columns['words']."
+            )
 
 
 def _fit_column(column: str, value: Any, space: Space, *, clip: bool = False) -> Any:

@@ -15,6 +15,14 @@ def folded(name: Any) -> str:
     return unicodedata.normalize("NFC", " ".join(str(name).split())).casefold()
 
 
+def word_key(word: Any) -> str:
+    """A word as it is compared. One that is a number goes by its value, so that 3 is 3.0."""
+    try:
+        return repr(float(str(word)))
+    except ValueError:
+        return folded(word)
+
+
 def matching(name: Any, names: Iterable[Any]) -> list[Any]:
     """``name`` itself if it is among ``names``, and else those that differ from it only in case and spaces."""
     near = [each for each in names if folded(each) == folded(name)]
@@ -38,6 +46,22 @@ class ColumnNames:
     @classmethod
     def rebuild(cls, data: Mapping[str, Any]) -> Self:
         return cls(list(data["obs"]), list(data["action"]), dict(data["words"]))
+
+    def check_same(self, other: "ColumnNames") -> None:
+        """Refuse a further table whose values would be misread by a network that has learned from this one."""
+        for role, ours, theirs in (("obs", self.obs, other.obs), ("action", self.action, other.action)):
+            own_keys, their_keys = [*map(folded, ours)], [*map(folded, theirs)]
+            if any(key in own_keys for key, own in zip(their_keys, own_keys, strict=False) if key != own):
+                raise UsageError(
+                    f"The agent has learned with columns[{role!r}] = {ours}, not {theirs}. Give that order."
+                )
+            for own, their in zip(ours, theirs, strict=False):
+                words, their_words = self.words.get(own, []), other.words.get(their, [])
+                if words and their_words and [*map(word_key, words)] != [*map(word_key, their_words)]:
+                    raise UsageError(
+                        f"The agent has learned with the words {words}, but the table's {their!r} has {their_words}. "
+                        f"Load it with columns['words'] = { {their: words} }."
+                    )
 
     def named_rows(self, obs: Any) -> list[dict[Any, Any]] | dict[Any, Any] | None:
         """``obs`` as a dict, or a list of them, if it is a row or rows by name. None if its values go by position."""
@@ -63,7 +87,7 @@ class ColumnNames:
 
     def _numbers(self, name: str, value: Any) -> list[float]:
         if name in self.words:
-            is_it = [float(folded(word) == folded(value)) for word in self.words[name]]
+            is_it = [float(word_key(word) == word_key(value)) for word in self.words[name]]
             if not any(is_it):
                 raise UsageError(f"{name!r} is {value!r}, but in the data it was one of {self.words[name]}.")
             return is_it

@@ -82,7 +82,7 @@ class Leaf:
         """Like ``checked``, for observations along a first axis."""
         array = self.cast(value_at(obs, self.path))
         if not array.ndim or array.shape[1:] != self.shape:
-            raise UsageError(f"Expected a batch of observations of shape {self.shape}, but got {array.shape}.")
+            raise UsageError(f"Expected a first axis before the shape {self.shape}, but got {array.shape}.")
         return self.check_categories(array)
 
     def check_categories(self, array: np.ndarray) -> np.ndarray:

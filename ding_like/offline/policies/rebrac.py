@@ -82,9 +82,12 @@ class DiscreteReBRACPolicy(CategoricalActorBase[ReBRACPolicyConfig]):
             next_q = (next_prob * min_q_table(self.target_model, batch.next_obs)).sum(-1)
             target = batch.reward + batch.discount * (next_q - learn.critic_bc_weight * distance)
 
-        # Critic loss: each critic's squared TD error.
-        q = torch.stack([pick(table, batch.action) for table in q_tables(self.model, batch.obs)])  # [critics, B]
-        critic_loss = (q - target).square().sum(0).mean()
+        # Critic loss: each critic's squared TD error, plus CQL's regulariser. Without that, nothing would train the
+        # value of an action that the data never takes, and with negative rewards it would stay the highest.
+        tables = torch.stack(q_tables(self.model, batch.obs))  # [critics, B, A]
+        q = torch.stack([pick(table, batch.action) for table in tables])  # [critics, B]
+        regularizer = self.categorical.masked_logits(tables, batch.get("mask")).logsumexp(-1) - q
+        critic_loss = ((q - target).square() + learn.conservative_weight * regularizer).sum(0).mean()
         self.critic_optimizer.minimize(critic_loss)
         metrics = {"critic_loss": critic_loss, "q_value": q.mean()}
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ding_like.data.datasets.tables.reading import import_pandas
-from ding_like.envs.spaces.column_names import folded
+from ding_like.envs.spaces.column_names import folded, word_key
 from ding_like.utils.errors import UsageError
 
 _MOST_WORDS = 100
@@ -88,21 +88,28 @@ def words_in(column: Any) -> list[str]:
 
 def word_indices(column: Any, words: Sequence[Any]) -> np.ndarray:
     """NaN where a cell is empty."""
-    text = _text(column.convert_dtypes())  # so that 1 is not 1.0 in a column with empty cells
-    index = {folded(word): number for number, word in enumerate(words)}
+    text = _text(column)
+    index = {word_key(word): number for number, word in enumerate(words)}
     if len(index) < len(words):
         raise UsageError(f"The words of {column.name!r} must all differ, unlike {list(words)}.")
-    known = {cell: index.get(folded(cell), -1) for cell in text.dropna().unique()}
+    known = {cell: index.get(word_key(cell), -1) for cell in text.dropna().unique()}
     values = text.map(known).to_numpy(np.float64, na_value=np.nan)
     if (values < 0).any():
         refuse_cell(column, values < 0, f"is none of its words, {list(words)}.")
     return values
 
 
-def labels(column: Any) -> np.ndarray:
-    """A number for each different value. An empty cell continues the one above."""
-    values = column if column.dtype.kind in "biufmM" else _text(column)
-    return import_pandas().factorize(values.ffill())[0]
+def _trimmed(column: Any) -> Any:
+    return column if column.dtype.kind in "biufmM" else _text(column)
+
+
+def is_empty(column: Any) -> np.ndarray:
+    return _trimmed(column).isna().to_numpy()
+
+
+def filled_down(column: Any) -> Any:
+    """An empty cell continues the one above."""
+    return _trimmed(column).ffill()
 
 
 def time_readings(column: Any, options: Mapping[str, Any]) -> list[np.ndarray]:

@@ -18,6 +18,7 @@ from ding_like.utils.files import user_path
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 30
+_OPTIONS_OF_CELLS = ("decimal", "thousands", "dayfirst", "date_format")  # which serve any table whose cells are text
 _TEXT_DEFAULTS: dict[str, Any] = {
     "index_col": False,  # or rows with a further field would shift every column
     "skip_blank_lines": False,  # so that messages can count lines
@@ -39,10 +40,11 @@ def read_frame(table: Table) -> Any:
     """
     pd = import_pandas()
     options = {key: value for key, value in table.options.items() if key != "missing"}
+    not_of_cells = {key: value for key, value in options.items() if key not in _OPTIONS_OF_CELLS}
     first_line = None
     if is_data_frame(table.source):
-        if options:
-            raise UsageError(f"{next(iter(options))!r} is for reading a file, but this DataFrame is read already.")
+        if not_of_cells:
+            raise UsageError(f"{next(iter(not_of_cells))!r} is for reading a file, but this DataFrame is read already.")
         frame = table.source
     else:
         path = user_path(table.source)
@@ -52,7 +54,7 @@ def read_frame(table: Table) -> Any:
             raise UsageError(f"Save {path} as CSV, or pass the DataFrame that pandas.read_excel gives.")
         if has_suffix(path, PARQUET_SUFFIXES):
             require_extra("pyarrow", "tables", "Reading Parquet")
-            frame = _read(pd.read_parquet, path, options)
+            frame = _read(pd.read_parquet, path, not_of_cells)
         else:
             frame, first_line = _read_text(path, table.all_names, options)
 

@@ -45,7 +45,7 @@ class Table:
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):
-            raise UsageTypeError(f"Say what the table's columns are with a dict, as in {_EXAMPLE}.")
+            raise UsageTypeError(f"Say what the table's columns are, as in load_dataset(table, {_EXAMPLE}).")
         if not (is_data_frame(self.source) or isinstance(self.source, str | os.PathLike)):
             raise UsageTypeError(f"With columns=, give a path or a DataFrame, not {type(self.source).__name__}.")
         known = (*_OF_SEVERAL_COLUMNS, *_OF_ONE_COLUMN, "words")
@@ -95,6 +95,8 @@ class Table:
 
 def as_source(source: Any, columns: Mapping[str, Any] | None, options: Mapping[str, Any]) -> Any:
     """The arguments of ``load_dataset``, or of an offline agent, as one source."""
+    if of_loading := options.keys() & {"observation_space", "action_space", "clip_actions"}:
+        raise UsageTypeError(f"{min(of_loading)} is an argument of load_dataset. Pass its result to the agent.")
     if columns is not None or is_table(source):
         return Table(source, columns, options)  # type: ignore[arg-type]
     if options:

@@ -1,6 +1,5 @@
 """From a table's rows to a dataset's transitions: values, rewards, and where episodes are cut."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,20 +10,25 @@ from ding_like.data.datasets.arrays import from_arrays, warn_of_unread_ends
 from ding_like.data.datasets.columns import drop_unfinished
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.tables import cells
-from ding_like.data.datasets.tables.reading import find_column, import_pandas, read_frame
+from ding_like.data.datasets.tables.reading import import_pandas, read_frame
 from ding_like.data.datasets.tables.request import Table
+from ding_like.data.datasets.tables.rewards import rewards_by_function
 from ding_like.envs.spaces.column_names import ColumnNames
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
 
 _GAP = 1.5  # times the usual interval, so that jitter is none and one lost row is one
+_MUCH_LOST = 0.2  # of the rows
 _EMPTY = "is empty. Pass missing='drop' to cut the log there, or missing='hold' to repeat the value above."
+_AT_AN_END = " If the function has no neighbouring row at an episode's end, give it a value there with fillna."
 
 
 def from_table(table: Table) -> Dataset:
     frame = read_frame(table)
-    if not table.names("next_obs"):
-        warn_of_unread_ends([name for name in frame if name not in table.all_names], "name it in columns=")
+    unread = [name for name in frame if name not in table.all_names]
+    warn_of_unread_ends(unread, "name it in columns=", has_next_obs=bool(table.names("next_obs")))
+    for name in table.names("episode"):  # before the rows may be reversed
+        frame[name] = cells.filled_down(frame[name])
     frame, is_gap = _in_time_order(frame, table)
     rows = _Rows(frame, table, is_gap)
     dataset = rows.transitions()
@@ -78,10 +82,21 @@ class _Rows:
         self._cut = self._flags("truncated")
         self._cut[-1] = True
         for name in table.names("episode"):
-            self._cut[:-1] |= np.diff(cells.labels(frame[name])) != 0
+            self._cut[:-1] |= np.diff(import_pandas().factorize(frame[name])[0]) != 0
         if gaps := int((is_gap & ~self._cut & ~self._terminated).sum()):
             log.info(f"The log is cut at {gaps:,} gaps in {table.names('time')[0]!r}.")
         self._cut |= is_gap
+        self._is_last = self._cut | self._terminated  # of its episode
+        if not table.names("next_obs"):
+            self._move_ends_off_final_observations()
+
+    def _move_ends_off_final_observations(self) -> None:
+        """A terminated row without an action or a reward holds only the outcome of the row above, which then ends."""
+        step_columns = self._table.names("action") + self._table.names("reward")
+        is_bare = np.all([cells.is_empty(self._frame[name]) for name in step_columns], axis=0)
+        is_final = self._terminated & is_bare & ~np.roll(self._is_last, 1)
+        self._terminated = (self._terminated & ~is_final) | np.roll(is_final, -1)
+        self._cut |= is_final
 
     def transitions(self) -> Dataset:
         table = self._table
@@ -92,7 +107,7 @@ class _Rows:
         arrays = {"obs": self._obs("obs", every), "action": np.stack(self._columns("action", is_step), 1)}
         arrays |= {"next_obs": self._obs("next_obs", every)} if has_next_obs else {}
         if table.columns.get("reward") is not None:
-            arrays["reward"] = self._values(self._reward_column(), None, is_step)
+            arrays["reward"] = self._values(self._reward_column(is_step), None, is_step)
 
         def is_empty(name: str) -> np.ndarray:
             return np.isnan(arrays[name]).reshape(len(every), -1).any(1)
@@ -101,12 +116,19 @@ class _Rows:
         unknown = np.any([is_empty(name) for name in arrays], axis=0)
         if not has_next_obs:
             unknown |= ~is_step | (np.roll(is_empty("obs"), -1) & ~self._terminated)
-            arrays["next_obs"] = arrays["obs"][np.arange(len(every)) + ~(self._terminated | self._cut)]
+            arrays["next_obs"] = arrays["obs"][np.arange(len(every)) + ~self._is_last]
         if unknown.all():
             raise UsageError(
                 "No row of the table is followed by the next of its episode. If the rows of several episodes "
                 "alternate, sort them by episode."
             )
+        if unknown.mean() > _MUCH_LOST:
+            log.warning(
+                f"{unknown.sum():,} of the table's {len(unknown):,} rows give no transition: each is the last before "
+                "a cut or lacks a value. If the rows of several episodes alternate, sort them by episode."
+            )
+        elif lacking := (unknown & is_step).sum():
+            log.info(f"{lacking:,} of the table's {len(unknown):,} rows are left out for lack of a value.")
         arrays = {name: np.nan_to_num(array).astype(np.float32) for name, array in arrays.items()}
         dataset = from_arrays(arrays | {"terminated": self._terminated, "truncated": self._cut & ~self._terminated})
         return drop_unfinished(dataset, unknown)
@@ -142,37 +164,24 @@ class _Rows:
         options = self._table.options
         values = cells.word_indices(column, words) if words else cells.numbers(column, options)
         if options.get("missing") == "hold":
-            episode = np.r_[0, np.cumsum(self._cut | self._terminated)[:-1]]
+            episode = np.r_[0, np.cumsum(self._is_last)[:-1]]
             return import_pandas().Series(values).groupby(episode).ffill().to_numpy()
         if not options.get("missing") and (is_empty := np.isnan(values) & needed).any():
-            cells.refuse_cell(column, is_empty, _EMPTY)
+            is_computed = column.name == "reward" and callable(self._table.columns.get("reward"))
+            cells.refuse_cell(column, is_empty, _EMPTY + _AT_AN_END * is_computed)
         return values
 
-    def _reward_column(self) -> Any:
+    def _reward_column(self, is_step: np.ndarray) -> Any:
         reward = self._table.columns["reward"]
         if not callable(reward):
             return self._frame[self._table.names("reward")[0]]
-        pd = import_pandas()
+        # The columns as the dataset has them: with one spelling of each word, and with empty cells held.
         frame = self._frame.copy(deep=False)
         for name in self._table.names("obs") + self._table.names("action"):
-            if str(name) not in self.words:  # as the dataset has them, so that an empty cell is held there too
-                frame[name] = self._values(frame[name], None, np.zeros(len(frame), bool))
-        result = _call_with_any_spelling(reward, frame)
-        if np.shape(result) != (len(frame),):
-            raise UsageError(f"columns['reward'] must give one number for each of the {len(frame):,} rows.")
-        return pd.Series(result, frame.index, name="reward")
-
-
-def _call_with_any_spelling(function: Callable[[Any], Any], frame: Any) -> Any:
-    """The function may read further columns, which it finds as ``columns=`` does, whatever their case and spaces."""
-    while True:
-        try:
-            return function(frame)
-        except (KeyError, AttributeError) as error:
-            name = error.name if isinstance(error, AttributeError) else next(iter(error.args), None)
-            if not isinstance(name, str) or name in frame:
-                raise
-            try:
-                frame[name] = frame[find_column(name, list(frame.columns))]
-            except UsageError as missing:
-                raise UsageError(f"columns['reward'] has failed with {error!r}. {missing}") from error
+            words = self.words.get(str(name))
+            values = self._values(frame[name], words, np.zeros(len(frame), bool))
+            if not words:
+                frame[name] = values
+            elif frame[name].dtype.kind not in "biuf":
+                frame[name] = import_pandas().Series(values, frame.index).map(dict(enumerate(words)))
+        return rewards_by_function(reward, frame, self._is_last, is_step)

@@ -24,6 +24,7 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import put_together
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.model.size import within_memory
+from ding_like.utils.seeding import one_thread
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.utils.arrays import to_numpy
@@ -71,9 +72,10 @@ class AgentState:
                 "Give the space real bounds, or use PPOF, A2C or PG."
             )
         preprocessor = Preprocessor(self.observations, config.env, config.policy.gamma)
-        model = _made(model, config)
-        with within_memory("Lower the sizes in cfg.policy, or those of the observations and actions."):
-            self.policy: Policy = policy_class(config.policy, model, preprocessor=preprocessor)
+        with one_thread():  # orthogonal first weights come from a QR decomposition, which threads would share
+            model = _made(model, config)
+            with within_memory("Lower the sizes in cfg.policy, or those of the observations and actions."):
+                self.policy: Policy = policy_class(config.policy, model, preprocessor=preprocessor)
         self.replay: RingBuffer | None = None  # kept from one `train` call to the next
 
     def acting(self, deterministic: bool, seed: int) -> EagerAct:

@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import IntEnum
 from typing import Any
 
@@ -64,6 +64,17 @@ def set_random_state(generator: torch.Generator, state: dict[str, Any]) -> None:
             torch.cuda.set_rng_state(state["cuda"], generator.device)
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Within this block, torch's rounding does not depend on the number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def seeded_scope(policy: Any, seed: int) -> AbstractContextManager[None]:
     """``seeded_process_state`` with a policy's device and size."""
     return seeded_process_state(policy.device, policy.is_large, seed)
@@ -76,22 +87,18 @@ def seeded_process_state(device: torch.device, is_large: bool, seed: int) -> Ite
     The global generators are seeded, gradients are on, and torch uses one thread unless the network ``is_large``.
     Only what can be restored is seeded: the CPU and, if CUDA is in use, its GPUs. Other devices are left alone.
     """
-    threads = torch.get_num_threads()
     python_state = random.getstate()
     numpy_state = np.random.get_state()
     torch_state = torch.get_rng_state()
     uses_cuda = device.type == "cuda" or torch.cuda.is_initialized()  # asking for its state would start it
     gpu_states = torch.cuda.get_rng_state_all() if uses_cuda else []
-    with torch.enable_grad():
+    with torch.enable_grad(), nullcontext() if is_large else one_thread():
         try:
             _seed_cpu(seed)
             if uses_cuda:
                 torch.cuda.manual_seed_all(seed % 2**64)
-            if not is_large:
-                torch.set_num_threads(1)
             yield
         finally:
-            torch.set_num_threads(threads)
             random.setstate(python_state)
             np.random.set_state(numpy_state)
             torch.set_rng_state(torch_state)

@@ -7,6 +7,7 @@ import time
 
 import gymnasium as gym
 import pytest
+import torch
 from helpers import Noisy, rows, small_agent, weights
 
 import ding_like
@@ -129,3 +130,12 @@ def test_a_process_that_polls_lets_the_other_have_its_core(monkeypatch):
     monkeypatch.setattr(worker, "_POLLING_SECONDS", 5)
     monkeypatch.setattr(worker, "_yield_core", lambda: arrived.append(True))
     assert worker._receive(ours, polls=True) == "answer" and arrived == [True]
+
+
+def test_the_first_weights_do_not_depend_on_torchs_threads():
+    alone = weights(ding_like.PPOF("Pendulum-v1"))
+    torch.set_num_threads(2)
+    try:
+        assert torch.equal(weights(ding_like.PPOF("Pendulum-v1")), alone) and torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)

@@ -112,7 +112,7 @@ def test_every_dependency_has_a_wheel(platform, python, monkeypatch):
 
 def test_a_lander_without_box2d_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "Box2D", None)
-    with pytest.raises(ImportError, match="LunarLander-v3 needs Box2D.*pip install box2d-py"):
+    with pytest.raises(ImportError, match="LunarLander-v3 needs Box2D.*pip install --no-build-isolation box2d-py"):
         ding_like.PPOF("LunarLander-v2")
 
 

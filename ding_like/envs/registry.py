@@ -85,7 +85,8 @@ def _registered(env_id: str) -> EnvSpec:
         # Gymnasium's own advice fails on Linux on Arm, where the release that it asks for has no source package.
         raise ImportError(
             f"{env_id} needs Box2D, which has no wheel for Python 3.14 or for Linux on Arm, and so is not installed "
-            "there. With a C++ compiler, `pip install swig` and then `pip install box2d-py` builds it."
+            "there. To build it with a C++ compiler: `pip install swig setuptools`, and then "
+            "`pip install --no-build-isolation box2d-py`."
         )
     return spec
 

@@ -24,11 +24,11 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import put_together
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.model.size import within_memory
-from ding_like.utils.seeding import one_thread
 from ding_like.policy.base.policy import Policy
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.utils.arrays import to_numpy
 from ding_like.utils.errors import UsageError, UsageTypeError
+from ding_like.utils.seeding import one_thread
 from ding_like.utils.tensors import copy_module
 
 # From stored observations to the policy's actions. A recurrent one also takes the state, and sets its `next_state`.

@@ -38,7 +38,7 @@ from ding_like.training.loops import LoopOptions
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import PathLike, fixed_path, user_path, working_directory
-from ding_like.utils.seeding import seed_process
+from ding_like.utils.seeding import one_thread, seed_process
 
 
 class Model:
@@ -231,7 +231,7 @@ def _is_stable_baselines3s(path: Path) -> bool:
 
 
 def _networks(definition: Any, env_spaces: EnvSpaces, *, pretrained: bool) -> Any:
-    with within_memory("Lower the sizes in policy_kwargs."):
+    with within_memory("Lower the sizes in policy_kwargs."), one_thread():  # as an agent's own networks are
         return definition.build_networks(env_spaces, pretrained=pretrained)
 
 

@@ -8,6 +8,7 @@ from ding_like.config.tasks import Task
 from ding_like.config.tree import Tree
 
 _MIN_VARIETY = 0.01
+_DECAY = (20_000, 0.05)  # over the default length of a run
 
 
 @dataclass(frozen=True)
@@ -19,14 +20,17 @@ class _ByVariety(Presets):
 
     # Keys of `policy.learn` to scale. A preset's value is for random data, and is multiplied by variety ** power.
     powers: dict[str, int] = field(default_factory=dict)
-    steep_below: float = _MIN_VARIETY  # below this variety, the power is doubled
+    # Below this variety the power is doubled. The learning rates then decay too, for precise imitation.
+    steep_below: float = _MIN_VARIETY
 
     def choose(self, task: Task) -> tuple[str, Tree]:
         name, settings = super().choose(task)
         if task.action_variety is not None:
             learn = settings["policy"]["learn"]
             variety = max(task.action_variety, _MIN_VARIETY)
-            variety *= min(variety / self.steep_below, 1)
+            if variety < self.steep_below:
+                variety *= variety / self.steep_below
+                learn["lr_scheduler"] = _DECAY
             for key, power in self.powers.items():
                 learn[key] = float(f"{learn[key] * variety**power:.2g}")
         return name, settings

@@ -32,6 +32,7 @@ from ding_like.envs.copies.recipes import is_rebuilt, recipe_for, set_attributes
 from ding_like.utils.errors import UsageError
 
 _UNCHANGING = (tuple, frozenset, type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, np.ufunc)
+_NEVER_DEEP_COPIED = {types.FunctionType, types.BuiltinFunctionType, weakref.ref}
 _WRITES = {"STORE_SUBSCR", "STORE_ATTR", "STORE_SLICE"}
 _WRITING_METHODS = {"append", "appendleft", "add", "extend", "insert", "pop", "popleft", "update", "setdefault", "next"}
 _COPY_HOOKS = ("__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
@@ -78,6 +79,8 @@ class Anatomy:
 
     def copy(self) -> Any:
         """Objects that need help enter the memo empty, and are filled last, since they may refer to each other."""
+        if any(type(part) in _NEVER_DEEP_COPIED for part in self.parts):
+            _have_deepcopy_read_its_memo()
         memo: dict[int, Any] = {}
         fills = []
         for part in self.parts:
@@ -185,6 +188,19 @@ class Anatomy:
                 if method.__name__ != "__init__" and "STORE_GLOBAL" in _operations(method.__code__):
                     return f"{method.__qualname__} keeps state in a global variable"
         return None
+
+
+def _have_deepcopy_read_its_memo() -> None:
+    """From Python 3.14, ``deepcopy`` returns functions and weak references as they are, whatever its memo holds.
+
+    This brings back the earlier order of its checks, which changes the result only for a memo such as ours.
+    """
+    skipped = vars(copy).get("_atomic_types", set())
+    for kind in skipped & _NEVER_DEEP_COPIED:
+        vars(copy)["_deepcopy_dispatch"][kind] = lambda thing, _memo: thing
+        skipped.discard(kind)
+    if copy.deepcopy(copy_env, {id(copy_env): None}) is not None:
+        raise UsageError("this version of Python cannot copy the functions that refer to the env")
 
 
 def _operations(code: types.CodeType) -> set[str]:

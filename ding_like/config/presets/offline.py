@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 from ding_like.config.presets.base import Presets
 from ding_like.config.tasks import Task
-from ding_like.config.tree import Tree
+from ding_like.config.tree import Tree, merge, nest
 
 _MIN_VARIETY = 0.01
-_DECAY = (20_000, 0.05)  # over the default length of a run
 
 
 @dataclass(frozen=True)
@@ -20,17 +19,18 @@ class _ByVariety(Presets):
 
     # Keys of `policy.learn` to scale. A preset's value is for random data, and is multiplied by variety ** power.
     powers: dict[str, int] = field(default_factory=dict)
-    # Below this variety the power is doubled. The learning rates then decay too, for precise imitation.
-    steep_below: float = _MIN_VARIETY
+    # Data of less variety counts as deterministic. The power is then doubled, and further settings apply.
+    deterministic_below: float = _MIN_VARIETY
+    deterministic: Tree = field(default_factory=dict)
 
     def choose(self, task: Task) -> tuple[str, Tree]:
         name, settings = super().choose(task)
         if task.action_variety is not None:
-            learn = settings["policy"]["learn"]
             variety = max(task.action_variety, _MIN_VARIETY)
-            if variety < self.steep_below:
-                variety *= variety / self.steep_below
-                learn["lr_scheduler"] = _DECAY
+            if variety < self.deterministic_below:
+                variety *= variety / self.deterministic_below
+                settings = merge(settings, nest(self.deterministic))
+            learn = settings["policy"]["learn"]
             for key, power in self.powers.items():
                 learn[key] = float(f"{learn[key] * variety**power:.2g}")
         return name, settings
@@ -78,7 +78,12 @@ REBRAC = _ByVariety(
     discrete={"policy.learn.actor_bc_weight": 0.05, "policy.learn.conservative_weight": 0.01},
     continuous={"policy.learn.actor_bc_weight": 0.01},
     powers={"actor_bc_weight": -1},
-    steep_below=0.2,
+    deterministic_below=0.2,
+    deterministic={  # the actor must then imitate as precisely as BC's does
+        "policy.model.actor_head_hidden_size": 128,
+        "policy.learn.actor_update_freq": 1,
+        "policy.learn.lr_scheduler": (20_000, 0.05),
+    },
 )
 
 IQL = _ByVariety({**_VALUE_BASED, **_ACTOR_CRITIC_RATES, "policy.learn.beta": 50}, powers={"beta": 1})

@@ -157,7 +157,7 @@ def test_a_study_of_another_object_is_kept_and_not_continued(jobs):
 @pytest.mark.slow
 def test_a_script_that_is_started_again_has_the_same_settings():
     script = """
-import abc, dataclasses, enum, functools, logging, sys, threading, time, typing
+import abc, dataclasses, enum, functools, importlib.util, logging, sys, threading, time, typing
 import gymnasium as gym, numpy as np, torch, helpers, ding_like
 from random import choice
 from numpy.random import rand
@@ -196,7 +196,8 @@ class Agent(ding_like.DQNAgent):
 
 torch.manual_seed(0)
 cfg = {"policy": {"model": {"encoder": torch.nn.Sequential(torch.nn.Linear(1, 2), torch.nn.Tanh())}}}
-for env in (Own, Own(), lambda: Own(Options()), gym.make("LunarLander-v3"), gym.spec("CartPole-v1")):
+made = gym.make("LunarLander-v3" if importlib.util.find_spec("Box2D") else "Acrobot-v1")
+for env in (Own, Own(), lambda: Own(Options()), made, gym.spec("CartPole-v1")):
     print(Job(Agent, env, 0, cfg, {"callbacks": [lambda row: log.info(row)]}, 1).settings)
 """
     first, second = (run_python(script, PYTHONHASHSEED=seed).stdout for seed in "12")

@@ -33,7 +33,7 @@ from ding_like.envs.registry import creator_of
 _SCALARS = (type(None), type(...), bool, int, float, complex, str, bytes)
 # These say where output goes or who may go on, and hold nothing that decides a result.
 _WITHOUT_SETTINGS = (logging.Logger, logging.Handler, type(threading.Lock()), type(threading.RLock()))
-_CLASS_BOOKKEEPING = ("_abc_impl", "_is_protocol", "_is_runtime_protocol")
+_CLASS_BOOKKEEPING = ("_abc_impl", "_is_protocol", "_is_runtime_protocol", "__annotate__", "__annotate_func__")
 
 
 class Unreadable(Exception):

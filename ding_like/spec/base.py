@@ -147,6 +147,10 @@ class TrainingDefinition(Definition):
         return fields | kwargs
 
     def get_agent(self, environment: Any, normalizer_divisor: int = 1) -> Model:  # noqa: ARG002
+        """Build the model for a Gymnasium env, vector env or id, or for an object with ``get_gym_environment()``.
+
+        PPO and A2C divide ``n_steps`` by ``normalizer_divisor``.
+        """
         for field, needs in self._inactive_fields().items():
             if getattr(self, field) != type(self).model_fields[field].default:
                 self.get_logger().warning("%s has no effect without %s.", field, needs)

@@ -139,6 +139,7 @@ class Model:
 
     @property
     def num_timesteps(self) -> int:
+        """The env steps since ``learn`` last reset the count."""
         counter = self.logger.run or self.agent.policy.counters  # a run also counts the rollout under way
         return counter.env_step - self._clock["start"]
 

@@ -3,10 +3,8 @@
 import logging
 import time
 
-from tqdm.auto import tqdm
-
 from ding_like.loggers.base import Logger, Row
-from ding_like.utils.log import log
+from ding_like.utils.log import ProgressBar, log
 
 _SECONDS_BETWEEN_LINES = 5.0
 # No time remaining is shown: most runs stop long before their last step.
@@ -27,7 +25,9 @@ class ProgressLogger(Logger):
         self._began = self._last_line = time.monotonic()
         self._latest: Row = {}
         disable = None if self._shown else True  # None leaves it to whether stderr is a terminal
-        self._bar = tqdm(total=self._end - start, unit=" steps", unit_scale=True, bar_format=_BAR, disable=disable)
+        self._bar = ProgressBar(
+            total=self._end - start, unit=" steps", unit_scale=True, bar_format=_BAR, disable=disable
+        )
 
     def advance(self, step: int) -> None:
         if not self._bar.disable:

@@ -3,11 +3,19 @@
 import functools
 import logging
 import sys
+import threading
 from collections.abc import Iterator
 
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 log = logging.getLogger("ding_like")
+
+
+class ProgressBar(tqdm):
+    """tqdm with a lock for threads alone. Its own is a semaphore, which on most systems starts a tracking process."""
+
+
+ProgressBar.set_lock(threading.RLock())
 
 
 class _DefaultHandler(logging.Handler):
@@ -18,7 +26,7 @@ class _DefaultHandler(logging.Handler):
         for handler in _handlers(log):
             if getattr(handler, "stream", None) in terminal and handler.level <= record.levelno:
                 return
-        tqdm.write(self.format(record), file=sys.stderr)  # unlike print, this keeps a progress bar intact
+        ProgressBar.write(self.format(record), file=sys.stderr)  # unlike print, this keeps a progress bar intact
 
 
 def _handlers(logger: logging.Logger) -> Iterator[logging.Handler]:

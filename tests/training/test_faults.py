@@ -83,7 +83,8 @@ class Stuck(helpers.Counting):
     def step(self, action):
         if self.count == 20:
             print("stuck", flush=True)
-            time.sleep(1000)
+            while True:  # in slices, since Python misses a signal that comes just as a sleep begins
+                time.sleep(0.1)
         return super().step(action)
 
 helpers.small_agent("DQN", Stuck(100), env__max_eval_steps=2).train(64, context={!r})

@@ -102,7 +102,7 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
             raise UsageError(f"The dataset lacks {' or '.join(map(repr, NAMES[column]))}. It has {has}.")
     has_next_obs = "next_obs" in key
     # Next observations show where episodes end, so other marks are then only checked against them.
-    marks = {column: key.pop(column) for column in ("first", "episode") if has_next_obs and column in key}
+    marks: dict[str, str] = {name: key.pop(name) for name in ("first", "episode") if has_next_obs and name in key}
     warn_of_unread_ends(unread, "give their last rows as 'terminated' or 'truncated'", has_next_obs=has_next_obs)
     given = {name: _as_arrays(name, _less_text(column, arrays[name])) for column, name in key.items()}
     check_columns(given)

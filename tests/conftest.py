@@ -10,7 +10,6 @@ from helpers import SHARED_DATA
 
 import ding_like.loading  # noqa: F401  # registers our agents
 from ding_like.agent import registry
-from ding_like.utils.cores import machine_cores
 
 torch.set_num_threads(1)  # tests run side by side
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
@@ -25,11 +24,6 @@ def pytest_runtest_call():
         if "Box2D" in str(error) and importlib.util.find_spec("Box2D") is None:
             pytest.skip("needs Box2D")
         raise
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    return machine_cores() + 1  # many tests wait, for a subprocess or the disk
 
 
 def pytest_collection_finish():

@@ -164,7 +164,8 @@ def test_compiled_training_equals_eager(algorithm, kind):
 
 
 OTHER = OTHER_VALUE | {"hidden_size_list": [5], "members": 6, "holdout": 0.5, "real_share": 0.5, "kept": 1}
-OTHER |= {"actor_bc_weight": 0.7, "max_weight": 1e-3, "lr_scheduler": (50, 0.1), "encoder_hidden_size_list": [64, 64]}
+OTHER |= {"actor_bc_weight": 0.7, "conservative_weight": 0.7}
+OTHER |= {"max_weight": 1e-3, "lr_scheduler": (50, 0.1), "encoder_hidden_size_list": [64, 64]}
 
 
 @pytest.mark.slow

@@ -131,7 +131,7 @@ class ContinuousQAC(_QAC):
         super().__init__()
         if hyperspherical and (layer_norm or norm_type or activation != "relu"):
             raise UsageError(
-                "hyperspherical networks take no layer_norm, norm_type or activation. Turn those off, or leave it out."
+                "hyperspherical does not go with layer_norm, norm_type or activation. Turn those off, or leave it out."
             )
         network = _hyperspherical if hyperspherical else _network
 

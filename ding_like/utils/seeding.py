@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 from typing import Any
 
@@ -65,10 +65,11 @@ def set_random_state(generator: torch.Generator, state: dict[str, Any]) -> None:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Within this block, torch's rounding does not depend on the number of cores."""
+def one_thread(*, unless: bool = False) -> Iterator[None]:
+    """Within this block, torch's rounding does not depend on the number of cores. Its threads are then restored."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    if not unless:
+        torch.set_num_threads(1)
     try:
         yield
     finally:
@@ -92,7 +93,7 @@ def seeded_process_state(device: torch.device, is_large: bool, seed: int) -> Ite
     torch_state = torch.get_rng_state()
     uses_cuda = device.type == "cuda" or torch.cuda.is_initialized()  # asking for its state would start it
     gpu_states = torch.cuda.get_rng_state_all() if uses_cuda else []
-    with torch.enable_grad(), nullcontext() if is_large else one_thread():
+    with torch.enable_grad(), one_thread(unless=is_large):
         try:
             _seed_cpu(seed)
             if uses_cuda:

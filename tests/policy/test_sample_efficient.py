@@ -136,7 +136,7 @@ def test_the_presets_networks_give_way(options, preset):
         ("SAC", {"preset": "sample-efficient"}, "give True, False or 'sample_efficient'"),
         ("SAC", {"policy__model__n_atom": 5, "env__norm_reward__use_norm": False}, "need cfg.env.norm_reward"),
         ("SAC", {"policy__model__n_atom": 5, "env": Noisy()}, "for continuous actions"),
-        ("TD3", {"policy__model__hyperspherical": True}, "take no layer_norm"),
+        ("TD3", {"policy__model__hyperspherical": True}, "does not go with layer_norm"),
     ],
 )
 def test_refusals(algorithm, options, message):

@@ -86,6 +86,7 @@ policy.learn.target_tau: + How far a target update moves; 1 is a copy.
 policy.learn.target_theta: How far a target update moves.
 policy.learn.actor_update_freq: Critic updates per actor update.
 policy.learn.delay_target_update: + Move the target networks only with the actor, as TD3's paper does.
+policy.learn.saturation_weight: + Weight of a penalty that keeps the actor's tanh from saturating.
 policy.learn.noise: Smooth the target action with noise.
 policy.learn.noise_sigma: That noise's spread.
 policy.learn.noise_range.min: Its lower bound.

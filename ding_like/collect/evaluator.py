@@ -136,8 +136,10 @@ class EpisodeEvaluator(Evaluator):
         usual = self.state.config.env.n_evaluator_episode
         if is_due and self._budget.for_curve(self._env_steps, usual):
             return True
+        if is_due and self.clock()[0] >= _LEAST_GROWTH * last_evaluated and self._training_looks_solved():
+            return True
         if self.state.config.policy.eval.evaluator.eval_env_steps:  # which suits a slow env without the clock
-            return self.clock()[0] >= _LEAST_GROWTH * last_evaluated and is_due and self._training_looks_solved()
+            return False
         is_slow = time.monotonic() - self._evaluated_at > _SECONDS_BETWEEN_POINTS
         if is_slow and (affordable := self._budget.for_early_point(self._env_steps)):
             self._episodes = min(affordable, usual)

@@ -60,6 +60,7 @@ class DDPGLearn(QACLearn):
     noise: bool = False
     noise_sigma: NonNegative = 0.2
     noise_range: NoiseRange = section(NoiseRange)
+    saturation_weight: NonNegative = 0.0
 
 
 class TD3Learn(DDPGLearn):

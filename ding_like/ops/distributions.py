@@ -41,6 +41,15 @@ def squashed_gaussian(mu: Tensor, sigma: Tensor, noise: Tensor) -> tuple[Tensor,
     return u.tanh(), (gaussian_log_prob - log_tanh_slope).sum(-1)
 
 
+def tanh_saturation(action: Tensor) -> Tensor:
+    """Minus the log of tanh's slope at each row of ``action``, [B, A] to [B].
+
+    Near a bound the slope vanishes, and with it the critic's gradient. This term's gradient does not.
+    """
+    slope = (1 - action.square()).clamp(min=0)
+    return -(slope + 1e-6).log().sum(-1)
+
+
 def pick(values: Tensor, action: Tensor) -> Tensor:
     """Each row's entry for its action: [..., A] and [...] to [...]."""
     return values.gather(-1, action.unsqueeze(-1)).squeeze(-1)

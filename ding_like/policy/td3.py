@@ -5,6 +5,7 @@ import torch
 from ding_like.config.continuous import TD3PolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.learn.trainable import Metrics
+from ding_like.ops.distributions import tanh_saturation
 from ding_like.ops.statistics import standardize, weighted_mean
 from ding_like.policy.base.actor_critic import DeterministicActorBase
 from ding_like.policy.common.critics import min_q, q_and_losses, q_values
@@ -37,7 +38,10 @@ class TD3Policy(DeterministicActorBase[TD3PolicyConfig]):
 
         # Actor loss, at every `actor_update_freq`-th update: maximise the first critic's value of its action.
         if self.update_actor:
-            actor_loss = -q_values(self.model, batch.obs, self.greedy(batch.obs))[0].mean()
+            action = self.greedy(batch.obs)
+            actor_loss = -q_values(self.model, batch.obs, action)[0].mean()
+            if learn.saturation_weight:
+                actor_loss = actor_loss + learn.saturation_weight * tanh_saturation(action).mean()
             self.actor_optimizer.minimize(actor_loss)
             metrics["actor_loss"] = actor_loss
 

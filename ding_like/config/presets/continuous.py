@@ -30,6 +30,9 @@ DRIFTING_NOISE: Tree = {"policy.collect.noise_correlation": 0.7}
 
 LASTING_EXPLORATION: Tree = {"policy.collect.noise_hold": 100, "policy.max_random_collect_size": 50_000}
 
+# An early critic may favour a bound everywhere. A deterministic actor that saturates there gets no gradient back.
+UNSATURATED: Tree = {"policy.learn.saturation_weight": 1e-3}
+
 # Strongly correlated noise keeps the engine off for long enough to discover the landing reward.
 Q_ACTOR_CRITIC_LANDER: Tree = {
     **LANDER,
@@ -105,7 +108,8 @@ SAMPLE_EFFICIENT_NETWORKS: Tree = {
     "policy.model.hyperspherical": True,
     "policy.model.n_atom": 101,
     "policy.model.actor_head_hidden_size": 64,
-    "policy.nstep": 2,
+    # With many actions, held noise throws a body over, and the policy then learns to move on its back.
+    "policy.collect.noise_hold": 1,
 }
 
 # Critics must catch up with an actor that is good already, so they get many updates, and it takes small steps.
@@ -122,6 +126,7 @@ DETERMINISTIC_FINE_TUNING: Tree = {
     **Q_ACTOR_CRITIC_FINE_TUNING,
     "policy.collect.noise_sigma": 0.2,
     "policy.learn.learning_rate_actor": 1e-4,
+    "policy.learn.saturation_weight": 0.0,
     "policy.learn.learning_rate_critic": 1e-3,
 }
 
@@ -130,7 +135,7 @@ FINE_TUNING_NOISE: Tree = {"policy.collect.noise_correlation": 0.5, "policy.coll
 DDPG = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
     continuous=DRIFTING_NOISE,
-    unknown_continuous=LASTING_EXPLORATION,
+    unknown_continuous={**LASTING_EXPLORATION, **UNSATURATED},
     hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
     fine_tuning=DETERMINISTIC_FINE_TUNING,
     fine_tuning_continuous=FINE_TUNING_NOISE,
@@ -142,12 +147,14 @@ DDPG = Presets(
         # With a higher actor learning rate and less noise, DDPG gets stuck at a return near -400 on one seed in six.
         "Pendulum-v1": {
             **PENDULUM,
+            **UNSATURATED,
             "policy.collect.noise_sigma": 0.4,
             "policy.learn.learning_rate_actor": 3e-4,
             "policy.learn.discount_factor": 0.98,
         },
         "LunarLanderContinuous-v3": {
             **Q_ACTOR_CRITIC_LANDER,
+            **UNSATURATED,
             "policy.collect.noise_sigma": 0.4,
         },
         "BipedalWalker-v3": Q_ACTOR_CRITIC_WALKER,
@@ -158,7 +165,7 @@ DDPG = Presets(
 TD3 = Presets(
     general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
     continuous=DRIFTING_NOISE,
-    unknown_continuous=LASTING_EXPLORATION,
+    unknown_continuous={**LASTING_EXPLORATION, **UNSATURATED},
     hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
     fine_tuning=DETERMINISTIC_FINE_TUNING,
     fine_tuning_continuous=FINE_TUNING_NOISE,
@@ -167,9 +174,10 @@ TD3 = Presets(
     sample_efficient_continuous=SAMPLE_EFFICIENT_NOISE,
     sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,
     envs={
-        "Pendulum-v1": PENDULUM,
+        "Pendulum-v1": {**PENDULUM, **UNSATURATED},
         "LunarLanderContinuous-v3": {
             **Q_ACTOR_CRITIC_LANDER,
+            **UNSATURATED,
             "policy.collect.noise_sigma": 0.4,
             "policy.learn.discount_factor": 0.995,
             "policy.learn.learning_rate_actor": 2e-3,
@@ -227,7 +235,11 @@ SAC = Presets(
     fine_tuning_continuous=FINE_TUNING_NOISE,
     sample_efficient={**Q_ACTOR_CRITIC_SAMPLE_EFFICIENT, **_LOWER_SAC_RATES, "policy.learn.alpha": 0.01},
     sample_efficient_continuous={**SAMPLE_EFFICIENT_NOISE, "policy.learn.target_entropy_per_action": -0.5},
-    sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,
+    sample_efficient_networks={
+        **SAMPLE_EFFICIENT_NETWORKS,
+        "policy.learn.learning_rate_policy": 3e-4,
+        "policy.learn.learning_rate_alpha": 3e-4,
+    },
     envs={
         "CartPole-v1": {},
         "Pendulum-v1": PENDULUM,

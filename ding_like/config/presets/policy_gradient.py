@@ -207,7 +207,7 @@ PPOF = Presets(
             "policy.learn.epoch_per_collect": 10,
             "policy.learn.batch_size": 128,
             "policy.learn.clip_ratio": 0.3,
-            "policy.learn.entropy_weight": 0.001,
+            "policy.learn.entropy_weight": 0.01,
             "policy.learn.learning_rate": 1e-3,
             "policy.learn.learning_rate_critic": 3e-3,
         },

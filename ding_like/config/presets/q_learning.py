@@ -41,6 +41,9 @@ Q_LEARNING_LANDER: Tree = {
     "policy.eval.evaluator.eval_freq": 500,
 }
 
+# The reward for landing then reaches the hovering states sooner.
+_LONG_LANDER_RETURNS: Tree = {"policy.discount_factor": 0.997, "policy.nstep": 8, "policy.learn.batch_size": 128}
+
 Q_LEARNING_IMAGES: Tree = {
     "env.collector_env_num": 8,
     "env.evaluator_env_num": 4,
@@ -112,12 +115,10 @@ C51 = Presets(
         "CartPole-v1": {},
         "LunarLander-v3": {
             **Q_LEARNING_LANDER,
+            **_LONG_LANDER_RETURNS,
             "env.norm_reward.use_norm": False,
             "env.reward_scale": 0.04,
             "policy.model.n_atom": 32,
-            "policy.discount_factor": 0.997,
-            "policy.nstep": 8,
-            "policy.learn.batch_size": 128,
         },
         **dict.fromkeys(ATARI, {}),
     },
@@ -132,7 +133,7 @@ SQL = Presets(
     sample_efficient=Q_LEARNING_SAMPLE_EFFICIENT,
     envs={
         "CartPole-v1": {},
-        "LunarLander-v3": {**Q_LEARNING_LANDER, "policy.learn.alpha": 0.003},
+        "LunarLander-v3": {**Q_LEARNING_LANDER, **_LONG_LANDER_RETURNS, "policy.learn.alpha": 0.003},
         **dict.fromkeys(ATARI, {}),
     },
 )

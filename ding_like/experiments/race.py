@@ -159,11 +159,19 @@ class Race:
         best = RunFolder(self._jobs[name][1]).best
         return Checkpoint(best).content["eval_value"] if best.is_file() else None
 
-    def _ranking(self) -> list[str]:
-        """The best first. Of equal ones, the one that was expected to do better comes first."""
+    def _untrained_score_of(self, name: str) -> float:
+        """What the candidate's first policy may score by luck."""
+        first = RunFolder(self._jobs[name][1]).rows()[0]
+        return first["eval_return"] + first["eval_std"]
+
+    def _ranking(self, least_score: float = -math.inf) -> list[str]:
+        """The best first. Of equal ones, the one that was expected to do better comes first.
+
+        All scores up to ``least_score`` count as equal.
+        """
         entries = {name: entry for name, entry in self._record.candidates.items() if name in self._record.running}
         scores = {
-            name: (entry.solved, entry.score)
+            name: (entry.solved, max(entry.score, least_score))
             for name, entry in entries.items()
             if entry.score is not None and not entry.error
         }
@@ -173,7 +181,9 @@ class Race:
         record = self._record
         workers = self._pool.size
         keep = max(len(record.running) // 2 // workers, 1) * workers
-        ranking = self._ranking()
+        # Where doing nothing pays, each best policy is still the untrained one, and their order would be chance.
+        untrained_score = max(map(self._untrained_score_of, self._ranking()), default=-math.inf)
+        ranking = self._ranking(least_score=untrained_score)
         # An algorithm with replay often starts slowly and then overtakes, so the best of each goes on if there is room.
         leaders = {record.candidates[name].algorithm: name for name in reversed(ranking)}.values()
         record.running = sorted(ranking, key=lambda name: name not in leaders)[:keep]

@@ -60,11 +60,12 @@ class ScriptedPool:
 
     size = 2
 
-    def __init__(self, curves, monkeypatch, goal=np.inf, breaks_at=np.inf):
+    def __init__(self, curves, monkeypatch, goal=np.inf, breaks_at=np.inf, untrained=-np.inf):
         self.curves, self.goal, self.breaks_at = curves, goal, breaks_at
         self.now, self.trained = 0.0, dict.fromkeys(curves, 0.0)
         monkeypatch.setattr(race, "time", SimpleNamespace(monotonic=lambda: self.now))
         monkeypatch.setattr(Race, "_score_of", lambda _, name: self.score(name))
+        monkeypatch.setattr(Race, "_untrained_score_of", lambda *_: untrained)
 
     def score(self, name):
         return self.curves[name](self.trained[name]) if self.trained[name] else None
@@ -111,6 +112,12 @@ def test_the_weak_are_dropped_and_the_best_get_the_time_also_after_a_break(break
 
 def test_the_best_of_each_algorithm_stays(monkeypatch):
     assert ScriptedPool(LEVELS | {"sac": lambda seconds: 10 * (seconds > 100) - 1}, monkeypatch).race() == "sac"
+
+
+@pytest.mark.parametrize(("untrained", "winner"), [(7, "first"), (-1, "g")])
+def test_scores_that_an_untrained_policy_gets_drop_no_promising_candidate(untrained, winner, monkeypatch):
+    curves = {"first": lambda seconds: 10 * (seconds > 100)} | LEVELS
+    assert ScriptedPool(curves, monkeypatch, untrained=untrained).race() == winner
 
 
 def test_a_solved_task_ends_the_race(monkeypatch):

@@ -12,6 +12,7 @@ from ding_like.ops.distributions import (
     gaussian_log_prob_entropy,
     sample_categorical,
     squashed_gaussian,
+    tanh_saturation,
 )
 from ding_like.ops.projection import project
 from ding_like.ops.returns import discounted_sum, gae
@@ -116,3 +117,11 @@ def test_popart_changes_units_and_keeps_values():
         scale.observe(tensor([90.0, 110.0]))
     assert_close(scale.encode(tensor([90.0, 110.0])), tensor([-1.0, 1.0]), atol=1e-2, rtol=0)
     assert_close(scale.decode(critic(x)), before, atol=1e-3, rtol=0)
+
+
+def test_the_saturation_penalty_keeps_its_gradient_where_tanh_has_lost_its_own():
+    assert_close(tanh_saturation(tensor([[0.0, 0.0], [0.6, -0.8]])), tensor([0, -math.log(0.64 * 0.36)]))
+    before_tanh = tensor([[5.0, -5.0]], requires_grad=True)
+    tanh_saturation(before_tanh.tanh()).backward()
+    assert_close(before_tanh.grad, tensor([[2.0, -2.0]]), atol=0.02, rtol=0)
+    assert tanh_saturation(tensor([[1.0, 3.0]])).isfinite()  # a user's actor may lack the tanh

@@ -102,9 +102,10 @@ def test_no_clock_decides_when_the_preset_evaluates(monkeypatch):
 
 
 @pytest.mark.parametrize(("stop_value", "is_evaluated"), [(20, True), (21, False)])
-def test_training_returns_prompt_an_evaluation_beyond_the_budget(stop_value, is_evaluated, monkeypatch):
+@pytest.mark.parametrize("options", [PRESET, {"policy__eval__evaluator": {"adaptive": True, "eval_freq": 4}}])
+def test_training_returns_prompt_an_evaluation_beyond_the_budget(stop_value, is_evaluated, options, monkeypatch):
     monkeypatch.setattr(EvalBudget, "for_curve", lambda *_: False)
-    agent = small_agent("DQN", Counting(20), env__stop_value=stop_value, **PRESET)
+    agent = small_agent("DQN", Counting(20), env__stop_value=stop_value, **options)
     assert (agent.train(1000).env_step < 600) is is_evaluated
 
 

@@ -8,6 +8,7 @@ from helpers import Counting, assert_same, small_agent, small_offline
 import ding_like
 from ding_like.data import Batch, Rollout
 from ding_like.learn.learner import Learner
+from ding_like.model.layers import output_layer
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -115,3 +116,16 @@ def test_correlated_noise_starts_anew_with_each_episode(compile):
     assert np.corrcoef(first.ravel(), second.ravel())[0, 1] == pytest.approx(0.9, abs=0.03)
     assert np.corrcoef(second[:-1].ravel(), first[1:].ravel())[0, 1] == pytest.approx(0, abs=0.07)
     assert first.std() == pytest.approx(0.1, rel=0.1)
+
+
+@pytest.mark.parametrize("algorithm", ["DDPG", "TD3"])
+@pytest.mark.parametrize(("weight", "comes_back"), [(0, False), (1e-3, True)])
+def test_the_saturation_penalty_brings_an_actor_back_that_its_critic_cannot_move(algorithm, weight, comes_back):
+    agent = small_agent(algorithm, policy__learn={"saturation_weight": weight, "learning_rate_actor": 0.01})
+    model = agent.policy.model
+    for parameter in model.critic.parameters():
+        parameter.requires_grad_(False).zero_()
+    bias = output_layer(model.actor_head).bias
+    bias.detach().fill_(5)
+    agent.train(96)
+    assert bool((bias < 4.99).all()) is comes_back

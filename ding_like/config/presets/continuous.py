@@ -108,7 +108,6 @@ SAMPLE_EFFICIENT_NETWORKS: Tree = {
     "policy.model.hyperspherical": True,
     "policy.model.n_atom": 101,
     "policy.model.actor_head_hidden_size": 64,
-    # With many actions, held noise throws a body over, and the policy then learns to move on its back.
     "policy.collect.noise_hold": 1,
 }
 
@@ -235,6 +234,7 @@ SAC = Presets(
     fine_tuning_continuous=FINE_TUNING_NOISE,
     sample_efficient={**Q_ACTOR_CRITIC_SAMPLE_EFFICIENT, **_LOWER_SAC_RATES, "policy.learn.alpha": 0.01},
     sample_efficient_continuous={**SAMPLE_EFFICIENT_NOISE, "policy.learn.target_entropy_per_action": -0.5},
+    # With held noise, two-step returns and a faster actor, HalfCheetah learned to move on its back.
     sample_efficient_networks={
         **SAMPLE_EFFICIENT_NETWORKS,
         "policy.learn.learning_rate_policy": 3e-4,

@@ -1,12 +1,13 @@
 """The algorithms and settings that ``solve`` tries on an env, the most promising first."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ding_like.agent.building import task_of
 from ding_like.agent.online import Agent
 from ding_like.config.common import SAMPLE_EFFICIENT
 from ding_like.config.presets.base import takes_larger_networks
 from ding_like.config.presets.continuous import WIDE_SAC
+from ding_like.config.presets.shared import CAUTIOUS_STOP
 from ding_like.config.tasks import Task
 from ding_like.config.tree import Tree, nest
 from ding_like.envs.goals import has_goals
@@ -78,7 +79,9 @@ def candidates_for(scout: Agent, seen: Probe) -> list[Candidate]:
     if off_policy and seen.step_seconds >= SLOW_STEP:
         frugal = {"preset": SAMPLE_EFFICIENT}
         ranked = [Candidate(off_policy.algorithm, "sample-efficient", frugal), off_policy, PPO, off_policy_short]
-    return list({each.name: each for each in ranked if each}.values())
+    # The time is granted anyway, so stopping late costs little, unless the confirming episodes are slow.
+    stop = CAUTIOUS_STOP if seen.step_seconds < SLOW_STEP else {}
+    return list({each.name: replace(each, settings=each.settings | stop) for each in ranked if each}.values())
 
 
 def _off_policy_candidates(task: Task) -> list[Candidate | None]:

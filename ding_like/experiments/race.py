@@ -184,9 +184,10 @@ class Race:
         # Where doing nothing pays, each best policy is still the untrained one, and their order would be chance.
         untrained_score = max(map(self._untrained_score_of, self._ranking()), default=-math.inf)
         ranking = self._ranking(least_score=untrained_score)
-        # An algorithm with replay often starts slowly and then overtakes, so the best of each goes on if there is room.
-        leaders = {record.candidates[name].algorithm: name for name in reversed(ranking)}.values()
-        record.running = sorted(ranking, key=lambda name: name not in leaders)[:keep]
+        # An algorithm with replay often starts slowly and then overtakes, so the algorithms share the places evenly.
+        algorithms = [record.candidates[name].algorithm for name in ranking]
+        rank_in_algorithm = {name: algorithms[:rank].count(algorithms[rank]) for rank, name in enumerate(ranking)}
+        record.running = sorted(ranking, key=rank_in_algorithm.__getitem__)[:keep]
         record.round += 1
         self._save()
         if record.running:

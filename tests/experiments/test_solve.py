@@ -46,6 +46,12 @@ def test_the_spaces_and_the_probe_order_the_candidates_and_each_fits(env, seen, 
         agent_class(each.algorithm)(env=env, cfg=each.cfg)
 
 
+@pytest.mark.parametrize(("step_seconds", "margin"), [(1e-5, 3), (0.01, 2)])
+def test_a_stop_is_confirmed_cautiously_unless_steps_are_slow(step_seconds, margin):
+    first = candidates(Noisy(), step_seconds=step_seconds)[0]
+    assert agent_class(first.algorithm)(env=Noisy(), cfg=first.cfg).cfg.env.confirm_margin == margin
+
+
 def test_what_the_probe_sees_of_a_counting_env():
     seen = probe(ding_like.PPOF(env=Counting(7, truncate=True)), 60)
     assert (round(seen.episode_length), seen.has_task_reward, seen.reward_gap) == (7, False, 1)
@@ -89,7 +95,7 @@ class ScriptedPool:
 
     def race(self, max_seconds=300):
         path = Path("solve.json")
-        entries = {name: Entry("SAC" if name == "sac" else "PPOF", {}) for name in self.curves}
+        entries = {name: Entry("SAC" if name.startswith("sac") else "PPOF", {}) for name in self.curves}
         record = Record.read(path) if path.exists() else Record({}, entries, list(entries))
         jobs = {name: (Job(ding_like.PPOF, None, 0, {}, {}, 0), Path(name)) for name in entries}
         return Race(record, path, jobs, self).run(max_seconds)
@@ -112,6 +118,11 @@ def test_the_weak_are_dropped_and_the_best_get_the_time_also_after_a_break(break
 
 def test_the_best_of_each_algorithm_stays(monkeypatch):
     assert ScriptedPool(LEVELS | {"sac": lambda seconds: 10 * (seconds > 100) - 1}, monkeypatch).race() == "sac"
+
+
+def test_the_second_best_of_a_slow_algorithm_gets_a_second_turn(monkeypatch):
+    slow = {"sac": lambda seconds: -1, "sac-long": lambda seconds: 12 * (seconds > 30) - 2}
+    assert ScriptedPool({name: LEVELS[name] for name in "abcdef"} | slow, monkeypatch).race() == "sac-long"
 
 
 @pytest.mark.parametrize(("untrained", "winner"), [(7, "first"), (-1, "g")])

@@ -2,9 +2,9 @@
 
 from ding_like.config.presets.base import Presets
 from ding_like.config.presets.shared import (
+    CAUTIOUS_STOP,
     EVERY_AGENT,
     HINDSIGHT,
-    LANDER,
     MUJOCO,
     PENDULUM,
     RARE_EVALUATIONS,
@@ -35,7 +35,7 @@ UNSATURATED: Tree = {"policy.learn.saturation_weight": 1e-3}
 
 # Strongly correlated noise keeps the engine off for long enough to discover the landing reward.
 Q_ACTOR_CRITIC_LANDER: Tree = {
-    **LANDER,
+    **CAUTIOUS_STOP,
     "env.collector_env_num": 16,
     "env.norm_obs.use_norm": False,
     "policy.nstep": 6,

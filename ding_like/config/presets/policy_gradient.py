@@ -1,7 +1,7 @@
 """The presets of PG, A2C and both PPOs."""
 
 from ding_like.config.presets.base import Presets
-from ding_like.config.presets.shared import ATARI, EVERY_AGENT, LANDER, MUJOCO, PENDULUM, SMALL_IMAGES
+from ding_like.config.presets.shared import ATARI, CAUTIOUS_STOP, EVERY_AGENT, MUJOCO, PENDULUM, SMALL_IMAGES
 from ding_like.config.tree import Tree
 
 ACTOR_CRITIC: Tree = {
@@ -33,7 +33,7 @@ PPO_PENDULUM: Tree = {**PENDULUM, "policy.collect.discount_factor": 0.95, "polic
 
 # With a shorter horizon, hovering looks as good as landing.
 PPO_LANDER: Tree = {
-    **LANDER,
+    **CAUTIOUS_STOP,
     "env.norm_reward.use_norm": False,
     "env.reward_scale": 0.03,
     "policy.collect.discount_factor": 0.999,
@@ -44,7 +44,7 @@ PPO_LANDER: Tree = {
 
 # The side engines fire beyond 0.5, so a policy with more noise than this hardly ever comes to rest.
 QUIET_LANDER: Tree = {
-    **LANDER,
+    **CAUTIOUS_STOP,
     "policy.model.sigma_type": "fixed",
     "policy.model.fixed_sigma_value": 0.3,
     "policy.model.bound_type": None,
@@ -92,7 +92,7 @@ PG = Presets(
     images={"policy.model.encoder_hidden_size_list": [32, 64, 64, 256]},
     envs={
         "CartPole-v1": {},
-        "LunarLander-v3": LANDER,
+        "LunarLander-v3": CAUTIOUS_STOP,
         "Pendulum-v1": {"env.stop_value": -250, "policy.collect.discount_factor": 0.95},
         "LunarLanderContinuous-v3": {
             **QUIET_LANDER,
@@ -128,7 +128,7 @@ A2C = Presets(
     envs={
         "CartPole-v1": {},
         "LunarLander-v3": {
-            **LANDER,
+            **CAUTIOUS_STOP,
             "policy.collect.discount_factor": 0.997,
             "policy.learn.learning_rate": 7e-4,
             "policy.learn.learning_rate_critic": 3e-3,

@@ -3,9 +3,9 @@
 from ding_like.config.presets.base import Presets
 from ding_like.config.presets.shared import (
     ATARI,
+    CAUTIOUS_STOP,
     EVERY_AGENT,
     HINDSIGHT,
-    LANDER,
     RARE_EVALUATIONS,
     SAMPLE_EFFICIENT,
     SMALL_IMAGES,
@@ -32,7 +32,7 @@ Q_LEARNING: Tree = {
 
 # A lander comes to rest only after many steps in a row without a thrust, so the final epsilon must be small.
 Q_LEARNING_LANDER: Tree = {
-    **LANDER,
+    **CAUTIOUS_STOP,
     "policy.discount_factor": 0.995,
     "policy.collect.n_sample": 128,
     "policy.learn.batch_size": 256,

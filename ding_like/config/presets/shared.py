@@ -19,8 +19,8 @@ EVERY_AGENT: Tree = {
 # Gymnasium gives Pendulum no threshold. Perfect play averages about -140.
 PENDULUM: Tree = {"env.stop_value": -200}
 
-# A few crashes decide a lander's mean, and a sample that happens to lack them also understates its own error.
-LANDER: Tree = {"env.confirm_margin": 3.0, "env.n_confirm_episode": 64}
+# A few crashes can decide a mean, as on the landers. A sample that happens to lack them also understates its own error.
+CAUTIOUS_STOP: Tree = {"env.confirm_margin": 3.0, "env.n_confirm_episode": 64}
 
 # Goals are near, or no episode would reach them by chance. Relabelled rows are single steps anyway.
 HINDSIGHT: Tree = {"policy.hindsight.strategy": "future", "policy.nstep": 1}

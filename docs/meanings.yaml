@@ -11,6 +11,7 @@ env.n_evaluator_episode: Episodes of an evaluation.
 env.kwargs: "+ [Arguments for `gym.make`](envs.md#arguments), with `env_id`."
 env.stop_value: The return that [ends training](agents.md#train); by default the env's threshold, [if that holds](envs.md#stop-values).
 env.n_confirm_episode: + Fresh episodes that confirm a stop.
+env.n_confirm_step: + Env steps that those episodes take at least. More are played if they are short.
 env.confirm_margin: + Standard errors by which their mean must exceed the stop value.
 env.info_keys: + Entries of an episode's last `info` whose means are logged, and given by `batch_evaluate`.
 env.max_eval_steps: "+ Cap on an evaluation episode; by default the env's time limit, else 10,000 (Atari: 27,000)."

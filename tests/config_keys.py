@@ -5,6 +5,7 @@ import gymnasium as gym
 # Keys that do not touch learning, or that the env dictates. Each has a test elsewhere.
 ELSEWHERE = {
     *("step_timeout", "eval_env_steps", "envs_per_actor", "cpus_per_actor"),
+    "n_confirm_step",
     *("exp_name", "preset", "env_id", "stop_value", "n_confirm_episode", "max_eval_steps", "eval_freq", "cuda"),
     *("evaluator_env_num", "n_evaluator_episode", "deterministic_eval", "obs_shape", "action_shape", "action_space"),
     *("encoder", "impala_cnn_encoder", "compile", "device", "action_mask", "backend", "compact"),

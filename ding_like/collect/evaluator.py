@@ -165,7 +165,11 @@ class EpisodeEvaluator(Evaluator):
             played.extend(episodes)
             return returns_of(episodes)
 
-        result = evaluate(play, cfg.model_copy(update={"n_evaluator_episode": self._episodes}), learned)
+        def confirming_steps() -> int:
+            return sum(episode.length for episode in played[self._episodes :])
+
+        rule = cfg.model_copy(update={"n_evaluator_episode": self._episodes})
+        result = evaluate(play, rule, learned, confirming_steps)
         self._episodes = cfg.n_evaluator_episode
         self._returns = returns_of(played)
         self._note_noise(self._returns)
@@ -301,8 +305,13 @@ def _standard_error(returns: np.ndarray) -> float:
     return returns.std(ddof=1) / math.sqrt(len(returns))
 
 
-def evaluate(play: Callable[[range], np.ndarray], cfg: EnvConfig, may_stop: bool) -> Evaluation:
-    """``play`` gives the returns of the episodes with the given numbers.
+def evaluate(
+    play: Callable[[range], np.ndarray],
+    cfg: EnvConfig,
+    may_stop: bool,
+    confirming_steps: Callable[[], float] = lambda: math.inf,
+) -> Evaluation:
+    """``play`` gives the returns of episodes by their numbers. ``confirming_steps`` counts the fresh ones' steps.
 
     A mean that reaches ``stop_value`` may be luck, so it only prompts fresh episodes. The task is solved if their mean,
     less ``confirm_margin`` standard errors, reaches the value too. Giving up on them early can only delay a stop.
@@ -311,9 +320,10 @@ def evaluate(play: Callable[[range], np.ndarray], cfg: EnvConfig, may_stop: bool
     first = play(range(cfg.n_evaluator_episode))
     fresh = first[:0]
     promising = may_stop and first.mean() >= cfg.stop_value
-    while promising and len(fresh) < cfg.n_confirm_episode:
+    while promising and (len(fresh) < cfg.n_confirm_episode or confirming_steps() < cfg.n_confirm_step):
         start = len(first) + len(fresh)
-        more = play(range(start, start + min(_CONFIRM_ROUND, cfg.n_confirm_episode - len(fresh))))
+        missing = cfg.n_confirm_episode - len(fresh)
+        more = play(range(start, start + (missing if 0 < missing < _CONFIRM_ROUND else _CONFIRM_ROUND)))
         fresh = np.concatenate([fresh, more])
         promising = fresh.mean() >= cfg.stop_value
     solved = bool(promising and fresh.mean() - cfg.confirm_margin * _standard_error(fresh) >= cfg.stop_value)

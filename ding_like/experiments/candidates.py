@@ -18,6 +18,9 @@ _LONG_EPISODE = 300  # steps
 _WIDE_REWARD_GAP = 20  # steps
 _LARGEST_FLAT_IMAGE_SIDE = 12
 
+# Short episodes are cheap, and it takes hundreds to show a failure that comes once in twenty.
+_STOP_RULE: Tree = {**CAUTIOUS_STOP, "env.n_confirm_step": 10_000}
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -80,7 +83,7 @@ def candidates_for(scout: Agent, seen: Probe) -> list[Candidate]:
         frugal = {"preset": SAMPLE_EFFICIENT}
         ranked = [Candidate(off_policy.algorithm, "sample-efficient", frugal), off_policy, PPO, off_policy_short]
     # The time is granted anyway, so stopping late costs little, unless the confirming episodes are slow.
-    stop = CAUTIOUS_STOP if seen.step_seconds < SLOW_STEP else {}
+    stop = _STOP_RULE if seen.step_seconds < SLOW_STEP else {}
     return list({each.name: replace(each, settings=each.settings | stop) for each in ranked if each}.values())
 
 

@@ -193,3 +193,10 @@ def test_the_margin_of_a_confirmed_stop(margin, solved):
     """Returns of 12.5 ± 4 in turn. The standard error of 16 is 4 / sqrt(15), and the lead is 2.4 of those."""
     cfg = EnvConfig(stop_value=10, n_evaluator_episode=2, n_confirm_episode=16, confirm_margin=margin)
     assert evaluator.evaluate(lambda numbers: 12.5 + 4 * (-1.0) ** np.array(numbers), cfg, True).solved is solved
+
+
+@pytest.mark.parametrize(("least_steps", "episodes"), [(0, 20), (100, 20), (101, 36), (300, 68)])
+def test_short_episodes_confirm_a_stop_until_they_have_taken_enough_steps(least_steps, episodes):
+    env = {"stop_value": 5, "n_confirm_episode": 20, "n_confirm_step": least_steps}
+    agent = small_agent("DQN", Counting(5), **{f"env__{key}": value for key, value in env.items()})
+    assert agent.train(48).solved and rows(agent)[-1]["eval_episodes"] == episodes

@@ -51,12 +51,6 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_waiting_for_the_disk(monkeypatch):
-    """No test cuts the power. A closed file still fails, and the processes that tests start do sync."""
-    monkeypatch.setattr(os, "fsync", lambda file: os.fstat(file if isinstance(file, int) else file.fileno()))
-
-
-@pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
     """An agent that a test registers is gone afterwards."""
     monkeypatch.setattr(registry, "_REGISTRY", registry.registered())

@@ -28,9 +28,8 @@ def api_page(module: str, names: list[str]) -> str:
     for path in (f"{module}.{name}" for name in names):
         own = members.get(path, [])
         parts.append(f"::: {path}\n    options: {{members: {own or 'false'}, inherited_members: {own or 'false'}}}")
-        if (
-            path.endswith("Policy") and module != "ding_like.config.example"
-        ):  # a changed loss starts from a copy of this
+        # A changed loss starts from a copy of this.
+        if path.endswith("Policy") and module != "ding_like.config.example":
             parts.append(f"::: {path}.update\n    options: {{heading_level: 3, show_source: true}}")
     return "\n\n".join(parts)
 

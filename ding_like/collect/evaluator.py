@@ -30,7 +30,7 @@ _MOST_PAIRS_AT_END = 512  # where the choice is final
 _MOST_SCORING_EPISODES = 100
 _FIRST_SCORING_EPISODE = 2**30  # a number that no comparison or confirmation reaches
 _TELLING_EPISODES = 3  # of training
-_LEAST_GROWTH = 1.1  # of the env steps, between evaluations beyond the budget
+_LEAST_GROWTH = 1.1  # of the evaluator's clock, between evaluations beyond the budget
 _SECONDS_BETWEEN_POINTS = 15  # of a slow env's curve
 
 ReadBest = Callable[[], Mapping[str, Any]]  # gives the content of the best checkpoint

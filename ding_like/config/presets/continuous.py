@@ -234,7 +234,7 @@ SAC = Presets(
     fine_tuning_continuous=FINE_TUNING_NOISE,
     sample_efficient={**Q_ACTOR_CRITIC_SAMPLE_EFFICIENT, **_LOWER_SAC_RATES, "policy.learn.alpha": 0.01},
     sample_efficient_continuous={**SAMPLE_EFFICIENT_NOISE, "policy.learn.target_entropy_per_action": -0.5},
-    # With held noise, two-step returns and a faster actor, HalfCheetah learned to move on its back.
+    # With held noise, two-step returns and a faster actor, HalfCheetah stalled at a return near 1,500.
     sample_efficient_networks={
         **SAMPLE_EFFICIENT_NETWORKS,
         "policy.learn.learning_rate_policy": 3e-4,

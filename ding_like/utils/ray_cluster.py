@@ -79,4 +79,10 @@ def ray_failures() -> tuple[type[Exception], ...]:
     """The exceptions that Ray raises for a lost process or node, as opposed to an error in the code that it ran."""
     from ray import exceptions
 
-    return exceptions.RayActorError, exceptions.WorkerCrashedError, exceptions.NodeDiedError, exceptions.ObjectLostError
+    return (
+        exceptions.RayActorError,
+        exceptions.ActorUnschedulableError,
+        exceptions.WorkerCrashedError,
+        exceptions.NodeDiedError,
+        exceptions.ObjectLostError,
+    )

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +15,6 @@ import pytest
 import ray
 from helpers import Counting, Noisy, assert_same, small_agent, small_cfg, weights
 from ray.cluster_utils import Cluster
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import ding_like
 from ding_like.checkpoint.run_folder import RunFolder
@@ -45,29 +43,22 @@ def started():
 def cluster(started):
     """The head has no CPU to give, so whatever asks for one lands on the other node."""
     if not started.worker_nodes:
-        add_node(started)
+        started.add_node(**NODE)
     return started
 
 
-def add_node(cluster):
-    """The scheduler hears of a node some time after it has joined."""
-    node = cluster.add_node(**NODE).node_id
-    options = {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True)}
-    where = ray.remote(**options)(lambda: ray.get_runtime_context().get_node_id())
-    assert any(ray.get(where.remote()) == node or time.sleep(0.1) for _ in range(600))
+def workers_of(node):
+    return psutil.Process(node.all_processes["raylet"][0].process.pid).children()
+
+
+def count_actors(node):
+    titles = (each.as_dict(["cmdline"])["cmdline"] or [""] for each in workers_of(node))
+    return sum(title[0].startswith("ray::RolloutWorker") for title in titles)
 
 
 def kill_node(cluster):
-    """One that has an actor, if any has. Its workers would go on answering for a while, so they end too."""
-
-    def workers_of(node):
-        return psutil.Process(node.all_processes["raylet"][0].process.pid).children()
-
-    def has_actor(node):
-        titles = (each.as_dict(["cmdline"])["cmdline"] or [""] for each in workers_of(node))
-        return any(title[0].startswith("ray::RolloutWorker") for title in titles)
-
-    workers = workers_of(node := max(cluster.worker_nodes, key=has_actor))
+    """Its workers would go on answering for a while, so they end too."""
+    workers = workers_of(node := next(iter(cluster.worker_nodes)))
     cluster.remove_node(node, allow_graceful=False)
     for worker in workers:
         with suppress(psutil.NoSuchProcess):
@@ -81,9 +72,10 @@ def on_ray(algorithm, env=None, **dotted):
 def test_training_outlives_a_node_and_stitches_no_episodes(cluster, capfd):
     def once(row):
         if row["env_step"] > 2000 and len(cluster.worker_nodes) == 2:
+            assert [count_actors(node) for node in cluster.worker_nodes] == [1, 1]
             kill_node(cluster)
 
-    add_node(cluster)  # each has one of the two actors
+    cluster.add_node(**NODE)
     agent = ding_like.DQNAgent("CartPole-v1", cfg={"env": {"backend": "ray", "envs_per_actor": 8}})
     assert agent.train(200_000, n_iter_log_show=50, callbacks=[once]).solved
     assert "of Ray's actors" in (said := capfd.readouterr().err), said
@@ -92,6 +84,14 @@ def test_training_outlives_a_node_and_stitches_no_episodes(cluster, capfd):
     rows = {name: column[: replay.written].numpy() for name, column in replay.columns.items()}
     linked = rows["link"] != np.arange(replay.written)
     assert linked.mean() > 0.9 and (rows["obs"][rows["link"]] == rows["next_obs"])[linked].all()
+
+
+def test_an_actor_whose_node_has_just_gone_starts_on_another(monkeypatch, capfd):
+    gone = {"NodeID": ray.NodeID.from_random().hex(), "Alive": True, "Resources": {"CPU": 2}}
+    outdated, nodes = [[gone]], ray.nodes
+    monkeypatch.setattr(ray, "nodes", lambda: outdated.pop() if outdated else nodes())
+    assert on_ray("DQN", Counting()).batch_evaluate(1, 1).eval_value == 5
+    assert "Lost 1 of Ray's actors" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("has_memory", [False, True])
@@ -185,7 +185,7 @@ def test_a_run_comes_back_and_goes_on_elsewhere_when_its_node_is_lost(cluster):
             with pytest.raises(TimeoutError):
                 call.result(0.1)
         kill_node(cluster)
-        add_node(cluster)
+        cluster.add_node(**NODE)
         (run,) = call.result().runs
     assert run.error is None and run.env_step == 160 and run.score is not None
     assert "Resuming DQN on Noisy at step 64" in (log := (folder.path / "train.log").read_text())

@@ -101,7 +101,7 @@ class WorkerPool:
         calls = {}
         for index in wanted:
             if index not in self._actors:
-                options = {"num_cpus": self.cfg.cpus_per_actor, "scheduling_strategy": self._place(index)}
+                options = {"num_cpus": self.cfg.cpus_per_actor, **self._placement(index)}
                 self._actors[index] = self._ray.remote(**options)(RolloutWorker).remote()
                 self._opened[index] = set()
             if envs.number not in self._opened[index]:
@@ -119,15 +119,16 @@ class WorkerPool:
                 self._opened[index].add(envs.number)
         return [index for index in wanted if index in self._actors]
 
-    def _place(self, index: int) -> Any:
-        """Ray may heap actors that reserve nothing on one node, so those are dealt out by the nodes' CPUs."""
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+    def _placement(self, index: int) -> dict[str, Any]:
+        """Ray may heap actors that reserve nothing on one node, so those are dealt out by the nodes' CPUs.
 
+        The node is required, since Ray often ignores one that is only preferred. If it has died, the actor is lost.
+        """
         cpus = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in self._ray.nodes() if node["Alive"]}
         slots = sorted((slot / count, node) for node, count in cpus.items() for slot in range(math.ceil(count)))
         if self.cfg.cpus_per_actor or not slots:
-            return "SPREAD"
-        return NodeAffinitySchedulingStrategy(slots[index % len(slots)][1], soft=True)
+            return {"scheduling_strategy": "SPREAD"}
+        return {"label_selector": {"ray.io/node-id": slots[index % len(slots)][1]}}
 
     def _gather(self, calls: dict[int, Any]) -> dict[int, Any]:
         answers = {}

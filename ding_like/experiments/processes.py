@@ -20,6 +20,8 @@ Events = Generator[tuple[str, Any], None, None]
 TICK = 0.2  # seconds
 _SECONDS_TO_SAVE = 30
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", CORES_VARIABLE), "1")
+# The garbage collector would take a quarter of the imports' time, and what they make lives as long as the process.
+_WORKER = "import gc; gc.disable(); from ding_like.experiments.worker import main; gc.freeze(); gc.enable(); main()"
 
 
 def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:
@@ -28,7 +30,7 @@ def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:
     A 'tick' is yielded whenever the worker is silent. Closing the generator ends the run.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-P", "-c", "from ding_like.experiments.worker import main; main()"]
+    command = [sys.executable, "-P", "-c", _WORKER]
     environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with (folder / LOG).open("ab") as log:
         # start_new_session keeps the terminal's Ctrl-C from the worker, so that only this process stops it.

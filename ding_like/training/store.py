@@ -76,6 +76,7 @@ class RunStore(Store):
         self._meta = meta
         self._args = args
         self._replay_files = ReplayFiles(folder.replay)
+        self._best: Mapping[str, Any] | None = None  # once read, since every comparison of two policies needs it
 
         step = loop.counters.step
         meta.run_id, checkpoint = folder.claim(meta.run_id, step, inputs, must_match=resuming)
@@ -137,7 +138,9 @@ class RunStore(Store):
         return self.read_best()["eval_value"] if self._folder.best.is_file() else -math.inf
 
     def read_best(self) -> Mapping[str, Any]:
-        return Checkpoint(self._folder.best).content
+        if self._best is None:
+            self._best = Checkpoint(self._folder.best).content
+        return self._best
 
     def set_best_value(self, value: float) -> None:
         self._write_best({**self.read_best(), "eval_value": value})
@@ -175,6 +178,7 @@ class RunStore(Store):
 
     def _write_best(self, content: Any) -> None:
         if content["eval_value"] is not None:
+            self._best = None
             write_tensors(self._folder.best, {key: value for key, value in content.items() if key != "snapshot"})
 
     def save_periodic(self, iteration: int) -> None:

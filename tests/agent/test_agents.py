@@ -91,7 +91,7 @@ def test_all_verbs(algorithm, kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_a_seed_fixes_the_weights(algorithm):
+def test_a_seed_fixes_the_weights(algorithm, no_curve):
     agents = [small_agent(algorithm, seed=seed, exp_name=f"run{n}") for n, seed in enumerate([1, 1, 2])]
     agents[1].batch_evaluate(), agents[1].act(np.zeros(3), deterministic=False)
     agents[1].cfg.policy.eval.evaluator.eval_freq = 1

@@ -15,6 +15,8 @@ from ding_like.data.batch import Batch
 from ding_like.learn.compilation import Compilation
 from ding_like.utils.arrays import to_numpy
 
+pytestmark = pytest.mark.usefixtures("no_curve")
+
 SAME, NEXT, DISABLED = AutoresetMode.SAME_STEP, AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED
 
 

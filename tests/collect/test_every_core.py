@@ -17,6 +17,8 @@ from ding_like.envs.factory import EnvFactory, StepCost
 from ding_like.envs.vector import worker
 from ding_like.learn.learner import Learner
 
+pytestmark = pytest.mark.usefixtures("no_curve")
+
 FIVE_ENVS = {"env__collector_env_num": 5, "policy__collect__n_sample": 30}
 
 

@@ -17,7 +17,10 @@ from ding_like.compiler import toolchain
 from ding_like.compiler.program import Program
 from ding_like.utils.log import warn_once
 
-pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler"),
+    pytest.mark.usefixtures("no_curve"),
+]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 

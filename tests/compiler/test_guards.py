@@ -23,7 +23,10 @@ from ding_like.learn import Schedule
 from ding_like.policy import DQNPolicy
 from ding_like.utils.log import warn_once
 
-pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler"),
+    pytest.mark.usefixtures("no_curve"),
+]
 GAIN = 1.0
 
 
@@ -213,7 +216,7 @@ def test_a_global_that_the_env_changes_is_seen_at_the_next_cycle(monkeypatch):
     class Changing(Noisy):
         def step(self, action):
             if agent.policy.counters.env_step > 60:
-                monkeypatch.setitem(globals(), "GAIN", -1.0)
+                globals()["GAIN"] = -1.0  # not by monkeypatch, through which the env would hold all of pytest
             return super().step(action)
 
     results = []

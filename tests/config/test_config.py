@@ -18,6 +18,8 @@ from ding_like.config.tasks import TASKS
 from ding_like.config.tree import flatten
 from ding_like.envs.factory import EnvFactory
 
+pytestmark = pytest.mark.usefixtures("no_curve")
+
 
 @pytest.mark.slow
 def test_all_of_di_engines_cfgs_build_agents(ding_data):

@@ -22,6 +22,8 @@ from ding_like.envs.vector.subproc import SubprocVecEnv
 from ding_like.envs.vector.sync import SyncVecEnv
 from ding_like.utils.log import warn_once
 
+pytestmark = pytest.mark.usefixtures("no_curve")
+
 Box = gym.spaces.Box
 
 

@@ -16,6 +16,8 @@ from ding_like.data import load_dataset
 from ding_like.learn.learner import Learner
 from ding_like.utils.log import warn_once
 
+pytestmark = pytest.mark.usefixtures("no_curve")
+
 
 class Locked(Counting):
     """Cannot be copied, and notes how far each episode got."""

@@ -3,6 +3,8 @@
 import random
 
 import gymnasium as gym
+import pytest
+from helpers import Counting, small_agent
 
 from ding_like.envs.wrappers.compat import PrivateRandomness
 
@@ -26,3 +28,23 @@ def test_envs_that_take_turns_and_draw_now_and_then_keep_their_own_streams():
     for _ in range(6000):
         info = choices.choice(envs).step(choices.choice([0, 0, 1, 1, 2, 3]))[-1]
         assert info["got"] == info["alone"]
+
+
+class Gambling(Counting):
+    def step(self, action):
+        random.random()
+        return super().step(action)
+
+
+@pytest.mark.parametrize("env", [Counting, Gambling])
+def test_a_callback_draws_new_numbers_which_do_not_depend_on_where_the_envs_are(env, no_curve):
+    def draws(**how):
+        drawn = []
+        small_agent("A2C", env()).train(
+            96, n_iter_log_show=1, callbacks=[lambda _: drawn.append(random.random())], **how
+        )
+        return drawn
+
+    here = draws(debug=True)
+    assert len(set(here)) == len(here) > 5
+    assert here == draws(context="fork")

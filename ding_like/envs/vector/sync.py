@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +12,8 @@ from ding_like.envs.requests import EnvRequest
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import Steps, VecEnv
 from ding_like.envs.wrappers.atari import LIFE_LOST
+from ding_like.envs.wrappers.compat import PrivateRandomness, PythonRandomState
+from ding_like.envs.wrappers.slips import layers
 
 Make = Callable[[int], gym.Env]  # makes the env with a given index
 
@@ -24,16 +27,22 @@ class SyncVecEnv(VecEnv):
         self._observations = env_spaces.observations
         self._unbatch = env_spaces.actions.unbatch
         self.envs = []
+        # Callbacks and models would else draw from the stream of whichever env was stepped last in this process.
+        self._keeping_random: AbstractContextManager[None] = nullcontext()
         self.open_first(1)
 
     def open_first(self, count: int) -> None:
         for index in range(len(self.envs), count):
             self.envs.append(self._make(index))
             self.callback(self.envs[index].close)
+            if any(isinstance(layer, PrivateRandomness) for layer in layers(self.envs[index])):
+                self._keeping_random = PythonRandomState()
 
     def reset(self, seeds: Sequence[int | None]) -> np.ndarray:
         self.open_first(len(seeds))
-        return self._observations.first([env.reset(seed=seed)[0] for env, seed in zip(self.envs, seeds, strict=False)])
+        with self._keeping_random:
+            obs = [env.reset(seed=seed)[0] for env, seed in zip(self.envs, seeds, strict=False)]
+        return self._observations.first(obs)
 
     def step(self, actions: Any, which: Sequence[int]) -> Steps:
         return self._step(actions, [self.envs[index] for index in which])
@@ -45,11 +54,13 @@ class SyncVecEnv(VecEnv):
             for index in ended:
                 infos[index] = copy.copy(infos[index])  # a reset may write into it
             steps.obs = steps.next_obs.copy()
-            steps.obs[ended] = self._observations.batch([self.envs[index].reset(seed=None)[0] for index in ended])
+            with self._keeping_random:
+                steps.obs[ended] = self._observations.batch([self.envs[index].reset(seed=None)[0] for index in ended])
         return steps
 
     def _step(self, actions: Any, envs: list[gym.Env]) -> Steps:
-        results = [env.step(action) for env, action in zip(envs, self._unbatch(actions), strict=True)]
+        with self._keeping_random:
+            results = [env.step(action) for env, action in zip(envs, self._unbatch(actions), strict=True)]
         obs, reward, terminated, truncated, infos = zip(*results, strict=True)
         next_obs = self._observations.batch(obs)
         ends = np.array((terminated, truncated), bool)

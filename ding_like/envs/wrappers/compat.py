@@ -37,6 +37,32 @@ class NoCloseWrapper(gym.Wrapper):
             self.unwrapped.render_mode = self._render_mode
 
 
+class PythonRandomState:
+    """A saved state of the global ``random``. As a context manager, it undoes what its block does to ``random``."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        generator = random.Random(seed)
+        self._state = generator.getstate()
+        self._next_word = generator.getrandbits(32)
+
+    def save(self) -> None:
+        """Reading the state costs more than a quick env's step, so one draw first shows whether it has moved."""
+        word = random.getrandbits(32)
+        if word != self._next_word or self._state[2] is not None:  # a spare Gaussian is used up without a draw
+            version, words, spare = random.getstate()
+            self._state = version, (*words[:-1], words[-1] - 1), spare  # the last is the position: undo that draw
+            self._next_word = word
+
+    def restore(self) -> None:
+        random.setstate(self._state)
+
+    def __enter__(self) -> None:
+        self.save()
+
+    def __exit__(self, *_: object) -> None:
+        self.restore()
+
+
 class PrivateRandomness(gym.Wrapper):
     """Wrapper that gives an env its own state of the global ``random`` and ``np.random``, seeded by ``reset``.
 
@@ -49,27 +75,17 @@ class PrivateRandomness(gym.Wrapper):
 
     def _seed(self, seed: int | None) -> None:
         self._numpy = np.random.MT19937(seed)
-        python = random.Random(seed)
-        self._python = python.getstate()
-        self._next_word = python.getrandbits(32)
-
-    def _keep_python_state(self) -> None:
-        """Reading the state costs more than a quick env's step, so one draw first shows whether it has moved."""
-        word = random.getrandbits(32)
-        if word != self._next_word or self._python[2] is not None:  # a spare Gaussian is used up without a draw
-            version, words, spare = random.getstate()
-            self._python = version, (*words[:-1], words[-1] - 1), spare  # the last is the position: undo that draw
-            self._next_word = word
+        self._python = PythonRandomState(seed)
 
     def _privately(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         outer = get_bit_generator()
         set_bit_generator(self._numpy)
-        # Python's state is slow to copy, so the outer one is restored only once, when `seeded_scope` exits.
-        random.setstate(self._python)
+        # Python's state is slow to copy, so `SyncVecEnv` restores the outer one once for all of its envs.
+        self._python.restore()
         try:
             return call(*args, **kwargs)
         finally:
-            self._keep_python_state()
+            self._python.save()
             set_bit_generator(outer)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:

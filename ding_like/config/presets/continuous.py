@@ -100,7 +100,13 @@ Q_ACTOR_CRITIC_SAMPLE_EFFICIENT: Tree = {
     "policy.other.replay_buffer.replay_buffer_size": 1_000_000,
 }
 
-SAMPLE_EFFICIENT_NOISE: Tree = {"policy.collect.noise_correlation": 0.0, "policy.collect.noise_hold": 16}
+# With one-step returns, a lander hovers for tens of thousands of steps before the reward for landing reaches it.
+# Longer returns, or correlated noise beside these, slow down tasks with short episodes.
+SAMPLE_EFFICIENT_CONTINUOUS: Tree = {
+    "policy.nstep": 4,
+    "policy.collect.noise_correlation": 0.0,
+    "policy.collect.noise_hold": 16,
+}
 
 # An update takes four times as long as with the plain networks, which learn small tasks in as few steps.
 SAMPLE_EFFICIENT_NETWORKS: Tree = {
@@ -108,6 +114,7 @@ SAMPLE_EFFICIENT_NETWORKS: Tree = {
     "policy.model.hyperspherical": True,
     "policy.model.n_atom": 101,
     "policy.model.actor_head_hidden_size": 64,
+    "policy.nstep": 1,
     "policy.collect.noise_hold": 1,
 }
 
@@ -140,7 +147,7 @@ DDPG = Presets(
     fine_tuning_continuous=FINE_TUNING_NOISE,
     images=Q_ACTOR_CRITIC_IMAGES,
     sample_efficient=Q_ACTOR_CRITIC_SAMPLE_EFFICIENT,
-    sample_efficient_continuous=SAMPLE_EFFICIENT_NOISE,
+    sample_efficient_continuous=SAMPLE_EFFICIENT_CONTINUOUS,
     sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,
     envs={
         # With a higher actor learning rate and less noise, DDPG gets stuck at a return near -400 on one seed in six.
@@ -170,7 +177,7 @@ TD3 = Presets(
     fine_tuning_continuous=FINE_TUNING_NOISE,
     images=Q_ACTOR_CRITIC_IMAGES,
     sample_efficient=Q_ACTOR_CRITIC_SAMPLE_EFFICIENT,
-    sample_efficient_continuous=SAMPLE_EFFICIENT_NOISE,
+    sample_efficient_continuous=SAMPLE_EFFICIENT_CONTINUOUS,
     sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,
     envs={
         "Pendulum-v1": {**PENDULUM, **UNSATURATED},
@@ -233,7 +240,7 @@ SAC = Presets(
     },
     fine_tuning_continuous=FINE_TUNING_NOISE,
     sample_efficient={**Q_ACTOR_CRITIC_SAMPLE_EFFICIENT, **_LOWER_SAC_RATES, "policy.learn.alpha": 0.01},
-    sample_efficient_continuous={**SAMPLE_EFFICIENT_NOISE, "policy.learn.target_entropy_per_action": -0.5},
+    sample_efficient_continuous={**SAMPLE_EFFICIENT_CONTINUOUS, "policy.learn.target_entropy_per_action": -0.5},
     # With held noise, two-step returns and a faster actor, HalfCheetah stalled at a return near 1,500.
     sample_efficient_networks={
         **SAMPLE_EFFICIENT_NETWORKS,

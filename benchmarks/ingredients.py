@@ -17,6 +17,8 @@ SEEDS = 3
 SECONDS = 30
 _BY_NAME = {task.name: replace(task, seconds=SECONDS) for task in TASKS}
 _MOUNTAIN_CAR = Task("MountainCar-v0", -120, SECONDS)
+_CONTINUOUS_CAR = Task("MountainCarContinuous-v0", 90, SECONDS)
+_DISCRETE_TREASURE = Task("DiscreteTreasure", 85, SECONDS)
 
 # The algorithm, the task, and the cfg that turns the ingredient off.
 INGREDIENTS = {
@@ -24,10 +26,13 @@ INGREDIENTS = {
     "novelty while unrewarded": ("PPOF", _BY_NAME["Treasure"], {"policy.rnd.when": "asked"}),
     "codes told from pixels": ("PPOF", _BY_NAME["DoorKey-5x5"], {"env.image_input": "pixels"}),
     "standardised advantages": ("PPOF", _BY_NAME["Furnace"], {"policy.learn.adv_norm": False}),
+    "standardised advantages, small rewards": ("PPOF", _BY_NAME["Reacher"], {"policy.learn.adv_norm": False}),
     "a warm-up that waits": ("SAC", _BY_NAME["Treasure"], {"policy.max_random_collect_size": 0}),
+    "a warm-up that waits, long episodes": ("SAC", _CONTINUOUS_CAR, {"policy.max_random_collect_size": 0}),
     "held noise": ("SAC", _BY_NAME["Treasure"], {"policy.collect.noise_hold": 1}),
     "categorical critics": ("SAC", replace(_BY_NAME["Ant"], seconds=200), {"policy.model.n_atom": None}),
     "held random actions": ("DQN", _MOUNTAIN_CAR, {"policy.collect.noise_hold": 1}),
+    "held random actions, a rare prize": ("DQN", _DISCRETE_TREASURE, {"policy.collect.noise_hold": 1}),
 }
 
 

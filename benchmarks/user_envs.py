@@ -1,4 +1,4 @@
-"""Envs as users write them, each hard in one way. ``expert`` is a hand-written controller that sets the good score."""
+"""Envs as users write them, each hard in one way. ``expert`` is a scripted controller that sets the good score."""
 
 import gymnasium as gym
 import numpy as np
@@ -96,6 +96,18 @@ class Treasure(_Episodic):
     def expert(self):
         way = self.prize - self.place
         return np.float32(0.4 * way / np.linalg.norm(way))
+
+
+class DiscreteTreasure(Treasure):
+    """The same boat, with no thrust or half of it along each axis."""
+
+    action_space = spaces.Discrete(9)
+
+    def advance(self, action):
+        return super().advance(0.5 * (np.array(divmod(action, 3)) - 1))
+
+    def expert(self):
+        return int((np.sign(self.prize - self.place) + 1) @ [3, 1])
 
 
 class NoisyTracking(_Episodic):

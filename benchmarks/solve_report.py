@@ -49,6 +49,8 @@ def _peer_row(task: Task, runs: Runs, results: dict[Task, Runs]) -> list[str]:
     )
     theirs = statistics.median(run["seconds"] for run in runs)  # a lower bound, if any run is unsolved
     ratio = f"{'' if median_seconds(runs) == theirs else 'over '}{math.floor(theirs / median * 10) / 10}"
+    if {run["cpu"] for run in runs} != {run["cpu"] for run in ours}:  # one of the two groups was run again
+        ratio = "not comparable: another CPU"
     return [task.env_id, f"{task.rival}: {median:.1f} s", _steps(ours), f"{task.agent}: {outcome}", _steps(runs), ratio]
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
+from ding_like.envs.layers import layers
 from ding_like.envs.registry import creator_of, parameters_of, same_value
 from ding_like.envs.step_analysis import passes_rewards_on
 
@@ -35,7 +36,7 @@ def departure(env: Any) -> str | None:
     """Why the returns of an env or vector env may not be those of its registered task, or None if they are."""
     if isinstance(env, VectorEnv):
         return _of_vector(env)
-    layers = all_layers = _layers(env, gym.Wrapper)
+    wrappers = all_wrappers = layers(env, into_adapters=False)[:-1]
     inner = env.unwrapped
     spec = getattr(inner, "spec", None) or env.spec
     if not isinstance(spec, EnvSpec):
@@ -46,19 +47,19 @@ def departure(env: Any) -> str | None:
         if type(inner).__qualname__ != creator.__qualname__:
             return f"its class is {type(inner).__name__}, not {creator.__name__}"
     else:  # what the entry point itself wrapped belongs to the task
-        layers = layers[: next((i for i, layer in enumerate(layers) if isinstance(layer, _ADDED_BY_MAKE)), None)]
-    if any("step" in vars(each) for each in (*layers, inner)):
+        wrappers = wrappers[: next((i for i, each in enumerate(wrappers) if isinstance(each, _ADDED_BY_MAKE)), None)]
+    if any("step" in vars(each) for each in (*wrappers, inner)):
         return "its step method was replaced"
     return (
-        _of_wrappers(all_layers, layers, registered)
-        or _of_time_limit(_time_limit(layers), _registered_limit(registered))
+        _of_wrappers(all_wrappers, wrappers, registered)
+        or _of_time_limit(_time_limit(wrappers), _registered_limit(registered))
         or _of_arguments(spec.kwargs, registered)
         or _of_attributes(inner, spec.kwargs, creator)
     )
 
 
 def _of_vector(vector: Any) -> str | None:
-    if reason := _of_wrapper_classes([type(layer) for layer in _layers(vector, VectorWrapper)]):
+    if reason := _of_wrapper_classes([type(each) for each in layers(vector)[:-1]]):
         return reason
     inner = vector.unwrapped
     if isinstance(inner, SyncVectorEnv):
@@ -83,24 +84,15 @@ def _of_vector(vector: Any) -> str | None:
     )
 
 
-def _layers(env: Any, wrapper_class: type) -> list[Any]:
-    """The wrappers around an env, the outermost first."""
-    layers: list[Any] = []
-    while isinstance(env, wrapper_class):
-        layers.append(env)
-        env = layers[-1].env
-    return layers
-
-
-def _of_wrappers(all_layers: list[Any], outer_layers: list[Any], registered: EnvSpec) -> str | None:
-    """``outer_layers`` are those that the entry point did not add."""
-    added = list(all_layers)
+def _of_wrappers(all_wrappers: list[Any], outer_wrappers: list[Any], registered: EnvSpec) -> str | None:
+    """``outer_wrappers`` are those that the entry point did not add."""
+    added = list(all_wrappers)
     for wanted in registered.additional_wrappers:
-        alike = [layer for layer in added if type(layer).__name__ == wanted.name and _has_kwargs(layer, wanted.kwargs)]
+        alike = [each for each in added if type(each).__name__ == wanted.name and _has_kwargs(each, wanted.kwargs)]
         if not alike:
             return f"it lacks the registered wrapper {wanted.name}"
         added.remove(alike[-1])
-    return _of_wrapper_classes([type(layer) for layer in added if layer in outer_layers])
+    return _of_wrapper_classes([type(each) for each in added if each in outer_wrappers])
 
 
 def _has_kwargs(wrapper: Any, kwargs: dict[str, Any] | None) -> bool:
@@ -128,8 +120,8 @@ def _is_harmless(wrapper_class: type) -> bool:
     return False
 
 
-def _time_limit(layers: list[Any]) -> int | None:
-    limits = [layer._max_episode_steps for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)]  # noqa: SLF001
+def _time_limit(wrappers: list[Any]) -> int | None:
+    limits = [each._max_episode_steps for each in wrappers if isinstance(each, gym.wrappers.TimeLimit)]  # noqa: SLF001
     return min(limits, default=None)
 
 

@@ -10,11 +10,12 @@ import gymnasium as gym
 
 from ding_like.envs.base_env import BaseEnv, as_gymnasium, close_env
 from ding_like.envs.copies.copier import Anatomy, Copier
-from ding_like.envs.copies.graph import is_own, layers
+from ding_like.envs.copies.graph import is_own
 from ding_like.envs.copies.recipes import is_rebuilt, recipe_for
 from ding_like.envs.copies.spares import WithSpares, global_draws, reads_files
 from ding_like.envs.copies.statistics import Statistics, learning_layer, moments_in
 from ding_like.envs.copies.trials import behaves_alike, learned_numbers, watch
+from ding_like.envs.layers import layers
 from ding_like.envs.registry import portable_spec
 from ding_like.utils.errors import UsageError, UsageTypeError
 

@@ -14,13 +14,14 @@ from ding_like.config.section import Role
 from ding_like.config.tree import Tree
 from ding_like.envs.arguments import with_arguments
 from ding_like.envs.base_env import as_gymnasium, close_env
-from ding_like.envs.copies.graph import layers, own_names, used_by, walk
+from ding_like.envs.copies.graph import own_names, used_by, walk
 from ding_like.envs.copies.spares import WithSpares
 from ding_like.envs.copies.statistics import FollowStatistics, Statistics, write_statistics
 from ding_like.envs.copies.streams import with_own_streams
 from ding_like.envs.departures import departure
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.env_fns import SingleInstance, env_fns_of, learned_by, learner, stand_in
+from ding_like.envs.layers import layers
 from ding_like.envs.registry import plain_id
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces

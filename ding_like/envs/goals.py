@@ -11,8 +11,8 @@ import gymnasium as gym
 import numpy as np
 
 from ding_like.envs.control import EnvEdits
-from ding_like.envs.copies.graph import layers
 from ding_like.envs.factory import EnvFactory
+from ding_like.envs.layers import layers
 from ding_like.envs.opening import open_vec_env
 from ding_like.envs.requests import EnvRequest
 from ding_like.envs.spaces.observations import Observations

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import cloudpickle
 
-from ding_like.envs.copies.graph import layers
 from ding_like.envs.factory import EnvFactory, StepCost
+from ding_like.envs.layers import layers
 from ding_like.envs.vector.atari import AtariVecEnv, ale_settings, ale_vector_env
 from ding_like.envs.vector.gym_vector import GymVecEnv
 from ding_like.envs.vector.subproc import SubprocVecEnv, most_workers

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import gymnasium as gym
 
-from ding_like.envs.copies import graph
+from ding_like.envs.layers import layers as layers_of
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
 
@@ -24,7 +24,7 @@ class EnvRequest:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
 
     def send_to(self, env: Any) -> Any:
-        layers = graph.layers(env)
+        layers = layers_of(env)
         owner = self.owner(layers)
         if owner is None:
             missing = f"{type(layers[-1]).__name__} and its wrappers have no attribute {self.name!r}"

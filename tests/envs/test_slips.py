@@ -11,7 +11,8 @@ from helpers import Counting, Noisy, Sampling, small_agent
 
 from ding_like.data import load_dataset
 from ding_like.envs.factory import EnvFactory
-from ding_like.envs.wrappers.slips import MendSlips, layers, mended
+from ding_like.envs.layers import layers
+from ding_like.envs.wrappers.slips import MendSlips, mended
 from ding_like.utils.errors import UsageError, UsageTypeError
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -92,9 +93,9 @@ def test_reset_may_lack_keywords_and_is_still_seeded(kind, where):
         cfg = {"env__env_wrapper": [lambda env: gym.wrappers.TimeLimit(env, 9)]}
     elif where == "uncopyable":
         env.lock = threading.Lock()
-    before = list(layers(env))
+    before = layers(env)
     np.testing.assert_array_equal(episodes(env, **cfg).obs, episodes(Noisy()).obs)
-    assert list(layers(env)) == before
+    assert layers(env) == before
 
 
 def test_a_wrapper_may_replace_its_env_in_reset():

@@ -21,7 +21,6 @@ from ding_like.envs.copies.graph import (
     globals_of,
     held_by,
     is_own,
-    layers,
     names_in,
     own_functions,
     package_of,
@@ -29,6 +28,7 @@ from ding_like.envs.copies.graph import (
     walk,
 )
 from ding_like.envs.copies.recipes import is_rebuilt, recipe_for, set_attributes
+from ding_like.envs.layers import layers
 from ding_like.utils.errors import UsageError
 
 _UNCHANGING = (tuple, frozenset, type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, np.ufunc)

@@ -1,4 +1,4 @@
-"""The object graph of an env: its layers, the objects that it holds, and the user's code that it runs."""
+"""The object graph of an env: the objects that it holds, and the user's code that it runs."""
 
 import contextlib
 import functools
@@ -10,7 +10,6 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 ATOMS = (type(None), int, float, complex, str, bytes, np.generic)
@@ -29,19 +28,6 @@ def is_own(thing: Any) -> bool:
     """Whether a class, a function or an object's class is the user's."""
     package = package_of(thing)
     return package not in _LIBRARIES and package not in sys.stdlib_module_names
-
-
-def layers(env: Any) -> list[Any]:
-    """An env's wrappers from the outside in, and last the env itself."""
-    found = [env]
-    while True:
-        if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-            env = env.env
-        elif package_of(env) == "ding_like" and hasattr(env, "inner"):
-            env = env.inner
-        else:
-            return found
-        found.append(env)
 
 
 def codes(code: types.CodeType) -> Iterator[types.CodeType]:

@@ -13,7 +13,8 @@ import gymnasium as gym
 import numpy as np
 
 from ding_like.envs.base_env import close_env
-from ding_like.envs.copies.graph import ATOMS, layers, own_names, used_by, walk
+from ding_like.envs.copies.graph import ATOMS, own_names, used_by, walk
+from ding_like.envs.layers import layers
 
 
 def global_draws() -> tuple[Any, ...]:

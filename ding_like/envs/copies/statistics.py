@@ -7,7 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ding_like.envs.copies.graph import is_own, layers
+from ding_like.envs.copies.graph import is_own
+from ding_like.envs.layers import layers
 
 _Slot = tuple[Any, str]  # an object, and the name of one of its attributes
 _SWITCH = "_update_running_mean"  # of Gymnasium's normalising wrappers

@@ -9,7 +9,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ding_like.envs.copies.graph import is_own, layers, own_names, package_of, used_by, walk
+from ding_like.envs.copies.graph import is_own, own_names, package_of, used_by, walk
+from ding_like.envs.layers import layers
 from ding_like.envs.wrappers.compat import PrivateRandomness
 
 _DRAWS = ("rand", "normal", "uniform", "bernoulli", "multinomial", "poisson", "sample", "choice", "gauss", "shuffle")

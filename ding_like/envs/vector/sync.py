@@ -8,12 +8,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ding_like.envs.layers import layers
 from ding_like.envs.requests import EnvRequest
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import Steps, VecEnv
 from ding_like.envs.wrappers.atari import LIFE_LOST
 from ding_like.envs.wrappers.compat import PrivateRandomness, PythonRandomState
-from ding_like.envs.wrappers.slips import layers
 
 Make = Callable[[int], gym.Env]  # makes the env with a given index
 

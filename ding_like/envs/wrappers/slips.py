@@ -2,13 +2,13 @@
 
 import itertools
 import traceback
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from ding_like.envs import results
+from ding_like.envs.layers import layers
 from ding_like.envs.spaces.observations import Leaf
 from ding_like.utils.errors import UsageError
 
@@ -16,14 +16,6 @@ _RESET_KEYWORDS = ("seed", "options")
 _RUN_A_USERS_FUNCTION = (gym.wrappers.TransformObservation, gym.wrappers.TransformReward)
 # What Python and Gymnasium's checker say when a wrapper gets results of the wrong form.
 _SIGNS_OF_A_SLIP = ("unpack", "NoneType", "returned by", "step result")
-
-
-def layers(env: gym.Env) -> Iterator[Any]:
-    """Each wrapper from the outermost in, and then the env."""
-    yield env
-    while isinstance(env, gym.Wrapper):
-        env = env.env
-        yield env
 
 
 def is_gymnasiums_own(env: gym.Env) -> bool:
@@ -88,7 +80,7 @@ class MendSlips(gym.Wrapper):
 
     def _find_stand_ins(self) -> None:
         """A proxy goes under each wrapper that may pass a keyword to a ``reset`` that lacks it."""
-        now = list(layers(self.env))
+        now = layers(self.env, into_adapters=False)
         if list(map(id, now)) == list(map(id, self._layers)):  # a wrapper may have replaced its env
             return
         self._layers = now

@@ -28,6 +28,7 @@ def pytest_runtest_call():
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would visit all of torch's objects again
+    gc.set_threshold(20_000)  # Python 3.11 collects after every 700 new objects, and each small agent makes thousands
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -24,6 +24,8 @@ from ding_like.envs.opening import open_vec_env
 from ding_like.utils.log import warn_once
 from ding_like.utils.seeding import Stream, derive_seed
 
+pytestmark = pytest.mark.usefixtures("no_curve")
+
 
 @pytest.fixture(autouse=True)
 def fresh_notices(monkeypatch):

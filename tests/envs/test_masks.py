@@ -11,12 +11,13 @@ from ding_like.data import load_dataset
 from ding_like.policy.common.distributions import MaskedCategorical
 from ding_like.utils.log import warn_once
 
+pytestmark = pytest.mark.usefixtures("no_curve")
 MASKABLE = [pair for pair in PAIRS + PAIRS_OF_PARTS if pair[1] != "continuous"]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), MASKABLE)
-def test_no_verb_takes_a_forbidden_action(algorithm, kind, no_curve):
+def test_no_verb_takes_a_forbidden_action(algorithm, kind):
     for where in ("obs", "info", "method"):
         agent = small_agent(algorithm, env := Masked(where, kind))
         assert agent.train(80).train_iter

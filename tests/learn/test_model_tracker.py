@@ -12,6 +12,8 @@ import ding_like
 from ding_like.learn import Adam
 from ding_like.policy import DQNPolicy
 
+pytestmark = pytest.mark.usefixtures("no_curve")
+
 
 class Net(nn.Module):
     def __init__(self, frozen=False):

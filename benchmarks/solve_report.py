@@ -73,6 +73,8 @@ def draw(results: dict[Task, Runs], path: Path) -> None:
     from matplotlib.figure import Figure
 
     shown = [task for task in results if task.group in ("main", "rivals", "peers") and "curve" in results[task][0]]
+    if not shown:
+        return
     titles = {task: task.env_id + ", beside SB3" * (task.group in ("rivals", "peers")) for task in shown}
     envs, agents = list(dict.fromkeys(titles.values())), list(dict.fromkeys(task.agent for task in shown))
     n_rows = math.ceil(len(envs) / 3)

@@ -9,6 +9,7 @@ from ding_like.config.presets.shared import (
     PENDULUM,
     RARE_EVALUATIONS,
     SAMPLE_EFFICIENT,
+    WALKER_STOP,
 )
 from ding_like.config.tree import Tree
 
@@ -68,7 +69,12 @@ Q_ACTOR_CRITIC_MUJOCO: dict[str, Tree] = {
 }
 
 # A fall's -100 would swamp every other reward, and teach the walker to stand still.
-Q_ACTOR_CRITIC_WALKER: Tree = {**Q_ACTOR_CRITIC_LEGS, "env.rew_clip": True, "policy.learn.update_per_collect": 12}
+Q_ACTOR_CRITIC_WALKER: Tree = {
+    **Q_ACTOR_CRITIC_LEGS,
+    **WALKER_STOP,
+    "env.rew_clip": True,
+    "policy.learn.update_per_collect": 12,
+}
 
 Q_ACTOR_CRITIC_IMAGES: Tree = {
     "policy.model.encoder_hidden_size_list": [32, 64, 64, 128],

@@ -1,7 +1,15 @@
 """The presets of PG, A2C and both PPOs."""
 
 from ding_like.config.presets.base import Presets
-from ding_like.config.presets.shared import ATARI, CAUTIOUS_STOP, EVERY_AGENT, MUJOCO, PENDULUM, SMALL_IMAGES
+from ding_like.config.presets.shared import (
+    ATARI,
+    CAUTIOUS_STOP,
+    EVERY_AGENT,
+    MUJOCO,
+    PENDULUM,
+    SMALL_IMAGES,
+    WALKER_STOP,
+)
 from ding_like.config.tree import Tree
 
 ACTOR_CRITIC: Tree = {
@@ -100,7 +108,7 @@ PG = Presets(
             "policy.learn.learning_rate": 1e-3,
             "policy.learn.learning_rate_critic": 1e-2,
         },
-        "BipedalWalker-v3": {},
+        "BipedalWalker-v3": WALKER_STOP,
     },
 )
 
@@ -144,7 +152,7 @@ A2C = Presets(
             "policy.learn.learning_rate": 3e-4,
             "policy.learn.learning_rate_critic": 2e-3,
         },
-        "BipedalWalker-v3": {},
+        "BipedalWalker-v3": WALKER_STOP,
     },
 )
 
@@ -221,7 +229,7 @@ PPOF = Presets(
             "policy.learn.learning_rate": 1e-3,
             "policy.learn.learning_rate_critic": 2e-3,
         },
-        "BipedalWalker-v3": {**_LOCOMOTION, "env.rew_clip": True},
+        "BipedalWalker-v3": {**_LOCOMOTION, **WALKER_STOP, "env.rew_clip": True},
         **{env_id: {**_LOCOMOTION, "env.stop_value": goal} for env_id, goal in MUJOCO.items()},
         **dict.fromkeys(ATARI, {}),
         **{f"{game}NoFrameskip-v4": {} for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
@@ -249,7 +257,7 @@ PPO_OFF_POLICY = Presets(
         "LunarLander-v3": PPO_LANDER,
         "Pendulum-v1": PPO_PENDULUM,
         "LunarLanderContinuous-v3": {**PPO_LANDER, **QUIET_LANDER},
-        "BipedalWalker-v3": {},
+        "BipedalWalker-v3": WALKER_STOP,
         **dict.fromkeys(ATARI, {}),
     },
 )

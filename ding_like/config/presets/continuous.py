@@ -259,5 +259,7 @@ SAC = Presets(
         "LunarLanderContinuous-v3": {**Q_ACTOR_CRITIC_LANDER, "policy.learn.target_entropy": 0.0},
         "BipedalWalker-v3": {**Q_ACTOR_CRITIC_WALKER, **_LOWER_SAC_RATES},
         **{env_id: {**settings, **_LOWER_SAC_RATES} for env_id, settings in Q_ACTOR_CRITIC_MUJOCO.items()},
+        # With the default entropy, a hopper can keep a gait that ends in a fall for a million steps.
+        "Hopper-v5": {**Q_ACTOR_CRITIC_MUJOCO["Hopper-v5"], **_LOWER_SAC_RATES, "policy.learn.target_entropy": 0.0},
     },
 )

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import statistics
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -30,12 +31,16 @@ def _steps(runs: Runs) -> str:
 
 
 def _row(task: Task, runs: Runs) -> list[str]:
-    def each(key: str) -> str:
-        number = "{:.2f}" if key == "score" and abs(task.threshold) < 10 else "{:.0f}"
-        return ", ".join((number if run["solved"] else f"**{number}**").format(run[key]) for run in runs)
+    def each(key: str, show: Callable[[float], object]) -> str:
+        return ", ".join(("{}" if run["solved"] else "**{}**").format(show(run[key])) for run in runs)
+
+    def rounded_down(score: float) -> str:
+        digits = 2 if abs(task.threshold) < 10 else 0
+        return f"{math.floor(round(score * 10**digits, 6)) / 10**digits:.{digits}f}"  # 0.57 * 100 is under 57
 
     median, solved = median_seconds(runs), f"{sum(run['solved'] for run in runs)}/{len(runs)}"
-    middle = [solved, f"{median:.0f}" if median < math.inf else "-", each("seconds"), _steps(runs), each("score")]
+    seconds = [str(math.ceil(median)) if median < math.inf else "-", each("seconds", math.ceil)]
+    middle = [solved, *seconds, _steps(runs), each("score", rounded_down)]
     cpus = {re.sub(r"\(R\)| Processor @", "", run["cpu"]) for run in runs}
     return [f"{task.env_name} ({task.threshold:g})", task.agent, *middle, " and ".join(sorted(cpus))]
 
@@ -56,7 +61,8 @@ def _peer_row(task: Task, runs: Runs, results: dict[Task, Runs]) -> list[str]:
 
 def tables(results: dict[Task, Runs]) -> str:
     text = "# Time to a solved task\n\nWritten by `benchmarks/solve.py`; [the method](../../docs/presets.md). "
-    text += "Failed runs are bold. Each task's first seed had an empty compile cache.\n"
+    text += "Failed runs are bold. Each task's first seed had an empty compile cache. "
+    text += "Except beside the peers, seconds are rounded up and scores down.\n"
     for group, tasks in groupby(results, lambda task: task.group):
         if group == "peers":
             header = "Env; Our median; Steps; Peer; Steps; Times sooner"

@@ -20,6 +20,7 @@ import psutil
 from machine import RESULTS, ROOT, describe
 
 ROW_EVERY = 100  # updates; more than a cycle has, so each multiple gets a row
+EVALUATE_EVERY = 500  # updates; stated, since the preset's schedule skips some, and a lost one would then not show
 
 
 def child(folder: Path, env_id: str, last: bool) -> None:
@@ -30,7 +31,8 @@ def child(folder: Path, env_id: str, last: bool) -> None:
 
     callbacks = [lambda _: print("running", flush=True)]
     if not folder.exists():
-        agent = ding_like.DQNAgent(env_id, exp_name=folder, cfg={"env": {"stop_value": float("inf")}})
+        cfg = {"env.stop_value": float("inf"), "policy.eval.evaluator.eval_freq": EVALUATE_EVERY}
+        agent = ding_like.DQNAgent(env_id, exp_name=folder, cfg=cfg)
         options = {"n_iter_log_show": ROW_EVERY, "save_seconds": 0.1, "context": "fork"}
         agent.train(2_000_000, callbacks=callbacks, **options)
     agent = ding_like.load(folder)
@@ -83,7 +85,7 @@ def verdict(folder: Path) -> dict[str, Any]:
     rows, best, goal = run.rows(), Checkpoint(run.best), agent.cfg.env.stop_value
     score = float(agent.best.batch_evaluate(20, 100).eval_value)
     pairs = list(itertools.pairwise(rows))
-    evaluated = [row["train_iter"] // agent.cfg.policy.eval.evaluator.eval_freq for row in rows if "eval_return" in row]
+    evaluated = [row["train_iter"] // EVALUATE_EVERY for row in rows if "eval_return" in row]
     checks = {
         "it stopped as solved": run.latest().content["snapshot"]["standing"]["ended"].startswith("solved"),
         "best is good on 100 more episodes": score >= goal,

@@ -5,6 +5,7 @@ Needs Linux. It uses the datasets of offline.py, in --runs. Runs that --out alre
 
 import argparse
 import json
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -38,7 +39,8 @@ def run(env_id: str, seed: int, runs: Path) -> dict[str, Any]:
         agent = agent_class(env_id, seed=seed, exp_name=f"{folder}/tuned", cfg=cfg, policy_state_dict=start)
         tuned = agent.train(MOST_STEPS)
         curve = [row["eval_return"] for row in agent.run_folder.rows() if "eval_return" in row]
-    scores = [round(100 * (each - returns["random"]) / (returns["expert"] - returns["random"])) for each in curve]
+    low, span = returns["random"], returns["expert"] - returns["random"]
+    scores = [math.floor(100 * (each - low) / span) for each in curve]
     steps = {name: each.env_step if each.solved else None for name, each in (("afresh", afresh), ("tuned", tuned))}
     return steps | {"start": scores[0], "lowest": min(scores), "scores": scores}
 

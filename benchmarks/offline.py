@@ -5,6 +5,7 @@ Needs Linux and the `mujoco` extra. Datasets and finished runs are kept in --run
 
 import argparse
 import json
+import math
 import os
 import statistics
 import tempfile
@@ -68,7 +69,7 @@ def ranking(env_id: str, runs: str) -> dict[str, list[float]]:
 
 def table(results: dict[str, Any]) -> str:
     text = "# Offline agents\n\nWritten by `benchmarks/offline.py`; [the method](../../docs/offline.md#figures). "
-    text += "Scores are 0 for random play and 100 for the expert: the mean, and then each seed.\n\n"
+    text += "Scores are 0 for random play and 100 for the expert, rounded down: the mean, and then each seed.\n\n"
     text += f"| Env | Data | Its score | {' | '.join(AGENTS)} |\n{'| --- ' * (3 + len(AGENTS))}|\n"
     for (env_id, returns), data in product(results["datasets"].items(), DATASETS):
         low, span = returns["random"], returns["expert"] - returns["random"]
@@ -77,9 +78,8 @@ def table(results: dict[str, Any]) -> str:
             scores = [
                 100 * (run["score"] - low) / span for run in results["runs"].get(f"{env_id} {data} {algorithm}", [])
             ]
-            cells.append(
-                f"**{statistics.fmean(scores):.0f}** ({', '.join(f'{s:.0f}' for s in scores)})" if scores else ""
-            )
+            seeds = ", ".join(str(math.floor(score)) for score in scores)
+            cells.append(f"**{math.floor(statistics.fmean(scores))}** ({seeds})" if scores else "")
         text += f"| {' | '.join(cells)} |\n"
     text += "\n## Fitted-Q evaluation on Pendulum's mixed data\n\n"
     text += "| Chance of a random action | Real return | Estimate, discounted |\n| --- | --- | --- |\n"

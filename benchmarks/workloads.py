@@ -159,7 +159,7 @@ def run_peer(work: Work, library: str) -> tuple[Mark, Mark]:
 @contextmanager
 def training_loop(agent: Any, n_env: int) -> Iterator[Any]:
     """An agent's loop of collecting and learning, without the runner's evaluations, logs and checkpoints."""
-    from ding_like.checkpoint.snapshot import TrainArgs
+    from ding_like.checkpoint.train_args import TrainArgs
     from ding_like.training.callbacks import CallbackList, RunContext
     from ding_like.training.loops import LoopOptions, make_loop
     from ding_like.utils.seeding import seeded_scope

@@ -21,8 +21,8 @@ from ding_like.checkpoint.checkpoint import Checkpoint, checkpoint_content
 from ding_like.checkpoint.export import export
 from ding_like.checkpoint.replay_files import whole_replay
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.checkpoint.snapshot import TrainArgs
 from ding_like.checkpoint.tensor_files import write_tensors
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.collect.backends import open_episode_runner
 from ding_like.collect.video import record_video
 from ding_like.config.resolve import as_tree

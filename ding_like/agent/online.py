@@ -8,7 +8,7 @@ from ding_like.agent.base import AgentBase
 from ding_like.agent.building import AgentArgs, AgentBuilder
 from ding_like.agent.registry import registered
 from ding_like.agent.results import TrainingReturn
-from ding_like.checkpoint.snapshot import TrainArgs
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.data.datasets.columns import require_rewards
 from ding_like.data.datasets.loading import fixed_source
 from ding_like.policy.base.off_policy import OffPolicyBase

@@ -18,7 +18,7 @@ from ding_like.agent.stop_values import DefaultStopValue, record_stop_value, sto
 from ding_like.checkpoint.checkpoint import Checkpoint, same_class
 from ding_like.checkpoint.replay_files import restore_whole
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.checkpoint.snapshot import TrainArgs
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.config.resolve import as_tree, why_no_preset
 from ding_like.config.section import Role
 from ding_like.config.tree import ConfigError, Tree, at, differences, flatten, merge, nest, under

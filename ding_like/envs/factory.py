@@ -152,6 +152,16 @@ class EnvFactory:
         if not (self.is_atari or self.device) and may_be_grids(self.env_spaces.observations):
             self.image_input = guess_image_input(self.env_spaces.observations, mended(sample).reset(seed=0)[0])
 
+    @property
+    def is_instance(self) -> bool:
+        """Whether there is one env, single or vector, which steps in this process and serves one run at a time."""
+        return bool(self.copy_error)
+
+    @functools.cached_property
+    def runs_users_code(self) -> bool:
+        """Whether any layer is not known to be Gymnasium's. It may choose a fast path, but never a setting."""
+        return not (self.is_by_id and str(gym.spec(str(self.env_id)).entry_point).startswith(("gymnasium.", "ale_py.")))
+
     def shares_instance_with(self, other: "EnvFactory") -> bool:
         """Whether both factories reuse the same uncopyable env, which then cannot serve both at once."""
         if not (self.copy_error and other.copy_error):

@@ -10,7 +10,7 @@ from ding_like.agent.base import AgentBase
 from ding_like.agent.building import AgentArgs, AgentBuilder, AgentComponents
 from ding_like.agent.results import TrainingReturn
 from ding_like.checkpoint.checkpoint import Checkpoint
-from ding_like.checkpoint.snapshot import TrainArgs
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.config.common import Config
 from ding_like.config.offline import OfflineConfig
 from ding_like.config.tree import merge

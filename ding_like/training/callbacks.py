@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ding_like.checkpoint.snapshot import TrainArgs
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.collect.collector import StepHook
 from ding_like.collect.evaluator import Evaluation
 from ding_like.data.batch import Rollout

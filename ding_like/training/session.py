@@ -10,7 +10,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from ding_like.checkpoint.checkpoint import CheckpointMeta
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.checkpoint.snapshot import TrainArgs, TrainProgress
+from ding_like.checkpoint.snapshot import TrainProgress
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.collect.backends import EnvBackend, Envs, episode_runner_for
 from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
 from ding_like.collect.video import record_video

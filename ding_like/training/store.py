@@ -9,8 +9,9 @@ from typing import Any
 from ding_like.checkpoint.checkpoint import Checkpoint, CheckpointMeta, checkpoint_content
 from ding_like.checkpoint.replay_files import ReplayFiles, check_replay_keys
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.checkpoint.snapshot import Snapshot, TrainArgs, TrainProgress
+from ding_like.checkpoint.snapshot import Snapshot, TrainProgress
 from ding_like.checkpoint.tensor_files import write_tensors
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.loggers.base import Row
 from ding_like.loggers.csv import CSVLogger
 from ding_like.training.loops import PolicyLoop

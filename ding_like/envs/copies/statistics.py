@@ -78,6 +78,10 @@ class Statistics:
         slots = dict(_slots(self.env))
         return {name: np.asarray(getattr(*slots[name])).tolist() for name in self.names if name in slots}
 
+    def write(self, values: Mapping[str, Any]) -> list[str]:
+        """The reverse of ``read``. It gives the names for which the env has no place."""
+        return write_statistics(self.env, values)
+
 
 def write_statistics(env: Any, values: Mapping[str, Any]) -> list[str]:
     """Put ``Statistics.read``'s result into an env, and give the names for which it has no place."""

@@ -4,7 +4,8 @@ import math
 import time
 from typing import Any
 
-from ding_like.checkpoint.snapshot import TrainArgs, TrainProgress
+from ding_like.checkpoint.snapshot import TrainProgress
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.config.trainer import Train
 from ding_like.learn.trainable import Counters
 from ding_like.loggers.base import Logger, Row

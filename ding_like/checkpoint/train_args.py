@@ -1,0 +1,39 @@
+"""The arguments of a ``train`` call, which a snapshot keeps so that ``resume`` can finish it."""
+
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class TrainArgs:
+    """The arguments of one ``train`` call, checked."""
+
+    step: int
+    max_seconds: float | None = None
+    patience: int | None = None
+    n_iter_log_show: int = sys.maxsize
+    n_iter_save_ckpt: int = sys.maxsize
+    save_seconds: float = 60
+    collector_env_num: int = 1
+    evaluator_env_num: int = 1
+    context: str | None = None
+    debug: bool = False
+    tensorboard: bool = False
+    use_rnd: bool = False  # whether random network distillation adds to the rewards
+    demonstrations: dict[str, Any] | None = None  # their ``BoundDataset.dataset_ref``
+    demo_share: float = 0.0
+    evaluates: bool = True
+    shows_progress: bool = True
+
+    def describe_end(self, stop_value: float) -> str:
+        """A sentence for the log on what will end the call."""
+        if not self.evaluates:
+            return f"It ends after {self.step:,} steps."
+        ends = [f"when a return of {stop_value:g} is confirmed"] if stop_value < math.inf else []
+        ends += [f"after {self.max_seconds:g} s"] if self.max_seconds else []
+        ends += [f"after {self.patience} evaluations without a gain"] if self.patience else []
+        if not ends:
+            return f"It ends after {self.step:,} steps; max_seconds=, patience= or cfg.env.stop_value end it sooner."
+        return f"It ends {', '.join(ends)}, or after {self.step:,} steps."

@@ -31,6 +31,8 @@ from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.seeding import one_thread
 from ding_like.utils.tensors import copy_module
 
+MAIN = "main"  # the name of the policy of an agent that has only one
+
 # From stored observations to the policy's actions. A recurrent one also takes the state, and sets its `next_state`.
 Act = Callable[..., np.ndarray]
 ModelFunction = Callable[..., nn.Module]  # makes a model from no arguments, or from ``cfg.policy.model``

@@ -4,7 +4,7 @@ import math
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -32,7 +32,7 @@ from ding_like.learn.trainable import Counters
 from ding_like.loggers.base import Row
 from ding_like.loggers.csv import COLUMNS
 from ding_like.policy.base.off_policy import OffPolicyBase
-from ding_like.policy.state import Act, AgentState
+from ding_like.policy.state import MAIN, Act, AgentState
 from ding_like.training.callbacks import CallbackList
 from ding_like.training.slow_envs import SlowEnvNotice
 from ding_like.utils.errors import UsageError
@@ -77,6 +77,7 @@ class PolicyLoop(Loop):
     update_remainder = 0  # see ``ReplayLoop``
 
     def __init__(self, state: AgentState, callbacks: CallbackList, learner: Learner) -> None:
+        self.states: Mapping[str, AgentState] = {MAIN: state}  # all that it trains, by name
         self.state = state
         self.policy = state.policy
         self.counters = state.policy.counters

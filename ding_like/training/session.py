@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -67,6 +67,8 @@ class Session:
     resuming: bool
     eval_env_factory: EnvFactory | None
     eval_edits: EnvEdits
+    # Of the registered task, if the stop value is its default but the evaluated env is not the plain id.
+    task_factory: EnvFactory | None = field(default=None, kw_only=True)
 
     def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator | None]:
         """Open what the loop and the evaluator need, on ``stack``. No file of the run may be touched yet."""
@@ -230,10 +232,6 @@ class OnlineSession(Session):
             envs = stack.enter_context(HandoverVecEnv(native, single_envs))
             stack.enter_context(self.train_edits.applied_to(envs))
             return envs
-        if factory.size not in (None, size):
-            warn_once(
-                f"collector_env_num is {size}, but {factory.name} has {factory.size}, and that many will collect."
-            )
         overlap = getattr(self.state.policy.cfg.collect, "overlap", False)  # type: ignore[attr-defined]
         context = self.args.context
         return backend.open(factory, self.train_edits, size, context, reports_steps=reports_steps, overlap=overlap)

@@ -84,7 +84,7 @@ def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: 
     if reason := why_no_preset(user, ding_checkpoint=ding_checkpoint):
         return f"no preset ({reason})", {}
     if user.get("preset") == SAMPLE_EFFICIENT:
-        if not presets.sample_efficient:
+        if not presets.has_rules_for("costly steps"):
             raise ConfigError(
                 f"This algorithm has no {SAMPLE_EFFICIENT!r} preset, which needs a replay buffer of env steps. "
                 "SAC, TD3, DDPG, DQN, C51 and SQL have one."

@@ -35,7 +35,8 @@ class Task:
     image_input: ImageInput = "pixels"  # which the shapes already follow
     sample_efficient: bool = False  # whether that preset is asked for
     fine_tunes: bool = False  # whether the agent starts from an offline one
-    has_own_networks: bool = False  # whether the user brings a model, an encoder or a policy class
+    has_own_networks: bool = False  # whether a model, an encoder or the policy declares other networks than ours
+    is_tuned: bool = False  # whether the settings of its id apply, which ``Presets.choose`` decides
 
     @property
     def _shapes(self) -> list[Any]:
@@ -49,6 +50,10 @@ class Task:
     @property
     def largest_image_side(self) -> int:
         return max(max(shape[1:]) for shape in self._shapes if isinstance(shape, list))
+
+    @property
+    def has_many_envs(self) -> bool:
+        return self.num_envs >= 128
 
     @property
     def has_continuous_actions(self) -> bool:

@@ -1,113 +1,160 @@
-"""An algorithm's tuned settings: general ones, and changes to those for particular envs."""
+"""An algorithm's tuned settings, as an ordered list of conditions and settings."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 from ding_like.config.tasks import SUCCESSORS, TASKS, Task
 from ding_like.config.tree import Tree, at, merge, nest
 
-# Images are small, or also tiny, if their sides are shorter than these.
-_SMALL_IMAGE_SIDE = 36
-_TINY_IMAGE_SIDE = 13
+# Dotted cfg keys and their values, or a function that works them out from the task and the settings so far.
+Settings = Tree | Callable[[Task, Tree], Tree]
 
-_MANY_ENVS = 128
-_SEVERAL_ACTIONS = 3
-_LONGEST_WARM_UP = 4000
 _BUFFER_SIZE = "policy.other.replay_buffer.replay_buffer_size"
-
-
-@dataclass(frozen=True)
-class Presets:
-    """An algorithm's tuned settings. Each entry maps dotted cfg keys to values, and overrides those before it.
-
-    ``general`` always applies, ``envs`` by the env's id, and the others by the kind of its actions and observations.
-    """
-
-    general: Tree = field(default_factory=dict)
-    discrete: Tree = field(default_factory=dict)
-    continuous: Tree = field(default_factory=dict)
-    bounded: Tree = field(default_factory=dict)  # for continuous actions with finite bounds
-    images: Tree = field(default_factory=dict)
-    small_images: Tree = field(default_factory=dict)
-    atari: Tree = field(default_factory=dict)
-    envs: dict[str, Tree] = field(default_factory=dict)
-    tiny_images: Tree = field(default_factory=dict)  # it follows ``small_images``
-    memory: Tree = field(default_factory=dict)  # for a recurrent policy; it comes before ``images``
-    hindsight: Tree = field(default_factory=dict)  # for an env with goals; it comes before ``images``
-    # For an env without a preset of its own, unless it has memory, goals, Atari's wrappers or a great many copies.
-    unknown: Tree = field(default_factory=dict)
-    unknown_continuous: Tree = field(default_factory=dict)
-    unknown_networks: Tree = field(default_factory=dict)  # ours, for vectors and several continuous actions
-    fine_tuning: Tree = field(default_factory=dict)  # for a start from an offline agent; it comes last
-    fine_tuning_continuous: Tree = field(default_factory=dict)
-    # For ``cfg.preset='sample_efficient'``, in place of ``envs``.
-    sample_efficient: Tree = field(default_factory=dict)
-    sample_efficient_continuous: Tree = field(default_factory=dict)
-    sample_efficient_networks: Tree = field(default_factory=dict)  # for the same tasks as ``unknown_networks``
-
-    @property
-    def env_ids(self) -> list[str]:
-        """The envs that have a preset of their own, and then the retired ids that stand for those."""
-        return [*self.envs, *(old for old, new in SUCCESSORS.items() if new in self.envs)]
-
-    def choose(self, task: Task) -> tuple[str, Tree]:
-        """The name and the settings of the preset for a task."""
-        name = "general"
-        layers = [self.general, {"env.image_input": task.image_input}]
-        if task.has_continuous_actions:
-            layers += [{"env.act_scale": True}, self.continuous, self.bounded if task.bounded else {}]
-        else:
-            layers.append(self.discrete)
-        if task.uses_memory:
-            name = "memory"
-            layers.append(self.memory)
-        if task.uses_hindsight:
-            name = "hindsight"
-            layers.append(self.hindsight)
-        if any(task.images):
-            name = "general image"
-            layers += [{"env.norm_obs.use_norm": not all(task.images)}, self.images]
-            layers.append(self.small_images if task.largest_image_side < _SMALL_IMAGE_SIDE else {})
-            layers.append(self.tiny_images if task.largest_image_side < _TINY_IMAGE_SIDE else {})
-        if task.is_atari:  # whose rewards are clipped to their sign
-            name = "general Atari"
-            layers += [{"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}, self.atari]
-        is_known = task.env_id in self.envs and _same_spaces(task, TASKS.get(task.env_id, task))
-        is_special = task.uses_memory or task.uses_hindsight or task.is_atari or task.num_envs >= _MANY_ENVS
-        if not is_special and (task.sample_efficient or not is_known):
-            layers += [self.unknown, self.unknown_continuous if task.has_continuous_actions else {}]
-            layers.append(self.unknown_networks if takes_larger_networks(task) and not task.sample_efficient else {})
-        if task.sample_efficient:
-            name = "sample-efficient"
-            layers += self._sample_efficient_layers(task)
-        elif is_known and task.env_id:
-            name = task.env_id
-            layers.append(self.envs[task.env_id])
-        if task.fine_tunes:
-            layers += [self.fine_tuning, self.fine_tuning_continuous if task.has_continuous_actions else {}]
-        settings = merge(*map(nest, layers))
-        if task.num_envs >= _MANY_ENVS and not task.sample_efficient:
-            return f"{name} ({task.num_envs:,} envs)", merge(settings, nest(_for_many_envs(settings, task.num_envs)))
-        return name, settings
-
-    def _sample_efficient_layers(self, task: Task) -> list[Tree]:
-        layers = [self.sample_efficient]
-        if task.action_kind == "continuous":
-            # With many actions, a policy that starts early settles on the first thing that works, such as crawling.
-            warm_up = min(max(100 * task.action_shape**2, 200), _LONGEST_WARM_UP)
-            layers += [self.sample_efficient_continuous, {"policy.random_collect_size": warm_up}]
-            if takes_larger_networks(task):
-                layers.append(self.sample_efficient_networks)
-        return [*layers, {"policy.nstep": 1} if task.uses_hindsight else {}]
 
 
 def takes_larger_networks(task: Task) -> bool:
     """Whether a task has several continuous actions, and networks of ours over vectors."""
-    has_several_actions = task.action_kind == "continuous" and task.action_shape >= _SEVERAL_ACTIONS
+    has_several_actions = task.action_kind == "continuous" and task.action_shape >= 3
     return has_several_actions and not (task.has_own_networks or any(task.images))
 
 
-def _for_many_envs(settings: Tree, envs: int) -> Tree:
+def _is_unknown(task: Task) -> bool:
+    """Whether nothing was tuned for a task: neither for its id, nor for memory, goals, Atari or many envs."""
+    return not (task.is_tuned or task.uses_memory or task.uses_hindsight or task.is_atari or task.has_many_envs)
+
+
+CONDITIONS: dict[str, Callable[[Task], bool]] = {
+    "discrete": lambda task: not task.has_continuous_actions,
+    "continuous": lambda task: task.has_continuous_actions,
+    "not hybrid": lambda task: task.action_kind != "hybrid",
+    "bounded": lambda task: task.has_continuous_actions and task.bounded,
+    "larger networks": takes_larger_networks,
+    "memory": lambda task: task.uses_memory,
+    "hindsight": lambda task: task.uses_hindsight,
+    "images": lambda task: any(task.images),
+    "small images": lambda task: any(task.images) and task.largest_image_side < 36,
+    "tiny images": lambda task: any(task.images) and task.largest_image_side < 13,
+    "atari": lambda task: task.is_atari,
+    "unknown": _is_unknown,
+    "costly steps": lambda task: task.sample_efficient,
+    "cheap steps": lambda task: not task.sample_efficient,
+    "fine-tuning": lambda task: task.fine_tunes,
+    "many envs": lambda task: task.has_many_envs,
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Settings for the tasks that meet all of some ``CONDITIONS`` and, if there is an ``env_id``, are that env."""
+
+    conditions: tuple[str, ...]
+    settings: Settings
+    env_id: str | None = None
+
+    def holds_for(self, task: Task) -> bool:
+        is_its_env = self.env_id is None or (task.is_tuned and task.env_id == self.env_id)
+        return is_its_env and all(CONDITIONS[condition](task) for condition in self.conditions)
+
+    def __repr__(self) -> str:
+        # Runs store a checksum of this, so it must not hold a function's address.
+        return repr((self.conditions, getattr(self.settings, "__name__", self.settings), self.env_id))
+
+
+def when(*conditions: str, then: Settings) -> Rule:
+    return Rule(conditions, then)
+
+
+def on_envs(settings_by_id: dict[str, Tree]) -> list[Rule]:
+    return [Rule((), settings, env_id) for env_id, settings in settings_by_id.items()]
+
+
+class Presets:
+    """An algorithm's tuned settings. Each argument maps dotted cfg keys to values, and overrides those before it.
+
+    ``general`` always applies, ``envs`` by the env's id, and the others by the kind of its actions and observations.
+    Our own algorithms have further ``rules``.
+    """
+
+    def __init__(
+        self,
+        general: Tree | None = None,
+        discrete: Tree | None = None,
+        continuous: Tree | None = None,
+        *,
+        images: Tree | None = None,
+        atari: Tree | None = None,
+        envs: dict[str, Tree] | None = None,
+        rules: Iterable[Rule] = (),
+    ) -> None:
+        self.rules = (
+            when(then=general or {}),
+            when(then=_image_input),
+            when("discrete", then=discrete or {}),
+            when("continuous", then={"env.act_scale": True, **(continuous or {})}),
+            when("images", then=_unnormalised_images),
+            when("images", then=images or {}),
+            # Atari's wrappers clip rewards to their sign.
+            when("atari", then={"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}),
+            when("atari", then=atari or {}),
+            *on_envs(envs or {}),
+            *rules,
+            when("many envs", "cheap steps", then=_for_many_envs),
+        )
+
+    def __repr__(self) -> str:
+        return f"Presets{self.rules!r}"
+
+    @property
+    def envs(self) -> list[str]:
+        """The ids of the envs that have a preset of their own."""
+        return [rule.env_id for rule in self.rules if rule.env_id]
+
+    @property
+    def env_ids(self) -> list[str]:
+        """``envs``, and then the retired ids that stand for those."""
+        return [*self.envs, *(old for old, new in SUCCESSORS.items() if new in self.envs)]
+
+    def has_rules_for(self, condition: str) -> bool:
+        return any(condition in rule.conditions for rule in self.rules)
+
+    def choose(self, task: Task) -> tuple[str, Tree]:
+        """The name and the settings of the preset for a task."""
+        is_known = task.env_id in self.envs and _same_spaces(task, TASKS.get(task.env_id, task))
+        task = replace(task, is_tuned=is_known and not task.sample_efficient)
+        settings: Tree = {}
+        for rule in self.rules:
+            if rule.holds_for(task):
+                changes = rule.settings(task, settings) if callable(rule.settings) else rule.settings
+                settings = merge(settings, nest(changes))
+        return _name(task), settings
+
+
+def _name(task: Task) -> str:
+    """For the log: the most specific thing that the settings were tuned for."""
+    if task.sample_efficient:
+        return "sample-efficient"
+    names = {
+        str(task.env_id): task.is_tuned,
+        "general Atari": task.is_atari,
+        "general image": any(task.images),
+        "hindsight": task.uses_hindsight,
+        "memory": task.uses_memory,
+    }
+    name = next((name for name, holds in names.items() if holds), "general")
+    return f"{name} ({task.num_envs:,} envs)" if task.has_many_envs else name
+
+
+def _image_input(task: Task, _settings: Tree) -> Tree:
+    return {"env.image_input": task.image_input}
+
+
+def _unnormalised_images(task: Task, _settings: Tree) -> Tree:
+    return {"env.norm_obs.use_norm": not all(task.images)}
+
+
+def _for_many_envs(task: Task, settings: Tree) -> Tree:
     """A vector env's steps are cheap and come in thousands, so batches grow, and each step is used less often."""
+    envs = task.num_envs
     usual_batch = at(settings, "policy.learn.batch_size")
     if at(settings, "policy.collect.n_sample") is None or usual_batch is None:
         return {}

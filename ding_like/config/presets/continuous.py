@@ -1,6 +1,6 @@
 """The presets of DDPG, TD3 and SAC."""
 
-from ding_like.config.presets.base import Presets
+from ding_like.config.presets.base import Presets, on_envs, when
 from ding_like.config.presets.shared import (
     CAUTIOUS_STOP,
     EVERY_AGENT,
@@ -9,8 +9,10 @@ from ding_like.config.presets.shared import (
     PENDULUM,
     RARE_EVALUATIONS,
     SAMPLE_EFFICIENT,
+    SINGLE_STEPS_FOR_HINDSIGHT,
     WALKER_STOP,
 )
+from ding_like.config.tasks import Task
 from ding_like.config.tree import Tree
 
 Q_ACTOR_CRITIC: Tree = {
@@ -144,59 +146,59 @@ DETERMINISTIC_FINE_TUNING: Tree = {
 
 FINE_TUNING_NOISE: Tree = {"policy.collect.noise_correlation": 0.5, "policy.collect.noise_hold": 1}
 
-DDPG = Presets(
-    general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
-    continuous=DRIFTING_NOISE,
-    unknown_continuous={**LASTING_EXPLORATION, **UNSATURATED},
-    hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
-    fine_tuning=DETERMINISTIC_FINE_TUNING,
-    fine_tuning_continuous=FINE_TUNING_NOISE,
-    images=Q_ACTOR_CRITIC_IMAGES,
-    sample_efficient=Q_ACTOR_CRITIC_SAMPLE_EFFICIENT,
-    sample_efficient_continuous=SAMPLE_EFFICIENT_CONTINUOUS,
-    sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,
-    envs={
-        # With a higher actor learning rate and less noise, DDPG gets stuck at a return near -400 on one seed in six.
-        "Pendulum-v1": {
-            **PENDULUM,
-            **UNSATURATED,
-            "policy.collect.noise_sigma": 0.4,
-            "policy.learn.learning_rate_actor": 3e-4,
-            "policy.learn.discount_factor": 0.98,
-        },
-        "LunarLanderContinuous-v3": {
-            **Q_ACTOR_CRITIC_LANDER,
-            **UNSATURATED,
-            "policy.collect.noise_sigma": 0.4,
-        },
+
+def _warm_up(task: Task, _settings: Tree) -> Tree:
+    """With many actions, a policy that starts early settles on the first thing that works, such as crawling."""
+    return {"policy.random_collect_size": min(max(100 * task.action_shape**2, 200), 4000)}
+
+
+_SAMPLE_EFFICIENT_RULES = [
+    when("costly steps", then=Q_ACTOR_CRITIC_SAMPLE_EFFICIENT),
+    when("costly steps", "continuous", "not hybrid", then=SAMPLE_EFFICIENT_CONTINUOUS),
+    when("costly steps", "continuous", "not hybrid", then=_warm_up),
+    when("costly steps", "larger networks", then=SAMPLE_EFFICIENT_NETWORKS),
+    SINGLE_STEPS_FOR_HINDSIGHT,
+]
+
+
+def _deterministic(pendulum: Tree, lander: Tree) -> Presets:
+    """The presets of DDPG and TD3, which differ on two envs."""
+    lander = {**Q_ACTOR_CRITIC_LANDER, **UNSATURATED, "policy.collect.noise_sigma": 0.4, **lander}
+    envs = {
+        "Pendulum-v1": {**PENDULUM, **UNSATURATED, **pendulum},
+        "LunarLanderContinuous-v3": lander,
         "BipedalWalker-v3": Q_ACTOR_CRITIC_WALKER,
         **Q_ACTOR_CRITIC_MUJOCO,
+    }
+    rules = [
+        when("continuous", then=DRIFTING_NOISE),
+        when("hindsight", then=Q_ACTOR_CRITIC_HINDSIGHT),
+        when("images", then=Q_ACTOR_CRITIC_IMAGES),
+        when("unknown", "continuous", then={**LASTING_EXPLORATION, **UNSATURATED}),
+        *_SAMPLE_EFFICIENT_RULES,
+        *on_envs(envs),
+        when("fine-tuning", then=DETERMINISTIC_FINE_TUNING),
+        when("fine-tuning", "continuous", then=FINE_TUNING_NOISE),
+    ]
+    return Presets({**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2}, rules=rules)
+
+
+DDPG = _deterministic(
+    # With a higher actor learning rate and less noise, DDPG gets stuck at a return near -400 on one seed in six.
+    pendulum={
+        "policy.collect.noise_sigma": 0.4,
+        "policy.learn.learning_rate_actor": 3e-4,
+        "policy.learn.discount_factor": 0.98,
     },
+    lander={},
 )
 
-TD3 = Presets(
-    general={**Q_ACTOR_CRITIC, "policy.collect.noise_sigma": 0.2},
-    continuous=DRIFTING_NOISE,
-    unknown_continuous={**LASTING_EXPLORATION, **UNSATURATED},
-    hindsight=Q_ACTOR_CRITIC_HINDSIGHT,
-    fine_tuning=DETERMINISTIC_FINE_TUNING,
-    fine_tuning_continuous=FINE_TUNING_NOISE,
-    images=Q_ACTOR_CRITIC_IMAGES,
-    sample_efficient=Q_ACTOR_CRITIC_SAMPLE_EFFICIENT,
-    sample_efficient_continuous=SAMPLE_EFFICIENT_CONTINUOUS,
-    sample_efficient_networks=SAMPLE_EFFICIENT_NETWORKS,
-    envs={
-        "Pendulum-v1": {**PENDULUM, **UNSATURATED},
-        "LunarLanderContinuous-v3": {
-            **Q_ACTOR_CRITIC_LANDER,
-            **UNSATURATED,
-            "policy.collect.noise_sigma": 0.4,
-            "policy.learn.discount_factor": 0.995,
-            "policy.learn.learning_rate_actor": 2e-3,
-            "policy.learn.learning_rate_critic": 2e-3,
-        },
-        "BipedalWalker-v3": Q_ACTOR_CRITIC_WALKER,
-        **Q_ACTOR_CRITIC_MUJOCO,
+TD3 = _deterministic(
+    pendulum={},
+    lander={
+        "policy.learn.discount_factor": 0.995,
+        "policy.learn.learning_rate_actor": 2e-3,
+        "policy.learn.learning_rate_critic": 2e-3,
     },
 )
 
@@ -214,52 +216,59 @@ WIDE_SAC: Tree = {
     "policy.learn.target_theta": 0.01,
 }
 
+# While all actions look alike, a tuned temperature would fall until the actor stops exploring.
+_SAC_HINDSIGHT: Tree = {
+    **Q_ACTOR_CRITIC_HINDSIGHT,
+    "policy.learn.learning_rate_q": 1e-3,
+    "policy.learn.learning_rate_policy": 1e-3,
+    "policy.learn.auto_alpha": False,
+    "policy.learn.alpha": 0.01,
+}
+
+# With held noise, two-step returns and a faster actor, HalfCheetah stalled at a return near 1,500.
+_SLOW_SAC_ACTOR: Tree = {"policy.learn.learning_rate_policy": 3e-4, "policy.learn.learning_rate_alpha": 3e-4}
+
+_SAC_FINE_TUNING: Tree = {
+    **Q_ACTOR_CRITIC_FINE_TUNING,
+    "policy.learn.learning_rate_policy": 3e-4,
+    "policy.learn.learning_rate_q": 1e-3,
+    "policy.learn.target_entropy": None,
+}
+
+_SAC_ENVS: dict[str, Tree] = {
+    "CartPole-v1": {},
+    "Pendulum-v1": PENDULUM,
+    "LunarLanderContinuous-v3": {**Q_ACTOR_CRITIC_LANDER, "policy.learn.target_entropy": 0.0},
+    "BipedalWalker-v3": {**Q_ACTOR_CRITIC_WALKER, **_LOWER_SAC_RATES},
+    **{env_id: {**settings, **_LOWER_SAC_RATES} for env_id, settings in Q_ACTOR_CRITIC_MUJOCO.items()},
+    # With the default entropy, a hopper can keep a gait that ends in a fall for a million steps.
+    "Hopper-v5": {**Q_ACTOR_CRITIC_MUJOCO["Hopper-v5"], **_LOWER_SAC_RATES, "policy.learn.target_entropy": 0.0},
+}
+
 SAC = Presets(
-    general={
+    {
         **Q_ACTOR_CRITIC,
         "policy.learn.learning_rate_q": 2e-3,
         "policy.learn.learning_rate_policy": 2e-3,
         "policy.learn.learning_rate_alpha": 2e-3,
         "policy.learn.alpha": 0.02,
     },
-    # Early on the actor is nearly uniform, and n-step returns would keep valuing that behaviour.
-    discrete={"policy.nstep": 1},
-    continuous=DRIFTING_NOISE,
-    unknown_continuous=LASTING_EXPLORATION,
-    unknown_networks=WIDE_SAC,
-    # While all actions look alike, a tuned temperature would fall until the actor stops exploring.
-    hindsight={
-        **Q_ACTOR_CRITIC_HINDSIGHT,
-        "policy.learn.learning_rate_q": 1e-3,
-        "policy.learn.learning_rate_policy": 1e-3,
-        "policy.learn.auto_alpha": False,
-        "policy.learn.alpha": 0.01,
-    },
-    images=Q_ACTOR_CRITIC_IMAGES,
-    tiny_images={"policy.model.encoder_hidden_size_list": [16, 128]},
-    atari=RARE_EVALUATIONS,
-    fine_tuning={
-        **Q_ACTOR_CRITIC_FINE_TUNING,
-        "policy.learn.learning_rate_policy": 3e-4,
-        "policy.learn.learning_rate_q": 1e-3,
-        "policy.learn.target_entropy": None,
-    },
-    fine_tuning_continuous=FINE_TUNING_NOISE,
-    sample_efficient={**Q_ACTOR_CRITIC_SAMPLE_EFFICIENT, **_LOWER_SAC_RATES, "policy.learn.alpha": 0.01},
-    sample_efficient_continuous={**SAMPLE_EFFICIENT_CONTINUOUS, "policy.learn.target_entropy_per_action": -0.5},
-    # With held noise, two-step returns and a faster actor, HalfCheetah stalled at a return near 1,500.
-    sample_efficient_networks={
-        **SAMPLE_EFFICIENT_NETWORKS,
-        "policy.learn.learning_rate_policy": 3e-4,
-        "policy.learn.learning_rate_alpha": 3e-4,
-    },
-    envs={
-        "CartPole-v1": {},
-        "Pendulum-v1": PENDULUM,
-        "LunarLanderContinuous-v3": {**Q_ACTOR_CRITIC_LANDER, "policy.learn.target_entropy": 0.0},
-        "BipedalWalker-v3": {**Q_ACTOR_CRITIC_WALKER, **_LOWER_SAC_RATES},
-        **{env_id: {**settings, **_LOWER_SAC_RATES} for env_id, settings in Q_ACTOR_CRITIC_MUJOCO.items()},
-        # With the default entropy, a hopper can keep a gait that ends in a fall for a million steps.
-        "Hopper-v5": {**Q_ACTOR_CRITIC_MUJOCO["Hopper-v5"], **_LOWER_SAC_RATES, "policy.learn.target_entropy": 0.0},
-    },
+    rules=[
+        # Early on the actor is nearly uniform, and n-step returns would keep valuing that behaviour.
+        when("discrete", then={"policy.nstep": 1}),
+        when("continuous", then=DRIFTING_NOISE),
+        when("hindsight", then=_SAC_HINDSIGHT),
+        when("images", then=Q_ACTOR_CRITIC_IMAGES),
+        when("tiny images", then={"policy.model.encoder_hidden_size_list": [16, 128]}),
+        when("atari", then=RARE_EVALUATIONS),
+        when("unknown", "continuous", then=LASTING_EXPLORATION),
+        when("unknown", "larger networks", "cheap steps", then=WIDE_SAC),
+        *_SAMPLE_EFFICIENT_RULES,
+        when("costly steps", then={**_LOWER_SAC_RATES, "policy.learn.alpha": 0.01}),
+        when("costly steps", "continuous", "not hybrid", then={"policy.learn.target_entropy_per_action": -0.5}),
+        when("costly steps", "larger networks", then=_SLOW_SAC_ACTOR),
+        *on_envs(_SAC_ENVS),
+        when("fine-tuning", then=_SAC_FINE_TUNING),
+        when("fine-tuning", "continuous", then=FINE_TUNING_NOISE),
+    ],
 )

@@ -1,6 +1,6 @@
 """The presets of PG, A2C and both PPOs."""
 
-from ding_like.config.presets.base import Presets
+from ding_like.config.presets.base import Presets, on_envs, when
 from ding_like.config.presets.shared import (
     ATARI,
     CAUTIOUS_STOP,
@@ -82,8 +82,21 @@ PPO_ATARI: Tree = {
 }
 
 
+_PG_ENVS: dict[str, Tree] = {
+    "CartPole-v1": {},
+    "LunarLander-v3": CAUTIOUS_STOP,
+    "Pendulum-v1": {"env.stop_value": -250, "policy.collect.discount_factor": 0.95},
+    "LunarLanderContinuous-v3": {
+        **QUIET_LANDER,
+        "policy.learn.batch_size": 2048,
+        "policy.learn.learning_rate": 1e-3,
+        "policy.learn.learning_rate_critic": 1e-2,
+    },
+    "BipedalWalker-v3": WALKER_STOP,
+}
+
 PG = Presets(
-    general={
+    {
         **EVERY_AGENT,
         "policy.model.encoder_hidden_size_list": [64, 64],
         "policy.model.head_layer_num": 0,
@@ -96,24 +109,44 @@ PG = Presets(
         "policy.learn.entropy_weight": 0.003,
         "policy.eval.evaluator.eval_freq": 10,
     },
-    bounded=BOUNDED_MEAN,
-    images={"policy.model.encoder_hidden_size_list": [32, 64, 64, 256]},
-    envs={
-        "CartPole-v1": {},
-        "LunarLander-v3": CAUTIOUS_STOP,
-        "Pendulum-v1": {"env.stop_value": -250, "policy.collect.discount_factor": 0.95},
-        "LunarLanderContinuous-v3": {
-            **QUIET_LANDER,
-            "policy.learn.batch_size": 2048,
-            "policy.learn.learning_rate": 1e-3,
-            "policy.learn.learning_rate_critic": 1e-2,
-        },
-        "BipedalWalker-v3": WALKER_STOP,
-    },
+    rules=[
+        when("bounded", then=BOUNDED_MEAN),
+        when("images", then={"policy.model.encoder_hidden_size_list": [32, 64, 64, 256]}),
+        *on_envs(_PG_ENVS),
+    ],
 )
 
+_A2C_MEMORY: Tree = {
+    **MEMORY,
+    "policy.learn.adv_norm": False,
+    "policy.learn.entropy_weight": 0.01,
+    "policy.learn.learning_rate_critic": 3e-3,
+}
+
+_A2C_ENVS: dict[str, Tree] = {
+    "CartPole-v1": {},
+    "LunarLander-v3": {
+        **CAUTIOUS_STOP,
+        "policy.collect.discount_factor": 0.997,
+        "policy.learn.learning_rate": 7e-4,
+        "policy.learn.learning_rate_critic": 3e-3,
+    },
+    "Pendulum-v1": {
+        "env.stop_value": -250,
+        "policy.collect.discount_factor": 0.95,
+        "policy.collect.gae_lambda": 0.9,
+    },
+    "LunarLanderContinuous-v3": {
+        **QUIET_LANDER,
+        "policy.collect.discount_factor": 0.995,
+        "policy.learn.learning_rate": 3e-4,
+        "policy.learn.learning_rate_critic": 2e-3,
+    },
+    "BipedalWalker-v3": WALKER_STOP,
+}
+
 A2C = Presets(
-    general={
+    {
         **ACTOR_CRITIC,
         "policy.collect.n_sample": 512,
         "policy.learn.batch_size": 128,
@@ -121,39 +154,16 @@ A2C = Presets(
         "policy.learn.entropy_weight": 0.003,
         "policy.eval.evaluator.eval_freq": 40,
     },
-    bounded=BOUNDED_MEAN,
-    unknown=LATE_REWARDS,
-    fine_tuning=FINE_TUNING,
-    memory={
-        **MEMORY,
-        "policy.learn.adv_norm": False,
-        "policy.learn.entropy_weight": 0.01,
-        "policy.learn.learning_rate_critic": 3e-3,
-    },
-    images=ACTOR_CRITIC_IMAGES,
-    small_images=SMALL_IMAGES,
-    tiny_images=_TINY_IMAGES,
-    envs={
-        "CartPole-v1": {},
-        "LunarLander-v3": {
-            **CAUTIOUS_STOP,
-            "policy.collect.discount_factor": 0.997,
-            "policy.learn.learning_rate": 7e-4,
-            "policy.learn.learning_rate_critic": 3e-3,
-        },
-        "Pendulum-v1": {
-            "env.stop_value": -250,
-            "policy.collect.discount_factor": 0.95,
-            "policy.collect.gae_lambda": 0.9,
-        },
-        "LunarLanderContinuous-v3": {
-            **QUIET_LANDER,
-            "policy.collect.discount_factor": 0.995,
-            "policy.learn.learning_rate": 3e-4,
-            "policy.learn.learning_rate_critic": 2e-3,
-        },
-        "BipedalWalker-v3": WALKER_STOP,
-    },
+    rules=[
+        when("bounded", then=BOUNDED_MEAN),
+        when("memory", then=_A2C_MEMORY),
+        when("images", then=ACTOR_CRITIC_IMAGES),
+        when("small images", then=SMALL_IMAGES),
+        when("tiny images", then=_TINY_IMAGES),
+        when("unknown", then=LATE_REWARDS),
+        *on_envs(_A2C_ENVS),
+        when("fine-tuning", then=FINE_TUNING),
+    ],
 )
 
 _DENSE_REWARDS = {
@@ -172,8 +182,48 @@ _LOCOMOTION = {
     "policy.eval.evaluator.eval_freq": 2000,
 }
 
+_PPOF_IMAGES: Tree = {
+    **ACTOR_CRITIC_IMAGES,
+    **_DENSE_REWARDS,
+    "policy.collect.n_sample": 1024,
+    "policy.learn.epoch_per_collect": 4,
+    "policy.eval.evaluator.eval_freq": 128,
+}
+
+_PPOF_ENVS: dict[str, Tree] = {
+    "CartPole-v1": {},
+    "Acrobot-v1": {},
+    "LunarLander-v3": {
+        **_DENSE_REWARDS,
+        **PPO_LANDER,
+        "policy.collect.n_sample": 1024,
+        "policy.collect.discount_factor": 0.997,
+        "policy.collect.gae_lambda": 0.95,
+        "policy.learn.epoch_per_collect": 10,
+        "policy.learn.batch_size": 128,
+        "policy.learn.clip_ratio": 0.3,
+        "policy.learn.entropy_weight": 0.01,
+        "policy.learn.learning_rate": 1e-3,
+        "policy.learn.learning_rate_critic": 3e-3,
+    },
+    "Pendulum-v1": {**_DENSE_REWARDS, **PPO_PENDULUM},
+    "LunarLanderContinuous-v3": {
+        **_DENSE_REWARDS,
+        **PPO_LANDER,
+        **QUIET_LANDER,
+        "policy.model.fixed_sigma_value": 0.35,
+        "policy.collect.discount_factor": 0.997,
+        "policy.learn.learning_rate": 1e-3,
+        "policy.learn.learning_rate_critic": 2e-3,
+    },
+    "BipedalWalker-v3": {**_LOCOMOTION, **WALKER_STOP, "env.rew_clip": True},
+    **{env_id: {**_LOCOMOTION, "env.stop_value": goal} for env_id, goal in MUJOCO.items()},
+    **dict.fromkeys(ATARI, {}),
+    **{f"{game}NoFrameskip-v4": {} for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
+}
+
 PPOF = Presets(
-    general={
+    {
         **ACTOR_CRITIC,
         "policy.collect.n_sample": 2048,
         "policy.learn.batch_size": 256,
@@ -187,57 +237,32 @@ PPOF = Presets(
         "policy.learn.value_clip": False,
         "policy.eval.evaluator.eval_freq": 512,
     },
-    continuous={"policy.learn.entropy_weight": 0.002},
-    unknown={**LATE_REWARDS, "policy.rnd.when": "unrewarded"},
-    unknown_continuous={"policy.learn.adv_norm": True},
-    fine_tuning={**FINE_TUNING, "policy.learn.clip_ratio": 0.1, "policy.rnd.when": "asked"},
-    # At the full learning rate, a recurrent policy keeps losing what it has gained.
-    memory={**MEMORY, "policy.learn.lr_scheduler": (150, 0.3)},
-    images={
-        **ACTOR_CRITIC_IMAGES,
-        **_DENSE_REWARDS,
-        "policy.collect.n_sample": 1024,
-        "policy.learn.epoch_per_collect": 4,
-        "policy.eval.evaluator.eval_freq": 128,
-    },
-    small_images=SMALL_IMAGES,
-    tiny_images={"policy.learn.learning_rate": 2e-3},
-    atari=PPO_ATARI,
-    envs={
-        "CartPole-v1": {},
-        "Acrobot-v1": {},
-        "LunarLander-v3": {
-            **_DENSE_REWARDS,
-            **PPO_LANDER,
-            "policy.collect.n_sample": 1024,
-            "policy.collect.discount_factor": 0.997,
-            "policy.collect.gae_lambda": 0.95,
-            "policy.learn.epoch_per_collect": 10,
-            "policy.learn.batch_size": 128,
-            "policy.learn.clip_ratio": 0.3,
-            "policy.learn.entropy_weight": 0.01,
-            "policy.learn.learning_rate": 1e-3,
-            "policy.learn.learning_rate_critic": 3e-3,
-        },
-        "Pendulum-v1": {**_DENSE_REWARDS, **PPO_PENDULUM},
-        "LunarLanderContinuous-v3": {
-            **_DENSE_REWARDS,
-            **PPO_LANDER,
-            **QUIET_LANDER,
-            "policy.model.fixed_sigma_value": 0.35,
-            "policy.collect.discount_factor": 0.997,
-            "policy.learn.learning_rate": 1e-3,
-            "policy.learn.learning_rate_critic": 2e-3,
-        },
-        "BipedalWalker-v3": {**_LOCOMOTION, **WALKER_STOP, "env.rew_clip": True},
-        **{env_id: {**_LOCOMOTION, "env.stop_value": goal} for env_id, goal in MUJOCO.items()},
-        **dict.fromkeys(ATARI, {}),
-        **{f"{game}NoFrameskip-v4": {} for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
-    },
+    rules=[
+        when("continuous", then={"policy.learn.entropy_weight": 0.002}),
+        # At the full learning rate, a recurrent policy keeps losing what it has gained.
+        when("memory", then={**MEMORY, "policy.learn.lr_scheduler": (150, 0.3)}),
+        when("images", then=_PPOF_IMAGES),
+        when("small images", then=SMALL_IMAGES),
+        when("tiny images", then={"policy.learn.learning_rate": 2e-3}),
+        when("atari", then=PPO_ATARI),
+        when("unknown", then={**LATE_REWARDS, "policy.rnd.when": "unrewarded"}),
+        when("unknown", "continuous", then={"policy.learn.adv_norm": True}),
+        *on_envs(_PPOF_ENVS),
+        when("fine-tuning", then={**FINE_TUNING, "policy.learn.clip_ratio": 0.1, "policy.rnd.when": "asked"}),
+    ],
 )
 
+_PPO_OFF_POLICY_ENVS: dict[str, Tree] = {
+    "CartPole-v1": {},
+    "LunarLander-v3": PPO_LANDER,
+    "Pendulum-v1": PPO_PENDULUM,
+    "LunarLanderContinuous-v3": {**PPO_LANDER, **QUIET_LANDER},
+    "BipedalWalker-v3": WALKER_STOP,
+    **dict.fromkeys(ATARI, {}),
+}
+
 PPO_OFF_POLICY = Presets(
-    general={
+    {
         **ACTOR_CRITIC,
         "policy.collect.n_sample": 1024,
         "policy.learn.batch_size": 256,
@@ -248,16 +273,11 @@ PPO_OFF_POLICY = Presets(
         "policy.learn.value_clip": False,
         "policy.eval.evaluator.eval_freq": 512,
     },
-    images=ACTOR_CRITIC_IMAGES,
-    small_images=SMALL_IMAGES,
-    tiny_images=_TINY_IMAGES,
-    atari=PPO_ATARI,
-    envs={
-        "CartPole-v1": {},
-        "LunarLander-v3": PPO_LANDER,
-        "Pendulum-v1": PPO_PENDULUM,
-        "LunarLanderContinuous-v3": {**PPO_LANDER, **QUIET_LANDER},
-        "BipedalWalker-v3": WALKER_STOP,
-        **dict.fromkeys(ATARI, {}),
-    },
+    rules=[
+        when("images", then=ACTOR_CRITIC_IMAGES),
+        when("small images", then=SMALL_IMAGES),
+        when("tiny images", then=_TINY_IMAGES),
+        when("atari", then=PPO_ATARI),
+        *on_envs(_PPO_OFF_POLICY_ENVS),
+    ],
 )

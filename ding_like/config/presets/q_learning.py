@@ -1,6 +1,6 @@
 """The presets of DQN, C51 and SQL."""
 
-from ding_like.config.presets.base import Presets
+from ding_like.config.presets.base import Presets, Rule, on_envs, when
 from ding_like.config.presets.shared import (
     ATARI,
     CAUTIOUS_STOP,
@@ -8,6 +8,7 @@ from ding_like.config.presets.shared import (
     HINDSIGHT,
     RARE_EVALUATIONS,
     SAMPLE_EFFICIENT,
+    SINGLE_STEPS_FOR_HINDSIGHT,
     SMALL_IMAGES,
 )
 from ding_like.config.tree import Tree
@@ -65,9 +66,6 @@ Q_LEARNING_ATARI: Tree = {
     "policy.other.replay_buffer.replay_buffer_size": 250_000,
 }
 
-# An action that is held for a while gets further than one that is drawn anew at each step.
-LASTING_EXPLORATION: Tree = {"policy.collect.noise_hold": 100}
-
 Q_LEARNING_SAMPLE_EFFICIENT: Tree = {
     **SAMPLE_EFFICIENT,
     "policy.collect.noise_hold": 30,
@@ -87,53 +85,36 @@ Q_LEARNING_FINE_TUNING: Tree = {
     "policy.other.eps": {"start": 0.1, "end": 0.02},
 }
 
+_SHARED_RULES = [
+    when("images", then=Q_LEARNING_IMAGES),
+    when("small images", then=SMALL_IMAGES),
+    when("atari", then=Q_LEARNING_ATARI),
+    # An action that is held for a while gets further than one that is drawn anew at each step.
+    when("unknown", then={"policy.collect.noise_hold": 100}),
+    when("costly steps", then=Q_LEARNING_SAMPLE_EFFICIENT),
+    SINGLE_STEPS_FOR_HINDSIGHT,
+]
+
+
+def _on_envs(lander: Tree) -> list[Rule]:
+    return on_envs({"CartPole-v1": {}, "LunarLander-v3": Q_LEARNING_LANDER | lander, **dict.fromkeys(ATARI, {})})
+
 
 DQN = Presets(
-    general=Q_LEARNING,
-    hindsight={**HINDSIGHT, "policy.discount_factor": 0.95},
-    fine_tuning=Q_LEARNING_FINE_TUNING,
-    images=Q_LEARNING_IMAGES,
-    small_images=SMALL_IMAGES,
-    atari=Q_LEARNING_ATARI,
-    unknown=LASTING_EXPLORATION,
-    sample_efficient=Q_LEARNING_SAMPLE_EFFICIENT,
-    envs={
-        "CartPole-v1": {},
-        "LunarLander-v3": Q_LEARNING_LANDER,
-        **dict.fromkeys(ATARI, {}),
-    },
+    Q_LEARNING,
+    rules=[
+        when("hindsight", then={**HINDSIGHT, "policy.discount_factor": 0.95}),
+        *_SHARED_RULES,
+        *_on_envs(lander={}),
+        when("fine-tuning", then=Q_LEARNING_FINE_TUNING),
+    ],
 )
 
-C51 = Presets(
-    general=Q_LEARNING,
-    images=Q_LEARNING_IMAGES,
-    small_images=SMALL_IMAGES,
-    atari=Q_LEARNING_ATARI,
-    unknown=LASTING_EXPLORATION,
-    sample_efficient=Q_LEARNING_SAMPLE_EFFICIENT,
-    envs={
-        "CartPole-v1": {},
-        "LunarLander-v3": {
-            **Q_LEARNING_LANDER,
-            **_LONG_LANDER_RETURNS,
-            "env.norm_reward.use_norm": False,
-            "env.reward_scale": 0.04,
-            "policy.model.n_atom": 32,
-        },
-        **dict.fromkeys(ATARI, {}),
-    },
-)
+_C51_LANDER: Tree = {"env.norm_reward.use_norm": False, "env.reward_scale": 0.04, "policy.model.n_atom": 32}
+
+C51 = Presets(Q_LEARNING, rules=[*_SHARED_RULES, *_on_envs(lander=_LONG_LANDER_RETURNS | _C51_LANDER)])
 
 SQL = Presets(
-    general={**Q_LEARNING, "policy.learn.alpha": 0.01},
-    images=Q_LEARNING_IMAGES,
-    small_images=SMALL_IMAGES,
-    atari=Q_LEARNING_ATARI,
-    unknown=LASTING_EXPLORATION,
-    sample_efficient=Q_LEARNING_SAMPLE_EFFICIENT,
-    envs={
-        "CartPole-v1": {},
-        "LunarLander-v3": {**Q_LEARNING_LANDER, **_LONG_LANDER_RETURNS, "policy.learn.alpha": 0.003},
-        **dict.fromkeys(ATARI, {}),
-    },
+    {**Q_LEARNING, "policy.learn.alpha": 0.01},
+    rules=[*_SHARED_RULES, *_on_envs(lander={**_LONG_LANDER_RETURNS, "policy.learn.alpha": 0.003})],
 )

@@ -1,5 +1,6 @@
 """Settings that the presets of several families of algorithms share."""
 
+from ding_like.config.presets.base import when
 from ding_like.config.tree import Tree
 
 ATARI = [f"{game}NoFrameskip-v4" for game in ("Pong", "Qbert", "SpaceInvaders")]
@@ -27,6 +28,7 @@ WALKER_STOP: Tree = {"env.n_confirm_episode": 128}
 
 # Goals are near, or no episode would reach them by chance. Relabelled rows are single steps anyway.
 HINDSIGHT: Tree = {"policy.hindsight.strategy": "future", "policy.nstep": 1}
+SINGLE_STEPS_FOR_HINDSIGHT = when("costly steps", "hindsight", then={"policy.nstep": 1})
 
 # One convolution and one hidden layer, as in PQN, which is light enough to be compiled.
 SMALL_IMAGES: Tree = {"policy.model.encoder_hidden_size_list": [16, 128], "policy.learn.learning_rate": 1e-3}

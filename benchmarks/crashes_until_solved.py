@@ -87,7 +87,7 @@ def verdict(folder: Path) -> dict[str, Any]:
     pairs = list(itertools.pairwise(rows))
     evaluated = [row["train_iter"] // EVALUATE_EVERY for row in rows if "eval_return" in row]
     checks = {
-        "it stopped as solved": run.latest().content["snapshot"]["standing"]["ended"].startswith("solved"),
+        "it stopped as solved": run.latest().content["snapshot"]["progress"]["ended"].startswith("solved"),
         "best is good on 100 more episodes": score >= goal,
         "best is the last row": (best.step, agent.policy.counters.env_step) == (rows[-1]["env_step"],) * 2,
         "no row is repeated": all(a["env_step"] < b["env_step"] and a["seconds"] <= b["seconds"] for a, b in pairs),

@@ -1,29 +1,34 @@
 """Checkpoint files: ours, and those that DI-engine wrote."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from ding_like.checkpoint.migrations import upgrade_checkpoint, upgrade_optimizers
 from ding_like.checkpoint.snapshot import Snapshot
 from ding_like.checkpoint.tensor_files import check_stored_finite, read_tensors, stored_weights
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.section import Role
 from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, merge, nest, plain, storable, under
+from ding_like.data.replay.ring import RingBuffer
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.learn.trainable import Counters, saved_parts, step_of
-from ding_like.policy.state import AgentState
+from ding_like.policy.state import MAIN, AgentState
 from ding_like.utils.errors import DamagedFile, NonFiniteError, UsageError
 from ding_like.utils.files import PathLike, check_version, fixed_path, user_path
 from ding_like.version import __version__
 
 FORMAT = "ding_like.checkpoint"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _ALWAYS_STORED = (
     *("algorithm", "cfg", "origin", "counters", "inputs", "eval_value"),
     *("observation_space", "action_space", "frames", "masked"),
 )
+# The keys that are about the whole file. All others are about one policy.
+_OF_THE_FILE = ("format", "format_version", "written_by", "origin", "eval_value", "policy_names", "snapshot")
 
 # DI-engine's checkpoints do not name their algorithm, but each family has keys of its own.
 _DING_FAMILIES = {
@@ -45,6 +50,8 @@ class CheckpointMeta:
     # The qualified names of the user's own classes. They are only ever compared, and never imported.
     policy_class: str | None = None
     agent_class: str | None = None
+    # What `agent.envs` has changed in the envs that collect and in those that evaluate, as plain data.
+    env_edits: dict[str, list[Any]] = field(default_factory=lambda: {"train": [], "eval": []})
     extra: dict[str, Any] = field(default_factory=dict)  # plain data that the layers above keep with the agent
     # What the env's wrappers have learned: a function that reads it from the live env, or what a checkpoint held.
     env_statistics: Callable[[], dict[str, Any]] | dict[str, Any] | None = None
@@ -53,7 +60,7 @@ class CheckpointMeta:
         fields = {name: value for name, value in vars(self).items() if name not in ("extra", "env_statistics")}
         if statistics := self.env_statistics:
             fields["env_statistics"] = statistics() if callable(statistics) else statistics
-        return {**self.extra, **fields}
+        return {**self.extra, **fields, "env_edits": copy.deepcopy(self.env_edits)}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
@@ -87,28 +94,54 @@ def check_finite(state: AgentState) -> None:
         raise diverged(name, state.policy.counters)
 
 
-def checkpoint_content(state: AgentState, meta: CheckpointMeta, eval_value: float | None = None) -> dict[str, Any]:
-    """What ``torch.save`` is to write. docs/files.md has the keys."""
-    check_finite(state)
-    parts = state.policy.state_dict()
-    description = {
+def checkpoint_content(
+    states: AgentState | Mapping[str, AgentState],
+    meta: CheckpointMeta,
+    eval_value: float | None = None,
+    *,
+    replay: bool = False,
+) -> dict[str, Any]:
+    """What ``torch.save`` is to write for one policy, or for several by name. docs/files.md has the keys.
+
+    The first policy's keys lie at the top, where DI-engine has them. With ``replay``, the buffers are held too.
+    """
+    named = states if isinstance(states, Mapping) else {MAIN: states}
+    first, *others = named
+    return {
+        **_policy_content(named[first], replay),
+        **{f"policy:{name}": _policy_content(named[name], replay) for name in others},
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
-        "algorithm": state.config.algorithm,
-        "cfg": storable(as_tree(state.config)),
-        **state.env_spaces.describe(),
         "origin": meta.to_stored(),
         "eval_value": eval_value,
+        "policy_names": list(named),
     }
-    if taken := parts.keys() & {*description, "snapshot", "replay"}:
+
+
+def _policy_content(state: AgentState, replay: bool) -> dict[str, Any]:
+    check_finite(state)
+    content = state.policy.state_dict()
+    description = {"algorithm": state.config.algorithm, "cfg": storable(as_tree(state.config))}
+    description |= state.env_spaces.describe()
+    if taken := content.keys() & {*description, *_OF_THE_FILE, "replay"}:
         name = f"{type(state.policy).__name__}.{taken.pop()}"
         raise UsageError(f"{name} cannot be saved, since a checkpoint has that key already. Rename the attribute.")
-    return parts | description
+    if replay and state.replay:
+        content["replay"] = whole_replay(state.replay)
+    return content | description
+
+
+def whole_replay(replay: RingBuffer) -> dict[str, Any]:
+    pieces = [{"ring": name, **piece} for name, ring in replay.rings().items() for piece in ring.pieces()]
+    return {"state": replay.state_dict(), "pieces": pieces}
 
 
 class Checkpoint:
-    """A checkpoint that has been read from a path, or taken from the dict that ``torch.load`` gave."""
+    """A checkpoint that has been read from a path, or taken from the dict that ``torch.load`` gave.
+
+    One of ours has today's format, whichever release wrote it. It stands for its first policy; see ``policies``.
+    """
 
     def __init__(self, source: PathLike | Mapping[str, Any]) -> None:
         self.name = "The state dict" if isinstance(source, Mapping) else str(source)
@@ -122,7 +155,28 @@ class Checkpoint:
             if missing := [key for key in _ALWAYS_STORED if key not in self.content]:
                 raise DamagedFile(f"{self.name} is damaged: it lacks {missing[0]!r}.")
             plain(self.content["cfg"])  # refuses one that is nested too deep
-            check_stored_finite(self.name, self._always_finite_parts())
+            try:
+                self.content = upgrade_checkpoint(self.content)
+                policies = self.policies
+            except KeyError as error:
+                raise DamagedFile(f"{self.name} is damaged: it lacks {error}.") from None
+            for policy in policies.values():
+                check_stored_finite(self.name, policy._always_finite_parts())  # noqa: SLF001
+
+    @property
+    def policies(self) -> dict[str, Self]:
+        """A checkpoint for each of the file's policies, by name."""
+        first, *others = self.content["policy_names"]
+        shared = {key: value for key, value in self.content.items() if key in _OF_THE_FILE}
+        policies = {first: self}
+        for name in others:
+            policies[name] = copy.copy(self)
+            policies[name].content = {**shared, **self.content[f"policy:{name}"], "policy_names": [name]}
+        return policies
+
+    @property
+    def policy_name(self) -> str:
+        return self.content["policy_names"][0]
 
     def _always_finite_parts(self) -> dict[str, Any]:
         """The parts that are known to be finite without a look at the user's modules, which ``restore`` takes."""
@@ -165,14 +219,12 @@ class Checkpoint:
         return nest({key: value for key, value in flatten(self.content["cfg"]).items() if value != LIVE_OBJECT})
 
     def structural_cfg(self, schema: type[Config]) -> Tree:
-        """The part of the stored cfg that says what the weights and statistics mean. Newer keys had their defaults."""
+        """The part of the stored cfg that says what the weights and statistics mean."""
         structural = schema.keys_with(Role.STRUCTURAL)
-        stored = flatten(self.content["cfg"])
-        newer = {key: value for key, value in flatten(as_tree(schema.parse({}))).items() if key not in stored}
-        return nest({key: value for key, value in (newer | flatten(self.cfg)).items() if under(key, structural)})
+        return nest({key: value for key, value in flatten(self.cfg).items() if under(key, structural)})
 
     def changed_keys(self, config: Config) -> list[str]:
-        """Where a cfg differs from the stored one. A key that is newer than the file had its default."""
+        """Where a cfg differs from the stored one. A key that only a user's subclass has counts as at its default."""
         defaults = storable(as_tree(type(config).parse({})))
         return differences(merge(defaults, self.content["cfg"]), storable(as_tree(config)))
 
@@ -192,8 +244,9 @@ class Checkpoint:
         if self.is_ours:
             self._check_structural_keys(state, own_model)
             self._check_shared_weights(state)
+            parts = {key: part for key, part in self.content.items() if counters or key != "counters"}
             try:
-                state.policy.load_state_dict({k: v for k, v in self.content.items() if counters or k != "counters"})
+                state.policy.load_state_dict(upgrade_optimizers(parts, state.policy))
             except RuntimeError as error:  # of a network beside the model
                 keys = " and ".join(self.object_keys) or "cfg and policy"
                 raise UsageError(f"{self.name} needs the {keys} that it was trained with: {error}") from None

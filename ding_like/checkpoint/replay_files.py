@@ -1,11 +1,12 @@
 """A replay buffer on disk: whole inside a checkpoint, or as files of a run, to which a snapshot adds only new rows."""
 
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ding_like.checkpoint.checkpoint import Checkpoint
+from ding_like.checkpoint.checkpoint import Checkpoint, whole_replay  # noqa: F401
+from ding_like.checkpoint.migrations import upgrade_piece
 from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
 from ding_like.config.section import Role
 from ding_like.config.tree import ConfigError, at, under
@@ -18,11 +19,6 @@ _SMALL_FILE = 2**18  # bytes; a smaller last file is written again with the new 
 _NEVER_NAN = ("obs", "action", "reward", "next_obs", "discount")  # the collector refuses a NaN in these columns
 
 Stored = dict[str, Any]
-
-
-def whole_replay(replay: RingBuffer) -> Stored:
-    pieces = [{"ring": name, **piece} for name, ring in replay.rings().items() for piece in ring.pieces()]
-    return {"state": replay.state_dict(), "pieces": pieces}
 
 
 def restore_whole(state: AgentState, checkpoint: Checkpoint) -> None:
@@ -44,11 +40,11 @@ def _restore(state: AgentState, buffer_state: Stored, pieces: Iterable[Stored]) 
     replay = state.policy.make_replay()
     replay.load_state_dict(buffer_state)
     for piece in pieces:
-        replay.rings()[piece["ring"]].put_back(piece)
+        replay.rings()[piece["ring"]].put_back(upgrade_piece(piece, state.policy))
     state.replay = replay
 
 
-def check_replay_keys(state: AgentState, checkpoint: Checkpoint) -> None:
+def _check_replay_keys(state: AgentState, checkpoint: Checkpoint) -> None:
     """Refuses a stored buffer whose transitions were shaped by other settings."""
     shaping = state.config.keys_with(Role.REPLAY)
     for key in checkpoint.changed_keys(state.config):
@@ -62,9 +58,12 @@ def check_replay_keys(state: AgentState, checkpoint: Checkpoint) -> None:
 def read_snapshot_replay(state: AgentState, checkpoint: Checkpoint, folder: Path) -> None:
     """Read a snapshot's buffer from ``folder`` now, for an agent that goes on in another run's folder."""
     snapshot = checkpoint.snapshot
-    if snapshot and snapshot.replay and folder.is_dir():
-        check_replay_keys(state, checkpoint)
-        ReplayFiles(folder).adopt(snapshot.replay, state)
+    if snapshot and checkpoint.policy_name in snapshot.replay and folder.is_dir():
+        ReplayFiles(folder).adopt(checkpoint, state)
+
+
+def _files_in(buffers: Stored) -> list[Stored]:
+    return [file for buffer in buffers.values() for file in buffer["files"]]
 
 
 def _rows_of(file: Stored) -> tuple[int, int]:
@@ -72,21 +71,22 @@ def _rows_of(file: Stored) -> tuple[int, int]:
 
 
 class ReplayFiles:
-    """The files that hold a run's replay buffer. One is never changed, and is deleted once no snapshot lists it."""
+    """The files that hold a run's replay buffers. One is never changed, and is deleted once no snapshot lists it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._files: list[Stored] = []
+        # As a snapshot lists them, by policy. `settled` has each ring's first row that may change after it is written.
+        self._buffers: Stored = {}
         self._previous_files: list[Stored] = []  # those of the snapshot before
-        self._settled: dict[str, int] = {}  # for each ring, the first row that may have changed since it was written
 
-    def adopt(self, stored: Stored, state: AgentState) -> None:
-        """Go on from a snapshot's list, and fill an empty buffer from it."""
+    def adopt(self, checkpoint: Checkpoint, state: AgentState) -> None:
+        """Go on from a snapshot's list for one policy, and fill that policy's buffer from it if it is empty."""
+        stored = checkpoint.content["snapshot"]["replay"][checkpoint.policy_name]
         if not state.replay:
+            _check_replay_keys(state, checkpoint)
             _restore(state, stored["state"], self._read(stored["files"]))
         if all(self._path(file).is_file() for file in stored["files"]):
-            self._files = stored["files"]
-            self._settled = stored["settled"]
+            self._buffers[checkpoint.policy_name] = stored
 
     def damage(self, checkpoint: Checkpoint) -> str | None:
         """What is wrong with the files that a snapshot lists, or None if all are whole."""
@@ -94,7 +94,7 @@ class ReplayFiles:
         if not (snapshot and snapshot.replay and self._folder.is_dir()):  # deleting the folder asks for an empty buffer
             return None
         try:
-            for file in snapshot.replay["files"]:
+            for file in _files_in(snapshot.replay):
                 self._read_piece(file)
         except (FileNotFoundError, ValueError) as error:
             return str(error)
@@ -123,17 +123,23 @@ class ReplayFiles:
     def _path(self, file: Stored) -> Path:
         return self._folder / Path(file["name"]).name
 
-    def write(self, replay: RingBuffer) -> Stored:
-        self._previous_files = self._files
-        self._files = [file for name, ring in replay.rings().items() for file in self._extended(name, ring)]
-        return {"state": replay.state_dict(), "files": self._files, "settled": self._settled}
+    def write(self, states: Mapping[str, AgentState]) -> Stored:
+        """Write the new rows, and give what a snapshot is to list."""
+        self._previous_files = _files_in(self._buffers)
+        for policy_name, state in states.items():
+            if replay := state.replay:
+                buffer = self._buffers.setdefault(policy_name, {"files": [], "settled": {}})
+                files = [file for name, ring in replay.rings().items() for file in self._extended(buffer, name, ring)]
+                buffer |= {"state": replay.state_dict(), "files": files}
+        return self._buffers
 
-    def _extended(self, name: str, ring: RingBuffer) -> list[Stored]:
-        files = [file for file in self._files if file["ring"] == name and file["stop"] > ring.written - ring.capacity]
+    def _extended(self, buffer: Stored, name: str, ring: RingBuffer) -> list[Stored]:
+        oldest = ring.written - ring.capacity
+        files = [file for file in buffer["files"] if file["ring"] == name and file["stop"] > oldest]
         if files and files[-1]["stop"] == ring.written:
             return files
-        start = self._settled.get(name, 0)
-        self._settled[name] = ring.settled
+        start = buffer["settled"].get(name, 0)
+        buffer["settled"][name] = ring.settled
         if files and files[-1]["bytes"] < _SMALL_FILE:
             start = min(start, files.pop()["start"])
         for piece in ring.pieces(start):
@@ -146,5 +152,6 @@ class ReplayFiles:
         return files
 
     def prune(self) -> None:
-        for path in set(self._folder.glob("*.pth")) - set(map(self._path, self._files + self._previous_files)):
+        listed = map(self._path, _files_in(self._buffers) + self._previous_files)
+        for path in set(self._folder.glob("*.pth")) - set(listed):
             remove_surplus(path)

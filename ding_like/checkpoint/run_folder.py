@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from ding_like.checkpoint.checkpoint import Checkpoint
+from ding_like.checkpoint.migrations import previous_snapshot_path
 from ding_like.checkpoint.replay_files import ReplayFiles
 from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
@@ -21,6 +22,7 @@ from ding_like.utils.files import (
     aside,
     check_version,
     fixed_path,
+    link_or_copy,
     locked,
     move_into,
     remove_scratch,
@@ -29,7 +31,7 @@ from ding_like.utils.files import (
 )
 from ding_like.utils.log import log
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEPT_CHECKPOINTS = 3
 
 
@@ -46,8 +48,7 @@ class RunFolder:
         self.best = self.checkpoints / "eval.pth.tar"
         self.final = self.checkpoints / "final.pth.tar"
         self.snapshot = self.checkpoints / "latest.pth.tar"
-        # Not among the checkpoints, where a program that takes the last of them by name or by age would find it.
-        self.previous_snapshot = self.path / "previous_snapshot.pth.tar"
+        self._previous_snapshot = self.checkpoints / "before_latest.pth.tar"
         self.replay = self.checkpoints / "replay"
         self.tensorboard = self.path / "tensorboard"
         self.identity = self.path / "run.json"
@@ -64,6 +65,10 @@ class RunFolder:
     def shown(self, path: Path) -> Path:
         """A path in the folder, for the user: as relative as the one that they gave, while that is still valid."""
         return as_given(self.path, self._given) / path.relative_to(self.path)
+
+    @property
+    def previous_snapshot(self) -> Path:
+        return previous_snapshot_path(self._previous_snapshot)
 
     @property
     def has_snapshot(self) -> bool:
@@ -125,12 +130,14 @@ class RunFolder:
         later = [path for number, path in self._periodic_files().items() if number > iteration]
         for path in (*later, *self.checkpoints.rglob(".*.part")):
             path.unlink()
-        for path in (self.previous_snapshot, self.identity, self.cfg, self.metrics, self.curve):
+        for path in (self.identity, self.cfg, self.metrics, self.curve):
             remove_scratch(path)
+        if self.previous_snapshot.is_file() and self.checkpoints.is_dir():
+            self.previous_snapshot.replace(self._previous_snapshot)
 
     @property
     def training_files(self) -> list[Path]:
-        return [self.previous_snapshot, self.checkpoints, self.identity, self.cfg, self.metrics, self.curve]
+        return [self.checkpoints, self.previous_snapshot, self.identity, self.cfg, self.metrics, self.curve]
 
     def move_aside(self, inputs: Collection[Path] = (), also: Collection[Path] = ()) -> None:
         """Only what a run writes is moved, and ``also``: the folder may be the user's working directory."""
@@ -222,6 +229,11 @@ class RunFolder:
         except (DamagedFile, FileNotFoundError):
             return None
         return None if ReplayFiles(self.replay).damage(previous) else previous
+
+    def keep_previous_snapshot(self) -> None:
+        """Before a new snapshot is written. ``resume`` falls back to this one if that is ever damaged."""
+        if self.snapshot.is_file():
+            link_or_copy(self.snapshot, self.previous_snapshot)
 
     def fall_back(self) -> None:
         """Make the previous snapshot the latest. The folder must be locked."""

@@ -36,28 +36,15 @@ class Snapshot:
     args: TrainArgs
     progress: TrainProgress
     rows: int  # of metrics.csv
-    random: dict[str, Any]  # the states of the random generators
+    random: dict[str, Any]  # by policy: the states of its generator and of the global ones
     returns: list[float]  # of the latest training episodes
     update_remainder: int  # see ``ReplayLoop``
-    replay: dict[str, Any] | None  # the buffer's state, and the list of its files
-    loop: dict[str, Any] = field(default_factory=dict)  # see ``PolicyLoop.state_dict``
-
-    # Version 1 of the format has other names for four of the fields.
+    replay: dict[str, Any]  # by policy, if it has a buffer: that buffer's state, and the list of its files
+    loop: dict[str, Any]  # see ``PolicyLoop.state_dict``
 
     def to_stored(self) -> dict[str, Any]:
-        args = asdict(self.args)
-        args["curious"] = args.pop("use_rnd")
-        stored = {"plan": args, "standing": asdict(self.progress), "owed": self.update_remainder, "loop": self.loop}
-        return stored | {"rows": self.rows, "random": self.random, "returns": self.returns, "replay": self.replay}
+        return vars(self) | {"args": asdict(self.args), "progress": asdict(self.progress)}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        args = dict(stored["plan"])
-        args["use_rnd"] = args.pop("curious")
-        return cls(
-            args=TrainArgs(**args),
-            progress=TrainProgress(**stored["standing"]),
-            update_remainder=stored["owed"],
-            loop=stored.get("loop", {}),
-            **{name: stored[name] for name in ("rows", "random", "returns", "replay")},
-        )
+        return cls(**{**stored, "args": TrainArgs(**stored["args"]), "progress": TrainProgress(**stored["progress"])})

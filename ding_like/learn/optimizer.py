@@ -194,14 +194,8 @@ class Adam:
         """A parameter that was not trained when ``state`` was taken starts without moments."""
         self.follow_parameters()
         own = [tuple(row) for row in self.state_dict()["layout"].tolist()]
-        stored = [tuple(row) for row in state["layout"].tolist()] if "layout" in state else own
-        sizes = [size for _, size in stored]
-        if sum(sizes) != len(state["mean"]):
-            raise UsageError(
-                f"The stored optimiser trained {len(state['mean']):,} weights, and this one trains {sum(sizes):,}. "
-                "Freeze the same layers of the model as when it was saved."
-            )
-        moments = dict(zip(stored, _split_moments(state, sizes), strict=True))
+        stored = [tuple(row) for row in state["layout"].tolist()]
+        moments = dict(zip(stored, _split_moments(state, [size for _, size in stored]), strict=True))
         self._set_moments([moments.get(row) for row in own])
 
     def _keys(self) -> list[int]:

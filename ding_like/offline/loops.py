@@ -31,7 +31,7 @@ class OfflineLoop(PolicyLoop):
         return {"first_iter": self._first_iter}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._first_iter = state.get("first_iter", self._first_iter)
+        self._first_iter = state["first_iter"]
         catch_up(self.learner, self._first_iter, self._sample)
 
     def _sample(self) -> Batch:
@@ -73,7 +73,7 @@ class ModelBasedLoop(OfflineLoop):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state and state["state"]["capacity"] == self._model_data.capacity:  # else cfg.policy.rollout was edited
+        if state["state"]["capacity"] == self._model_data.capacity:  # else cfg.policy.rollout was edited
             self._model_data.load_state_dict(state["state"])
             for piece in state["pieces"]:
                 self._model_data.put_back(piece)

@@ -1,6 +1,5 @@
 """Proximal policy optimisation (Schulman et al., 2017) on a buffer of recent rollouts."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -13,7 +12,6 @@ from ding_like.model import VAC
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
 from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_returns, in_critic_units
-from ding_like.policy.common.value_scale import ValueScale
 from ding_like.policy.ppo import LARGEST_LOG_RATIO
 
 
@@ -31,7 +29,7 @@ class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
         self.make_optimizer(learn.value_norm, **clipping)
 
     def make_replay(self) -> RingBuffer:
-        return _AdvantageBuffer(self.cfg.other.replay_buffer.replay_buffer_size, self.device, self.value_scale)
+        return RingBuffer(self.cfg.other.replay_buffer.replay_buffer_size, self.device)
 
     def replay_bytes(self) -> int:
         row_bytes = self.preprocessor.observations.stored_bytes + self.action_bytes + 16  # and four floats
@@ -74,20 +72,3 @@ class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
         self.optimizer.minimize(loss)
         metrics = {"total_loss": loss, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return metrics | {"approx_kl": (ratio.detach() - log_ratio.detach()).mean() - 1}
-
-
-class _AdvantageBuffer(RingBuffer):
-    """The buffer of rows with their advantages. It also reads the columns that ding_like 0.1.0 stored."""
-
-    def __init__(self, capacity: int, device: torch.device, value_scale: ValueScale) -> None:
-        super().__init__(capacity, device)
-        self._value_scale = value_scale
-
-    def put_back(self, piece: Mapping[str, Any]) -> None:
-        columns = dict(piece["columns"])
-        if "log_p" in columns:
-            columns["log_prob"] = columns.pop("log_p")
-            # These were in the critic's units of the time, which are lost. 0.1.0 also read them in today's.
-            for old, new in (("value", "raw_value"), ("target", "returns")):
-                columns[new] = self._value_scale.decode(columns.pop(old).to(self.device))
-        super().put_back({**piece, "columns": columns})

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ding_like.checkpoint.checkpoint import Checkpoint, CheckpointMeta, checkpoint_content
-from ding_like.checkpoint.replay_files import ReplayFiles, check_replay_keys
+from ding_like.checkpoint.replay_files import ReplayFiles
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.snapshot import Snapshot, TrainProgress
 from ding_like.checkpoint.tensor_files import write_tensors
@@ -16,7 +16,6 @@ from ding_like.loggers.base import Row
 from ding_like.loggers.csv import CSVLogger
 from ding_like.training.loops import PolicyLoop
 from ding_like.utils.errors import DamagedFile
-from ding_like.utils.files import link_or_copy
 from ding_like.utils.log import log
 from ding_like.utils.seeding import random_state, set_random_state
 
@@ -72,7 +71,7 @@ class RunStore(Store):
         resuming: bool,
     ) -> None:
         self._loop = loop
-        self._state = loop.state
+        self._states = loop.states
         self._folder = folder
         self._meta = meta
         self._args = args
@@ -87,7 +86,7 @@ class RunStore(Store):
             self._adopt_replay(checkpoint)
             if not self._best_is_ahead:
                 self._write_best(checkpoint.content)  # a crash may have come between the snapshot and that file
-        folder.prepare(self._state.config, meta.run_id, loop.iteration)
+        folder.prepare(loop.state.config, meta.run_id, loop.iteration)
         self._table = CSVLogger(folder.metrics, step, self._earlier.rows if self._earlier else None)
         self._last_snapshot = time.monotonic()
         self._snapshot_seconds = 0.0
@@ -103,16 +102,12 @@ class RunStore(Store):
             return -1
 
     def _adopt_replay(self, checkpoint: Checkpoint) -> None:
-        stored = self._earlier and self._earlier.replay
-        if not stored:
-            return
-        is_empty = not self._state.replay
-        if self._folder.replay.is_dir():
-            if is_empty:
-                check_replay_keys(self._state, checkpoint)
-            self._replay_files.adopt(stored, self._state)
-        elif is_empty:
-            log.warning(f"{self._folder.replay} is gone, so training goes on with an empty replay buffer.")
+        assert self._earlier
+        for name in self._earlier.replay:
+            if self._folder.replay.is_dir():
+                self._replay_files.adopt(checkpoint.policies[name], self._states[name])
+            elif not self._states[name].replay:
+                log.warning(f"{self._folder.replay} is gone, so training goes on with an empty replay buffer.")
 
     def new_progress(self, evaluator_clock: int) -> TrainProgress:
         """For a call that starts here."""
@@ -124,7 +119,8 @@ class RunStore(Store):
         """Restore what the snapshot holds beside the agent's state, and give the progress of its call."""
         snapshot = self._earlier
         assert snapshot is not None
-        set_random_state(self._state.policy.generator, snapshot.random)
+        for name, state in self._states.items():
+            set_random_state(state.policy.generator, snapshot.random[name])
         self._loop.returns.extend(snapshot.returns)
         self._loop.update_remainder = snapshot.update_remainder
         progress = snapshot.progress
@@ -157,20 +153,18 @@ class RunStore(Store):
     def snapshot(self, progress: TrainProgress, best_value: float | None) -> None:
         """One rename commits it. The best checkpoint is written after that, so that it never is ahead."""
         began = time.monotonic()
-        state = self._state
-        content = checkpoint_content(state, self._meta, best_value)
+        content = checkpoint_content(self._states, self._meta, best_value)
         content["snapshot"] = Snapshot(
             args=self._args,
             progress=progress,
             rows=self._table.sync(),
-            random=random_state(state.policy.generator),
+            random={name: random_state(state.policy.generator) for name, state in self._states.items()},
             returns=list(self._loop.returns),
             update_remainder=self._loop.update_remainder,
-            replay=self._replay_files.write(state.replay) if state.replay else None,
+            replay=self._replay_files.write(self._states),
             loop=self._loop.state_dict(),
         ).to_stored()
-        if self._folder.snapshot.is_file():  # `resume` falls back to it if the new one is ever damaged
-            link_or_copy(self._folder.snapshot, self._folder.previous_snapshot)
+        self._folder.keep_previous_snapshot()
         write_tensors(self._folder.snapshot, content)
         self._replay_files.prune()
         self._last_snapshot = time.monotonic()
@@ -191,7 +185,7 @@ class RunStore(Store):
         self._save(self._folder.final, durable=True)
 
     def _save(self, path: Path, *, durable: bool) -> None:
-        write_tensors(path, checkpoint_content(self._state, self._meta), durable=durable)
+        write_tensors(path, checkpoint_content(self._states, self._meta), durable=durable)
 
     def close(self) -> None:
         self._table.close()

@@ -26,7 +26,7 @@ def test_every_way_of_loading_gives_the_whole_state(algorithm):
     agent.train(48)
     agent.save("saved/agent.pth.tar")
     content = torch.load("saved/agent.pth.tar", weights_only=True)
-    assert content["format_version"] == 1 and os.listdir("saved") == ["agent.pth.tar"]
+    assert content["format_version"] == 2 and os.listdir("saved") == ["agent.pth.tar"]
     for loaded in (
         ding_like.load("saved/agent.pth.tar"),
         ding_like.load(Path("run")),
@@ -237,7 +237,7 @@ def test_damaged_and_newer_files_are_named():
         del file["action"]
     with pytest.raises(ValueError, match="demos.hdf5 is damaged"):
         ding_like.data.load_dataset("run/demo_data")
-    for text, message in (('{"format_version": 2, "run_id": "a"}', "version 2"), ('{"format_ver', "damaged")):
+    for text, message in (('{"format_version": 9, "run_id": "a"}', "version 9"), ('{"format_ver', "damaged")):
         Path("run/run.json").write_text(text)
         with pytest.raises(ValueError, match=f"run.json .*{message}"):
             ding_like.load("run")

@@ -16,7 +16,7 @@ from ding_like.utils.errors import DamagedFile
 pytestmark = pytest.mark.usefixtures("no_curve")
 
 LATEST = Path("run/ckpt/latest.pth.tar")
-PREVIOUS = Path("run/previous_snapshot.pth.tar")
+PREVIOUS = Path("run/ckpt/before_latest.pth.tar")
 
 
 def flip(path):
@@ -123,9 +123,9 @@ def test_a_users_model_may_hold_an_infinite_mask_but_no_nan_weight():
 def test_resume_falls_back_to_the_previous_snapshot(damage, target, capsys):
     broken()
     shutil.copytree("run", "earlier")
-    os.replace("earlier/previous_snapshot.pth.tar", "earlier/ckpt/latest.pth.tar")
+    os.replace("earlier/ckpt/before_latest.pth.tar", "earlier/ckpt/latest.pth.tar")
     (expected := small_agent("DQN", exp_name="earlier")).resume()
-    (file,) = torch.load(LATEST)["snapshot"]["replay"]["files"]
+    (file,) = torch.load(LATEST)["snapshot"]["replay"]["main"]["files"]
     damage(LATEST if target == "snapshot" else Path("run/ckpt/replay", file["name"]))
     capsys.readouterr()
     agent = ding_like.load("run", env=Noisy())

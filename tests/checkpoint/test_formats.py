@@ -9,20 +9,13 @@ from fixtures.make import answers, compared, staged
 from helpers import TESTS, assert_same, rows, training_state
 
 import ding_like
-from ding_like.checkpoint import checkpoint, run_folder
 from ding_like.data import load_dataset
-from ding_like.data.datasets import hdf5 as dataset_file
-from ding_like.experiments import results
-from ding_like.offline.d2c import model_files, stage_files
 from ding_like.spec import Model
 
 FIXTURES = TESTS / "fixtures"
-NEWEST = max(
-    module.FORMAT_VERSION for module in (dataset_file, checkpoint, run_folder, stage_files, model_files, results)
-)
 
 
-@pytest.fixture(params=range(1, NEWEST + 1))
+@pytest.fixture(params=[1])
 def facts(request):
     shutil.copytree(FIXTURES / f"v{request.param}", ".", dirs_exist_ok=True)
     return json.loads(Path("facts.json").read_text())

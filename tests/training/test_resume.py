@@ -219,7 +219,7 @@ def test_patience_and_seconds_count_across_the_break():
     assert agent.resume().env_step == 48
     broken(agent, at=64, step=10_000, max_seconds=1000)
     content = torch.load("run/ckpt/latest.pth.tar")
-    content["snapshot"]["standing"]["seconds"] = 1000
+    content["snapshot"]["progress"]["seconds"] = 1000
     torch.save(content, "run/ckpt/latest.pth.tar")
     assert agent.resume().env_step == 80
 

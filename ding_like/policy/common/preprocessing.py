@@ -1,7 +1,5 @@
 """Preprocessing: from stored observations and rewards to what a network reads. The statistics are in checkpoints."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -35,10 +33,6 @@ class _RewardScale(RunningMoments):
         self.update(returns)
         self.largest_reward.clamp_(min=torch.as_tensor(abs(rewards).max()).to(self.largest_reward))
         self.std.clamp_(min=self.largest_reward / _CLIP)
-
-    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        state_dict.setdefault(f"{prefix}largest_reward", torch.zeros(()))  # ding_like 0.1.0 stored none
-        super()._load_from_state_dict(state_dict, prefix, *arguments)
 
 
 class _BoundedReturnScale(_RewardScale):

@@ -8,19 +8,9 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, create
 
 from ding_like.config import env_kwargs
 from ding_like.config.models import ShapeConfig
-from ding_like.config.section import (
-    Count,
-    EnvCount,
-    Fraction,
-    Natural,
-    NonNegative,
-    Positive,
-    Repeats,
-    Role,
-    Section,
-    StepCount,
-    section,
-)
+from ding_like.config.numbers import Count, EnvCount, Fraction, Natural, NonNegative, Positive, Repeats, StepCount
+from ding_like.config.section import Role, Section, section
+from ding_like.config.tree import Tree
 from ding_like.utils.errors import UsageError
 from ding_like.utils.limits import MOST_REPEATS
 
@@ -172,6 +162,7 @@ class PolicyConfig(Section):
         *("transition_with_policy_data", "priority", "priority_IS_weight", "recompute_adv", "nstep_return"),
         *("command", "unroll_len"),
     )
+    always_idle: ClassVar[tuple[str, ...]] = ()  # keys of the whole cfg that have no effect on the algorithm
 
     cuda: Annotated[bool | None, Role.DEVICE, Role.NOT_LEARNING] = None
     device: Annotated[DeviceName | None, Role.DEVICE, Role.NOT_LEARNING] = None
@@ -198,6 +189,11 @@ class PolicyConfig(Section):
     def action_keys(cls, action_space: str) -> dict[str, str]:
         """The dotted keys that follow from actions being 'discrete', 'continuous' or 'hybrid'."""
         return {"action_space": action_space} if "action_space" in cls.model_fields else {}
+
+    @classmethod
+    def nested(cls, tree: Tree) -> Tree:
+        """A user's whole cfg in the nested layout, where the algorithm also takes another."""
+        return tree
 
 
 class ReplayLearn(Learn):
@@ -271,11 +267,11 @@ class OffPolicyConfig(ReplayPolicyConfig):
 
 
 class Config(Section):
-    """A whole cfg. Each algorithm has a subclass, which names it and narrows ``policy``."""
+    """A whole cfg. ``for_algorithm`` makes the subclass of each algorithm."""
 
     plumbing: ClassVar[tuple[str, ...]] = ("wandb_logger", "type", "cfg_type")
     algorithm: ClassVar[str]
-    always_idle: ClassVar[tuple[str, ...]] = ()  # keys of the shared sections that have no effect on the algorithm
+    always_idle: ClassVar[tuple[str, ...]] = ()  # that of ``policy``
 
     exp_name: Annotated[Annotated[str, Field(min_length=1)] | None, Role.NOT_INHERITED] = None
     seed: Annotated[Natural, Role.INITIAL, Role.NOT_INHERITED, Role.LEARNING] = 0
@@ -284,9 +280,8 @@ class Config(Section):
     policy: Annotated[PolicyConfig, Role.LEARNING]
 
     @classmethod
-    def nested(cls, tree: dict[str, Any]) -> dict[str, Any]:
-        """A user's cfg in this schema's layout."""
-        return tree
+    def nested(cls, tree: Tree) -> Tree:
+        return cls.policy_schema().nested(tree)
 
     @classmethod
     def policy_schema(cls) -> type[PolicyConfig]:
@@ -300,4 +295,5 @@ class Config(Section):
             return cls
         schema = create_model(cls.__name__, __base__=cls, policy=(policy_schema, section(policy_schema)))
         schema.algorithm = algorithm
+        schema.always_idle = policy_schema.always_idle
         return schema

@@ -2,31 +2,20 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from ding_like.config.common import (
     FROM_THE_ACTIONS,
     Config,
     FineTuningConfig,
     HindsightConfig,
-    PriorityBuffer,
     ReplayCollect,
     ReplayLearn,
-    ReplayOther,
     ReplayPolicyConfig,
 )
 from ding_like.config.models import DDPGModelConfig, QACModelConfig, SACModelConfig, TD3ModelConfig
-from ding_like.config.section import (
-    Count,
-    CountOrMinusOne,
-    Fraction,
-    Natural,
-    NonNegative,
-    Positive,
-    Role,
-    Section,
-    section,
-)
+from ding_like.config.numbers import BelowOne, Count, Fraction, Natural, NonNegative, Period, Positive
+from ding_like.config.section import Role, Section, defaults, section
 from ding_like.utils.errors import UsageError
 
 
@@ -52,14 +41,20 @@ class NoiseRange(Section):
         return self
 
 
-class DDPGLearn(QACLearn):
+class TargetNoise(Section):
+    """The keys of target policy smoothing in ``policy.learn``."""
+
+    noise: bool = True
+    noise_sigma: NonNegative = 0.2
+    noise_range: NoiseRange = section(NoiseRange)
+
+
+class DDPGLearn(TargetNoise, QACLearn):
     """``policy.learn`` of DDPG."""
 
     learning_rate_actor: Positive = 1e-3
     learning_rate_critic: Positive = 1e-3
     noise: bool = False
-    noise_sigma: NonNegative = 0.2
-    noise_range: NoiseRange = section(NoiseRange)
     saturation_weight: NonNegative = 0.0
 
 
@@ -95,7 +90,7 @@ class SACLearn(QACLearn):
 class QACCollect(ReplayCollect):
     """``policy.collect`` of the actor-critics with Q-critics."""
 
-    noise_correlation: Annotated[float, Field(ge=0, lt=1)] = 0.0  # between one step's exploration noise and the next
+    noise_correlation: BelowOne = 0.0  # between one step's exploration noise and the next
     noise_hold: Count = 1
 
 
@@ -108,32 +103,8 @@ class DDPGCollect(QACCollect):
 class SACCollect(QACCollect):
     """``policy.collect`` of SAC."""
 
-    sde_sample_freq: CountOrMinusOne = -1
+    sde_sample_freq: Period = -1
     use_sde_at_warmup: bool = False
-
-
-class DDPGBuffer(PriorityBuffer):
-    """``policy.other.replay_buffer`` of DDPG."""
-
-    replay_buffer_size: Count = 100_000
-
-
-class SACBuffer(PriorityBuffer):
-    """``policy.other.replay_buffer`` of SAC."""
-
-    replay_buffer_size: Count = 1_000_000
-
-
-class DDPGOther(ReplayOther):
-    """``policy.other`` of DDPG."""
-
-    replay_buffer: DDPGBuffer = section(DDPGBuffer)
-
-
-class SACOther(ReplayOther):
-    """``policy.other`` of SAC."""
-
-    replay_buffer: SACBuffer = section(SACBuffer)
 
 
 class QACPolicyConfig(ReplayPolicyConfig):
@@ -151,16 +122,15 @@ class QACPolicyConfig(ReplayPolicyConfig):
         return self.learn.discount_factor
 
 
+@defaults({"random_collect_size": 25_000, "other.replay_buffer.replay_buffer_size": 100_000})
 class DDPGPolicyConfig(QACPolicyConfig):
     """``cfg.policy`` of DDPG."""
 
     action_space: Annotated[Literal["continuous"], *FROM_THE_ACTIONS] = "continuous"
-    random_collect_size: Natural = 25_000
     reward_batch_norm: bool = False
     model: DDPGModelConfig = section(DDPGModelConfig)
     learn: DDPGLearn = section(DDPGLearn)
     collect: DDPGCollect = section(DDPGCollect)
-    other: DDPGOther = section(DDPGOther)
 
 
 class TD3PolicyConfig(DDPGPolicyConfig):
@@ -170,15 +140,14 @@ class TD3PolicyConfig(DDPGPolicyConfig):
     learn: TD3Learn = section(TD3Learn)
 
 
+@defaults({"random_collect_size": 10_000, "other.replay_buffer.replay_buffer_size": 1_000_000})
 class SACPolicyConfig(QACPolicyConfig):
     """``cfg.policy`` of SAC."""
 
     action_space: Annotated[Literal["continuous", "discrete"], *FROM_THE_ACTIONS] = "continuous"
-    random_collect_size: Natural = 10_000
     model: SACModelConfig = section(SACModelConfig)
     learn: SACLearn = section(SACLearn)
     collect: SACCollect = section(SACCollect)
-    other: SACOther = section(SACOther)
 
     @model_validator(mode="after")
     def _keys_of_continuous_actions(self) -> Self:
@@ -203,22 +172,6 @@ def soft_action_keys(action_space: str) -> dict[str, str]:
     return {"action_space": action_space, "model.action_space": head}
 
 
-class DDPGConfig(Config):
-    """The whole cfg of DDPG."""
-
-    algorithm = "DDPG"
-    policy: DDPGPolicyConfig = section(DDPGPolicyConfig)
-
-
-class TD3Config(Config):
-    """The whole cfg of TD3."""
-
-    algorithm = "TD3"
-    policy: TD3PolicyConfig = section(TD3PolicyConfig)
-
-
-class SACConfig(Config):
-    """The whole cfg of SAC."""
-
-    algorithm = "SAC"
-    policy: SACPolicyConfig = section(SACPolicyConfig)
+DDPGConfig = Config.for_algorithm("DDPG", DDPGPolicyConfig)
+TD3Config = Config.for_algorithm("TD3", TD3PolicyConfig)
+SACConfig = Config.for_algorithm("SAC", SACPolicyConfig)

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ding_like.config.section import Count, LayerCount, Positive, Role, Section
+from ding_like.config.numbers import BelowOne, Count, LayerCount, Positive
+from ding_like.config.section import Role, Section
 from ding_like.utils.errors import UsageError
 from ding_like.utils.limits import MOST_ATOMS, MOST_LAYERS
 
@@ -82,7 +83,7 @@ class DQNModelConfig(QModelConfig):
     """The arguments of ``ding_like.model.DQN``."""
 
     dueling: bool = True
-    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    dropout: BelowOne | None = None
     init_bias: float | None = None
 
 

@@ -3,28 +3,15 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from ding_like.config.common import FROM_THE_ACTIONS, Config, EnvConfig, Learn, PolicyConfig
-from ding_like.config.continuous import NoiseRange, soft_action_keys
+from ding_like.config.common import FROM_THE_ACTIONS, Config, Learn, PolicyConfig
+from ding_like.config.continuous import TargetNoise, soft_action_keys
 from ding_like.config.models import OneHeadConfig, QACModelConfig, Sizes, SoftModelConfig, TD3ModelConfig
-from ding_like.config.section import (
-    Count,
-    EnvCount,
-    Fraction,
-    LayerCount,
-    NonNegative,
-    Positive,
-    Repeats,
-    Role,
-    Section,
-    StepCount,
-    section,
-)
+from ding_like.config.numbers import Count, Fraction, NonNegative, Positive, Rate, Share, StepCount
+from ding_like.config.section import Role, Section, defaults, section
 from ding_like.config.tree import at
 from ding_like.utils.errors import UsageError
-
-Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class FitConfig(Section):
@@ -45,7 +32,7 @@ class FittedQConfig(NetworkFitConfig):
     """The settings of fitted-Q evaluation."""
 
     discount: Fraction = 0.99
-    update_rate: Annotated[float, Field(gt=0, le=1)] = 0.1  # values settle in some 3 / (rate * (1 - discount)) steps
+    update_rate: Rate = 0.1  # values settle in some 3 / (rate * (1 - discount)) steps
 
 
 class VAEConfig(NetworkFitConfig):
@@ -100,27 +87,21 @@ class ActorCriticLearn(ValueLearn):
     learning_rate_critic: Positive = 3e-4
 
 
-class TD3BCLearn(ActorCriticLearn):
+class TD3BCLearn(TargetNoise, ActorCriticLearn):
     """``policy.learn`` of TD3+BC."""
 
     actor_update_freq: Count = 2
     alpha: Positive = 2.5  # the weight of Q against imitation
     delay_target_update: bool = False
-    noise: bool = True
-    noise_sigma: NonNegative = 0.2
-    noise_range: NoiseRange = section(NoiseRange)
 
 
-class ReBRACLearn(ActorCriticLearn):
+class ReBRACLearn(TargetNoise, ActorCriticLearn):
     """``policy.learn`` of ReBRAC."""
 
     actor_update_freq: Count = 2
     actor_bc_weight: NonNegative = 0.01
     critic_bc_weight: NonNegative = 0.01
     conservative_weight: NonNegative = 0.0
-    noise: bool = True
-    noise_sigma: NonNegative = 0.2
-    noise_range: NoiseRange = section(NoiseRange)
 
 
 class IQLLearn(ActorCriticLearn):
@@ -157,6 +138,10 @@ class OfflinePolicyConfig(PolicyConfig):
     """``cfg.policy`` of any offline algorithm."""
 
     plumbing = ()
+    always_idle: ClassVar[tuple[str, ...]] = (
+        *("env.collector_env_num", "env.backend", "env.envs_per_actor", "env.cpus_per_actor"),
+        *("policy.eval.evaluator.eval_env_steps", "policy.eval.evaluator.adaptive"),
+    )
     priority: ClassVar[bool] = False
     reward_batch_norm: ClassVar[bool] = False
 
@@ -166,18 +151,22 @@ class OfflinePolicyConfig(PolicyConfig):
     def gamma(self) -> float:
         return getattr(self.learn, "discount_factor", 1.0)
 
-
-class BCModelConfig(OneHeadConfig):
-    """``policy.model`` of BC."""
-
-    encoder_hidden_size_list: Sizes = [256]
+    def idle_keys(self) -> list[str]:
+        """The keys of the whole cfg that have no effect with this kind of actions."""
+        return []
 
 
+@defaults({"model.encoder_hidden_size_list": [256]})
 class BCPolicyConfig(OfflinePolicyConfig):
     """``cfg.policy`` of BC."""
 
+    always_idle = (
+        *OfflinePolicyConfig.always_idle,
+        *("env.norm_reward", "env.reward_scale", "env.rew_clip", "policy.learn.ignore_done"),
+    )
+
     action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
-    model: BCModelConfig = section(BCModelConfig)
+    model: OneHeadConfig = section(OneHeadConfig)
     learn: BCLearn = section(BCLearn)
 
 
@@ -198,7 +187,7 @@ class TD3BCPolicyConfig(OfflinePolicyConfig):
 
 
 class IQLModelConfig(QACModelConfig):
-    """``policy.model`` of IQL."""
+    """``policy.model`` of IQL and ReBRAC."""
 
     twin_critic: bool = True
 
@@ -212,22 +201,21 @@ class IQLPolicyConfig(OfflinePolicyConfig):
     learn: IQLLearn = section(IQLLearn)
 
 
-class ReBRACModelConfig(IQLModelConfig):
-    """``policy.model`` of ReBRAC."""
-
-    layer_norm: bool = True
-    actor_head_layer_num: LayerCount = 2
-    critic_head_layer_num: LayerCount = 2
-
-
+@defaults({"model.layer_norm": True, "model.actor_head_layer_num": 2, "model.critic_head_layer_num": 2})
 class ReBRACPolicyConfig(OfflinePolicyConfig):
     """``cfg.policy`` of ReBRAC."""
 
     action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "continuous"
     nstep: StepCount = 1
-    model: ReBRACModelConfig = section(ReBRACModelConfig)
+    model: IQLModelConfig = section(IQLModelConfig)
     learn: ReBRACLearn = section(ReBRACLearn)
     collect: Noise = section(Noise)
+
+    def idle_keys(self) -> list[str]:
+        if "action_space" not in self.model_fields_set:  # a user's cfg, before the data's spaces are known
+            return []
+        of_noise = ["policy.collect", *(f"policy.learn.{key}" for key in TargetNoise.model_fields)]
+        return of_noise if self.action_space == "discrete" else ["policy.learn.conservative_weight"]
 
 
 def discrete_cql_arguments(model: Mapping[str, Any]) -> dict[str, Any]:
@@ -241,6 +229,14 @@ def discrete_cql_arguments(model: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+_OF_AN_ACTOR = (
+    *("model.actor_head_hidden_size", "model.actor_head_layer_num", "model.share_encoder", "model.twin_critic"),
+    *(f"learn.{key}" for key in ("learning_rate_policy", "learning_rate_alpha", "alpha", "auto_alpha", "log_space")),
+    *(f"learn.{key}" for key in ("target_entropy", "init_w", "num_actions", "greedy_backup", "actor_update_freq")),
+    "learn.actor_bc_weight",
+)
+
+
 class CQLPolicyConfig(OfflinePolicyConfig):
     """``cfg.policy`` of CQL."""
 
@@ -248,6 +244,9 @@ class CQLPolicyConfig(OfflinePolicyConfig):
     nstep: StepCount = 1
     model: SoftModelConfig = section(SoftModelConfig)
     learn: CQLLearn = section(CQLLearn)
+
+    def idle_keys(self) -> list[str]:
+        return [f"policy.{key}" for key in _OF_AN_ACTOR if self.action_space == "discrete"]
 
     @classmethod
     def action_keys(cls, action_space: str) -> dict[str, str]:
@@ -268,6 +267,8 @@ class ModelRolloutConfig(Section):
 class MOPOPolicyConfig(OfflinePolicyConfig):
     """``cfg.policy`` of MOPO."""
 
+    always_idle = (*OfflinePolicyConfig.always_idle, "env.rew_clip", "policy.learn.ignore_done")
+
     action_space: Annotated[Literal["continuous"], *FROM_THE_ACTIONS] = "continuous"
     model: SoftModelConfig = section(SoftModelConfig)
     learn: SoftLearn = section(SoftLearn)
@@ -279,98 +280,19 @@ class MOPOPolicyConfig(OfflinePolicyConfig):
         return soft_action_keys(action_space)
 
 
-class OfflineEnvConfig(EnvConfig):
-    """``cfg.env`` of an offline agent, whose env only evaluates."""
-
-    n_evaluator_episode: Repeats = 10
-    evaluator_env_num: EnvCount = 10
-
-
+@defaults({"env.n_evaluator_episode": 10, "env.evaluator_env_num": 10})
 class OfflineConfig(Config):
     """The whole cfg of an offline agent, which refuses changes to keys that would have no effect."""
 
     plumbing = ()
-    always_idle: ClassVar[tuple[str, ...]] = (
-        *("env.collector_env_num", "env.backend", "env.envs_per_actor", "env.cpus_per_actor"),
-        *("policy.eval.evaluator.eval_env_steps", "policy.eval.evaluator.adaptive"),
-    )
 
-    env: OfflineEnvConfig = section(OfflineEnvConfig)
-
-    def idle_keys(self) -> tuple[str, ...]:
-        return self.always_idle
+    policy: OfflinePolicyConfig
 
     @model_validator(mode="after")
     def _refuse_idle_keys(self) -> Self:
         tree = self.model_dump()
-        defaults = type(self).model_construct().model_dump()
-        for key in self.idle_keys():
-            if at(tree, key) != at(defaults, key):
+        untouched = type(self).model_construct().model_dump()
+        for key in (*self.always_idle, *self.policy.idle_keys()):
+            if at(tree, key) != at(untouched, key):
                 raise UsageError(f"{key} has no effect on {self.algorithm} here, so leave it out")
         return self
-
-
-class BCConfig(OfflineConfig):
-    """The whole cfg of BC."""
-
-    algorithm = "BC"
-    always_idle = (
-        *OfflineConfig.always_idle,
-        *("env.norm_reward", "env.reward_scale", "env.rew_clip", "policy.learn.ignore_done"),
-    )
-    policy: BCPolicyConfig = section(BCPolicyConfig)
-
-
-class TD3BCConfig(OfflineConfig):
-    """The whole cfg of TD3+BC."""
-
-    algorithm = "TD3BC"
-    policy: TD3BCPolicyConfig = section(TD3BCPolicyConfig)
-
-
-class IQLConfig(OfflineConfig):
-    """The whole cfg of IQL."""
-
-    algorithm = "IQL"
-    policy: IQLPolicyConfig = section(IQLPolicyConfig)
-
-
-class ReBRACConfig(OfflineConfig):
-    """The whole cfg of ReBRAC."""
-
-    algorithm = "ReBRAC"
-    policy: ReBRACPolicyConfig = section(ReBRACPolicyConfig)
-
-    def idle_keys(self) -> tuple[str, ...]:
-        of_noise = ("policy.collect", *(f"policy.learn.{key}" for key in ("noise", "noise_sigma", "noise_range")))
-        if "action_space" not in self.policy.model_fields_set:  # a user's cfg, before the data's spaces are known
-            return self.always_idle
-        is_discrete = self.policy.action_space == "discrete"
-        return self.always_idle + (of_noise if is_discrete else ("policy.learn.conservative_weight",))
-
-
-_OF_AN_ACTOR = (
-    *("model.actor_head_hidden_size", "model.actor_head_layer_num", "model.share_encoder", "model.twin_critic"),
-    *(f"learn.{key}" for key in ("learning_rate_policy", "learning_rate_alpha", "alpha", "auto_alpha", "log_space")),
-    *(f"learn.{key}" for key in ("target_entropy", "init_w", "num_actions", "greedy_backup", "actor_update_freq")),
-    "learn.actor_bc_weight",
-)
-
-
-class CQLConfig(OfflineConfig):
-    """The whole cfg of CQL."""
-
-    algorithm = "CQL"
-    policy: CQLPolicyConfig = section(CQLPolicyConfig)
-
-    def idle_keys(self) -> tuple[str, ...]:
-        idle = _OF_AN_ACTOR if self.policy.action_space == "discrete" else ()
-        return (*self.always_idle, *(f"policy.{key}" for key in idle))
-
-
-class MOPOConfig(OfflineConfig):
-    """The whole cfg of MOPO."""
-
-    algorithm = "MOPO"
-    always_idle = (*OfflineConfig.always_idle, "env.rew_clip", "policy.learn.ignore_done")
-    policy: MOPOPolicyConfig = section(MOPOPolicyConfig)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
 from ding_like.config.common import (
     FROM_THE_ACTIONS,
@@ -15,22 +15,20 @@ from ding_like.config.common import (
     PolicyConfig,
 )
 from ding_like.config.models import MemoryModelConfig, ModelConfig, PGModelConfig, VACModelConfig
-from ding_like.config.section import (
+from ding_like.config.numbers import (
+    BelowOne,
     Count,
-    CountOrMinusOne,
     Fraction,
     Natural,
     NonNegative,
+    Period,
     Positive,
     Repeats,
-    Role,
-    Section,
     StepCount,
-    section,
 )
+from ding_like.config.section import Role, Section, defaults, section
 from ding_like.config.tree import Tree, merge, nest
 
-Beta = Annotated[float, Field(ge=0, lt=1)]
 ValueNorm = Annotated[
     Literal["baseline", "popart", "value_rescale", "symlog"] | None,
     BeforeValidator(lambda value: ("baseline" if value else None) if isinstance(value, bool) else value),
@@ -66,7 +64,7 @@ class A2CLearn(CriticLearn):
 
     plumbing = (*Learn.plumbing, "update_per_collect", "discount_factor")
 
-    betas: tuple[Beta, Beta] = (0.9, 0.999)
+    betas: tuple[BelowOne, BelowOne] = (0.9, 0.999)
     eps: Positive = 1e-8
     debias: Annotated[bool, Role.STRUCTURAL] = True  # without this, and with a first beta of 0, Adam is RMSprop
     grad_norm: Positive | None = 0.5
@@ -121,19 +119,13 @@ class GAECollect(DiscountedCollect):
 
     n_sample: Count = 128
     gae_lambda: Fraction = 0.95
-    sde_sample_freq: CountOrMinusOne = -1
+    sde_sample_freq: Period = -1
 
 
 class OnPolicyCollect(GAECollect):
     """``cfg.policy.collect`` of the algorithms that use each rollout once, and so can change their discount factor."""
 
     max_discount_factor: Fraction | None = None
-
-
-class A2CCollect(OnPolicyCollect):
-    """``cfg.policy.collect`` of A2C."""
-
-    discount_factor: Fraction = 0.9
 
 
 class PPOOffOther(Section):
@@ -177,12 +169,13 @@ class PGPolicyConfig(GradientPolicyConfig):
     collect: PGCollect = section(PGCollect)
 
 
+@defaults({"collect.discount_factor": 0.9})
 class A2CPolicyConfig(GradientPolicyConfig):
     """``cfg.policy`` of A2C."""
 
     model: MemoryModelConfig = section(MemoryModelConfig)
     learn: A2CLearn = section(A2CLearn)
-    collect: A2CCollect = section(A2CCollect)
+    collect: OnPolicyCollect = section(OnPolicyCollect)
     fine_tuning: FineTuningConfig = section(FineTuningConfig)
 
 
@@ -203,51 +196,6 @@ class PPOFPolicyConfig(PPOPolicyConfig):
     rnd: RNDConfig = section(RNDConfig)
     fine_tuning: FineTuningConfig = section(FineTuningConfig)
 
-
-class PPOOffPolicyConfig(PPOPolicyConfig):
-    """``cfg.policy`` of off-policy PPO."""
-
-    random_collect_size: Natural = 0
-    learn: PPOOffLearn = section(PPOOffLearn)
-    other: PPOOffOther = section(PPOOffOther)
-
-
-class PGConfig(Config):
-    """The whole cfg of PG."""
-
-    algorithm = "PG"
-    policy: PGPolicyConfig = section(PGPolicyConfig)
-
-
-class A2CConfig(Config):
-    """The whole cfg of A2C."""
-
-    algorithm = "A2C"
-    policy: A2CPolicyConfig = section(A2CPolicyConfig)
-
-
-class PPOOffConfig(Config):
-    """The whole cfg of off-policy PPO."""
-
-    algorithm = "PPOOffPolicy"
-    policy: PPOOffPolicyConfig = section(PPOOffPolicyConfig)
-
-
-# Where each of PPOF's flat keys lives in the nested tree.
-PPOF_FLAT_KEYS = {
-    **{key: f"policy.{key}" for key in (*PolicyConfig.plumbing, *PPOFPolicyConfig.model_fields)},
-    **{key: f"env.{key}" for key in EnvConfig.model_fields},
-    **{key: f"policy.learn.{key}" for key in PPOFLearn.model_fields},
-    **{key: f"policy.collect.{key}" for key in OnPolicyCollect.model_fields},
-}
-
-
-class PPOFConfig(Config):
-    """The whole cfg of PPOF, which also accepts DI-engine's flat keys."""
-
-    algorithm = "PPOF"
-    policy: PPOFPolicyConfig = section(PPOFPolicyConfig)
-
     @classmethod
     def nested(cls, tree: Tree) -> Tree:
         """Nest DI-engine's flat PPOF keys. They may be at the top or under ``policy``, and override nested ones."""
@@ -264,3 +212,26 @@ class PPOFConfig(Config):
         if isinstance(model, dict) and model.pop("popart_head", False):
             tree = merge(tree, nest({"policy.learn.value_norm": "popart"}))
         return tree
+
+
+class PPOOffPolicyConfig(PPOPolicyConfig):
+    """``cfg.policy`` of off-policy PPO."""
+
+    random_collect_size: Natural = 0
+    learn: PPOOffLearn = section(PPOOffLearn)
+    other: PPOOffOther = section(PPOOffOther)
+
+
+# Where each of PPOF's flat keys lives in the nested tree.
+PPOF_FLAT_KEYS = {
+    **{key: f"policy.{key}" for key in (*PolicyConfig.plumbing, *PPOFPolicyConfig.model_fields)},
+    **{key: f"env.{key}" for key in EnvConfig.model_fields},
+    **{key: f"policy.learn.{key}" for key in PPOFLearn.model_fields},
+    **{key: f"policy.collect.{key}" for key in OnPolicyCollect.model_fields},
+}
+
+
+PGConfig = Config.for_algorithm("PG", PGPolicyConfig)
+A2CConfig = Config.for_algorithm("A2C", A2CPolicyConfig)
+PPOFConfig = Config.for_algorithm("PPOF", PPOFPolicyConfig)
+PPOOffConfig = Config.for_algorithm("PPOOffPolicy", PPOOffPolicyConfig)

@@ -14,15 +14,8 @@ from ding_like.config.common import (
     ReplayPolicyConfig,
 )
 from ding_like.config.models import C51ModelConfig, DQNModelConfig, QModelConfig
-from ding_like.config.section import (
-    Count,
-    Fraction,
-    Positive,
-    Repeats,
-    Role,
-    Section,
-    section,
-)
+from ding_like.config.numbers import Count, Fraction, Positive, Repeats
+from ding_like.config.section import Role, Section, section
 
 
 class QLearn(ReplayLearn):
@@ -105,22 +98,6 @@ class SQLPolicyConfig(QPolicyConfig):
     learn: SQLLearn = section(SQLLearn)
 
 
-class DQNConfig(Config):
-    """The whole cfg of DQN."""
-
-    algorithm = "DQN"
-    policy: DQNPolicyConfig = section(DQNPolicyConfig)
-
-
-class C51Config(Config):
-    """The whole cfg of C51."""
-
-    algorithm = "C51"
-    policy: C51PolicyConfig = section(C51PolicyConfig)
-
-
-class SQLConfig(Config):
-    """The whole cfg of soft Q-learning."""
-
-    algorithm = "SQL"
-    policy: SQLPolicyConfig = section(SQLPolicyConfig)
+DQNConfig = Config.for_algorithm("DQN", DQNPolicyConfig)
+C51Config = Config.for_algorithm("C51", C51PolicyConfig)
+SQLConfig = Config.for_algorithm("SQL", SQLPolicyConfig)

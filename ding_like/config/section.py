@@ -3,15 +3,13 @@
 import difflib
 import reprlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum, auto
-from typing import Annotated, Any, ClassVar, Self, get_origin
+from typing import Any, ClassVar, Self, TypeVar, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
 
 from ding_like.config.tree import ConfigError, plain
-from ding_like.utils.errors import UsageError
-from ding_like.utils.limits import MOST_ENVS, MOST_LAYERS, MOST_REPEATS, MOST_STEPS_IN_A_ROW
 
 _NEAR = 0.7  # the least similarity of a misspelt key to the right one
 _OTHER_NAMES = {"lr": "learning_rate", "gamma": "discount_factor"}  # as other libraries call them
@@ -25,22 +23,10 @@ _brief = reprlib.Repr()  # cuts a list of a million layer sizes short
 _brief.maxstring = _brief.maxother = 200
 
 
-def _not_zero(value: int) -> int:
-    if not value:
-        raise UsageError("give -1, or a whole number above 0")
-    return value
-
-
-Count = Annotated[int, Field(gt=0)]
-Natural = Annotated[int, Field(ge=0)]
-EnvCount = Annotated[int, Field(gt=0, le=MOST_ENVS)]
-StepCount = Annotated[int, Field(gt=0, le=MOST_STEPS_IN_A_ROW)]
-LayerCount = Annotated[int, Field(ge=0, le=MOST_LAYERS)]
-Repeats = Annotated[int, Field(gt=0, le=MOST_REPEATS)]
-CountOrMinusOne = Annotated[int, Field(ge=-1), AfterValidator(_not_zero)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Fraction = Annotated[float, Field(ge=0, le=1)]
+def fault_in(details: Any) -> str:
+    """One of pydantic's errors in words, with the value that was given unless that is a whole section."""
+    given = "" if isinstance(details["input"], dict) else f" (got {_brief.repr(details['input'])})"
+    return details["msg"].removeprefix("Value error, ") + given
 
 
 class Role(Enum):
@@ -122,7 +108,7 @@ class Section(BaseModel):
                 raise ConfigError(f"The cfg key {name!r} is a value and no section, so it cannot hold further keys.")
             extended = inner.with_keys(inner_keys)
             fields[name] = extended, section(extended)
-        return create_model(cls.__name__, __base__=cls, **fields)
+        return create_model(cls.__name__, __base__=cls, __module__=cls.__module__, __doc__=cls.__doc__, **fields)
 
     @classmethod
     def _field(cls, name: str, value: Any) -> tuple[Any, Any]:
@@ -159,10 +145,8 @@ class Section(BaseModel):
             return f"Unknown cfg key {path!r}." + (f" The nearest key is {near!r}." if near else "")
         if details["type"] == "model_type":
             return f"cfg key {path!r} must be a dict, not {details['input']!r}."
-        if not path:  # a rule that is about several keys
-            return f"cfg: {details['msg'].removeprefix('Value error, ')}."
-        given = "" if isinstance(details["input"], dict) else f" (got {_brief.repr(details['input'])})"
-        return f"cfg key {path!r}: {details['msg'].removeprefix('Value error, ')}{given}."
+        # Without a path, it is a rule about several keys.
+        return f"cfg key {path!r}: {fault_in(details)}." if path else f"cfg: {fault_in(details)}."
 
     @classmethod
     def nearest(cls, path: str) -> str | None:
@@ -186,3 +170,11 @@ class Section(BaseModel):
 def section(schema: type[Section]) -> Any:
     """The default of a nested section."""
     return Field(default_factory=schema)
+
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+def defaults(keys: Mapping[str, Any]) -> Callable[[type[SectionT]], type[SectionT]]:
+    """A class decorator that gives dotted keys other defaults, where each level would otherwise need a subclass."""
+    return lambda schema: schema.with_keys(keys)

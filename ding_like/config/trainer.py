@@ -6,15 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from ding_like.config.common import DeviceName
-from ding_like.config.offline import DynamicsConfig, FitConfig, FittedQConfig, Share, VAEConfig
-from ding_like.config.section import (
-    Count,
-    Fraction,
-    Natural,
-    Repeats,
-    Section,
-    section,
-)
+from ding_like.config.numbers import Count, Fraction, Natural, Rate, Repeats, Share
+from ding_like.config.offline import DynamicsConfig, FitConfig, FittedQConfig, VAEConfig
+from ding_like.config.section import Section, section
 from ding_like.config.tree import Tree
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import fixed_path
@@ -83,7 +77,7 @@ class Train(Section):
     # Shared by all stages. None leaves each model its own default.
     batch_size: Count | None = None
     discount: Fraction | None = None
-    update_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    update_rate: Rate | None = None
     test_data_ratio: Share | None = None
     device: DeviceName | None = None
 

@@ -1,7 +1,6 @@
 """The six agents that learn from a dataset. See ``OfflineAgent`` for their arguments."""
 
 from ding_like.agent.registry import register
-from ding_like.config.offline import BCConfig, CQLConfig, IQLConfig, MOPOConfig, ReBRACConfig, TD3BCConfig
 from ding_like.config.presets.offline import BC, CQL, IQL, MOPO, REBRAC, TD3BC
 from ding_like.offline.agent import OfflineAgent
 from ding_like.offline.policies.bc import BCPolicy
@@ -17,7 +16,6 @@ class BCAgent(OfflineAgent):
     """Behaviour cloning, for discrete or continuous actions."""
 
     algorithm = "BC"
-    config_class = BCConfig
     policy_class = BCPolicy
     presets = BC
 
@@ -27,7 +25,6 @@ class CQLAgent(OfflineAgent):
     """Conservative Q-learning, for discrete or bounded continuous actions."""
 
     algorithm = "CQL"
-    config_class = CQLConfig
     policy_class = CQLPolicy
     discrete_policy_class = DiscreteCQLPolicy
     presets = CQL
@@ -38,7 +35,6 @@ class IQLAgent(OfflineAgent):
     """Implicit Q-learning, for discrete or bounded continuous actions."""
 
     algorithm = "IQL"
-    config_class = IQLConfig
     policy_class = IQLPolicy
     discrete_policy_class = DiscreteIQLPolicy
     presets = IQL
@@ -49,7 +45,6 @@ class MOPOAgent(OfflineAgent):
     """SAC inside a learned model of the env, for vector observations and bounded continuous actions."""
 
     algorithm = "MOPO"
-    config_class = MOPOConfig
     policy_class = MOPOPolicy
     presets = MOPO
 
@@ -59,7 +54,6 @@ class ReBRACAgent(OfflineAgent):
     """An actor-critic that pays for leaving the data's actions, for discrete or bounded continuous actions."""
 
     algorithm = "ReBRAC"
-    config_class = ReBRACConfig
     policy_class = ReBRACPolicy
     discrete_policy_class = DiscreteReBRACPolicy
     presets = REBRAC
@@ -70,6 +64,5 @@ class TD3BCAgent(OfflineAgent):
     """TD3 that stays near the data's actions, for bounded continuous actions."""
 
     algorithm = "TD3BC"
-    config_class = TD3BCConfig
     policy_class = TD3BCPolicy
     presets = TD3BC

@@ -10,10 +10,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from ding_like.agent.online import Agent
+from ding_like.config.numbers import Fraction, Natural
 from ding_like.config.tree import Tree
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.spec.extractors import Extractor, PretrainedExtractor, make_extractor
-from ding_like.spec.fields import Fraction, LearningRate, Natural, NetworkKwargs, PolicyName, Strict
+from ding_like.spec.fields import LearningRate, NetworkKwargs, PolicyName, Strict
 from ding_like.spec.model import Model
 from ding_like.utils.errors import UsageError
 

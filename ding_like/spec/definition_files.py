@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.json_schema import models_json_schema
 
+from ding_like.config.section import fault_in
 from ding_like.config.text_files import read_settings
 from ding_like.config.tree import ConfigError, Tree, merge
 from ding_like.spec.base import Definition
@@ -57,7 +58,6 @@ def _explain(definition_class: type[Definition], prefix: str, details: Any) -> s
     # Pydantic also lists the members of a union that it has tried.
     parts = [str(part) for part in details["loc"] if "[" not in str(part) and not str(part).startswith("ActorAnd")]
     field = prefix + ".".join(parts)
-    message = details["msg"].removeprefix("Value error, ")
     known = [each.alias or name for name, each in definition_class.model_fields.items()]
     if details["type"] == "extra_forbidden" and len(parts) == 1:
         hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(parts[0], known, 1))
@@ -66,8 +66,8 @@ def _explain(definition_class: type[Definition], prefix: str, details: Any) -> s
         choices = getattr(getattr(definition_class.model_fields.get(parts[0]), "annotation", None), "__args__", ())
         return f"{field!r} is missing." + (f" Give one of {', '.join(choices)}." if len(parts) == 1 and choices else "")
     if details["type"] == "string_pattern_mismatch":
-        message = "give 'auto', 'cpu', 'cuda' or 'cuda:<number>'"
-    return f"{field!r}: {message} (got {reprlib.repr(details['input'])})." if parts else f"{message}."
+        details |= {"msg": "give 'auto', 'cpu', 'cuda' or 'cuda:<number>'"}
+    return f"{field!r}: {fault_in(details)}." if parts else f"{fault_in(details)}."
 
 
 def json_schema() -> dict[str, Any]:

@@ -4,76 +4,61 @@ import math
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+)
 from torch import nn
 
-from ding_like.config.section import CountOrMinusOne
+from ding_like.config.numbers import Count, Number
 from ding_like.utils.errors import UsageError
 
-
-def _no_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise UsageError("give a number")
-    return value
+_FINITE: TypeAdapter[float] = TypeAdapter(Number, config=ConfigDict(allow_inf_nan=False))
 
 
-_NUMBER = BeforeValidator(_no_bool)
-Count = Annotated[int, Field(gt=0), _NUMBER]
-Natural = Annotated[int, Field(ge=0), _NUMBER]
-Period = Annotated[CountOrMinusOne, _NUMBER]
-Number = Annotated[float, _NUMBER]
-Positive = Annotated[float, Field(gt=0), _NUMBER]
-NonNegative = Annotated[float, Field(ge=0), _NUMBER]
-Fraction = Annotated[float, Field(ge=0, le=1), _NUMBER]
-Rate = Annotated[float, Field(gt=0, le=1), _NUMBER]
-
-
-def _as_number(value: Any) -> float:
-    """``value`` as a finite float, or else NaN, which fails every comparison."""
+def _number(value: Any) -> float:
+    """``value`` as a finite float, also from text, or else NaN, which fails every comparison."""
     try:
-        number = float(_no_bool(value))
-    except (TypeError, ValueError, OverflowError):
+        return _FINITE.validate_python(value)
+    except ValidationError:
         return math.nan
-    return number if math.isfinite(number) else math.nan
+
+
+def _number_after(prefix: str, value: Any) -> float:
+    return _number(value[len(prefix) :]) if isinstance(value, str) and value.startswith(prefix) else math.nan
 
 
 def _number_or_keyword(is_valid: Callable[[Any], bool], allowed: str, keyword_pattern: str) -> Any:
-    """The validator and JSON Schema of a field that is a number or a keyword. Numeric text becomes a number."""
+    """The type of a field that is a number or a keyword. Numeric text becomes a number."""
 
     def check(value: Any) -> Any:
         if not is_valid(value):
             raise UsageError(f"give {allowed}")
-        number = _as_number(value)
-        return value if math.isnan(number) else number
+        return value if math.isnan(number := _number(value)) else number
 
     schema = {"anyOf": [{"type": "number"}, {"type": "string", "pattern": f"^({keyword_pattern}|[-+.0-9eE]+)$"}]}
-    return PlainValidator(check), WithJsonSchema(schema)
+    return Annotated[Any, PlainValidator(check), WithJsonSchema(schema)]
 
 
-def _number_after(prefix: str, value: Any) -> float:
-    return _as_number(value[len(prefix) :]) if isinstance(value, str) and value.startswith(prefix) else math.nan
-
-
-LearningRate = Annotated[
-    Any,
-    *_number_or_keyword(
-        lambda value: callable(value) or _as_number(value) > 0 or _number_after("lin_", value) > 0,
-        "a number above 0, 'lin_<number>', or a function of the progress that remains",
-        "lin_.+",
-    ),
-]
-EntropyWeight = Annotated[
-    Any,
-    *_number_or_keyword(
-        lambda value: value == "auto" or _as_number(value) >= 0 or _number_after("auto_", value) > 0,
-        "'auto', 'auto_<number above 0>', or a number that is 0 or more",
-        "auto(_.+)?",
-    ),
-]
-TargetEntropy = Annotated[
-    Any,
-    *_number_or_keyword(lambda value: value == "auto" or _as_number(value) < math.inf, "'auto' or a number", "auto"),
-]
+LearningRate: Any = _number_or_keyword(
+    lambda value: callable(value) or _number(value) > 0 or _number_after("lin_", value) > 0,
+    "a number above 0, 'lin_<number>', or a function of the progress that remains",
+    "lin_.+",
+)
+EntropyWeight: Any = _number_or_keyword(
+    lambda value: value == "auto" or _number(value) >= 0 or _number_after("auto_", value) > 0,
+    "'auto', 'auto_<number above 0>', or a number that is 0 or more",
+    "auto(_.+)?",
+)
+TargetEntropy: Any = _number_or_keyword(
+    lambda value: value == "auto" or _number(value) < math.inf, "'auto' or a number", "auto"
+)
 
 
 def _steps(value: Any) -> Any:

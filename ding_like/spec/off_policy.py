@@ -6,27 +6,14 @@ from pydantic import Field
 from torch import nn
 
 from ding_like import bonus
+from ding_like.config.numbers import Count, Fraction, Natural, Period, Positive, Rate
 from ding_like.config.tree import Tree
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.model.heads import GaussianHead, SDEHead
 from ding_like.model.layers import HeadShape
 from ding_like.spec.base import TrainingDefinition
 from ding_like.spec.extractors import Extractor
-from ding_like.spec.fields import (
-    Count,
-    DDPGKwargs,
-    DQNKwargs,
-    EntropyWeight,
-    Fraction,
-    LearningRate,
-    Natural,
-    Period,
-    Positive,
-    Rate,
-    SACKwargs,
-    Steps,
-    TargetEntropy,
-)
+from ding_like.spec.fields import DDPGKwargs, DQNKwargs, EntropyWeight, LearningRate, SACKwargs, Steps, TargetEntropy
 from ding_like.spec.networks import ActorQ, Layers, QNetwork
 from ding_like.spec.storing import definition_type
 from ding_like.utils.errors import UsageError

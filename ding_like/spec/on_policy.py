@@ -6,11 +6,12 @@ from pydantic import Field
 from torch import nn
 
 from ding_like import bonus
+from ding_like.config.numbers import Count, Fraction, NonNegative, Period, Positive
 from ding_like.config.tree import Tree
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.spec.base import TrainingDefinition
 from ding_like.spec.extractors import Extractor
-from ding_like.spec.fields import Count, Fraction, LearningRate, NonNegative, OnPolicyKwargs, Period, Positive
+from ding_like.spec.fields import LearningRate, OnPolicyKwargs
 from ding_like.spec.model import Model
 from ding_like.spec.networks import ActorValue, Layers
 from ding_like.spec.storing import definition_type

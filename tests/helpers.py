@@ -2,10 +2,12 @@
 
 import contextlib
 import copy
+import functools
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -17,7 +19,7 @@ import ding_like
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import merge, nest
 from ding_like.data.batch import Batch
-from ding_like.envs import BaseEnv, BaseEnvTimestep
+from ding_like.envs import BaseEnv, BaseEnvTimestep, DingEnvWrapper
 from ding_like.envs.spaces.actions import Actions
 
 TESTS, ROOT = Path(__file__).parents[:2]
@@ -135,11 +137,21 @@ def default_kind(algorithm):
     return "continuous" if algorithm in CONTINUOUS_ONLY else "discrete"
 
 
-def small_agent(algorithm, env=None, *, seed=0, exp_name="run", model=None, policy_state_dict=None, **dotted):
-    env = Noisy(action_space=default_kind(algorithm)) if env is None else env
+def copies(env):
+    """A function that makes copies of a single env, so that a test can give many envs by one."""
+    is_single = isinstance(env, gym.Env | BaseEnv) and not isinstance(env, DingEnvWrapper)
+    return functools.partial(copy.deepcopy, env) if is_single else env
+
+
+def small_agent(
+    algorithm, env=None, *, instance=None, seed=0, exp_name="run", model=None, policy_state_dict=None, **dotted
+):
+    """It steps copies of ``env``, which are checked only briefly, or else the ``instance`` itself."""
+    env = instance or copies(Noisy(action_space=default_kind(algorithm)) if env is None else env)
     arguments = {"env_id" if isinstance(env, str) else "env": env, "policy_state_dict": policy_state_dict}
     cfg = small_cfg(algorithm, **dotted)
-    return ding_like.supported_algo[algorithm](**arguments, seed=seed, exp_name=exp_name, model=model, cfg=cfg)
+    with mock.patch("ding_like.envs.independence.STEPS", 3):
+        return ding_like.supported_algo[algorithm](**arguments, seed=seed, exp_name=exp_name, model=model, cfg=cfg)
 
 
 def weights(agent):
@@ -206,13 +218,14 @@ def random_play(env, transitions, seed=0):
 
 def small_offline(algorithm, kind="continuous", *, data=None, exp_name="run", seed=0, **dotted):
     """``env=None`` leaves it without one."""
-    env = dotted.pop("env", Noisy(action_space=kind))
+    env = copies(dotted.pop("env", Noisy(action_space=kind)))
     cfg = {"policy.learn.batch_size": 8, "policy.eval.evaluator.eval_freq": 10, "policy.fqe.steps": 5}
     if algorithm == "MOPO":
         cfg |= {"policy.dynamics.steps": 4, "policy.rollout.starts": 8, "policy.rollout.every": 5}
     cfg = merge(nest(cfg), nest({key.replace("__", "."): value for key, value in dotted.items()}))
     data = random_play(Noisy(action_space=kind), 60) if data is None else data
-    return getattr(ding_like, f"{algorithm}Agent")(data, env=env, seed=seed, exp_name=exp_name, cfg=cfg)
+    with mock.patch("ding_like.envs.independence.STEPS", 3):
+        return getattr(ding_like, f"{algorithm}Agent")(data, env=env, seed=seed, exp_name=exp_name, cfg=cfg)
 
 
 class Masked(Noisy):

@@ -1,28 +1,28 @@
 """The verbs that every agent has, online or offline: best, deploy, batch_evaluate, collect_data, act, save, export."""
 
-import functools
 import math
 from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 from easydict import EasyDict
 
-from ding_like.agent.building import AgentBuilder, AgentComponents, restore, with_cfg
+from ding_like.agent.arguments import AgentArgs
+from ding_like.agent.building import AgentComponents, restore, with_cfg
 from ding_like.agent.edits import apply_edits
 from ding_like.agent.recording import write_episodes
 from ding_like.agent.registry import Algorithm
 from ding_like.agent.restoring import rewind, settings_of_earlier_presets
 from ding_like.agent.results import EvalReturn, TrainingReturn
+from ding_like.agent.stop_values import recorded_default
 from ding_like.agent.sweep import sweep_cfg
 from ding_like.checkpoint.checkpoint import Checkpoint, checkpoint_content
 from ding_like.checkpoint.export import export
-from ding_like.checkpoint.replay_files import whole_replay
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.tensor_files import write_tensors
-from ding_like.checkpoint.train_args import TrainArgs
+from ding_like.checkpoint.train_args import ENV_COUNTS, TrainArgs
 from ding_like.collect.backends import open_episode_runner
 from ding_like.collect.video import record_video
 from ding_like.config.resolve import as_tree
@@ -30,7 +30,7 @@ from ding_like.config.tree import ConfigError, Tree, at, differences, merge, nes
 from ding_like.data.datasets.hdf5 import dataset_file
 from ding_like.envs.control import EnvControl, EnvPurpose
 from ding_like.envs.ding_wrapper import DingEnvWrapper
-from ding_like.envs.env_fns import SingleInstance
+from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import check_context
 from ding_like.envs.spaces.act_inputs import rows_to_act_on, state_to_act_on
 from ding_like.envs.spaces.column_names import ColumnNames
@@ -38,8 +38,9 @@ from ding_like.policy.base.policy import Policy
 from ding_like.policy.state import AgentState, EagerAct
 from ding_like.training.bound_dataset import BoundDataset
 from ding_like.training.callbacks import Callback
+from ding_like.training.loops import LoopOptions
 from ding_like.training.session import Session
-from ding_like.utils.arguments import given, positive, seed_list, whole
+from ding_like.utils.arguments import Default, given, seed_list, whole
 from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.files import PathLike, as_given, fixed_path, user_path
 from ding_like.utils.limits import MOST_ENVS, MOST_REPEATS
@@ -60,20 +61,30 @@ KEPT = _Default.KEPT
 _PROPERTIES_THAT_ACT = ("best", "env", "envs", "dataset")
 
 
+class Host(Protocol):
+    """A layer above that trains through an agent, and has a say in each of its calls: a definition's model."""
+
+    loop_options: LoopOptions
+
+    def callbacks(self, state: AgentState) -> list[Callback]: ...
+
+
 class AgentBase(Algorithm):
     """The base class of online and offline agents. Each of those adds its constructor, ``train`` and ``resume``."""
 
     _cfg_view: ClassVar[type[EasyDict]] = EasyDict  # the class of `agent.cfg`
     _training = False
+    _host: Host | None = None
 
     # Construction, and what the command line, definitions and the Trainer build on. None of this is public.
 
-    def _build(self, builder: AgentBuilder) -> None:
+    def _build(self, args: AgentArgs) -> None:
         raise NotImplementedError
 
     @classmethod
-    def from_components(cls, components: AgentComponents) -> Self:
+    def from_components(cls, components: AgentComponents, host: Host | None = None) -> Self:
         agent = cls.__new__(cls)
+        agent._host = host  # noqa: SLF001
         agent._adopt(components)  # noqa: SLF001
         return agent
 
@@ -126,39 +137,11 @@ class AgentBase(Algorithm):
         if self._training:
             raise RunError(f"{verb} would change the agent while it trains. Use it once train() has returned.")
 
-    def train_args(
-        self,
-        *,
-        step: Any,
-        n_iter_log_show: Any,
-        n_iter_save_ckpt: Any,
-        collector_env_num: Any = None,
-        evaluator_env_num: Any = None,
-        max_seconds: Any = None,
-        patience: Any = None,
-        save_seconds: Any = TrainArgs.save_seconds,
-        context: str | None = None,
-        debug: bool = False,
-        tensorboard: bool = False,
-    ) -> TrainArgs:
-        """Check the arguments that every ``train`` has."""
-        check_context(context)
+    def train_args(self, **passed: Any) -> TrainArgs:
+        """Check the arguments of a ``train`` call. The counts of envs are by default the cfg's."""
         cfg = self.current_state().config.env
-        collectors = collector_env_num if given(collector_env_num) else cfg.collector_env_num
-        evaluators = evaluator_env_num if given(evaluator_env_num) else cfg.evaluator_env_num
-        return TrainArgs(
-            step=whole("step", step),
-            n_iter_log_show=whole("n_iter_log_show", n_iter_log_show),
-            n_iter_save_ckpt=whole("n_iter_save_ckpt", n_iter_save_ckpt),
-            collector_env_num=whole("collector_env_num", collectors, most=MOST_ENVS),
-            evaluator_env_num=whole("evaluator_env_num", evaluators, most=MOST_ENVS),
-            max_seconds=None if max_seconds is None else positive("max_seconds", max_seconds),
-            patience=None if patience is None else whole("patience", patience),
-            save_seconds=positive("save_seconds", save_seconds),
-            context=context,
-            debug=bool(debug),
-            tensorboard=bool(tensorboard),
-        )
+        counts = {name: getattr(cfg, name) for name in ENV_COUNTS if not given(passed.get(name))}
+        return TrainArgs.checked(**passed | counts)
 
     def _apply_sweep(self) -> None:
         """An agent that is as its constructor made it is built anew. For any other, the parameters are edits."""
@@ -171,13 +154,13 @@ class AgentBase(Algorithm):
     def _build_again(self, changes: Tree) -> None:
         """As if the constructor had got ``changes``, and the edits made since, in its cfg."""
         assert self.components.built_from
-        builder, first_cfg = self.components.built_from
+        args, first_cfg = self.components.built_from
         now = as_tree(self.current_state().config)
         edits = nest({key: at(now, key) for key in differences(first_cfg, now)})
-        earlier = self.components
-        self._build(builder.with_cfg(merge(edits, changes)))
-        self.components.train_edits = earlier.train_edits
-        self.components.eval_edits = earlier.eval_edits
+        earlier = self.components.envs
+        self._build(args.with_cfg(merge(edits, changes)))
+        self.components.envs.train_edits = earlier.train_edits
+        self.components.envs.eval_edits = earlier.eval_edits
 
     def rewind(self) -> TrainArgs:
         """Go back to the run's latest snapshot, and give the arguments of the call that it is of."""
@@ -188,8 +171,13 @@ class AgentBase(Algorithm):
         return args
 
     def _with_added_callbacks(self, callbacks: Sequence[Callback]) -> list[Callback]:
-        make = self.components.make_callbacks
-        return [*(make(self.current_state()) if make else ()), *callbacks]
+        return [*(self._host.callbacks(self.current_state()) if self._host else ()), *callbacks]
+
+    def _registered_task(self) -> EnvFactory | None:
+        """Where the stop value must be reached too, unless the user has stated it."""
+        envs = self.components.envs
+        default = recorded_default(self.components.meta.extra, self.current_state().config.env.stop_value)
+        return envs.registered_task(envs.evaluation) if default and default.value < math.inf else None
 
     def _run_session(self, session: Session, task: str) -> TrainingReturn:
         self.components.built_from = None
@@ -226,27 +214,25 @@ class AgentBase(Algorithm):
 
     @property
     def env(self) -> Any:
-        """The env that was passed, or one made from the id. The agent itself steps copies."""
-        env = self.components.env
-        if self._training and not self.components.env_factory.copy_error:
-            warn_once("Training steps copies of agent.env, which changes to it do not reach. Use agent.envs.set_attr.")
-        if env is not None:
-            return env.env if isinstance(env, SingleInstance) else env
+        """What was passed as ``env``, or an env made from the id. Unless it was an instance, training steps others."""
+        envs = self.components.envs
+        if self._training and not envs.train.is_instance:
+            warn_once("Changes to agent.env do not reach the envs that training steps. Use agent.envs.set_attr.")
+        if envs.env is not None:
+            return envs.env
         if self._own_env is None:
             cfg = {key: self.cfg.env[key] for key in ("act_scale", "rew_clip")}
-            self._own_env = DingEnvWrapper(self.components.env_factory.preprocessed(), cfg)
+            self._own_env = DingEnvWrapper(envs.train.preprocessed(), cfg)
         return self._own_env
 
     @property
     def envs(self) -> EnvControl:
-        """``get_attr``, ``set_attr`` and ``call`` for every copy of the env, from a callback or between calls."""
-        components = self.components
-        state = self.current_state()
-        cfg = state.config.env
-        open_envs = functools.partial(state.open_envs, debug=True)
+        """``get_attr``, ``set_attr`` and ``call`` for every env, from a callback or between calls."""
+        envs = self.components.envs
+        cfg = self.current_state().config.env
         return EnvControl(
-            EnvPurpose(components.env_factory, components.train_edits, cfg.collector_env_num, open_envs),
-            EnvPurpose(components.eval_env_factory, components.eval_edits, cfg.evaluator_env_num, open_envs),
+            EnvPurpose(envs.train, envs.train_edits, cfg.collector_env_num),
+            EnvPurpose(envs.evaluation, envs.eval_edits, cfg.evaluator_env_num),
         )
 
     @property
@@ -290,6 +276,8 @@ class AgentBase(Algorithm):
             self._reset_cfg_view()
         else:
             restore(checkpoint, state, own_model=own_model, counters=untrained)
+        if checkpoint.is_ours:
+            self.components.envs.restore(checkpoint.meta, edits=False)
         return self
 
     def deploy(
@@ -309,8 +297,8 @@ class AgentBase(Algorithm):
         run = self.run_folder
         given = run.shown(run.videos) if replay_save_path is None else replay_save_path
         folder = fixed_path(given)  # before any env is made
-        factory = self.components.eval_env_factory
-        edits = self.components.eval_edits
+        factory = self.components.envs.evaluation
+        edits = self.components.envs.eval_edits
         seeds = seed_list(self.seed if seed is None else seed)
         videos: list[Path] = []
         with seeded_scope(state.policy, self.seed):
@@ -329,7 +317,7 @@ class AgentBase(Algorithm):
 
     def batch_evaluate(
         self,
-        env_num: int = 4,
+        env_num: int = Default(4),
         n_evaluator_episode: int = 4,
         context: str | None = None,
         debug: bool = False,
@@ -339,10 +327,10 @@ class AgentBase(Algorithm):
         """Play exactly ``n_evaluator_episode`` episodes that training never saw. Another ``seed`` gives others."""
         check_context(context)
         state = self.current_state()
-        factory = self.components.eval_env_factory
-        edits = self.components.eval_edits
+        factory = self.components.envs.evaluation
+        edits = self.components.envs.eval_edits
         episodes = whole("n_evaluator_episode", n_evaluator_episode, most=MOST_REPEATS)
-        size = _envs_for(env_num, episodes)
+        size = _envs_for(env_num, episodes, factory)
         seed = self._seed_or_own(seed)
         act = state.acting(state.evaluates_greedily, derive_seed(seed, Stream.BATCH_EVALUATE))
         seeds = (derive_seed(seed, Stream.BATCH_EVALUATE, number) for number in range(episodes))
@@ -354,7 +342,7 @@ class AgentBase(Algorithm):
 
     def collect_data(
         self,
-        env_num: int = 8,
+        env_num: int = Default(8),
         save_data_path: PathLike | None = None,
         n_sample: int | None = None,
         n_episode: int | None = None,
@@ -376,11 +364,11 @@ class AgentBase(Algorithm):
         run = self.run_folder
         given = dataset_file(run.shown(run.demo_data) if save_data_path is None else save_data_path)
         file = fixed_path(given)  # before any env is made
-        factory = self.components.env_factory
-        edits = self.components.train_edits
+        factory = self.components.envs.train
+        edits = self.components.envs.train_edits
         seed = self._seed_or_own(seed)
         wanted = whole("n_episode", n_episode) if n_sample is None else whole("n_sample", n_sample)
-        size = _envs_for(env_num, wanted)
+        size = _envs_for(env_num, wanted, factory)
         seeds = (derive_seed(seed, Stream.DATASET, number) for number in range(wanted))
         act = state.acting(deterministic, derive_seed(seed, Stream.DATASET))
         with (
@@ -388,7 +376,7 @@ class AgentBase(Algorithm):
             open_episode_runner(state, factory, edits, size, context, debug) as runner,
         ):
             recorded = runner.record(act, seeds, math.inf if n_sample is None else wanted)
-            transitions = write_episodes(file, recorded, state, factory.plain_id)
+            transitions = write_episodes(file, recorded, state, None if edits.made_any else factory.plain_id)
         file = as_given(file, given)
         log.info(f"Saved {transitions:,} transitions in {file}.")
         return file
@@ -434,10 +422,7 @@ class AgentBase(Algorithm):
     def save(self, path: PathLike, *, replay: bool = True) -> Path:
         """Write a checkpoint file, which ``ding_like.load`` opens. ``replay=False`` leaves the replay buffer out."""
         state = self.current_state()
-        content = checkpoint_content(state, self.components.meta)
-        if replay and state.replay:
-            content["replay"] = whole_replay(state.replay)
-        write_tensors(user_path(path), content)
+        write_tensors(user_path(path), checkpoint_content(state, self.components.meta, replay=replay))
         return user_path(path)
 
     def export(self, path: PathLike) -> Path:
@@ -463,6 +448,8 @@ class AgentBase(Algorithm):
         return f"{type(self).__name__}(env_id={self.cfg.env.env_id!r}, seed={self.seed}, exp_name={self.exp_name!r})"
 
 
-def _envs_for(env_num: Any, episodes: int) -> int:
+def _envs_for(env_num: Any, episodes: int, factory: EnvFactory) -> int:
     """The argument ``env_num``, checked, and no larger than the episodes can use."""
+    if given(env_num) and factory.size not in (None, env_num):
+        factory.remark_on_fixed_size()
     return whole("env_num", min(whole("env_num", env_num), episodes), most=MOST_ENVS)

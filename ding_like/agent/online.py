@@ -1,11 +1,14 @@
 """The agent that learns by acting in envs."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
+from ding_like.agent.arguments import AgentArgs
 from ding_like.agent.base import AgentBase
-from ding_like.agent.building import AgentArgs, AgentBuilder
+from ding_like.agent.building import build, env_factory_of
 from ding_like.agent.registry import registered
 from ding_like.agent.results import TrainingReturn
 from ding_like.checkpoint.train_args import TrainArgs
@@ -15,10 +18,16 @@ from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.state import ModelLike
 from ding_like.training.bound_dataset import BoundDataset
 from ding_like.training.callbacks import Callback, CallbackLike, RNDCallback, as_callbacks
+from ding_like.training.loops import LoopOptions
 from ding_like.training.session import OnlineSession
-from ding_like.utils.arguments import Default, share
-from ding_like.utils.errors import UsageError
+from ding_like.utils.arguments import Default, given, share
+from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import PathLike
+from ding_like.utils.log import log
+
+Train = TypeVar("Train", bound=Callable[..., TrainingReturn])
+
+_READ_BY_TRAIN = ("self", "wandb_sweep", "callbacks", "demonstrations", "demo_share")  # the rest go into `TrainArgs`
 
 
 class Agent(AgentBase):
@@ -26,7 +35,8 @@ class Agent(AgentBase):
 
     Args:
         env_id: Any registered Gymnasium id. It beats ``cfg.env.env_id``.
-        env: A Gymnasium env or vector env, a function that makes one, or a ``BaseEnv``. It beats ``env_id``.
+        env: A class or function that makes a Gymnasium env or a ``BaseEnv``; or an instance or vector env, which is
+            stepped as it is. It beats ``env_id``.
         seed: Fixes the first weights and all that follows.
         exp_name: The run's folder; by default ``<env_id>-<algorithm>``.
         model: A module that behaves like the algorithm's own, or a function that makes one. That takes no argument, or
@@ -48,12 +58,11 @@ class Agent(AgentBase):
         *,
         eval_env: Any = None,
     ) -> None:
-        args = AgentArgs(env_id, env, seed, exp_name, model, cfg, policy_state_dict, eval_env)
-        self._build(AgentBuilder(type(self), args))
+        self._build(AgentArgs.read(type(self), env_id, env, seed, exp_name, model, cfg, policy_state_dict, eval_env))
 
-    def _build(self, builder: AgentBuilder) -> None:
-        factory = builder.env_factory()
-        self._adopt(builder.build(factory, factory.name))
+    def _build(self, args: AgentArgs) -> None:
+        factory = env_factory_of(args)
+        self._adopt(build(args, factory, factory.name))
 
     def train(
         self,
@@ -90,25 +99,15 @@ class Agent(AgentBase):
             demonstrations: A dataset, or whatever ``load_dataset`` takes, that gives a part of every batch.
             demo_share: The size of that part; by default a half.
         """
+        passed = {name: value for name, value in locals().items() if name not in _READ_BY_TRAIN}
         self.check_idle("train")
         if wandb_sweep:
             self._apply_sweep()
         demos = self.bind_demonstrations(demonstrations)
         if demo_share is not None and not demos:
             raise UsageError("demo_share is the share of demonstrations= in a batch. Pass those, or leave it out.")
-        args = self.train_args(
-            step=step,
-            n_iter_log_show=n_iter_log_show,
-            n_iter_save_ckpt=n_iter_save_ckpt,
-            collector_env_num=collector_env_num,
-            evaluator_env_num=evaluator_env_num,
-            max_seconds=max_seconds,
-            patience=patience,
-            save_seconds=save_seconds,
-            context=context,
-            debug=debug,
-            tensorboard=tensorboard,
-        )
+        args = self.train_args(**passed)
+        self._remark_on_counts(args, evaluator_env_num if given(evaluator_env_num) else None)
         if demos:
             demo_share = 0.5 if demo_share is None else share("demo_share", demo_share)
             args = replace(args, demonstrations=demos.dataset_ref, demo_share=demo_share)
@@ -116,6 +115,15 @@ class Agent(AgentBase):
         # A snapshot stores no callback, so it notes the one that `resume` has to bring back by itself.
         args = replace(args, use_rnd=any(isinstance(each, RNDCallback) for each in hooks))
         return self.run_training(args, hooks, demos)
+
+    def _remark_on_counts(self, args: TrainArgs, evaluator_env_num: int | None) -> None:
+        envs = self.components.envs
+        if envs.train.size not in (None, args.collector_env_num):
+            envs.train.remark_on_fixed_size()
+        elif evaluator_env_num and envs.evaluation.size not in (None, evaluator_env_num):
+            envs.evaluation.remark_on_fixed_size()
+        elif envs.train.size == 1 and hasattr(envs.env, "step") and not (args.context or self.policy.counters.step):
+            log.info("An instance is one env. Its class, or a function that makes it, gives many, which is faster.")
 
     def resume(self, *, callbacks: Sequence[CallbackLike] | None = None, demonstrations: Any = None) -> TrainingReturn:
         """Finish the last ``train`` call of the run's folder, from its latest snapshot.
@@ -146,7 +154,7 @@ class Agent(AgentBase):
             able = ", ".join(name for name, agent in agents.items() if issubclass(agent.policy_class, OffPolicyBase))
             raise UsageError(f"{self.name} learns only from its own actions. For demonstrations, use one of: {able}.")
         source = fixed_source(source)  # a loaded agent makes its env only now
-        demos = BoundDataset.load(source, self.components.state.env_spaces, self.components.env_factory.episode_cap)
+        demos = BoundDataset.load(source, self.components.state.env_spaces, self.components.envs.train.episode_cap)
         require_rewards(demos.dataset, self.name)
         return demos
 
@@ -162,11 +170,38 @@ class Agent(AgentBase):
             args=args,
             callbacks=self._with_added_callbacks(callbacks),
             resuming=resuming,
-            eval_env_factory=components.eval_env_factory,
-            eval_edits=components.eval_edits,
-            env_factory=components.env_factory,
-            train_edits=components.train_edits,
+            eval_env_factory=components.envs.evaluation,
+            eval_edits=components.envs.eval_edits,
+            task_factory=self._registered_task(),
+            env_factory=components.envs.train,
+            train_edits=components.envs.train_edits,
             demonstrations=demos,
-            loop_options=components.loop_options,
+            loop_options=self._host.loop_options if self._host else LoopOptions(),
         )
-        return self._run_session(session, components.env_factory.name)
+        return self._run_session(session, components.envs.train.name)
+
+
+def with_options_of_train(*, without: Sequence[str] = ()) -> Callable[[Train], Train]:
+    """For another agent's ``train``: its ``**options`` are the arguments of ``Agent.train`` that it does not name."""
+
+    def decorate(train: Any) -> Any:
+        *own, _ = inspect.signature(train).parameters.values()
+        taken = {*without, *(each.name for each in own)}
+        shared = (each for each in inspect.signature(Agent.train).parameters.values() if each.name not in taken)
+        signature = inspect.signature(train).replace(
+            parameters=[*own, *(each.replace(kind=each.KEYWORD_ONLY) for each in shared)]
+        )
+
+        @functools.wraps(train)
+        def with_defaults(*args: Any, **kwargs: Any) -> TrainingReturn:
+            try:
+                bound = signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise UsageTypeError(f"{train.__qualname__}() {error}") from None
+            bound.apply_defaults()
+            return train(**bound.arguments)
+
+        with_defaults.__signature__ = signature  # type: ignore[attr-defined]
+        return with_defaults
+
+    return decorate

@@ -52,8 +52,7 @@ class Pretrained:
         if at(user_cfg, "policy.model.memory"):
             raise ConfigError(f"{name}, which has no memory. Leave cfg.policy.model.memory out.")
         stored = flatten(checkpoint.cfg)
-        defaults = {"env.image_input": "pixels", "env.flatten_obs": True}  # in a checkpoint from before these keys
-        self.input_cfg = nest({key: (defaults | stored)[key] for key in _INPUT_KEYS})
+        self.input_cfg = nest({key: stored[key] for key in _INPUT_KEYS})
         for key, value in flatten(self.input_cfg).items():
             if at(user_cfg, key) not in (None, value):
                 raise ConfigError(f"{name}, which needs cfg key {key!r} = {value!r}. Leave the key out.")

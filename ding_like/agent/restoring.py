@@ -4,32 +4,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ding_like.agent.building import (
-    PRESETS_KEY,
-    AgentComponents,
-    is_id_of,
-    name_classes,
-    restore,
-    task_of,
-    with_stop_value,
-)
+from ding_like.agent.arguments import AgentArgs
+from ding_like.agent.building import PRESETS_KEY, AgentComponents, construct, restore
+from ding_like.agent.envs import AgentEnvs, is_id_of
 from ding_like.agent.registry import Algorithm, registered
-from ding_like.agent.stop_values import DefaultStopValue, record_stop_value, stop_value_for
+from ding_like.agent.settings import task_of
+from ding_like.agent.stop_values import default_stop_value, recorded_default
 from ding_like.checkpoint.checkpoint import Checkpoint, same_class
 from ding_like.checkpoint.replay_files import restore_whole
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.checkpoint.train_args import TrainArgs
+from ding_like.checkpoint.train_args import ENV_COUNTS, TrainArgs
 from ding_like.config.resolve import as_tree, why_no_preset
 from ding_like.config.section import Role
 from ding_like.config.tree import ConfigError, Tree, at, differences, flatten, merge, nest, under
 from ding_like.envs.opening import check_context
 from ding_like.envs.registry import find_spec
-from ding_like.policy.state import AgentState
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import working_directory
 from ding_like.utils.log import log
-
-_ENV_COUNTS = ("collector_env_num", "evaluator_env_num")  # both keys of cfg.env and fields of TrainArgs
 
 
 @dataclass(frozen=True)
@@ -111,45 +103,35 @@ def load_components(
         raise UsageError(f"{checkpoint.name} holds the weights of a model of your own. Pass it: load(path, model=...).")
     if (stored["policy"].get("device") or "cpu") != "cpu":  # this machine may lack that GPU
         stored["policy"].update(device=None, cuda=True)
-    config = algorithm.config_class.parse(merge(stored, cfg))
-    env_spaces = checkpoint.env_spaces
-    state = AgentState(algorithm.policy_for(task_of(env_spaces)), config, env_spaces, model)
-    checkpoint.restore(state, own_model=model is not None)
-    if "replay" in checkpoint.content:
-        restore_whole(state, checkpoint)
-
-    meta.own_model = model is not None
-    is_other_env = env is not None and not is_id_of(env, config.env.env_id)
-    if isinstance(env, str) and is_other_env and config.env.kwargs:
-        log.warning(f"The stored cfg.env.kwargs are for {config.env.env_id}, so {env} is made without them.")
+    tree = merge(stored, cfg)
+    envs = AgentEnvs(tree["env"], checkpoint.env_spaces, env, eval_env)
+    is_other_id = isinstance(env, str) and envs.needs_users_env
+    if is_other_id and tree["env"]["kwargs"]:
+        log.warning(f"The stored cfg.env.kwargs are for {tree['env']['env_id']}, so {env} is made without them.")
     if isinstance(env, str) and "env.env_wrapper" in missing:
         log.warning(f"{checkpoint.name} was trained with wrappers, which no file holds. {env} is made without them.")
-    meta.own_env = meta.own_env or is_other_env or "env.env_wrapper" in missing
-    name_classes(meta, algorithm, state)
-    components = AgentComponents(state, meta, "the checkpoint's cfg", start, checkpoint.path, env, eval_env).checked()
-    default = DefaultStopValue.of(checkpoint, algorithm.presets, task_of(env_spaces))
-    if default and at(cfg, "env.stop_value") is None:
-        default = _renew_stop_value(components, algorithm, default, is_env_passed)
-    record_stop_value(meta, default)
+    envs.needs_users_env |= meta.own_env or "env.env_wrapper" in missing
+    envs.restore(meta, edits=not is_other_id and stored["env"]["env_id"] == checkpoint.cfg["env"]["env_id"])
+    envs.check()
+
+    default = recorded_default(meta.extra, float(tree["env"]["stop_value"]))
+    if default:  # it belongs to the env that evaluates from now on
+        presets = algorithm.presets if default.uses_preset else None
+        known = None if is_env_passed else default.without_eval_env
+        earlier, default = default.value, default_stop_value(envs, presets, task_of(checkpoint.env_spaces), known)
+        tree["env"]["stop_value"] = default.value
+        if default.value != earlier:
+            log.info(f"The stop value is {default.value:g} in place of {earlier:g}, since another env evaluates.")
+
+    args = AgentArgs(algorithm, start, cfg, env, eval_env, model, checkpoint)
+    config = algorithm.config_class.parse(tree)
+    components = construct(args, config, checkpoint.env_spaces, envs, "the checkpoint's cfg", default)
+    if "replay" in checkpoint.content:
+        restore_whole(components.state, checkpoint)
+    components.meta.run_id = meta.run_id
+    components.meta.dataset = meta.dataset
+    components.meta.extra = meta.extra | components.meta.extra
     return components
-
-
-def _renew_stop_value(
-    components: AgentComponents, algorithm: type[Algorithm], stored: DefaultStopValue, is_env_passed: bool
-) -> DefaultStopValue:
-    """Give a loaded agent the default stop value of the env that evaluates from now on."""
-    state = components.state
-    presets = algorithm.presets if stored.uses_preset else None
-    task = task_of(state.env_spaces)
-    has_eval_env = components.eval_env is not None
-    own = stored.without_eval_env
-    if is_env_passed:
-        own = stop_value_for(components.env_factory, components.env, presets, task, quiet=has_eval_env)
-    value = stop_value_for(components.eval_env_factory, components.eval_env, presets, task) if has_eval_env else own
-    if value != stored.value:
-        log.info(f"The stop value is {value:g} in place of the stored {stored.value:g}, since another env evaluates.")
-        state.config = with_stop_value(state.config, value)
-    return replace(stored, value=value, without_eval_env=own)
 
 
 def settings_of_earlier_presets(components: AgentComponents, folder: RunFolder) -> Tree:
@@ -159,21 +141,21 @@ def settings_of_earlier_presets(components: AgentComponents, folder: RunFolder) 
     """
     if components.built_from is None or not folder.has_snapshot:
         return {}
-    builder, first_cfg = components.built_from
+    args, first_cfg = components.built_from
     config = components.state.config
     checkpoint = folder.latest()
     if not checkpoint.is_ours or checkpoint.meta.extra.get(PRESETS_KEY) == components.meta.extra[PRESETS_KEY]:
         return {}
     is_same_task = checkpoint.env_spaces.summary() == components.state.env_spaces.summary()
-    if checkpoint.algorithm != config.algorithm or not is_same_task or why_no_preset(builder.user_cfg):
+    if checkpoint.algorithm != config.algorithm or not is_same_task or why_no_preset(args.cfg):
         return {}
-    others = (*flatten(builder.user_cfg), *differences(first_cfg, as_tree(config)), *checkpoint.object_keys)
+    others = (*flatten(args.cfg), *differences(first_cfg, as_tree(config)), *checkpoint.object_keys)
     others += ("env.env_id", "env.stop_value", *config.keys_with(Role.NOT_INHERITED, Role.DEVICE, Role.ENV_OUTPUT))
     changed = [key for key in checkpoint.changed_keys(config) if not under(key, others)]
     if not changed:
         return {}
     log.info(f"The run was begun with other presets, and keeps its settings, such as {changed[0]!r}.")
-    stored = flatten(merge(as_tree(type(config).parse({})), checkpoint.cfg))
+    stored = flatten(checkpoint.cfg)
     return nest({key: value for key, value in stored.items() if not under(key, others)})
 
 
@@ -204,13 +186,11 @@ def _rewind_to(checkpoint: Checkpoint, components: AgentComponents, folder: RunF
     changed = checkpoint.changed_keys(state.config)
     _check_same_run(components, checkpoint, changed, folder)
 
-    edited = {name: getattr(state.config.env, name) for name in _ENV_COUNTS if f"env.{name}" in changed}
+    edited = {name: getattr(state.config.env, name) for name in ENV_COUNTS if f"env.{name}" in changed}
     args = replace(snapshot.args, **edited)
     check_context(args.context)
     restore(checkpoint, state, own_model=components.meta.own_model)
-    if stored := checkpoint.meta.env_statistics:
-        components.meta.env_statistics = stored
-        components.adopt_statistics(components.env_factory)
+    components.envs.restore(checkpoint.meta, edits=components.meta.run_id is None)  # its own agent has them
     state.replay = None
     components.meta.run_id = checkpoint.meta.run_id
     components.meta.extra[PRESETS_KEY] = checkpoint.meta.extra.get(PRESETS_KEY)
@@ -226,8 +206,7 @@ def _check_same_run(components: AgentComponents, checkpoint: Checkpoint, changed
             policy = stored.policy_class or "ding_like's own"
             raise UsageError(f"The run's policy is {policy}, unlike this agent's. Use {load}.")
         may_differ = ("exp_name", *components.state.config.keys_with(Role.DEVICE))
-        known = flatten(checkpoint.content["cfg"])  # a preset may set a key that is newer than the run
-        if keys := [key for key in changed if key in known and not under(key, may_differ)]:
+        if keys := [key for key in changed if not under(key, may_differ)]:
             value = at(checkpoint.cfg, keys[0])
             raise ConfigError(f"The run has cfg key {keys[0]!r} = {value!r}, unlike this agent. Use {load}.")
     elif ours.run_id != stored.run_id:

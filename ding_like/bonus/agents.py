@@ -1,13 +1,12 @@
 """DI-engine's ten agents. ``Agent`` has their arguments and verbs; three take those of ``train`` in another order."""
 
-from collections.abc import Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any
 
 from easydict import EasyDict
 
-from ding_like.agent.online import Agent
+from ding_like.agent.online import Agent, with_options_of_train
 from ding_like.agent.registry import register
 from ding_like.agent.results import TrainingReturn
 from ding_like.config.continuous import DDPGConfig, SACConfig, TD3Config
@@ -27,9 +26,11 @@ from ding_like.policy import (
     SQLPolicy,
     TD3Policy,
 )
-from ding_like.training.callbacks import CallbackLike, RNDCallback, as_callbacks
+from ding_like.training.callbacks import RNDCallback, as_callbacks
 from ding_like.utils.arguments import Default
 from ding_like.utils.errors import UsageError
+
+_FOR_REPLAY = ("demonstrations", "demo_share")
 
 
 @register
@@ -75,6 +76,7 @@ class DDPGAgent(Agent):
     presets = continuous.DDPG
     search_space = search_spaces.DETERMINISTIC_ACTOR
 
+    @with_options_of_train()
     def train(  # type: ignore[override]
         self,
         step: int = 10_000_000,
@@ -85,28 +87,11 @@ class DDPGAgent(Agent):
         context: str | None = None,
         debug: bool = False,
         wandb_sweep: bool = False,
-        *,
-        max_seconds: float | None = None,
-        patience: int | None = None,
-        callbacks: Sequence[CallbackLike] | None = None,
-        save_seconds: float = 60,
-        tensorboard: bool = False,
-        demonstrations: Any = None,
-        demo_share: float | None = None,
+        **options: Any,
     ) -> TrainingReturn:
         """``Agent.train``, with this agent's order of arguments in DI-engine."""
         shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
-        return super().train(
-            *shared,
-            n_iter_log_show=n_iter_log_show,
-            max_seconds=max_seconds,
-            patience=patience,
-            callbacks=callbacks,
-            save_seconds=save_seconds,
-            tensorboard=tensorboard,
-            demonstrations=demonstrations,
-            demo_share=demo_share,
-        )
+        return super().train(*shared, n_iter_log_show=n_iter_log_show, **options)
 
 
 @register
@@ -153,6 +138,7 @@ class A2CAgent(Agent):
     presets = policy_gradient.A2C
     search_space = search_spaces.A2C
 
+    @with_options_of_train(without=_FOR_REPLAY)
     def train(  # type: ignore[override]
         self,
         step: int = 10_000_000,
@@ -163,24 +149,11 @@ class A2CAgent(Agent):
         context: str | None = None,
         debug: bool = False,
         wandb_sweep: bool = False,
-        *,
-        max_seconds: float | None = None,
-        patience: int | None = None,
-        callbacks: Sequence[CallbackLike] | None = None,
-        save_seconds: float = 60,
-        tensorboard: bool = False,
+        **options: Any,
     ) -> TrainingReturn:
         """``Agent.train``, with this agent's order of arguments in DI-engine."""
         shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
-        return super().train(
-            *shared,
-            n_iter_log_show=n_iter_log_show,
-            max_seconds=max_seconds,
-            patience=patience,
-            callbacks=callbacks,
-            save_seconds=save_seconds,
-            tensorboard=tensorboard,
-        )
+        return super().train(*shared, n_iter_log_show=n_iter_log_show, **options)
 
 
 class _FlatOrNested(EasyDict):
@@ -204,6 +177,7 @@ class PPOF(Agent):
     search_space = search_spaces.PPOF
     _cfg_view = _FlatOrNested
 
+    @with_options_of_train(without=_FOR_REPLAY)
     def train(  # type: ignore[override]
         self,
         step: int = 10_000_000,
@@ -215,12 +189,7 @@ class PPOF(Agent):
         reward_model: str | None = None,
         debug: bool = False,
         wandb_sweep: bool = False,
-        *,
-        max_seconds: float | None = None,
-        patience: int | None = None,
-        callbacks: Sequence[CallbackLike] | None = None,
-        save_seconds: float = 60,
-        tensorboard: bool = False,
+        **options: Any,
     ) -> TrainingReturn:
         """``Agent.train``, with this agent's order of arguments in DI-engine.
 
@@ -229,17 +198,9 @@ class PPOF(Agent):
         if reward_model not in (None, "rnd"):
             raise UsageError(f"reward_model must be None or 'rnd', not {reward_model!r}.")
         if reward_model == "rnd":
-            callbacks = [RNDCallback(), *as_callbacks(callbacks)]
+            options["callbacks"] = [RNDCallback(), *as_callbacks(options["callbacks"])]
         shared = (step, collector_env_num, evaluator_env_num, n_iter_save_ckpt, context, debug, wandb_sweep)
-        return super().train(
-            *shared,
-            n_iter_log_show=n_iter_log_show,
-            max_seconds=max_seconds,
-            patience=patience,
-            callbacks=callbacks,
-            save_seconds=save_seconds,
-            tensorboard=tensorboard,
-        )
+        return super().train(*shared, n_iter_log_show=n_iter_log_show, **options)
 
 
 @register

@@ -3,7 +3,13 @@
 import math
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
+
+from ding_like.envs.opening import check_context
+from ding_like.utils.arguments import positive, whole
+from ding_like.utils.limits import MOST_ENVS
+
+ENV_COUNTS = ("collector_env_num", "evaluator_env_num")  # which are keys of cfg.env too
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,20 @@ class TrainArgs:
     demo_share: float = 0.0
     evaluates: bool = True
     shows_progress: bool = True
+
+    @classmethod
+    def checked(cls, **passed: Any) -> Self:
+        check_context(passed.get("context"))
+        for name, value in passed.items():
+            if value is None and name in ("max_seconds", "patience"):
+                continue
+            if name in ("max_seconds", "save_seconds"):
+                passed[name] = positive(name, value)
+            elif name in ("step", "patience", "n_iter_log_show", "n_iter_save_ckpt", *ENV_COUNTS):
+                passed[name] = whole(name, value, most=MOST_ENVS if name in ENV_COUNTS else math.inf)
+            elif name in ("debug", "tensorboard"):
+                passed[name] = bool(value)
+        return cls(**passed)
 
     def describe_end(self, stop_value: float) -> str:
         """A sentence for the log on what will end the call."""

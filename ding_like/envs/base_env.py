@@ -49,6 +49,10 @@ class BaseEnv(ABC):
     def close(self) -> None:  # noqa: B027
         """Release what the env holds."""
 
+    def clones_itself(self) -> bool:
+        """Whether ``clone(caller)`` makes another env, as DI-engine's agents ask of it."""
+        return hasattr(self, "clone")
+
     def random_action(self) -> np.ndarray:
         """An action that is drawn from ``action_space``."""
         return np.atleast_1d(self.action_space.sample())  # type: ignore[attr-defined]

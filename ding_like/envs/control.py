@@ -1,11 +1,13 @@
 """Live control of an agent's envs, for curricula and self-play: ``agent.envs``."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
+from ding_like.config.tree import Tree
 from ding_like.envs.factory import EnvFactory
+from ding_like.envs.opening import open_vec_env
 from ding_like.envs.requests import EnvRequest, replaced_by
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
@@ -22,19 +24,31 @@ class OpenEnvs(Protocol):
     def request(self, requests: Sequence[EnvRequest]) -> list[Any]: ...
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Edit:
-    """A ``set_attr`` or ``call`` that later copies repeat. Copy ``i`` gets request ``i``, modulo their number."""
+    """A ``set_attr`` or ``call`` that new envs repeat. Env ``i`` gets request ``i``, modulo their number."""
 
     requests: Sequence[EnvRequest]
     gave_result: bool = False
+    is_kept: bool = False  # by an instance, which must not get it twice
 
     def for_envs(self, envs: OpenEnvs) -> list[EnvRequest]:
         return [self.requests[index % len(self.requests)] for index in range(envs.size)]
 
+    def to_stored(self) -> Tree:
+        first = self.requests[0]
+        arguments = [request.stored_arguments() for request in self.requests]
+        stored = {"verb": first.verb, "name": first.name, "gave_result": self.gave_result}
+        return stored | {"arguments": None if None in arguments else arguments}
+
+    @classmethod
+    def from_stored(cls, stored: Tree) -> Self:
+        requests = [EnvRequest.from_stored(stored["verb"], stored["name"], each) for each in stored["arguments"]]
+        return cls(requests, stored["gave_result"])
+
 
 class EnvEdits:
-    """The edits to the envs of one purpose, training or evaluation, and the copies of those that are open now."""
+    """The edits to the envs of one purpose, training or evaluation, and those of the envs that are open now."""
 
     def __init__(self) -> None:
         self.count = 0  # of all edits so far, by which an evaluator sees that its envs have changed
@@ -42,19 +56,23 @@ class EnvEdits:
         self._history: list[_Edit] = []
 
     @property
-    def differ_by_copy(self) -> bool:
+    def made_any(self) -> bool:
+        return self.count > 0
+
+    @property
+    def differ_by_env(self) -> bool:
         return any(len(edit.requests) > 1 for edit in self._history)
 
     @contextmanager
     def applied_to(self, envs: OpenEnvs) -> Iterator[None]:
         """Repeat the edits on new envs, and send them further ones while the block lasts."""
-        for edit in list(self._history):
+        for edit in [edit for edit in self._history if not edit.is_kept]:
             try:
                 envs.request(edit.for_envs(envs))
             except Exception as error:
                 self._history = [each for each in self._history if each is not edit]  # or no env could be opened again
                 first = edit.requests[0]
-                failure = f"agent.envs.{first.verb}({first.name!r}) failed on a new copy of the env, and is dropped"
+                failure = f"agent.envs.{first.verb}({first.name!r}) failed on a new env, and is dropped"
                 if not edit.gave_result:
                     error.add_note(f"{failure}.")
                     raise
@@ -66,8 +84,31 @@ class EnvEdits:
             self.open.pop()
 
     def remember(self, edit: _Edit) -> None:
+        self.count += 1
         del self._history[replaced_by(edit.requests[0], [each.requests[0] for each in self._history])]
         self._history.append(edit)
+
+    def to_stored(self) -> list[Tree]:
+        """As plain data. An edit whose values no file can hold has None for its ``arguments``."""
+        return [edit.to_stored() for edit in self._history]
+
+    def restore(self, stored: Sequence[Tree], factory: EnvFactory, *, applies: bool = True) -> None:
+        """Go on to where a run's edits stood, from those that this script has made as the run's did.
+
+        ``applies`` is false for an instance that has got them already, for its other purpose.
+        """
+        made = self.to_stored()
+        shared = next((n for n, pair in enumerate(zip(made, stored, strict=False)) if pair[0] != pair[1]), len(made))
+        for each in stored[shared:]:
+            if each["arguments"] is not None:
+                self.remember(_Edit.from_stored(each))
+        if not factory.is_instance:
+            return
+        if applies and not all(edit.is_kept for edit in self._history):
+            with open_vec_env(factory, 1) as envs, self.applied_to(envs):
+                pass
+        for edit in self._history:
+            edit.is_kept = True
 
 
 @dataclass(frozen=True)
@@ -77,51 +118,51 @@ class EnvPurpose:
     factory: EnvFactory
     edits: EnvEdits
     default_size: int
-    open_envs: Callable[[EnvFactory, int], AbstractContextManager[OpenEnvs]]
 
     @property
     def size(self) -> int:
         return self.edits.open[0].size if self.edits.open else self.factory.size or self.default_size
 
-    def send(self, requests: Sequence[EnvRequest]) -> list[Any]:
-        """``requests`` has one for all copies, or one for each. Gives each copy's result."""
+    def send(self, requests: Sequence[EnvRequest], *also_for: EnvEdits) -> list[Any]:
+        """``requests`` has one for all envs, or one for each. Gives each env's result."""
         verb = requests[0].verb
-        is_instance = bool(self.factory.copy_error)  # which keeps its edits by itself
-        edit = _Edit(requests)
+        is_instance = self.factory.is_instance
+        edit = _Edit(requests, is_kept=is_instance)
         size = self.size
         results: list[Any] = [None]
         with ExitStack() as stack:
             if not self.edits.open and (is_instance or verb != "set_attr"):
-                # Between calls no copy is open. One new copy answers for all, if those would be alike.
-                are_alike = len(self.factory.env_fns) == 1 and not self.edits.differ_by_copy
-                envs = stack.enter_context(self.open_envs(self.factory, 1 if are_alike else size))
+                # Between calls no env is open. One new env answers for all, if those would be alike.
+                asked = size if self.edits.differ_by_env else 1
+                envs = stack.enter_context(open_vec_env(self.factory, asked, debug=True))
                 stack.enter_context(self.edits.applied_to(envs))
             for envs in reversed(self.edits.open[:1] if is_instance else self.edits.open):
                 results = envs.request(edit.for_envs(envs))
-        if verb != "get_attr":
-            self.edits.count += 1
-            if not is_instance:
-                self.edits.remember(_Edit(requests, any(result is not None for result in results)))
+        edit.gave_result = any(result is not None for result in results)
+        for edits in (self.edits, *also_for) if verb != "get_attr" else ():
+            edits.remember(edit)
         return [results[index % len(results)] for index in range(size)]
 
 
 class EnvControl:
-    """``agent.envs``: ``get_attr``, ``set_attr`` and ``call`` on every copy of the env, as in Gymnasium's vector envs.
+    """``agent.envs``: ``get_attr``, ``set_attr`` and ``call`` on every env, as in Gymnasium's vector envs.
 
     Results list the training envs and then the evaluation envs. ``only='train'`` or ``only='eval'`` picks one group.
-    Copies that are made later repeat every ``set_attr`` and ``call``. No checkpoint stores those.
+    Envs that are made later repeat every ``set_attr`` and ``call``, and so do those of a run that is loaded.
     """
 
     def __init__(self, train: EnvPurpose, evaluation: EnvPurpose) -> None:
         self._train = train
         self._evaluation = evaluation
+        self._is_shared = train.factory.shares_instance_with(evaluation.factory)
+        self._also_for = [evaluation.edits] if self._is_shared else []
 
     def get_attr(self, name: str, *, only: Only = None) -> tuple[Any, ...]:
-        """The attribute's value in each copy."""
+        """The attribute's value in each env."""
         return self._send(EnvRequest("get_attr", name), only)
 
     def call(self, name: str, /, *args: Any, only: Only = None, **kwargs: Any) -> tuple[Any, ...]:
-        """Call a method of each copy, and give the results."""
+        """Call a method of each env, and give the results."""
         return self._send(EnvRequest("call", name, args, kwargs), only)
 
     def set_attr(self, name: str, values: Any, *, only: Only = None) -> None:
@@ -139,19 +180,21 @@ class EnvControl:
         requests = [EnvRequest("set_attr", name, [value]) for value in values]
         for purpose in purposes:
             size = purpose.size
-            purpose.send(requests[:size])
+            purpose.send(requests[:size], *self._also_for)
             requests = requests[size:]
 
     def _send(self, request: EnvRequest, only: Only) -> tuple[Any, ...]:
         purposes = self._purposes(only, edits=request.verb != "get_attr")
-        return tuple(result for purpose in purposes for result in purpose.send([request]))
+        return tuple(result for purpose in purposes for result in purpose.send([request], *self._also_for))
 
     def _purposes(self, only: Only, *, edits: bool) -> list[EnvPurpose]:
         if only not in (None, "train", "eval"):
             raise UsageError(f"only must be 'train', 'eval' or None, not {only!r}.")
-        if not self._train.factory.shares_instance_with(self._evaluation.factory):
+        if not self._is_shared:
             return {None: [self._train, self._evaluation], "train": [self._train], "eval": [self._evaluation]}[only]
         if only and edits:
-            raise UsageError(f"One instance both trains and evaluates, so only={only!r} cannot hold. Pass eval_env=.")
-        self._evaluation.edits.count += edits
+            raise UsageError(
+                f"One env both trains and evaluates, so only={only!r} cannot hold. Pass eval_env=, or a class or "
+                "function as env=."
+            )
         return [self._train]

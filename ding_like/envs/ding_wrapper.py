@@ -1,5 +1,6 @@
 """``DingEnvWrapper``: a Gymnasium env with DI-engine's env API."""
 
+import copy
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,10 +12,8 @@ import numpy as np
 from ding_like.config.common import EnvConfig
 from ding_like.config.env_kwargs import with_exact_kwargs
 from ding_like.config.tree import plain
-from ding_like.envs.arguments import with_arguments
 from ding_like.envs.base_env import RAW_RETURN, BaseEnv, BaseEnvTimestep, as_gymnasium
-from ding_like.envs.copies.copier import copy_env
-from ding_like.envs.registry import find_spec
+from ding_like.envs.source import EnvSource
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.video import recording
 from ding_like.envs.wrappers.compat import frames_of, wrap
@@ -43,14 +42,12 @@ class DingEnvWrapper(BaseEnv):
     ) -> None:
         self._settings = EnvConfig.parse(with_exact_kwargs(cfg or {}, ("env",)))
         self.cfg = plain(self._settings.model_dump(exclude_unset=True, exclude={"kwargs"}))
-        arguments = {"kwargs": self._settings.kwargs}
-        if env is None:
-            if self._settings.env_id is None:
-                raise UsageError("DingEnvWrapper needs an env, or a cfg with env_id.")
-            env = gym.make(find_spec(with_arguments(self._settings.env_id, arguments)))
-        else:
-            with_arguments(env, arguments)  # refuses any
-        self.inner = as_gymnasium(env)
+        if env is None and self._settings.env_id is None:
+            raise UsageError("DingEnvWrapper needs an env, or a cfg with env_id.")
+        source = EnvSource.of(self._settings.env_id if env is None else env, self._settings.kwargs)
+        self._cfg = cfg
+        self._is_by_id = env is None
+        self.inner = as_gymnasium(source.make() if env is None else env)
         self._env = stacked(wrap(self.inner, self._settings.env_wrapper), frames_of(self._settings))
         self.observation_space = self._env.observation_space
         self.action_space = self._env.action_space
@@ -103,8 +100,12 @@ class DingEnvWrapper(BaseEnv):
         return BaseEnvTimestep(obs, np.array([reward], np.float32), bool(terminated or truncated), info)
 
     def clone(self, caller: str = "collector") -> "DingEnvWrapper":
-        """An independent copy, with the same wrappers and settings."""
-        return DingEnvWrapper(copy_env(self.inner), self.cfg, caller=caller)
+        """Another with the same settings, around a new ``cfg.env_id`` or else a ``copy.deepcopy`` of its own."""
+        return DingEnvWrapper(None if self._is_by_id else copy.deepcopy(self.inner), self._cfg, caller=caller)
+
+    def clones_itself(self) -> bool:
+        """Not with our ``clone``: ``inner`` may have been edited, and a deep copy need not behave as its original."""
+        return type(self).clone is not DingEnvWrapper.clone
 
     def _end_video(self) -> None:
         self._add_frame = None

@@ -227,10 +227,10 @@ def _layers_of_first(envs: VecEnv) -> list[Any]:
 
 @contextmanager
 def open_goal_functions(factory: EnvFactory, edits: EnvEdits | None = None) -> Iterator[GoalFunctions]:
-    """Those of one more copy of the env, which stays in this process wherever the others step."""
+    """Those of one more env, which stays in this process wherever the others step."""
     with ExitStack() as stack:
         envs = stack.enter_context(open_vec_env(factory, 1, debug=True))
-        if edits and not factory.copy_error:  # a single instance has them already
+        if edits and not factory.is_instance:  # a single instance has them already
             stack.enter_context(edits.applied_to(envs))
         try:
             functions = GoalFunctions(envs, factory)

@@ -4,6 +4,8 @@ from typing import Any
 
 import gymnasium as gym
 
+_LIBRARIES = ("gymnasium.", "ale_py.", "ding_like.")
+
 
 def layers(env: Any, *, into_adapters: bool = True) -> list[Any]:
     """An env's wrappers from the outside in, and last the env itself.
@@ -19,3 +21,16 @@ def layers(env: Any, *, into_adapters: bool = True) -> list[Any]:
         else:
             return found
         found.append(env)
+
+
+def is_a_librarys(layer: Any) -> bool:
+    """Whether a layer, and any function that it was given, comes with Gymnasium, ale-py or this library.
+
+    This is the one test of whose code something is. It may spare an env a check, and never changes a result.
+    """
+    parts = [type(layer), *filter(callable, getattr(layer, "__dict__", {}).values())]
+    return all(str(getattr(part, "__module__", "")).startswith(_LIBRARIES) for part in parts)
+
+
+def runs_users_code(env: Any) -> bool:
+    return not all(map(is_a_librarys, layers(env)))

@@ -1,4 +1,4 @@
-"""Opens a vectorised env from a factory, and chooses where its copies step: in this process, or in how many workers."""
+"""Opens a vectorised env from a factory, and chooses where its envs step: in this process, or in how many workers."""
 
 import contextlib
 import functools
@@ -11,7 +11,6 @@ from collections.abc import Iterator
 import cloudpickle
 
 from ding_like.envs.factory import EnvFactory, StepCost
-from ding_like.envs.layers import layers
 from ding_like.envs.vector.atari import AtariVecEnv, ale_settings, ale_vector_env
 from ding_like.envs.vector.gym_vector import GymVecEnv
 from ding_like.envs.vector.subproc import SubprocVecEnv, most_workers
@@ -20,7 +19,6 @@ from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.envs.vector.watchdog import watched
 from ding_like.utils.cores import usable_cores
 from ding_like.utils.errors import UsageError
-from ding_like.utils.log import warn_once
 
 # An env with code of the user's may share state with their program. It leaves this process only if a step is slow.
 _SLOW_STEP_SECONDS = 5e-4
@@ -29,7 +27,6 @@ _SECONDS_TO_ACT = 2.5e-4  # about what it costs to act for a group of envs, and 
 _WAITING_SHARE = 0.25  # an env that computes for less of its step than this waits, for a clock or for a simulator
 _PROBE_STEPS = 5
 _PROBE_SECONDS = 0.05
-_LIBRARIES = ("gymnasium", "ale_py", "ding_like")
 
 
 def check_context(context: str | None) -> None:
@@ -59,12 +56,8 @@ def open_vec_env(
     With ``keep_infos``, each step returns the env's whole ``info``, less the entries that a subprocess cannot pickle.
     Without it, only the entries that the library reads are sure to be there, which is faster.
     """
-    if context and factory.statistics and factory.copy_error and not factory.is_vector:
-        warn_once(f"context={context!r} has no effect, since {factory.name} must keep one set of statistics.")
-        context = None
-    if factory.size and context and not debug:
-        why = f" ({factory.copy_error})" if factory.copy_error else ""
-        raise UsageError(f"context={context!r} needs single envs that can be copied, which {factory.name} is not{why}.")
+    if factory.size and context:
+        factory.remark_on_fixed_size()
     if factory.is_vector:
         with factory.vector(render=render) as vector:
             envs: VecEnv = GymVecEnv(vector, factory.frame_space, factory.env_spaces, keep_infos)
@@ -72,7 +65,8 @@ def open_vec_env(
                 yield watched_envs
         return
     size = factory.size or size
-    workers = 0 if debug else size if context else _worker_count(factory, size, timeout, overlap)
+    stays = debug or factory.is_instance or factory.follows
+    workers = 0 if stays else size if context else _worker_count(factory, size, timeout, overlap)
     if workers > most_workers():
         raise UsageError(
             f"context={context!r} would start {size:,} processes, but the memory and the limit of open files allow "
@@ -80,9 +74,8 @@ def open_vec_env(
         )
     make = functools.partial(factory.make, render=render)
     if workers:
-        factory.drop_spares()
         cost = None if context else factory.step_cost
-        is_quick = cost is not None and not (cost.waits or cost.runs_users_code or overlap)
+        is_quick = cost is not None and not (cost.waits or factory.runs_users_code or overlap)
         method = context or _default_method()
         envs = SubprocVecEnv(
             make, size, factory.env_spaces, method, workers, keep_infos=keep_infos, first_is_local=is_quick
@@ -110,10 +103,10 @@ def _default_method() -> str:
 
 def _worker_count(factory: EnvFactory, size: int, timeout: float, overlap: bool) -> int:
     """The number of workers that step the envs fastest, or 0 if this process does or must."""
-    if factory.size or factory.follows or (size == 1 and not overlap) or multiprocessing.current_process().daemon:
+    if (size == 1 and not overlap) or multiprocessing.current_process().daemon:
         return 0
     cost = factory.step_cost = factory.step_cost or _measure_step(factory, timeout)
-    if cost.seconds < _SLOW_STEP_SECONDS and cost.runs_users_code:
+    if cost.seconds < _SLOW_STEP_SECONDS and factory.runs_users_code:
         return 0
     if cost.waits:
         workers = min(size, most_workers())
@@ -130,10 +123,10 @@ def _worker_count(factory: EnvFactory, size: int, timeout: float, overlap: bool)
 
 
 def _measure_step(factory: EnvFactory, timeout: float) -> StepCost:
-    """A throwaway copy is timed, so that measuring cannot change any result."""
+    """A throwaway env is timed, so that measuring cannot change any result."""
     seconds: list[float] = []
     busy_seconds: list[float] = []
-    with open_vec_env(factory.for_trial(), 1, debug=True, timeout=timeout) as envs:
+    with open_vec_env(factory, 1, debug=True, timeout=timeout) as envs:
         obs = envs.reset([0])
         while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
             actions = factory.env_spaces.any_actions(obs)
@@ -143,13 +136,6 @@ def _measure_step(factory: EnvFactory, timeout: float) -> StepCost:
             busy_seconds.append(time.process_time() - busy_start)
             seconds.append(time.perf_counter() - start)
             obs = envs.reset([None]) if steps.terminated[0] or steps.truncated[0] else steps.obs
-        runs_users_code = not all(_is_a_librarys(layer) for layer in layers(envs.envs[0]))
     median = statistics.median(seconds)
     waits = median >= _SLOW_STEP_SECONDS and sum(busy_seconds) < _WAITING_SHARE * median * len(seconds)
-    return StepCost(median, waits, runs_users_code)
-
-
-def _is_a_librarys(layer: object) -> bool:
-    """Whether an env or a wrapper, and any function that it was given, is Gymnasium's or ours."""
-    parts = [type(layer), *(value for value in vars(layer).values() if callable(value))]
-    return all(str(getattr(part, "__module__", "")).partition(".")[0] in _LIBRARIES for part in parts)
+    return StepCost(median, waits)

@@ -4,13 +4,10 @@ import dataclasses
 import difflib
 import importlib.util
 import inspect
-import pickle
-from collections.abc import Mapping
 from importlib import import_module
-from typing import Any, Self
+from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator, parse_env_id
 
 from ding_like.config.tasks import SUCCESSORS
@@ -19,17 +16,6 @@ from ding_like.utils.extras import require_extra
 from ding_like.utils.log import warn_once
 
 MAKE_KEYS = ("max_episode_steps", "disable_env_checker")  # the arguments that `gym.make` keeps for itself
-
-
-class IdWithArguments(str):
-    """An env id that carries arguments for ``gym.make``, which ``find_spec`` puts into the spec that it gives."""
-
-    kwargs: dict[str, Any]
-
-    def __new__(cls, env_id: str, kwargs: dict[str, Any] | None = None) -> Self:
-        self = super().__new__(cls, env_id)
-        self.kwargs = kwargs or {}
-        return self
 
 
 def _successor(env_id: str) -> str | None:
@@ -50,17 +36,15 @@ def _successor(env_id: str) -> str | None:
     return f"{namespace}/{name}-v{latest}" if namespace else f"{name}-v{latest}"
 
 
+def with_arguments(spec: EnvSpec, kwargs: dict[str, Any]) -> EnvSpec:
+    """The entry with which ``gym.make`` gives what it would with these further arguments."""
+    own = {name: value for name, value in kwargs.items() if name not in MAKE_KEYS}
+    limit = kwargs.get("max_episode_steps") or spec.max_episode_steps
+    return dataclasses.replace(spec, kwargs=spec.kwargs | own, max_episode_steps=None if limit == -1 else limit)
+
+
 def find_spec(env_id: str) -> EnvSpec:
     """The registry's entry for an id. ``module:Id-v0`` imports the module first, as in Gymnasium."""
-    spec = _registered(env_id)
-    if not isinstance(env_id, IdWithArguments):
-        return spec
-    kwargs = {name: value for name, value in env_id.kwargs.items() if name not in MAKE_KEYS}
-    limit = env_id.kwargs.get("max_episode_steps") or spec.max_episode_steps
-    return dataclasses.replace(spec, kwargs=spec.kwargs | kwargs, max_episode_steps=None if limit == -1 else limit)
-
-
-def _registered(env_id: str) -> EnvSpec:
     module, _, env_id = env_id.rpartition(":")
     if module:
         import_module(module)
@@ -99,36 +83,32 @@ def portable_spec(env_id: str) -> EnvSpec:
     return spec
 
 
+def _recipe(spec: Any) -> tuple[Any, ...]:
+    given = getattr(spec, "kwargs", None) or {}
+    kwargs = {key: given[key] for key in given.keys() - {"render_mode", "num_envs", "vectorization_mode"}}
+    return kwargs, getattr(spec, "max_episode_steps", None), len(getattr(spec, "additional_wrappers", None) or ())
+
+
 def plain_id(spec: Any) -> str | None:
     """A spec's id, unless that alone would make another env: one with other arguments, wrappers or time limit."""
-
-    def recipe(each: Any) -> tuple[Any, ...]:
-        given = getattr(each, "kwargs", None) or {}
-        kwargs = {key: given[key] for key in given.keys() - {"render_mode", "num_envs", "vectorization_mode"}}
-        return kwargs, getattr(each, "max_episode_steps", None), len(getattr(each, "additional_wrappers", None) or ())
-
     env_id = getattr(spec, "id", None)
-    return env_id if env_id not in gym.registry or same_value(recipe(spec), recipe(gym.registry[env_id])) else None
+    return env_id if env_id not in gym.registry or same_value(_recipe(spec), _recipe(gym.registry[env_id])) else None
+
+
+def registered_id(spec: Any) -> str | None:
+    """The id of an env's registered task. Its arguments may give it another, as LunarLander's ``continuous`` does."""
+    if not isinstance(spec, EnvSpec) or spec.id not in gym.registry:
+        return spec.id if getattr(spec, "id", None) in gym.registry else None
+    own = gym.registry[spec.id]
+    siblings = (each for each in gym.registry.values() if each.entry_point == own.entry_point)
+    return next((each.id for each in (own, *siblings) if same_value(_recipe(each)[:2], _recipe(spec)[:2])), own.id)
 
 
 def same_value(first: Any, second: Any) -> bool:
-    """Whether two arguments are equal. Arrays, tensors and tables compare as wholes, and a copy equals its original."""
-    if first is second:
-        return True
-    if isinstance(first, Mapping) and isinstance(second, Mapping):
-        return set(first) == set(second) and all(same_value(first[key], second[key]) for key in first)
-    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
-        return len(first) == len(second) and all(map(same_value, first, second))
+    """Whether two arguments are known to be equal."""
     try:
-        if hasattr(first, "equals"):  # a table
-            return bool(first.equals(second))
-        if hasattr(first, "shape") or hasattr(second, "shape"):
-            ours, theirs = (np.asarray(x.detach().cpu() if hasattr(x, "detach") else x) for x in (first, second))
-            return np.array_equal(ours, theirs, equal_nan=ours.dtype.kind == theirs.dtype.kind == "f")
-        if type(first) is type(second) and type(first).__eq__ is object.__eq__ and hasattr(first, "__dict__"):
-            return not inspect.isroutine(first) and not inspect.isclass(first) and same_value(vars(first), vars(second))
-        return bool(first == second) or pickle.dumps(first) == pickle.dumps(second)
-    except Exception:  # an object of the user's may refuse any of these
+        return bool(first == second)
+    except (ValueError, RuntimeError):  # arrays and tensors compare by element
         return False
 
 

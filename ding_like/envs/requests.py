@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import gymnasium as gym
 
+from ding_like.config.env_kwargs import checked, decoded, import_path_in
+from ding_like.config.tree import ConfigError
 from ding_like.envs.layers import layers as layers_of
-from ding_like.utils.errors import UsageError
+from ding_like.utils.errors import DamagedFile, UsageError
 from ding_like.utils.log import warn_once
 
 _ABSENT = object()
@@ -22,6 +24,24 @@ class EnvRequest:
     name: str
     args: Sequence[Any] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def stored_arguments(self) -> Any:
+        """As plain data, or None if a file may not hold this request: it must not reach into Python, or import."""
+        arguments = {"args": list(self.args), "kwargs": list(self.kwargs.items())}
+        if self.name.startswith("_" if self.verb == "call" else "__") or import_path_in(arguments):
+            return None
+        try:
+            return checked(arguments)
+        except ConfigError:
+            return None
+
+    @classmethod
+    def from_stored(cls, verb: Any, name: str, stored: Any) -> Self:
+        arguments = decoded(stored)
+        request = cls(verb, name, arguments["args"], dict(arguments["kwargs"]))
+        if verb not in ("set_attr", "call") or request.stored_arguments() is None:
+            raise DamagedFile(f"The stored edit of the env, {verb}({name!r}), is none that ding_like writes.")
+        return request
 
     def send_to(self, env: Any) -> Any:
         layers = layers_of(env)

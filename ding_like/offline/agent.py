@@ -6,14 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from ding_like.agent.arguments import AgentArgs
 from ding_like.agent.base import AgentBase
-from ding_like.agent.building import AgentArgs, AgentBuilder, AgentComponents
+from ding_like.agent.building import AgentComponents, build, env_factory_of
+from ding_like.agent.online import with_options_of_train
 from ding_like.agent.results import TrainingReturn
 from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.config.common import Config
 from ding_like.config.offline import OfflineConfig
-from ding_like.config.tree import merge
 from ding_like.data.datasets.columns import require_rewards
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.loading import env_spaces_of, fitted_to, fixed_source, load_dataset, shaping_of
@@ -60,24 +61,21 @@ class OfflineAgent(AgentBase):
         policy_state_dict: PathLike | Mapping[str, Any] | None = None,
         **read_options: Any,
     ) -> None:
-        dataset = as_source(dataset, columns, read_options)
-        args = AgentArgs(env_id, env, seed, exp_name, model, cfg, policy_state_dict, dataset=dataset)
-        self._build(AgentBuilder(type(self), args))
+        args = AgentArgs.read(type(self), env_id, env, seed, exp_name, model, cfg, policy_state_dict)
+        self._build(replace(args, dataset=as_source(dataset, columns, read_options)))
 
-    def _build(self, builder: AgentBuilder) -> None:
-        data = load_dataset(builder.args.dataset)
-        source = fixed_source(builder.args.dataset)  # before any env is made
-        builder.args = replace(builder.args, dataset=source)  # a sweep builds the agent again
-        builder.env_cfg = builder.env_cfg | shaping_of(data)
-        factory = _datasets_own_env(builder, data) if builder.env is None else builder.env_factory()
+    def _build(self, args: AgentArgs) -> None:
+        data = load_dataset(args.dataset)
+        source = fixed_source(args.dataset)  # before any env is made, which may change the working directory
+        args = replace(args.with_cfg({"env": shaping_of(data)}), dataset=source)
+        args, factory = _with_datasets_env(args, data) if args.env is None else (args, env_factory_of(args))
         if factory:
-            self._adopt(builder.build(factory, factory.name, data))
+            self._adopt(build(args, factory, factory.name, data))
         else:
-            builder.user_cfg = merge(builder.user_cfg, {"env": shaping_of(data)})
             data = with_spaces(data)
             file = source.source if isinstance(source, Table) else source
             name = Path(file).stem if isinstance(file, str | os.PathLike) else "dataset"
-            self._adopt(builder.build(env_spaces_of(data), name, data))
+            self._adopt(build(args, env_spaces_of(data), name, data))
         time_limit = factory.episode_cap if factory else None
         self.use_dataset(BoundDataset.load(source, self.components.state.env_spaces, time_limit, data))
 
@@ -135,41 +133,16 @@ class OfflineAgent(AgentBase):
         """``'main'`` gives greedy actions for a batch of observations and, if the env has them, their masks."""
         return {"main": lambda obs, masks=None: self.components.state.act_on_batch(obs, masks)}
 
-    def train(
-        self,
-        step: int = 20_000,
-        *,
-        evaluator_env_num: int | None = None,
-        n_iter_save_ckpt: int = 1000,
-        n_iter_log_show: int = 500,
-        context: str | None = None,
-        debug: bool = False,
-        wandb_sweep: bool = False,
-        max_seconds: float | None = None,
-        patience: int | None = None,
-        callbacks: Sequence[CallbackLike] | None = None,
-        save_seconds: float = 60,
-        tensorboard: bool = False,
-    ) -> TrainingReturn:
+    @with_options_of_train(without=("collector_env_num", "demonstrations", "demo_share"))
+    def train(self, step: int = 20_000, **options: Any) -> TrainingReturn:
         """Take exactly ``step`` more gradient steps. The other arguments are those of the online agents."""
         self.check_idle("train")
-        if wandb_sweep:
+        if options.pop("wandb_sweep"):
             self._apply_sweep()
-        if not self._has_env and (context or evaluator_env_num):
+        if not self.components.envs.exist and (options["context"] or options["evaluator_env_num"]):
             raise UsageError("context and evaluator_env_num are about envs, and this agent has none. Leave them out.")
-        args = self.train_args(
-            step=step,
-            n_iter_log_show=n_iter_log_show,
-            n_iter_save_ckpt=n_iter_save_ckpt,
-            evaluator_env_num=evaluator_env_num,
-            max_seconds=max_seconds,
-            patience=patience,
-            save_seconds=save_seconds,
-            context=context,
-            debug=debug,
-            tensorboard=tensorboard,
-        )
-        return self._run_training(args, as_callbacks(callbacks), resuming=False)
+        callbacks = as_callbacks(options.pop("callbacks"))
+        return self._run_training(self.train_args(step=step, **options), callbacks, resuming=False)
 
     def resume(self, *, callbacks: Sequence[CallbackLike] | None = None) -> TrainingReturn:
         """Finish the last ``train`` call of the run's folder, from its latest snapshot. Callbacks are not stored."""
@@ -184,17 +157,11 @@ class OfflineAgent(AgentBase):
         """From the data alone: the policy's estimated value beside the data's own, and how far its actions stray."""
         return report_on(self.current_state(), self.dataset)
 
-    @property
-    def _has_env(self) -> bool:
-        components = self.components
-        has_id = components.state.config.env.env_id is not None
-        return has_id or components.meta.own_env or components.eval_env is not None
-
     def _run_training(self, args: TrainArgs, callbacks: Sequence[Callback], *, resuming: bool) -> TrainingReturn:
         data = self.bound_dataset()
         if self.components.meta.extra.get("rules") and self._step_rules is None:
             raise UsageError("This agent learned with a Trainer's reward_fn or done_fn. Run that Trainer to go on.")
-        factory = self.components.eval_env_factory if self._has_env else None
+        factory = self.components.envs.evaluation if self.components.envs.exist else None
         session = OfflineSession(
             state=self.current_state(),
             meta=self.components.meta,
@@ -204,7 +171,8 @@ class OfflineAgent(AgentBase):
             callbacks=self._with_added_callbacks(callbacks),
             resuming=resuming,
             eval_env_factory=factory,
-            eval_edits=self.components.eval_edits,
+            eval_edits=self.components.envs.eval_edits,
+            task_factory=self._registered_task(),
             data=data,
             step_rules=self._step_rules,
         )
@@ -223,18 +191,17 @@ class OfflineAgent(AgentBase):
         return report_on(state, self.dataset, best.content["eval_value"])
 
 
-def _datasets_own_env(builder: AgentBuilder, data: Dataset) -> EnvFactory | None:
+def _with_datasets_env(args: AgentArgs, data: Dataset) -> tuple[AgentArgs, EnvFactory | None]:
     """The env that the dataset names, if it can be made here and still fits."""
     if data.env_id is None:
-        return None
-    env_id = data.env_id.rpartition(":")[2]  # a file must not choose what is imported
+        return args, None
+    named = replace(args, env=data.env_id.rpartition(":")[2])  # a file must not choose what is imported
     try:
-        factory = EnvFactory(env_id, builder.env_cfg)
+        factory = env_factory_of(named)
         fitted_to(data, factory)
     except Exception as error:
         log.warning(
-            f"The dataset is of {env_id}, which cannot be used: {error} Going on without an env; env= gives one."
+            f"The dataset is of {named.env}, which cannot be used: {error} Going on without an env; env= gives one."
         )
-        return None
-    builder.env = env_id
-    return factory
+        return args, None
+    return named, factory

@@ -13,14 +13,15 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from ding_like.agent.building import AgentArgs, AgentBuilder, AgentComponents, task_of
+from ding_like.agent.arguments import AgentArgs
+from ding_like.agent.building import AgentComponents, build
 from ding_like.agent.online import Agent
 from ding_like.agent.restoring import load_components
+from ding_like.agent.settings import task_of
 from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.checkpoint.replay_files import read_snapshot_replay
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import LIVE_OBJECT, Tree, nest
-from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
 from ding_like.envs.spaces.act_inputs import check_finite
@@ -38,7 +39,7 @@ from ding_like.training.loops import LoopOptions
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import PathLike, fixed_path, user_path, working_directory
-from ding_like.utils.seeding import one_thread, seed_process
+from ding_like.utils.seeding import one_thread, seeded_construction
 
 
 class Model:
@@ -47,9 +48,11 @@ class Model:
     ``agent`` is the ``ding_like`` agent underneath, and ``definition`` what it was made from.
     """
 
+    loop_options = LoopOptions(full_rollouts=True, waits_for_batch=False)
+
     def __init__(self, definition: Any, components: AgentComponents, *, lacks_rate: bool = False) -> None:
         self.definition = definition
-        self.agent: Agent = definition.agent_class.from_components(components)
+        self.agent: Agent = definition.agent_class.from_components(components, host=self)
         self.log_name = definition.agent_type  # of TensorBoard's folder
         self._lacks_rate = lacks_rate
         # The schedules' clock: see ScheduleCallback. Checkpoints store this dict, which also holds the fields.
@@ -57,11 +60,10 @@ class Model:
         self._clock.setdefault("start", 0)
         self._clock.setdefault("horizon", None)
         self.logger = ModelLogger(self._clock)
-        components.make_callbacks = self._schedule_callbacks
-        components.loop_options = LoopOptions(full_rollouts=True, waits_for_batch=False)
         ScheduleCallback(definition, self._clock, components.state)  # so that `predict` explores by its epsilon
 
-    def _schedule_callbacks(self, state: AgentState) -> list[Callback]:
+    def callbacks(self, state: AgentState) -> list[Callback]:
+        """Those that the agent adds to each of its calls."""
         if self._lacks_rate:
             raise UsageError(
                 "learning_rate was a function, which no file holds. Pass it: load(path, learning_rate=...)."
@@ -75,13 +77,13 @@ class Model:
         factory = EnvFactory(env, {"action_mask": False})
         definition.agent_class.policy_for(task_of(factory))  # refuses the wrong kind of actions
         seed = np.random.randint(2**31) if definition.seed is None else definition.seed
-        seed_process(seed)
-        networks = _networks(definition, factory.env_spaces, pretrained=True)
+        with seeded_construction(seed):
+            networks = _networks(definition, factory.env_spaces, pretrained=True)
         cfg = _agent_cfg(definition, factory.size or 1)
         cfg |= {"preset": False, "env.action_mask": False, "env.stop_value": math.inf, "env.step_timeout": math.inf}
         cfg["env.act_scale"] = _is_off_policy(definition) and factory.env_spaces.actions.kind == "continuous"
-        args = AgentArgs(env=env, seed=seed, model=networks, cfg=nest(cfg))
-        components = AgentBuilder(definition.agent_class, args, start).build(factory, factory.name)
+        args = AgentArgs.read(definition.agent_class, env=env, seed=seed, model=networks, cfg=nest(cfg))
+        components = build(replace(args, start=start), factory, factory.name)
         components.settings = "its definition"
         components.meta.extra["definition"] = {"fields": stored_fields(definition)}
         components.meta.own_env = not isinstance(environment, str)
@@ -114,7 +116,7 @@ class Model:
         # The stored cfg may have been edited, so override only the keys that `changes` or the env affect.
         stored_envs = checkpoint.cfg["env"]["collector_env_num"]
         old_cfg = _agent_cfg(stored_definition, stored_envs)
-        new_cfg = _agent_cfg(definition, getattr(env.env, "num_envs", 1) if env else stored_envs)
+        new_cfg = _agent_cfg(definition, stored_envs if env is None else getattr(env, "num_envs", 1))
         cfg = {key: value for key, value in new_cfg.items() if value != old_cfg.get(key)}
         if "learning_rate" in changes:
             cfg |= {key: value for key, value in new_cfg.items() if "learning_rate" in key}
@@ -132,7 +134,7 @@ class Model:
 
     @property
     def env(self) -> Any:
-        return self.agent.components.env and self.agent.env
+        return self.agent.components.envs.env
 
     def get_env(self) -> Any:
         return self.env
@@ -240,8 +242,8 @@ def _is_off_policy(definition: Any) -> bool:
     return definition.agent_class.policy_class.loop == "replay"
 
 
-def _single_instance(environment: Any) -> SingleInstance:
-    """Wrap the env so that it is never copied: a simulator may be costly to start, or licensed."""
+def _single_instance(environment: Any) -> Any:
+    """One env, also for an id, since a simulator may be costly to start, or licensed."""
     env = environment.get_gym_environment() if hasattr(environment, "get_gym_environment") else environment
     env = gym.make(find_spec(env)) if isinstance(env, str) else env
     if not hasattr(env, "step") or isinstance(env, type):
@@ -252,7 +254,7 @@ def _single_instance(environment: Any) -> SingleInstance:
         raise UsageTypeError(
             "A VecEnv of Stable-Baselines3 cannot be used. Pass gymnasium.vector.SyncVectorEnv([...])."
         )
-    return SingleInstance(env)
+    return env
 
 
 def _agent_cfg(definition: Any, n_env: int) -> Tree:

@@ -4,7 +4,7 @@ Each is also the built-in exception that a caller would expect, so ``except Valu
 """
 
 import traceback
-from types import FrameType
+from pathlib import Path
 from typing import Literal
 
 
@@ -39,16 +39,14 @@ def classify_error(error: Exception) -> Literal["mistake", "failure", "bug"]:
     """A mistake and a failure are explained by their message. A bug, ours or the user's, needs its traceback."""
     from gymnasium.error import Error as GymnasiumError
 
-    if any(_is_in_a_users_env(frame) for frame, _ in traceback.walk_tb(error.__traceback__)):
+    if _passes_a_users_env(error):
         return "bug"
     if isinstance(error, (UsageError, UsageTypeError, ImportError, GymnasiumError, *_WRONG_PATH)):
         return "mistake"
     return "failure" if isinstance(error, RunError | NonFiniteError | OSError) else "bug"
 
 
-def _is_in_a_users_env(frame: FrameType) -> bool:
-    """Whether the frame runs a method of an env that is neither ours nor Gymnasium's."""
-    import gymnasium as gym
-
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return isinstance(frame.f_locals.get("self"), gym.Env) and package not in ("ding_like", "gymnasium")
+def _passes_a_users_env(error: Exception) -> bool:
+    """Whether the traceback has a ``reset`` or a ``step`` that is neither ours nor Gymnasium's."""
+    frames = (frame for frame in traceback.extract_tb(error.__traceback__) if frame.name in ("reset", "step"))
+    return any(not {"ding_like", "gymnasium"} & set(Path(frame.filename).parts[-5:-1]) for frame in frames)

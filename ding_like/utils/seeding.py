@@ -81,6 +81,11 @@ def seeded_scope(policy: Any, seed: int) -> AbstractContextManager[None]:
     return seeded_process_state(policy.device, policy.is_large, seed)
 
 
+def seeded_construction(seed: int) -> AbstractContextManager[None]:
+    """For making envs and networks: the seed fixes what they draw, and the user's generators are left as they were."""
+    return seeded_process_state(torch.device("cpu"), False, seed)
+
+
 @contextmanager
 def seeded_process_state(device: torch.device, is_large: bool, seed: int) -> Iterator[None]:
     """Set the process's global state for a block of work, and restore it afterwards.

@@ -52,6 +52,18 @@ class EnvSpaces:
             outputs[:, : len(masks)] = np.stack([mask.argmax(1) for mask in masks], 1)
         return actions.to_batch(outputs)
 
+    def random_actions(self, obs: np.ndarray, rng: np.random.Generator) -> Any:
+        """A batch of actions that are uniform among the allowed ones. Without bounds, a value lies in [-1, 1]."""
+        sizes = self.actions.discrete_sizes
+        draws = rng.random((len(obs), sum(sizes))) + (self.observations.masks(obs) if self.masked else 0)
+        choices = [part.argmax(1) for part in np.split(draws, np.cumsum(sizes)[:-1], 1)] if sizes else []
+        values = rng.uniform(-1, 1, (len(obs), self.actions.continuous_dim))
+        return self._stretched_actions.to_batch(np.column_stack([*choices, values]))
+
+    @functools.cached_property
+    def _stretched_actions(self) -> Actions:
+        return Actions(self.action_space, scale=True)
+
     def summary(self, *, masks: bool = True) -> str:
         """A description in words, which is equal for two envs if one agent can act in both."""
         parts = [

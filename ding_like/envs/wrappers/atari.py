@@ -1,5 +1,7 @@
 """Standard Atari preprocessing (Mnih et al., 2015), except for frame stacking, which is in ``packing``."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -37,6 +39,25 @@ class LifeLossWrapper(gym.Wrapper):
         return obs, reward, terminated, truncated, {**info, LIFE_LOST: lost}
 
 
+@contextlib.contextmanager
+def _single_frames(game: Any) -> Iterator[None]:
+    """Only for a while, since the game may be the user's own instance."""
+    settings = vars(game)
+    own, settings["_frameskip"] = settings["_frameskip"], 1
+    try:
+        yield
+    finally:
+        settings["_frameskip"] = own
+
+
+class _SingleFrames(gym.Wrapper):
+    """Wrapper whose step is one frame."""
+
+    def step(self, action: Any) -> Any:
+        with _single_frames(self.unwrapped):
+            return self.env.step(action)
+
+
 def is_bare_atari(env: gym.Env) -> bool:
     """Whether this is an Atari game with screen observations, as ``gym.make`` gives it, without preprocessing."""
     spec = env.spec
@@ -60,7 +81,7 @@ def preprocessed(env: gym.Env) -> gym.Env:
     if not hasattr(game, "ale"):
         raise UsageError(f"cfg.env.env_wrapper='atari_default' is for Atari games, not for {game}.")
     # The wrapper takes over frame skipping, because only it max-pools two frames, which flickering sprites need.
-    skip = frame_skip(game._frameskip)  # noqa: SLF001
-    game._frameskip = 1  # noqa: SLF001
-    env = gym.wrappers.AtariPreprocessing(env, noop_max=NOOP_MAX, frame_skip=skip, screen_size=84)
+    own = game._frameskip  # noqa: SLF001
+    with _single_frames(game):
+        env = gym.wrappers.AtariPreprocessing(_SingleFrames(env), NOOP_MAX, frame_skip(own), screen_size=84)
     return LifeLossWrapper(env, needs_fire(env))

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.random import get_bit_generator, set_bit_generator  # type: ignore[attr-defined]
 
 from ding_like.config.common import EnvConfig
+from ding_like.envs.layers import runs_users_code
 from ding_like.envs.wrappers import atari
-from ding_like.envs.wrappers.slips import is_gymnasiums_own, mended
+from ding_like.envs.wrappers.slips import MendSlips
 
 
 def wrap(env: gym.Env, wrappers: str | list[Callable[[gym.Env], gym.Env]]) -> gym.Env:
@@ -25,8 +26,8 @@ def frames_of(cfg: EnvConfig) -> int:
     return cfg.frame_stack or (atari.FRAMES if cfg.env_wrapper == "atari_default" else 1)
 
 
-class NoCloseWrapper(gym.Wrapper):
-    """Wrapper for the user's own env instance: ``close`` leaves it open, and restores its render mode."""
+class Borrowed(gym.Wrapper):
+    """Wrapper for an env that outlasts a call: ``close`` leaves it open, and restores its render mode."""
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
@@ -66,7 +67,8 @@ class PythonRandomState:
 class PrivateRandomness(gym.Wrapper):
     """Wrapper that gives an env its own state of the global ``random`` and ``np.random``, seeded by ``reset``.
 
-    Its episodes then do not depend on which other envs share its process.
+    Its episodes then do not depend on which other envs share its process. The seed also reaches ``np_random``, if
+    the env does not pass it on, and the spaces, from which an env may sample an opponent's move.
     """
 
     def __init__(self, env: gym.Env) -> None:
@@ -91,15 +93,19 @@ class PrivateRandomness(gym.Wrapper):
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if seed is not None:
             self._seed(seed)
+            env = self.unwrapped
+            env.np_random = np.random.default_rng(seed)
+            for number, space in enumerate((env.action_space, env.observation_space), 1):
+                space.seed(seed + (number << 32))
         return self._privately(self.env.reset, seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
         return self._privately(self.env.step, action)
 
 
-def apply_compat_wrappers(env: gym.Env) -> gym.Env:
+def with_compat_wrappers(env: gym.Env) -> gym.Env:
     """Allow for the habits of custom envs: slips in what ``reset`` and ``step`` return, and global random numbers.
 
     Gymnasium's own envs and wrappers have neither, and are spared the cost.
     """
-    return mended(env) if is_gymnasiums_own(env) else PrivateRandomness(mended(env))
+    return PrivateRandomness(MendSlips(env)) if runs_users_code(env) else env

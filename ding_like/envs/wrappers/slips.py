@@ -2,6 +2,7 @@
 
 import itertools
 import traceback
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -12,22 +13,10 @@ from ding_like.envs.layers import layers
 from ding_like.envs.spaces.observations import Leaf
 from ding_like.utils.errors import UsageError
 
+_GYMNASIUM = Path(gym.__file__).parent
 _RESET_KEYWORDS = ("seed", "options")
-_RUN_A_USERS_FUNCTION = (gym.wrappers.TransformObservation, gym.wrappers.TransformReward)
 # What Python and Gymnasium's checker say when a wrapper gets results of the wrong form.
 _SIGNS_OF_A_SLIP = ("unpack", "NoneType", "returned by", "step result")
-
-
-def is_gymnasiums_own(env: gym.Env) -> bool:
-    """Whether the env and all its wrappers come with Gymnasium or the Arcade Learning Environment."""
-    return all(type(layer).__module__.startswith(("gymnasium.", "ale_py.")) for layer in layers(env))
-
-
-def mended(env: gym.Env) -> gym.Env:
-    """The env with Gymnasium's API to the letter. One that runs no code of the user's is spared the cost."""
-    if is_gymnasiums_own(env) and not any(type(layer) in _RUN_A_USERS_FUNCTION for layer in layers(env)):
-        return env
-    return MendSlips(env)
 
 
 class _LenientReset:
@@ -48,10 +37,8 @@ class _LenientReset:
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         env = self._proxied
         left_out = self._lacking & kwargs.keys()
-        if "seed" in left_out and kwargs["seed"] is not None:
-            env.unwrapped.np_random = gym.utils.seeding.np_random(kwargs["seed"])[0]
-            if callable(getattr(env.unwrapped, "seed", None)):
-                env.unwrapped.seed(kwargs["seed"])
+        if "seed" in left_out and kwargs["seed"] is not None and callable(getattr(env.unwrapped, "seed", None)):
+            env.unwrapped.seed(kwargs["seed"])
         try:
             result = env.reset(*args, **{name: value for name, value in kwargs.items() if name not in left_out})
         except TypeError as error:
@@ -142,10 +129,9 @@ def _passes_all_keywords(wrapper: gym.Wrapper) -> bool:
 
 def _blame_the_env(error: Exception, method: str, values: str) -> None:
     """Raise in place of an ``error`` that one of Gymnasium's wrappers met in the results of the env inside it."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    module = str(frame.f_globals.get("__name__"))
-    is_in_a_wrapper = module.startswith(("gymnasium.wrappers.", "gymnasium.core", "gymnasium.utils.passive"))
-    if is_in_a_wrapper and method in frame.f_code.co_name and any(sign in str(error) for sign in _SIGNS_OF_A_SLIP):
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    is_in_a_wrapper = Path(last.filename).is_relative_to(_GYMNASIUM) and method in last.name
+    if is_in_a_wrapper and any(sign in str(error) for sign in _SIGNS_OF_A_SLIP):
         raise UsageError(
             f"The env's {method}() returned what Gymnasium's wrapper around it cannot read ({error}). "
             f"Return {values}, where info is a dict."

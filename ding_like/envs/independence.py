@@ -1,0 +1,67 @@
+"""The one check of an id, a class or a function: two of its envs, stepped in turn, must give what each gives alone."""
+
+import itertools
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ding_like.envs.spaces.env_spaces import EnvSpaces
+from ding_like.envs.vector.vec_env import VecEnv
+from ding_like.utils.arrays import to_numpy
+from ding_like.utils.errors import RunError, UsageError
+
+STEPS = 100  # of each play, through as many episodes as that takes
+
+
+class Verdict(NamedTuple):
+    """What two envs have shown."""
+
+    fault: str | None = None  # why only one env can be used
+    ignores_seeds: bool = False  # whether different seeds gave the same episodes
+
+
+def check_independence(first: VecEnv, second: VecEnv, env_spaces: EnvSpaces) -> Verdict:
+    """An error of an env that plays alone is the env's own, and is raised."""
+    alone = [list(_play(envs, env_spaces, seed, seed)) for seed, envs in enumerate((first, second))]
+
+    def repeats(envs: VecEnv, seed: int) -> bool:
+        return all(a == b for a, b in zip(alone[0], _play(envs, env_spaces, seed, 0), strict=False))
+
+    try:
+        if _agree_in_turn(alone, _play(first, env_spaces, 0, 0), _play(second, env_spaces, 1, 1)):
+            return Verdict(ignores_seeds=repeats(second, 1))
+        if not repeats(first, 0):
+            return Verdict("an env of it gives other steps for the same seed and actions, so it cannot be checked")
+    except (TimeoutError, RunError):
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, UsageError) else repr(error)
+        return Verdict(f"two of its envs fail when they step in turn ({cause})")
+    return Verdict("two of its envs disturb each other, as if they shared a simulator")
+
+
+def _agree_in_turn(alone: list[list[int]], first: Iterator[int], second: Iterator[int]) -> bool:
+    """The second keeps two steps ahead, since envs that move in step may hide a shared clock."""
+    if list(itertools.islice(second, 3)) != alone[1][:3]:
+        return False
+    for ours, theirs in itertools.zip_longest(alone[0], alone[1][3:]):
+        if next(first, None) != ours or next(second, None) != theirs:
+            return False
+    return True
+
+
+def _play(envs: VecEnv, env_spaces: EnvSpaces, env_seed: int, action_seed: int) -> Iterator[int]:
+    """A checksum of each reset and step of env 0, in random play."""
+    rng = np.random.default_rng(action_seed)
+    seeds = itertools.count(env_seed * (STEPS + 1))
+    has_ended = True
+    for _ in range(STEPS):
+        if has_ended:
+            obs = to_numpy(envs.reset([next(seeds)]))
+            yield zlib.crc32(obs.tobytes())
+        step = envs.step(env_spaces.random_actions(obs, rng), [0])
+        obs = step.next_obs
+        has_ended = step.terminated[0] or step.truncated[0]
+        yield zlib.crc32(b"".join(each.tobytes() for each in (obs, step.reward, step.terminated, step.truncated)))

@@ -1,0 +1,187 @@
+"""The statistics that an env's wrappers learn, such as a running mean, which travel with an agent's weights.
+
+They are the numbers of any object with ``mean``, ``var`` and ``count``, and those that an ``ObservationWrapper`` is
+seen to change while the env steps.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ding_like.envs.layers import is_a_librarys, layers
+from ding_like.utils.errors import UsageError
+
+_Slot = tuple[dict[str, Any], str]  # an object's attributes, and the name of one
+_MOMENTS = {"mean", "var", "count"}
+_SWITCH = "_update_running_mean"  # of Gymnasium's normalising wrappers
+_NUMBERS = (int, float, np.number, np.ndarray)
+_OF_REWARDS = (gym.RewardWrapper, gym.wrappers.NormalizeReward, gym.wrappers.vector.NormalizeReward)
+_ENOUGH_SAMPLES = 1000
+_STEPS_BETWEEN_LOOKS = 17  # a prime, so that a wrapper which learns every so many steps is met too
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    if isinstance(thing, gym.Env | gym.vector.VectorEnv | gym.Space | type):
+        return {}
+    return thing if type(thing) is dict else getattr(thing, "__dict__", {})
+
+
+def _named_layers(envs: Sequence[Any]) -> dict[str, Any]:
+    """Under names that are the same in another such env: the class's, with a prime for each namesake before it."""
+    named: dict[str, Any] = {}
+    for env in envs:
+        inner = layers(env)[::-1]
+        parts = inner[0].envs if isinstance(inner[0], gym.vector.SyncVectorEnv) else ()
+        for layer in (*(layer for part in parts for layer in layers(part)[::-1]), *inner):
+            name = type(layer).__name__
+            while name in named:
+                name += "'"
+            named[name] = layer
+    return named
+
+
+def _slots(prefix: str, layer: Any) -> Iterator[tuple[str, _Slot]]:
+    """The numbers of a layer and of the objects that it holds, and the places that await a first number."""
+    own = getattr(layer, "__dict__", {})
+    for path, holder in [(prefix, own), *((f"{prefix}.{name}", _attributes(value)) for name, value in own.items())]:
+        if holder is own or len(holder) < 100:  # a table of the user's is no statistic, and is slow to look through
+            numbers = (key for key, value in holder.items() if value is None or isinstance(value, _NUMBERS))
+            yield from ((f"{path}.{key}", (holder, key)) for key in numbers)
+
+
+def _moments(prefix: str, layer: Any) -> list[str]:
+    names = []
+    for name, (holder, key) in _slots(prefix, layer):
+        is_layers_own = holder is vars(layer)  # which has settings beside them
+        if key == _SWITCH or (holder.keys() >= _MOMENTS and (key in _MOMENTS or not is_layers_own)):
+            names.append(name)
+    return names
+
+
+class Statistics:
+    """The statistics of envs that live in this process, by name."""
+
+    def __init__(self, envs: Sequence[Any]) -> None:
+        self._layers = _named_layers(envs)
+        self.names = [name for prefix, layer in self._layers.items() for name in _moments(prefix, layer)]
+        self._watched = {
+            prefix: layer
+            for prefix, layer in self._layers.items()
+            if isinstance(layer, gym.ObservationWrapper) and not is_a_librarys(layer)
+        }
+
+    def __bool__(self) -> bool:
+        """Whether there are any, or may come to be."""
+        return bool(self.names or self._watched)
+
+    @property
+    def of_observations(self) -> list[str]:
+        """The layers whose statistics a policy needs, so far as is known yet."""
+        owners = dict.fromkeys(name.partition(".")[0] for name in self.names)
+        return [owner for owner in owners if not isinstance(self._layers[owner], _OF_REWARDS)]
+
+    def _slots(self, among: Mapping[str, Any]) -> dict[str, _Slot]:
+        return {name: slot for prefix, layer in among.items() for name, slot in _slots(prefix, layer)}
+
+    def read(self) -> dict[str, Any]:
+        """As plain data, which a checkpoint can hold."""
+        slots = self._slots(self._layers)
+        return {name: np.asarray(slots[name][0][slots[name][1]]).tolist() for name in self.names if name in slots}
+
+    def write(self, values: Mapping[str, Any]) -> list[str]:
+        """The reverse of ``read``. It gives the layers for whose statistics the env has no place."""
+        slots = self._slots(self._layers)
+        for name in [name for name in values if name in slots]:
+            holder, key = slots[name]
+            old, new = holder[key], values[name]
+            if key == _SWITCH:
+                new = old and new  # what the user has frozen stays so
+            if isinstance(old, np.ndarray | np.floating) and old.dtype.kind == "f":
+                new = np.array(new, old.dtype)
+            holder[key] = np.array(new) if isinstance(new, list) else new
+            self._adopt([name])
+        return list(dict.fromkeys(name.partition(".")[0] for name in values if name not in slots and "'" not in name))
+
+    def _adopt(self, names: list[str]) -> None:
+        self.names += [name for name in names if name not in self.names]
+
+    def watching(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Make a call of the env, and count what it changes. A number that only the user edits is a setting."""
+
+        def numbers() -> dict[str, bytes]:
+            slots = self._slots(self._watched).items()
+            values = {name: holder[key] for name, (holder, key) in slots if name not in self.names}
+            return {name: np.asarray(value).tobytes() for name, value in values.items() if value is not None}
+
+        before = numbers()
+        result = call(*args, **kwargs)
+        self._adopt([name for name, value in numbers().items() if before.get(name) != value])
+        return result
+
+    def watched(self, env: gym.Env) -> gym.Env:
+        """One of the envs, in whose steps further statistics are looked for."""
+        return _WatchStatistics(env, self) if self._watched else env
+
+    def freeze(self) -> list[str]:
+        """Stop the updates of the wrappers that have a switch for it and have seen enough, and give their names."""
+        running = [
+            layer
+            for layer in self._layers.values()
+            if getattr(layer, "__dict__", {}).get(_SWITCH)
+            and all(_attributes(value).get("count", np.inf) >= _ENOUGH_SAMPLES for value in vars(layer).values())
+        ]
+        for layer in running:
+            layer.update_running_mean = False
+        return list(dict.fromkeys(type(layer).__name__ for layer in running))
+
+    def check_followed_by(self, other: "Statistics") -> None:
+        """Refuse an env for evaluation whose observations would mean something else."""
+        # The envs of a vector env each have the same wrappers.
+        if missing := {owner.rstrip("'") for owner in self.of_observations} - set(other.of_observations):
+            raise UsageError(
+                f"The training env learns statistics in {min(missing)}, and eval_env has no such wrapper to take "
+                "them over. Give it the same wrappers, or use cfg.env.norm_obs in their place."
+            )
+
+
+class _WatchStatistics(gym.Wrapper):
+    """Wrapper that has ``Statistics`` look at each reset, and at some of the steps."""
+
+    def __init__(self, env: gym.Env, statistics: Statistics) -> None:
+        super().__init__(env)
+        self._statistics = statistics
+        self._steps = -1
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        return self._statistics.watching(self.env.reset, seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        self._steps += 1
+        if self._steps % _STEPS_BETWEEN_LOOKS:
+            return self.env.step(action)
+        return self._statistics.watching(self.env.step, action)
+
+
+class _Follower:
+    """Starts each episode with the statistics that another env has learned."""
+
+    env: Any
+
+    def __init__(self, env: Any, source: Statistics) -> None:
+        super().__init__(env)  # type: ignore[call-arg]
+        self._source = source
+        self._own = Statistics([env])
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> Any:
+        self._own.write(self._source.read())
+        return self.env.reset(seed=seed, options=options)
+
+
+class FollowStatistics(_Follower, gym.Wrapper):
+    """For a single env."""
+
+
+class VectorFollowStatistics(_Follower, gym.vector.VectorWrapper):
+    """For a vector env."""

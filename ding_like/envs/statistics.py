@@ -4,6 +4,7 @@ They are the numbers of any object with ``mean``, ``var`` and ``count``, and tho
 seen to change while the env steps.
 """
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -103,6 +104,21 @@ class Statistics:
             holder[key] = np.array(new) if isinstance(new, list) else new
             self._adopt([name])
         return list(dict.fromkeys(name.partition(".")[0] for name in values if name not in slots and "'" not in name))
+
+    def remember(self) -> Callable[[], None]:
+        """A function that puts back all that the wrappers may learn from now on, for runs that take turns."""
+        owners = {name.partition(".")[0] for name in self.names}
+        among = {owner: self._layers[owner] for owner in owners} | self._watched
+        kept = {name: copy.copy(holder[key]) for name, (holder, key) in self._slots(among).items()}
+
+        def put_back() -> None:
+            for name, (holder, key) in self._slots(among).items():
+                if name in kept:
+                    holder[key] = copy.copy(kept[name])
+                else:
+                    del holder[key]
+
+        return put_back
 
     def _adopt(self, names: list[str]) -> None:
         self.names += [name for name in names if name not in self.names]

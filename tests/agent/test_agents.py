@@ -133,7 +133,9 @@ def test_seeds_of_neighbouring_runs_and_of_evaluation_are_distinct():
             return super().reset(seed=seed)
 
     for seed in (0, 1):
+        known = len(seen)
         agent = small_agent("A2C", Telling, seed=seed)
+        del seen[known:]  # those of the check
         agent.train(16, collector_env_num=4, debug=True)
         agent.batch_evaluate(debug=True)
     assert len(set(seen)) == len(seen) == 2 * (4 + 2 + 2 + 2 + 4)

@@ -15,7 +15,6 @@ from ding_like import DQNAgent
 from ding_like.config import ConfigError
 from ding_like.data import load_dataset
 from ding_like.envs import DingEnvWrapper
-from ding_like.envs.factory import EnvFactory
 from ding_like.experiments import compare
 from ding_like.offline import BCAgent
 
@@ -39,7 +38,7 @@ def register(monkeypatch):
 
 
 def made(agent):
-    return agent.components.env_factory.preprocessed().unwrapped
+    return agent.components.envs.train.preprocessed().unwrapped
 
 
 @pytest.mark.parametrize(
@@ -132,9 +131,8 @@ class Table:
 def test_a_registered_argument_may_be_a_table_or_a_tensor(kind, register):
     env_id = register(kwargs={"given": kind([1.0, 2.0])}, reward_threshold=7)
     agent = DQNAgent(env_id)
-    assert (agent.cfg.env.stop_value, agent.components.env_factory.plain_id) == (7, env_id)
-    other = EnvFactory(gym.make(env_id, given=kind([1.0, 3.0])))
-    assert other.plain_id is None and "given" in other.departure
+    assert (agent.cfg.env.stop_value, agent.components.envs.train.plain_id) == (7, env_id)
+    assert DQNAgent(env=gym.make(env_id, given=kind([1.0, 3.0]))).cfg.env.stop_value == 7
 
 
 @pytest.mark.slow

@@ -179,25 +179,6 @@ def test_images_in_either_layout_give_the_same_input(algorithm):
     assert seen[0].equal(seen[1]) and seen[0].max() == 1
 
 
-def test_copies_keep_wrappers_and_arguments():
-    env = gym.wrappers.TransformReward(gym.make("LunarLander-v3", gravity=-5.0, max_episode_steps=7), lambda r: 2)
-    assert small_agent("DQN", env).batch_evaluate().eval_value == 14
-    env.unwrapped.enable_wind = True
-    source = EnvFactory(env)
-    assert (source.make(3).unwrapped.gravity, source.make().unwrapped.enable_wind) == (-5, True)
-    assert (source.env_id, source.reward_threshold) == ("LunarLander-v3", 200)
-
-
-def test_a_rendered_env_and_a_factory_of_one_instance_are_copied(monkeypatch):
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    env = gym.make("CartPole-v1", render_mode="rgb_array")
-    env.reset(), env.render()
-    for given in (env, lambda: env):
-        with SyncVecEnv((factory := EnvFactory(given)).make, 2, factory.env_spaces) as group:
-            group.open_first(2)
-            assert len({id(each.unwrapped) for each in [env, *group.envs]}) == 3
-
-
 def test_a_base_env():
     agent = small_agent("DQN", DingCounting())
     agent.train(32)
@@ -257,7 +238,7 @@ def test_atari_scores_are_raw_and_per_game():
             return *result, {"life_lost": True}
 
     agent = small_agent("DQN", Lives(3, reward=10))
-    with SyncVecEnv(agent.components.env_factory.make, 1, agent.components.state.env_spaces) as group:
+    with SyncVecEnv(agent.components.envs.train.make, 1, agent.components.state.env_spaces) as group:
         collector = Collector(agent.components.state, group, lambda n: [0])
         atari = agent.config_class.parse({"env": {"env_wrapper": "atari_default"}})
         rollout = for_learning(collector.collect(agent.policy.act, 3), atari)
@@ -269,7 +250,7 @@ def test_atari_scores_are_raw_and_per_game():
 def test_atari_ids_skip_four_frames_once(env_id):
     agent = ding_like.DQNAgent(env_id)
     assert agent.cfg.policy.model.obs_shape == [4, 84, 84] and "/" not in agent.exp_name
-    env = agent.components.env_factory.make()
+    env = agent.components.envs.train.make()
     before = env.reset(seed=0)[1]["episode_frame_number"]
     assert env.step(0)[-1]["episode_frame_number"] == before + 4
 
@@ -314,12 +295,14 @@ class Slow(Counting):
         return super().step(action)
 
 
-def test_slow_envs_get_processes_unless_debugging():
-    fast = EnvFactory(Counting())
-    fast.step_cost = StepCost(1e-5, waits=False, runs_users_code=True)
+def test_slow_envs_get_processes_unless_debugging(monkeypatch):
+    monkeypatch.setattr("ding_like.envs.independence.STEPS", 3)
+    slow = EnvFactory(Slow)
+    fast = EnvFactory(Counting)
+    fast.step_cost = StepCost(1e-5, waits=False)
     for source, how, expected in [
-        (EnvFactory(Slow()), {}, SubprocVecEnv),
-        (EnvFactory(Slow()), {"debug": True, "context": "fork"}, SyncVecEnv),
+        (slow, {}, SubprocVecEnv),
+        (slow, {"debug": True, "context": "fork"}, SyncVecEnv),
         (fast, {}, SyncVecEnv),
         (fast, {"context": "fork"}, SubprocVecEnv),
     ]:
@@ -331,7 +314,8 @@ def test_slow_envs_get_processes_unless_debugging():
     ("fault", "message"), [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: os._exit(3), "exit code 3")]
 )
 def test_a_failing_worker_is_reported_and_none_is_left(fault, message):
-    env = gym.wrappers.TransformReward(Counting(), lambda reward: fault())
+    parent = os.getpid()
+    env = gym.wrappers.TransformReward(Counting(), lambda reward: reward if os.getpid() == parent else fault())
     with pytest.raises(RuntimeError, match=message):
         small_agent("DQN", env).train(16, context="fork")
     assert not multiprocessing.active_children()
@@ -345,7 +329,7 @@ print("top")
 class Mine(helpers.Counting): pass
 gym.register("Mine-v0", "__main__:Mine")
 print(ding_like.DQNAgent("Mine-v0").batch_evaluate(1, 1, context="spawn").eval_value)
-print(ding_like.DQNAgent(env=Mine(7)).batch_evaluate(1, 1, context="forkserver").eval_value)
+print(ding_like.DQNAgent(env=lambda: Mine(7)).batch_evaluate(1, 1, context="forkserver").eval_value)
 """)
     assert done.stdout.split() == ["top", "5.0", "7.0"]
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
 
-from ding_like.envs.env_fns import SingleInstance
 from ding_like.envs.envpool import open_pool
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_vec_env
@@ -97,7 +96,7 @@ def test_values_common_to_a_vector_env_reach_every_env():
 
 
 def test_a_single_instance_of_a_vector_env_keeps_whole_infos():
-    factory = EnvFactory(SingleInstance(whole_vector(AutoresetMode.NEXT_STEP)))
+    factory = EnvFactory(whole_vector(AutoresetMode.NEXT_STEP))
     with open_vec_env(factory, 2, keep_infos=True) as envs:
         assert two_steps(envs)[0] == [expected_info(1)] * 2
 

@@ -1,9 +1,8 @@
 """``agent.envs``: reaching every copy of the env."""
 
-import threading
-
 import gymnasium as gym
 import pytest
+import torch
 from helpers import Counting, rows, small_agent, small_offline
 
 import ding_like
@@ -19,12 +18,6 @@ class Raising(Counting):
 
     def progress(self):
         return self.count
-
-
-class Locked(Raising):
-    def __init__(self):
-        super().__init__()
-        self.lock = threading.Lock()
 
 
 class Forwarding(gym.Wrapper):
@@ -46,7 +39,7 @@ def agent_on(env, **dotted):
 
 
 @pytest.mark.parametrize("context", [None, "fork"])
-@pytest.mark.parametrize("form", [Raising, Raising(), Forwarding(Raising())], ids=["class", "instance", "wrapped"])
+@pytest.mark.parametrize("form", [Raising, lambda: Forwarding(Raising())], ids=["class", "wrapped"])
 def test_a_callbacks_edits_reach_open_and_later_copies(form, context):
     agent = agent_on(form)
     answers = []
@@ -75,8 +68,7 @@ def test_a_list_gives_each_env_its_value():
 
 
 def test_the_one_instance_is_changed_once():
-    env = Locked()
-    agent = agent_on(env)
+    agent = agent_on(None, instance=(env := Raising()))
     assert agent.envs.call("raise_by", 1) == (2,)
     agent.train(40, callbacks=[at_second_rollout(lambda: agent.envs.call("raise_by", 1))])
     assert agent.batch_evaluate().eval_value == 5 * env.reward
@@ -112,10 +104,68 @@ def test_repeated_values_do_not_pile_up():
     agent = agent_on(Raising)
     for value in range(100):
         agent.envs.set_attr("reward", value)
-    assert len(agent.components.train_edits._history) == 1 and agent.envs.get_attr("reward")[0] == 99
+    assert len(agent.components.envs.train_edits.to_stored()) == 1 and agent.envs.get_attr("reward")[0] == 99
 
 
 def test_a_change_to_agent_env_during_training_is_remarked_on(capsys):
     agent = agent_on(Raising())
     agent.train(20, callbacks=[lambda _: setattr(agent.env, "reward", 5.0)])
     assert "Use agent.envs.set_attr" in capsys.readouterr().err
+
+
+def scores(agent):
+    """In a training env, and in one that evaluates."""
+    return load_dataset(agent.collect_data(n_episode=1)).reward.sum(), agent.deploy().eval_value
+
+
+def test_a_loaded_run_has_its_edits_again():
+    agent = agent_on(Raising)
+    agent.envs.set_attr("reward", 2.0)
+    agent.train(40, callbacks=[at_second_rollout(lambda: agent.envs.call("raise_by", amount=1, only="train"))])
+    assert scores(agent) == scores(ding_like.load("run", env=Raising)) == (15, 10)
+    assert scores(ding_like.load(ding_like.load("run").save("again.pth"), env=Raising)) == (15, 10)
+    assert scores(ding_like.load("run", env=Raising(), eval_env=Raising())) == (15, 10)
+    with pytest.raises(ValueError, match="one instance cannot be both"):
+        ding_like.load("run", env=Raising())
+
+
+@pytest.mark.parametrize("given", [lambda: {"env": Raising}, lambda: {"env": None, "instance": Raising()}])
+def test_a_script_that_resumes_makes_no_edit_twice(given):
+    def start():
+        agent = agent_on(**given())
+        agent.envs.call("raise_by", 1)
+        return agent
+
+    agent = start()
+    agent.train(40, callbacks=[at_second_rollout(lambda: agent.envs.call("raise_by", 1))])
+    again = start()
+    again.resume()
+    assert scores(again) == scores(agent) == (15, 15)
+
+
+def test_an_edit_that_no_file_can_hold_makes_load_ask_for_the_env(capsys):
+    agent = small_agent("A2C", "CartPole-v1")
+    agent.envs.set_attr("gravity", torch.tensor(1.0))
+    loaded = ding_like.load(agent.save("agent.pth"))
+    assert loaded.act([0, 0, 0, 0]) in (0, 1)
+    with pytest.raises(ValueError, match=r"set_attr\('gravity'\).*env="):
+        loaded.deploy()
+    assert ding_like.load("agent.pth", env="CartPole-v1").deploy().eval_value > 5
+    assert "Make that edit again" in capsys.readouterr().err
+
+
+def test_a_file_cannot_call_what_is_private():
+    agent = agent_on(Raising)
+    agent.envs.call("raise_by", 1)
+    content = torch.load(agent.save("agent.pth"))
+    content["origin"]["env_edits"]["train"][0]["name"] = "__init__"
+    torch.save(content, "agent.pth")
+    with pytest.raises(ValueError, match="none that ding_like writes"):
+        ding_like.load("agent.pth", env=Raising)
+
+
+def test_data_from_an_edited_env_names_no_id():
+    agent = small_agent("A2C", "CartPole-v1")
+    assert load_dataset(agent.collect_data(n_sample=2)).env_id == "CartPole-v1"
+    agent.envs.set_attr("gravity", 1.0, only="train")
+    assert load_dataset(agent.collect_data(n_sample=2)).env_id is None

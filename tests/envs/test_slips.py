@@ -1,7 +1,5 @@
 """An env's slip is mended where its meaning is clear. Otherwise the error names the method, the value and the fix."""
 
-import threading
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ from helpers import Counting, Noisy, Sampling, small_agent
 from ding_like.data import load_dataset
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.layers import layers
-from ding_like.envs.wrappers.slips import MendSlips, mended
+from ding_like.envs.wrappers.slips import MendSlips
 from ding_like.utils.errors import UsageError, UsageTypeError
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -84,15 +82,15 @@ def test_slips_are_mended_in_training():
 
 
 @pytest.mark.parametrize("kind", [SeedOnly, NoKeywords, HandsOn])
-@pytest.mark.parametrize("where", ["bare", "wrapped", "cfg", "uncopyable"])
+@pytest.mark.parametrize("where", ["bare", "wrapped", "cfg", "instance"])
 def test_reset_may_lack_keywords_and_is_still_seeded(kind, where):
     env, cfg = kind(), {}
     if where == "wrapped":
         env = gym.wrappers.TransformObservation(gym.wrappers.TimeLimit(env, 9), lambda obs: obs, None)
     elif where == "cfg":
         cfg = {"env__env_wrapper": [lambda env: gym.wrappers.TimeLimit(env, 9)]}
-    elif where == "uncopyable":
-        env.lock = threading.Lock()
+    elif where == "instance":
+        cfg = {"instance": env}
     before = layers(env)
     np.testing.assert_array_equal(episodes(env, **cfg).obs, episodes(Noisy()).obs)
     assert layers(env) == before
@@ -104,7 +102,7 @@ def test_a_wrapper_may_replace_its_env_in_reset():
             self.env = SeedOnly(length=self.env.length + 1)
             return self.env.reset(seed=seed)
 
-    env = mended(Growing(SeedOnly(length=0)))
+    env = MendSlips(Growing(SeedOnly(length=0)))
     env.reset(), env.reset()
     assert type(env.env.env) is SeedOnly and env.unwrapped.length == 2
 
@@ -170,7 +168,7 @@ def test_a_vector_reward_may_be_weighed_as_the_error_says():
 
 def test_only_envs_that_run_a_users_code_are_checked():
     assert not any(isinstance(layer, MendSlips) for layer in layers(EnvFactory("CartPole-v1").make()))
-    assert isinstance(mended(gym.wrappers.TransformReward(gym.make("CartPole-v1"), abs)), MendSlips)
+    assert MendSlips in map(type, layers(EnvFactory(gym.wrappers.TransformReward(gym.make("CartPole-v1"), abs)).make()))
 
 
 class Duck:

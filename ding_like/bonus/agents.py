@@ -9,10 +9,8 @@ from easydict import EasyDict
 from ding_like.agent.online import Agent, with_options_of_train
 from ding_like.agent.registry import register
 from ding_like.agent.results import TrainingReturn
-from ding_like.config.continuous import DDPGConfig, SACConfig, TD3Config
-from ding_like.config.policy_gradient import PPOF_FLAT_KEYS, A2CConfig, PGConfig, PPOFConfig, PPOOffConfig
+from ding_like.config.policy_gradient import PPOF_FLAT_KEYS
 from ding_like.config.presets import continuous, policy_gradient, q_learning, search_spaces
-from ding_like.config.q_learning import C51Config, DQNConfig, SQLConfig
 from ding_like.policy import (
     A2CPolicy,
     C51Policy,
@@ -38,7 +36,6 @@ class DQNAgent(Agent):
     """Double, dueling, n-step DQN, for discrete actions. See ``Agent`` for the arguments."""
 
     algorithm = "DQN"
-    config_class = DQNConfig
     policy_class = DQNPolicy
     presets = q_learning.DQN
     search_space = search_spaces.Q_LEARNING
@@ -49,7 +46,6 @@ class C51Agent(Agent):
     """Distributional Q-learning, for discrete actions. See ``Agent`` for the arguments."""
 
     algorithm = "C51"
-    config_class = C51Config
     policy_class = C51Policy
     presets = q_learning.C51
     search_space = search_spaces.Q_LEARNING
@@ -60,7 +56,6 @@ class SQLAgent(Agent):
     """Soft Q-learning, for discrete actions. See ``Agent`` for the arguments."""
 
     algorithm = "SQL"
-    config_class = SQLConfig
     policy_class = SQLPolicy
     presets = q_learning.SQL
     search_space = search_spaces.SQL
@@ -71,7 +66,6 @@ class DDPGAgent(Agent):
     """Deep deterministic policy gradient, for bounded continuous actions. See ``Agent`` for the arguments."""
 
     algorithm = "DDPG"
-    config_class = DDPGConfig
     policy_class = DDPGPolicy
     presets = continuous.DDPG
     search_space = search_spaces.DETERMINISTIC_ACTOR
@@ -99,7 +93,6 @@ class TD3Agent(Agent):
     """Twin delayed DDPG, for bounded continuous actions. See ``Agent`` for the arguments."""
 
     algorithm = "TD3"
-    config_class = TD3Config
     policy_class = TD3Policy
     presets = continuous.TD3
     search_space = search_spaces.DETERMINISTIC_ACTOR
@@ -110,7 +103,6 @@ class SACAgent(Agent):
     """Soft actor-critic, for bounded continuous actions or a discrete one. See ``Agent`` for the arguments."""
 
     algorithm = "SAC"
-    config_class = SACConfig
     policy_class = SACPolicy
     discrete_policy_class = DiscreteSACPolicy
     presets = continuous.SAC
@@ -122,7 +114,6 @@ class PGAgent(Agent):
     """REINFORCE, for discrete and continuous actions. See ``Agent`` for the arguments."""
 
     algorithm = "PG"
-    config_class = PGConfig
     policy_class = PGPolicy
     presets = policy_gradient.PG
     search_space = search_spaces.PG
@@ -133,7 +124,6 @@ class A2CAgent(Agent):
     """Advantage actor-critic, for any kind of action. See ``Agent`` for the arguments."""
 
     algorithm = "A2C"
-    config_class = A2CConfig
     policy_class = A2CPolicy
     presets = policy_gradient.A2C
     search_space = search_spaces.A2C
@@ -171,7 +161,6 @@ class PPOF(Agent):
     """PPO, for any kind of action. Its cfg may be flat. See ``Agent`` for the arguments."""
 
     algorithm = "PPOF"
-    config_class = PPOFConfig
     policy_class = PPOFPolicy
     presets = policy_gradient.PPOF
     search_space = search_spaces.PPOF
@@ -208,7 +197,6 @@ class PPOOffPolicyAgent(Agent):
     """PPO on a buffer of recent steps, for any kind of action. See ``Agent`` for the arguments."""
 
     algorithm = "PPOOffPolicy"
-    config_class = PPOOffConfig
     policy_class = PPOOffPolicy
     presets = policy_gradient.PPO_OFF_POLICY
     search_space = search_spaces.PPO_OFF_POLICY

@@ -1,5 +1,6 @@
 """The parts of a cfg that every algorithm has."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, get_args
@@ -294,6 +295,7 @@ class Config(Section):
         if getattr(cls, "algorithm", None) == algorithm and cls.policy_schema() is policy_schema:
             return cls
         schema = create_model(cls.__name__, __base__=cls, policy=(policy_schema, section(policy_schema)))
+        schema.made_by = functools.partial(cls.for_algorithm, algorithm, policy_schema)
         schema.algorithm = algorithm
         schema.always_idle = policy_schema.always_idle
         return schema

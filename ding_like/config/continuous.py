@@ -6,7 +6,6 @@ from pydantic import model_validator
 
 from ding_like.config.common import (
     FROM_THE_ACTIONS,
-    Config,
     FineTuningConfig,
     HindsightConfig,
     ReplayCollect,
@@ -170,8 +169,3 @@ def soft_action_keys(action_space: str) -> dict[str, str]:
     """``action_keys`` of SAC and its offline kin, whose model has its own word for continuous actions."""
     head = "discrete" if action_space == "discrete" else "reparameterization"
     return {"action_space": action_space, "model.action_space": head}
-
-
-DDPGConfig = Config.for_algorithm("DDPG", DDPGPolicyConfig)
-TD3Config = Config.for_algorithm("TD3", TD3PolicyConfig)
-SACConfig = Config.for_algorithm("SAC", SACPolicyConfig)

@@ -4,16 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from ding_like.config.common import (
-    FROM_THE_ACTIONS,
-    Buffer,
-    Collect,
-    Config,
-    EnvConfig,
-    FineTuningConfig,
-    Learn,
-    PolicyConfig,
-)
+from ding_like.config.common import FROM_THE_ACTIONS, Buffer, Collect, EnvConfig, FineTuningConfig, Learn, PolicyConfig
 from ding_like.config.models import MemoryModelConfig, ModelConfig, PGModelConfig, VACModelConfig
 from ding_like.config.numbers import (
     BelowOne,
@@ -229,9 +220,3 @@ PPOF_FLAT_KEYS = {
     **{key: f"policy.learn.{key}" for key in PPOFLearn.model_fields},
     **{key: f"policy.collect.{key}" for key in OnPolicyCollect.model_fields},
 }
-
-
-PGConfig = Config.for_algorithm("PG", PGPolicyConfig)
-A2CConfig = Config.for_algorithm("A2C", A2CPolicyConfig)
-PPOFConfig = Config.for_algorithm("PPOF", PPOFPolicyConfig)
-PPOOffConfig = Config.for_algorithm("PPOOffPolicy", PPOOffPolicyConfig)

@@ -4,7 +4,6 @@ import math
 from typing import Annotated, Literal
 
 from ding_like.config.common import (
-    Config,
     FineTuningConfig,
     HindsightConfig,
     Learn,
@@ -96,8 +95,3 @@ class SQLPolicyConfig(QPolicyConfig):
 
     model: DQNModelConfig = section(DQNModelConfig)
     learn: SQLLearn = section(SQLLearn)
-
-
-DQNConfig = Config.for_algorithm("DQN", DQNPolicyConfig)
-C51Config = Config.for_algorithm("C51", C51PolicyConfig)
-SQLConfig = Config.for_algorithm("SQL", SQLPolicyConfig)

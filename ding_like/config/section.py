@@ -1,6 +1,7 @@
 """The base class of cfg schemas: validation, the roles of keys, and errors that name the key and the fix."""
 
 import difflib
+import functools
 import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -50,6 +51,10 @@ class Section(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
     plumbing: ClassVar[tuple[str, ...]] = ()
+    made_by: ClassVar[Callable[[], Any] | None] = None  # for a derived schema, which pickle cannot find by its name
+
+    def __reduce__(self) -> Any:
+        return _blank, (vars(type(self)).get("made_by") or type(self),), self.__getstate__()
 
     @model_validator(mode="before")
     @classmethod
@@ -108,7 +113,9 @@ class Section(BaseModel):
                 raise ConfigError(f"The cfg key {name!r} is a value and no section, so it cannot hold further keys.")
             extended = inner.with_keys(inner_keys)
             fields[name] = extended, section(extended)
-        return create_model(cls.__name__, __base__=cls, __module__=cls.__module__, __doc__=cls.__doc__, **fields)
+        schema = create_model(cls.__name__, __base__=cls, __module__=cls.__module__, __doc__=cls.__doc__, **fields)
+        schema.made_by = functools.partial(cls.with_keys, keys)
+        return schema
 
     @classmethod
     def _field(cls, name: str, value: Any) -> tuple[Any, Any]:
@@ -167,6 +174,10 @@ class Section(BaseModel):
         return max(filter(is_near, cls.paths()), key=similarity, default=None)
 
 
+def _blank(schema: Any) -> Any:
+    return object.__new__(schema if isinstance(schema, type) else schema())
+
+
 def section(schema: type[Section]) -> Any:
     """The default of a nested section."""
     return Field(default_factory=schema)
@@ -177,4 +188,10 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 def defaults(keys: Mapping[str, Any]) -> Callable[[type[SectionT]], type[SectionT]]:
     """A class decorator that gives dotted keys other defaults, where each level would otherwise need a subclass."""
-    return lambda schema: schema.with_keys(keys)
+
+    def derived(schema: type[SectionT]) -> type[SectionT]:
+        schema = schema.with_keys(keys)
+        schema.made_by = None  # since it takes the name of the class
+        return schema
+
+    return derived

@@ -11,10 +11,10 @@ import torch
 
 from ding_like.data.batch import Rollout
 from ding_like.data.datasets.dataset import Dataset, fingerprint
-from ding_like.data.datasets.loading import load_dataset, source_paths
-from ding_like.data.datasets.tables.request import Table, is_data_frame
+from ding_like.data.datasets.loading import load_dataset, read_source, source_paths
+from ding_like.data.datasets.tables.request import Reading, Table, as_source, is_data_frame, origin_of
 from ding_like.data.datasets.tensors import rollouts, shared_columns
-from ding_like.data.datasets.validation import fitted, with_actions_as_stored
+from ding_like.data.datasets.validation import fitted, with_units
 from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.shaping import for_learning
 from ding_like.envs.spaces.env_spaces import EnvSpaces
@@ -41,8 +41,11 @@ class BoundDataset:
         dataset = replace(load_dataset(source) if loaded is None else loaded, frames=env_spaces.frames)
         if env_spaces.column_names and dataset.column_names:
             env_spaces.column_names.check_same(dataset.column_names)
+        elif dataset.column_names:  # the agent has learned from an env alone
+            dataset.column_names.check_order_is_stated()
         dataset = fitted(dataset, env_spaces.observation_space, env_spaces.action_space, time_limit)
         path = None
+        source = source.source if isinstance(source, Reading) else source
         table = source.stored() if isinstance(source, Table) else None
         if table:
             source = source.source
@@ -75,19 +78,22 @@ class BoundDataset:
         if "table" in ref and (isinstance(source, str | os.PathLike) or is_data_frame(source)):
             source = Table(source, ref["table"]["columns"], ref["table"]["options"])
         try:
-            bound = cls.load(source, env_spaces, ref["time_limit"])
+            dataset = read_source(as_source(source, None, {}))
         except FileNotFoundError as error:
             raise FileNotFoundError(f"{error} If the run's data has moved, pass it: {how}.") from None
-        if bound.dataset_ref["fingerprint"] == ref["fingerprint"]:
-            return bound
-        # Earlier releases took DI-engine's unclipped actions to be in the env's units.
-        with contextlib.suppress(UsageError):
-            bound = cls.load(source, env_spaces, ref["time_limit"], with_actions_as_stored(load_dataset(source)))
-        if bound.dataset_ref["fingerprint"] != ref["fingerprint"]:
-            name = bound.dataset_ref["path"] or "The data that was passed"
-            raise UsageError(f"{name} is not the data that the run learned from. Pass that: {how}.")
-        log.warning("This run learned from the actions as they are stored, so it keeps those after all.")
-        return bound
+        # The fingerprint tells how the run has read the data, so the user need not state that again.
+        names = dataset.column_names and replace(dataset.column_names, unordered=[])
+        dataset = replace(dataset, unread_ends=(), column_names=names)
+        fault = ""
+        for units in ("env", "policy"):
+            try:
+                bound = cls.load(source, env_spaces, ref["time_limit"], with_units(dataset, units))
+                if bound.dataset_ref["fingerprint"] == ref["fingerprint"]:
+                    return bound
+            except UsageError as error:
+                fault = fault or f" {error}"
+        name = origin if isinstance(origin := origin_of(source), str | os.PathLike) else "The data that was passed"
+        raise UsageError(f"{name} is not the data that the run learned from. Pass that: {how}.{fault}")
 
     @property
     def paths(self) -> list[Path]:

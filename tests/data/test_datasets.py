@@ -204,10 +204,10 @@ def test_done_alone_invents_no_step_and_own_actions_keep_their_units():
 
 @pytest.mark.parametrize(
     ("options", "env_id"),
-    [({"render_mode": "rgb_array"}, "Pendulum-v1"), ({"g": 2.0}, None), ({"max_episode_steps": 9}, None)],
+    [({}, "Pendulum-v1"), ({"g": 2.0}, None), ({"max_episode_steps": 9}, None)],
 )
 def test_data_names_only_an_env_that_its_id_makes(options, env_id):
-    small_agent("SAC", gym.make("Pendulum-v1", **options)).collect_data(1, "data", n_sample=3)
+    small_agent("SAC", "Pendulum-v1", env__kwargs=options).collect_data(1, "data", n_sample=3)
     assert load_dataset("data").env_id == env_id
 
 
@@ -229,19 +229,50 @@ def test_other_libraries_marks_part_episodes(ends):
     assert (data.truncated.nonzero()[0].tolist(), data.terminated.nonzero()[0].tolist()) == ([1], [4])
 
 
-def test_an_unread_column_that_may_part_episodes_is_named(capfd):
-    load_dataset(TWO_EPISODES | {"terminals": np.zeros(6), "trajectory_end": np.zeros(6), "qpos": np.zeros(6)})
-    said = capfd.readouterr().err
-    assert "'trajectory_end' is not read" in said and "qpos" not in said
+@pytest.mark.parametrize(
+    "further",
+    [
+        {"trajectory_end": [0, 0, 1, 0, 0, 1]},
+        {"was_reset": [True, False, False, True, False, False]},
+        {"traj": [b"x"] * 3 + [b"y"] * 3},
+        {"episode_step": [0, 1, 2, 0, 1, 2]},
+        {"episode_starts": [0, 2, 4]},
+        {"is_terminal": [0, 0, 0, 0, 0, 1]},
+    ],
+    ids=min,
+)
+@pytest.mark.parametrize("file", ["data.npz", "data.h5"])
+def test_an_entry_that_would_end_episodes_otherwise_is_not_passed_over(further, file):
+    np.savez("data.npz", **TWO_EPISODES, **further)
+    with h5py.File("data.h5", "w") as stored:
+        stored.update({name: np.array(value) for name, value in (TWO_EPISODES | further).items()})
+    with pytest.raises(ValueError, match=f"'{min(further)}' looks like the ends of episodes.*ignore="):
+        load_dataset(file)
+    assert load_dataset(file, ignore=min(further)).summary().episodes == 1
 
 
-@pytest.mark.parametrize(("name", "unknown"), [("reward", "step_reward"), ("terminated", "is_terminal")])
-def test_rewards_and_true_ends_may_be_absent_but_not_under_an_unknown_name(name, unknown):
+@pytest.mark.parametrize(
+    "further",
+    [
+        {"episode": list("aaabbb")},
+        {"episode_starts": [0, 3]},
+        {"episode_ids": [7, 8], "n_episodes": 2},
+        {"trajectory": [0, 0, 0, 1, 1, 1], "episode_step": [0, 1, 2, 0, 1, 2], "is_done": [0, 0, 1, 0, 0, 1]},
+        {"last_price": [3, 1, 4, 1, 5, 9], "terminal_observation": np.ones((6, 2)), "episode_notes": [[1], [2, 3]]},
+    ],
+    ids=min,
+)
+def test_an_entry_that_changes_nothing_needs_no_word(further):
+    arrays = TWO_EPISODES | {"terminated": [0, 0, 1] * 2}
+    assert_equal(load_dataset(arrays | further), load_dataset(arrays))
+
+
+def test_rewards_may_be_absent_but_not_under_an_unknown_name():
     arrays = random_play(Counting(), 12)
-    column = arrays.pop(name)
-    assert not load_dataset(arrays)[name].any()
-    with pytest.raises(ValueError, match=f"lacks '{name}'.*{unknown}"):
-        load_dataset(arrays | {unknown: column})
+    column = arrays.pop("reward")
+    assert not load_dataset(arrays).has_rewards
+    with pytest.raises(ValueError, match="lacks 'reward'.*step_reward"):
+        load_dataset(arrays | {"step_reward": column})
 
 
 def test_an_expert_file_of_stable_baselines(caplog):
@@ -249,7 +280,7 @@ def test_an_expert_file_of_stable_baselines(caplog):
     np.savez("expert.npz", **steps, episode_starts=np.arange(6) % 3 == 0, episode_returns=[3, 3])
     data = load_dataset("expert.npz")
     assert data.next_obs[:, 0].tolist() == [1, 2, 4, 5] and data.truncated.tolist() == [False, True] * 2
-    assert "every episode counts as cut" in caplog.text and "not read" not in caplog.text
+    assert "every episode counts as cut" in caplog.text
 
 
 def test_a_few_actions_beyond_the_bounds_are_clipped_and_counted(caplog):
@@ -271,6 +302,7 @@ def test_arrays_without_any_ends_are_cut_at_the_envs_time_limit():
     assert data.summary().lengths.tolist() == [199] * 3
 
 
-def test_next_observations_that_run_across_marked_ends_get_a_notice(caplog):
-    load_dataset(TWO_EPISODES | {"next_obs": np.roll(TWO_EPISODES["obs"], -1), "episode_starts": [1, 0, 0, 1, 0, 0]})
-    assert "At 1 ends that 'episode_starts' marks" in caplog.text
+def test_next_observations_that_run_across_marked_ends_are_refused():
+    shifted = TWO_EPISODES | {"next_obs": np.roll(TWO_EPISODES["obs"], -1), "episode_starts": [1, 0, 0, 1, 0, 0]}
+    with pytest.raises(ValueError, match="'episode_starts' looks like.*made by shifting"):
+        load_dataset(shifted)

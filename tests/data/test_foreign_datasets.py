@@ -11,10 +11,9 @@ from gymnasium.spaces import Box, Dict, Discrete, Text, Tuple
 
 import ding_like
 from ding_like.data import load_dataset
-from ding_like.utils.log import warn_once
 
 
-def write_di_engine_layout(env_id, draw, rows=400, *, stretches=True):
+def write_di_engine_layout(env_id, draw, rows=40, *, stretches=True, name="demos.hdf5", compression=None):
     """Store what ``draw`` gives, and return the actions that the env took."""
     env, rng, steps = gym.make(env_id), np.random.default_rng(1), []
     obs, high = env.reset(seed=1)[0], env.action_space.high
@@ -25,9 +24,9 @@ def write_di_engine_layout(env_id, draw, rows=400, *, stretches=True):
         steps.append((np.float32(obs), action, np.float32([reward]), np.float32(next_obs), any(ends), taken))
         obs = env.reset()[0] if any(ends) else next_obs
     *columns, taken = map(np.array, zip(*steps, strict=True))
-    with h5py.File("demos.hdf5", "w") as file:
-        file.update(zip(("obs", "action", "reward", "next_obs", "done"), columns, strict=True))
-    warn_once.cache_clear()
+    with h5py.File(name, "w") as file:
+        for key, column in zip(("obs", "action", "reward", "next_obs", "done"), columns, strict=True):
+            file.create_dataset(key, data=column, compression=compression)
     return taken
 
 
@@ -36,47 +35,43 @@ def gaussian(mean, sigma):
 
 
 @pytest.mark.parametrize(
-    ("env_id", "mean", "sigma"),
-    [
-        ("Pendulum-v1", 0, 0.35),  # a few samples lie beyond 1
-        ("Pendulum-v1", 0.9, 0.25),  # many do, and all lie within the env's bounds
-        ("Pendulum-v1", 0, 1.5),
-        ("LunarLanderContinuous-v3", 0, 0.7),
-        ("InvertedPendulum-v5", 0, 0.7),
-        ("Humanoid-v5", 0, 0.5),  # whose bounds are narrower than [-1, 1]
-    ],
+    ("env_id", "sigma"),
+    [("Pendulum-v1", 0.2), ("Pendulum-v1", 1.5), ("Humanoid-v5", 0.5)],  # whose bounds are narrower than [-1, 1]
 )
-def test_gaussian_samples_become_the_actions_that_the_env_took(env_id, mean, sigma, capsys):
-    taken = write_di_engine_layout(env_id, gaussian(mean, sigma))
-    assert load_dataset("demos.hdf5", env=env_id).action == pytest.approx(taken, abs=1e-6)
-    assert "clipped to [-1, 1] and stretched" in capsys.readouterr().err
+def test_what_di_engine_wrote_gives_the_actions_that_the_env_took(env_id, sigma):
+    taken = write_di_engine_layout(env_id, gaussian(0, sigma), name="expert_demos.hdf5", compression="gzip")
+    assert load_dataset("expert.pkl", env=env_id).action == pytest.approx(taken, abs=1e-6)
 
 
-@pytest.mark.parametrize("env_id", ["Pendulum-v1", "InvertedPendulum-v5"])
-@pytest.mark.parametrize(
-    "draw",
-    [lambda rng, shape: rng.uniform(-2, 2, shape), lambda rng, shape: rng.normal(0, 0.5, shape).clip(-1.9, 1.9)],
-    ids=["uniform", "timid"],
-)
-def test_another_programs_actions_in_that_layout_keep_their_units(env_id, draw, capsys):
-    taken = write_di_engine_layout(env_id, draw, 1000, stretches=False)
-    assert load_dataset("demos.hdf5", env=env_id).action.tolist() == taken.tolist()
-    assert "seem to be in the env's units" in capsys.readouterr().err
+@pytest.mark.parametrize("units", ["env", "policy"])
+@pytest.mark.parametrize("sigma", [0.2, 0.7])
+def test_of_another_file_in_that_layout_the_user_states_the_units_once(units, sigma):
+    taken = write_di_engine_layout("Pendulum-v1", gaussian(0, sigma), stretches=units == "policy")
+    with pytest.raises(ValueError, match="action_units='env'.*action_units='policy'"):
+        ding_like.BCAgent("demos.hdf5", env_id="Pendulum-v1")
+    assert load_dataset("demos.hdf5", env="Pendulum-v1", action_units=units).action == pytest.approx(taken, abs=1e-6)
+    saved = ding_like.BCAgent("demos.hdf5", env_id="Pendulum-v1", action_units=units).save("agent.pth")
+    assert ding_like.load(saved).dataset.action == pytest.approx(taken, abs=1e-6)
+
+
+def test_where_both_units_agree_none_is_stated():
+    taken = write_di_engine_layout("MountainCarContinuous-v0", gaussian(0, 0.7))
+    assert load_dataset("demos.hdf5", env="MountainCarContinuous-v0").action == pytest.approx(taken, abs=1e-6)
+
+
+def test_arrays_may_hold_a_policys_outputs_but_data_with_spaces_may_not():
+    arrays = {"obs": np.zeros((3, 3)), "action": [-0.5, 3, 0]}
+    data = load_dataset(arrays, env="Pendulum-v1", action_units="policy")
+    assert data.action.tolist() == [[-1], [2]]
+    for source, units, message in [(data, "policy", "Leave action_units out"), (arrays, "volts", "'env' or 'policy'")]:
+        with pytest.raises(ValueError, match=message):
+            load_dataset(source, action_units=units)
 
 
 def test_without_an_env_samples_are_not_stretched_over_guessed_bounds():
-    write_di_engine_layout("Pendulum-v1", gaussian(0, 0.4))
+    write_di_engine_layout("Pendulum-v1", gaussian(0, 0.7))
     with h5py.File("demos.hdf5") as file:
         assert ding_like.offline.BCAgent("demos.hdf5").dataset.action.tolist() == file["action"][:].tolist()
-
-
-def test_a_run_that_took_samples_for_the_envs_units_goes_on_with_them(monkeypatch):
-    write_di_engine_layout("Pendulum-v1", gaussian(0, 0.4))
-    with monkeypatch.context() as earlier:
-        earlier.setattr("ding_like.data.datasets.validation.in_env_units", lambda dataset, stored, space: stored)
-        agent = ding_like.offline.BCAgent("demos.hdf5", env_id="Pendulum-v1")
-        agent.save("agent.pth")
-    assert ding_like.load("agent.pth").dataset.action.tolist() == agent.dataset.action.tolist()
 
 
 def write_minari_without_spaces(monkeypatch, observations, actions, env_spec, **spaces):

@@ -165,9 +165,33 @@ def test_a_reward_function_finds_columns_in_any_case_and_may_look_ahead():
     assert load(LOG.replace(LINES[0], LINES[0].title()), columns).reward[:2].tolist() == [2.5 - 10, 3.5 - 40]
 
 
-def test_a_column_that_looks_like_a_boundary_gets_a_notice(caplog):
-    load(with_column("Episode No", range(7)), PLAIN)
-    assert "'Episode No' is not read" in caplog.text
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("done", [0, 0, 1, 0, 0, 0, 1]),
+        ("Timed out (truncated)", ["", "", "yes", "", "", "", ""]),
+        ("Episode No", [4, "", "", 5, "", "", ""]),
+        ("trajectory", ["a", "", "", "b", "", "", ""]),
+        ("termination cause", ["", "", "overflow", "", "", "", ""]),
+    ],
+)
+def test_a_column_that_looks_like_an_end_is_named_or_ignored(name, values):
+    text = with_column(name, values)
+    with pytest.raises(ValueError, match="looks like the ends of episodes.*Name it in columns=.*ignore="):
+        load(text, PLAIN)
+    assert steps(load(text, PLAIN, ignore=[name])) == steps(load(LOG, PLAIN))
+    if "done" not in name and "termin" not in name:  # it then agrees with the batches
+        assert steps(load(text, PLAIN | {"episode": "batch"})) == "1>2 2>3c 4>5 5>6 6>7c"
+
+
+def test_a_run_need_not_be_told_again_what_to_ignore():
+    load(with_column("done", [0, 0, 1, 0, 0, 0, 1]), PLAIN, ignore="done")
+    assert len(ding_like.load(ding_like.BCAgent("log.csv", columns=PLAIN, ignore="done").save("a.pt")).dataset) == 6
+
+
+@pytest.mark.parametrize(("name", "values"), [("done", [0] * 7), ("last price", range(7)), ("first name", "abcabca")])
+def test_a_column_that_only_sounds_like_an_end_needs_no_word(name, values):
+    assert steps(load(with_column(name, values), PLAIN)) == steps(load(LOG, PLAIN))
 
 
 @pytest.mark.parametrize(
@@ -209,6 +233,7 @@ def test_names_and_words_reach_act_the_checkpoint_and_the_export():
 
     expected = {"obs": ["level", "mode"], "action": ["pump"]}
     expected["words"] = {"mode": ["day", "night"], "pump": ["fast", "off", "slow"]}
+    expected["unordered"] = ["mode", "pump"]
     notes = {"column_names": ""}
     torch.export.load(loaded.export("pump.pt2"), extra_files=notes)
     metadata = onnxruntime.InferenceSession(loaded.export("pump.onnx")).get_modelmeta().custom_metadata_map
@@ -280,11 +305,6 @@ def test_losing_many_rows_gets_a_notice(caplog):
     assert len(load_dataset(frame, columns=SHORT)) == 8 and "12 of the table's 20 rows give no" in caplog.text
 
 
-def test_with_next_observations_an_unread_true_end_gets_a_notice(caplog):
-    load(with_column("Is done", [0] * 7), PLAIN | {"obs": "level", "next_obs": "gain"})
-    assert "'Is done' is not read" in caplog.text
-
-
 def test_options_of_cells_serve_a_frame_and_parquet():
     frame = pd.DataFrame({"x": ["1,5", "2,5"], "u": [0.1, 0.2], "t": ["01/02/2026 23:00", "02/02/2026 00:00"]})
     frame.to_parquet("log.parquet")
@@ -303,7 +323,8 @@ def test_words_that_are_numbers_go_by_their_value():
 
 
 PUMPING = pd.DataFrame({"a": [1, 2, 3, 4], "b": [5, 6, 7, 8], "u": ["on", "off", "on", "off"], "r": 1})
-PUMP = {"obs": ["a", "b"], "action": "u", "reward": "r"}
+UNORDERED = {"obs": ["a", "b"], "action": "u", "reward": "r"}
+PUMP = UNORDERED | {"words": {"u": ["off", "on"]}}
 
 
 class Pump(Counting):
@@ -319,15 +340,30 @@ class Pump(Counting):
     ("change", "message"),
     [({"obs": ["b", "a"]}, "Give that order"), ({"words": {"u": ["on", "off"]}}, "learned with the words")],
 )
-def test_a_further_table_must_agree_with_what_the_agent_has_learned_from(change, message, caplog):
+def test_a_further_table_must_agree_with_what_the_agent_has_learned_from(change, message):
     path = ding_like.BCAgent(PUMPING, columns=PUMP).save("first.pt")
     other = load_dataset(PUMPING, columns=PUMP | change)
     with pytest.raises(ValueError, match=message):
         ding_like.BCAgent(other, policy_state_dict=path)
     online = ding_like.DQNAgent(env=Pump(), policy_state_dict=path)
-    assert "words in this order: {'u': ['off', 'on']}" in caplog.text
     with pytest.raises(ValueError, match=message):
         online.train(1, demonstrations=other)
+
+
+def test_words_meet_an_env_only_in_a_stated_order():
+    data = load_dataset(PUMPING, columns=UNORDERED)
+    saved = ding_like.BCAgent(data).save("first.pt")
+    for meet in (
+        lambda: load_dataset(data, env=Pump()),
+        lambda: ding_like.BCAgent(data, env=Pump()),
+        lambda: ding_like.load(saved, env=Pump()),
+        lambda: ding_like.DQNAgent(env=Pump(), policy_state_dict=saved),
+        lambda: ding_like.DQNAgent(env=Pump()).train(1, demonstrations=data),
+    ):
+        with pytest.raises(ValueError, match=r"order of the alphabet.*columns\['words'\]"):
+            meet()
+    ordered = PUMPING.astype({"u": pd.CategoricalDtype(["on", "off"])})
+    assert load_dataset(ordered, columns=UNORDERED, env=Pump()).action.tolist() == [0, 1, 0]
 
 
 def test_an_env_with_more_options_than_the_log_has_words_is_refused():

@@ -1,7 +1,6 @@
 """Reading a dataset from flat columns: dicts of NumPy arrays, and the HDF5 files of D4RL and DI-engine."""
 
 import contextlib
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,6 +17,7 @@ from ding_like.data.datasets.columns import (
     refuse_rows,
 )
 from ding_like.data.datasets.dataset import Dataset
+from ding_like.data.datasets.unread_ends import LIKE_AN_END, unread_ends
 from ding_like.envs.spaces.text import columns_without_text
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import warn_once
@@ -38,10 +38,7 @@ NAMES = {
     "episode": ("episode_id", "episode_ids", "episode_index", "eps_id", "episode"),
 }
 _LARGEST = float(np.finfo(np.float32).max)
-_LIKE_AN_END = re.compile(
-    "termin|trunc|time_?out|time_?limit|done|last|first|episode(?!_(return|reward|length))|traj|reset", re.IGNORECASE
-)
-_LIKE_A_TRUE_END = re.compile("termin|done", re.IGNORECASE)
+_MARKS = ("last", "first", "episode")
 
 
 def check_columns(columns: Mapping[str, Any]) -> None:
@@ -92,20 +89,16 @@ def _flags(name: str, array: Any) -> np.ndarray:
 def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
     """Build a dataset from arrays under any of the ``NAMES``. A missing ``next_obs`` is taken from the next row."""
     key = {column: found for column, names in NAMES.items() for found in reversed(names) if found in arrays}
-    unread = [str(name) for name in arrays if name not in key.values()]
-    # Rewards and true ends may be absent, but not under a name that is merely unknown.
-    needed = {"obs": True, "action": True, "reward": any("reward" in name.lower() for name in unread)}
-    needed["terminated"] = "done" not in key and any(map(_LIKE_A_TRUE_END.search, unread))
-    for column in needed:
-        if needed[column] and column not in key:
+    # Rewards may be absent, but not under a name that is merely unknown.
+    needs_reward = any("reward" in str(name).lower() for name in arrays)
+    for column in ("obs", "action", "reward")[: 2 + needs_reward]:
+        if column not in key:
             has = ", ".join(map(str, arrays)) or "nothing"
             raise UsageError(f"The dataset lacks {' or '.join(map(repr, NAMES[column]))}. It has {has}.")
-    has_next_obs = "next_obs" in key
-    # Next observations show where episodes end, so other marks are then only checked against them.
-    marks: dict[str, str] = {name: key.pop(name) for name in ("first", "episode") if has_next_obs and name in key}
-    warn_of_unread_ends(unread, "give their last rows as 'terminated' or 'truncated'", has_next_obs=has_next_obs)
+    marks = {column: key.pop(column) for column in _MARKS if column in key}
     given = {name: _as_arrays(name, _less_text(column, arrays[name])) for column, name in key.items()}
     check_columns(given)
+    others = _entries_like_ends({name: arrays[name] for name in arrays if name not in given})
     flags = {c: _flags(key[c], given[key[c]]) for c in ("terminated", "truncated", "done") if c in key}
     obs = given[key["obs"]]
     never = np.zeros(len(next(named_arrays("", obs))[1]), bool)
@@ -113,7 +106,9 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
     truncated = flags.get("truncated", never)
     terminated = flags["terminated"] if "terminated" in flags else flags.get("done", never) & ~truncated
     truncated = truncated | (flags.get("done", terminated) & ~terminated)
-    ends = _episode_ends(key, given)
+    if "next_obs" in key:  # they show where episodes end, so ids and first rows are only checked against them
+        marks = {column: name for column, name in marks.items() if column == "last"}
+    ends = _episode_ends(marks, others, len(reward))
     if ends is not None:
         truncated = truncated | (ends & ~terminated)
     truncated[-1] |= not terminated[-1]
@@ -121,13 +116,15 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
     masks: Any = {name: given[name] != 0 for name in MASKS if name in given}
     dataset = Dataset(obs, given[key["action"]], reward, None, terminated, truncated, **masks, ambiguities=ambiguities)
     dataset = replace(dataset, has_rewards="reward" in key)
-    if not flags.keys() & {"terminated", "done"} and (ends is not None or truncated[:-1].any()):
+    has_true_ends = bool(flags.keys() & {"terminated", "done"})
+    if not has_true_ends and (ends is not None or truncated[:-1].any()):
         warn_once("The dataset has no 'terminated', so every episode counts as cut, and none as having truly ended.")
 
-    if has_next_obs:
+    if "next_obs" in key:
         dataset = replace(dataset, next_obs=given[key["next_obs"]])
         dataset = replace(dataset, truncated=truncated | (_jumps(dataset) & ~terminated))
-        _warn_of_ends_that_lead_on(dataset, marks, arrays)
+    dataset = replace(dataset, unread_ends=unread_ends(dataset, others, has_true_ends=has_true_ends))
+    if "next_obs" in key:
         return dataset
     following = np.arange(len(reward)) + ~(terminated | truncated)
     dataset = replace(dataset, next_obs=map_arrays(lambda array: array[following], obs))
@@ -138,35 +135,23 @@ def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
     return drop_unfinished(dataset, truncated & ~terminated)
 
 
-def _episode_ends(key: Mapping[str, str], given: Mapping[str, Any]) -> np.ndarray | None:
-    """The last rows of episodes, by the columns that only part episodes. None if there are no such columns."""
+def _entries_like_ends(unread: Mapping[Any, Any]) -> dict[str, np.ndarray]:
+    entries = {}
+    for name in filter(LIKE_AN_END.search, map(str, unread)):
+        with contextlib.suppress(ValueError):  # its rows differ in shape, so it marks none
+            entries[name] = np.asarray(unread[name])
+    return entries
+
+
+def _episode_ends(marks: Mapping[str, str], entries: Mapping[str, np.ndarray], rows: int) -> np.ndarray | None:
+    """The last rows of episodes, by those ``marks`` that have a value for each row. None if none has."""
     ends = []
-    if name := key.get("last"):
-        ends.append(_flags(name, given[name]))
-    if name := key.get("first"):
-        ends.append(np.r_[_flags(name, given[name])[1:], True])
-    if name := key.get("episode"):
-        numbers = _numbers(name, given[name])
-        ends.append(np.r_[numbers[1:] != numbers[:-1], True])
-    return np.any(ends, axis=0) if ends else None
-
-
-def _warn_of_ends_that_lead_on(dataset: Dataset, marks: Mapping[str, str], arrays: Mapping[str, Any]) -> None:
     for column, name in marks.items():
-        with contextlib.suppress(ValueError):  # it is no column of marks after all
-            ends = _episode_ends({column: name}, {name: np.asarray(arrays[name])})
-            if count := np.sum(ends & ~dataset.terminated & ~dataset.truncated):
-                warn_once(
-                    f"At {count:,} ends that {name!r} marks, the next observation is the next episode's first. "
-                    "If it was made by shifting the observations, leave it out, and those episodes are parted."
-                )
-
-
-def warn_of_unread_ends(unread: list[Any], cure: str, *, has_next_obs: bool) -> None:
-    pattern = _LIKE_A_TRUE_END if has_next_obs else _LIKE_AN_END
-    harm = "no end counts as a true one" if has_next_obs else "one episode's last step will lead into the next episode"
-    for name in filter(pattern.search, map(str, unread)):
-        warn_once(f"The dataset's {name!r} is not read. If it parts episodes, {cure}, or {harm}.")
+        if name in entries and entries[name].size == rows:
+            values = entries[name].reshape(-1) if column == "episode" else _flags(name, entries[name].reshape(-1))
+            inner = {"last": values[:-1], "first": values[1:], "episode": values[1:] != values[:-1]}[column]
+            ends.append(np.r_[inner, True])
+    return np.any(ends, axis=0) if ends else None
 
 
 def _jumps(dataset: Dataset) -> np.ndarray:

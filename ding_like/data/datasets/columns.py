@@ -16,8 +16,8 @@ COLUMNS = ("obs", "action", "reward", "next_obs", "terminated", "truncated", *MA
 # Ambiguities: what a file format leaves open, and `validation.fitted` resolves once the env is known.
 LIMITS_IN_DONE = "limits in done"  # an episode that reached the time limit counts as terminated
 LIMITS_UNMARKED = "limits unmarked"  # the `next_obs` of a step at the time limit belongs to the next episode
-UNIT_ACTIONS = "unit actions"  # actions are in [-1, 1], and not in the env's units
-UNCLIPPED_ACTIONS = "unclipped actions"  # the same before clipping, unless they are in the env's units after all
+POLICY_UNITS = "policy units"  # actions are a policy's outputs, of which [-1, 1] stands for the env's bounds
+UNKNOWN_UNITS = "unknown units"  # they are that, or in the env's units
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +39,7 @@ class Columns:
     has_rewards: bool = field(default=True, kw_only=True)  # if not, ``reward`` is all zeros
     column_names: ColumnNames | None = field(default=None, kw_only=True)  # of data from a table
     ambiguities: tuple[str, ...] = field(default=(), kw_only=True)  # those of the above that are still unresolved
+    unread_ends: tuple[str, ...] = field(default=(), kw_only=True)  # columns that would part episodes otherwise
 
     def __len__(self) -> int:
         return len(self.reward)

@@ -1,28 +1,34 @@
 """``load_dataset``: detects a dataset's format, reads it and validates it."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
 
 from ding_like.data.datasets.arrays import NAMES, check_columns, from_arrays
-from ding_like.data.datasets.columns import COLUMNS, UNCLIPPED_ACTIONS, UNIT_ACTIONS
+from ding_like.data.datasets.columns import COLUMNS, POLICY_UNITS, UNKNOWN_UNITS
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.hdf5 import FORMAT, dataset_file, read_dataset
 from ding_like.data.datasets.minari import from_minari, minari_folder, read_minari
-from ding_like.data.datasets.tables.request import Table, as_source
+from ding_like.data.datasets.tables.request import Reading, Table, as_source
 from ding_like.data.datasets.tables.steps import from_table
-from ding_like.data.datasets.validation import fitted
+from ding_like.data.datasets.unread_ends import LIKE_AN_END
+from ding_like.data.datasets.validation import fitted, with_units
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import fixed_path, user_path
 
-_KNOWN = {name for names in NAMES.values() for name in names}  # a file's other entries are listed, but not read
+_KNOWN = {name for names in NAMES.values() for name in names}  # of a file's other entries, only a few are read
+_ENDS_OF_ARRAYS = (
+    "Give it with a value for each row as 'terminated', 'truncated' or 'episode_id', and leave out a 'next_obs' that "
+    "was made by shifting the observations"
+)
 
 
 def load_dataset(
@@ -32,6 +38,8 @@ def load_dataset(
     env: Any = None,
     observation_space: gym.Space | None = None,
     action_space: gym.Space | None = None,
+    action_units: Literal["env", "policy"] | None = None,
+    ignore: str | Sequence[str] = (),
     clip_actions: bool = False,
     **read_options: Any,
 ) -> Dataset:
@@ -45,11 +53,19 @@ def load_dataset(
             its ``reward`` (or a function of the table), ``episode``, ``terminated``, ``truncated`` and ``time``.
         env: An id or an env, which the data must fit. It supplies the spaces and the time limit.
         observation_space, action_space: For a source that states none, if there is no env.
+        action_units: ``'env'`` if the env took the actions as they are stored, or ``'policy'`` if [-1, 1] stands for
+            its bounds. A file in DI-engine's layout needs it where the two differ, unless DI-engine has written it.
+        ignore: The columns that look like the ends of episodes, but are none.
         clip_actions: Whether continuous actions beyond the bounds are clipped even if there are very many.
         read_options: For a table: ``missing='drop'`` or ``'hold'`` for empty cells, and options of ``pandas.read_csv``.
     """
-    dataset = _read(as_source(source, columns, read_options))
-    check_columns({column: dataset[column] for column in COLUMNS})
+    dataset = read_source(as_source(source, columns, read_options | {"action_units": action_units, "ignore": ignore}))
+    if dataset.unread_ends:
+        cure = "Name it in columns=" if dataset.column_names else _ENDS_OF_ARRAYS
+        raise UsageError(
+            f"The dataset's {dataset.unread_ends[0]!r} looks like the ends of episodes, and differs from those that "
+            f"are read. {cure}. If it marks no ends, pass ignore={list(dataset.unread_ends)}."
+        )
     if env is None:
         if observation_space is None:
             observation_space = dataset.observation_space
@@ -65,7 +81,7 @@ def load_dataset(
 
 def fixed_source(source: Any) -> Any:
     """A source for ``load_dataset`` that does not depend on the working directory, which an env may change."""
-    if isinstance(source, Table):
+    if isinstance(source, Reading | Table):
         return replace(source, source=fixed_source(source.source))
     if not isinstance(source, str | os.PathLike):
         return source
@@ -92,10 +108,26 @@ def env_spaces_of(dataset: Dataset) -> EnvSpaces:
 
 def fitted_to(dataset: Dataset, factory: EnvFactory, *, clip_actions: bool = False) -> Dataset:
     """Check a dataset against an env, and give it that env's spaces, id and time limit."""
+    if dataset.column_names:
+        dataset.column_names.check_order_is_stated()
     env_spaces = factory.env_spaces
     dataset = replace(dataset, env_id=factory.plain_id, frames=env_spaces.frames)
     spaces = env_spaces.observation_space, env_spaces.action_space
     return fitted(dataset, *spaces, factory.episode_cap, clip_actions=clip_actions)
+
+
+def read_source(source: Any) -> Dataset:
+    """The data with what the user has stated about it, and with whatever that leaves open."""
+    if not isinstance(source, Reading):
+        dataset = _read(source)
+        check_columns({column: dataset[column] for column in COLUMNS})
+        return dataset
+    dataset = read_source(source.source)
+    if source.action_units == "policy" and dataset.action_space is not None:
+        raise UsageError(f"The dataset states that its actions are in {dataset.action_space}. Leave action_units out.")
+    ignored = [source.ignore] if isinstance(source.ignore, str) else source.ignore
+    dataset = replace(dataset, unread_ends=tuple(name for name in dataset.unread_ends if name not in ignored))
+    return with_units(dataset, source.action_units) if source.action_units else dataset
 
 
 def _read(source: Any) -> Dataset:
@@ -124,6 +156,9 @@ def _read_npz(file: Path) -> Dataset:
     try:
         with np.load(file, allow_pickle=False) as stored:
             arrays = {name: stored[name] if name in _KNOWN else None for name in stored}
+            for name in filter(LIKE_AN_END.search, arrays.keys() - _KNOWN):
+                with contextlib.suppress(ValueError):  # it holds objects
+                    arrays[name] = stored[name]
     except Exception as error:
         raise UsageError(f"{file} is not a whole .npz file of plain arrays ({error}).") from error
     return from_arrays(arrays)
@@ -144,17 +179,20 @@ def _read_hdf5(file: Path) -> Dataset:
             if stored.attrs.get("format") == FORMAT:
                 return read_dataset(stored)
             arrays: Any = {name: read_all(stored[name]) if name in _KNOWN else None for name in stored}
+            flat = {name: node for name, node in stored.items() if getattr(node, "ndim", 0) and node.size == len(node)}
+            arrays |= {name: flat[name][()] for name in flat.keys() - _KNOWN if LIKE_AN_END.search(name)}
+            is_gzipped = all(getattr(node, "compression", None) == "gzip" for node in stored.values())
         except (KeyError, OSError) as error:
             raise UsageError(f"{file} is damaged ({error}).") from error
     dataset = from_arrays(arrays)
-    # DI-engine stores its policy's outputs, before act_scale maps them to the env's units.
-    is_from_di_engine = (
+    has_di_engines_layout = (
         arrays.keys() == {"obs", "action", "reward", "next_obs", "done"}
         and np.ndim(arrays["reward"]) == 2
         and getattr(dataset.action, "dtype", None) == np.float32
     )
-    if is_from_di_engine and np.abs(dataset.action).max() <= 1:
-        return replace(dataset, ambiguities=(*dataset.ambiguities, UNIT_ACTIONS))
-    if is_from_di_engine and arrays["reward"].dtype == np.float32:  # A2C, PG and PPO do not squash their samples
-        return replace(dataset, ambiguities=(*dataset.ambiguities, UNCLIPPED_ACTIONS))
-    return dataset
+    # DI-engine itself writes float32 rewards. Without those, actions beyond [-1, 1] are no policy's outputs.
+    if not has_di_engines_layout or (arrays["reward"].dtype != np.float32 and np.abs(dataset.action).max() > 1):
+        return dataset
+    # Its own writer is known by the name and the compression. Other programs copy the layout, with any units.
+    units = POLICY_UNITS if file.name.endswith("_demos.hdf5") and is_gzipped else UNKNOWN_UNITS
+    return replace(dataset, ambiguities=(*dataset.ambiguities, units))

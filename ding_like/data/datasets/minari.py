@@ -17,7 +17,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ding_like.data.datasets.columns import UNIT_ACTIONS, Columns, episode_starts, map_arrays
+from ding_like.data.datasets.columns import POLICY_UNITS, UNKNOWN_UNITS, Columns, episode_starts, map_arrays
 from ding_like.data.datasets.validation import with_spaces
 from ding_like.envs.registry import find_spec, plain_id
 from ding_like.envs.spaces.serialization import rebuild_space
@@ -175,10 +175,8 @@ def write_minari(dataset: Columns, dataset_id: str) -> Any:
     # Minari itself rejects a malformed id only after it has reserved it.
     if not re.fullmatch(r"([-\w]{2,}/)*[-\w]+-v\d+", dataset_id):
         raise UsageError(f"A Minari id looks like 'name-v0' or 'namespace/name-v0', unlike {dataset_id!r}.")
-    if UNIT_ACTIONS in dataset.ambiguities:
-        raise UsageError(
-            "DI-engine's actions are not in the env's units. Read the file with load_dataset(path, env=...)."
-        )
+    if {POLICY_UNITS, UNKNOWN_UNITS} & set(dataset.ambiguities):
+        raise UsageError("The actions may not be in the env's units. Read the file with load_dataset(path, env=...).")
     starts = episode_starts(dataset)
     dataset = with_spaces(dataset)
     space: Any = dataset.observation_space

@@ -12,8 +12,8 @@ from ding_like.data.datasets.columns import (
     LIMITS_IN_DONE,
     LIMITS_UNMARKED,
     MASKS,
-    UNCLIPPED_ACTIONS,
-    UNIT_ACTIONS,
+    POLICY_UNITS,
+    UNKNOWN_UNITS,
     Columns,
     ColumnsT,
     drop_unfinished,
@@ -55,12 +55,11 @@ def fitted(
     if action_space is not None:
         _check_words(dataset, action_space)
         action = dataset.action
-        ambiguities = tuple(each for each in dataset.ambiguities if each not in (UNIT_ACTIONS, UNCLIPPED_ACTIONS))
-        if ambiguities != dataset.ambiguities and isinstance(action_space, spaces.Box):
+        if {POLICY_UNITS, UNKNOWN_UNITS} & set(dataset.ambiguities) and isinstance(action_space, spaces.Box):
             stored = _fit_column("action", action, spaces.Box(-np.inf, np.inf, action_space.shape))
-            action = in_env_units(dataset, stored, action_space)
+            action = in_env_units(stored, action_space, are_policy_outputs=POLICY_UNITS in dataset.ambiguities)
         action = _fit_column("action", action, action_space, clip=clip_actions)
-        dataset = replace(dataset, action=action, action_space=action_space, ambiguities=ambiguities)
+        dataset = replace(with_units(dataset, "env"), action=action, action_space=action_space)
         _check_masks(dataset, Actions(action_space))
     return _apply_time_limit(dataset, time_limit) if time_limit else dataset
 
@@ -174,9 +173,10 @@ def _apply_time_limit(dataset: ColumnsT, time_limit: int) -> ColumnsT:
     return drop_unfinished(dataset, at_limit & ~dataset.terminated) if LIMITS_UNMARKED in ambiguities else dataset
 
 
-def with_actions_as_stored(dataset: ColumnsT) -> ColumnsT:
-    """Take actions beyond [-1, 1] in DI-engine's layout to be in the env's units."""
-    return replace(dataset, ambiguities=tuple(each for each in dataset.ambiguities if each != UNCLIPPED_ACTIONS))
+def with_units(dataset: ColumnsT, action_units: str) -> ColumnsT:
+    """Settle that the actions are in the units of the ``'env'`` or of the ``'policy'``."""
+    others = [each for each in dataset.ambiguities if each not in (POLICY_UNITS, UNKNOWN_UNITS)]
+    return replace(dataset, ambiguities=(*others, POLICY_UNITS) if action_units == "policy" else tuple(others))
 
 
 def with_spaces(dataset: ColumnsT) -> ColumnsT:
@@ -185,7 +185,7 @@ def with_spaces(dataset: ColumnsT) -> ColumnsT:
         warn_once("The dataset has only 'done', so time limits count as true ends. Give an env, or 'truncated'.")
     observation_space, action_space = dataset.observation_space, dataset.action_space
     if action_space is None:
-        dataset = with_actions_as_stored(dataset)  # guessed bounds say nothing about units
+        dataset = with_units(dataset, "env")  # guessed bounds say nothing about units
         action_space = _guess_space(
             dataset.action, _guess_logged_actions if dataset.column_names else _guess_action_leaf
         )

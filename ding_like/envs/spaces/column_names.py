@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -39,13 +39,22 @@ class ColumnNames:
     obs: list[str]
     action: list[str]
     words: dict[str, list[str]]
+    unordered: list[str] = field(default_factory=list)  # the columns whose words nobody has put in an order
 
     def describe(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if value or key != "unordered"}
 
     @classmethod
     def rebuild(cls, data: Mapping[str, Any]) -> Self:
-        return cls(list(data["obs"]), list(data["action"]), dict(data["words"]))
+        return cls(list(data["obs"]), list(data["action"]), dict(data["words"]), list(data.get("unordered", ())))
+
+    def check_order_is_stated(self) -> None:
+        """Before an env is used, which knows its options only by their numbers."""
+        if words := {name: self.words[name] for name in self.unordered}:
+            raise UsageError(
+                f"The words {words} are in the order of the alphabet, and an env may count its options in another. "
+                "List them in the env's order as columns['words'], and learn from the table that is read so."
+            )
 
     def check_same(self, other: "ColumnNames") -> None:
         """Refuse a further table whose values would be misread by a network that has learned from this one."""

@@ -23,6 +23,8 @@ def check_env(agent: EnvSpaces, env: EnvSpaces, name: str) -> None:
 
     The agent keeps its own spaces, so values pass between the two unchanged.
     """
+    if agent.column_names:
+        agent.column_names.check_order_is_stated()
     both = _Comparison(agent, env, name)
     both.check_summaries(masks=True)
     as_weights = "or make an agent for this env and pass the checkpoint as policy_state_dict=, which maps them."

@@ -1,5 +1,6 @@
 """A table's cells as numbers, words, flags and times. A cell that is ambiguous is refused by its row and column."""
 
+import contextlib
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ding_like.data.datasets.tables.reading import import_pandas
+from ding_like.data.datasets.unread_ends import OF_EPISODES
 from ding_like.envs.spaces.column_names import folded, word_key
 from ding_like.utils.errors import UsageError
 
@@ -74,6 +76,20 @@ def flags(column: Any, options: Mapping[str, Any]) -> np.ndarray:
     if (bad := (values != 0) & (values != 1)).any():
         refuse_cell(column, bad, "is neither true nor false. Use 1 and 0.")
     return values == 1
+
+
+def marks(column: Any, options: Mapping[str, Any]) -> np.ndarray:
+    """A column of any kind as flags, else as numbers, else as text. Only an id continues through empty cells."""
+    for read in (lambda: flags(column, options), lambda: numbers(filled_down(column), options)):
+        with contextlib.suppress(UsageError):
+            return np.nan_to_num(read())
+    is_id = OF_EPISODES.search(str(column.name))
+    return _text(filled_down(column) if is_id else column).fillna("").to_numpy(str)
+
+
+def states_order(column: Any) -> bool:
+    """Whether it is categorical, with another order than the one that pandas gives by itself."""
+    return hasattr(column, "cat") and (column.cat.ordered or not column.cat.categories.is_monotonic_increasing)
 
 
 def words_in(column: Any) -> list[str]:

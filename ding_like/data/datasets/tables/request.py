@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,12 +93,32 @@ class Table:
             return None
 
 
+@dataclass(frozen=True)
+class Reading:
+    """A source for ``load_dataset``, with what the user states where it could be read in two ways."""
+
+    source: Any
+    action_units: str | None = None
+    ignore: str | Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.action_units not in (None, "env", "policy"):
+            raise UsageError(f"action_units must be 'env' or 'policy', not {self.action_units!r}.")
+
+
 def as_source(source: Any, columns: Mapping[str, Any] | None, options: Mapping[str, Any]) -> Any:
     """The arguments of ``load_dataset``, or of an offline agent, as one source."""
     if of_loading := options.keys() & {"observation_space", "action_space", "clip_actions"}:
         raise UsageTypeError(f"{min(of_loading)} is an argument of load_dataset. Pass its result to the agent.")
+    options = dict(options)
+    stated = {key: value for key in ("action_units", "ignore") if (value := options.pop(key, None))}
     if columns is not None or is_table(source):
-        return Table(source, columns, options)  # type: ignore[arg-type]
-    if options:
+        source = Table(source, columns, options)  # type: ignore[arg-type]
+    elif options:
         raise UsageTypeError(f"{next(iter(options))!r} is no argument here. Only a table takes options for reading.")
-    return source
+    return Reading(source, **stated) if stated else source
+
+
+def origin_of(source: Any) -> Any:
+    """The path or the data that a source reads."""
+    return origin_of(source.source) if isinstance(source, Reading | Table) else source

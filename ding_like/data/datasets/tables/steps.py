@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ding_like.data.datasets.arrays import from_arrays, warn_of_unread_ends
+from ding_like.data.datasets.arrays import from_arrays
 from ding_like.data.datasets.columns import drop_unfinished
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.tables import cells
 from ding_like.data.datasets.tables.reading import import_pandas, read_frame
 from ding_like.data.datasets.tables.request import Table
 from ding_like.data.datasets.tables.rewards import rewards_by_function
+from ding_like.data.datasets.unread_ends import LIKE_AN_END, unread_ends
 from ding_like.envs.spaces.column_names import ColumnNames
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
@@ -25,14 +26,13 @@ _AT_AN_END = " If the function has no neighbouring row at an episode's end, give
 
 def from_table(table: Table) -> Dataset:
     frame = read_frame(table)
-    unread = [name for name in frame if name not in table.all_names]
-    warn_of_unread_ends(unread, "name it in columns=", has_next_obs=bool(table.names("next_obs")))
     for name in table.names("episode"):  # before the rows may be reversed
         frame[name] = cells.filled_down(frame[name])
     frame, is_gap = _in_time_order(frame, table)
     rows = _Rows(frame, table, is_gap)
     dataset = rows.transitions()
-    names = ColumnNames(list(map(str, table.names("obs"))), list(map(str, table.names("action"))), rows.words)
+    obs, action = ([*map(str, table.names(role))] for role in ("obs", "action"))
+    names = ColumnNames(obs, action, rows.words, rows.unordered)
     return replace(dataset, column_names=names, action_space=_space_of_words(names))
 
 
@@ -72,12 +72,16 @@ def _in_time_order(frame: Any, table: Table) -> tuple[Any, np.ndarray]:
 
 
 class _Rows:
-    """The named columns of a frame as arrays. ``words`` gets the options of those that hold words."""
+    """The named columns of a frame as arrays.
+
+    ``words`` gets the options of those that hold words, and ``unordered`` the names of those whose order is unstated.
+    """
 
     def __init__(self, frame: Any, table: Table, is_gap: np.ndarray) -> None:
         self._frame = frame
         self._table = table
         self.words: dict[str, list[str]] = {}
+        self.unordered: list[str] = []
         self._terminated = self._flags("terminated")
         self._cut = self._flags("truncated")
         self._cut[-1] = True
@@ -131,7 +135,13 @@ class _Rows:
             log.info(f"{lacking:,} of the table's {len(unknown):,} rows are left out for lack of a value.")
         arrays = {name: np.nan_to_num(array).astype(np.float32) for name, array in arrays.items()}
         dataset = from_arrays(arrays | {"terminated": self._terminated, "truncated": self._cut & ~self._terminated})
-        return drop_unfinished(dataset, unknown)
+        unread = {
+            str(name): cells.marks(column, table.options)
+            for name, column in self._frame.items()
+            if name not in table.all_names and LIKE_AN_END.search(str(name))
+        }
+        unread_names = unread_ends(dataset, unread, has_true_ends=bool(table.names("terminated")))
+        return drop_unfinished(replace(dataset, unread_ends=unread_names), unknown)
 
     def _flags(self, role: str) -> np.ndarray:
         names = self._table.names(role)
@@ -156,7 +166,8 @@ class _Rows:
             self.words[str(name)] = [str(word) for word in self._table.words[name]]
         elif str(name) not in self.words and cells.holds_words(column):
             words = self.words[str(name)] = cells.words_in(column)
-            log.info(f"The words of {name!r} count from 0 in the order {words}. columns['words'] sets another.")
+            if len(words) > 1 and not cells.states_order(column):
+                self.unordered.append(str(name))
         return self.words.get(str(name))
 
     def _values(self, column: Any, words: list[str] | None, needed: np.ndarray) -> np.ndarray:

@@ -255,7 +255,6 @@ class EpisodeEvaluator(Evaluator):
         def seed(*position: int) -> int:
             return derive_seed(state.config.seed, Stream.EVALUATE, state.policy.counters.step, *position)
 
-        state.policy.follow_model()
         self._compilation.recheck()
         noise_seed = seed(numbers.start, 0) if numbers.start else seed()
         act = self._greedy if state.evaluates_greedily else state.acting(False, noise_seed)

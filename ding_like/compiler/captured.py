@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from types import CodeType
 
 import torch
 from torch import Tensor
@@ -51,7 +50,7 @@ class Captured:
         gave_up: Callable[[str], None] | None = None,
         *,
         name: str = "the function",
-        ignored: Collection[CodeType] = (),
+        ignored: Collection[Callable[..., object]] = (),
         changing: dict[str, object] | None = None,
     ) -> None:
         self._function = function
@@ -59,7 +58,7 @@ class Captured:
         self._refused = refused
         self._gave_up = gave_up or refused
         self._name = name
-        self._ignored = ignored
+        self._ignored = [each.__code__ for each in ignored]
         self._changing = changing
         self._next_call: Function = self._first_call
         self.latest = function  # what gave the latest call's results: the function, or its compiled code

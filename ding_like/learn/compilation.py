@@ -57,7 +57,7 @@ class Compilation:
             self._refused(f"the compiler does not work with torch {torch.__version__} ({error})")
             return None
         properties = (getattr(type(self._policy), each, None) for each in BRANCHES if per_branch)
-        ignored = [each.fget.__code__ for each in properties if isinstance(each, property) and each.fget]
+        ignored = [each.fget for each in properties if isinstance(each, property) and each.fget]
         changing: dict[str, object] = {"counters": self._policy.counters}
         device = self._policy.device
         self._captured.append(

@@ -8,14 +8,15 @@ from types import FunctionType, MethodType
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ding_like.data.batch import Batch
 from ding_like.learn.compilation import BRANCHES, UPDATES_BEFORE_COMPILING, Compilation
+from ding_like.learn.layers import Layers
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.schedule import Schedule
 from ding_like.learn.target_network import TargetNetwork
-from ding_like.learn.trainable import Metrics, Trainable, parts_of_type
+from ding_like.learn.trainable import Metrics, Trainable, modules_of, parts_of_type
 from ding_like.utils.errors import UsageError
 
 _METRIC_SLOTS = 4096
@@ -86,15 +87,10 @@ class Learner:
         self._refresh_due = 0
         own_methods = (each for each in vars(trainable).values() if isinstance(each, FunctionType | MethodType))
         self._is_users = any(not each.__module__.startswith("ding_like.") for each in (type(trainable), *own_methods))
-        self._find_parts()
+        self._layers = Layers(trainable)
+        self._targets = modules_of(trainable, TargetNetwork)
+        self._schedules = [each.to(trainable.device) for each in modules_of(trainable, Schedule)]
         self.refresh()
-
-    def _find_parts(self) -> None:
-        self._model_version = self.trainable.follow_model()
-        modules = dict.fromkeys(each for part in parts_of_type(self.trainable, nn.Module) for each in part.modules())
-        self._targets = [each for each in modules if isinstance(each, TargetNetwork)]
-        self._schedules = [each.to(self.trainable.device) for each in modules if isinstance(each, Schedule)]
-        self._scheduled_step = -1
 
     def note_callback(self) -> None:
         """A callback has run, and may have changed anything."""
@@ -108,8 +104,11 @@ class Learner:
         thoroughly = clock >= self._refresh_due or self._is_users
         if thoroughly:
             self._refresh_due = clock + _STEPS_BETWEEN_REFRESHES
-            if trainable.follow_model() != self._model_version:
-                self._find_parts()
+            if self._layers.have_changed():
+                raise UsageError(
+                    "A network's layers were changed during training, when they may only be frozen or unfrozen. "
+                    "Change the model's between two calls, and then call agent.policy.rebuild_optimizers()."
+                )
             for optimizer in parts_of_type(trainable, Adam):
                 optimizer.follow_parameters()
             self._scheduled_step = -1  # loading weights also loads the schedules' values

@@ -77,7 +77,7 @@ class Adam:
         floats = [parameter for parameter in self.candidates if parameter.is_floating_point()]
         if not floats:
             raise UsageError("The model has no parameters to train.")
-        self.names: Mapping[Tensor, str] = {}  # by which stored moments are matched; else by position
+        self.names: dict[Tensor, str] = {}  # by which stored moments are matched; else by position
         self.betas = betas
         self.weight_decay = weight_decay
         self.clip_norm = clip_norm
@@ -98,37 +98,44 @@ class Adam:
 
     # Following the parameters.
 
-    def set_candidates(self, candidates: dict[Tensor, float | None]) -> None:
-        """The parameters to train whenever they require a gradient, each with its own learning rate or None."""
-        self.candidates = candidates
-        self._lay_out()
-
     def follow_parameters(self) -> None:
         """Adapt to parameters that were frozen or unfrozen, or whose ``data`` was assigned or moved."""
         if [parameter.requires_grad for parameter in self.candidates] != self._is_trained:
             self._lay_out()
         elif not all(map(Tensor.is_set_to, self.parameters, self._views)):
-            if [each.shape for each in self.parameters] == [view.shape for view in self._views]:
-                move_into(self.values, self.parameters)
-            else:
-                self._lay_out()
+            move_into(self.values, self.parameters)
+
+    def take_over(self, earlier: "Adam", predecessors: Mapping[Tensor, Tensor]) -> None:
+        """Go on from ``earlier``, whose parameters are the ``predecessors`` of some of these."""
+        moments = earlier.moments()
+        self._set_moments([moments.get(predecessors.get(each, each)) for each in self.parameters])
+        self.lr *= earlier.decay
+
+    def moments(self) -> dict[Tensor, _Moments]:
+        """Of each trained parameter that still has its shape."""
+        moments = _split_moments(vars(self), [view.numel() for view in self._views])
+        rows = zip(self.parameters, self._views, moments, strict=True)
+        return {parameter: its_own for parameter, view, its_own in rows if parameter.shape == view.shape}
+
+    @property
+    def decay(self) -> Tensor:
+        """How far a schedule has lowered the learning rate."""
+        return (self.lr.sum() / self.base_lr.sum()).nan_to_num(1)
 
     def _lay_out(self) -> None:
         """Make new flat tensors for the parameters that are now trained."""
-        moments = _split_moments(self.state_dict(), [view.numel() for view in self._views])
-        kept = zip(self.parameters, self._views, moments, strict=True)
-        by_parameter = {parameter: its_own for parameter, view, its_own in kept if parameter.shape == view.shape}
+        moments = self.moments()
         self._is_trained = [parameter.requires_grad for parameter in self.candidates]
         self.parameters = [parameter for parameter in self.candidates if parameter.requires_grad]
         self.values = self.values.new_empty(sum(parameter.numel() for parameter in self.parameters))
         self._views = move_into(self.values, self.parameters)
         self.mean = torch.zeros_like(self.values)
         self.square = torch.zeros_like(self.values)
-        self._set_moments([by_parameter.get(parameter) for parameter in self.parameters])
+        self._set_moments([moments.get(parameter) for parameter in self.parameters])
 
         rates = [self.candidates[parameter] for parameter in self.parameters]
         if self.base_lr.dim() or any(rate is not None for rate in rates):
-            decay = (self.lr.sum() / self.base_lr.sum()).nan_to_num(1)  # how far a schedule has come
+            decay = self.decay
             self.base_lr = self._per_weight([self._lr if rate is None else rate for rate in rates])
             self.lr = self.base_lr * decay
 
@@ -186,21 +193,19 @@ class Adam:
 
     def state_dict(self) -> dict[str, Tensor]:
         """``layout`` has a row for each trained parameter: the checksum of its name, and its size."""
-        rows = [(key, view.numel()) for key, view in zip(self._keys(), self._views, strict=True)]
-        layout = torch.tensor(rows, dtype=torch.int64).view(-1, 2)
+        layout = torch.tensor(self._layout(), dtype=torch.int64).view(-1, 2)
         return {"mean": self.mean, "square": self.square, "debias": self.debias, "layout": layout}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """A parameter that was not trained when ``state`` was taken starts without moments."""
-        self.follow_parameters()
-        own = [tuple(row) for row in self.state_dict()["layout"].tolist()]
         stored = [tuple(row) for row in state["layout"].tolist()]
         moments = dict(zip(stored, _split_moments(state, [size for _, size in stored]), strict=True))
-        self._set_moments([moments.get(row) for row in own])
+        self._set_moments([moments.get(row) for row in self._layout()])
 
-    def _keys(self) -> list[int]:
-        positions = {parameter: position for position, parameter in enumerate(self.candidates)}
-        return [zlib.crc32(self.names.get(each, str(positions.get(each))).encode()) for each in self.parameters]
+    def _layout(self) -> list[tuple[int, int]]:
+        self.follow_parameters()
+        names = {parameter: str(position) for position, parameter in enumerate(self.candidates)} | self.names
+        return [(zlib.crc32(names[each].encode()), each.numel()) for each in self.parameters]
 
 
 def minimize_jointly(loss: Tensor, *optimizers: Adam) -> None:

@@ -1,5 +1,6 @@
 """Target networks, with hard and Polyak updates."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -19,48 +20,32 @@ class TargetNetwork(nn.Module):
     def __init__(self, model: nn.Module, *optimizers: Adam) -> None:
         super().__init__()
         self._optimizers = optimizers
-        self._copies: dict[Tensor, Tensor] = {}  # of each online parameter
         self._periodic: tuple[float, int] | None = None
-        self.copy_model(model)
-
-    @property
-    def online(self) -> nn.Module:
-        return self._online[0]
-
-    def copy_model(self, model: nn.Module) -> None:
-        """Take the layers that ``model`` now has. New weights start as copies, and the others keep their lag."""
-        module = copy_module(model).requires_grad_(False).eval()
-        copies: dict[Tensor, Tensor] = dict(zip(model.parameters(), module.parameters(), strict=True))
-        followed = [parameter for optimizer in self._optimizers for parameter in optimizer.candidates]
-        if not followed or not all(parameter in copies for parameter in followed):
-            raise UsageError("A TargetNetwork needs the model, and then one or more Adam over that model's weights.")
-        for parameter, earlier in self._copies.items():
-            if parameter in copies and parameter.shape == earlier.shape:
-                copies[parameter].copy_(earlier)
-        self.module = module
+        self.module = copy_module(model).requires_grad_(False).eval()
         self._online = (model,)  # in a tuple, so that it is no submodule
-        self._copies = copies
+        self.copies: dict[Tensor, Tensor] = dict(zip(model.parameters(), self.module.parameters(), strict=True))
+        followed = [parameter for optimizer in optimizers for parameter in optimizer.candidates]
+        if not followed or not all(parameter in self.copies for parameter in followed):
+            raise UsageError("A TargetNetwork needs the model, and then one or more Adam over that model's weights.")
         stored = model.state_dict().keys()  # buffers outside the state dict are constants
         self._buffer_names = [name for name, _ in model.named_buffers() if name in stored]
         self._pair_weights()
+
+    def take_over(self, earlier: "TargetNetwork", predecessors: Mapping[Tensor, Tensor]) -> None:
+        """Keep the lag that ``earlier`` had for the ``predecessors`` of the weights. New weights start as copies."""
+        for parameter, its_copy in self.copies.items():
+            lagging = earlier.copies.get(predecessors.get(parameter, parameter), parameter)
+            its_copy.copy_((lagging if lagging.shape == parameter.shape else parameter).detach())
 
     def _pair_weights(self) -> None:
         """Pairs of flat tensors, online and target, so that a step is one vector operation for each optimiser."""
         self._flat = [(optimizer.values, torch.empty_like(optimizer.values)) for optimizer in self._optimizers]
         self._frozen: list[tuple[Tensor, Tensor]] = []
         for optimizer, (_, target) in zip(self._optimizers, self._flat, strict=True):
-            move_into(target, [self._copies[parameter] for parameter in optimizer.parameters])
+            move_into(target, [self.copies[parameter] for parameter in optimizer.parameters])
             trained = set(optimizer.parameters)
             others = (each for each in optimizer.candidates if each not in trained and each.is_floating_point())
-            self._frozen += [(parameter, self._copies[parameter]) for parameter in others]
-
-    def follow_optimizers(self) -> None:
-        """Adapt to optimisers that now train other weights."""
-        if any(each.values is not online for each, (online, _) in zip(self._optimizers, self._flat, strict=True)):
-            if all(parameter.shape == its_copy.shape for parameter, its_copy in self._copies.items()):
-                self._pair_weights()
-            else:
-                self.copy_model(self.online)
+            self._frozen += [(parameter, self.copies[parameter]) for parameter in others]
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.module(*arguments, **options)
@@ -74,7 +59,8 @@ class TargetNetwork(nn.Module):
         if every > 1:
             self._periodic = tau, every
             return
-        self.follow_optimizers()
+        if any(each.values is not online for each, (online, _) in zip(self._optimizers, self._flat, strict=True)):
+            self._pair_weights()  # the optimisers now train other weights
         for online, target in (*self._flat, *((online.detach(), target) for online, target in self._frozen)):
             if tau == 1:
                 target.copy_(online)
@@ -82,7 +68,7 @@ class TargetNetwork(nn.Module):
                 target.lerp_(online, tau)
         # Buffers, such as batch statistics, are copied. They go by name, since a model may assign a new tensor to one.
         for name in self._buffer_names:
-            self.module.get_buffer(name).copy_(self.online.get_buffer(name).detach())
+            self.module.get_buffer(name).copy_(self._online[0].get_buffer(name).detach())
 
     def after_gradient_step(self, train_iter: int) -> None:
         if self._periodic and train_iter % self._periodic[1] == 0:

@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass
 from typing import Any, Protocol, TypeVar
 
 import torch
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 
 from ding_like.data.batch import Batch
 
 Metrics = dict[str, Any]
 PartT = TypeVar("PartT")
 
-# The attributes that version 1 of the checkpoint format stores under another key.
+# The attributes that a checkpoint has under another key. Those of optimisers follow DI-engine's pattern.
 _STORED_AS = {
     "preprocessor": "inputs",
     "actor_optimizer": "optimizer_actor",
@@ -50,9 +50,7 @@ class Counters:
         return asdict(self)
 
     def load_state_dict(self, state: dict[str, int]) -> None:
-        self.env_step = state["env_step"]
-        self.train_iter = state["train_iter"]
-        self.cycle = state["cycle"]
+        vars(self).update(state)
 
 
 class Trainable(Protocol):
@@ -69,9 +67,6 @@ class Trainable(Protocol):
     def branch(self) -> Hashable:
         """Which way the next ``update`` goes at its ``if`` statements. Each value is compiled on its own."""
 
-    def follow_model(self) -> int:
-        """Adapt to layers that the user has added, removed or replaced. It gives the number of such changes so far."""
-
     def set_training(self, training: bool) -> None:
         """Switch dropout and batch statistics on or off."""
 
@@ -86,17 +81,20 @@ def is_state(value: object) -> bool:
     return isinstance(value, Tensor) or hasattr(value, "load_state_dict")
 
 
-def stored_key(name: str) -> str:
-    return _STORED_AS.get(name, name)
-
-
-def saved_parts(owner: object) -> dict[str, Any]:
+def saved_parts(owner: object, *, private: bool = False) -> dict[str, Any]:
     """The public attributes that a checkpoint holds, by their keys there: tensors, and all with a ``state_dict``."""
-    return {stored_key(name): part for name, part in vars(owner).items() if not name.startswith("_") and is_state(part)}
+    parts = {name: part for name, part in vars(owner).items() if private or not name.startswith("_")}
+    return {_STORED_AS.get(name, name): part for name, part in parts.items() if is_state(part)}
 
 
 def parts_of_type(owner: object, kind: type[PartT]) -> list[PartT]:
     return [part for part in vars(owner).values() if isinstance(part, kind)]
+
+
+def modules_of(owner: object, kind: type[PartT]) -> list[PartT]:
+    """As ``parts_of_type``, and also at any depth inside modules."""
+    modules = dict.fromkeys(each for part in parts_of_type(owner, nn.Module) for each in part.modules())
+    return [each for each in modules if isinstance(each, kind)]
 
 
 def state_of(owner: object, without: tuple[type, ...] = ()) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class AgentState:
 
     def acting(self, deterministic: bool, seed: int) -> EagerAct:
         """The policy as a function. It has its own noise, so using it does not change how training goes on."""
-        self.policy.follow_model()  # a new layer is in training mode until then
+        self.policy.model.eval()  # a layer that the user has added is in training mode
         generator = None if deterministic else torch.Generator(self.policy.device).manual_seed(seed)
         return EagerAct(self.policy, generator)
 

@@ -85,7 +85,7 @@ class Session:
         opening = f"Resuming {title} at step {start:,}" if self.resuming else f"Training {title} with {settings}"
         log.info(f"{opening}. {self.args.describe_end(stop_value)}")
         policy.generator.manual_seed(derive_seed(config.seed, Stream.POLICY, start))
-        policy.follow_model()
+        policy.check_layers()
         if not any(parameter.requires_grad for parameter in policy.model.parameters()):
             log.warning("Every parameter of the model is frozen, so it learns nothing until one is unfrozen.")
 

@@ -1,11 +1,10 @@
 """The script that began a run also resumes it, after the presets have changed."""
 
-from dataclasses import replace
-
 import pytest
 from helpers import small_agent, small_offline
 
 import ding_like
+from ding_like.config.presets.base import Presets, when
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 RATE = "policy.learn.learning_rate"
@@ -20,7 +19,7 @@ def interrupt_after(iterations):
 
 
 def with_other_presets(patch, agent_class, settings):
-    patch.setattr(agent_class, "presets", replace(agent_class.presets, general=agent_class.presets.general | settings))
+    patch.setattr(agent_class, "presets", Presets(rules=[*agent_class.presets.rules, when(then=settings)]))
 
 
 @pytest.fixture

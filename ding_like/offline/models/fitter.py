@@ -75,9 +75,6 @@ class Fitter:
     def branch(self) -> Hashable:
         return None
 
-    def follow_model(self) -> int:
-        return 0  # no user's code reaches these networks
-
     @property
     def finished(self) -> bool:
         return self.counters.train_iter >= self.cfg.steps

@@ -35,9 +35,6 @@ class DeterministicActorBase(OffPolicyBase[ConfigT]):
         self.noise_per_row = (self.action_size,) if learn.noise else None  # for target policy smoothing
         _scale_returns_to_atoms(self)
 
-    def optimizer_for(self, parameter: Tensor) -> Adam:
-        return _optimizer_for(self, parameter)
-
     def output_shapes(self, obs: Obs) -> OutputShapes:
         return _continuous_output_shapes(self, obs)
 
@@ -82,9 +79,6 @@ class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
         self.noise_per_row = (2, self.action_size)  # to sample an action at `next_obs`, and one at `obs`
         _scale_returns_to_atoms(self)
 
-    def optimizer_for(self, parameter: Tensor) -> Adam:
-        return _optimizer_for(self, parameter)
-
     def output_shapes(self, obs: Obs) -> OutputShapes:
         return _continuous_output_shapes(self, obs)
 
@@ -117,9 +111,6 @@ class CategoricalActorBase(OffPolicyBase[ConfigT]):
 
     model_class: ClassVar[type[nn.Module]] = DiscreteQAC
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
-
-    def optimizer_for(self, parameter: Tensor) -> Adam:
-        return _optimizer_for(self, parameter)
 
     def output_shapes(self, obs: Obs) -> OutputShapes:
         shapes = self.categorical.output_shapes(self.logit(obs))
@@ -154,10 +145,6 @@ def _unused_by_critics(policy: Policy, parameters: list[Tensor]) -> list[Tensor]
     if policy.action_kind == "discrete":
         return unused_by(lambda: q_tables(policy.model, obs), parameters)
     return unused_by(lambda: q_values(policy.model, obs, policy.greedy(obs).detach()), parameters)
-
-
-def _optimizer_for(policy: Any, parameter: Tensor) -> Adam:
-    return policy.actor_optimizer if _unused_by_critics(policy, [parameter]) else policy.critic_optimizer
 
 
 def init_small(layer: nn.Module, bound: float) -> None:

@@ -15,8 +15,8 @@ from ding_like.config.tree import plain
 from ding_like.data.batch import Batch, Rollout
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.envs.spaces.observations import Observations
+from ding_like.learn.layers import Layers, named_parameters, set_up_again
 from ding_like.learn.learner import Learner
-from ding_like.learn.model_tracker import ModelTracker
 from ding_like.learn.optimizer import Adam
 from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Counters, Metrics, is_state, load_state, parts_of_type, state_of
@@ -108,13 +108,18 @@ class Policy(Generic[ConfigT]):
         self._use_device(choose_device(self.cfg, self.is_large), sizes)
 
         self._check_model()
+        self._set_up()
+
+    def _set_up(self) -> None:
         self.setup()
         if isinstance(self.noise_per_row, int):
             self.noise_per_row = (self.noise_per_row,)
         self._check_state_is_saved()
         self._check_optimizers()
-        self._tracker = ModelTracker(self)
-        self._model_changes = 0
+        names = named_parameters(self)  # moments are stored by name, since other layers may be frozen at loading
+        for optimizer in self.optimizers:
+            optimizer.names = names
+        self._layers = Layers(self)
 
     def _use_device(self, device: torch.device, discrete_sizes: Any) -> None:
         self.device = device
@@ -136,7 +141,7 @@ class Policy(Generic[ConfigT]):
         return self.model_class(**dict(self.cfg.model))
 
     def setup(self) -> None:
-        """Make the optimisers and target networks, as attributes."""
+        """Make the optimisers and target networks, as attributes. ``rebuild_optimizers`` calls it again."""
         raise NotImplementedError(f"{type(self).__name__} must define setup().")
 
     def output_shapes(self, obs: Obs) -> OutputShapes:
@@ -232,19 +237,24 @@ class Policy(Generic[ConfigT]):
         self._training = False
         self.model.eval()
 
-    def follow_model(self) -> int:
-        """Adapt to layers that the user has added, removed or replaced. It gives the number of such changes so far."""
-        if self._tracker.has_changed(self):
-            self.model.to(self.device)
-            self._find_switched_modules()
-            self._tracker.follow(self, self.optimizer_for)
-            self._model_changes += 1
-        return self._model_changes
+    def check_layers(self) -> None:
+        if self._layers.have_changed():
+            raise UsageError(
+                "Layers were added, removed, replaced or resized, which the optimisers and target networks lack. "
+                "Call agent.policy.rebuild_optimizers() first."
+            )
 
-    def optimizer_for(self, parameter: Tensor) -> Adam | None:
-        """The optimiser for a parameter that is added to a module whose parameters several optimisers train."""
-        del parameter
-        return None
+    def rebuild_optimizers(self) -> None:
+        """Call this between two ``train`` calls, after adding, removing, replacing or resizing layers of ``model``.
+
+        ``setup`` makes the optimisers and target networks as for a new agent with that model. Weights that stay keep
+        their moments and their target's lag, and all other state is kept.
+        """
+        self.model.to(self.device)
+        self._find_switched_modules()
+        self._check_model()
+        with torch.random.fork_rng([]):
+            set_up_again(self, self._set_up)
 
     def set_training(self, training: bool) -> None:
         """Like ``model.train(training)``, but cheap enough to do around every update."""
@@ -279,7 +289,7 @@ class Policy(Generic[ConfigT]):
 
     def state_dict(self) -> dict[str, Any]:
         """The weights, optimisers, normalisers and counters: every public attribute with such state."""
-        self._prepare_state()
+        self.check_layers()
         return state_of(self)
 
     def acting_state_dict(self) -> dict[str, Any]:
@@ -288,12 +298,8 @@ class Policy(Generic[ConfigT]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Restore, in place, the parts that ``state`` holds."""
-        self._prepare_state()
+        self.check_layers()
         load_state(self, state)
-
-    def _prepare_state(self) -> None:
-        self.follow_model()
-        self._tracker.prepare_state(self)
 
     def non_finite_part(self) -> str | None:
         """What holds a NaN or an infinity, if anything does. A model's constant buffers may."""

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from helpers import Noisy, small_agent, weights
+from helpers import Noisy, assert_same, small_agent, small_offline, weights
 from torch import nn
 from torch.nn.utils import prune
 
@@ -43,6 +43,7 @@ EDITS = {
     "pruned": lambda net: prune.l1_unstructured(net.trunk, "weight", 0.3),
     "wider": widen,
 }
+KEEP_THE_LAYERS = ("freeze", "unfreeze", "data")
 
 
 def policy_of(net):
@@ -63,8 +64,11 @@ def test_steps_equal_torch_optim_with_the_moments_of_unchanged_parameters(name):
             reference.state.update(
                 {p: old[p] for p in theirs.parameters() if p in old and old[p]["exp_avg"].shape == p.shape}
             )
+            if name not in KEEP_THE_LAYERS:
+                with pytest.raises(ValueError, match=r"rebuild_optimizers\(\)"):
+                    policy.state_dict()
+                policy.rebuild_optimizers()
         x = torch.randn(8, 3)
-        policy.follow_model()
         policy.optimizer.minimize(ours(x)["logit"].square().mean())
         reference.zero_grad()
         theirs(x)["logit"].square().mean().backward()
@@ -80,7 +84,7 @@ def test_a_target_keeps_its_lag_for_old_weights_and_still_follows_frozen_ones():
     nn.init.constant_(net.trunk.bias, 8), nn.init.zeros_(policy.target_model.module.trunk.bias)
     net.trunk.requires_grad_(False)
     net.head = nn.Linear(4, 2)
-    policy.follow_model()
+    policy.rebuild_optimizers()
     policy.target_model.update(0.25)
     target = policy.target_model.module
     assert target.trunk.bias.tolist() == [2] * 4 and target.head.weight.equal(net.head.weight)
@@ -95,6 +99,10 @@ def test_an_edited_model_trains_saves_and_loads_with_its_moments(name):
     agent = small_agent("DQN", model=(net := Net(name == "unfreeze")))
     agent.train(64)
     EDITS[name](net)
+    if name not in KEEP_THE_LAYERS:
+        with pytest.raises(ValueError, match=r"agent.policy.rebuild_optimizers\(\)"):
+            agent.train(64)
+        agent.policy.rebuild_optimizers()
     before = copy.deepcopy(net.state_dict())
     agent.train(64)
     assert not any(map(torch.equal, before.values(), net.state_dict().values()))
@@ -133,6 +141,7 @@ def test_new_parameters_go_to_the_actors_or_the_critics_optimiser():
     assert model.actor.weight.equal(start)
     model.gain, model.level = nn.Parameter(torch.ones(1)), nn.Parameter(torch.zeros(1))
     model.actor, model.critic = nn.Linear(3, 1), nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 1))
+    agent.policy.rebuild_optimizers()
     agent.train(64)
     assert set(agent.policy.actor_optimizer.parameters) == {model.gain, *model.actor.parameters()}
     assert set(agent.policy.critic_optimizer.parameters) == {model.level, *model.critic.parameters()}
@@ -146,8 +155,42 @@ def test_a_whole_new_model_is_trained_and_its_dropout_is_off_when_it_acts():
     agent.batch_evaluate(env_num=1, n_evaluator_episode=1)
     assert not net.trunk[1].training
     before = net.head.bias.clone()
+    agent.policy.rebuild_optimizers()
     agent.train(64)
-    assert not net.head.bias.equal(before) and agent.policy.target_model.online is net
+    agent.policy.target_model.update(1)
+    assert not net.head.bias.equal(before) and agent.policy.target_model.module.head.bias.equal(net.head.bias)
+
+
+@pytest.mark.parametrize("algorithm", ["SAC", "PPOF", "PG", "C51", "IQL", "MOPO"])
+def test_rebuilding_keeps_all_that_was_learned(algorithm):
+    agent = small_offline(algorithm) if algorithm in ("IQL", "MOPO") else small_agent(algorithm)
+    agent.train(4 if algorithm in ("IQL", "MOPO") else 48)
+    before = copy.deepcopy(agent.policy.state_dict())
+    agent.policy.rebuild_optimizers()
+    assert_same(agent.policy.state_dict(), before)
+
+
+@pytest.mark.parametrize("rebuilds", [False, True])
+def test_layers_cannot_change_during_a_call(rebuilds):
+    agent = small_agent("DQN", model=(net := Net()))
+
+    def deepen(row):
+        if row["env_step"] == 32:
+            EDITS["deeper head"](net)
+            rebuilds and agent.policy.rebuild_optimizers()
+
+    with pytest.raises(ValueError, match=r"rebuild_optimizers\(\)"):
+        agent.train(160, n_iter_log_show=1, callbacks=[deepen])
+    agent.policy.rebuild_optimizers()
+    assert agent.train(16).env_step == 48
+
+
+def test_a_network_that_setup_makes_is_not_silently_made_anew():
+    policy = small_agent("PG", policy__learn__baseline=True).policy
+    baseline = policy.baseline.append(nn.Linear(1, 1))
+    with pytest.raises(ValueError, match="does not make baseline.2.weight"):
+        policy.rebuild_optimizers()
+    assert policy.baseline is baseline
 
 
 def test_a_replaced_layer_keeps_its_own_learning_rate_and_popart_follows():
@@ -156,7 +199,7 @@ def test_a_replaced_layer_keeps_its_own_learning_rate_and_popart_follows():
     features = next(each for each in policy.model.critic[1].modules() if isinstance(each, nn.Linear)).in_features
     policy.model.critic_head = layer = nn.Linear(features, 1)
     policy.optimizer.lr *= 0.1
-    policy.follow_model()
+    policy.rebuild_optimizers()
     sizes = [each.numel() for each in policy.optimizer.parameters]
     rates = dict(zip(policy.optimizer.parameters, policy.optimizer.lr.split(sizes), strict=True))
     assert rates[layer.bias].item() == pytest.approx(0.05) and policy.optimizer.lr.min() == pytest.approx(1e-4)
@@ -179,12 +222,14 @@ def test_a_replaced_head_of_our_models_learns_and_is_loaded(algorithm):
     model = agent.policy.model
     model.actor_head = head = copy.deepcopy(model.actor_head)
     before = copy.deepcopy(head.state_dict())
+    agent.policy.rebuild_optimizers()
     agent.train(64)
     assert not any(map(torch.equal, before.values(), head.state_dict().values()))
     assert weights(ding_like.load(agent.save("first.pth.tar"))).equal(weights(agent))
 
     model.actor[1] = copy.deepcopy(head)  # which leaves the old one under its other name
     nn.init.zeros_(next(model.actor[1].parameters()))
+    agent.policy.rebuild_optimizers()
     with pytest.raises(ValueError, match="which are one in this model"):
         ding_like.load(agent.save("second.pth.tar"))
 

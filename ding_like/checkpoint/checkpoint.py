@@ -1,11 +1,11 @@
 """Checkpoint files: ours, and those that DI-engine wrote."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from ding_like.checkpoint.migrations import upgrade_checkpoint, upgrade_optimizers
+from ding_like.checkpoint.migrations import upgrade_checkpoint
 from ding_like.checkpoint.snapshot import Snapshot
 from ding_like.checkpoint.tensor_files import check_stored_finite, read_tensors, stored_weights
 from ding_like.config.common import Config
@@ -53,14 +53,11 @@ class CheckpointMeta:
     # What `agent.envs` has changed in the envs that collect and in those that evaluate, as plain data.
     env_edits: dict[str, list[Any]] = field(default_factory=lambda: {"train": [], "eval": []})
     extra: dict[str, Any] = field(default_factory=dict)  # plain data that the layers above keep with the agent
-    # What the env's wrappers have learned: a function that reads it from the live env, or what a checkpoint held.
-    env_statistics: Callable[[], dict[str, Any]] | dict[str, Any] | None = None
+    env_statistics: dict[str, Any] | None = None  # what the env's wrappers have learned
 
     def to_stored(self) -> dict[str, Any]:
-        fields = {name: value for name, value in vars(self).items() if name not in ("extra", "env_statistics")}
-        if statistics := self.env_statistics:
-            fields["env_statistics"] = statistics() if callable(statistics) else statistics
-        return {**self.extra, **fields, "env_edits": copy.deepcopy(self.env_edits)}
+        fields = {name: value for name, value in vars(self).items() if name != "extra"}
+        return {**self.extra, **fields}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
@@ -244,9 +241,8 @@ class Checkpoint:
         if self.is_ours:
             self._check_structural_keys(state, own_model)
             self._check_shared_weights(state)
-            parts = {key: part for key, part in self.content.items() if counters or key != "counters"}
             try:
-                state.policy.load_state_dict(upgrade_optimizers(parts, state.policy))
+                state.policy.load_state_dict({k: v for k, v in self.content.items() if counters or k != "counters"})
             except RuntimeError as error:  # of a network beside the model
                 keys = " and ".join(self.object_keys) or "cfg and policy"
                 raise UsageError(f"{self.name} needs the {keys} that it was trained with: {error}") from None

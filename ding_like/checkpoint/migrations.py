@@ -13,10 +13,7 @@ from typing import Any
 import gymnasium as gym
 
 from ding_like.config.tree import Tree, merge, nest
-from ding_like.learn.optimizer import Adam
-from ding_like.learn.trainable import saved_parts
 from ding_like.policy.state import MAIN
-from ding_like.utils.errors import UsageError
 
 Stored = dict[str, Any]
 
@@ -80,7 +77,8 @@ def _checkpoint_to_2(stored: Mapping[str, Any]) -> Stored:
     if "default_stop_value" not in content["origin"]:
         content["origin"]["default_stop_value"] = _default_stop_value(content)
 
-    content |= {key: _with_largest_reward(stored[key]) for key in ("inputs", "rnd", "dynamics") if key in stored}
+    parts = [key for key in stored if key.startswith("optimizer") or key in ("inputs", "rnd", "dynamics")]
+    content |= {key: _state_to_2(stored[key]) for key in parts}
     if "snapshot" in stored:
         content["snapshot"] = _snapshot_to_2(stored)
     return content
@@ -125,11 +123,13 @@ def _snapshot_to_2(checkpoint: Mapping[str, Any]) -> Stored:
     }
 
 
-def _with_largest_reward(state: Any) -> Any:
-    """``state``, in which each normaliser of rewards has the floor that 0.1.0 lacked, at zero."""
+def _state_to_2(state: Any) -> Any:
+    """The nested state of optimisers and normalisers, with what 0.1.0 did not store."""
     if not isinstance(state, Mapping):
         return state
-    upgraded = {key: _with_largest_reward(value) for key, value in state.items()}
+    upgraded = {key: _state_to_2(value) for key, value in state.items()}
+    if "debias" in state:
+        upgraded.setdefault("layout", None)
     for key, value in state.items():
         if str(key).endswith("return_moments.std"):
             upgraded.setdefault(f"{key.removesuffix('std')}largest_reward", value.new_zeros(()))
@@ -139,35 +139,15 @@ def _with_largest_reward(state: Any) -> Any:
 def upgrade_model(stored: Stored) -> Stored:
     """The file of a model that a Trainer has fitted."""
     if stored["format_version"] < 2:
-        return stored | {"format_version": 2, "state": _with_largest_reward(stored["state"])}
+        return stored | {"format_version": 2, "state": _state_to_2(stored["state"])}
     return stored
 
 
-# What needs the live networks. These go by the content, since a file of today may list or copy parts of an older one.
-
-
-def upgrade_optimizers(stored: Mapping[str, Any], owner: object) -> Stored:
-    """The state of a policy or a fitted model, in which each optimiser has a ``layout``.
-
-    0.1.0 stored none. Its moments are those of the parameters that ``owner`` trains, in their order.
-    """
-    upgraded = dict(stored)
-    for key, part in saved_parts(owner).items():
-        if key == "dynamics" and hasattr(part, "optimizer") and key in stored:
-            upgraded[key] = upgrade_optimizers(stored[key], part)
-        elif isinstance(part, Adam) and key in stored and "layout" not in stored[key]:
-            live = part.state_dict()
-            if len(live["mean"]) != len(stored[key]["mean"]):
-                raise UsageError(
-                    f"The stored optimiser trained {len(stored[key]['mean']):,} weights, and this one trains "
-                    f"{len(live['mean']):,}. Freeze the same layers of the model as when it was saved."
-                )
-            upgraded[key] = {**stored[key], "layout": live["layout"]}
-    return upgraded
-
-
 def upgrade_piece(piece: Stored, policy: Any) -> Stored:
-    """A piece of ``policy``'s replay buffer, with today's columns. Those of PPOOffPolicy were others in 0.1.0."""
+    """A piece of ``policy``'s replay buffer, with today's columns. Those of PPOOffPolicy were others in 0.1.0.
+
+    It goes by the columns and not by a version, since a snapshot of today may list the files of an earlier one.
+    """
     columns = dict(piece["columns"])
     if {"log_p", "value", "target"} <= columns.keys():
         columns["log_prob"] = columns.pop("log_p")
@@ -181,6 +161,6 @@ def upgrade_piece(piece: Stored, policy: Any) -> Stored:
 
 
 def previous_snapshot_path(today: Path) -> Path:
-    """Where a run's folder has the snapshot before the latest. Version 1 kept it beside ``ckpt``."""
+    """Where a run's folder has the snapshot before the latest. A run of version 1 keeps it beside ``ckpt``."""
     earlier = today.parent.with_name("previous_snapshot.pth.tar")
     return earlier if earlier.is_file() and not today.is_file() else today

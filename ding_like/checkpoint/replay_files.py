@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ding_like.checkpoint.checkpoint import Checkpoint, whole_replay  # noqa: F401
+from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.checkpoint.migrations import upgrade_piece
 from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
 from ding_like.config.section import Role

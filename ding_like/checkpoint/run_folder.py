@@ -1,7 +1,6 @@
 """A run's folder."""
 
 import glob
-import json
 import uuid
 from collections.abc import Collection
 from contextlib import AbstractContextManager
@@ -15,16 +14,16 @@ from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
 from ding_like.loggers.base import Row
 from ding_like.loggers.csv import read_table
-from ding_like.utils.errors import DamagedFile, RunError, UsageError
+from ding_like.utils.errors import DamagedFile, RunError
 from ding_like.utils.files import (
     PathLike,
     as_given,
     aside,
-    check_version,
     fixed_path,
     link_or_copy,
     locked,
     move_into,
+    read_record,
     remove_scratch,
     remove_surplus,
     write_json,
@@ -48,7 +47,6 @@ class RunFolder:
         self.best = self.checkpoints / "eval.pth.tar"
         self.final = self.checkpoints / "final.pth.tar"
         self.snapshot = self.checkpoints / "latest.pth.tar"
-        self._previous_snapshot = self.checkpoints / "before_latest.pth.tar"
         self.replay = self.checkpoints / "replay"
         self.tensorboard = self.path / "tensorboard"
         self.identity = self.path / "run.json"
@@ -68,7 +66,7 @@ class RunFolder:
 
     @property
     def previous_snapshot(self) -> Path:
-        return previous_snapshot_path(self._previous_snapshot)
+        return previous_snapshot_path(self.checkpoints / "before_latest.pth.tar")
 
     @property
     def has_snapshot(self) -> bool:
@@ -76,16 +74,7 @@ class RunFolder:
 
     @property
     def run_id(self) -> str | None:
-        if not self.identity.is_file():
-            return None
-        try:
-            identity = json.loads(self.identity.read_bytes())
-            version = identity["format_version"]
-            run_id = identity["run_id"]
-        except (ValueError, LookupError, TypeError) as error:
-            raise UsageError(f"{self.identity} is damaged, or was not written by ding_like ({error!r}).") from None
-        check_version(self.identity, version, FORMAT_VERSION)
-        return run_id
+        return read_record(self.identity, FORMAT_VERSION, "run_id")[0] if self.identity.is_file() else None
 
     def holding(self, run_id: str | None) -> "RunFolder":
         """This folder, or the one that the run was moved to when another took its place."""
@@ -132,8 +121,6 @@ class RunFolder:
             path.unlink()
         for path in (self.identity, self.cfg, self.metrics, self.curve):
             remove_scratch(path)
-        if self.previous_snapshot.is_file() and self.checkpoints.is_dir():
-            self.previous_snapshot.replace(self._previous_snapshot)
 
     @property
     def training_files(self) -> list[Path]:

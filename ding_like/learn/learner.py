@@ -111,16 +111,9 @@ class Learner:
                 )
             for optimizer in parts_of_type(trainable, Adam):
                 optimizer.follow_parameters()
-            self._scheduled_step = -1  # loading weights also loads the schedules' values
-        if self._schedules:
-            self._move_schedules()
+        for schedule in self._schedules:
+            schedule.move_to(trainable.counters.step)
         self.compilation.recheck(thoroughly=thoroughly)
-
-    def _move_schedules(self) -> None:
-        if (step := self.trainable.counters.step) != self._scheduled_step:
-            self._scheduled_step = step
-            for schedule in self._schedules:
-                schedule.move_to(step)
 
     @contextmanager
     def training(self) -> Iterator[None]:
@@ -145,8 +138,8 @@ class Learner:
         trainable.counters.train_iter += 1
         for target in self._targets:
             target.after_gradient_step(trainable.counters.train_iter)
-        if self._schedules:
-            self._move_schedules()
+        for schedule in self._schedules:
+            schedule.move_to(trainable.counters.step)
         return outputs[0] if outputs else None
 
     def run_epoch(self, rows: Batch, batch_size: int, sequence_length: int = 1) -> int:

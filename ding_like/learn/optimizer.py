@@ -197,10 +197,17 @@ class Adam:
         return {"mean": self.mean, "square": self.square, "debias": self.debias, "layout": layout}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """A parameter that was not trained when ``state`` was taken starts without moments."""
-        stored = [tuple(row) for row in state["layout"].tolist()]
-        moments = dict(zip(stored, _split_moments(state, [size for _, size in stored]), strict=True))
-        self._set_moments([moments.get(row) for row in self._layout()])
+        """A parameter that was frozen then starts without moments. A ``layout`` of None means this optimiser's."""
+        own = self._layout()
+        stored = own if state["layout"] is None else [tuple(row) for row in state["layout"].tolist()]
+        sizes = [size for _, size in stored]
+        if sum(sizes) != len(state["mean"]):
+            raise UsageError(
+                f"The stored optimiser trained {len(state['mean']):,} weights, and this one trains {sum(sizes):,}. "
+                "Freeze the same layers of the model as when it was saved."
+            )
+        moments = dict(zip(stored, _split_moments(state, sizes), strict=True))
+        self._set_moments([moments.get(row) for row in own])
 
     def _layout(self) -> list[tuple[int, int]]:
         self.follow_parameters()

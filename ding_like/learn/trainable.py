@@ -1,6 +1,6 @@
 """What a ``Learner`` trains, be that a policy or another model, and how the state of one is saved."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -54,24 +54,22 @@ class Counters:
 
 
 class Trainable(Protocol):
-    """The interface through which a ``Learner`` takes gradient steps."""
+    """The interface through which a ``Learner`` takes gradient steps. A subclass need only define ``update``."""
 
     device: torch.device
     compile: bool | str  # as ``cfg.policy.compile``
     is_large: bool  # whether the network gains from several threads, and so not from our compiler
     counters: Counters
     generator: Generator
-    noise_per_row: tuple[int, ...] | None  # the shape of the standard normal draws that it wants in ``batch.noise``
-
-    @property
-    def branch(self) -> Hashable:
-        """Which way the next ``update`` goes at its ``if`` statements. Each value is compiled on its own."""
+    noise_per_row: tuple[int, ...] | None = None  # the shape of the standard normal draws in ``batch.noise``
 
     def set_training(self, training: bool) -> None:
         """Switch dropout and batch statistics on or off."""
+        del training
 
     def preprocess(self, batch: Batch) -> Batch:
         """Stored rows as ``update`` takes them."""
+        return batch
 
     def update(self, batch: Batch) -> Metrics:
         """One gradient step, which gives its metrics."""

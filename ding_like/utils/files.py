@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 from ding_like.utils.errors import DamagedFile, RunError, UsageError
 from ding_like.utils.log import log
@@ -57,6 +58,18 @@ def check_version(name: PathLike, version: object, known: int) -> None:
         raise DamagedFile(f"{name} is damaged: its format version is {version!r}.")
     if int(version) > known:
         raise UsageError(f"{name} has format version {version}; this ding_like reads {known}. Upgrade it.")
+
+
+def read_record(path: Path, known_version: int, *keys: str) -> list[Any]:
+    """The values of ``keys`` in a JSON file of ours, whose format is no newer than ``known_version``."""
+    try:
+        record = json.loads(path.read_bytes())
+        version = record["format_version"]
+        values = [record[key] for key in keys] if version <= known_version else []
+    except (ValueError, LookupError, TypeError) as error:
+        raise UsageError(f"{path} is damaged, or was not written by ding_like ({error!r}).") from None
+    check_version(path, version, known_version)
+    return values
 
 
 def not_saved(path: Path, cause: OSError) -> OSError:

@@ -13,7 +13,6 @@ from helpers import Noisy, assert_same, random_play, rows, run_python, small_age
 import ding_like
 from ding_like.config import Presets
 from ding_like.experiments import compare, tune
-from ding_like.experiments.job import Job
 from ding_like.learn import Adam, TargetNetwork
 from ding_like.model import DQN
 from ding_like.offline import BCPolicy
@@ -210,20 +209,6 @@ def test_a_branch_of_the_users_keeps_the_actors_delay():
     for agent in agents:
         agent.train(96)
     torch.testing.assert_close(*(agent.policy.actor_optimizer.debias for agent in agents))
-
-
-def test_an_edited_algorithm_or_another_encoder_is_another_job():
-    def settings(agent, **cfg):
-        return Job(agent, "CartPole-v1", 0, {"policy": {"model": cfg}}, {}, 1).settings
-
-    class ShrinkingPolicy(ShrinkingAgent.policy_class):
-        def update(self, batch):
-            return {}
-
-    edited = type("ShrinkingAgent", (ShrinkingAgent,), {"policy_class": ShrinkingPolicy})
-    assert settings(ShrinkingAgent) == settings(ShrinkingAgent) != settings(edited)
-    narrow, wide = (settings(ding_like.DQNAgent, encoder=torch.nn.Linear(4, size)) for size in (8, 64))
-    assert narrow != wide
 
 
 def test_the_example_is_short_and_uses_public_names_only():

@@ -9,7 +9,6 @@ from torch import nn
 from torch.nn.utils import prune
 
 import ding_like
-from ding_like.checkpoint.migrations import upgrade_optimizers
 from ding_like.learn import Adam
 from ding_like.policy import DQNPolicy
 
@@ -116,9 +115,6 @@ def test_moments_are_matched_by_name_when_other_layers_are_frozen():
     first.optimizer.minimize(first.model(torch.ones(1, 3))["logit"].sum())
     second.load_state_dict(first.state_dict())
     assert second.optimizer.mean.tolist() == [0] * 16 + first.optimizer.mean.tolist()
-    old_format = {key: value for key, value in first.optimizer.state_dict().items() if key != "layout"}
-    with pytest.raises(ValueError, match="Freeze the same layers"):
-        upgrade_optimizers({"optimizer": old_format}, second)
 
 
 class ActorCritic(nn.Module):

@@ -22,7 +22,8 @@ from ding_like.envs.spaces.tree import put_together
 from ding_like.offline.agent import OfflineAgent
 from ding_like.offline.d2c.buffer import as_array
 from ding_like.offline.d2c.lea_env import LeaEnv
-from ding_like.offline.models.fitted_q import FittedQ, start_values
+from ding_like.offline.models.fitted_q import FittedQ, fit_to_policy
+from ding_like.offline.models.fitter import chunks, first_steps
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import PathLike, atomic, fixed_path
@@ -131,7 +132,9 @@ class BMEval(_PolicyEval):
                 raise UsageError("score_normalize needs a score_norm_min, and a score_norm_max above that.")
             self._score_range = score_norm_min, score_norm_max
         is_built_in = isinstance(agent, OfflineAgent)
-        self._factory = agent.components.factory_for(env, "The evaluator's env") if is_built_in else EnvFactory(env)
+        self._factory = (
+            agent.components.envs.factory_for(env, "The evaluator's env") if is_built_in else EnvFactory(env)
+        )
 
     def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:
         env_spaces = self._factory.env_spaces
@@ -175,7 +178,9 @@ class FQEval(_PolicyEval):
             return torch.as_tensor(self._actions.from_env(_policy_actions(policy, self._env_spaces, stored.numpy())))
 
         fitted = FittedQ(self._cfg, self._env_spaces.observations, self._actions, _CPU, "auto")
-        return {"fqe_value": start_values(fitted, self._data, act, self._seed).mean().item()}
+        fit_to_policy(fitted, self._data, act, self._seed)
+        starts = self._data.obs[first_steps(self._data)]
+        return {"fqe_value": fitted.values(starts, torch.cat([act(each) for each in chunks(starts)])).mean().item()}
 
 
 class MBOPE(_PolicyEval):

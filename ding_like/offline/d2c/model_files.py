@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ding_like.checkpoint.migrations import upgrade_model, upgrade_optimizers
+from ding_like.checkpoint.migrations import upgrade_model
 from ding_like.checkpoint.tensor_files import check_stored_finite, read_tensors, stored_weights, write_tensors
 from ding_like.learn.trainable import saved_parts
 from ding_like.offline.models.fitter import Fitter
@@ -41,6 +41,6 @@ def restore_model(model: Fitter, content: dict[str, Any], path: Path) -> None:
     """Put what ``read_model`` gave for ``path`` into ``model``."""
     check_stored_finite(path, stored_weights(saved_parts(model), content["state"]))
     try:
-        model.load_state_dict(upgrade_optimizers(content["state"], model))
+        model.load_state_dict(content["state"])
     except RuntimeError as error:
         raise UsageError(f"{path} was trained with other settings or spaces. Move it away to train anew.") from error

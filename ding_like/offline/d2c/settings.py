@@ -10,7 +10,7 @@ from easydict import EasyDict
 
 from ding_like.config.text_files import read_text_file
 from ding_like.config.trainer import STAGES, TrainerConfig
-from ding_like.config.tree import ConfigError, Tree, merge, nest, plain
+from ding_like.config.tree import ConfigError, Tree, merge, plain, undotted
 from ding_like.utils.files import user_path
 
 _LARGEST_FILE = 100_000  # bytes
@@ -49,11 +49,7 @@ def _tree(source: Any) -> Tree:
     tree = _read(user_path(source)) if isinstance(source, str | os.PathLike) else _as_dicts(source or {})
     if not isinstance(tree, dict):
         raise ConfigError(f"A Trainer's config is a dict or a JSON5 object, not {type(tree).__name__}.")
-    return _undotted(plain(tree))
-
-
-def _undotted(value: Any) -> Any:
-    return nest({str(key): _undotted(part) for key, part in value.items()}) if isinstance(value, dict) else value
+    return undotted(plain(tree))
 
 
 def _as_dicts(value: Any, levels: int = 4) -> Any:

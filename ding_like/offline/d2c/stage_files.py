@@ -9,8 +9,8 @@ import torch
 
 from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
 from ding_like.config.tree import Tree, differences, storable
-from ding_like.utils.errors import DamagedFile, UsageError
-from ding_like.utils.files import aside, atomic, check_version, move_into, remove_scratch
+from ding_like.utils.errors import DamagedFile
+from ding_like.utils.files import aside, move_into, read_record, remove_scratch, write_json
 from ding_like.utils.log import log
 from ding_like.utils.seeding import random_state, set_random_state
 
@@ -33,18 +33,9 @@ class StageFiles:
         self.change: str | None = None  # the first key in which `settings` differ from the recorded ones
         record = self.path(".json")
         if record.is_file():
-            try:
-                stored = json.loads(record.read_bytes())
-                version = stored["format_version"]
-                step = stored["step"]
-                old_settings = stored["settings"]
-                save_interrupted = stored["saving"]
-            except (ValueError, LookupError, TypeError) as error:
-                raise UsageError(f"{record} is damaged, or was not written by ding_like ({error!r}).") from None
-            check_version(record, version, FORMAT_VERSION)
-            self.step = step
+            self.step, old_settings, was_saving = read_record(record, FORMAT_VERSION, "step", "settings", "saving")
             self.change = next(iter(differences(old_settings, self._settings)), None)
-            if save_interrupted:
+            if was_saving:
                 self._copy_weights(self.path("_previous"), prefix.parent)
                 self._write_record(old_settings, saving=False)
             self._remove_leftovers()
@@ -115,5 +106,4 @@ class StageFiles:
 
     def _write_record(self, settings: Tree, *, saving: bool) -> None:
         record = {"format_version": FORMAT_VERSION, "step": self.step, "saving": saving, "settings": settings}
-        with atomic(self.path(".json")) as scratch:
-            scratch.write_text(json.dumps(record, indent=2) + "\n")
+        write_json(self.path(".json"), record)

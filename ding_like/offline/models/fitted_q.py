@@ -130,10 +130,3 @@ def fit_to_policy(fitted: FittedQ, rows: Batch, act: Callable[[Tensor], Tensor],
     next_action = torch.cat([act(chunk) for chunk in chunks(rows.next_obs)])
     fitted.set_data(Batch(rows, next_action=next_action, known=torch.ones_like(rows.terminated)), seed)
     fitted.fit()
-
-
-def start_values(fitted: FittedQ, rows: Batch, act: Callable[[Tensor], Tensor], seed: int) -> Tensor:
-    """Fit a new model to the policy ``act``, and give the value of that policy at the start of each episode."""
-    fit_to_policy(fitted, rows, act, seed)
-    starts = rows.obs[first_steps(rows)]
-    return fitted.values(starts, torch.cat([act(chunk) for chunk in chunks(starts)]))

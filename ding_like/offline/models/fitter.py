@@ -1,7 +1,7 @@
 """The base class of the models that are fitted to a dataset by supervised learning."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -16,7 +16,7 @@ from ding_like.envs.spaces.observations import Observations
 from ding_like.learn.catch_up import catch_up
 from ding_like.learn.learner import Learner
 from ding_like.learn.optimizer import Adam
-from ding_like.learn.trainable import Counters, Metrics, load_state, state_of
+from ding_like.learn.trainable import Counters, Trainable, load_state, state_of
 from ding_like.model.size import COPIES_IN_TRAINING
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.utils.errors import NonFiniteError
@@ -26,7 +26,7 @@ from ding_like.utils.seeding import Stream, derive_seed
 ROUND = 100  # gradient steps that share a learning rate
 
 
-class Fitter:
+class Fitter(Trainable):
     """The base class of supervised models, which take ``cfg.steps`` gradient steps on random batches of a dataset.
 
     It uses the policies' learner and compiler. Call ``set_data`` once, and then ``fit`` until ``finished``. A saved
@@ -34,7 +34,6 @@ class Fitter:
     """
 
     optimizer: Adam
-    noise_per_row: tuple[int, ...] | None = None
 
     def __init__(self, cfg: FitConfig, device: torch.device, compile: bool | str, is_large: bool = False) -> None:
         check_fit_memory(cfg)
@@ -45,22 +44,13 @@ class Fitter:
         self.counters = Counters()
         self.generator = Generator(device)
 
-    # What a model defines.
-
-    def update(self, batch: Batch) -> Metrics:
-        raise NotImplementedError
+    # What a model may define, besides ``update``.
 
     def fit_statistics(self) -> None:
         """Take the statistics of ``self.rows`` that the model needs, before its first step."""
 
     def sample_indices(self) -> Tensor:
         return torch.randint(len(self.rows.obs), (self.cfg.batch_size,), generator=self.generator, device=self.device)
-
-    def preprocess(self, batch: Batch) -> Batch:
-        return batch
-
-    def set_training(self, training: bool) -> None:
-        """Switch between train and eval mode, for a model with dropout or batch statistics."""
 
     def after_step(self) -> None:
         """Work that is due only now and then, and so stays out of the compiled update."""
@@ -70,10 +60,6 @@ class Fitter:
         return {}
 
     # What all models get.
-
-    @property
-    def branch(self) -> Hashable:
-        return None
 
     @property
     def finished(self) -> bool:

@@ -134,6 +134,11 @@ def whole_replay(replay: RingBuffer) -> dict[str, Any]:
     return {"state": replay.state_dict(), "pieces": pieces}
 
 
+def _without_objects(tree: Tree) -> Tree:
+    kept = {key: value for key, value in tree.items() if value != LIVE_OBJECT}
+    return {key: _without_objects(value) if isinstance(value, dict) else value for key, value in kept.items()}
+
+
 class Checkpoint:
     """A checkpoint that has been read from a path, or taken from the dict that ``torch.load`` gave.
 
@@ -213,7 +218,7 @@ class Checkpoint:
     @property
     def cfg(self) -> Tree:
         """The stored cfg, less the ``object_keys``."""
-        return nest({key: value for key, value in flatten(self.content["cfg"]).items() if value != LIVE_OBJECT})
+        return _without_objects(self.content["cfg"])
 
     def structural_cfg(self, schema: type[Config]) -> Tree:
         """The part of the stored cfg that says what the weights and statistics mean."""

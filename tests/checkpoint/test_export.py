@@ -23,6 +23,7 @@ ACTIONS = {
 
 def spread(agent):
     """A barely trained policy would give nearly one action for all observations."""
+    torch.manual_seed(0)
     for parameter in agent.policy.model.parameters():
         parameter.data.normal_(0, 2 / parameter.shape[-1] ** 0.5 if parameter.ndim > 1 else 0.3)
 

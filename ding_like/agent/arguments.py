@@ -84,6 +84,6 @@ class AgentArgs:
             return stated
         stored = self.our_checkpoint.cfg["env"]
         inherited = {key: stored[key] for key in ("frame_stack", "action_mask")}
-        if stored["kwargs"] and "kwargs" not in stated and is_id_of(self.env, stored["env_id"]):
+        if stored.get("kwargs") and "kwargs" not in stated and is_id_of(self.env, stored["env_id"]):
             inherited["kwargs"] = stored_kwargs(stored)
         return inherited | stated

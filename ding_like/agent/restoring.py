@@ -106,7 +106,7 @@ def load_components(
     tree = merge(stored, cfg)
     envs = AgentEnvs(tree["env"], checkpoint.env_spaces, env, eval_env)
     is_other_id = isinstance(env, str) and envs.needs_users_env
-    if is_other_id and tree["env"]["kwargs"]:
+    if is_other_id and tree["env"].get("kwargs"):
         log.warning(f"The stored cfg.env.kwargs are for {tree['env']['env_id']}, so {env} is made without them.")
     if isinstance(env, str) and "env.env_wrapper" in missing:
         log.warning(f"{checkpoint.name} was trained with wrappers, which no file holds. {env} is made without them.")

@@ -7,7 +7,7 @@ exclude_docs: |
   __pycache__/
 not_in_nav: source/
 validation: {omitted_files: warn, anchors: warn, unrecognized_links: warn}
-watch: [README.md, CONTRIBUTING.md, ding_like]
+watch: [README.md, CONTRIBUTING.md, CHANGELOG.md, ding_like]
 
 theme:
   name: material
@@ -65,4 +65,4 @@ nav:
       - api/ding_like.ops.md
       - api/ding_like.config.md
       - api/ding_like.config.example.md
-  - Development: [contributing.md, architecture.md]
+  - Development: [changelog.md, contributing.md, architecture.md]

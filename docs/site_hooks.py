@@ -36,7 +36,7 @@ def api_page(module: str, names: list[str]) -> str:
 
 def site_path(path: str) -> str:
     """Where a file of the repository stands in the site. One from outside docs/ gets a page that shows it."""
-    if path in ("README.md", "CONTRIBUTING.md"):
+    if path in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md"):
         return {"README.md": "index.md"}.get(path, path.lower())
     suffix = posixpath.splitext(path)[1]
     if path.startswith("docs/") and suffix != ".py":
@@ -55,7 +55,8 @@ def shown(path: str) -> str | bytes:
 
 def on_files(files: Files, config: Any) -> Files:
     """Add the pages from outside docs/, all that the pages link to, and the API reference. Links follow the moves."""
-    pending = ["README.md", "CONTRIBUTING.md", *(f"docs/{file.src_uri}" for file in files.documentation_pages())]
+    pending = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"]
+    pending += [f"docs/{file.src_uri}" for file in files.documentation_pages()]
     known = set(pending)
 
     def put(uri: str, content: str | bytes) -> None:

@@ -27,7 +27,7 @@ def make_env():
 
 
 if __name__ == "__main__":  # so that `ding-like --env-module` can import this file
-    agent = ding_like.SACAgent(env=make_env(), cfg={"env": {"stop_value": -12}})
+    agent = ding_like.SACAgent(env=make_env, cfg={"env": {"stop_value": -12}})
     agent.train(step=50_000)
     agent.best.save("thermostat.pth.tar")
 

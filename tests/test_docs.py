@@ -19,7 +19,7 @@ from ding_like.config.text_files import parse_yaml
 from ding_like.config.trainer import TrainerConfig
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"  # test_notebooks.py runs it
 listed = runpy.run_path(str(ROOT / "docs" / "site_hooks.py"))["listed"]
 

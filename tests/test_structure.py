@@ -35,3 +35,13 @@ def test_errors_are_of_our_classes_so_that_the_command_line_tells_them_from_bugs
     bare = ("ValueError", "TypeError", "RuntimeError", "FloatingPointError")
     raised = ((place, getattr(node.exc, "func", node.exc)) for place, node in nodes(ast.Raise))
     assert [place for place, error in raised if getattr(error, "id", None) in bare] == []
+
+
+def test_only_the_compiler_reads_code_closures_or_globals():
+    readers = {"getsource", "getclosurevars", "__code__", "__closure__", "__globals__", "f_globals", "f_locals"}
+    places = [place for place, node in nodes(ast.Attribute) if node.attr in readers]
+    assert [place for place in places if not place.startswith("compiler")] == []
+
+
+def test_the_package_keeps_to_its_budget_of_lines():
+    assert sum(len(path.read_bytes().splitlines()) for path in SOURCE.rglob("*.py")) <= 35_000

@@ -77,6 +77,8 @@ def build(args: AgentArgs, env: EnvFactory | EnvSpaces, name: str, data: Dataset
     """A new agent, for an env or, without one, for its spaces. ``name`` is the task's part of ``exp_name``."""
     factory = env if isinstance(env, EnvFactory) else None
     env_spaces = replace(factory.env_spaces if factory else env, column_names=_column_names(args, data))  # type: ignore[type-var]
+    if factory and env_spaces.column_names:
+        env_spaces.column_names.check_order_is_stated()
     env_cfg = args.env_cfg | (factory.shaping if factory else {}) | {"env_id": factory and factory.env_id}
     envs = AgentEnvs(env_cfg, env_spaces, None if isinstance(args.env, str) else args.env, args.eval_env, factory)
     with seeded_construction(args.seed):

@@ -18,7 +18,7 @@ from ding_like.config.offline import OfflineConfig
 from ding_like.data.datasets.columns import require_rewards
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.loading import env_spaces_of, fitted_to, fixed_source, load_dataset, shaping_of
-from ding_like.data.datasets.tables.request import Table, as_source
+from ding_like.data.datasets.tables.request import as_source, origin_of
 from ding_like.data.datasets.validation import with_spaces
 from ding_like.envs.factory import EnvFactory
 from ding_like.offline.policies.bc import BCPolicy
@@ -39,7 +39,7 @@ class OfflineAgent(AgentBase):
 
     Args:
         dataset: A ``Dataset``, or whatever ``load_dataset`` takes.
-        columns, read_options: For a table, as for ``load_dataset``.
+        columns, read_options: As for ``load_dataset``: a table's columns and options, ``action_units`` and ``ignore``.
         env_id, env: The env that evaluates; by default the one that the dataset names, if any.
         seed, exp_name, model, cfg, policy_state_dict: As for the online agents.
     """
@@ -73,7 +73,7 @@ class OfflineAgent(AgentBase):
             self._adopt(build(args, factory, factory.name, data))
         else:
             data = with_spaces(data)
-            file = source.source if isinstance(source, Table) else source
+            file = origin_of(source)
             name = Path(file).stem if isinstance(file, str | os.PathLike) else "dataset"
             self._adopt(build(args, env_spaces_of(data), name, data))
         time_limit = factory.episode_cap if factory else None

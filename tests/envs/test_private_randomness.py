@@ -12,6 +12,8 @@ from ding_like.envs.wrappers.compat import PrivateRandomness
 class Drawing(gym.Env):
     """The action says how it draws: not at all, one word, a Gaussian of a pair, or a whole state's worth."""
 
+    observation_space = action_space = gym.spaces.Discrete(4)
+
     def reset(self, *, seed=None, options=None):
         self.alone = random.Random(seed)
         return 0, {}

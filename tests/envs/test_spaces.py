@@ -268,7 +268,7 @@ class Emitting(Counting):
 )
 @pytest.mark.parametrize("frames", [1, 2])
 def test_a_cast_that_changes_a_value_is_refused(space, value, frames):
-    agent = small_agent("DQN", Emitting(space, value), env__frame_stack=frames)
+    agent = small_agent("DQN", instance=Emitting(space, value), env__frame_stack=frames)
     with pytest.raises(ValueError, match=rf"step\(\).*(?i:holds {value}).*dtype {space.dtype}"):
         agent.batch_evaluate()
     for batch in ((), (3,)):

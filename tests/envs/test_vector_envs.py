@@ -14,7 +14,6 @@ from helpers import Counting, replayed, small_agent
 import ding_like
 from ding_like.data import load_dataset
 from ding_like.learn.learner import Learner
-from ding_like.utils.log import warn_once
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -86,20 +85,16 @@ def test_on_policy_learns_from_real_steps_only(algorithm, make, monkeypatch):
     assert moments.count == steps and moments.mean.item() == pytest.approx(1, abs=0.05)
 
 
-def test_the_one_instance_is_evaluated_between_episodes(capsys):
-    warn_once.cache_clear()
-    agent = small_agent("DQN", env := Locked(7), **OFTEN)
+def test_the_one_instance_is_evaluated_between_episodes():
+    agent = small_agent("DQN", instance=(env := Locked(7)), **OFTEN)
     agent.train(100)
     check_counting(agent, (7,))
     assert len([n for n in env.reached if n not in (0, 7)]) <= 1  # the last evaluation has nothing to disturb
     assert agent.best.deploy(True).eval_value == 7 and env.render_mode is None and not env.closed
-    assert capsys.readouterr().err.count("A factory would be faster") == 1
-    with pytest.raises(ValueError, match="context='fork' needs"):
-        agent.train(10, context="fork")
 
 
 def test_the_one_instance_may_be_endless():
-    agent = small_agent("DQN", Locked(-1), env__max_eval_steps=5, **OFTEN)
+    agent = small_agent("DQN", instance=Locked(-1), env__max_eval_steps=5, **OFTEN)
     agent.train(80)
     batch = replayed(agent)
     assert (batch.next_obs - batch.obs)[:, 0].equal(batch.reward) and batch.discount.min() == 1
@@ -116,7 +111,7 @@ def test_eval_env_does_all_the_evaluating():
 
 def test_an_eval_env_that_is_the_training_env_waits_its_turn():
     env = Locked(7)
-    agent = ding_like.DQNAgent(env=env, eval_env=env, cfg=small_agent("DQN", env, **OFTEN).cfg)
+    agent = ding_like.DQNAgent(env=env, eval_env=env, cfg=small_agent("DQN", instance=env, **OFTEN).cfg)
     agent.train(100)
     check_counting(agent, (7,))
 

@@ -50,7 +50,7 @@ def collecting(env: Any, warm_rollouts: int, seconds: float) -> float:
     import ding_like
 
     agent = ding_like.PPOF(env=env)
-    with training_loop(agent, agent.components.env_factory.size or 8) as loop:
+    with training_loop(agent, agent.components.envs.train.size or 8) as loop:
         for _ in range(warm_rollouts):  # by which acting is compiled
             loop.collect_rollout()
         return per_second(lambda: loop.collect_rollout().size, seconds)

@@ -61,12 +61,13 @@ def replay_size() -> dict[str, float]:
 
     import ding_like
     from ding_like.data.batch import Rollout
+    from ding_like.policy.state import stateless
 
     def microseconds(stored: int) -> float:
         cfg = our_cfg(WORKS["DQN 64"], True)
         cfg["policy"]["other"]["replay_buffer"]["replay_buffer_size"] = stored
         with training_loop(ding_like.DQNAgent("LunarLander-v3", cfg=cfg), 1) as loop:
-            some = loop.collector.collect(lambda obs: np.random.randint(4, size=len(obs)), 1000)
+            some = loop.collector.collect(stateless(lambda obs: np.random.randint(4, size=len(obs))), 1000)
             loop.replay.add(Rollout.joined([some] * (stored // 1000)))
             for _ in range(200):
                 loop.collect()

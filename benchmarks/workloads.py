@@ -160,11 +160,12 @@ def run_peer(work: Work, library: str) -> tuple[Mark, Mark]:
 def training_loop(agent: Any, n_env: int) -> Iterator[Any]:
     """An agent's loop of collecting and learning, without the runner's evaluations, logs and checkpoints."""
     from ding_like.checkpoint.train_args import TrainArgs
+    from ding_like.collect.opening import open_envs
     from ding_like.training.callbacks import CallbackList, RunContext
-    from ding_like.training.loops import LoopOptions, make_loop
+    from ding_like.training.online_loops import LoopParts, make_loop
     from ding_like.utils.seeding import seeded_scope
 
-    state, factory = agent.components.state, agent.components.env_factory
+    state, factory = agent.components.state, agent.components.envs.train
     callbacks = CallbackList([], RunContext(agent.policy.counters, agent.policy, TrainArgs(step=10**9)))
-    with seeded_scope(agent.policy, 0), state.open_envs(factory, n_env) as envs:
-        yield make_loop(state, callbacks, envs, factory.episode_cap, LoopOptions())
+    with seeded_scope(agent.policy, 0), open_envs(state, factory, n_env) as envs:
+        yield make_loop(state, callbacks, LoopParts(envs, factory))

@@ -1,72 +1,84 @@
 """The collector: rollouts of a fixed number of steps, from envs whose episodes run on from one rollout to the next."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ding_like.collect.acting import ExploringAct
-from ding_like.collect.episode_statistics import EpisodeStatistics, non_finite
+from ding_like.collect.episode_infos import (
+    LARGEST_REWARD,
+    EpisodeInfo,
+    episode_score,
+    info_column,
+    non_finite,
+    read_info,
+)
 from ding_like.data.batch import Rollout
 from ding_like.envs.vector.vec_env import ALL, Steps, VecEnv
-from ding_like.policy.state import Act, AgentState
+from ding_like.policy.base.policy import Acted
+from ding_like.policy.state import (
+    Act,
+    AgentState,
+    adapted,  # TRANSITIONAL
+)
 from ding_like.utils.arrays import Array, copy_of, is_tensor, like, namespace, to_numpy, where_rows, zeros
 
-LARGEST_REWARD = float(np.finfo(np.float32).max)
+RECENT_EPISODES = 20  # over which `train_return` is averaged
 
 StepHook = Callable[[Array, Steps], bool]  # is told of each step, with the policy's actions. True ends the rollout.
 Seeds = Callable[[int], list[int]]  # gives that many seeds, whenever all envs start anew
+
+
+class CollectorBase:
+    """Gives rollouts with raw rewards, and keeps the ``returns`` and ``infos`` of the latest episodes."""
+
+    def __init__(self) -> None:
+        self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self.infos: deque[EpisodeInfo] = deque(maxlen=RECENT_EPISODES)
+
+    def collect(self, act: Act, count: int, meanwhile: Callable[[], None] | None = None) -> Rollout:
+        """``count`` steps of every env, or episodes. ``meanwhile`` is work that may be done during each step."""
+        raise NotImplementedError
+
+    def can_release_envs(self, cap: int) -> bool:  # noqa: ARG002
+        return True
+
+    def release_envs(self, act: Act, cap: int) -> None:
+        """Evaluation is about to use the same envs, until the next ``collect``. No episode lasts beyond ``cap``."""
 
 
 class _Recording:
     """The [T, N, ...] columns of a rollout while it is collected. They are arrays or tensors, as ``example`` is."""
 
     def __init__(self, steps: int, example: Array) -> None:
-        self._example = example
         self._shape = steps, len(example)
         self.obs, self.next_obs = zeros(example, (2, steps, *example.shape))
         self.reward = zeros(example, self._shape, np.float64)
         self.terminated, self.truncated, self.life_lost, self.invalid = zeros(example, (4, *self._shape), bool)
         self.has_invalid = False
-        self.acted: dict[str, Array] = {}  # the action, and the extras
-        self._infos: list[list[tuple[slice, Sequence[Mapping[str, Any]]]]] = [[] for _ in range(steps)]
+        self.columns: dict[str, Array] = {}  # the action, and the extras
+        self.last_infos: dict[int, list[tuple[slice, Sequence[Mapping[str, Any]]]]] = defaultdict(list)  # by step
 
-    def add_acted(self, t: int, rows: slice, name: str, values: Array) -> None:
-        if name not in self.acted:
-            self.acted[name] = zeros(values, (*self._shape, *values.shape[1:]))
-        self.acted[name][t, rows] = values[rows]
-
-    def add_steps(self, t: int, rows: slice, steps: Steps) -> None:
-        at = t, rows
-        self.next_obs[at] = steps.next_obs
-        self.reward[at] = steps.reward
-        self.terminated[at] = steps.terminated
-        self.truncated[at] = steps.truncated
-        if steps.life_lost is not None:
-            self.life_lost[at] = steps.life_lost
-        if steps.valid is not None:
-            self.invalid[at] = ~steps.valid
-            self.has_invalid = True
-        self._infos[t].append((rows, steps.infos))
+    def put(self, name: str, at: Any, values: Array) -> None:
+        if name not in self.columns:
+            self.columns[name] = zeros(values, (*self._shape, *values.shape[1:]))
+        self.columns[name][at] = values
 
     def info_at(self, t: int, env: int) -> Mapping[str, Any]:
-        groups = ((range(self._shape[1])[rows], infos) for rows, infos in self._infos[t])
+        groups = ((range(self._shape[1])[rows], infos) for rows, infos in self.last_infos[t])
         return next(infos[indices.index(env)] for indices, infos in groups if env in indices)
 
     def rollout(self) -> Rollout:
-        extras = dict(self.acted)
-        action = extras.pop("action")
-        reward = like(self._example, self.reward, np.float32)
-        terminated = self.terminated | self.life_lost
-        if not self.has_invalid:
-            return Rollout(self.obs, action, reward, self.next_obs, terminated, self.truncated, extras=extras)
-        truncated = self.truncated | self.invalid
-        return Rollout(self.obs, action, reward, self.next_obs, terminated, truncated, ~self.invalid, extras=extras)
+        reward = like(self.obs, self.reward, np.float32)
+        columns = {"obs": self.obs, "reward": reward, "next_obs": self.next_obs, **self.columns}
+        columns |= {"terminated": self.terminated | self.life_lost, "truncated": self.truncated | self.invalid}
+        return Rollout.of(columns | {"valid": ~self.invalid if self.has_invalid else None})
 
 
-class Collector:
+class Collector(CollectorBase):
     """Collects rollouts from a ``VecEnv``.
 
     A vector env may spend steps on resets. With ``full_rollouts``, further steps make up for those.
@@ -78,43 +90,42 @@ class Collector:
         envs: VecEnv,
         seeds: Seeds,
         on_step: StepHook | None = None,
-        *,
         full_rollouts: bool = False,
     ) -> None:
-        self._statistics = EpisodeStatistics(state.config.env.info_keys)
-        self.returns = self._statistics.returns
-        self.infos = self._statistics.infos
+        super().__init__()
         self._state = state
+        self._policy = state.policy
         self._envs = envs
         self._seeds = seeds
         self._on_step = on_step
         self._full_rollouts = full_rollouts
-        self._backlog: list[Rollout] = []  # the steps that `finish_episodes` has taken
+        self._backlog: list[Rollout] = []  # the steps that `release_envs` has taken
         self._cut_short = False  # by `on_step`
         self._reset_all()
 
     def _reset_all(self) -> None:
-        self._obs = copy_of(self._envs.reset(self._seeds(self._envs.size)))
+        size = self._envs.size
+        self._obs = copy_of(self._envs.reset(self._seeds(size)))
         self._check_obs(to_numpy(self._obs), -1, ALL, "after a reset ")
-        self._statistics.start_episodes()
-        self._between_episodes = ~zeros(self._obs, (self._envs.size,), bool)  # the envs that have yet to take a step
         self._needs_reset = False
-        size = self._state.state_size
-        self._recurrent_state = zeros(self._obs, (self._envs.size, size), np.float32) if size else None
-        if noise := self._state.policy.exploration_noise:
+        self._age = 0  # the steps that each env has taken since
+        self._has_ended = zeros(self._obs, (size,), bool)  # an episode, since
+        self._between_episodes = ~self._has_ended
+        self._running_returns: Array = 0.0
+        self._memory = zeros(self._obs, (size, self._state.state_size), np.float32) if self._state.state_size else None
+        if noise := self._policy.exploration_noise:
             noise.end_episodes(ALL, self._between_episodes)
 
-    def collect(self, act: Act, steps: int, meanwhile: Callable[[], None] | None = None) -> Rollout:
-        """``steps`` steps of every env, with raw rewards, after any that ``finish_episodes`` has taken.
-
-        ``meanwhile`` is called during each step, so its work overlaps that of any workers.
-        """
+    def collect(self, act: Act, count: int, meanwhile: Callable[[], None] | None = None) -> Rollout:
+        act = adapted(act)  # TRANSITIONAL
         if self._needs_reset:
             self._reset_all()
-        rollout = self._take_steps(act, steps, meanwhile)
+        if noise := self._policy.exploration_noise:
+            noise.start_rollout()
+        rollout = self._take_steps(act, count, meanwhile)
         while not rollout.size:
-            rollout = self._take_steps(act, steps)
-        wanted = steps * self._envs.size
+            rollout = self._take_steps(act, count)
+        wanted = count * self._envs.size
         while self._full_rollouts and rollout.size < wanted and not self._cut_short:
             more = math.ceil((wanted - rollout.size) / self._envs.size)
             rollout = Rollout.joined([rollout, self._take_steps(act, more)])
@@ -123,52 +134,61 @@ class Collector:
             self._backlog = []
         return rollout
 
-    def finish_episodes(self, act: Act, most_steps: int) -> None:
-        """Play the episodes under way to their ends, so that evaluation may use the envs until the next ``collect``."""
-        going = ~self._between_episodes
-        for left in reversed(range(most_steps)):
-            if not going.any():
-                break
-            step = self._take_steps(act, 1)
-            self._backlog.append(replace(step, truncated=step.truncated | ~going | (not left), valid=going[None]))
-            going = going & ~self._between_episodes
+    def can_release_envs(self, cap: int) -> bool:
+        """Several envs get their episodes cut, so each first finishes one, or training might never see an end."""
+        return self._envs.size == 1 or self._age >= cap or bool(self._has_ended.all())
+
+    def release_envs(self, act: Act, cap: int) -> None:
+        """One env finishes its episode, whose steps join the next rollout. For many, that could be gigabytes."""
+        if self._envs.size > 1:
+            self._state.end_episodes()
+        elif not self._needs_reset:
+            while not self._between_episodes[0] and len(self._backlog) < cap:
+                self._backlog.append(self._take_steps(act, 1))
+            if self._backlog:
+                self._backlog[-1].truncated |= ~self._between_episodes
         self._needs_reset = True
-        self._between_episodes = namespace(going).ones_like(going)
 
     def _take_steps(self, act: Act, steps: int, meanwhile: Callable[[], None] | None = None) -> Rollout:
         recording = _Recording(steps, self._obs)
-        steps_apart = self._envs.groups and not (self._on_step or meanwhile)
-        if steps_apart and isinstance(act, ExploringAct) and act.can_act_apart:
-            self._step_apart(act, steps, recording)
-            taken = steps
+        may_step_apart = self._envs.groups and not (self._on_step or meanwhile)
+        if may_step_apart and isinstance(act, ExploringAct) and act.can_act_apart:
+            taken = self._step_apart(act, steps, recording)
         else:
             taken = self._step_together(act, steps, recording, meanwhile)
         self._check_finite(recording)
         ended = recording.terminated | recording.truncated
-        self._statistics.add(recording.reward, ended, recording.info_at)
+        for t, env, total in self._finished_returns(recording.reward, ended):
+            info = recording.info_at(t, env)
+            self.returns.append(episode_score(total, info))
+            self.infos.append(read_info(info, self._state.config.env.info_keys))
+        self._age += taken
+        self._has_ended |= ended.any(0)
         self._between_episodes = ended[taken - 1] | recording.invalid[taken - 1]
         rollout = recording.rollout()
         return rollout if taken == steps else rollout.map(lambda column: column[:taken])
 
     def _step_together(self, act: Act, steps: int, recording: _Recording, meanwhile: Callable[[], None] | None) -> int:
         for t in range(steps):
-            action = act(self._obs) if self._recurrent_state is None else act(self._obs, self._recurrent_state)
-            self._begin_step(t, ALL, action, act, recording)
+            acted = act(self._obs, self._memory)
+            self._begin_step(t, ALL, acted, recording)
             if meanwhile:
                 meanwhile()
             result = self._envs.step_wait()
             self._end_step(t, ALL, result, recording)
             if self._on_step:
-                self._cut_short = self._on_step(action, result)
+                self._cut_short = self._on_step(acted.action, result)
                 if self._cut_short:
                     return t + 1
         return steps
 
-    def _step_apart(self, act: ExploringAct, steps: int, recording: _Recording) -> None:
+    def _step_apart(self, act: ExploringAct, steps: int, recording: _Recording) -> int:
         """No group of envs waits for another before the rollout's end. The result is that of stepping together."""
 
         def begin(t: int, rows: slice) -> None:
-            self._begin_step(t, rows, act_at(self._obs, self._recurrent_state, t, rows), act, recording)
+            action, state, extras = act_at(self._obs, self._memory, t, rows)
+            extras = {name: values[rows] for name, values in extras.items()}
+            self._begin_step(t, rows, Acted(action[rows], None if state is None else state[rows], extras), recording)
 
         with act.apart() as act_at:
             taken = dict.fromkeys((rows.start for rows in self._envs.groups), 0)
@@ -181,31 +201,62 @@ class Collector:
                 taken[result.rows.start] += 1
                 if taken[result.rows.start] < steps:
                     begin(taken[result.rows.start], result.rows)
+        return steps
 
-    def _begin_step(self, t: int, rows: slice, action: Array, act: Any, recording: _Recording) -> None:
-        self._envs.step_async(self._state.actions.to_batch(action[rows]), rows)
-        recording.obs[t, rows] = self._obs[rows]
-        recording.add_acted(t, rows, "action", action)
-        for name, values in getattr(act, "extras", {}).items():
-            recording.add_acted(t, rows, name, values)
-        if self._recurrent_state is not None:
-            recording.add_acted(t, rows, "state", self._recurrent_state)
-            self._recurrent_state[rows] = act.next_state[rows]
+    def _begin_step(self, t: int, rows: slice, acted: Acted, recording: _Recording) -> None:
+        action, state, extras = acted
+        self._envs.step_async(self._state.actions.to_batch(action), rows)
+        at = t if rows is ALL else (t, rows)  # NumPy is quicker at a plain index
+        recording.obs[at] = self._obs[rows]
+        recording.put("action", at, action)
+        for name in extras:
+            recording.put(name, at, extras[name])
+        if self._memory is not None:
+            recording.put("state", at, self._memory[rows])
+            self._memory[rows] = state
 
     def _end_step(self, t: int, rows: slice, steps: Steps, recording: _Recording) -> None:
-        recording.add_steps(t, rows, steps)
+        at = t if rows is ALL else (t, rows)
+        recording.next_obs[at] = steps.next_obs
+        recording.reward[at] = steps.reward
         self._obs[rows] = steps.obs
         if type(steps.obs) is np.ndarray:
             self._check_obs(steps.next_obs, t, rows)
             if steps.obs is not steps.next_obs:
                 self._check_obs(steps.obs, t, rows, "after a reset ")
-        if noise := self._state.policy.exploration_noise:
-            noise.end_episodes(rows, steps.terminated | steps.truncated)
-        if self._recurrent_state is not None:
-            state = self._recurrent_state[rows]
-            if steps.valid is not None:  # a step that the env ignored leaves no trace
-                state = where_rows(steps.valid, state, recording.acted["state"][t, rows])
-            self._recurrent_state[rows] = where_rows(steps.terminated | steps.truncated, 0, state)
+        for name in self._policy.info_names:
+            recording.put(name, at, like(steps.obs, info_column(steps, name)))
+        if steps.life_lost is not None:
+            recording.life_lost[at] = steps.life_lost
+        if steps.valid is not None:
+            recording.invalid[at] = ~steps.valid
+            recording.has_invalid = True
+            if self._memory is not None:  # a step that the env ignored leaves no trace
+                self._memory[rows] = where_rows(steps.valid, self._memory[rows], recording.columns["state"][at])
+        if steps.may_have_ended:
+            recording.terminated[at] = steps.terminated
+            recording.truncated[at] = steps.truncated
+            recording.last_infos[t].append((rows, steps.infos))
+            if noise := self._policy.exploration_noise:
+                noise.end_episodes(rows, steps.terminated | steps.truncated)
+            if self._memory is not None:
+                self._memory[rows] = where_rows(steps.terminated | steps.truncated, 0, self._memory[rows])
+
+    def _finished_returns(self, reward: Array, ended: Array) -> Iterator[tuple[int, int, float]]:
+        """The step, env and return of the latest episodes to end. Rewards are summed where they are, also on a GPU."""
+        totals = reward.cumsum(0) + self._running_returns
+        self._running_returns = totals[-1]
+        if not is_tensor(ended) and not ended.any():
+            return
+        xp = namespace(totals)
+        returns = copy_of(totals)
+        before = xp.zeros_like(totals[0])  # each env's total when its episode began
+        for t in range(len(ended)) if is_tensor(ended) else ended.any(1).nonzero()[0]:
+            returns[t] -= before
+            before = xp.where(ended[t], totals[t], before)
+        self._running_returns = totals[-1] - before
+        steps, envs = xp.argwhere(ended)[-RECENT_EPISODES:].T
+        yield from zip(steps.tolist(), envs.tolist(), returns[steps, envs].tolist(), strict=True)
 
     def _check_obs(self, obs: np.ndarray, t: int, rows: slice, when: str = "") -> None:
         """At every step, or a NaN would come back to the env as an action, and fail there in some other way."""
@@ -225,4 +276,4 @@ class Collector:
             raise non_finite("reward", f"at step {self._step_number(t, index)}")
 
     def _step_number(self, t: int, index: int) -> int:
-        return self._state.policy.counters.env_step + t * self._envs.size + index + 1
+        return self._policy.counters.env_step + t * self._envs.size + index + 1

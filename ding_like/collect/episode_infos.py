@@ -1,18 +1,53 @@
-"""What users measure beside returns: ``is_success`` and ``cfg.env.info_keys`` in the last info of an episode."""
+"""What is read from an env's infos: an episode's true return, its success, and the numbers that the user names."""
 
+import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ding_like.envs.base_env import IS_SUCCESS
-from ding_like.utils.errors import UsageError
+from ding_like.envs.base_env import IS_SUCCESS, RAW_RETURN
+from ding_like.envs.vector.vec_env import Steps
+from ding_like.utils.errors import NonFiniteError, UsageError
 from ding_like.utils.log import warn_once
 
 SUCCESS_RATE = "success_rate"
+LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 EpisodeInfo = dict[str, float]
+
+
+def non_finite(what: str, when: str) -> NonFiniteError:
+    return NonFiniteError(f"The env gave a NaN or infinite {what} {when}.")
+
+
+def episode_score(total_reward: float, info: Mapping[str, Any]) -> float:
+    """An episode's return. An env that shapes its rewards may report the true one in its last info."""
+    score = float(np.asarray(info.get(RAW_RETURN, total_reward)).item())
+    if not math.isfinite(score):
+        raise non_finite(f"info[{RAW_RETURN!r}]" if RAW_RETURN in info else "return", "at the end of an episode")
+    return score
+
+
+def _number(info: Mapping[str, Any], key: str, reader: str) -> float:
+    try:
+        return float(np.asarray(info[key]).item())
+    except (KeyError, TypeError, ValueError):
+        found = repr(info[key]) if key in info else "missing"
+        raise UsageError(f"{reader} needs numbers, but info[{key!r}] is {found}.") from None
+
+
+def info_column(steps: Steps, key: str) -> np.ndarray:
+    """Each env's number under one of a policy's ``info_names``, or 0 where it has taken no step."""
+    valid = [True] * len(steps.infos) if steps.valid is None else steps.valid.tolist()
+    pairs = zip(steps.infos, valid, strict=True)
+    column = np.array(
+        [is_step and _number(info, key, "The policy's info_names") for info, is_step in pairs], np.float32
+    )
+    if not np.isfinite(column).all():
+        raise non_finite(f"info[{key!r}]", "while training collected")
+    return column
 
 
 def read_info(info: Mapping[str, Any], keys: Sequence[str]) -> EpisodeInfo:
@@ -20,11 +55,8 @@ def read_info(info: Mapping[str, Any], keys: Sequence[str]) -> EpisodeInfo:
     for key in keys:
         if key not in info:
             warn_once(f"cfg.env.info_keys has {key!r}, but an episode's last info does not. Its mean leaves those out.")
-            continue
-        try:
-            found[key] = float(np.asarray(info[key]).item())
-        except (TypeError, ValueError):
-            raise UsageError(f"cfg.env.info_keys needs numbers, but info[{key!r}] is {info[key]!r}.") from None
+        else:
+            found[key] = _number(info, key, "cfg.env.info_keys")
     if info.get(IS_SUCCESS) is not None:
         found[SUCCESS_RATE] = float(np.all(info[IS_SUCCESS]))
     return found

@@ -1,20 +1,32 @@
 """Whole episodes, for evaluation, videos, datasets and PG."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from ding_like.collect.collector import LARGEST_REWARD, StepHook
-from ding_like.collect.episode_infos import EpisodeInfo, read_info
-from ding_like.collect.episode_statistics import episode_score, non_finite
+from ding_like.collect.collector import CollectorBase, Seeds, StepHook
+from ding_like.collect.episode_infos import (
+    LARGEST_REWARD,
+    EpisodeInfo,
+    episode_score,
+    info_column,
+    non_finite,
+    read_info,
+)
 from ding_like.data.batch import Rollout
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import VecEnv
-from ding_like.policy.state import Act, AgentState
+from ding_like.policy.state import (
+    Act,
+    AgentState,
+    adapted,  # TRANSITIONAL
+)
 from ding_like.utils.arrays import to_numpy
 from ding_like.utils.log import log
 
@@ -31,8 +43,7 @@ class Episode:
     truncated: bool = False
     info: EpisodeInfo = field(default_factory=dict)
     obs: list[np.ndarray] = field(default_factory=list)  # one more than there are steps
-    action: list[Any] = field(default_factory=list)
-    reward: list[float] = field(default_factory=list)
+    columns: dict[str, list[Any]] = field(default_factory=partial(defaultdict, list))  # action, reward and extras
 
     def rollout(self, limit: float = math.inf) -> Rollout:
         """The recorded steps, or the first ``limit`` of them. An episode that is cut short is truncated."""
@@ -41,8 +52,9 @@ class Episode:
         terminated, truncated = np.zeros((2, n), bool)
         terminated[-1] = self.terminated and n == self.length
         truncated[-1] = self.truncated or not terminated[-1]
-        reward = np.array(self.reward[:n], np.float32)
-        return Rollout(obs[:-1], np.array(self.action[:n]), reward, obs[1:], terminated, truncated)
+        columns = {name: np.array(values[:n]) for name, values in self.columns.items()}
+        columns |= {"obs": obs[:-1], "next_obs": obs[1:], "reward": columns["reward"].astype(np.float32)}
+        return Rollout.of(columns | {"terminated": terminated, "truncated": truncated})
 
 
 def returns_of(episodes: Iterable[Episode]) -> np.ndarray:
@@ -56,7 +68,6 @@ class EpisodeRunnerBase:
     """
 
     size: int  # the number of envs
-    cap: int  # the steps after which an episode is cut
 
     def play(
         self, act: Act, seeds: list[int], record: bool, budget: float, on_frame: FrameHook | None = None
@@ -69,9 +80,10 @@ class EpisodeRunnerBase:
     ) -> list[Episode]:
         """Without their steps. ``alone`` uses only the first env."""
         seeds = iter(seeds)
+        act = adapted(act)  # TRANSITIONAL
         episodes: list[Episode] = []
         while batch := list(islice(seeds, 1 if alone else self.size)):
-            episodes += [replace(each, obs=[]) for each in self.play(act, batch, False, math.inf, on_frame)]
+            episodes += self.play(act, batch, False, math.inf, on_frame)
         return episodes
 
     def scores(self, act: Act, seeds: Iterable[int]) -> np.ndarray:
@@ -80,6 +92,7 @@ class EpisodeRunnerBase:
     def record(self, act: Act, seeds: Iterable[int], steps: float = math.inf) -> Iterator[tuple[Episode, Rollout]]:
         """Each episode and its steps, until the seeds run out or there are exactly ``steps`` steps."""
         seeds = iter(seeds)
+        act = adapted(act)  # TRANSITIONAL
         while steps > 0 and (batch := list(islice(seeds, self.size))):
             for episode in self.play(act, batch, True, steps):
                 if steps > 0:
@@ -95,11 +108,13 @@ class EpisodeRunner(EpisodeRunnerBase):
     ) -> None:
         self.envs = envs
         self.size = envs.size
-        self.cap = (isinstance(state, AgentState) and state.config.env.max_eval_steps) or default_cap
         self._observations = state.observations
         self._actions = state.actions
-        self._info_keys = state.config.env.info_keys if isinstance(state, AgentState) else []
-        self._state_size = state.state_size if isinstance(state, AgentState) else 0
+        agent = state if isinstance(state, AgentState) else None
+        self._cap = (agent and agent.config.env.max_eval_steps) or default_cap
+        self._info_keys = agent.config.env.info_keys if agent else []
+        self._info_names = agent.policy.info_names if agent else ()
+        self._state_size = agent.state_size if agent else 0
         self._on_step = on_step
         self._warned_of_cap = False
 
@@ -110,7 +125,7 @@ class EpisodeRunner(EpisodeRunnerBase):
         episodes = [Episode() for _ in seeds]
         live = list(range(len(seeds)))  # the envs whose episodes go on
         obs = to_numpy(self.envs.reset(seeds))
-        state = np.zeros((len(seeds), self._state_size), np.float32)  # the policy's, for each live episode
+        state = np.zeros((len(seeds), self._state_size), np.float32) if self._state_size else None  # of the policy
         step = 0
 
         def fault(row: int, what: str) -> FloatingPointError:
@@ -118,24 +133,23 @@ class EpisodeRunner(EpisodeRunnerBase):
 
         if found := observations.unusable(obs):
             raise fault(*found)
-        for episode, first in zip(episodes, obs, strict=True):
-            episode.obs.append(first)
+        if record:
+            for episode, first in zip(episodes, obs, strict=True):
+                episode.obs.append(first)
         if on_frame:
             on_frame()
         while live:
-            if self._state_size:
-                action = act(obs, state)
-                state = act.next_state  # type: ignore[attr-defined]
-            else:
-                action = act(obs)
+            action, state, extras = act(obs, state)
             steps = self.envs.step(self._actions.to_batch(action), live)
             obs = steps.next_obs
             step += 1
             if found := observations.unusable(obs):
                 raise fault(*found)
+            if record:
+                from_infos = {name: info_column(steps, name) for name in self._info_names}
+                columns = {"action": action, "reward": steps.reward, **extras, **from_infos}
             going = []
-            outcomes = (column.tolist() for column in (steps.reward, steps.terminated, steps.truncated))
-            for row, (reward, terminated, truncated, info) in enumerate(zip(*outcomes, steps.infos, strict=True)):
+            for row, reward in enumerate(steps.reward.tolist()):
                 if not abs(reward) <= LARGEST_REWARD:
                     raise fault(row, "reward")
                 episode = episodes[live[row]]
@@ -143,22 +157,22 @@ class EpisodeRunner(EpisodeRunnerBase):
                 episode.length += 1
                 if record:
                     episode.obs.append(obs[row])
-                    episode.action.append(action[row])
-                    episode.reward.append(reward)
-                if terminated or truncated:
-                    episode.terminated = terminated
-                    episode.truncated = truncated
-                    episode.score = episode_score(episode.score, info)
-                    episode.info = read_info(info, self._info_keys)
-                elif episode.length >= self.cap:
+                    for name, column in columns.items():
+                        episode.columns[name].append(column[row])
+                if steps.may_have_ended and (steps.terminated[row] or steps.truncated[row]):
+                    episode.terminated = bool(steps.terminated[row])
+                    episode.truncated = bool(steps.truncated[row])
+                    episode.score = episode_score(episode.score, steps.infos[row])
+                    episode.info = read_info(steps.infos[row], self._info_keys)
+                elif episode.length >= self._cap:
                     self._warn_of_cap()
-                    episode.info = read_info(info, self._info_keys)
+                    episode.info = read_info(steps.infos[row], self._info_keys)
                 # Episodes are kept in order, so this one is cut once it and those before it fill the budget.
                 elif budget == math.inf or sum(other.length for other in episodes[: live[row] + 1]) < budget:
                     going.append(row)
             if len(going) < len(live):
                 obs = obs[going]
-                state = state[going]
+                state = None if state is None else state[going]
                 live = [live[row] for row in going]
             if self._on_step:
                 self._on_step(action, steps)  # whatever it answers, the episodes are finished
@@ -169,6 +183,21 @@ class EpisodeRunner(EpisodeRunnerBase):
     def _warn_of_cap(self) -> None:
         if not self._warned_of_cap:
             log.warning(
-                f"An episode had not ended after {self.cap:,} steps and was cut. cfg.env.max_eval_steps sets this cap."
+                f"An episode had not ended after {self._cap:,} steps and was cut. cfg.env.max_eval_steps sets this cap."
             )
         self._warned_of_cap = True
+
+
+class EpisodeCollector(CollectorBase):
+    """Collects whole episodes. End to end, they are the rollout of a single env."""
+
+    def __init__(self, runner: EpisodeRunnerBase, seeds: Seeds) -> None:
+        super().__init__()
+        self._runner = runner
+        self._seeds = seeds
+
+    def collect(self, act: Act, count: int, meanwhile: Callable[[], None] | None = None) -> Rollout:  # noqa: ARG002
+        episodes, rollouts = zip(*self._runner.record(act, self._seeds(count)), strict=True)
+        self.returns.extend(episode.score for episode in episodes)
+        self.infos.extend(episode.info for episode in episodes)
+        return Rollout.joined(rollouts).map(lambda column: column[:, None])

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ding_like.collect.episodes import Episode, EpisodeRunner
+from ding_like.collect.opening import open_envs
 from ding_like.envs.control import EnvEdits
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.video import recording
@@ -13,10 +14,10 @@ def record_video(
     state: AgentState, factory: EnvFactory, edits: EnvEdits, folder: Path, seeds: list[int], concatenate: bool
 ) -> tuple[list[Episode], list[Path]]:
     """Play a greedy episode per seed into one video each, or one in all. Gives the episodes and the files."""
-    with state.open_envs(factory, 1, debug=True, render=True) as envs, edits.applied_to(envs):
+    with open_envs(state, factory, 1, debug=True, render=True) as envs, edits.applied_to(envs):
         env = envs.envs[0]
         runner = EpisodeRunner(state, envs, factory.episode_cap)
-        act = state.acting(True, 0)
+        act = state.as_act(True, 0)
         if factory.records_itself:
             env.unwrapped.inner.enable_save_replay(str(folder))  # type: ignore[attr-defined]
             return runner.episodes(act, seeds), []  # the env names its files

@@ -3,11 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from ding_like.utils.arrays import Array, like, namespace, zeros
+from ding_like.utils.errors import UsageError
+
+_DERIVED_NAMES = (
+    *("state", "follows", "mask", "next_mask", "noise", "weight", "index", "discount", "link", "episode"),
+    *("advantage", "value", "raw_value", "target", "returns"),
+)
 
 
 @dataclass
@@ -17,6 +23,8 @@ class Rollout:
     ``next_obs`` is always the true successor, never the first observation of the next episode. They are tensors, on
     the env's device, if the env gives tensors.
     """
+
+    OWN_NAMES: ClassVar = ("obs", "action", "reward", "next_obs", "terminated", "truncated", "valid", "bonus")
 
     obs: Array
     action: Array
@@ -28,7 +36,14 @@ class Rollout:
     valid: Array | None = None
     # An intrinsic reward, which on-policy algorithms add after they have normalised `reward`.
     bonus: Array | None = None
-    extras: dict[str, Array] = field(default_factory=dict)  # what the policy noted when it acted, such as `log_prob`
+    extras: dict[str, Array] = field(default_factory=dict)  # the columns that the policy declares, such as `log_prob`
+
+    @classmethod
+    def check_extra_names(cls, names: list[str]) -> None:
+        """Refuse a column that would take the place of another, in a rollout, a replay buffer or a batch."""
+        taken = [*cls.OWN_NAMES, *_DERIVED_NAMES, *names]
+        if clashes := [name for name in names if taken.count(name) > 1]:
+            raise UsageError(f"The policy declares a column {clashes[0]!r}, but that name is taken. Choose another.")
 
     @property
     def size(self) -> int:
@@ -42,7 +57,7 @@ class Rollout:
     @classmethod
     def of(cls, columns: dict[str, Array]) -> "Rollout":
         """The reverse of ``columns``."""
-        extras = {name: column for name, column in columns.items() if name not in cls.__dataclass_fields__}
+        extras = {name: column for name, column in columns.items() if name not in cls.OWN_NAMES}
         return cls(**{name: column for name, column in columns.items() if name not in extras}, extras=extras)
 
     def map(self, function: Callable[[Array], Array]) -> "Rollout":

@@ -5,7 +5,8 @@ import functools
 import torch
 from torch import Tensor
 
-from ding_like.collect.evaluator import Evaluation, Evaluator
+from ding_like.collect.eval_statistics import Evaluation
+from ding_like.collect.evaluator import Evaluator
 from ding_like.data.batch import Batch
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.tensors import as_tensors
@@ -21,7 +22,7 @@ _STATES_OF_A_LOG = 2000
 @torch.no_grad()
 def greedy_actions(state: AgentState, obs: Tensor) -> Tensor:
     """In the policy's units, for any number of stored observations."""
-    return torch.cat([state.policy.act_on_tensor(chunk, None) for chunk in chunks(obs)])
+    return torch.cat([state.policy.decide(chunk, None, None).action for chunk in chunks(obs)])
 
 
 class _DataEvaluator(Evaluator):

@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from ding_like.collect.episodes import EpisodeRunner
-from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
+from ding_like.collect.backends import EnvBackend, Envs
+from ding_like.collect.evaluator import Evaluator
 from ding_like.offline.evaluator import FQEEvaluator, ImitationEvaluator
 from ding_like.offline.loops import ModelBasedLoop, OfflineLoop
 from ding_like.offline.policies.mopo import StepRules
@@ -13,6 +13,7 @@ from ding_like.training.callbacks import ENV_HOOKS, CallbackList
 from ding_like.training.loops import PolicyLoop
 from ding_like.training.memory import check_dataset_memory
 from ding_like.training.session import Session
+from ding_like.training.signals import Interrupts
 from ding_like.utils.log import log
 
 
@@ -25,7 +26,9 @@ class OfflineSession(Session):
     data: BoundDataset
     step_rules: StepRules | None
 
-    def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator]:
+    def open_loop(
+        self, stack: ExitStack, callbacks: CallbackList, _interrupts: Interrupts
+    ) -> tuple[PolicyLoop, Envs | None]:
         state = self.state
         check_dataset_memory(state, len(self.data.dataset))
         if idle := [hook for hook in ENV_HOOKS if callbacks.has(hook)]:
@@ -35,15 +38,11 @@ class OfflineSession(Session):
             loop: OfflineLoop = ModelBasedLoop(state, callbacks, self.data, self.step_rules)
         else:
             loop = OfflineLoop(state, callbacks, self.data)
+        return loop, self.open_eval_envs(EnvBackend(stack, state, self.args.debug), callbacks)
 
-        factory = self.eval_env_factory
-        if factory is None and not self.data.dataset.has_rewards:
+    def evaluator_without_envs(self) -> Evaluator:
+        if not self.data.dataset.has_rewards:
             log.info("There is no env and no reward, so the score is minus the misfit of the logged actions.")
-            return loop, ImitationEvaluator(state, self.data.dataset)
-        if factory is None:
-            log.info("There is no env, so fitted-Q evaluation chooses the best. Its scores are discounted estimates.")
-            return loop, FQEEvaluator(state, self.data.dataset)
-        args = self.args
-        envs = stack.enter_context(state.open_envs(factory, args.evaluator_env_num, args.context, args.debug))
-        stack.enter_context(self.eval_edits.applied_to(envs))
-        return loop, EpisodeEvaluator(state, EpisodeRunner(state, envs, factory.episode_cap), self.eval_edits)
+            return ImitationEvaluator(self.state, self.data.dataset)
+        log.info("There is no env, so fitted-Q evaluation chooses the best. Its scores are discounted estimates.")
+        return FQEEvaluator(self.state, self.data.dataset)

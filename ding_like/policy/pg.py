@@ -50,6 +50,9 @@ class PGPolicy(PolicyGradientBase[PGPolicyConfig]):
             return torch.zeros(rows_in(obs), device=self.device)
         return self.baseline(obs).squeeze(-1)
 
+    def start_exploring(self, n_env: int) -> None:
+        """Its noise is fresh at each step."""
+
     def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
         self.preprocessor.observe(rollout)
         steps = as_tensors(rollout, self.device)

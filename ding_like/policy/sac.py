@@ -20,6 +20,7 @@ from ding_like.policy.base.actor_critic import (
     init_small,
     make_optimizers,
 )
+from ding_like.policy.base.policy import ReplayPlan
 from ding_like.policy.common.critics import min_q, min_q_table, q_and_losses, q_tables
 from ding_like.policy.common.temperature import Temperature
 
@@ -32,6 +33,15 @@ class SACPolicy(SquashedGaussianActorBase[SACPolicyConfig]):
     """SAC for continuous actions. The action is tanh(mu + sigma * noise), and there are two critics."""
 
     schema = SACPolicyConfig
+
+    def setup(self) -> None:
+        super().setup()
+        if self.cfg.learn.target_entropy is None:
+            self.target_entropy = self.action_size * self.cfg.learn.target_entropy_per_action
+
+    def replay_plan(self) -> ReplayPlan:
+        plan = super().replay_plan()
+        return plan._replace(random_steps=0) if self.cfg.model.use_sde and self.cfg.collect.use_sde_at_warmup else plan
 
     def update(self, batch: Batch) -> Metrics:
         """One gradient step. It gets compiled, so it must not read a tensor's value: see ``Policy.update``.
@@ -82,7 +92,7 @@ class DiscreteSACPolicy(CategoricalActorBase[SACPolicyConfig]):
     schema = SACPolicyConfig
 
     def build_model(self) -> nn.Module:
-        continuous = ("action_space", "use_sde", "sde_log_std_init")
+        continuous = ("action_space", "use_sde", "sde_log_std_init", "n_atom", "hyperspherical")
         model = DiscreteQAC(**{key: value for key, value in self.cfg.model if key not in continuous})
         init_small(output_layer(model.actor_head), self.cfg.learn.init_w)
         return model

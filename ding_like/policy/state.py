@@ -24,38 +24,59 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import put_together
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.model.size import within_memory
-from ding_like.policy.base.policy import Policy
+from ding_like.policy.base.policy import Acted, Policy
 from ding_like.policy.common.preprocessing import Preprocessor
-from ding_like.utils.arrays import to_numpy
+from ding_like.utils.arrays import Array, like
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.seeding import one_thread
 from ding_like.utils.tensors import copy_module
 
 MAIN = "main"  # the name of the policy of an agent that has only one
 
-# From stored observations to the policy's actions. A recurrent one also takes the state, and sets its `next_state`.
-Act = Callable[..., np.ndarray]
+Act = Callable[[Array, Array | None], Acted]  # of stored observations, and of the state if the policy is recurrent
 ModelFunction = Callable[..., nn.Module]  # makes a model from no arguments, or from ``cfg.policy.model``
 ModelLike = nn.Module | ModelFunction
 
 
 @dataclass
-class EagerAct:
+class PolicyAct:
     """A policy as an ``Act``, uncompiled: greedy, or exploring with noise from ``generator``."""
 
+    policy: Policy
+    generator: torch.Generator | None
+
+    def __call__(self, obs: Array, state: Array | None = None) -> Acted:
+        policy = self.policy
+        policy.update_schedules()
+        with torch.inference_mode():
+            memory = None if state is None else torch.as_tensor(state, device=policy.device)
+            action, memory, extras = policy.decide(torch.as_tensor(obs, device=policy.device), memory, self.generator)
+        extras = {name: like(obs, extras[name]) for name in extras}
+        return Acted(like(obs, action), None if memory is None else like(obs, memory), extras)
+
+
+def stateless(choose: Callable[[Array], Array]) -> Act:
+    """A function from observations to actions, as an ``Act``."""
+    return lambda obs, state: Acted(choose(obs), state, {})
+
+
+@dataclass
+class EagerAct:  # TRANSITIONAL
     policy: Policy
     generator: torch.Generator | None
     next_state: Any = None
 
     def __call__(self, obs: np.ndarray, state: np.ndarray | None = None) -> np.ndarray:
-        policy = self.policy
-        if state is None:
-            return policy.act(obs, self.generator)
-        policy.update_schedules()
-        with torch.inference_mode():
-            obs_tensor, state_tensor = (torch.as_tensor(each, device=policy.device) for each in (obs, state))
-            action, *_, self.next_state = map(to_numpy, policy.act_with_state(obs_tensor, state_tensor, self.generator))
+        action, self.next_state, _ = PolicyAct(self.policy, self.generator)(obs, state)
         return action
+
+
+def adapted(act: Any) -> Act:  # TRANSITIONAL
+    if isinstance(act, EagerAct):
+        return PolicyAct(act.policy, act.generator)
+    if isinstance(act, PolicyAct) or "state" in inspect.signature(act).parameters:
+        return act
+    return stateless(act)
 
 
 class AgentState:
@@ -80,11 +101,14 @@ class AgentState:
                 self.policy: Policy = policy_class(config.policy, model, preprocessor=preprocessor)
         self.replay: RingBuffer | None = None  # kept from one `train` call to the next
 
-    def acting(self, deterministic: bool, seed: int) -> EagerAct:
+    def acting(self, deterministic: bool, seed: int) -> EagerAct:  # TRANSITIONAL
+        return EagerAct(self.policy, self.as_act(deterministic, seed).generator)
+
+    def as_act(self, deterministic: bool, seed: int) -> PolicyAct:
         """The policy as a function. It has its own noise, so using it does not change how training goes on."""
         self.policy.model.eval()  # a layer that the user has added is in training mode
         generator = None if deterministic else torch.Generator(self.policy.device).manual_seed(seed)
-        return EagerAct(self.policy, generator)
+        return PolicyAct(self.policy, generator)
 
     def act_on_batch(self, obs: Any, masks: np.ndarray | None = None) -> Any:
         """Greedy actions for many observations, both in the form that a dataset has."""
@@ -106,13 +130,18 @@ class AgentState:
             self.replay.end_episodes()
 
     @property
+    def reads_infos(self) -> bool:
+        """Whether envs must pass on more of their infos than the library itself reads."""
+        return bool(self.config.env.info_keys or self.policy.info_names)
+
+    @property
     def state_size(self) -> int:
         """Of the policy's recurrent state, or 0 if it has no memory."""
         return self.policy.recurrence.state_size if self.policy.recurrence else 0
 
     @property
     def evaluates_greedily(self) -> bool:
-        return getattr(self.config.policy, "deterministic_eval", True)
+        return self.policy.evaluates_greedily()
 
 
 def _made(model: Any, config: Config) -> Any:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ding_like.checkpoint.train_args import TrainArgs
-from ding_like.collect.collector import StepHook
-from ding_like.collect.evaluator import Evaluation
+from ding_like.collect.eval_statistics import Evaluation
 from ding_like.data.batch import Rollout
 from ding_like.envs.spaces.tree import put_together
 from ding_like.envs.vector.vec_env import Steps
@@ -110,6 +109,9 @@ class Callback:
     A hook that no callback overrides is never called, and costs nothing.
     """
 
+    # Whether a hook may change what the env reads, other than through `agent.envs`. Workers would not see that.
+    may_edit_envs = True
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if unknown := [name for name in vars(cls) if name.startswith("on_") and name not in HOOKS]:
@@ -158,6 +160,8 @@ class FunctionCallback(Callback):
 class RNDCallback(Callback):
     """Adds random network distillation's intrinsic reward to each rollout: ``PPOF.train(reward_model='rnd')``."""
 
+    may_edit_envs = False
+
     def on_rollout_end(self, run: RunContext, rollout: Rollout) -> None:
         rollout.bonus = like(rollout.reward, run.policy.rnd.bonus(rollout, run.policy.generator))
 
@@ -183,7 +187,7 @@ class CallbackList:
 
     def __init__(self, callbacks: Sequence[Callback], run: RunContext) -> None:
         self.run = run
-        self.after_hook: Callable[[], None] = lambda: None
+        self.may_edit_envs = any(callback.may_edit_envs for callback in callbacks)
         self._hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
         for callback in callbacks:
             for name, hooks in self._hooks.items():
@@ -194,20 +198,11 @@ class CallbackList:
     def has(self, name: str) -> bool:
         return bool(self._hooks[name])
 
-    def dispatch(self, name: str, *arguments: Any) -> None:
+    def dispatch(self, name: str, *arguments: Any) -> bool:
+        """Gives whether any callback has run."""
         for hook in self._hooks[name]:
             # Each gets its own copy of a row, so that none can change what is logged.
             answer = hook(self.run, *(dict(each) if isinstance(each, dict) else each for each in arguments))
-            self.after_hook()
             if _is_true(answer):
                 self.run.wants_stop = True
-
-    def step_hook(self, state: AgentState) -> StepHook | None:
-        """What the collector is to call after each step, if any callback wants to know."""
-
-        def on_step(outputs: Array, steps: Steps) -> bool:
-            self.run.uncounted_steps += len(outputs) if steps.valid is None else int(steps.valid.sum())
-            self.dispatch("on_step", Step(state, outputs, steps))
-            return self.run.wants_stop
-
-        return on_step if self.has("on_step") else None
+        return self.has(name)

@@ -18,7 +18,7 @@ def check_memory(state: AgentState, envs: int) -> None:
     """For online training in that many envs."""
     policy = state.policy
     transition = _transition_bytes(state)
-    n_sample = getattr(policy.cfg.collect, "n_sample", 0)
+    n_sample = 0 if policy.loop == "episodes" else policy.cfg.collect.n_sample
     needs = {
         "policy.other.replay_buffer.replay_buffer_size": policy.replay_bytes(),
         "policy.collect.n_sample": n_sample * transition,
@@ -30,16 +30,10 @@ def check_memory(state: AgentState, envs: int) -> None:
 
 def check_dataset_memory(state: AgentState, rows: int) -> None:
     """For offline training on that many transitions."""
-    cfg = state.policy.cfg
     transition = _transition_bytes(state)
     needs = {"policy.learn.batch_size": _batch_bytes(state)}
-    if state.policy.action_kind == "continuous" and (actions := getattr(cfg.learn, "num_actions", 0)):
-        key = "num_actions" if actions > cfg.learn.batch_size else "batch_size"  # CQL scores that many for each row
-        needs = {f"policy.learn.{key}": _batch_bytes(state) + actions * cfg.learn.batch_size * _activations(state)}
-    if state.policy.loop == "model_rollouts":
-        rollout = cfg.rollout
-        key = "kept" if rollout.kept > rollout.starts else "starts"
-        needs[f"policy.rollout.{key}"] = rollout.kept * rollout.starts * rollout.length * transition
+    for key, size in state.policy.further_bytes(transition, activation_bytes(state.policy.model)).items():
+        needs[key] = needs.get(key, 0) + size
     _check(needs, state.policy.device, rows * transition)
 
 
@@ -47,12 +41,8 @@ def _transition_bytes(state: AgentState) -> int:
     return 2 * state.observations.stored_bytes + state.policy.action_bytes
 
 
-def _activations(state: AgentState) -> int:
-    return activation_bytes(state.policy.model)
-
-
 def _batch_bytes(state: AgentState) -> int:
-    return state.policy.cfg.learn.batch_size * (_transition_bytes(state) + _activations(state))
+    return state.policy.cfg.learn.batch_size * (_transition_bytes(state) + activation_bytes(state.policy.model))
 
 
 def _check(needs: dict[str, int], device: torch.device, dataset_bytes: int = 0) -> None:

@@ -5,8 +5,8 @@ It serves online agents, offline agents and the stages of the Trainer.
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from typing import Any
 
 from ding_like.checkpoint.snapshot import TrainProgress
 from ding_like.collect.evaluator import Evaluator
@@ -48,17 +48,13 @@ class Runner:
         self.best = store.best_value()
         self.saved_on_break = False  # whether a call that raised could still take a snapshot
         self.context.last_step = progress.first_step + self.args.step
-        if evaluator:
-            evaluator.start(progress.eval_steps, progress.first_step, self.args.step, store.read_best)
-        loop.uninterrupted = self._learning
         self._began = time.monotonic() - progress.seconds
         self._recorded_names: set[str] = set()
-        self._can_save = True  # false while learning or saving, which leave things half done if they fail
 
     def run(self) -> None:
         with self.interrupts.holding():
             try:
-                self.callbacks.dispatch("on_train_start")
+                self._dispatch("on_train_start")
                 self._snapshot()
                 while not self._periodic_tasks():
                     self._cycle()
@@ -68,23 +64,20 @@ class Runner:
                 self._save_after_break(error)
                 raise
             self.store.save_final()
-        self.callbacks.dispatch("on_train_end")
+        self._dispatch("on_train_end")
 
     def _cycle(self) -> None:
         with self.interrupts.holding(False):
             self.loop.collect()
-        with self._learning():
+        with self.interrupts.changing_state():
             self.loop.learn()
             self.loop.check_finite()
         for logger in self.loggers:
             logger.advance(self.counters.step)
 
-    @contextmanager
-    def _learning(self) -> Iterator[None]:
-        with self.interrupts.holding():
-            self._can_save = False
-            yield
-            self._can_save = True
+    def _dispatch(self, hook: str, *arguments: Any) -> None:
+        if self.callbacks.dispatch(hook, *arguments):
+            self.loop.note_callback()
 
     def _periodic_tasks(self) -> bool:
         """Log, evaluate and save as is due, and say whether the run has ended. A task that is broken off stays due."""
@@ -97,7 +90,7 @@ class Runner:
         row = None
         if not (reason or evaluates) and self._row_due():
             row = self._row()
-            self.callbacks.dispatch("on_log", row)
+            self._dispatch("on_log", row)
             if self.context.wants_stop:  # the row then waits for the last evaluation
                 reason = _STOPPED_BY_CALLBACK
             else:
@@ -109,7 +102,7 @@ class Runner:
             last_row = row or self._row()
             self._log(last_row)
             if row is None:
-                self.callbacks.dispatch("on_log", last_row)
+                self._dispatch("on_log", last_row)
 
         saves = self._has_passed(self.args.n_iter_save_ckpt, progress.saved)
         if saves:
@@ -124,10 +117,8 @@ class Runner:
         return self.loop.iteration // period > last // period
 
     def _row_due(self) -> bool:
-        for period in self.context.log_periods:
-            if self._has_passed(period, self.progress.logged):
-                return True
-        return self.context.wants_row
+        has_passed = any(self._has_passed(period, self.progress.logged) for period in self.context.log_periods)
+        return has_passed or self.context.wants_row
 
     def _evaluation_due(self) -> bool:
         if self.evaluator is None:
@@ -135,7 +126,7 @@ class Runner:
         # The first evaluation is the curve's start, and the score that loaded weights must be beaten by.
         if self.best == -math.inf and self.evaluator.scores_untrained:
             return True
-        return self.evaluator.is_due(self.progress.evaluated)
+        return self.evaluator.schedule.is_due(self.progress.evaluated) and self.loop.can_release_envs()
 
     def _reason_to_end(self) -> str | None:
         step = self.counters.step
@@ -152,12 +143,14 @@ class Runner:
         """Evaluate, log ``row`` with the result, and keep the policy if it is the best so far."""
         progress = self.progress
         with self.interrupts.holding(False):
+            if not reason:
+                self.loop.release_envs()
             result = evaluator.evaluate(learned=self.counters.train_iter > progress.first_iter, last=bool(reason))
             improved = evaluator.beats_best(result, self.best, last=bool(reason))
-        self.callbacks.dispatch("on_evaluation", result)
+        self._dispatch("on_evaluation", result)
 
         progress.best_needs_score = True
-        progress.evaluated = evaluator.clock()[0]
+        progress.evaluated = evaluator.schedule.position
         progress.solved = result.solved
         progress.without_gain = 0 if improved else progress.without_gain + 1
         if result.solved:
@@ -175,7 +168,7 @@ class Runner:
         self._log(row)
         if improved:
             self._snapshot()
-        self.callbacks.dispatch("on_log", row)
+        self._dispatch("on_log", row)
         if self.context.wants_stop:
             progress.ended = reason or _STOPPED_BY_CALLBACK
 
@@ -208,25 +201,23 @@ class Runner:
         return row | recorded
 
     def _log(self, row: Row) -> None:
-        self._can_save = False
-        self.store.log(row)
-        self.progress.logged = self.loop.iteration
-        self.progress.logged_step = self.counters.step
-        self._can_save = True
+        with self.interrupts.changing_state():
+            self.store.log(row)
+            self.progress.logged = self.loop.iteration
+            self.progress.logged_step = self.counters.step
         for logger in self.loggers:
             logger.log(row)
 
     def _snapshot(self) -> None:
-        self._can_save = False
         self.progress.seconds = self._seconds()
         is_best = self.progress.best_step == self.counters.step
-        self.store.snapshot(self.progress, self.best if is_best else None)
-        self._can_save = True
+        with self.interrupts.changing_state():
+            self.store.snapshot(self.progress, self.best if is_best else None)
 
     def _save_after_break(self, error: BaseException) -> None:
         if self.evaluator:
             self.evaluator.restore_policy()
-        if not self._can_save:
+        if self.interrupts.is_half_changed:
             return
         if isinstance(error, Exception):
             self.loop.check_finite(thoroughly=True)  # NaN weights give NaN actions, for which the env would be blamed

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,8 +13,12 @@ from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.snapshot import TrainProgress
 from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.collect.backends import EnvBackend, Envs, episode_runner_for
+from ding_like.collect.eval_player import EvalPlayer
+from ding_like.collect.eval_schedule import EvalBudget, EvalSchedule
 from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
+from ding_like.collect.opening import open_envs
 from ding_like.collect.video import record_video
+from ding_like.config.common import SAMPLE_EFFICIENT
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
 from ding_like.data.replay.hindsight import Hindsight
@@ -31,17 +35,22 @@ from ding_like.loggers.plot import draw_curve
 from ding_like.loggers.progress import ProgressLogger
 from ding_like.loggers.tensorboard import TensorBoardLogger
 from ding_like.loggers.wandb import WandbLogger, wandb_wanted
+from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.state import AgentState
 from ding_like.training.bound_dataset import BoundDataset
 from ding_like.training.callbacks import Callback, CallbackList, RunContext
-from ding_like.training.loops import LoopOptions, PolicyLoop, ReplayLoop, make_loop
+from ding_like.training.loops import LoopOptions, PolicyLoop
 from ding_like.training.memory import check_memory
+from ding_like.training.online_loops import LoopParts, make_loop
 from ding_like.training.runner import Runner
 from ding_like.training.signals import Interrupts
+from ding_like.training.slow_envs import SlowEnvNotice
 from ding_like.training.store import RunStore
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log, warn_once
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
+
+_TASK_ENVS = 16  # a round of a confirmation
 
 
 class SessionResult(NamedTuple):
@@ -67,12 +76,55 @@ class Session:
     resuming: bool
     eval_env_factory: EnvFactory | None
     eval_edits: EnvEdits
-    # Of the registered task, if the stop value is its default but the evaluated env is not the plain id.
+    # Of the registered task, if the stop value is its default.
     task_factory: EnvFactory | None = field(default=None, kw_only=True)
 
-    def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator | None]:
-        """Open what the loop and the evaluator need, on ``stack``. No file of the run may be touched yet."""
+    def open_loop(
+        self, stack: ExitStack, callbacks: CallbackList, interrupts: Interrupts, /
+    ) -> tuple[PolicyLoop, Envs | None]:
+        """The loop, and any envs to evaluate in, opened on ``stack``. No file of the run may be touched yet."""
         raise NotImplementedError
+
+    @property
+    def trained_in(self) -> EnvFactory | None:
+        """Of the envs that collect, if any do."""
+        return None
+
+    def evaluator_without_envs(self) -> Evaluator | None:
+        return None
+
+    def must_stay_here(self, factory: EnvFactory, callbacks: CallbackList) -> bool:
+        """A worker's env would not see what a callback changes in the program."""
+        return callbacks.may_edit_envs and factory.runs_users_code and not self.args.context
+
+    def open_eval_envs(self, backend: EnvBackend, callbacks: CallbackList) -> Envs | None:
+        factory, args = self.eval_env_factory, self.args
+        if factory is None or not args.evaluates:
+            return None
+        context = None if factory.size and self.trained_in else args.context  # it is then meant for those that collect
+        return backend.open(
+            factory, self.eval_edits, args.evaluator_env_num, context, self.must_stay_here(factory, callbacks)
+        )
+
+    def _episode_evaluator(
+        self, stack: ExitStack, envs: Envs, loop: PolicyLoop, store: RunStore, progress: TrainProgress
+    ) -> Evaluator:
+        state, args, factory, task = self.state, self.args, self.eval_env_factory, self.task_factory
+        assert factory
+
+        def player_of(envs: Envs, factory: EnvFactory) -> EvalPlayer:
+            return EvalPlayer(state, episode_runner_for(state, envs, factory.episode_cap), factory, self.trained_in)
+
+        @cache
+        def open_task(task: EnvFactory) -> EvalPlayer:
+            return player_of(stack.enter_context(open_envs(state, task, _TASK_ENVS, debug=True)), task)
+
+        def task_player() -> EvalPlayer | None:  # asked each time, since a callback may edit the envs
+            return open_task(task) if task and (not factory.is_plain or self.eval_edits.made_any) else None
+
+        steps = range(progress.first_step, progress.first_step + args.step)
+        budget = EvalBudget(state, progress.eval_steps, steps, loop.returns, envs.size if factory.is_vector else 1)
+        return EpisodeEvaluator(player_of(envs, factory), budget, store.read_best, self.eval_edits, task_player)
 
     def run(self, task: str, settings: str) -> SessionResult:
         """The arguments are for the log: what is learned from, and where the cfg's defaults came from."""
@@ -93,14 +145,17 @@ class Session:
         with Interrupts() as interrupts, seeded_scope(policy, seed), ExitStack() as stack:
             context = RunContext(policy.counters, policy, self.args, resuming=self.resuming)
             callbacks = CallbackList(self.callbacks, context)
-            loop, evaluator = self.open_loop(stack, callbacks)
+            loop, eval_envs = self.open_loop(stack, callbacks, interrupts)
+            evaluator = None if eval_envs else self.evaluator_without_envs()
 
             # Only now, when the envs have shown that they work, is any file touched.
             stack.enter_context(self.folder.locked())
             with interrupts.holding():
                 store = RunStore(loop, self.folder, self.meta, self.args, self.inputs, resuming=self.resuming)
                 stack.callback(store.close)
-                progress = store.resume() if self.resuming else store.new_progress(Evaluator(self.state).clock()[0])
+                progress = store.resume() if self.resuming else store.new_progress(EvalSchedule(self.state).position)
+            if eval_envs:
+                evaluator = self._episode_evaluator(stack, eval_envs, loop, store, progress)
 
             wandb = self._open_wandb(stack, progress)
             loggers: list[Logger] = [wandb] if wandb else []
@@ -173,30 +228,41 @@ class OnlineSession(Session):
     demonstrations: BoundDataset | None
     loop_options: LoopOptions
 
-    def open_loop(self, stack: ExitStack, callbacks: CallbackList) -> tuple[PolicyLoop, Evaluator | None]:
-        state = self.state
-        check_memory(state, self.env_factory.size or self.args.collector_env_num)
-        backend = EnvBackend(stack, state, self.args.debug)
-        envs = self._open_collecting_envs(stack, backend, callbacks.has("on_step"))
-        shares_envs = self.env_factory.shares_instance_with(self.eval_env_factory)
-        eval_envs = envs
-        if self.args.evaluates and not shares_envs:
-            context = None if self.eval_env_factory.size else self.args.context
-            eval_envs = backend.open(self.eval_env_factory, self.eval_edits, self.args.evaluator_env_num, context)
+    @property
+    def trained_in(self) -> EnvFactory:
+        return self.env_factory
 
+    def open_loop(
+        self, stack: ExitStack, callbacks: CallbackList, interrupts: Interrupts
+    ) -> tuple[PolicyLoop, Envs | None]:
+        state, args, factory = self.state, self.args, self.env_factory
+        check_memory(state, factory.size or args.collector_env_num)
+        backend = EnvBackend(stack, state, args.debug)
+        here = self.must_stay_here(factory, callbacks)
+        envs = self._open_collecting_envs(stack, backend, here, callbacks.has("on_step") or state.reads_infos)
+        shares_envs = factory.shares_instance_with(self.eval_env_factory)
+        eval_envs = envs if shares_envs and args.evaluates else self.open_eval_envs(backend, callbacks)
         demos = None
         if self.demonstrations:
             self.demonstrations.fit_normalisers(state)
-            demos = self.demonstrations.as_replay(state), self.args.demo_share
-        hindsight = self._open_hindsight(stack)
-        loop = make_loop(state, callbacks, envs, self.env_factory.episode_cap, self.loop_options, demos, hindsight)
-        if isinstance(loop, ReplayLoop) and self.env_factory.statistics:
-            loop.after_warm_up = self.env_factory.freeze_statistics
-        if not self.args.evaluates:
-            return loop, None
-        runner = episode_runner_for(state, eval_envs, self.eval_env_factory.episode_cap)
-        release_envs = loop.release_envs if shares_envs else None
-        return loop, EpisodeEvaluator(state, runner, self.eval_edits, release_envs, loop.returns)
+            demos = self.demonstrations.as_replay(state), args.demo_share
+        notice = self._slow_env_notice(here and not factory.size)
+        parts = LoopParts(
+            envs, factory, shares_envs, self.loop_options, interrupts, notice, demos, self._open_hindsight(stack)
+        )
+        return make_loop(state, callbacks, parts), eval_envs
+
+    def _slow_env_notice(self, kept_here: bool) -> SlowEnvNotice | None:
+        policy = self.state.policy
+        advice = []
+        if self.state.config.preset in (None, True) and not policy.replay_plan().overlap:
+            agents = "" if isinstance(policy, OffPolicyBase) else "SAC or DQN with "
+            advice.append(f"{agents}cfg.preset={SAMPLE_EFFICIENT!r} would learn more from each step.")
+        if kept_here:
+            advice.append(
+                "Since a callback may change what they read, the envs take turns. context= gives them workers."
+            )
+        return SlowEnvNotice(" ".join(advice)) if advice else None
 
     def _open_hindsight(self, stack: ExitStack) -> Hindsight | None:
         cfg: Any = self.state.config.policy
@@ -212,11 +278,10 @@ class OnlineSession(Session):
         )
         return Hindsight(self.state.config, functions)
 
-    def _open_collecting_envs(self, stack: ExitStack, backend: EnvBackend, reports_steps: bool) -> Envs:
+    def _open_collecting_envs(self, stack: ExitStack, backend: EnvBackend, here: bool, keep_infos: bool) -> Envs:
         config = self.state.config
         factory = self.env_factory
         size = self.args.collector_env_num
-        keep_infos = reports_steps or bool(config.env.info_keys)
         native: VecEnv | None = None
         # A new agent has been refused such an env. A stored run must still go on.
         if config.env.backend == "envpool" and (found := pool_difference(factory)):
@@ -228,13 +293,14 @@ class OnlineSession(Session):
             native = open_atari(factory, size, keep_infos)
         if native:
             native = stack.enter_context(watched(stack.enter_context(native), config.env.step_timeout))
-            single_envs = partial(self.state.open_envs, factory, size, None, self.args.debug, keep_infos=keep_infos)
+            single_envs = partial(open_envs, self.state, factory, size, None, self.args.debug, keep_infos=keep_infos)
             envs = stack.enter_context(HandoverVecEnv(native, single_envs))
             stack.enter_context(self.train_edits.applied_to(envs))
             return envs
-        overlap = getattr(self.state.policy.cfg.collect, "overlap", False)  # type: ignore[attr-defined]
-        context = self.args.context
-        return backend.open(factory, self.train_edits, size, context, reports_steps=reports_steps, overlap=overlap)
+        overlap = self.state.policy.replay_plan().overlap
+        return backend.open(
+            factory, self.train_edits, size, self.args.context, here, keep_infos=keep_infos, overlap=overlap
+        )
 
     def _may_use_native_atari(self) -> bool:
         """Its games are out of a debugger's reach, and cannot play whole episodes one by one."""

@@ -20,6 +20,7 @@ class Interrupts:
         self._handlers: dict[int, Any] = {}
         self._pending: dict[int, float] = {}  # when each came
         self._held = self._leaving = False
+        self.is_half_changed = False  # whether a block of `changing_state` is under way, or has failed
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -50,6 +51,14 @@ class Interrupts:
             yield
         finally:
             self._held = before
+
+    @contextmanager
+    def changing_state(self) -> Iterator[None]:
+        """A block that learns or saves. No signal breaks it off, and if it fails, nothing more may be saved."""
+        with self.holding():
+            self.is_half_changed = True
+            yield
+            self.is_half_changed = False
 
     def _receive(self, number: int, _frame: object) -> None:
         waited = time.monotonic() - self._pending.setdefault(number, time.monotonic())

@@ -1,6 +1,5 @@
 """The notice that an env is so slow that the learner idles. It reads the clock, and so changes nothing."""
 
-from ding_like.config.common import SAMPLE_EFFICIENT
 from ding_like.utils.log import log
 
 SLOW_STEP = 0.002  # seconds; from here on, the sample-efficient preset's updates cost about as much as a step
@@ -9,10 +8,10 @@ _IDLE_SHARE = 0.8
 
 
 class SlowEnvNotice:
-    """Compares the time of collecting with that of learning, and names the sample-efficient preset once."""
+    """Compares the time of collecting with that of learning, and gives its ``advice`` once."""
 
-    def __init__(self, *, has_replay: bool) -> None:
-        self._agents = "" if has_replay else "SAC or DQN with "
+    def __init__(self, advice: str) -> None:
+        self._advice = advice
         self._collecting = 0.0
         self._learning = 0.0
         self._steps = 0
@@ -29,5 +28,5 @@ class SlowEnvNotice:
             self._is_given = True
             log.warning(
                 f"The env gives {self._steps / self._collecting:.3g} steps a second, and the learner waits {idle:.0%} "
-                f"of the time. {self._agents}cfg.preset={SAMPLE_EFFICIENT!r} would learn more from each step."
+                f"of the time. {self._advice}"
             )

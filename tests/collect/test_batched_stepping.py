@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 import ding_like
 from ding_like.collect.acting import ExploringAct
 from ding_like.collect.collector import Collector
+from ding_like.collect.opening import open_envs
 from ding_like.data.batch import Batch
 from ding_like.learn.compilation import Compilation
 from ding_like.utils.arrays import to_numpy
@@ -63,7 +64,7 @@ class Counters(gym.vector.VectorEnv):
 
 def collect(agent, steps):
     state = agent.components.state
-    with state.open_envs(agent.components.env_factory, 2) as envs:
+    with open_envs(state, agent.components.envs.train, 2) as envs:
         collector = Collector(state, envs, lambda n: [0] * n)
         act = ExploringAct(state.policy, Compilation(state.policy), envs.size)
         return collector.collect(act, steps), collector

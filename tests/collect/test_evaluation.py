@@ -1,15 +1,20 @@
 """The choice of the best policy, the cost of evaluating, and what it measures beside returns."""
 
 import dataclasses
+import functools
 import itertools
+import time
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import Counting, Noisy, assert_same, rows, small_agent
+from helpers import Counting, Noisy, rows, small_agent, weights
 
 import ding_like
 from ding_like.collect import evaluator
+from ding_like.collect.episodes import returns_of
+from ding_like.collect.eval_statistics import evaluate
 from ding_like.config.common import EnvConfig
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -103,16 +108,18 @@ def test_the_best_is_scored_again_in_a_changed_env(how):
     assert value_of(agent.best) == pytest.approx(-0.8)
 
 
-def test_a_break_while_the_best_plays_saves_the_latest_weights(monkeypatch):
-    play = evaluator.EpisodeEvaluator._play_charged
+def test_a_break_while_the_best_plays_saves_the_latest_weights():
+    class Breaks(Bandit):
+        seen_later = False
 
-    def interrupted(self, *arguments):
-        monkeypatch.setattr(evaluator.EpisodeEvaluator, "_play_charged", play)
-        raise KeyboardInterrupt
+        def step(self, action):
+            if action[0] == pytest.approx(0.9) and Breaks.seen_later:
+                raise KeyboardInterrupt
+            Breaks.seen_later |= action[0] == pytest.approx(0.5)
+            return super().step(action)
 
-    monkeypatch.setattr(evaluator.EpisodeEvaluator, "_play_charged", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        scripted([0.9, 0.5], Bandit(noise=0), n_sample=16)
+        scripted([0.9, 0.5], Breaks(noise=0), n_sample=16)
     loaded = ding_like.load("run", env=Bandit(noise=0))
     assert value_of(loaded) == pytest.approx(0.5)
     assert loaded.resume().best_eval_value == pytest.approx(0.9)
@@ -142,15 +149,58 @@ def test_an_interval_of_the_users_is_kept():
     assert [row["env_step"] for row in rows(agent) if "eval_return" in row] == [0, 16, 32, 48, 64, 80]
 
 
-def test_a_slow_env_gets_a_curve_and_the_same_training(monkeypatch):
-    fast = small_agent("DQN", exp_name="fast")
-    fast.train(320)
-    clock = itertools.count(step=4)
-    monkeypatch.setattr(evaluator, "time", type("Time", (), {"monotonic": lambda: next(clock)}))
-    slow = small_agent("DQN", exp_name="slow")
-    slow.train(320)
-    assert [sum("eval_return" in row for row in rows(agent)) > 4 for agent in (fast, slow)] == [False, True]
-    assert_same(slow.policy.state_dict(), fast.policy.state_dict())
+def test_the_clock_changes_neither_the_curve_nor_the_best_policy(monkeypatch):
+    def outcome(name):
+        (agent := small_agent("DQN", exp_name=name)).train(320)
+        return [row | {"seconds": 0} for row in rows(agent)], weights(agent.best).tolist()
+
+    fast = outcome("fast")
+    monkeypatch.setattr(time, "monotonic", itertools.count(time.monotonic(), 4).__next__)
+    assert outcome("slow") == fast
+
+
+def test_a_ranking_chooses_the_best_and_its_return_is_reported(monkeypatch):
+    lowest = functools.partial(evaluator.EpisodeEvaluator, ranking=lambda episodes: -returns_of(episodes))
+    monkeypatch.setattr("ding_like.training.session.EpisodeEvaluator", lowest)
+    agent, result = scripted([0.5, -0.7, 0.9], Bandit(noise=0), n_sample=16)
+    assert (value_of(agent.best), result.best_eval_value) == pytest.approx((-0.7, -0.7))
+
+
+class OwnLuck(Bandit):
+    """Every new env wins its first four games and loses the next four, whatever its seed."""
+
+    games = 0
+
+    def step(self, action):
+        self.games += 1
+        return super().step(action)[0], float((self.games - 1) % 8 < 4), True, False, {}
+
+
+def test_envs_that_ignore_their_seeds_give_no_certain_score():
+    agent = small_agent("A2C", OwnLuck, env__n_evaluator_episode=4, env__evaluator_env_num=16, env__stop_value=np.inf)
+    agent.components.envs.evaluation.ignores_seeds = True
+    assert agent.train(1600).best_eval_value == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("in_the_task", "how"), [(1, "instance"), (0.5, "instance"), (0.5, "callback"), (0.5, "stated")]
+)
+def test_a_default_stop_value_must_also_hold_in_the_registered_task(in_the_task, how, monkeypatch, caplog):
+    class Richer(ding_like.Callback):
+        def on_rollout_start(self, run):
+            agent.envs.set_attr("reward", 2.0)
+
+    spec = gym.envs.registration.EnvSpec("Pays-v0", Counting, reward_threshold=4, kwargs={"reward": in_the_task})
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    cfg = {"policy__eval__evaluator__eval_freq": 4} | ({"env__stop_value": 4} if how == "stated" else {})
+    if how == "callback":
+        agent = small_agent("DQN", spec.id, **cfg)
+    else:
+        (env := gym.make(spec.id)).unwrapped.reward = 2.0
+        agent = small_agent("DQN", instance=env, **cfg)
+    solved = agent.train(64, callbacks=[Richer()] * (how == "callback")).solved
+    assert solved is (in_the_task == 1 or how == "stated")
+    assert ("not in the registered task" in caplog.text) is not solved
 
 
 class Reporting(Counting):
@@ -192,7 +242,7 @@ def test_an_unfit_info_key_is_named(capsys):
 def test_the_margin_of_a_confirmed_stop(margin, solved):
     """Returns of 12.5 ± 4 in turn. The standard error of 16 is 4 / sqrt(15), and the lead is 2.4 of those."""
     cfg = EnvConfig(stop_value=10, n_evaluator_episode=2, n_confirm_episode=16, confirm_margin=margin)
-    assert evaluator.evaluate(lambda numbers: 12.5 + 4 * (-1.0) ** np.array(numbers), cfg, True).solved is solved
+    assert evaluate(lambda numbers: 12.5 + 4 * (-1.0) ** np.array(numbers), cfg, True).solved is solved
 
 
 @pytest.mark.parametrize(("least_steps", "episodes"), [(0, 20), (100, 20), (101, 36), (300, 68)])

@@ -50,42 +50,67 @@ def test_weights_depend_on_no_core_worker_or_clock(algorithm, kind, cfg, monkeyp
     apart, step_apart = [], Collector._step_apart
     monkeypatch.setattr(Collector, "_step_apart", lambda *arguments: apart.append(cores) or step_apart(*arguments))
     results = []
-    for cores, waits, is_users in [(1, False, True), (2, False, True), (3, True, True), (4, False, False)]:
+    for cores, waits, is_users in [(1, False, True), (3, True, True), (4, False, False)]:
         with_cores(monkeypatch, cores)
         agent = small_agent(algorithm, Jittery(action_space=kind), exp_name=str(cores), **FIVE_ENVS, **cfg)
-        agent.components.env_factory.step_cost = StepCost(0.01, waits, is_users)
+        factory = agent.components.envs.train
+        factory.step_cost, factory.runs_users_code = StepCost(0.01, waits), is_users
         agent.train(210)
         results.append((weights(agent).tolist(), [row | {"seconds": 0} for row in rows(agent)]))
-    assert results[0] == results[1] == results[2] == results[3]
-    assert set(apart) == (set() if algorithm == "SAC" else {2, 3})
+    assert results[0] == results[1] == results[2]
+    assert set(apart) == (set() if algorithm == "SAC" else {3})
 
 
 @pytest.mark.parametrize(
     ("cost", "cores", "overlap", "workers"),
     [
-        (StepCost(1e-5, False, False), 8, False, 0),
-        (StepCost(2e-4, False, False), 1, False, 0),
-        (StepCost(2e-4, False, False), 2, False, 2),
-        (StepCost(2e-4, False, False), 2, True, 1),
-        (StepCost(1e-4, False, False), 64, False, 4),
-        (StepCost(2e-4, False, True), 8, False, 0),
-        (StepCost(1e-3, False, True), 8, False, 8),
-        (StepCost(1e-2, True, True), 1, False, 16),
+        (StepCost(1e-5, False), 8, False, 0),
+        (StepCost(2e-4, False), 1, False, 0),
+        (StepCost(2e-4, False), 2, False, 2),
+        (StepCost(2e-4, False), 2, True, 1),
+        (StepCost(1e-4, False), 64, False, 4),
+        (StepCost(1e-3, False), 8, False, 8),
+        (StepCost(1e-2, True), 1, False, 16),
     ],
 )
 def test_how_many_workers_step_sixteen_envs(cost, cores, overlap, workers, monkeypatch):
     with_cores(monkeypatch, cores)
-    factory = EnvFactory(Noisy)
+    factory = EnvFactory("CartPole-v1")
     factory.step_cost = cost
     assert opening._worker_count(factory, 16, 60, overlap) == workers
+    factory.runs_users_code = True  # which leaves this process only if it is slow
+    assert opening._worker_count(factory, 16, 60, overlap) == workers * (cost.seconds >= 1e-3)
 
 
 def test_only_an_env_without_code_of_the_users_counts_as_a_librarys():
     def runs_users_code(env):
-        return opening._measure_step(EnvFactory(env), 60).runs_users_code
+        return EnvFactory(env).runs_users_code
 
     shaped = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: reward)
     assert [runs_users_code(env) for env in ("CartPole-v1", "Pendulum-v1", shaped, Noisy)] == [False, False, True, True]
+
+
+LEVEL = {"pay": 0.0}
+
+
+class ReadsALevel(Noisy):
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, LEVEL["pay"], *rest
+
+
+@pytest.mark.parametrize(("context", "may_edit", "seen"), [(None, True, 1), (None, False, 0), ("fork", True, 0)])
+def test_slow_envs_stay_where_a_callback_can_reach_them(context, may_edit, seen, monkeypatch):
+    class Curriculum(ding_like.Callback):
+        may_edit_envs = may_edit
+
+        def on_rollout_end(self, run, rollout):
+            monkeypatch.setitem(LEVEL, "pay", 1.0)
+
+    agent = small_agent("A2C", ReadsALevel(length=1), policy__collect__n_sample=40)
+    agent.components.envs.train.step_cost = StepCost(0.01, waits=True)
+    agent.train(80, context=context, callbacks=[Curriculum()])
+    assert [rows(agent)[-1][f"{kind}_return"] for kind in ("train", "eval")] == [seen, seen]
 
 
 def test_a_limit_of_cores_must_be_a_number(monkeypatch):

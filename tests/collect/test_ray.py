@@ -39,8 +39,8 @@ assert os.path.isfile(reporter.environ()["HOME"] + "/ray_bootstrap_config.yaml")
 
 def test_envs_that_cannot_travel_are_refused():
     (locked := Counting()).lock = threading.Lock()
-    with pytest.raises(ValueError, match="can be copied"):
-        small_agent("DQN", locked, env__backend="ray").train(16)
+    with pytest.raises(ValueError, match="not an instance"):
+        small_agent("DQN", instance=locked, env__backend="ray").train(16)
     with pytest.raises(ValueError, match="cannot be sent to Ray"):
         small_agent("DQN", lambda: gym.Wrapper(Counting(bool(locked.lock))), env__backend="ray").batch_evaluate()
 

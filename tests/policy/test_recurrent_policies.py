@@ -185,13 +185,6 @@ def test_other_agents_refuse(algorithm):
     with pytest.raises(ValueError, match="PPOF and A2C.*frame_stack"):
         small_agent(algorithm, model=Summing())
 
-
-def test_a_model_that_knows_no_memory_gets_no_such_argument():
-    def model(cfg):
-        assert not {"memory", "memory_size"} & set(cfg)
-        return VAC(**cfg)
-
-    assert "memory" not in dict(small_agent("A2C", model=model).policy.cfg.model)
     assert recurrent(algorithm="A2C", model=lambda cfg: VAC(**cfg)).policy.recurrence
 
 

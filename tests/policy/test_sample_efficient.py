@@ -1,6 +1,5 @@
 """The sample-efficient preset, with its categorical critics and hyperspherical networks."""
 
-import itertools
 import math
 
 import gymnasium as gym
@@ -15,13 +14,11 @@ from helpers import (
     assert_same,
     both_ways,
     default_kind,
-    rows,
     small_agent,
 )
 
 import ding_like
-from ding_like.collect import evaluator
-from ding_like.collect.eval_budget import EvalBudget
+from ding_like.collect.eval_schedule import EvalBudget
 from ding_like.data.batch import Rollout
 from ding_like.model import ContinuousQAC
 from ding_like.model.hyperspherical import HypersphericalNetwork
@@ -90,17 +87,6 @@ def test_the_preset_trains_and_loads(algorithm):
     assert_same(ding_like.load(agent.save("saved.pt")).policy.state_dict(), agent.policy.state_dict())
 
 
-def test_no_clock_decides_when_the_preset_evaluates(monkeypatch):
-    def evaluated_at(exp_name):
-        (agent := small_agent("DQN", Noisy(length=20), exp_name=exp_name, **PRESET)).train(1200)
-        return [row["env_step"] for row in rows(agent) if "eval_return" in row]
-
-    fast = evaluated_at("fast")
-    clock = itertools.count(step=4)
-    monkeypatch.setattr(evaluator, "time", type("Time", (), {"monotonic": lambda: next(clock)}))
-    assert evaluated_at("slow") == fast
-
-
 @pytest.mark.parametrize(("stop_value", "is_evaluated"), [(20, True), (21, False)])
 @pytest.mark.parametrize("options", [PRESET, {"policy__eval__evaluator": {"adaptive": True, "eval_freq": 4}}])
 def test_training_returns_prompt_an_evaluation_beyond_the_budget(stop_value, is_evaluated, options, monkeypatch):
@@ -156,10 +142,10 @@ def test_compiled_is_eager():
     ids=["slow env", "busy learner", "fast env", "short run"],
 )
 def test_the_notice_of_an_idle_learner(cycle, notices, caplog):
-    notice = SlowEnvNotice(has_replay=False)
+    notice = SlowEnvNotice("Advice.")
     for _ in range(20):
         notice.add_cycle(*cycle)
-    assert caplog.text.count("SAC or DQN with cfg.preset='sample_efficient'") == notices
+    assert caplog.text.count("of the time. Advice.") == notices
 
 
 @pytest.mark.parametrize(("preset", "notices"), [(None, 1), ("sample_efficient", 0), (False, 0)])

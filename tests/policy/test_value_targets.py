@@ -50,19 +50,6 @@ def test_off_policy_ppo_reads_an_old_row_in_the_critics_present_units(value_norm
     assert policy.value_scale.decode(batch.target).tolist() == pytest.approx([1, -1, 30, -30], rel=1e-3)
 
 
-def test_off_policy_ppo_reads_the_rows_of_the_first_release():
-    policy = small_agent("PPOOffPolicy", policy__learn__value_norm="baseline").policy
-    policy.value_scale.observe(torch.tensor([-2.0, 2]))
-    stored = {"obs": [[0.0, 0, 0]], "action": [1], "log_p": [-0.5], "advantage": [4.0], "value": [1.0], "target": [3.0]}
-    replay = policy.make_replay()
-    replay.load_state_dict({"capacity": 5, "written": 1, "dropped": 0})
-    replay.put_back({"start": 0, "columns": {name: torch.tensor(column) for name, column in stored.items()}})
-    batch = policy.preprocess(replay.gather(Batch(index=torch.arange(1))))
-    assert (batch.log_prob.item(), batch.value.item(), batch.target.item()) == (-0.5, 1, 3)
-    replay.add(policy.to_store(rollout_of([2, -2])))
-    assert replay.columns.returns[0] == 6
-
-
 @pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("delayed", "moves"), [(False, [True] * 4), (True, [False, True] * 2)])
 def test_td3_bc_can_move_its_targets_only_with_the_actor(delayed, moves, compile):

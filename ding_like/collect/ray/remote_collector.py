@@ -1,34 +1,30 @@
 """The collector and the episode runner for envs on Ray. The workers act, each with its own copy of the policy."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ding_like.collect.collector import Seeds
-from ding_like.collect.episode_infos import EpisodeInfo
-from ding_like.collect.episode_statistics import RECENT_EPISODES
+from ding_like.collect.acting import ExploringAct
+from ding_like.collect.collector import CollectorBase, Seeds
 from ding_like.collect.episodes import Episode, EpisodeRunnerBase, FrameHook
 from ding_like.collect.ray.worker_pool import RemoteEnvs
 from ding_like.data.batch import Rollout
 from ding_like.policy.state import Act, AgentState
 
 
-class RemoteCollector:
+class RemoteCollector(CollectorBase):
     """Collects rollouts from Ray's workers, as ``Collector`` does from a ``VecEnv``."""
 
     def __init__(self, state: AgentState, envs: RemoteEnvs, seeds: Seeds) -> None:
-        self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)
-        self.infos: deque[EpisodeInfo] = deque(maxlen=RECENT_EPISODES)
+        super().__init__()
         self._state = state
         self._envs = envs
         self._seeds = seeds
 
-    def collect(self, act: Act, steps: int, meanwhile: Callable[[], None] | None = None) -> Rollout:  # noqa: ARG002
+    def collect(self, act: Act, count: int, meanwhile: Callable[[], None] | None = None) -> Rollout:  # noqa: ARG002
         """``act`` only tells the workers whether to act at random or to explore. Nothing is done meanwhile."""
-        at_random = act == self._state.policy.random_actions
-        answers = self._envs.ask("collect", self._seeds(self._envs.size), steps, at_random)
+        answers = self._envs.ask("collect", self._seeds(self._envs.size), count, not isinstance(act, ExploringAct))
         chunks, returns, infos, started_anew = zip(*answers, strict=True)
         if any(started_anew):  # or n-step returns would run on from a lost env's episode into its successor's
             self._state.end_episodes()
@@ -40,9 +36,8 @@ class RemoteCollector:
 class RemoteEpisodeRunner(EpisodeRunnerBase):
     """Runs episodes on Ray's workers. An episode whose worker is lost is played again from its start."""
 
-    def __init__(self, envs: RemoteEnvs, cap: int) -> None:
+    def __init__(self, envs: RemoteEnvs) -> None:
         self.size = envs.size
-        self.cap = cap
         self._envs = envs
 
     def play(

@@ -11,11 +11,12 @@ from ding_like.collect.acting import ExploringAct
 from ding_like.collect.collector import Collector
 from ding_like.collect.episode_infos import EpisodeInfo
 from ding_like.collect.episodes import Episode, EpisodeRunner
+from ding_like.collect.opening import open_envs
 from ding_like.data.batch import Rollout
 from ding_like.envs.requests import EnvRequest
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.learn.compilation import Compilation
-from ding_like.policy.state import AgentState, deserialize_policy
+from ding_like.policy.state import AgentState, deserialize_policy, stateless
 from ding_like.utils.seeding import Stream, derive_seed, seed_process
 from ding_like.utils.tensors import map_tensors
 
@@ -49,7 +50,7 @@ class RolloutWorker:
             torch.set_num_threads(1)
             self._state = deserialize_policy(policy)
         factory, size, context = cloudpickle.loads(share)
-        envs = self._stack.enter_context(self._state.open_envs(factory, size, context, debug=context is None))
+        envs = self._stack.enter_context(open_envs(self._state, factory, size, context, debug=context is None))
         for requests in edits:
             envs.request(requests)
         self._runners[number] = EpisodeRunner(self._state, envs, factory.episode_cap)
@@ -67,8 +68,7 @@ class RolloutWorker:
         collector = self._collector = self._collector or self._start_collector(self._runners[number].envs, seeds)
         collector.returns.clear()
         collector.infos.clear()
-        self._explore.start_rollout()
-        rollout = collector.collect(policy.random_actions if at_random else self._explore, steps)
+        rollout = collector.collect(stateless(policy.random_actions) if at_random else self._explore, steps)
         return rollout, list(collector.returns), list(collector.infos), starts_anew
 
     def _start_collector(self, envs: VecEnv, seeds: list[int]) -> Collector:
@@ -83,7 +83,7 @@ class RolloutWorker:
     ) -> list[Episode]:
         """Greedily, or exploring with noise from ``noise_seed``."""
         self._state.policy.load_state_dict(pickle.loads(weights))
-        act = self._state.acting(noise_seed is None, derive_seed(noise_seed or 0, Stream.ACT, seeds[0]))
+        act = self._state.as_act(noise_seed is None, derive_seed(noise_seed or 0, Stream.ACT, seeds[0]))
         return self._runners[number].play(act, seeds, record, budget)
 
     def close(self) -> None:

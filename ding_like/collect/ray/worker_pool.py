@@ -64,11 +64,12 @@ class WorkerPool:
     def open(self, factory: EnvFactory, size: int, context: str | None) -> RemoteEnvs:
         if factory.size:
             raise UsageError(
-                f"cfg.env.backend='ray' needs single envs that can be copied, which {factory.name} is not."
+                "cfg.env.backend='ray' makes single envs on other machines, so it needs an id, a class or a function, "
+                f"not an instance or a vector env such as {factory.name}."
             )
         each = self.cfg.envs_per_actor
         try:
-            parts = [(factory.from_index(first), min(each, size - first), context) for first in range(0, size, each)]
+            parts = [(factory, min(each, size - first), context) for first in range(0, size, each)]
             envs = RemoteEnvs(self, self._env_sets, size, list(map(cloudpickle.dumps, parts)))
         except Exception as error:
             raise UsageError(

@@ -1,6 +1,6 @@
 """Uniform replay buffer with n-step returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,19 +21,27 @@ class ReplayBuffer(RingBuffer):
     """Replay buffer with n-step returns, which are computed when a batch is gathered.
 
     Batches hold ``obs``, ``action``, ``reward``, ``next_obs`` and ``discount``, such that the target is
-    ``reward + discount * value(next_obs)`` whatever ``nstep`` is and however the episode ended.
+    ``reward + discount * value(next_obs)`` whatever ``nstep`` is and however the episode ended. They also hold
+    the rollouts' ``extras`` that are declared, as they were at the step of ``obs``.
 
     With ``nstep > 1``, each row links to the next row of its episode, or to itself if there is none yet. A link never
     dangles, because it points at a newer row, which is overwritten later.
     """
 
     def __init__(
-        self, capacity: int, device: torch.device, gamma: float, nstep: int = 1, frames: FrameStore | None = None
+        self,
+        capacity: int,
+        device: torch.device,
+        gamma: float,
+        nstep: int = 1,
+        frames: FrameStore | None = None,
+        extras: Sequence[str] = (),
     ) -> None:
         super().__init__(capacity, device)
         self.gamma = gamma
         self.nstep = nstep
         self._frames = frames
+        self._extras = extras
         # For each env, the number of its newest row if that row's link is still to come, and else -1.
         self._open_rows: Array | None = None
         self.episodes = EpisodeIndex()  # only used with hindsight
@@ -45,6 +53,8 @@ class ReplayBuffer(RingBuffer):
         obs, next_obs = self._frames.add(rows) if self._frames else (flat(rows.obs), flat(rows.next_obs))
         columns = {"obs": obs, "action": flat(rows.action), "reward": flat(rows.reward), "next_obs": next_obs}
         columns["discount"] = self.gamma * ~flat(rows.terminated)
+        for name in self._extras:
+            columns[name] = flat(rows.extras[name])
         if self.nstep > 1:
             columns["link"] = flat(self._link(rows))
         if REWARD_OFFSET in rows.extras:
@@ -95,7 +105,8 @@ class ReplayBuffer(RingBuffer):
         if self._frames:
             obs, next_obs = self._frames.read(obs), self._frames.read(next_obs)
         logged = {name: read(name, last) for name in ("next_action", "has_next_action") if name in self.columns}
-        return Batch(obs=obs, action=action, reward=reward, next_obs=next_obs, discount=discount, **logged)
+        extras = {name: read(name, first) for name in self._extras}
+        return Batch(obs=obs, action=action, reward=reward, next_obs=next_obs, discount=discount, **logged, **extras)
 
     def read_obs(self, name: str, index: np.ndarray) -> np.ndarray:
         """The ``obs`` or ``next_obs`` of single steps, on the host."""

@@ -1,6 +1,6 @@
 """Prioritised experience replay, or PER (Schaul et al., 2016)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,8 +69,9 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         nstep: int,
         weighted: bool,
         frames: FrameStore | None = None,
+        extras: Sequence[str] = (),
     ) -> None:
-        super().__init__(cfg.replay_buffer_size, device, gamma, nstep, frames)
+        super().__init__(cfg.replay_buffer_size, device, gamma, nstep, frames, extras)
         self._cfg = cfg
         self._weighted = weighted
         self._tree = SumTree(self.capacity)

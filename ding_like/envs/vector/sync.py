@@ -1,6 +1,7 @@
 """The adapter from single envs to ``VecEnv``, which steps them one after another in this process."""
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -16,6 +17,12 @@ from ding_like.envs.wrappers.atari import LIFE_LOST
 from ding_like.envs.wrappers.compat import PrivateRandomness, PythonRandomState
 
 Make = Callable[[int], gym.Env]  # makes the env with a given index
+
+
+@functools.cache
+def _no_ends(size: int) -> np.ndarray:
+    """Flags that most steps share, and that so cannot be written to."""
+    return np.broadcast_to(False, size)
 
 
 class SyncVecEnv(VecEnv):
@@ -49,7 +56,8 @@ class SyncVecEnv(VecEnv):
 
     def step_wait(self) -> Steps:
         steps = self._step(self._actions, self.envs)
-        if ended := (steps.terminated | steps.truncated).nonzero()[0].tolist():
+        if steps.may_have_ended:
+            ended = (steps.terminated | steps.truncated).nonzero()[0].tolist()
             steps.infos = infos = list(steps.infos)
             for index in ended:
                 infos[index] = copy.copy(infos[index])  # a reset may write into it
@@ -63,8 +71,11 @@ class SyncVecEnv(VecEnv):
             results = [env.step(action) for env, action in zip(envs, self._unbatch(actions), strict=True)]
         obs, reward, terminated, truncated, infos = zip(*results, strict=True)
         next_obs = self._observations.batch(obs)
-        ends = np.array((terminated, truncated), bool)
-        steps = Steps(next_obs, np.array(reward, np.float64), ends[0], ends[1], next_obs, infos)
+        no_ends = _no_ends(len(envs))
+        steps = Steps(next_obs, np.array(reward, np.float64), no_ends, no_ends, next_obs, infos, may_have_ended=False)
+        if any(terminated) or any(truncated):
+            steps.terminated, steps.truncated = np.array((terminated, truncated), bool)
+            steps.may_have_ended = True
         if any(infos) and any(lost := [info.get(LIFE_LOST, False) for info in infos]):
             steps.life_lost = np.array(lost, bool)
         return steps

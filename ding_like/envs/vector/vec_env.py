@@ -26,6 +26,7 @@ class Steps:
     valid: Array | None = None  # false for an env that ignored its action, as when it spent the step on a reset
     life_lost: Array | None = None  # an end for learning, though the game goes on
     rows: slice | None = None  # the group that took the step, if not all envs did
+    may_have_ended: bool = True  # false where it is known, at no cost, that no flag is set
 
 
 class VecEnv:

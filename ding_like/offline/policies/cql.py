@@ -31,6 +31,11 @@ class CQLPolicy(SquashedGaussianActorBase[CQLPolicyConfig]):
         super().setup()
         self.noise_per_row = (2 + 3 * self.cfg.learn.num_actions, self.action_size)  # SAC's, and the regulariser's
 
+    def further_bytes(self, transition_bytes: int, activation_bytes: int) -> dict[str, int]:  # noqa: ARG002
+        learn = self.cfg.learn
+        key = "num_actions" if learn.num_actions > learn.batch_size else "batch_size"  # it scores that many a row
+        return {f"policy.learn.{key}": learn.num_actions * learn.batch_size * activation_bytes}
+
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn
         alpha = self.temperature()

@@ -29,6 +29,11 @@ class MOPOPolicy(SquashedGaussianActorBase[MOPOPolicyConfig]):
         observations = self.preprocessor.observations
         self.dynamics = Dynamics(self.cfg.dynamics, observations, self.action_size, self.device, self.compile)
 
+    def further_bytes(self, transition_bytes: int, activation_bytes: int) -> dict[str, int]:  # noqa: ARG002
+        cfg = self.cfg.rollout
+        key = "kept" if cfg.kept > cfg.starts else "starts"
+        return {f"policy.rollout.{key}": cfg.kept * cfg.starts * cfg.length * transition_bytes}
+
     @torch.no_grad()
     def model_rollout(self, obs: Tensor, rules: StepRules | None = None) -> Batch:
         """Short rollouts in the dynamics model from stored observations, as rows for a replay buffer."""
@@ -36,7 +41,7 @@ class MOPOPolicy(SquashedGaussianActorBase[MOPOPolicyConfig]):
         steps = []
         previous_action = None
         for _ in range(cfg.length):
-            step = self.dynamics.sample(obs, self.act_on_tensor(obs, self.generator), self.generator)
+            step = self.dynamics.sample(obs, self.decide(obs, None, self.generator).action, self.generator)
             if rules:
                 rules(step.action if previous_action is None else previous_action, step)
             reward = step.reward - cfg.penalty * step.uncertainty

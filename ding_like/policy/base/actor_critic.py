@@ -12,7 +12,7 @@ from ding_like.model import ContinuousQAC, DiscreteQAC
 from ding_like.model.heads import GaussianHead, SDEHead
 from ding_like.model.layers import Obs, blank, rows_in
 from ding_like.policy.base.off_policy import OffPolicyBase
-from ding_like.policy.base.policy import ConfigT, Policy
+from ding_like.policy.base.policy import ConfigT, Policy, ReplayPlan
 from ding_like.policy.common.critics import q_tables, q_values
 from ding_like.policy.common.distributions import OutputShapes
 from ding_like.policy.common.exploration import CorrelatedNoise, GSDENoise
@@ -20,11 +20,34 @@ from ding_like.policy.common.temperature import Temperature
 from ding_like.utils.errors import UsageError
 
 
-class DeterministicActorBase(OffPolicyBase[ConfigT]):
-    """Base of DDPG, TD3 and their offline kin: a deterministic actor, which explores with Gaussian noise."""
+class ActorCriticBase(OffPolicyBase[ConfigT]):
+    """What all of them share. Actions are continuous unless a subclass says otherwise."""
 
     model_class: ClassVar[type[nn.Module]] = ContinuousQAC
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
+    actor_optimizer: Adam
+    critic_optimizer: Adam
+
+    @property
+    def update_actor(self) -> bool:
+        """Whether the next update also trains the actor, by ``learn.actor_update_freq``."""
+        cfg: Any = self.cfg
+        if cfg.is_fine_tuned and self.counters.env_step <= cfg.fine_tuning.critic_steps:
+            return False
+        return (self.counters.train_iter + 1) % cfg.learn.actor_update_freq == 0
+
+    def replay_plan(self) -> ReplayPlan:
+        cfg: Any = self.cfg
+        return super().replay_plan()._replace(most_random_steps=cfg.max_random_collect_size)
+
+    def output_shapes(self, obs: Obs) -> OutputShapes:
+        action = torch.zeros(rows_in(obs), self.action_size, device=self.device)
+        q = q_values(self.model, obs, action)[0]
+        return {"action": (self.greedy(obs), (self.action_size,)), "q_value": (q, ())}
+
+
+class DeterministicActorBase(ActorCriticBase[ConfigT]):
+    """Base of DDPG, TD3 and their offline kin: a deterministic actor, which explores with Gaussian noise."""
 
     def setup(self) -> None:
         learn: Any = self.cfg.learn
@@ -34,9 +57,6 @@ class DeterministicActorBase(OffPolicyBase[ConfigT]):
         self.target_model = TargetNetwork(self.model, self.critic_optimizer, self.actor_optimizer)
         self.noise_per_row = (self.action_size,) if learn.noise else None  # for target policy smoothing
         _scale_returns_to_atoms(self)
-
-    def output_shapes(self, obs: Obs) -> OutputShapes:
-        return _continuous_output_shapes(self, obs)
 
     def start_exploring(self, n_env: int) -> None:
         self.exploration_noise = _correlated_noise(self, n_env)
@@ -50,11 +70,8 @@ class DeterministicActorBase(OffPolicyBase[ConfigT]):
         return (action + cfg.collect.noise_sigma * _normal_noise(self, obs, generator)).clamp_(-1, 1)
 
 
-class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
+class SquashedGaussianActorBase(ActorCriticBase[ConfigT]):
     """Base of SAC and its offline kin: an actor whose action is a Gaussian through tanh, and a temperature."""
-
-    model_class: ClassVar[type[nn.Module]] = ContinuousQAC
-    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
 
     def build_model(self) -> nn.Module:
         learn: Any = self.cfg.learn
@@ -74,13 +91,9 @@ class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
         self.temperature = Temperature(learn.alpha, log_space=learn.log_space, learned=learn.auto_alpha).to(self.device)
         if learn.auto_alpha:
             self.alpha_optimizer = Adam(self.temperature.parameters(), learn.learning_rate_alpha)
-        default = self.action_size * getattr(learn, "target_entropy_per_action", -1)
-        self.target_entropy = default if learn.target_entropy is None else learn.target_entropy
+        self.target_entropy = -self.action_size if learn.target_entropy is None else learn.target_entropy
         self.noise_per_row = (2, self.action_size)  # to sample an action at `next_obs`, and one at `obs`
         _scale_returns_to_atoms(self)
-
-    def output_shapes(self, obs: Obs) -> OutputShapes:
-        return _continuous_output_shapes(self, obs)
 
     def start_exploring(self, n_env: int) -> None:
         cfg: Any = self.cfg
@@ -106,7 +119,7 @@ class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
         return (mu + sigma * _normal_noise(self, obs, generator)).tanh_()
 
 
-class CategoricalActorBase(OffPolicyBase[ConfigT]):
+class CategoricalActorBase(ActorCriticBase[ConfigT]):
     """Base of discrete SAC and IQL: an actor that gives logits, and critics that value every action."""
 
     model_class: ClassVar[type[nn.Module]] = DiscreteQAC
@@ -151,14 +164,6 @@ def init_small(layer: nn.Module, bound: float) -> None:
     """Start an output layer near 0, so that the first actions hardly depend on the observation."""
     for parameter in layer.parameters():
         nn.init.uniform_(parameter, -bound, bound)
-
-
-def _continuous_output_shapes(policy: Policy, obs: Obs) -> OutputShapes:
-    action = torch.zeros(rows_in(obs), policy.action_size, device=policy.device)
-    return {
-        "action": (policy.greedy(obs), (policy.action_size,)),
-        "q_value": (q_values(policy.model, obs, action)[0], ()),
-    }
 
 
 def _correlated_noise(policy: Policy, n_env: int) -> CorrelatedNoise | None:

@@ -11,7 +11,7 @@ from ding_like.data.batch import Rollout
 from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.replay.frames import FrameStore
 from ding_like.data.replay.prioritized import PrioritizedReplayBuffer
-from ding_like.policy.base.policy import ConfigT, LoopKind, Policy
+from ding_like.policy.base.policy import ConfigT, LoopKind, Policy, ReplayPlan
 from ding_like.policy.common.exploration import CorrelatedNoise
 from ding_like.utils.arrays import Array, like
 
@@ -29,14 +29,6 @@ class OffPolicyBase(Policy[ConfigT]):
     needs_bounded_actions = True
     loop: ClassVar[LoopKind] = "replay"
 
-    @property
-    def update_actor(self) -> bool:
-        """Whether the next update also trains the actor, by ``learn.actor_update_freq``."""
-        period = vars(self.cfg.learn).get("actor_update_freq", 1)  # pydantic is slow to find an attribute missing
-        if self.cfg.is_fine_tuned and self.counters.env_step <= vars(self.cfg)["fine_tuning"].critic_steps:
-            return False
-        return (self.counters.train_iter + 1) % period == 0
-
     def held_noise(self, generator: Generator) -> Tensor | None:
         """The next step's standard normal noise, if ``collect.noise_hold`` applies to this call."""
         noise = self.exploration_noise
@@ -51,15 +43,22 @@ class OffPolicyBase(Policy[ConfigT]):
         mask = self.preprocessor.mask(torch.as_tensor(obs, device=self.device))
         return like(obs, self.categorical.highest(noise[:, 1:], mask))
 
+    def replay_plan(self) -> ReplayPlan:
+        cfg = cast(ReplayPolicyConfig, self.cfg)
+        is_random = not (cfg.is_fine_tuned or self.extra_names)  # random actions would come without the extras
+        return ReplayPlan(cfg.random_collect_size * is_random, overlap=cfg.collect.overlap, prioritized=cfg.priority)
+
     def make_replay(self) -> ReplayBuffer:
         cfg = cast(ReplayPolicyConfig, self.cfg)
         buffer = cfg.other.replay_buffer
         frames = None
         if self._stores_frames:
             frames = FrameStore(self.preprocessor.observations, buffer.replay_buffer_size, self.device, self._compact)
+        extras = (*self.extra_names, *self.info_names)
         if cfg.priority:
-            return PrioritizedReplayBuffer(buffer, self.device, cfg.gamma, cfg.nstep, cfg.priority_IS_weight, frames)
-        return ReplayBuffer(buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep, frames)
+            weighted = cfg.priority_IS_weight
+            return PrioritizedReplayBuffer(buffer, self.device, cfg.gamma, cfg.nstep, weighted, frames, extras)
+        return ReplayBuffer(buffer.replay_buffer_size, self.device, cfg.gamma, cfg.nstep, frames, extras)
 
     def replay_bytes(self) -> int:
         cfg = cast(ReplayPolicyConfig, self.cfg)

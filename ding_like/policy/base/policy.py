@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -35,6 +35,23 @@ ConfigT = TypeVar("ConfigT", bound=PolicyConfig)
 LoopKind = Literal["replay", "rollouts", "episodes", "model_rollouts"]
 
 
+class Acted(NamedTuple):
+    """What acting gives, with a row for each observation."""
+
+    action: Array
+    state: Array | None  # the next one, if the policy is recurrent
+    extras: Mapping[str, Array]  # by the policy's ``extra_names``, if it has explored
+
+
+class ReplayPlan(NamedTuple):
+    """What a policy asks of the loop 'replay'."""
+
+    random_steps: int = 0  # in which ``random_actions`` acts
+    most_random_steps: int = 0  # up to which it goes on doing so, while there is no task reward
+    overlap: bool = False  # whether updates are taken while the envs step
+    prioritized: bool = False
+
+
 class Policy(Generic[ConfigT]):
     """An algorithm's networks and optimisers, with how it acts and how it learns from a batch.
 
@@ -53,7 +70,10 @@ class Policy(Generic[ConfigT]):
     # Whether the intervals of evaluations and checkpoints count cycles of collecting, and not gradient steps.
     iteration_is_cycle: ClassVar[bool] = False
 
-    extra_names: ClassVar[tuple[str, ...]] = ()  # of the columns that acting adds to a rollout's ``extras``
+    # The further columns of rollouts, replay and batches: those that ``explore_with_extras`` gives, and the numbers to
+    # take from each step's ``info``.
+    extra_names: tuple[str, ...] = ()
+    info_names: tuple[str, ...] = ()
     takes_recurrent_model: ClassVar[bool] = False
     # Whether an offline policy's batches hold the data's ``next_action``, and ``has_next_action``, false at an end.
     needs_next_action: ClassVar[bool] = False
@@ -73,19 +93,20 @@ class Policy(Generic[ConfigT]):
             raise UsageError("A policy needs cfg.model.obs_shape and cfg.model.action_shape.")
         if not isinstance(model, nn.Module | None):
             raise UsageTypeError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
+        if type(self).act is not Policy.act:
+            raise UsageError(f"Training would not run {type(self).__name__}.act. Override explore or greedy.")
         self.obs_shape = obs_shape
-        self.action_kind = getattr(self.cfg, "action_space", "discrete")
+        is_discrete = set(self.action_kinds) <= {"discrete", "multi-discrete"}
+        self.action_kind = "discrete" if is_discrete else cfg.action_space
 
         if self.cfg.is_fine_tuned and not isinstance(model, FineTunedModel):  # a user's model is then the offline one
-            model = FineTunedModel(self.build_model(), cfg.fine_tuning, model, getattr(cfg.model, "encoder", None))
+            model = FineTunedModel(self.build_model(), cfg.fine_tuning, model, cfg.model.encoder)
         self.model: Any = self.build_model() if model is None else model
         if is_recurrent(self.model):
             if not self.takes_recurrent_model:
                 raise UsageError("Only PPOF and A2C take a recurrent model. Any agent can use cfg.env.frame_stack.")
-            if type(self).act is not Policy.act:
-                raise UsageError(f"With memory, {type(self).__name__}.act would not run. Override explore or greedy.")
             self.recurrence = Recurrence(self.model)
-        elif getattr(self.cfg.model, "memory", None) and self.takes_recurrent_model:
+        elif self.takes_recurrent_model and cfg.model.memory:
             raise UsageError("With cfg.policy.model.memory, a model needs recurrent_state_size and recurrent_step.")
         self.compile: bool | str = self.cfg.compile
         self.counters = Counters()
@@ -114,6 +135,7 @@ class Policy(Generic[ConfigT]):
         self.setup()
         if isinstance(self.noise_per_row, int):
             self.noise_per_row = (self.noise_per_row,)
+        Rollout.check_extra_names([*self.extra_names, *self.info_names])
         self._check_state_is_saved()
         self._check_optimizers()
         names = named_parameters(self)  # moments are stored by name, since other layers may be frozen at loading
@@ -157,6 +179,10 @@ class Policy(Generic[ConfigT]):
         """The actions that training takes, with noise from ``generator``."""
         raise NotImplementedError(f"{type(self).__name__} must define explore(obs, generator, mask).")
 
+    def explore_with_extras(self, obs: Obs, generator: Generator, mask: Tensor | None) -> tuple[Tensor, Batch]:
+        """``explore``'s actions, and a tensor for each of ``extra_names``."""
+        return self.explore(obs, generator, mask), Batch()
+
     def update(self, batch: Batch) -> Metrics:
         """Take one gradient step, and return scalars to log. Prioritised replay also needs ``td_error``, [B].
 
@@ -176,7 +202,14 @@ class Policy(Generic[ConfigT]):
     def update_schedules(self) -> None:
         """Put what exploration reads from the counters into tensors, where compiled code sees it."""
 
+    def further_bytes(self, transition_bytes: int, activation_bytes: int) -> dict[str, int]:  # noqa: ARG002
+        """The memory that offline training takes beyond its batches, by the cfg key that asks for it."""
+        return {}
+
     # What the loop 'replay' calls.
+
+    def replay_plan(self) -> ReplayPlan:
+        return ReplayPlan()
 
     def make_replay(self) -> RingBuffer:
         raise NotImplementedError
@@ -197,27 +230,27 @@ class Policy(Generic[ConfigT]):
 
     # Acting.
 
+    def evaluates_greedily(self) -> bool:
+        return True
+
     def act(self, obs: Array, generator: Generator | None = None) -> Array:
         """Actions for a batch of stored observations: greedy, or exploring if given a generator."""
         self.update_schedules()
         with torch.inference_mode():
-            return like(obs, self.act_on_tensor(torch.as_tensor(obs, device=self.device), generator))
+            return like(obs, self.decide(torch.as_tensor(obs, device=self.device), None, generator).action)
 
-    def act_on_tensor(self, obs: Tensor, generator: Generator | None) -> Tensor:
-        """The part of ``act`` that can be compiled."""
-        if self.recurrence:
-            raise UsageError("A policy with memory acts on a state too. Use agent.act, which keeps that.")
+    def decide(self, obs: Tensor, state: Tensor | None, generator: Generator | None) -> Acted:
+        """All of acting that can be compiled. ``state`` is a recurrent policy's."""
         x = self.preprocessor.obs(obs)
+        if self.recurrence:
+            if state is None:
+                raise UsageError("A policy with memory acts on a state too. Use agent.act, which keeps that.")
+            x, state = self.recurrence.step(x, state)
         mask = self.preprocessor.mask(obs)
-        return self.greedy(x, mask) if generator is None else self.explore(x, generator, mask)
-
-    def act_with_extras(self, obs: Tensor, generator: Generator | None) -> list[Tensor]:
-        """The actions and then, if exploring, a tensor for each of ``extra_names``."""
-        return [self.act_on_tensor(obs, generator)]
-
-    def act_with_state(self, obs: Tensor, state: Tensor, generator: Generator | None) -> list[Tensor]:
-        """``act_with_extras`` of a recurrent policy. The last result is the next state."""
-        raise NotImplementedError
+        if generator is None:
+            return Acted(self.greedy(x, mask), state, {})
+        action, extras = self.explore_with_extras(x, generator, mask)
+        return Acted(action, state, extras)
 
     def random_actions(self, obs: Array) -> Array:
         """Uniform among the allowed actions, for the warm-up."""

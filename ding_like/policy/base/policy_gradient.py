@@ -64,7 +64,8 @@ class PolicyGradientBase(Policy[GradientConfigT]):
             if not options["own_lr"]:
                 warn_once("learning_rate_critic has no effect, as no weight belongs to a critic or baseline alone.")
         self.optimizer = Adam(trained, learn.learning_rate, **options)
-        if most := getattr(self.cfg.collect, "max_discount_factor", None):
+        collect: Any = self.cfg.collect
+        if self.loop == "rollouts" and (most := collect.max_discount_factor):
             self.adaptive_discount = AdaptiveDiscount(self.cfg.gamma, most)
         self.value_scale = make_value_scale(value_norm, current_critic).to(self.device)
 
@@ -136,9 +137,12 @@ class PolicyGradientBase(Policy[GradientConfigT]):
 
     # Acting.
 
+    def evaluates_greedily(self) -> bool:
+        return self.cfg.deterministic_eval
+
     def start_exploring(self, n_env: int) -> None:
         cfg: Any = self.cfg
-        if not (getattr(cfg.model, "use_sde", False) and self.action_size):
+        if not (cfg.model.use_sde and self.action_size):
             return
         gaussian: Any = self.distribution
         logit = self.logit(self._first(blank(self.obs_shape, 2, self.device)))
@@ -153,32 +157,16 @@ class PolicyGradientBase(Policy[GradientConfigT]):
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         return self.distribution.sample(self.logit(obs), mask, generator)
 
-    def act_with_extras(self, obs: Tensor, generator: Generator | None) -> list[Tensor]:
-        if generator is None or "log_prob" not in self.extra_names:
-            return super().act_with_extras(obs, generator)
-        x = self.preprocessor.obs(obs)
-        mask = self.preprocessor.mask(obs)
-        methods = ("act_on_tensor", "explore", "log_prob_entropy")
-        if any(
-            getattr(getattr(self, name), "__func__", None) is not getattr(PolicyGradientBase, name) for name in methods
-        ):
-            action = self.act_on_tensor(obs, generator)
-            batch = Batch(obs=x, action=action) if mask is None else Batch(obs=x, action=action, mask=mask)
-            return [action, self.log_prob_entropy(batch)[0]]
-        logit = self.logit(x)  # one pass of the actor serves both
-        action = self.distribution.sample(logit, mask, generator)
-        return [action, self.distribution.log_prob_entropy(logit, mask, action)[0]]
-
-    def act_with_state(self, obs: Tensor, state: Tensor, generator: Generator | None) -> list[Tensor]:
-        assert self.recurrence
-        features, state = self.recurrence.step(self.preprocessor.obs(obs), state)
-        mask = self.preprocessor.mask(obs)
-        if generator is None:
-            return [self.greedy(features, mask), state]
-        action = self.explore(features, generator, mask)
+    def explore_with_extras(self, obs: Obs, generator: Generator, mask: Tensor | None) -> tuple[Tensor, Batch]:
         if "log_prob" not in self.extra_names:
-            return [action, state]
-        return [action, self.log_prob_entropy(Batch(obs=features, action=action, mask=mask))[0], state]
+            return super().explore_with_extras(obs, generator, mask)
+        ours = PolicyGradientBase.explore, PolicyGradientBase.log_prob_entropy
+        if tuple(getattr(each, "__func__", None) for each in (self.explore, self.log_prob_entropy)) == ours:
+            logit = self.logit(obs)  # one pass of the actor then serves both
+            action = self.distribution.sample(logit, mask, generator)
+            return action, Batch(log_prob=self.distribution.log_prob_entropy(logit, mask, action)[0])
+        action = self.explore(obs, generator, mask)
+        return action, Batch(log_prob=self.log_prob_entropy(Batch(obs=obs, action=action, mask=mask))[0])
 
 
 def orthogonal_init(model: Any, *, keep_encoders: bool) -> None:

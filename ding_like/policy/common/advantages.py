@@ -70,7 +70,7 @@ def compute_returns(
     reward = preprocessor.reward(steps.reward) + steps.get("bonus", 0)
     advantage = gae(reward, value, next_value, steps.terminated, steps.truncated, preprocessor.gamma, gae_lambda)
 
-    columns = {name: steps[name] for name in ("obs", "action", "log_prob") if name in steps}
+    columns = {name: x for name, x in steps.items() if name in ("obs", "action") or name not in Rollout.OWN_NAMES}
     columns |= {"advantage": advantage, "raw_value": value}
     if recurrence:
         rows = in_sequence_order(steps, columns)

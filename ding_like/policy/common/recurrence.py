@@ -69,11 +69,11 @@ def _shaped_like(example: Any, tensors: Any) -> Any:
 
 
 def in_sequence_order(steps: Batch, columns: dict[str, Tensor]) -> Batch:
-    """The valid steps of [T, N, ...] columns as rows, one env's after another's, with ``state`` and ``follows``.
+    """The valid steps of [T, N, ...] columns as rows, one env's after another's, with ``follows``.
 
     Any run of these rows is a sequence to learn from, so none needs padding.
     """
     follows = ~(steps.terminated | steps.truncated).roll(1, 0)
     follows[0] = False
-    by_env = {name: x.transpose(0, 1) for name, x in (columns | {"state": steps.state, "follows": follows}).items()}
+    by_env = {name: x.transpose(0, 1) for name, x in (columns | {"follows": follows}).items()}
     return Batch({name: x[steps.valid.t()] if "valid" in steps else x.flatten(0, 1) for name, x in by_env.items()})

@@ -12,6 +12,7 @@ from ding_like.cli.verbs import FAILURE, MISTAKE, Outcome, verb
 _pool_options = options.together(
     click.option("--workers", type=Whole(), help="Runs at a time.  [default: one for each CPU]"),
     click.option("--backend", type=click.Choice(["local", "ray"]), default="local", help="Where the runs go."),
+    click.option("--resume", is_flag=True, help="Also reuse runs that hold your code, which has not changed."),
     options.settings,
     options.env_module,
 )

@@ -8,20 +8,29 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ding_like.agent.online import Agent
-from ding_like.config.resolve import read
-from ding_like.config.tree import Tree, merge
 from ding_like.data.datasets.loading import source_paths
-from ding_like.experiments.job import Job, agent_class, model_function, portable_env, train_arguments
-from ding_like.experiments.job_pool import JobPool, RunFailed
-from ding_like.experiments.mirror import LOG
+from ding_like.experiments.job import Job, agent_class, labelled_env, model_function, run_cfg, train_arguments
+from ding_like.experiments.job_pool import JobPool
+from ding_like.experiments.processes import LOG, Outcome
 from ding_like.experiments.results import FORMAT_VERSION, Results, RunResult
 from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import seed_list, whole
 from ding_like.utils.errors import UsageError
-from ding_like.utils.files import PathLike, as_name, aside, check_version, locked, move_into, user_path, write_json
+from ding_like.utils.files import (
+    PathLike,
+    as_name,
+    aside,
+    check_version,
+    fixed_path,
+    locked,
+    move_into,
+    user_path,
+    write_json,
+)
 from ding_like.utils.limits import MOST_REPEATS
 from ding_like.utils.log import log
+
+_RECORD_FILE = "job.json"
 
 
 def compare(
@@ -35,6 +44,7 @@ def compare(
     episodes: int = 100,
     workers: int | None = None,
     backend: str = "local",
+    resume: bool = False,
     **train: Any,
 ) -> Results:
     """Train each agent on each env with each seed. A repeated call does only the unfinished runs.
@@ -50,69 +60,48 @@ def compare(
         episodes: The fresh episodes that score each run's best checkpoint.
         workers: Runs at a time; by default, one for each CPU.
         backend: 'local' for processes on this machine, or 'ray'.
+        resume: Also reuse the runs that hold code of yours, such as an env, which you thus declare to be unchanged.
         train: Arguments of ``train``, such as ``step`` and ``max_seconds``.
     """
-    folder = user_path(folder)
+    given, folder = user_path(folder), fixed_path(folder)  # an env may change the working directory
     episodes = whole("episodes", episodes, most=MOST_REPEATS)
     seeds = seed_list(seeds) if hasattr(seeds, "__len__") else range(whole("seeds", seeds, most=MOST_REPEATS))
     planned: list[tuple[RunResult, Job]] = []
-    for (env_label, env), (label, agent_cls, own_cfg, own_model), seed in product(
-        labelled_envs(envs), _labelled_agents(agents, cfg, model), seeds
-    ):
-        run = RunResult(label, env_label, seed, folder / as_name(f"{env_label}-{label}-seed{seed}"))
-        job = Job(agent_cls, env, seed, own_cfg, train_arguments(agent_cls, train), episodes, own_model)
+    for (env_label, given_env), (label, entry), seed in product(_entries(envs), _entries(agents), seeds):
+        parts = entry if isinstance(entry, tuple) and len(entry) in (2, 3) else (entry,)
+        agent, own_cfg, own_model = (*parts, None, None)[:3]
+        agent = agent_class(agent)
+        env_name, env = labelled_env(given_env)
+        name = as_name(f"{env_label or env_name}-{label or agent.name}-seed{seed}")
+        run = RunResult(label or agent.name, env_label or env_name, seed, given / name)
+        job = Job(agent, env, seed, run_cfg(agent, cfg, own_cfg), train_arguments(agent, train), episodes)
+        job = replace(job, model=model_function(model if own_model is None else own_model), folder=folder / name)
         planned.append((run, job))
-        if seed == seeds[0]:
-            job.pickled()  # fail now if it cannot be pickled
     if not planned:
         raise UsageError("Give at least one agent and one env.")
     folder_counts = Counter(run.folder.name.casefold() for run, _ in planned)
     if duplicates := [name for name, n in folder_counts.items() if n > 1]:
         raise UsageError(f"Two runs would share the folder {duplicates[0]!r}. Give each seed and label once.")
 
-    inputs = source_paths(train.get("demonstrations"))
-    pool = JobPool(backend, workers)
-    with locked(folder / ".lock", f"Another call is working in {folder}. Wait, or choose another folder."):
-        results = Results(pool.map(lambda pair: _run_or_reuse(pool, inputs, *pair), planned))
+    pool = JobPool(backend, workers, (job for run, job in planned if run.seed == seeds[0]))
+    with locked(folder / ".lock", f"Another call is working in {given}. Wait, or choose another folder."):
+        # All are claimed first, or resume=True after an interruption would find runs of the code before.
+        outcomes = {job.folder: _claim(job, resume) for _, job in planned}
+
+        def on_end(job: Job, outcome: Outcome) -> None:
+            outcome.pop("diverged", None)
+            outcomes[job.folder] = outcome
+            if "error" in outcome:
+                log.warning(f"{job.folder.name} failed: {outcome['error']} See {given / job.folder.name / LOG}.")
+            else:
+                _write_record(job, outcome)
+                solved = ", solved" * outcome["solved"]
+                log.info(f"{job.folder.name}: {outcome['score']:.4g} after {outcome['env_step']:,} steps{solved}.")
+
+        pool.run([job for _, job in planned if not outcomes[job.folder]], on_end)
+        results = Results([replace(run, **outcomes[job.folder]) for run, job in planned])
         results.write(folder)
     return results
-
-
-def _labelled_agents(agents: Any, cfg: Any, model: Any) -> list[tuple[str, type[Agent], Tree, ModelFunction | None]]:
-    found = []
-    for label, entry in _entries(agents):
-        parts = entry if isinstance(entry, tuple) and len(entry) in (2, 3) else (entry,)
-        agent, own_cfg, own_model = (*parts, None, None)[:3]
-        agent_cls = agent_class(agent)
-        found.append(
-            (
-                label or agent_cls.name,
-                agent_cls,
-                run_cfg(agent_cls, cfg, own_cfg),
-                model_function(model if own_model is None else own_model),
-            )
-        )
-    return found
-
-
-def run_cfg(agent_cls: type[Agent], *layers: Any) -> Tree:
-    """Merge cfg layers into the cfg of a run. Later layers win."""
-    tree = merge(*(read(agent_cls.config_class, layer) for layer in layers))
-    for key in ("seed", "exp_name"):  # each run has its own
-        tree.pop(key, None)
-    return tree
-
-
-def labelled_envs(envs: Any) -> list[tuple[str, Any]]:
-    found = []
-    for label, given in _entries(envs):
-        env = portable_env(given)
-        if isinstance(given, str):
-            name = env.id
-        else:
-            name = getattr(env, "__name__", type(getattr(env, "unwrapped", env)).__name__)
-        found.append((label or name.strip("<>"), env))
-    return found
 
 
 def _entries(given: Any) -> list[tuple[str | None, Any]]:
@@ -122,38 +111,24 @@ def _entries(given: Any) -> list[tuple[str | None, Any]]:
     return [(None, entry) for entry in (given if isinstance(given, list | tuple | set) else [given])]
 
 
-def _run_or_reuse(pool: JobPool, inputs: list[Path], run: RunResult, job: Job) -> RunResult:
-    """Run a job, unless its folder already holds the result for the same settings."""
-    record = run.folder / "job.json"
-    header = {"format_version": FORMAT_VERSION, "settings": job.settings}
-    stored = _read_record(record) if record.is_file() else None
-    earlier = (stored or {}).get("settings", {})
-    if run.folder.is_dir() and (mismatch := job.mismatch(earlier)):
-        moved = aside(run.folder)
-        # The record goes last: until then, a call after a crash still knows that what is left is of other settings.
-        contents = sorted(run.folder.iterdir(), key=record.__eq__)
-        if move_into(moved, contents, inputs):
-            log.warning(f"{run.folder} holds a run with other settings: {mismatch}. Moved it to {moved}.")
-    elif stored and "result" in stored:
-        write_json(record, header | {"result": stored["result"]})  # gives an older record the digests that it lacks
-        return replace(run, **stored["result"])
-    write_json(record, header)
+def _claim(job: Job, resume: bool) -> Outcome:
+    """Move aside what a job's folder holds of another run, and give the job's stored result, if there is one."""
+    record = job.folder / _RECORD_FILE
     try:
-        result = pool.run(job, run.folder)
-    except RunFailed as failure:
-        log.warning(f"{run.folder.name} failed: {failure} See {run.folder / LOG}.")
-        return replace(run, error=str(failure), refused=failure.refused)
-    write_json(record, header | {"result": result})
-    run = replace(run, **result)
-    solved = ", solved" if run.solved else ""
-    log.info(f"{run.folder.name}: {run.score:.4g} after {run.env_step:,} steps{solved}.")
-    return run
-
-
-def _read_record(path: Path) -> dict[str, Any]:
-    try:
-        stored = dict(json.loads(path.read_bytes()))
+        stored = dict(json.loads(record.read_bytes())) if record.is_file() else {"format_version": FORMAT_VERSION}
     except (ValueError, TypeError) as error:
-        raise UsageError(f"{path} is damaged ({error}). Delete it to make that run anew.") from None
-    check_version(path, stored.get("format_version"), FORMAT_VERSION)
-    return stored
+        raise UsageError(f"{record} is damaged ({error}). Delete it to make that run anew.") from None
+    check_version(record, stored.get("format_version"), FORMAT_VERSION)
+    if job.folder.is_dir() and (why := job.mismatch(stored.get("settings", {}), stored["format_version"], resume)):
+        stored = {}
+        # The record goes last: until then, a call after a crash still knows that what is left is of another run.
+        contents = sorted(job.folder.iterdir(), key=record.__eq__)
+        if move_into(moved := aside(job.folder), contents, source_paths(job.train.get("demonstrations"))):
+            log.warning(f"Moved the earlier run in {job.folder} to {moved.name}, since {why}.")
+    _write_record(job, stored.get("result", {}))
+    return stored.get("result", {})
+
+
+def _write_record(job: Job, result: Outcome) -> None:
+    record = {"format_version": FORMAT_VERSION, "settings": job.settings}
+    write_json(job.folder / _RECORD_FILE, record | ({"result": result} if result else {}))

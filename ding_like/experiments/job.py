@@ -1,31 +1,30 @@
-"""One run, described so that another process can carry it out."""
+"""One run of an experiment, and what identifies it among stored ones."""
 
-import contextlib
-import functools
+import importlib.util
 import inspect
-import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 from torch import nn
 
 import ding_like.bonus  # noqa: F401  # registers our agents
 from ding_like.agent.online import Agent
 from ding_like.agent.registry import find_agent, registered
 from ding_like.checkpoint.checkpoint import own_class_name
-from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, nest, plain, storable
-from ding_like.data.datasets.dataset import fingerprint as dataset_fingerprint
+from ding_like.checkpoint.migrations import upgrade_job_settings
+from ding_like.config.resolve import read
+from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, plain, storable
+from ding_like.data.datasets.dataset import fingerprint
 from ding_like.data.datasets.loading import load_dataset
-from ding_like.envs.registry import portable_spec
-from ding_like.experiments.digest import Unreadable, digest
-from ding_like.experiments.fingerprint import covers_all_values, fingerprint
+from ding_like.envs.registry import find_spec
 from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import positive, whole
-from ding_like.utils.errors import UsageError, UsageTypeError
-from ding_like.utils.files import write_json
-from ding_like.utils.log import log, warn_once
+from ding_like.utils.errors import UsageTypeError
+from ding_like.utils.files import PathLike, write_json
+from ding_like.utils.log import log
 
 
 @dataclass(frozen=True)
@@ -33,87 +32,64 @@ class Job:
     """One training run: an agent, an env, a seed and settings."""
 
     agent_class: type[Agent]
-    env: Any  # the registry's entry for an id, which the other process may lack, or what ``env=`` takes
+    env: Any  # an id, or what ``env=`` takes
     seed: int
     cfg: Tree
     train: dict[str, Any]  # the arguments of the agent's `train`
-    episodes: int  # how many episodes score the best checkpoint; with 0 there is no score
+    episodes: int = 0  # how many episodes score the best checkpoint; with 0 there is no score
     model: ModelFunction | None = None
-    trains_further: bool = False  # whether a run that the folder holds gets a new `train` call, and is not resumed
+    folder: Path = Path()
+    turn: float | None = None  # seconds, its start included, for which it trains on where it would else be resumed
 
-    @functools.cached_property
+    def agent(self, exp_name: PathLike | None) -> Agent:
+        named = {"env_id": self.env} if isinstance(self.env, str) else {"env": self.env}
+        return self.agent_class(**named, seed=self.seed, exp_name=exp_name, model=self.model, cfg=self.cfg)
+
+    @cached_property
     def settings(self) -> Tree:
-        """What identifies the job: its plain settings, and a digest of each part that may hold anything else."""
-        return self._plain_settings | {"digests": self._digests()}
-
-    def plain_differences(self, stored: Tree) -> list[str]:
-        """The dotted keys in which stored ``settings`` are known to differ, without a look at the digests."""
-        ours = {key: value for key, value in self._plain_settings.items() if key != "encoder" or key in stored}
-        return differences({key: value for key, value in stored.items() if key != "digests"}, ours)
-
-    def mismatch(self, stored: Tree) -> str | None:
-        """None if stored ``settings`` are shown to be this job's, and else a phrase that says why they are not."""
-        if changed := self.plain_differences(stored):
-            return f"{changed[0]!r} differs"
-        if "digests" in stored:
-            changed = differences(stored["digests"], self.settings["digests"])
-            return f"an object or code in {changed[0]!r} is not shown to be the same" if changed else None
-        if LIVE_OBJECT in flatten(stored).values() or not covers_all_values([self.env, self.model]):
-            return "ding_like 0.1.0 stored too little to compare its objects"
-        return None
-
-    def _digests(self) -> dict[str, str]:
+        """What identifies the job, as plain data. Each object of the user's is only a marker."""
         train = dict(self.train)
         if "demonstrations" in train:  # by their content, since a path may hold other data by now
-            train["demonstrations"] = dataset_fingerprint(load_dataset(train["demonstrations"]))
-        # Cfg keys and arguments are sorted, since their order means nothing.
-        parts = {"agent": own_class_name(self.agent_class) and self.agent_class, "env": self.env, "model": self.model}
-        parts |= {"cfg": sorted(flatten(self.cfg).items()), "train": sorted(train.items())}
-        digests = {}
-        for name, part in parts.items():
-            try:
-                digests[name] = digest(part)
-            except Unreadable as what:
-                warn_once(f"The {name} holds {what}, so nothing shows if it has changed. No earlier run is reused.")
-                digests[name] = f"unreadable {uuid.uuid4().hex}"
-        return digests
-
-    @functools.cached_property
-    def _plain_settings(self) -> Tree:
-        identity: Tree = {"algorithm": self.agent_class.algorithm, "env": fingerprint(self.env), "seed": self.seed}
-        # Built-in policies and models add no key, so that experiments stored before these keys existed still match.
-        if any(map(own_class_name, self.agent_class.policy_classes())):
-            identity["policy"] = _algorithm_fingerprint(self.agent_class)
-        if (encoder := at(self.cfg, "policy.model.encoder")) is not None:
-            identity["encoder"] = fingerprint(repr(encoder))
-        if self.model is not None:
-            identity["model"] = fingerprint(self.model)
+            train["demonstrations"] = fingerprint(load_dataset(train["demonstrations"]))
         wrappers = at(self.cfg, "env.env_wrapper") or ()
-        if named := [wrapper.command_line for wrapper in wrappers if hasattr(wrapper, "command_line")]:
-            identity["wrappers"] = named
-        return storable(plain(identity | {"train": self.train, "cfg": self.cfg, "episodes": self.episodes}))
+        settings = {
+            "algorithm": self.agent_class.algorithm,
+            "agent": self.agent_class if own_class_name(self.agent_class) else None,
+            "env": _describe_id(self.env) if isinstance(self.env, str) else LIVE_OBJECT,
+            "model": self.model,
+            "wrappers": [each.command_line for each in wrappers if hasattr(each, "command_line")] or None,
+        }
+        return storable(
+            plain(settings | {"seed": self.seed, "train": train, "cfg": self.cfg, "episodes": self.episodes})
+        )
 
-    def pickled(self) -> bytes:
-        try:
-            return cloudpickle.dumps(self)
-        except Exception as error:
-            raise UsageError(
-                f"The run cannot be sent to another process ({error}). For an env, pass a function that makes it."
-            ) from error
+    def changed_key(self, stored: Tree, version: int, resume: bool) -> str | None:
+        """A dotted key in which the ``settings`` that were stored in this format version differ, if there is one."""
+        return next(
+            iter(differences(upgrade_job_settings(stored, version, self.settings, resume), self.settings)), None
+        )
+
+    def mismatch(self, stored: Tree, version: int, resume: bool) -> str | None:
+        """Why a run with these stored ``settings`` is not reused, or None if it is."""
+        if key := self.changed_key(stored, version, resume):
+            return f"{key!r} differs"
+        own = [key for key, value in flatten(self.settings).items() if LIVE_OBJECT in str(value)]
+        if own and not resume:
+            return f"{own[0]!r} holds code of yours, which may have changed (if not, resume=True or --resume reuses it)"
+        return None
 
 
-def _algorithm_fingerprint(agent: type[Agent]) -> str:
-    """Of the user's own code and defaults, so that a result is not taken for that of an edited algorithm."""
-    policies = agent.policy_classes()
-    models = [policy.model_class for policy in policies if hasattr(policy, "model_class")]
-    own = [base for each in (*policies, *models) for base in each.__mro__ if own_class_name(base)]
-    sources = []
-    for function in (member for base in own for member in vars(base).values() if inspect.isfunction(member)):
-        if not function.__module__.startswith(("torch.", "typing")):
-            with contextlib.suppress(OSError):  # typed at a prompt
-                sources.append(inspect.getsource(function))
-    defaults = storable(agent.policy_class.default_config())
-    return fingerprint([[policy.__name__ for policy in policies], sources, defaults, agent.presets])
+def _describe_id(env_id: str) -> Tree:
+    """The registry's entry. Only code that is installed counts by its name, and not that of an editable install."""
+    spec = find_spec(env_id)
+    package = str(spec.entry_point).partition(":")[0].partition(".")[0]
+    found = isinstance(spec.entry_point, str) and package != "__main__" and importlib.util.find_spec(package)
+    is_installed = found and {"site-packages", "dist-packages"} & set(Path(found.origin or "").parts)
+    if is_installed and not spec.additional_wrappers:
+        entry_point, kwargs = spec.entry_point, spec.kwargs
+    else:
+        entry_point, kwargs = LIVE_OBJECT, storable(spec.kwargs)  # whose arrays may be far too large to list
+    return {"id": spec.id, "entry_point": entry_point, "kwargs": kwargs, "max_episode_steps": spec.max_episode_steps}
 
 
 def agent_class(agent: Any) -> type[Agent]:
@@ -128,12 +104,25 @@ def agent_class(agent: Any) -> type[Agent]:
     )
 
 
+def labelled_env(env: Any) -> tuple[str, Any]:
+    """A name for an env, and the env as a job takes it: an id is checked, and is then the registry's."""
+    if isinstance(env, str):
+        return (env_id := find_spec(env).id), env_id
+    return getattr(env, "__name__", type(getattr(env, "unwrapped", env)).__name__).strip("<>"), env
+
+
 def model_function(model: Any) -> ModelFunction | None:
     if model is not None and (isinstance(model, nn.Module) or not callable(model)):
         raise UsageTypeError(
             f"Each run needs its own model, so model must be a function that makes one, not {type(model).__name__}."
         )
     return model
+
+
+def run_cfg(agent_cls: type[Agent], *layers: PathLike | Mapping[str, Any] | None) -> Tree:
+    """Merge cfg layers into the cfg of a run, which has its own seed and folder. Later layers win."""
+    tree = merge(*(read(agent_cls.config_class, layer) for layer in layers))
+    return {key: value for key, value in tree.items() if key not in ("seed", "exp_name")}
 
 
 def write_cfg(path: Path, cfg: Tree) -> None:
@@ -144,18 +133,11 @@ def write_cfg(path: Path, cfg: Tree) -> None:
     write_json(path, nest({key: value for key, value in flat.items() if key not in live}), keep_earlier=True)
 
 
-def portable_env(env: Any) -> Any:
-    return portable_spec(env) if isinstance(env, str) else env
-
-
 def train_arguments(agent: type[Agent], given: dict[str, Any]) -> dict[str, Any]:
     """Validate the arguments of ``train`` up front, so that a mistake fails once and not in every run."""
     known = [name for name in inspect.signature(agent.train).parameters if name not in ("self", "wandb_sweep")]
     if unknown := [name for name in given if name not in known]:
         raise UsageTypeError(f"{unknown[0]!r} is no argument here, nor of {agent.__name__}.train: {', '.join(known)}.")
-    checks = {"step": whole, "patience": whole, "max_seconds": positive}
-    return {
-        name: checks[name](name, value) if name in checks else value  # type: ignore[operator]
-        for name, value in given.items()
-        if value is not None
-    }
+    checks: dict[str, Any] = {"step": whole, "patience": whole, "max_seconds": positive}
+    stated = {name: value for name, value in given.items() if value is not None}
+    return stated | {name: check(name, stated[name]) for name, check in checks.items() if name in stated}

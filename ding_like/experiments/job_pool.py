@@ -1,90 +1,116 @@
-"""Runs jobs in parallel. One thread of the calling process watches each job."""
+"""Runs jobs side by side in other processes, or in turn in this one. Either way they see the caller's env."""
 
+import contextlib
 import functools
-import math
-import threading
+import gc
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import closing
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from typing import Any
 
+from ding_like.experiments.env_check import examine
 from ding_like.experiments.job import Job
-from ding_like.experiments.on_ray import ray_events
-from ding_like.experiments.processes import Events, local_events
-from ding_like.loggers.csv import Row
+from ding_like.experiments.on_ray import mirrored, ray_events
+from ding_like.experiments.processes import LOG, TICK, Events, Outcome, Work, local_events, packed
+from ding_like.experiments.worker import run_job
+from ding_like.loggers.base import Row
 from ding_like.utils.arguments import whole
-from ding_like.utils.cores import machine_cores
-from ding_like.utils.errors import UsageError
+from ding_like.utils.cores import usable_cores
+from ding_like.utils.errors import RunError, UsageError
+from ding_like.utils.log import log_only_to, warn_once
 from ding_like.utils.ray_cluster import connected_ray
 
-
-class RunFailed(Exception):
-    """The error of a job. ``diverged`` marks a run that diverged, and ``refused`` a mistake in the request."""
-
-    def __init__(self, message: str, diverged: bool = False, refused: bool = False) -> None:
-        super().__init__(message)
-        self.diverged = diverged
-        self.refused = refused
+_MANY = "an id, a class or a function that makes independent envs"
 
 
 class JobPool:
-    """A pool that runs jobs in parallel, each in its own process, on this machine or on Ray."""
+    """Workers for jobs. By default there is one for each CPU, of this machine or of the Ray cluster."""
 
-    def __init__(self, backend: str, workers: int | None) -> None:
-        """By default there is a worker for each CPU, of this machine or of the cluster."""
+    def __init__(self, backend: str, workers: int | None, jobs: Iterable[Job] = ()) -> None:
+        """If Ray cannot take one of ``jobs``, that is refused now."""
         if backend not in ("local", "ray"):
             raise UsageError(f"backend must be 'local' or 'ray', not {backend!r}.")
         size = None if workers is None else whole("workers", workers)
-        self._events: Callable[[bytes, Path], Events] = local_events
-        cpus = machine_cores()
-        if backend == "ray":
-            ray = connected_ray()
-            self._events = functools.partial(ray_events, ray)
-            cpus = int(ray.cluster_resources().get("CPU", 0))
+        self._on_ray = backend == "ray"
+        self._examined: dict[tuple[int, str], Any] = {}
+        for job in jobs if self._on_ray else ():
+            self._work(job)
+        cpus = int(connected_ray().cluster_resources().get("CPU", 0)) if self._on_ray else usable_cores()
         self.size = size or cpus or 1
-        self._stopping = threading.Event()
 
-    def map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        """Apply ``work``, which may call ``run``, to the items in parallel threads.
+    def width(self, job: Job) -> int:
+        """How many jobs like this one run at a time."""
+        return self.size if self._work(job) else 1
 
-        An exception, such as Ctrl-C, ends all runs and waits until they are saved.
-        """
-
-        def guarded(item: Any) -> Any:
-            try:
-                return None if self._stopping.is_set() else work(item)
-            except CancelledError:  # cancelled by another thread's exception, which is the one to raise
-                return None
-            except BaseException:
-                self._stopping.set()
-                raise
-
-        with ThreadPoolExecutor(self.size) as threads:
-            try:
-                return list(threads.map(guarded, items))
-            except BaseException:
-                self._stopping.set()
-                raise
+    def _work(self, job: Job) -> Work | bytes | None:
+        """The job for a fork, or packed for a new process, or None if only this process can run it."""
+        key = id(job.env), repr(job.cfg.get("env"))
+        try:
+            if key not in self._examined:
+                self._examined[key] = examine(job, may_fork=not self._on_ray)
+            if not isinstance(found := self._examined[key], str):
+                work = functools.partial(run_job, job, found)
+                if found is None:
+                    import_module("matplotlib.figure")  # once, and not in each fork for its learning curve
+                    return work
+                return packed(functools.partial(mirrored, work) if self._on_ray else work, job.env)
+        except Exception as error:  # an env that is at fault will fail again, in its run
+            found = f"a run cannot be checked and sent to another process ({type(error).__name__}: {error})"
+        if self._on_ray:
+            raise UsageError(f"backend='ray' cannot be used, since {found}. Pass {_MANY}, or use backend='local'.")
+        if self.size > 1:
+            warn_once(f"The runs take turns in this process, since {found}. With {_MANY}, they run side by side.")
+        return None
 
     def run(
-        self, job: Job, folder: Path, on_evaluation: Callable[[Row], None] | None = None, deadline: float = math.inf
-    ) -> dict[str, Any]:
-        """Run a job to its end, and return its result. An exception from ``on_evaluation`` ends the run.
+        self,
+        jobs: Iterable[Job],
+        on_end: Callable[[Job, Outcome], None],
+        is_hopeless: Callable[[Job, Row], bool] = lambda *_: False,
+        until: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Run the jobs, taking the next only when a worker is free. ``is_hopeless`` sees each evaluation.
 
-        So does the ``deadline``, by ``time.monotonic``, which raises ``TimeoutError``.
+        A job for which that is true is ended. All are, once ``until`` is true or on an exception, such as Ctrl-C.
         """
-        with closing(self._events(job.pickled(), folder.resolve())) as events:
-            for kind, content in events:
-                if kind == "result":
-                    return content
-                if self._stopping.is_set():
-                    break
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-                if kind == "error":
-                    raise RunFailed(**content)
-                if kind == "evaluation" and on_evaluation:
-                    on_evaluation(content)
-        raise CancelledError
+        waiting = iter(jobs)
+        running: dict[Events, Job] = {}
+
+        def stops(job: Job, kind: str, row: Row) -> bool:
+            return kind == "row" and "eval_return" in row and is_hopeless(job, row)
+
+        try:
+            while not until():
+                if len(running) < self.size and (job := next(waiting, None)):
+                    if not (work := self._work(job)):
+                        on_end(job, _run_here(job, functools.partial(stops, job)))
+                        continue
+                    running[(ray_events if self._on_ray else local_events)(work, job.folder)] = job
+                elif not running:
+                    return
+                else:
+                    time.sleep(TICK)
+                for events, job in list(running.items()):
+                    while event := next(events):
+                        if event[0] == "end" or stops(job, *event):
+                            events.close()
+                            on_end(running.pop(events), event[1] if event[0] == "end" else {})
+                            break
+        finally:
+            with ThreadPoolExecutor(len(running) or 1) as threads:  # so that they save at the same time
+                list(threads.map(lambda events: events.close(), running))
+
+
+def _run_here(job: Job, stops: Callable[[str, Row], bool]) -> Outcome:
+    gc.collect()  # an earlier agent closes its env, which may hold the only port or licence
+    job.folder.mkdir(parents=True, exist_ok=True)
+    with (job.folder / LOG).open("a", buffering=1, encoding="utf-8") as file, contextlib.ExitStack() as stack:
+        stack.callback(log_only_to(file))
+        return run_job(job, None, job.folder, stops, 0.0)
+
+
+def common_error(message: str, failures: list[Outcome]) -> Exception:
+    """The error for a call whose jobs have all failed: a UsageError if each was refused, as one run would be."""
+    refused = failures and all(failure.get("refused") for failure in failures)
+    return (UsageError if refused else RunError)(" ".join([message, *(each["error"] for each in failures[-1:])]))

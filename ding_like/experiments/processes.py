@@ -1,84 +1,148 @@
-"""The local backend. A job runs in a new Python process, so it can crash alone and needs no ``__main__`` guard."""
+"""Work in a process of its own, where it can crash alone.
 
+The process writes each event as a numbered file into a scratch folder, its mailbox. Unlike pipes, that needs no
+threads in the caller, which could then not fork safely, and no blocking read, which stalls others on Windows.
+"""
+
+import atexit
 import contextlib
-import errno
+import gc
+import itertools
 import os
 import pickle
-import queue
+import signal
 import subprocess
 import sys
+import tempfile
 import threading
-from collections.abc import Generator, Iterator
+import time
+import traceback
+from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from ding_like.experiments.mirror import LOG
-from ding_like.utils.cores import CORES_VARIABLE
+import cloudpickle
+import gymnasium as gym
+import psutil
 
-Events = Generator[tuple[str, Any], None, None]
+from ding_like.envs.registry import portable_spec
+from ding_like.utils.cores import ONE_CORE
+from ding_like.utils.files import atomic
+from ding_like.utils.forking import fork
 
-TICK = 0.2  # seconds
+Outcome = dict[str, Any]  # has an "error" if the work has failed
+Send = Callable[[str, Any], Any]  # takes an event's kind and content
+Work = Callable[[Path, Send, float], Outcome]  # takes its folder, and the seconds that its process took to start
+Events = Generator[tuple[str, Any] | None, None, None]  # None while there is none; the last is ("end", outcome)
+
+LOG = "train.log"
+TICK = 0.02  # seconds between looks at a mailbox
 _SECONDS_TO_SAVE = 30
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", CORES_VARIABLE), "1")
 # The garbage collector would take a quarter of the imports' time, and what they make lives as long as the process.
-_WORKER = "import gc; gc.disable(); from ding_like.experiments.worker import main; gc.freeze(); gc.enable(); main()"
+_MAIN = "import gc; gc.disable(); from ding_like.experiments.processes import main; gc.freeze(); gc.enable(); main()"
 
 
-def local_events(job: bytes, folder: Path, mirrored: bool = False) -> Events:
-    """Start a worker process and yield its events, up to its result or error.
+def packed(work: Work, env: Any) -> bytes:
+    """Work on ``env`` for a new process, with the registered ids, of which a function may make any."""
+    specs = []
+    for env_id, spec in list(gym.registry.items()):
+        with contextlib.suppress(Exception):  # if the work needs it after all, the replay of its env says so
+            specs.append(cloudpickle.dumps(portable_spec(env_id) if "__main__:" in str(spec.entry_point) else spec))
+    return cloudpickle.dumps((specs, work, [portable_spec(env)] if isinstance(env, str) else []))
 
-    A 'tick' is yielded whenever the worker is silent. Closing the generator ends the run.
-    """
+
+def local_events(work: Work | bytes, folder: Path) -> Events:
+    """Fork for work, or start Python for work that is ``packed``. Closing the generator lets it save, and ends it."""
     folder.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-P", "-c", _WORKER]
-    environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    with (folder / LOG).open("ab") as log:
-        # start_new_session keeps the terminal's Ctrl-C from the worker, so that only this process stops it.
-        process: Any = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=environment, start_new_session=True
-        )
-    inbox: queue.Queue[Any] = queue.Queue(maxsize=2)
+    with tempfile.TemporaryDirectory(prefix="ding_like-job-") as scratch, (folder / LOG).open("ab") as log:
+        mailbox = Path(scratch)
+        caller = os.getpid()
+        if isinstance(work, bytes):
+            (mailbox / "work").write_bytes(work)
+            process = _spawn([scratch, str(folder), str(caller)], log)
+        elif pid := fork(log.fileno()):
+            process = psutil.Process(pid)
+        else:
+            _serve(work, mailbox, folder, caller)
+        try:
+            for number in itertools.count():
+                letter = mailbox / str(number)
+                while (code := _exit_code(process, 0)) is None and not letter.exists():
+                    yield None
+                if not letter.exists():
+                    break
+                yield pickle.loads(letter.read_bytes())
+                letter.unlink()
+        finally:
+            (mailbox / "stop").touch()
+            if _exit_code(process, _SECONDS_TO_SAVE) is None:
+                process.kill()
+                process.wait()
+        last_line = (folder / LOG).read_bytes()[-300:].decode(errors="replace").strip().rpartition("\n")[2]
+        died = {"error": f"Its process died with exit code {code}. {last_line}"}
+        outcome = pickle.loads((mailbox / "end").read_bytes()) if (mailbox / "end").exists() else died
+    yield "end", outcome
 
-    def read() -> None:
-        with process.stdout, contextlib.suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                inbox.put(pickle.load(process.stdout))
-        inbox.put(None)
 
-    reader = threading.Thread(target=read, daemon=True)
-    reader.start()
+def _spawn(arguments: list[str], log: Any) -> psutil.Process:
+    environment = os.environ | ONE_CORE | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    # The terminal's Ctrl-C is kept from the process, so that only the caller stops it.
+    apart: dict[str, Any] = {"start_new_session": True}
+    if sys.platform == "win32":
+        apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    command = [sys.executable, "-P", "-c", _MAIN, *arguments]
+    return psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, **apart)
+
+
+def _exit_code(process: psutil.Process, timeout: float) -> int | None:
     try:
-        with _ignoring_closed_pipe():
-            pickle.dump((job, str(folder), mirrored), process.stdin)
-            process.stdin.flush()
-        while event := _next_event(inbox):
-            yield event
-            if event[0] in ("result", "error"):
-                return
-        last_log_line = (folder / LOG).read_bytes()[-300:].decode(errors="replace").strip().rpartition("\n")[2]
-        yield "error", {"message": f"Its process died with exit code {process.wait()}. {last_log_line}"}
+        return int(process.wait(timeout) or 0)
+    except psutil.TimeoutExpired:
+        return None
+
+
+def main() -> None:
+    """What a spawned process runs."""
+    mailbox, folder, caller = sys.argv[1:]
+    del sys.argv[1:]  # a module of the user's may parse them
+    specs, work, own_specs = pickle.loads(Path(mailbox, "work").read_bytes())
+    for pickled in specs:
+        with contextlib.suppress(Exception):
+            gym.registry[(spec := pickle.loads(pickled)).id] = spec
+    gym.registry.update({spec.id: spec for spec in own_specs})
+    _serve(work, Path(mailbox), Path(folder), int(caller))
+
+
+def _serve(work: Work, mailbox: Path, folder: Path, caller: int) -> NoReturn:
+    """Never returns, since a fork would go on with the caller's program."""
+    numbers = itertools.count()
+
+    def post(name: str, content: Any) -> None:
+        with atomic(mailbox / name, durable=False) as scratch:
+            scratch.write_bytes(pickle.dumps(content))
+
+    try:
+        threading.Thread(target=_stop_when_told, args=(mailbox, psutil.Process(caller)), daemon=True).start()
+        # So far the process has only computed, on one core, so its CPU time is about its age.
+        post("end", work(folder, lambda *event: post(str(next(numbers)), event), time.process_time()))
+    except BaseException:
+        traceback.print_exc()
     finally:
-        with _ignoring_closed_pipe():
-            process.stdin.close()  # tells the worker to save and exit
-        for _ in range(int(_SECONDS_TO_SAVE / TICK)):
-            if not (reader.is_alive() and _next_event(inbox)):
-                break
-        process.kill()
-        process.wait()
+        try:
+            threading.Timer(_SECONDS_TO_SAVE, os._exit, [1]).start()
+            gc.collect()  # closes the files that envs have left open
+            atexit._run_exitfuncs()  # noqa: SLF001
+            sys.stdout.flush()
+        finally:
+            os._exit(int(not (mailbox / "end").exists()))
 
 
-@contextlib.contextmanager
-def _ignoring_closed_pipe() -> Iterator[None]:
-    """A worker that has died is reported by its exit code. Writing to it raises EINVAL on Windows, and else EPIPE."""
-    try:
-        yield
-    except OSError as error:
-        if not isinstance(error, BrokenPipeError) and error.errno != errno.EINVAL:
-            raise
-
-
-def _next_event(inbox: "queue.Queue[Any]") -> Any:
-    try:
-        return inbox.get(timeout=TICK)
-    except queue.Empty:
-        return "tick", None
+def _stop_when_told(mailbox: Path, caller: psutil.Process) -> None:
+    """Wait until the caller asks or dies, then raise SIGTERM, which lets a run save itself."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while not (mailbox / "stop").exists() and caller.is_running() and caller.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(5 * TICK)
+    if hasattr(signal, "pthread_kill"):  # which also wakes a sleeping env
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    else:
+        signal.raise_signal(signal.SIGTERM)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import threading
 import time
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,20 +11,17 @@ from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import Tree
 from ding_like.experiments.job import Job
-from ding_like.experiments.job_pool import JobPool, RunFailed
-from ding_like.experiments.mirror import LOG
-from ding_like.utils.errors import RunError, UsageError
+from ding_like.experiments.job_pool import JobPool, common_error
+from ding_like.experiments.processes import LOG, Outcome
+from ding_like.experiments.results import FORMAT_VERSION
+from ding_like.utils.errors import UsageError
 from ding_like.utils.files import check_version, write_json
 from ding_like.utils.log import log
-
-FORMAT_VERSION = 1
 
 _FIRST_ROUND_SHARE = 1 / 3  # of the time
 _LATER_ROUND_SHARE = 1 / 4  # of what is left
 _SHORTEST_TURN = 24  # seconds of a candidate in the first round, in which it must show some learning
-_FIRST_OVERHEAD = 5.0  # seconds of a turn that are not training, until that has been measured
 LAST_EVALUATION_SHARE = 0.05
-_LEAST_TRAINING = 1.0  # seconds
 
 
 @dataclass
@@ -52,12 +48,13 @@ class Record:
     winner: str | None = None
     run_id: str | None = None  # of the winner's run, once that is in the folder itself
     probe: Tree = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
 
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
             stored = dict(json.loads(path.read_bytes()))
-            check_version(path, stored.pop("format_version", None), FORMAT_VERSION)
+            check_version(path, stored.get("format_version"), FORMAT_VERSION)
             stored["candidates"] = {name: Entry(**each) for name, each in stored["candidates"].items()}
             return cls(**stored)
         except UsageError:
@@ -66,7 +63,7 @@ class Record:
             raise UsageError(f"{path} is damaged ({error!r}). Delete it to start anew.") from None
 
     def write(self, path: Path) -> None:
-        write_json(path, {"format_version": FORMAT_VERSION, **asdict(self)})
+        write_json(path, asdict(self))
 
 
 def room_for_candidates(max_seconds: float, workers: int) -> int:
@@ -76,92 +73,73 @@ def room_for_candidates(max_seconds: float, workers: int) -> int:
     return workers * max(round(max_seconds * _FIRST_ROUND_SHARE / _SHORTEST_TURN), 1)
 
 
-class _Solved(Exception):
-    """Ends the other candidates' turns."""
-
-
 class Race:
     """Trains the candidates in rounds. Each round drops the weaker half, until there is a worker for each."""
 
-    def __init__(self, record: Record, path: Path, jobs: dict[str, tuple[Job, Path]], pool: JobPool) -> None:
-        """``jobs`` has each candidate's job and folder. ``record`` is kept up to date at ``path``."""
+    def __init__(self, record: Record, path: Path, jobs: dict[str, Job], pool: JobPool, max_seconds: float) -> None:
+        """``jobs`` has each candidate's job, in a folder of its name. ``record`` is kept up to date at ``path``."""
         self._record = record
         self._path = path
         self._jobs = jobs
         self._pool = pool
         self._began = time.monotonic() - record.seconds
-        self._overheads: list[float] = []
-        self._failures: list[RunFailed] = []
-        self._lock = threading.Lock()
+        self._deadline = self._began + max_seconds
+        self._workers = pool.width(next(iter(jobs.values())))
+        self._failures: list[Outcome] = []
 
-    def run(self, max_seconds: float) -> str:
+    def run(self) -> str:
         """The winner's name."""
         record = self._record
-        self._deadline = self._began + max_seconds
         try:
             while not self._is_over():
-                is_last = len(record.running) <= self._pool.size
-                self._run_round(is_last)
-                if is_last:
+                is_last = len(record.running) <= self._workers
+                share = _LATER_ROUND_SHARE if record.round else _FIRST_ROUND_SHARE
+                self._run_round(1 - LAST_EVALUATION_SHARE if is_last else share)
+                if is_last or self._is_over():
                     break
                 self._drop_the_weak()
-        except _Solved:
-            pass
         finally:
             self._save()
         for name in record.running:  # one that was broken off may have got further than its record says
             record.candidates[name].score = self._score_of(name)
         if not (ranking := self._ranking()):
-            raise self._error()
+            self._path.unlink()  # so that a call after the fault has been mended tries them all again
+            raise common_error("No candidate could be trained.", self._failures)
         return ranking[0]
 
     def _is_over(self) -> bool:
+        """Without any policy there would be nothing to return, so a first turn may run past the deadline."""
         entries = [self._record.candidates[name] for name in self._record.running]
         is_late = time.monotonic() > self._deadline and any(entry.score is not None for entry in entries)
         return not entries or is_late or any(entry.solved for entry in entries)
 
-    def _run_round(self, is_last: bool) -> None:
+    def _run_round(self, share: float) -> None:
         record = self._record
         due = [name for name in record.running if record.candidates[name].rounds <= record.round]
-        share = 1 if is_last else _LATER_ROUND_SHARE if record.round else _FIRST_ROUND_SHARE
-        turn = share * (self._deadline - time.monotonic()) / math.ceil(len(record.running) / self._pool.size)
-        self._pool.map(lambda name: self._take_turn(name, turn * (1 - LAST_EVALUATION_SHARE * is_last)), due)
+        turn = share * (self._deadline - time.monotonic()) / math.ceil(len(record.running) / self._workers)
+        self._pool.run([replace(self._jobs[name], turn=turn) for name in due], self._on_end, until=self._is_over)
 
-    def _take_turn(self, name: str, seconds: float) -> None:
+    def _on_end(self, job: Job, outcome: Outcome) -> None:
+        name = job.folder.name
         entry = self._record.candidates[name]
-        job, folder = self._jobs[name]
-        overhead = min(self._overheads, default=_FIRST_OVERHEAD)
-        training = max(seconds - overhead, _LEAST_TRAINING)
-        began = time.monotonic()
-        if began > self._deadline and self._ranking():
-            return
-        job = replace(job, train=job.train | {"max_seconds": training}, trains_further=True)
-        try:
-            # Without any policy there would be nothing to return, so a first turn may run past the deadline.
-            result = self._pool.run(job, folder, deadline=self._deadline if self._ranking() else math.inf)
-        except TimeoutError:
-            return
-        except RunFailed as failure:
-            entry.error = str(failure)
-            self._failures.append(failure)
-            log.warning(f"The candidate {name} has failed: {failure} See {folder / LOG}.")
-        else:
-            entry.solved = result["solved"]
-            self._overheads.append(max(time.monotonic() - began - training, result["overhead_seconds"]))
-            entry.score = self._score_of(name)
-            log.info(f"{name}: {entry.score:.4g} after {result['env_step']:,} steps{', solved' * entry.solved}.")
         entry.rounds = self._record.round + 1
+        if "error" in outcome:
+            entry.error = outcome["error"]
+            self._failures.append(outcome)
+            log.warning(f"The candidate {name} has failed: {entry.error} See {job.folder / LOG}.")
+        else:
+            entry.solved = outcome["solved"]
+            entry.score = self._score_of(name)
+            log.info(f"{name}: {entry.score:.4g} after {outcome['env_step']:,} steps{', solved' * entry.solved}.")
         self._save()
-        if entry.solved:
-            raise _Solved
 
     def _score_of(self, name: str) -> float | None:
-        best = RunFolder(self._jobs[name][1]).best
+        best = RunFolder(self._jobs[name].folder).best
         return Checkpoint(best).content["eval_value"] if best.is_file() else None
 
     def _untrained_score_of(self, name: str) -> float:
         """What the candidate's first policy may score by luck."""
-        first = RunFolder(self._jobs[name][1]).rows()[0]
+        first = RunFolder(self._jobs[name].folder).rows()[0]
         return first["eval_return"] + first["eval_std"]
 
     def _ranking(self, least_score: float = -math.inf) -> list[str]:
@@ -179,8 +157,7 @@ class Race:
 
     def _drop_the_weak(self) -> None:
         record = self._record
-        workers = self._pool.size
-        keep = max(len(record.running) // 2 // workers, 1) * workers
+        keep = max(len(record.running) // 2 // self._workers, 1) * self._workers
         # Where doing nothing pays, each best policy is still the untrained one, and their order would be chance.
         untrained_score = max(map(self._untrained_score_of, self._ranking()), default=-math.inf)
         ranking = self._ranking(least_score=untrained_score)
@@ -194,12 +171,5 @@ class Race:
             log.info(f"Going on with {', '.join(record.running)}.")
 
     def _save(self) -> None:
-        with self._lock:
-            self._record.seconds = round(time.monotonic() - self._began, 1)
-            self._record.write(self._path)
-
-    def _error(self) -> Exception:
-        errors = [entry.error for entry in self._record.candidates.values() if entry.error]
-        self._path.unlink()  # so that a call after the fault has been mended tries them all again
-        refused = self._failures and all(failure.refused for failure in self._failures)
-        return (UsageError if refused else RunError)(" ".join(["No candidate could be trained.", *errors[:1]]))
+        self._record.seconds = round(time.monotonic() - self._began, 1)
+        self._record.write(self._path)

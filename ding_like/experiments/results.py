@@ -14,7 +14,7 @@ from ding_like.experiments.curves import draw_panels, evaluations
 from ding_like.utils import notebook
 from ding_like.utils.files import PathLike, atomic, user_path, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of all that experiments store
 _RESAMPLES = 2000
 _HEADER = ["Env", "Agent", "Score (IQM)", "95% interval", "Solved", "Failed", "Seconds to solve", "Steps"]
 
@@ -45,7 +45,7 @@ class RunResult:
         solved: Whether it stopped because ``cfg.env.stop_value`` was confirmed.
         env_step: The env steps that it took.
         seconds: The time of training and its evaluations.
-        overhead_seconds: The rest of the time from starting Python until ``train`` returned.
+        overhead_seconds: The rest of the time from the start of its process until ``train`` returned.
         error: Why it failed.
         refused: Whether that error is a mistake in what was asked, such as an agent unfit for the env.
     """

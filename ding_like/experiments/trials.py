@@ -1,5 +1,6 @@
 """A tuning trial's search space, and the objective that is computed from its learning curve."""
 
+import copy
 import json
 import math
 from collections.abc import Mapping
@@ -8,13 +9,35 @@ from typing import Any
 import numpy as np
 
 from ding_like.agent.online import Agent
+from ding_like.config.presets.search_spaces import LogRange
 from ding_like.config.resolve import read
 from ding_like.config.tree import Tree, flatten, merge, nest, plain
+from ding_like.experiments.job import agent_class
 from ding_like.loggers.base import Row
+from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError
+from ding_like.utils.extras import require_extra
 
 # Each trial has its own seed and folder, and all are evaluated at the same steps.
 _NOT_VARIED = {"seed", "exp_name", "policy.eval.evaluator.eval_freq", "policy.eval.evaluator.eval_env_steps"}
+
+
+def search_space(agent: Any, step: int = 100_000) -> dict[str, Any]:
+    """Dotted cfg keys, each with a list of choices or an Optuna distribution. ``step`` is a trial's budget."""
+    distributions = require_extra("optuna.distributions", "tune", "Tuning")
+    step = whole("step", step)
+    agent = agent_class(agent)
+    if not agent.search_space:
+        raise UsageError(f"{agent.__name__} has no search_space. Give it one, or pass tune(space=...).")
+
+    def for_optuna(values: Any) -> Any:
+        if not isinstance(values, LogRange):
+            return copy.copy(values)
+        if values.of_budget:
+            return distributions.IntDistribution(max(int(values.low * step), 1), int(values.high * step), log=True)
+        return distributions.FloatDistribution(values.low, values.high, log=True)
+
+    return {key: for_optuna(values) for key, values in agent.search_space.items()}
 
 
 class Space:
@@ -46,7 +69,7 @@ class Space:
                 if not flatten(tree).keys() - _NOT_VARIED:
                     raise UsageError(f"{key!r} has no effect on a trial. Leave it out of space.")
                 read(self._schema, merge(start, tree))  # raises if the value is invalid
-        self.settings = {"space": {key: repr(each) for key, each in self.distributions.items()}}
+        self.settings = {key: repr(each) for key, each in self.distributions.items()}
 
     def cfg(self, params: Mapping[str, Any]) -> Tree:
         values = {key: self._lists.get(value, value) for key, value in params.items()}
@@ -57,29 +80,30 @@ class TrialCurve:
     """A trial's learning curve: its evaluations at equal numbers of env steps, for comparing trials."""
 
     def __init__(self, trial: Any, step: int, period: int) -> None:
-        self._trial = trial
+        self.trial = trial
+        self.is_pruned = False
         self._step = step
         self._period = period
         self._n_points = math.ceil(step / period)
         self._returns: list[float] = []
         self._latest = 0.0
 
-    def add(self, row: Row) -> None:
-        """Record an evaluation. Raises ``TrialPruned`` if Optuna's pruner stops the trial."""
-        from optuna import TrialPruned
-
+    def add(self, row: Row) -> bool:
+        """Record an evaluation, and say whether Optuna's pruner has stopped the trial."""
+        if self.is_pruned:
+            return True
         reached = self._n_points if row["env_step"] >= self._step else int(row["env_step"]) // self._period
         is_new = reached > len(self._returns)
         self._fill(reached - 1)  # points passed during one long rollout keep the previous return
         self._latest = row["eval_return"]
         self._fill(reached)
-        if is_new and reached < self._n_points and self._trial.should_prune():
-            raise TrialPruned
+        self.is_pruned = is_new and reached < self._n_points and self.trial.should_prune()
+        return self.is_pruned
 
     def _fill(self, count: int) -> None:
         while len(self._returns) < count:
             self._returns.append(self._latest)
-            self._trial.report(self._latest, len(self._returns))
+            self.trial.report(self._latest, len(self._returns))
 
     def value(self) -> float:
         """The objective: the mean of the curve, in which the k-th point has weight k.

@@ -1,97 +1,68 @@
-"""The worker process of one job. It reads the job from stdin, and writes events to stdout."""
+"""Carries out a job, in whichever process it was given to."""
 
-import functools
-import os
-import pickle
-import signal
-import sys
-import threading
+import copy
 import time
-import traceback
-from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+import numpy as np
 
 from ding_like.checkpoint.checkpoint import Diverged
 from ding_like.checkpoint.run_folder import RunFolder
+from ding_like.config.tree import at, merge, nest
 from ding_like.data.datasets.loading import fixed_source
+from ding_like.experiments.env_check import check_replay
 from ding_like.experiments.job import Job
-from ding_like.experiments.mirror import Sender
-from ding_like.loggers.base import Row
+from ding_like.experiments.processes import Outcome, Send
 from ding_like.utils.errors import classify_error
+from ding_like.utils.log import log
+
+_LEAST_TRAINING = 1.0  # seconds of a turn
 
 
-def run_job(job: Job, folder: RunFolder, on_row: Callable[[Row], None]) -> dict[str, Any]:
-    """Train or resume a job's agent, score its best checkpoint, and return the fields of its result."""
-    # The process's start time. So far it has only imported, on one core, so its CPU time is about its age.
-    began = time.monotonic() - time.process_time()
-    env = {"env": job.env}
-    if isinstance(job.env, EnvSpec):
-        gym.registry[job.env.id] = job.env
-        env = {"env_id": job.env.id}
-    train = dict(job.train)
+def run_job(job: Job, played: np.ndarray | None, folder: Path, send: Send, age: float) -> Outcome:
+    """Train or resume a job's agent and score it, once the env has repeated what the caller has ``played``, if any."""
+    began = time.monotonic() - age
+    try:
+        if played is not None:
+            check_replay(job, played)
+        with ExitStack() as stack:
+            return _train(job, RunFolder(folder), send, began, stack)
+    except Exception as error:
+        log.info("The run has failed.", exc_info=True)
+        cause = {"diverged": isinstance(error, Diverged), "refused": classify_error(error) == "mistake"}
+        return {"error": f"{type(error).__name__}: {error}", **cause}
+
+
+def _train(job: Job, folder: RunFolder, send: Send, began: float, stack: ExitStack) -> Outcome:
+    train: dict[str, Any] = job.train | {"callbacks": [*job.train.get("callbacks", ()), lambda row: send("row", row)]}
     if "demonstrations" in train:  # before the env is made, which may change the working directory
         train["demonstrations"] = fixed_source(train["demonstrations"])
-    agent: Any = job.agent_class(**env, seed=job.seed, exp_name=folder.path, model=job.model, cfg=job.cfg)
-    callbacks = [*job.train.get("callbacks", ()), on_row]
-    earlier_seconds = 0.0  # of training before this process
-    if not folder.has_snapshot:
-        outcome = agent.train(**train | {"callbacks": callbacks})
-    elif job.trains_further:
-        agent.rewind()
-        earlier_seconds = max((row["seconds"] for row in folder.rows()), default=0.0)
-        outcome = agent.train(**train | {"callbacks": callbacks})
-    else:
+    # Runs that take turns in one process must not start from what the one before has learned.
+    if (encoder := at(job.cfg, "policy.model.encoder")) is not None:
+        job = replace(job, cfg=merge(job.cfg, nest({"policy.model.encoder": copy.deepcopy(encoder)})))
+    agent = job.agent(folder.path)
+    if statistics := agent.components.env_factory.statistics:
+        stack.callback(statistics.remember())
+
+    earlier_seconds = 0.0  # of training before this job
+    if folder.has_snapshot and job.turn is None:
         snapshot = folder.latest().snapshot
         earlier_seconds = snapshot.progress.seconds if snapshot else 0.0
-        outcome = agent.resume(callbacks=callbacks, demonstrations=train.get("demonstrations"))
-    seconds = folder.rows()[-1]["seconds"]
-    spent = time.monotonic() - began
-    result = {"solved": outcome.solved, "env_step": outcome.env_step, "seconds": seconds}
-    result["overhead_seconds"] = round(spent - (seconds - earlier_seconds), 3)
-    if job.episodes:
-        envs = job.train.get("evaluator_env_num", agent.cfg.env.evaluator_env_num)
-        result["score"] = float(agent.best.batch_evaluate(envs, job.episodes).eval_value)
-    return result
-
-
-def _terminate_when_stdin_closes(stdin_fd: int) -> None:
-    """Wait until the caller closes our stdin or dies, then raise SIGTERM, which lets the run save itself."""
-    os.read(stdin_fd, 1)
-    if hasattr(signal, "pthread_kill"):  # which also wakes a sleeping env
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        ended = agent.resume(callbacks=train["callbacks"], demonstrations=train.get("demonstrations"))
     else:
-        signal.raise_signal(signal.SIGTERM)
-
-
-def main() -> None:
-    with os.fdopen(os.dup(1), "wb") as events:
-        os.dup2(2, 1)  # what an env prints goes to the log
-
-        def send(*event: Any) -> None:
-            pickle.dump(event, events)
-            events.flush()
-
-        pickled, path, mirrored = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_terminate_when_stdin_closes, args=(os.dup(0),), daemon=True).start()
-        folder = RunFolder(Path(path))
-        sender = Sender(folder, functools.partial(send, "files")) if mirrored else None
-
-        def on_row(row: Row) -> None:
-            if sender:
-                sender.send_new_snapshot()
-            if "eval_return" in row:
-                send("evaluation", row)
-
-        try:
-            final_event = "result", run_job(pickle.loads(pickled), folder, on_row)
-        except Exception as error:
-            traceback.print_exc()
-            cause = {"diverged": isinstance(error, Diverged), "refused": classify_error(error) == "mistake"}
-            final_event = "error", {"message": f"{type(error).__name__}: {error}", **cause}
-        if sender:
-            sender.send_all()
-        send(*final_event)
+        if folder.has_snapshot:
+            agent.rewind()
+            earlier_seconds = max((row["seconds"] for row in folder.rows()), default=0.0)
+        if job.turn is not None:
+            train["max_seconds"] = max(job.turn - (time.monotonic() - began), _LEAST_TRAINING)
+        ended = agent.train(**train)
+    seconds = folder.rows()[-1]["seconds"]
+    overhead = round(time.monotonic() - began - (seconds - earlier_seconds), 3)
+    outcome = {"solved": ended.solved, "env_step": ended.env_step, "seconds": seconds, "overhead_seconds": overhead}
+    if job.episodes:
+        envs = train.get("evaluator_env_num", agent.cfg.env.evaluator_env_num)
+        outcome["score"] = float(agent.best.batch_evaluate(envs, job.episodes).eval_value)
+    return outcome

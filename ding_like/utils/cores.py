@@ -5,6 +5,7 @@ import os
 from ding_like.utils.errors import UsageError
 
 CORES_VARIABLE = "DING_LIKE_CORES"
+ONE_CORE = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", CORES_VARIABLE), "1")
 
 
 def machine_cores() -> int:

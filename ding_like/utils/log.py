@@ -4,7 +4,8 @@ import functools
 import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TextIO
 
 from tqdm.auto import tqdm
 
@@ -13,6 +14,17 @@ log = logging.getLogger("ding_like")
 
 class ProgressBar(tqdm):
     """tqdm with a lock for threads alone. Its own is a semaphore, which on most systems starts a tracking process."""
+
+    _hidden = False
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"disable": True} if self._hidden else options)
+
+    @classmethod
+    def hide_all(cls) -> None:
+        """For a fork, which cannot draw in its parent's notebook, and whose lock a thread of the parent may hold."""
+        cls._hidden = True
+        cls.set_lock(threading.RLock())
 
 
 ProgressBar.set_lock(threading.RLock())
@@ -41,6 +53,21 @@ _handler.setFormatter(logging.Formatter("[ding_like] %(message)s"))
 log.addHandler(_handler)
 if log.level == logging.NOTSET:  # the program may have set a level before it imported us
     log.setLevel(logging.INFO)
+
+
+def log_only_to(stream: TextIO) -> Callable[[], None]:
+    """Send all progress and notices to ``stream``, and to none of the program's handlers. The result undoes that."""
+    before = log.handlers, log.propagate, log.level
+
+    def undo() -> None:
+        log.handlers, log.propagate, level = before
+        log.setLevel(level)
+
+    handler = logging.StreamHandler(stream)
+    handler.setFormatter(_handler.formatter)
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    return undo
 
 
 @functools.cache

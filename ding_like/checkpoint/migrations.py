@@ -5,6 +5,7 @@ exist, so they must not follow later changes of the defaults or the presets. Ver
 and 0.2.0, and the second added keys to it.
 """
 
+import hashlib
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from ding_like.config.tree import Tree, merge, nest
+from ding_like.config.tree import LIVE_OBJECT, Tree, at, merge, nest
 from ding_like.policy.state import MAIN
 
 Stored = dict[str, Any]
@@ -164,3 +165,41 @@ def previous_snapshot_path(today: Path) -> Path:
     """Where a run's folder has the snapshot before the latest. A run of version 1 keeps it beside ``ckpt``."""
     earlier = today.parent.with_name("previous_snapshot.pth.tar")
     return earlier if earlier.is_file() and not today.is_file() else today
+
+
+# Experiments.
+
+_NO_OWN_AGENT = "dc937b59892604f5a86ac96936cd7ff0"  # the digest that version 1 stored for an agent of ours
+
+
+def upgrade_job_settings(stored: Tree, version: int, wanted: Tree, resume: bool) -> Tree:
+    """The ``settings`` of job.json, of solve.json or of a study, for comparison with those that are ``wanted``.
+
+    Version 1 had hashes, which cannot be read back. That of a registry's entry is worked out again from the wanted one.
+    Code and demonstrations count as the wanted ones, since only ``resume`` lets such a run be reused.
+    """
+    if version >= 2:
+        return stored
+    settings = {key: value for key, value in stored.items() if key not in ("digests", "policy", "encoder")}
+    if "policy" in stored or (at(stored, "digests.agent") or _NO_OWN_AGENT) != _NO_OWN_AGENT:
+        settings["agent"] = LIVE_OBJECT
+    elif "digests" not in stored:  # 0.1.0 did not note an own agent with a policy of ours
+        settings["agent"] = wanted["agent"]
+    if "model" in stored:
+        settings["model"] = LIVE_OBJECT
+    env = wanted["env"]
+    if LIVE_OBJECT in str(env) or stored.get("env") == _hash_of_entry(env):
+        settings["env"] = env
+    if resume and at(stored, "train.demonstrations"):
+        settings["train"] = stored["train"] | {"demonstrations": at(wanted, "train.demonstrations")}
+    return settings
+
+
+def _hash_of_entry(entry: Tree) -> str:
+    def listed(value: Any) -> Any:
+        if isinstance(value, dict):
+            value = [part for key in sorted(value, key=str) for part in (key, value[key])]
+        return list(map(listed, value)) if isinstance(value, list) else value
+
+    values = listed([entry["id"], entry["kwargs"], entry["max_episode_steps"], None])
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]

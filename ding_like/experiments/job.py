@@ -19,6 +19,7 @@ from ding_like.config.resolve import read
 from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, plain, storable
 from ding_like.data.datasets.dataset import fingerprint
 from ding_like.data.datasets.loading import load_dataset
+from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
 from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import positive, whole
@@ -44,6 +45,9 @@ class Job:
     def agent(self, exp_name: PathLike | None) -> Agent:
         named = {"env_id": self.env} if isinstance(self.env, str) else {"env": self.env}
         return self.agent_class(**named, seed=self.seed, exp_name=exp_name, model=self.model, cfg=self.cfg)
+
+    def env_factory(self) -> EnvFactory:
+        return EnvFactory(self.env, self.cfg.get("env"))
 
     @cached_property
     def settings(self) -> Tree:

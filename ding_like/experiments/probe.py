@@ -1,24 +1,42 @@
-"""The short probe with which ``solve`` gets to know an env: an untrained policy plays it."""
+"""Seeded random play of an env, by which ``solve`` gets to know it, and a job's process is checked."""
 
+import math
 import time
 from dataclasses import dataclass
 
 import numpy as np
 
-from ding_like.agent.online import Agent
-from ding_like.collect.collector import Collector
-from ding_like.data.batch import Rollout
-from ding_like.data.rewards import has_task_reward, reward_gap, reward_sums
+from ding_like.data.rewards import favours_states, reward_gap
+from ding_like.envs.factory import EnvFactory
+from ding_like.envs.opening import open_vec_env
+from ding_like.envs.spaces.actions import Actions
 from ding_like.utils.arrays import to_numpy
-from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
-_STEPS = 2000
-_LONGEST_ROLLOUT = 256
+COLUMNS = ("observation", "reward", "termination", "truncation")
+
+
+def play(factory: EnvFactory, steps: int, seconds: float = math.inf) -> np.ndarray:
+    """A row for each step of one env: the ``COLUMNS``, its seconds and its action. An observation is a weighted sum."""
+    rng = np.random.default_rng(0)
+    policy_units = Actions(factory.env_spaces.action_space, scale=True)
+    rows: list[tuple[float, ...]] = []
+    with open_vec_env(factory, 1, debug=True) as envs:
+        obs = to_numpy(envs.reset([0]))
+        weights = 1 + rng.random(obs.size)
+        deadline = time.monotonic() + seconds
+        while len(rows) < steps and (not rows or time.monotonic() < deadline):
+            action = factory.env_spaces.random_actions(obs, rng)
+            began = time.perf_counter()
+            step = envs.step(action, [0])
+            row = weights @ step.next_obs.ravel(), step.reward[0], step.terminated[0], step.truncated[0]
+            obs = to_numpy(envs.reset([len(rows) + 1])) if any(row[2:]) else step.next_obs
+            rows.append((*row, time.perf_counter() - began, *policy_units.from_env(action).flat))
+    return np.array(rows, float)
 
 
 @dataclass(frozen=True)
 class Probe:
-    """What the probe has seen."""
+    """What random play has shown."""
 
     step_seconds: float
     episode_length: float  # the mean or, if no episode has ended, the steps that were taken
@@ -26,33 +44,11 @@ class Probe:
     reward_gap: float  # about the steps between rewards that matter: 1 if they are dense
 
 
-def probe(agent: Agent, max_seconds: float) -> Probe:
-    """Play one env, or all of a vector env, for a few thousand steps or until the time is up."""
-    state = agent.components.state
-    factory = agent.components.env_factory
-    seed = derive_seed(agent.seed, Stream.COLLECT)
-    parts: list[Rollout] = []
-    with seeded_scope(state.policy, seed), state.open_envs(factory, factory.size or 1, debug=True) as envs:
-        collector = Collector(state, envs, lambda n: [derive_seed(seed, Stream.COLLECT, k) for k in range(n)])
-        act = state.acting(False, seed)
-        began = time.perf_counter()
-        acting_seconds = 0.0
-
-        def timed_act(obs: np.ndarray) -> np.ndarray:
-            nonlocal acting_seconds
-            start = time.perf_counter()
-            action = act(obs)
-            acting_seconds += time.perf_counter() - start
-            return action
-
-        steps = 0
-        while not steps or (steps * envs.size < _STEPS and time.perf_counter() - began < max_seconds):
-            length = min(1 + steps // 4, _LONGEST_ROLLOUT)  # short at first, since a step may take long
-            parts.append(collector.collect(timed_act, length).map(to_numpy))
-            steps += length
-        seconds = time.perf_counter() - began - acting_seconds
-    rollout = Rollout.joined(parts)
-    episodes = rollout.flat(rollout.terminated | rollout.truncated).sum()
-    episode_length = float(rollout.size / episodes if episodes else steps)
-    gap = reward_gap(*reward_sums(rollout))
-    return Probe(seconds / rollout.size, episode_length, has_task_reward(rollout), gap)
+def probe(factory: EnvFactory, max_seconds: float) -> Probe:
+    rows = play(factory, 2000, max_seconds)
+    _, reward, terminated, truncated, seconds = rows[:, :5].T
+    action = rows[:, 5:].astype(float if factory.env_spaces.actions.continuous_dim else int)
+    step_seconds = float(seconds.mean() / (factory.size if factory.is_vector else 1))
+    episodes = int(np.count_nonzero(terminated + truncated))
+    gap = float(reward_gap(len(rows), abs(reward).sum(), reward @ reward, episodes))
+    return Probe(step_seconds, len(rows) / max(episodes, 1), favours_states(reward, action, terminated), gap)

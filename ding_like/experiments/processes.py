@@ -108,7 +108,7 @@ def main() -> None:
     specs, work, own_specs = pickle.loads(Path(mailbox, "work").read_bytes())
     for pickled in specs:
         with contextlib.suppress(Exception):
-            gym.registry[(spec := pickle.loads(pickled)).id] = spec
+            own_specs.insert(0, pickle.loads(pickled))
     gym.registry.update({spec.id: spec for spec in own_specs})
     _serve(work, Path(mailbox), Path(folder), int(caller))
 

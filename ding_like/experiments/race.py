@@ -20,7 +20,7 @@ from ding_like.utils.log import log
 
 _FIRST_ROUND_SHARE = 1 / 3  # of the time
 _LATER_ROUND_SHARE = 1 / 4  # of what is left
-_SHORTEST_TURN = 24  # seconds of a candidate in the first round, in which it must show some learning
+SHORTEST_TURN = 24  # seconds of a candidate in the first round, in which it must show some learning
 LAST_EVALUATION_SHARE = 0.05
 
 
@@ -68,9 +68,7 @@ class Record:
 
 def room_for_candidates(max_seconds: float, workers: int) -> int:
     """How many can each have a turn that is long enough to tell them apart."""
-    if max_seconds < _SHORTEST_TURN:
-        return 1
-    return workers * max(round(max_seconds * _FIRST_ROUND_SHARE / _SHORTEST_TURN), 1)
+    return workers * max(round(max_seconds * _FIRST_ROUND_SHARE / SHORTEST_TURN), 1)
 
 
 class Race:

@@ -12,10 +12,11 @@ from ding_like.bonus import PPOF
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import ConfigError, flatten
 from ding_like.experiments.candidates import candidates_for
+from ding_like.experiments.env_check import seeded
 from ding_like.experiments.job import Job, agent_class, labelled_env, run_cfg, write_cfg
 from ding_like.experiments.job_pool import JobPool
 from ding_like.experiments.probe import probe
-from ding_like.experiments.race import LAST_EVALUATION_SHARE, Entry, Race, Record, room_for_candidates
+from ding_like.experiments.race import LAST_EVALUATION_SHARE, SHORTEST_TURN, Entry, Race, Record, room_for_candidates
 from ding_like.experiments.results import FORMAT_VERSION
 from ding_like.utils.arguments import positive, whole
 from ding_like.utils.files import PathLike, as_name, locked
@@ -63,20 +64,20 @@ def solve(
     task = Job(PPOF, labelled_env(env)[1], whole("seed", seed, least=0), shared, {"step": _ENDLESS})
     start = RunFolder(".").path  # before any env is made, which may change the working directory
     pool = JobPool(backend, workers, [task])
-    room = room_for_candidates(max_seconds, pool.width(task))
+    room = room_for_candidates(max_seconds, pool.width(task)) if max_seconds >= SHORTEST_TURN else 1
     gc.collect()  # closes an env that was kept, which may hold the only port or licence
-    scout = task.agent(exp_name)
-    name = scout.components.env_factory.name
-    folder = RunFolder(exp_name or as_name(f"{name.rpartition(':')[2]}-solve"), start)
+    factory = seeded(task.env_factory)()
+    folder = RunFolder(exp_name or as_name(f"{factory.name.rpartition(':')[2]}-solve"), start)
     with locked(folder.path / ".solve.lock", f"Another call is solving in {folder}. Wait, or choose another exp_name."):
         if not (record := _earlier_record(task, folder, resume)):
-            seen = probe(scout, _PROBE_SHARE * max_seconds)
-            entries = {each.name: Entry(each.algorithm, each.cfg) for each in candidates_for(scout, seen)[:room]}
+            seen = seeded(probe)(factory, _PROBE_SHARE * max_seconds)
+            candidates = list(candidates_for(factory, seen).items())[:room]
+            entries = {name: Entry(name.partition("-")[0], own_cfg) for name, own_cfg in candidates}
             with folder.locked():  # only now, when the env has shown that it works
                 folder.move_aside(also=[folder.path / each for each in (_RECORD_FILE, _CFG_FILE, _CANDIDATES)])
             record = Record(task.settings, entries, list(entries), probe=asdict(seen))
-            log.info(f"Solving {name} within {max_seconds:g} s. Candidates: {', '.join(entries)}.")
-        del scout
+            log.info(f"Solving {factory.name} within {max_seconds:g} s. Candidates: {', '.join(entries)}.")
+        del factory
         record.seconds += time.monotonic() - began
         record.write(folder.path / _RECORD_FILE)
         return _finish(task, folder, pool, record, max_seconds)
@@ -119,7 +120,7 @@ def _finish(task: Job, folder: RunFolder, pool: JobPool, record: Record, max_sec
     if not record.run_id:
         _adopt_run(folder, winner)
     write_cfg(folder.path / _CFG_FILE, jobs[winner].cfg)
-    gc.collect()  # as before the scout
+    gc.collect()  # closes an env that a candidate has kept
     agent = jobs[winner].agent(folder.shown(folder.path))
     if folder.has_snapshot:
         agent.rewind()

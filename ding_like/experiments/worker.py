@@ -44,7 +44,7 @@ def _train(job: Job, folder: RunFolder, send: Send, began: float, stack: ExitSta
     if (encoder := at(job.cfg, "policy.model.encoder")) is not None:
         job = replace(job, cfg=merge(job.cfg, nest({"policy.model.encoder": copy.deepcopy(encoder)})))
     agent = job.agent(folder.path)
-    if statistics := agent.components.env_factory.statistics:
+    if statistics := agent.components.envs.train.statistics:
         stack.callback(statistics.remember())
 
     earlier_seconds = 0.0  # of training before this job

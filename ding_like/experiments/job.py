@@ -15,6 +15,7 @@ from ding_like.agent.online import Agent
 from ding_like.agent.registry import find_agent, registered
 from ding_like.checkpoint.checkpoint import own_class_name
 from ding_like.checkpoint.migrations import upgrade_job_settings
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.config.resolve import read
 from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, plain, storable
 from ding_like.data.datasets.dataset import fingerprint
@@ -22,7 +23,6 @@ from ding_like.data.datasets.loading import load_dataset
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
 from ding_like.policy.state import ModelFunction
-from ding_like.utils.arguments import positive, whole
 from ding_like.utils.errors import UsageTypeError
 from ding_like.utils.files import PathLike, write_json
 from ding_like.utils.log import log
@@ -142,6 +142,7 @@ def train_arguments(agent: type[Agent], given: dict[str, Any]) -> dict[str, Any]
     known = [name for name in inspect.signature(agent.train).parameters if name not in ("self", "wandb_sweep")]
     if unknown := [name for name in given if name not in known]:
         raise UsageTypeError(f"{unknown[0]!r} is no argument here, nor of {agent.__name__}.train: {', '.join(known)}.")
-    checks: dict[str, Any] = {"step": whole, "patience": whole, "max_seconds": positive}
     stated = {name: value for name, value in given.items() if value is not None}
-    return stated | {name: check(name, stated[name]) for name, check in checks.items() if name in stated}
+    shared = {name: stated[name] for name in stated.keys() & TrainArgs.__annotations__.keys()}
+    checked = TrainArgs.checked(**{"step": 1} | shared)
+    return stated | {name: getattr(checked, name) for name in shared}

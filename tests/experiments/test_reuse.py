@@ -1,204 +1,164 @@
-"""``compare`` and ``tune`` reuse a result only if its settings are shown to be the same."""
+"""A stored run is reused if its plain settings are the same, and one that holds the user's code only when asked."""
 
-import enum
-import functools
+import importlib
 import json
-import types
+import sys
 from pathlib import Path
 
 import gymnasium as gym
-import numpy as np
+import optuna
 import pytest
 import torch
-from helpers import Counting, Noisy, run_python, small_agent
+from formulas import run_by
+from helpers import Counting, small_agent
 
+import ding_like
 from ding_like.experiments import compare, tune
-from ding_like.experiments.job_pool import JobPool
 
-Level = enum.Enum("Level", "EASY HARD")
+CARTPOLE = "gymnasium.envs.classic_control.cartpole:CartPoleEnv"
+RECORD = Path("runs/compare/env-DQN-seed0/job.json")
+
+
+class OwnAgent(ding_like.DQNAgent):
+    pass
 
 
 @pytest.fixture
 def jobs(monkeypatch):
-    """The jobs that were run, each by a formula."""
+    """The jobs that were run. Each scores its number."""
 
-    def run(pool, job, folder, on_evaluation=None):
+    def run(job, send):
         done.append(job)
-        if on_evaluation:
-            on_evaluation({"env_step": 10, "eval_return": len(done)})
+        send("row", {"env_step": 0, "eval_return": len(done)})
         return {"solved": False, "env_step": 10, "seconds": 1, "score": len(done)}
 
     done = []
-    monkeypatch.setattr(JobPool, "run", run)
-    monkeypatch.setattr("ding_like.experiments.results.draw_panels", lambda *_: None)
+    run_by(run, monkeypatch)
     return done
 
 
-def holding(value):
-    return {"env": functools.partial(Counting, value)}
+@pytest.fixture
+def register(monkeypatch):
+    def add(entry_point, **options):
+        monkeypatch.setitem(gym.registry, "Own-v0", gym.envs.registration.EnvSpec("Own-v0", entry_point, **options))
+        return "Own-v0"
+
+    return add
 
 
-def with_private(n):
-    env = Counting()
-    env._pay = n
-    return {"env": env}
+def score(env="CartPole-v1", agent="DQN", **options):
+    return compare({"DQN": agent}, {"env": env}, 1, workers=1, **options).runs[0].score
 
 
-def with_class_attribute(n):
-    class Paying(Counting):
-        pay = n
-
-    return {"env": Paying}
-
-
-def with_global(n):
-    return {"env": eval("lambda: Counting(settings.pay)", {"settings": types.SimpleNamespace(pay=n)})}
-
-
-def with_encoder(n):
-    torch.manual_seed(n)
-    return {"cfg": {"policy.model.encoder": torch.nn.Linear(1, 4)}}
-
-
-def with_entry_point(n):
-    return {"env": gym.envs.registration.EnvSpec("Own-v0", ["helpers:Counting", "helpers:Noisy"][n])}
-
-
-class Slotted:
-    __slots__ = ("pay",)
-
-    def __init__(self, pay):
-        self.pay = pay
-
-    def make(self):
-        return Counting(self.pay)
-
-
-SETTINGS = {
-    "namespace": lambda n: holding(types.SimpleNamespace(pay=n)),
-    "enum": lambda n: holding(list(Level)[n]),
-    "tensor": lambda n: holding(torch.full((2,), n, dtype=torch.bfloat16)),
-    "set": lambda n: holding({"a", n}),
-    "range": lambda n: holding(range(n)),
-    "bytes": lambda n: holding(bytes([n])),
-    "shape": lambda n: holding(np.zeros([(2, 3), (3, 2)][n])),
-    "object array": lambda n: holding(np.array([None, n])),
-    "generator": lambda n: holding(np.random.default_rng(n)),
-    "large space": lambda n: holding(gym.spaces.Box(0, 1 + (np.arange(2000) == 1000 + n), dtype=np.int64)),
-    "bound method": lambda n: {"env": Slotted(n).make},
-    "keyword default": lambda n: {"env": lambda *, length=n: Counting(length)},
-    "operator": lambda n: {"env": eval(["lambda a=5, b=2: a + b", "lambda a=5, b=2: a - b"][n])},
-    "private attribute": with_private,
-    "class attribute": with_class_attribute,
-    "global": with_global,
-    "entry point": with_entry_point,
-    "encoder's weights": with_encoder,
-    "activation": lambda n: {"cfg": {"policy.model.activation": torch.nn.LeakyReLU(0.2 + n)}},
-    "wrapper": lambda n: {"cfg": {"env.env_wrapper": [[gym.wrappers.ClipAction, gym.wrappers.NormalizeReward][n]]}},
-    "callback": lambda n: {"callbacks": [lambda row: row["env_step"] > n]},
-    "model": lambda n: {"model": functools.partial(torch.nn.Identity, {n})},
-    "demonstrations": lambda n: {"demonstrations": small_agent("DQN").collect_data(1, "data", 5 + n)},
+PLAIN = {
+    "id": lambda n, _: {"env": ["CartPole-v1", "Acrobot-v1"][n]},
+    "time limit": lambda n, register: {"env": register(CARTPOLE, max_episode_steps=5 + n)},
+    "registered argument": lambda n, register: {"env": register(CARTPOLE, kwargs={"sutton_barto_reward": n})},
+    "cfg": lambda n, _: {"cfg": {"policy.nstep": 1 + n}},
+    "argument of train": lambda n, _: {"step": 10 + n},
+    "demonstrations": lambda n, _: {"demonstrations": small_agent("DQN").collect_data(1, "data", 5 + n)},
+}
+CODE = {
+    "instance": lambda _: {"env": gym.make("CartPole-v1")},
+    "class": lambda _: {"env": Counting},
+    "function": lambda _: {"env": lambda: gym.make("CartPole-v1")},
+    "id of a class": lambda register: {"env": register(Counting)},
+    "id of a module": lambda register: {"env": register("helpers:Counting")},
+    "id with an object": lambda register: {"env": register(CARTPOLE, kwargs={"options": [{"rule": len}]})},
+    "agent": lambda _: {"agent": OwnAgent},
+    "model": lambda _: {"model": torch.nn.Identity},
+    "encoder": lambda _: {"cfg": {"policy.model.encoder": torch.nn.Linear(1, 4)}},
+    "wrapper": lambda _: {"cfg": {"env.env_wrapper": [gym.wrappers.ClipAction]}},
+    "callback": lambda _: {"callbacks": [print]},
 }
 
 
-def score(env="CartPole-v1", **options):
-    return compare("DQN", {"env": env}, 1, workers=1, **options).runs[0].score
-
-
-@pytest.mark.parametrize("name", SETTINGS)
-def test_a_run_is_made_again_exactly_if_a_setting_differs(name, jobs):
-    assert [score(**SETTINGS[name](n)) for n in (0, 0, 1, 1)] == [1, 1, 2, 2]
+@pytest.mark.parametrize("name", PLAIN)
+def test_plain_settings_identify_a_run_whatever_resume_says(name, jobs, register):
+    calls = [(0, False), (0, False), (1, True), (1, False)]
+    assert [score(**PLAIN[name](n, register), resume=resume) for n, resume in calls] == [1, 1, 2, 2]
     assert len(list(Path("runs/compare").glob("*/job.json"))) == 2
 
 
-def test_what_cannot_be_read_is_run_again(jobs, capsys):
-    env = functools.partial(Counting, {1: 2}.keys())  # cloudpickle can send it
-    assert [score(env), score(env)] == [1, 2]
-    assert "The env holds a dict_keys" in capsys.readouterr().err
+@pytest.mark.parametrize("name", CODE)
+def test_a_run_with_the_users_code_is_reused_only_when_asked(name, jobs, register, caplog):
+    assert [score(**CODE[name](register), resume=resume) for resume in (False, True, False)] == [1, 1, 2]
+    assert "resume=True" in caplog.text
+    (moved,) = Path("runs/compare").glob("*seed0_*/job.json")
+    assert json.loads(moved.read_bytes())["result"]["score"] == 1
+    assert score(resume=True) == 3  # a run without that code is another
 
 
-@pytest.mark.parametrize(
-    ("make", "is_reused"),
-    [
-        (lambda: {}, True),
-        (lambda: {"env": Noisy}, True),
-        (lambda: {"env": functools.partial(gym.make, "CartPole-v1")}, True),
-        (lambda: {"env": Noisy(length=3)}, True),
-        (lambda: {"env": lambda: gym.make("CartPole-v1")}, True),
-        (lambda: {"env": gym.make("Pendulum-v1", g=3)}, True),
-        (lambda: {"env": gym.make("LunarLander-v3")}, True),
-        *((functools.partial(SETTINGS[name], 0), False) for name in ("enum", "private attribute", "wrapper")),
-    ],
-)
-def test_a_record_without_digests_is_trusted_only_if_it_covers_every_value(make, is_reused, jobs):
-    score(**make())
-    record = json.loads((path := Path("runs/compare/env-DQN-seed0/job.json")).read_text())
-    del record["settings"]["digests"]
-    path.write_text(json.dumps(record))
-    assert score(**make()) == (1 if is_reused else 2)
+def test_resume_after_an_interruption_finds_no_run_of_the_code_before(jobs, monkeypatch):
+    compare("DQN", Counting, 3)
+    with monkeypatch.context() as interrupted, pytest.raises(SystemExit):
+        run_by(lambda *_: sys.exit(), interrupted)
+        compare("DQN", Counting, 3)
+    assert [run.score for run in compare("DQN", Counting, 3, resume=True).runs] == [4, 5, 6]
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_solve_follows_an_edit_of_the_class_that_a_function_makes(by_id, register, monkeypatch, no_curve):
+    monkeypatch.syspath_prepend(Path.cwd())
+    register("plant:Plant")
+    for price in (1, 20):
+        Path("plant.py").write_text(f"import helpers\ndef Plant(): return helpers.Counting(reward={price}.0)")
+        monkeypatch.delitem(sys.modules, "plant", raising=False)
+        make = (lambda: gym.make("Own-v0")) if by_id else (lambda: importlib.import_module("plant").Plant())
+        ding_like.solve(make, 5, exp_name="run", cfg={"env.stop_value": 1, "env.n_confirm_step": 0})
+        assert json.loads(Path("run/solve.json").read_bytes())["candidates"]["PPOF"]["score"] == 5 * price
+    assert len(list(Path().glob("run*/solve.json"))) == 2
 
 
 def test_demonstrations_in_a_replaced_runs_folder_stay(jobs):
     score()
-    file = small_agent("DQN").collect_data(1, "runs/compare/env-DQN-seed0/demo_data", 5)
+    file = small_agent("DQN").collect_data(1, RECORD.parent / "demo_data", 5)
     assert score(demonstrations=file) == 2 and file.is_file()
 
 
-def test_a_study_of_another_object_is_kept_and_not_continued(jobs):
-    def study(n):
-        options = {"step": 10, "space": {"policy.nstep": [1, 2]}, "check_seeds": 1, "workers": 1, "folder": "study"}
-        return tune("DQN", holding(list(Level)[n])["env"], 2, **options).study
-
-    first, second, second_again, first_again = [(each.study_name, each.best_value) for each in map(study, (0, 1, 1, 0))]
-    assert first == first_again and second == second_again
-    assert first[0] != second[0] and first[1] < second[1]
+def search(env, **options):
+    return tune("DQN", env, 2, step=10, space={"policy.nstep": [1, 2]}, check_seeds=1, folder="study", **options)
 
 
-@pytest.mark.slow
-def test_a_script_that_is_started_again_has_the_same_settings():
-    script = """
-import abc, dataclasses, enum, functools, importlib.util, logging, sys, threading, time, typing
-import gymnasium as gym, numpy as np, torch, helpers, ding_like
-from random import choice
-from numpy.random import rand
-from ding_like.experiments.job import Job
+def test_a_study_of_the_users_code_goes_on_only_when_asked_and_is_else_kept(jobs, caplog):
+    found = [search(Counting, resume=resume) for resume in (False, True, False, True)]
+    assert [each.study.best_value for each in found] == [2, 2, 6, 6] and len(jobs) == 8
+    assert [each.check.runs[0].score for each in found] == [3, 3, 7, 7] and "resume=True" in caplog.text
+    assert len(optuna.get_all_study_names("sqlite:///study/study.db")) == 2
+    assert len(list(Path("study").glob("earlier_*/check/*/job.json"))) == 2
 
-rng, log, lock, count = np.random.default_rng(), logging.getLogger("mine"), threading.Lock(), time.time()
-Mode = enum.Enum("Mode", "A B")
-Point = typing.NamedTuple("Point", [("x", int)])
 
-@dataclasses.dataclass
-class Options:
-    names: frozenset = frozenset({"a", "b", "c"})
-    mode: Mode = Mode.A
-    points: list = dataclasses.field(default_factory=lambda: [Point(1)])
+# What version 1 stored for DQN with seed 0. The hashes are of the registry's entry, or else of the user's objects.
+VERSION_1 = {"algorithm": "DQN", "env": "ebc4bb5b94e3c724", "seed": 0, "train": {}, "cfg": {}, "episodes": 100}
+DIGESTS = {"digests": {"agent": "dc937b59892604f5a86ac96936cd7ff0"}}
 
-@functools.cache
-def table():
-    return np.arange(3)
 
-class Own(helpers.Counting, abc.ABC):
-    @property
-    def noise(self):
-        return rng.random() + rand() + choice(table()) + self.count
+@pytest.mark.parametrize(
+    ("stored", "options", "is_reused"),
+    [
+        (DIGESTS, {}, True),
+        ({"env": "7dc4bea0d335251d"}, {"env": "LunarLanderContinuous-v3"}, True),
+        ({}, {"env": "Acrobot-v1", "resume": True}, False),
+        ({"env": "0123"}, {"env": Counting}, False),
+        ({"env": "0123"}, {"env": Counting, "resume": True}, True),
+        ({"digests": {"agent": "0123"}}, {}, False),
+        ({"policy": "0123"}, {"agent": OwnAgent, "resume": True}, True),
+        ({"model": "0123"}, {"resume": True}, False),
+        ({"model": "0123"}, {"model": torch.nn.Identity, "resume": True}, True),
+    ],
+)
+def test_a_run_of_version_1(stored, options, is_reused, jobs):
+    RECORD.parent.mkdir(parents=True)
+    RECORD.write_text(json.dumps({"format_version": 1, "settings": VERSION_1 | stored, "result": {"score": 50}}))
+    assert score(**options) == (50 if is_reused else 1) == score(**options | {"resume": True})
 
-    @torch.no_grad()
-    def step(self, action):
-        with lock:
-            log.info(Options(), file=sys.stdout)
-        return super().step(action in {"x", "y"})
 
-class Policy(ding_like.DQNAgent.policy_class):
-    schema = ding_like.DQNAgent.policy_class.schema.with_keys({"learn.extra": 1.0})
-
-class Agent(ding_like.DQNAgent):
-    policy_class = Policy
-
-torch.manual_seed(0)
-cfg = {"policy": {"model": {"encoder": torch.nn.Sequential(torch.nn.Linear(1, 2), torch.nn.Tanh())}}}
-made = gym.make("LunarLander-v3" if importlib.util.find_spec("Box2D") else "Acrobot-v1")
-for env in (Own, Own(), lambda: Own(Options()), made, gym.spec("CartPole-v1")):
-    print(Job(Agent, env, 0, cfg, {"callbacks": [lambda row: log.info(row)]}, 1).settings)
-"""
-    first, second = (run_python(script, PYTHONHASHSEED=seed).stdout for seed in "12")
-    assert first == second and len(set(first.splitlines())) == 5 and "unreadable" not in first
+def test_a_study_of_version_1_goes_on(jobs):
+    Path("study").mkdir()
+    study = optuna.create_study(study_name="CartPole-v1-DQN", storage="sqlite:///study/study.db", direction="maximize")
+    study.add_trial(optuna.trial.create_trial(value=50))
+    cfg = {"policy": {"eval": {"evaluator": {"eval_env_steps": 1}}}}
+    space = {"policy.nstep": "CategoricalDistribution(choices=(1, 2))"}
+    own = {"seed": 1_000_000, "train": {"step": 10}, "cfg": cfg, "episodes": 0, "space": space}
+    study.set_user_attr("settings", VERSION_1 | DIGESTS | own)
+    assert [trial.value for trial in search("CartPole-v1").study.trials] == [50, 1]

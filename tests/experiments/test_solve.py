@@ -2,7 +2,6 @@
 
 import json
 import signal
-import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,10 +12,10 @@ import pytest
 from helpers import Counting, Noisy, Sampling, Target, assert_same, start_python, weights
 
 import ding_like
+from ding_like.envs.factory import EnvFactory
 from ding_like.experiments import race
 from ding_like.experiments.candidates import candidates_for
 from ding_like.experiments.job import Job, agent_class
-from ding_like.experiments.job_pool import RunFailed
 from ding_like.experiments.probe import Probe, probe
 from ding_like.experiments.race import Entry, Race, Record, room_for_candidates
 
@@ -26,7 +25,7 @@ GRID = gym.spaces.Box(0, 1, (6, 6, 3), bool)
 
 
 def candidates(env, **seen):
-    return candidates_for(ding_like.PPOF(env=env), Probe(**DENSE | seen))
+    return candidates_for(EnvFactory(env), Probe(**DENSE | seen))
 
 
 @pytest.mark.parametrize(
@@ -41,30 +40,28 @@ def candidates(env, **seen):
 )
 def test_the_spaces_and_the_probe_order_the_candidates_and_each_fits(env, seen, first):
     found = candidates(env, **seen)
-    assert [each.name for each in found[: len(first)]] == first
-    for each in found:
-        agent_class(each.algorithm)(env=env, cfg=each.cfg)
+    assert list(found)[: len(first)] == first
+    for name, cfg in found.items():
+        agent_class(name.partition("-")[0])(env=env, cfg=cfg)
 
 
 @pytest.mark.parametrize(("step_seconds", "margin"), [(1e-5, 3), (0.01, 2)])
 def test_a_stop_is_confirmed_cautiously_unless_steps_are_slow(step_seconds, margin):
-    first = candidates(Noisy(), step_seconds=step_seconds)[0]
-    assert agent_class(first.algorithm)(env=Noisy(), cfg=first.cfg).cfg.env.confirm_margin == margin
+    cfg = candidates(Noisy(), step_seconds=step_seconds)["DQN"]
+    assert ding_like.DQNAgent(env=Noisy(), cfg=cfg).cfg.env.confirm_margin == margin
 
 
 def test_what_the_probe_sees_of_a_counting_env():
-    seen = probe(ding_like.PPOF(env=Counting(7, truncate=True)), 60)
+    seen = probe(EnvFactory(Counting(7, truncate=True)), 60)
     assert (round(seen.episode_length), seen.has_task_reward, seen.reward_gap) == (7, False, 1)
 
 
 def test_more_time_and_more_workers_make_room_for_more_candidates():
-    assert [room_for_candidates(*each) for each in [(5, 8), (60, 2), (300, 2), (300, 1)]] == [1, 2, 8, 4]
+    assert [room_for_candidates(*each) for each in [(60, 2), (300, 2), (300, 1)]] == [2, 8, 4]
 
 
 class ScriptedPool:
     """Two workers on a clock of its own. Each candidate scores what ``curves`` gives for its seconds of training."""
-
-    size = 2
 
     def __init__(self, curves, monkeypatch, goal=np.inf, breaks_at=np.inf, untrained=-np.inf):
         self.curves, self.goal, self.breaks_at = curves, goal, breaks_at
@@ -76,29 +73,29 @@ class ScriptedPool:
     def score(self, name):
         return self.curves[name](self.trained[name]) if self.trained[name] else None
 
-    def map(self, work, names):
-        for first in range(0, len(names), self.size):
-            began = self.now
-            for name in names[first : first + self.size]:
-                self.now = began
-                work(name)
+    def width(self, job):
+        return 2
 
-    def run(self, job, folder, deadline):
-        if self.now > self.breaks_at:
-            self.breaks_at = np.inf
-            raise KeyboardInterrupt
-        self.now += job.train["max_seconds"] + 2
-        if not self.curves[folder.name]:
-            raise RunFailed("It is broken.")
-        self.trained[folder.name] += job.train["max_seconds"]
-        return {"solved": self.score(folder.name) >= self.goal, "overhead_seconds": 2, "env_step": 1}
+    def run(self, jobs, on_end, until):
+        for number, job in enumerate(jobs):
+            if until():
+                return
+            if self.now > self.breaks_at:
+                self.breaks_at = np.inf
+                raise KeyboardInterrupt
+            self.now += job.turn * (number % 2 == 0)
+            if not self.curves[name := job.folder.name]:
+                on_end(job, {"error": "It is broken."})
+                continue
+            self.trained[name] += job.turn
+            on_end(job, {"solved": self.score(name) >= self.goal, "env_step": 1})
 
     def race(self, max_seconds=300):
         path = Path("solve.json")
         entries = {name: Entry("SAC" if name.startswith("sac") else "PPOF", {}) for name in self.curves}
         record = Record.read(path) if path.exists() else Record({}, entries, list(entries))
-        jobs = {name: (Job(ding_like.PPOF, None, 0, {}, {}, 0), Path(name)) for name in entries}
-        return Race(record, path, jobs, self).run(max_seconds)
+        jobs = {name: Job(ding_like.PPOF, None, 0, {}, {}, folder=Path(name)) for name in entries}
+        return Race(record, path, jobs, self, max_seconds).run()
 
 
 LEVELS = {name: lambda seconds, level=level: level + seconds / 1000 for level, name in enumerate("abcdefg")}
@@ -113,7 +110,7 @@ def test_the_weak_are_dropped_and_the_best_get_the_time_also_after_a_break(break
         pool.now += 1000  # which does not count
     assert pool.race() == "late"
     assert 280 < pool.now % 1000 <= 300
-    assert pool.trained["a"] < 25 < pool.trained["f"] < 70 and min(pool.trained["g"], pool.trained["late"]) > 150
+    assert pool.trained["a"] <= 25 < pool.trained["f"] < 70 and min(pool.trained["g"], pool.trained["late"]) > 150
 
 
 def test_the_best_of_each_algorithm_stays(monkeypatch):
@@ -143,24 +140,33 @@ def test_a_failed_candidate_is_passed_over_and_if_all_fail_the_error_is_named(mo
         ScriptedPool({"broken": None}, monkeypatch).race()
 
 
-class Unique(Target):
-    def __init__(self):
-        super().__init__("discrete")
-        self.lock = threading.Lock()
-
-
-def test_an_env_that_cannot_be_copied_gets_one_candidate_and_its_cfg_repeats_the_run(caplog):
-    agent = ding_like.solve(Unique(), seed=3, exp_name="out", cfg={"env.stop_value": 0.9})
-    assert "Only one candidate is trained" in caplog.text and agent.batch_evaluate(1, 50).eval_value > 0.85
-    again = type(agent)(env=Unique(), seed=3, exp_name="again", cfg="out/solve_cfg.json")
+def test_the_cfg_file_repeats_the_run():
+    agent = ding_like.solve(Target("discrete"), 20, seed=3, exp_name="out", cfg={"env.stop_value": 0.9})
+    assert agent.batch_evaluate(1, 50).eval_value > 0.85
+    again = type(agent)(env=Target("discrete"), seed=3, exp_name="again", cfg="out/solve_cfg.json")
     assert again.train().solved
     assert_same(weights(again.best), weights(agent))
 
 
+def test_candidates_take_turns_on_an_instance(monkeypatch, caplog):
+    monkeypatch.setattr(race, "SHORTEST_TURN", 0.5)
+    monkeypatch.setattr("ding_like.experiments.solving.SHORTEST_TURN", 0.5)
+    monkeypatch.setattr("ding_like.experiments.worker._LEAST_TRAINING", 0.1)
+    monkeypatch.setattr(race.Race, "_is_over", lambda self: False)  # however slow the machine is
+    env = Counting(reward=3.0)
+    env.handle = (n for n in ())  # which can be neither copied nor pickled
+    assert ding_like.solve(env, 3, exp_name="out", workers=2).batch_evaluate().eval_value == 15
+    record = json.loads(Path("out/solve.json").read_bytes())
+    assert {name: each["score"] for name, each in record["candidates"].items()} == {"PPOF": 15, "DQN": 15}
+    assert len(record["running"]) == 1 and "take turns in this process" in caplog.text
+
+
 @pytest.mark.slow
 def test_a_race_goes_on_after_ctrl_c_and_gives_an_ordinary_agent(caplog):
-    Path("task.py").write_text("import helpers\ndef make(): return helpers.Target('continuous')")
-    call = "import ding_like, task\nagent = ding_like.solve(task.make, cfg={'env.stop_value': 0.9}, workers=2)\n"
+    call = """
+import ding_like, helpers
+ding_like.solve(lambda: helpers.Target("continuous"), cfg={"env.stop_value": 0.9}, workers=2)
+"""
     with start_python(call) as process:
         while not any(Path().glob("*-solve/solve_candidates/*/ckpt/latest.pth.tar")):
             assert process.poll() is None, process.communicate()
@@ -170,11 +176,10 @@ def test_a_race_goes_on_after_ctrl_c_and_gives_an_ordinary_agent(caplog):
     (folder,) = Path().glob("*-solve")
     assert json.loads((folder / "solve.json").read_bytes())["winner"] is None
 
-    # The second call finds the work done.
-    with start_python(call + call + "print(agent.best.batch_evaluate(2, 50).eval_value); agent.train(64)") as process:
-        printed, said = process.communicate()
-    assert process.returncode == 0 and float(printed) > 0.85, said
-    assert said.count("Chose ") == 2 and "Candidates:" not in said and len(list(Path().glob("*-solve*"))) == 1
+    for _ in range(2):  # the second call finds the work done
+        agent = ding_like.solve(lambda: Target("continuous"), cfg={"env.stop_value": 0.9}, workers=2, resume=True)
+    assert agent.batch_evaluate(2, 50).eval_value > 0.85 and agent.train(64).env_step
+    assert "Candidates:" not in caplog.text and len(list(Path().glob("*-solve*"))) == 1
     assert ding_like.load(folder).act(np.float32([1, 0, 0]))[0] > 0.5
 
 
@@ -192,6 +197,7 @@ def test_another_call_in_the_folder_starts_anew_and_loses_nothing(caplog):
         ({"max_seconds": 0}, "max_seconds"),
         ({"cfg": {"policy.learn.batch_size": 8}}, "only keys of env, not 'policy.learn.batch_size'"),
         ({"env": "CartPol-v1"}, "CartPole"),
+        ({"env": Noisy(), "backend": "ray"}, "'ray' cannot be used, since Noisy is one instance"),
         ({"backend": "slurm"}, "'local' or 'ray'"),
     ],
 )

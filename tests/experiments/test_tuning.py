@@ -1,17 +1,20 @@
 """Tuning. Most tests put a formula in the place of the processes that train."""
 
 import json
+import os
+import signal
+import time
 from pathlib import Path
 
 import optuna
 import pytest
+from formulas import run_by
 from helpers import ALGORITHMS, Noisy, small_cfg
 
 import ding_like
 from ding_like.config.resolve import read
 from ding_like.config.tree import at
 from ding_like.experiments import search_space, tune
-from ding_like.experiments.job_pool import JobPool, RunFailed
 from ding_like.experiments.trials import TrialCurve
 
 RATE, SIZES = "policy.learn.learning_rate", "policy.model.encoder_hidden_size_list"
@@ -21,19 +24,18 @@ STATES = optuna.trial.TrialState
 
 @pytest.fixture
 def formula(monkeypatch):
-    """Returns rise to a level that is highest at a rate of 0.3. ``faults`` are raised by the job of their number."""
+    """Returns rise to a level that is highest at a rate of 0.3. ``faults`` end the job of their number."""
 
-    def run(pool, job, folder, on_evaluation=None):
+    def run(job, send):
         jobs.append(job)
         if fault := faults.get(len(jobs) - 1):
-            raise fault
+            return fault() if callable(fault) else fault
         level = 1 - abs(at(job.cfg, RATE) - 0.3)
-        for step in range(0, 101, 10) if on_evaluation else ():
-            on_evaluation({"env_step": step, "eval_return": level * step})
+        any(send("row", {"env_step": step, "eval_return": level * step}) for step in range(0, 101, 10))
         return {"solved": False, "env_step": 100, "seconds": 1, "score": level}
 
     jobs, faults = [], {}
-    monkeypatch.setattr(JobPool, "run", run)
+    run_by(run, monkeypatch)
     return jobs, faults
 
 
@@ -57,7 +59,7 @@ def test_it_finds_the_optimum_prunes_and_checks_on_other_seeds(formula):
 @pytest.mark.slow
 def test_a_study_goes_on_and_repeats_only_the_trial_that_broke_off(formula):
     jobs, faults = formula
-    faults[3] = KeyboardInterrupt()
+    faults[3] = lambda: signal.raise_signal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         search(6)
     search(6)
@@ -68,18 +70,18 @@ def test_a_study_goes_on_and_repeats_only_the_trial_that_broke_off(formula):
 
 
 def test_failures_are_survived_unless_nothing_works(formula):
-    formula[1].update(dict.fromkeys(range(3), RunFailed("no licence", False)))
+    formula[1].update(dict.fromkeys(range(3), {"error": "no licence"}))
     with pytest.raises(RuntimeError, match="all failed. no licence"):
         search(3)
     formula[0].clear()
     formula[1].clear()
-    formula[1].update({1: RunFailed("NaN", True), 2: RunFailed("crash", False)})
+    formula[1].update({1: {"error": "NaN", "diverged": True}, 2: {"error": "crash"}})
     states = [trial.state for trial in search(4).study.trials[-4:]]
     assert states == [STATES.COMPLETE, STATES.PRUNED, STATES.FAIL, STATES.COMPLETE]
 
 
 def test_a_whole_cfg_is_a_start_and_the_winner_keeps_its_pace_of_evaluation(formula):
-    formula[1].update(dict.fromkeys(range(3), RunFailed("no licence", False)))
+    formula[1].update(dict.fromkeys(range(3), {"error": "no licence"}))
     with pytest.raises(RuntimeError, match="all failed"):
         search(3)  # which gives no results that other settings would spoil
     tuned, period = search(2, cfg=ding_like.DQNAgent("CartPole-v1").cfg), "policy.eval.evaluator.eval_env_steps"
@@ -128,12 +130,26 @@ def test_default_spaces_hold_keys_that_count(algorithm):
 
 
 @pytest.mark.slow
-def test_real_trials_are_evaluated_at_equal_steps():
+def test_real_trials_are_evaluated_at_equal_steps(no_curve):
     options = {"step": 320, "cfg": small_cfg("DQN"), "check_seeds": 1, "episodes": 2, "workers": 1}
-    tuned = tune(ding_like.DQNAgent, Noisy(), 2, space={"policy.learn.learning_rate": [1e30]}, **options)
+    tuned = tune(ding_like.DQNAgent, Noisy, 2, space={"policy.learn.learning_rate": [1e30]}, **options)
     first, second = tuned.study.trials
     rows = ding_like.checkpoint.run_folder.RunFolder("runs/tune/Noisy-DQN/trials/trial_0").rows()
     evaluations = {row["env_step"] / 32: row["eval_return"] for row in rows if "eval_return" in row}
     assert evaluations.pop(0) and first.intermediate_values == pytest.approx(evaluations)
     assert second.state == STATES.PRUNED and "diverged" in second.user_attrs["error"]
     assert json.loads(tuned.cfg_file.read_bytes()) == tuned.cfg and tuned.check.runs[0].env_step == 320
+
+
+@pytest.mark.parametrize("env", [Noisy, Noisy()], ids=["in a process", "in turn"])
+def test_a_pruned_trial_is_ended(env, monkeypatch, no_curve):
+    def wait_if_pruned(row):  # so that only the pruner can end it
+        if row["env_step"] > 64 and row["env_step"] < 320 and os.getpid() != caller:
+            time.sleep(100)
+
+    caller = os.getpid()
+    monkeypatch.setattr(optuna.Trial, "should_prune", lambda trial: True)
+    options = {"step": 320, "cfg": small_cfg("DQN"), "callbacks": [wait_if_pruned], "folder": "study"}
+    with pytest.raises(RuntimeError, match="No trial ran to its end"):
+        tune("DQN", env, 1, space={"policy.nstep": [1]}, **options)
+    assert ding_like.load("study/trials/trial_0").policy.counters.env_step < 128

@@ -66,21 +66,16 @@ def test_an_old_checkpoint_that_a_reader_has_open_is_deleted_later(monkeypatch, 
     assert not any(path.exists() for path in refused)
 
 
-@pytest.mark.parametrize("number", [errno.EINVAL, errno.EPIPE])
-def test_a_worker_that_died_at_once_is_reported_whatever_its_pipe_raises(number, monkeypatch):
-    class ClosedPipe:
-        def fail(self, *_):
-            raise OSError(number, os.strerror(number))
+def test_a_job_has_a_process_group_of_its_own_and_no_pipe_to_wait_on(monkeypatch):
+    """Windows ignores ``start_new_session``, and a read that waits on stdin stalls whatever else looks at it."""
 
-        write = flush = close = fail
+    def popen(command, **options):
+        raise InterruptedError(options)
 
-    def start(command, **options):
-        process = popen([command[0], "-c", "raise SystemExit(7)"], **options)
-        process.stdin.close()
-        process.stdin = ClosedPipe()
-        return process
-
-    popen = subprocess.Popen
-    monkeypatch.setattr(subprocess, "Popen", start)
-    *_, (kind, content) = local_events(b"", Path("job"))
-    assert kind == "error" and "exit code 7" in content["message"]
+    with monkeypatch.context() as windows, pytest.raises(InterruptedError) as started:
+        windows.setattr("sys.platform", "win32")
+        windows.setattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0x200, raising=False)
+        windows.setattr(subprocess, "Popen", popen)
+        next(local_events(b"", Path("job")))
+    (options,) = started.value.args
+    assert options["creationflags"] == 0x200 and options["stdin"] == subprocess.DEVNULL

@@ -58,11 +58,11 @@ def broken(algorithm="DQN", at=64):
 def test_no_changed_byte_gives_other_content(bits):
     content = {"weights": torch.arange(6.0), "steps": torch.tensor([3, 4]), "count": 7}
     write_tensors(path := Path("file"), content, durable=False)
-    whole, refused = path.read_bytes(), 0
+    whole, expected, refused = path.read_bytes(), repr(content), 0
     for position in range(len(whole)):
         path.write_bytes(whole[:position] + bytes([whole[position] ^ bits]) + whole[position + 1 :])
         try:
-            assert_same(read_tensors(path), content)  # padding and dates mean nothing
+            assert repr(read_tensors(path)) == expected  # padding and dates mean nothing
         except DamagedFile:
             refused += 1
     assert refused > 500
@@ -128,7 +128,7 @@ def test_resume_falls_back_to_the_previous_snapshot(damage, target, capsys):
     (file,) = torch.load(LATEST)["snapshot"]["replay"]["main"]["files"]
     damage(LATEST if target == "snapshot" else Path("run/ckpt/replay", file["name"]))
     capsys.readouterr()
-    agent = ding_like.load("run", env=Noisy())
+    agent = ding_like.load("run", env=expected.env)
     assert agent.resume().env_step == 96
     assert "Falling back to the last whole snapshot, of step 48" in capsys.readouterr().err
     assert_same(training_state(agent), training_state(expected))

@@ -21,14 +21,19 @@ ACTIONS = {
 }
 
 
-def spread(agent):
-    """A barely trained policy would give nearly one action for all observations."""
-    torch.manual_seed(0)
-    for parameter in agent.policy.model.parameters():
-        parameter.data.normal_(0, 2 / parameter.shape[-1] ** 0.5 if parameter.ndim > 1 else 0.3)
+def spread(agent, observations):
+    """A barely trained policy would give nearly one action for all observations, and so may a random one."""
+    for seed in range(20):
+        torch.manual_seed(seed)
+        for parameter in agent.policy.model.parameters():
+            parameter.data.normal_(0, 2 / parameter.shape[-1] ** 0.5 if parameter.ndim > 1 else 0.3)
+        if len({str(agent.act(obs)) for obs in observations}) > 1:
+            return
 
 
 def check(agent, suffix, observations, masks=None):
+    if masks is None:
+        spread(agent, observations)
     env_spaces = agent.components.state.env_spaces
     path, layout = agent.export(f"policy{suffix}"), leaves(env_spaces.observation_space)
     expected = [agent.act(obs, action_mask=None if masks is None else masks[n]) for n, obs in enumerate(observations)]
@@ -59,7 +64,6 @@ def off_centre(n=40):
 def test_online_agents(algorithm):
     agent = small_agent(algorithm, Noisy(centre=50, action_space=ACTIONS[default_kind(algorithm)]))
     agent.train(32)
-    spread(agent)
     check(agent, ".onnx", off_centre())
 
 
@@ -70,14 +74,12 @@ def test_online_agents(algorithm):
 )
 def test_offline_agents(algorithm, kind):
     (agent := small_offline(algorithm, ACTIONS[kind])).train(2)
-    spread(agent)
     check(agent, ".onnx", off_centre() - 50)
 
 
 @pytest.mark.slow
 def test_a_definition():
     agent = PPOAgent(type="PPO", policy="MlpPolicy", save_location="a", use_sde=True).get_agent("Pendulum-v1").agent
-    spread(agent)
     check(agent, ".pt2", off_centre() - 50)
 
 
@@ -97,8 +99,7 @@ def test_nested_spaces_with_stacked_frames_and_a_mask_inside(suffix):
     observations = spaces.Dict({"a.rm": arm, "screen": screen, "action_mask": spaces.MultiBinary(7)})
     amounts = spaces.Tuple([spaces.Box(-9, 9, (2, 1), np.int32), spaces.Box(-np.inf, 0.5, (), np.float64)])
     actions = spaces.Dict(amounts=amounts, gear=spaces.MultiDiscrete([3, 4], start=[5, 0]))
-    agent = small_agent("PPOF", Sampled(observations, actions), env__frame_stack=2)
-    spread(agent)
+    agent = small_agent("PPOF", instance=Sampled(observations, actions), env__frame_stack=2)
     (space := agent.components.state.env_spaces.observation_space).seed(0)
     samples = [space.sample() for _ in range(20)]
     for obs in samples:
@@ -109,7 +110,8 @@ def test_nested_spaces_with_stacked_frames_and_a_mask_inside(suffix):
 @pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
 def test_a_mask_outside_the_observation(suffix):
-    agent = small_agent("DQN", Sampled(spaces.Discrete(6, start=2), spaces.Discrete(4), {"action_mask": [1] * 4}))
+    env = Sampled(spaces.Discrete(6, start=2), spaces.Discrete(4), {"action_mask": [1] * 4})
+    agent = small_agent("DQN", instance=env)
     check(agent, suffix, [2, 3, 7, 7], np.eye(4, dtype=bool) | np.eye(4, k=2, dtype=bool))
 
 

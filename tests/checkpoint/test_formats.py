@@ -9,14 +9,15 @@ from fixtures.make import answers, compared, staged
 from helpers import TESTS, assert_same, rows, training_state
 
 import ding_like
+from ding_like.checkpoint.checkpoint import FORMAT_VERSION
 from ding_like.data import load_dataset
 from ding_like.spec import Model
 
 FIXTURES = TESTS / "fixtures"
 
 
-@pytest.fixture(params=[1])
-def facts(request):
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def facts(request, no_curve):
     shutil.copytree(FIXTURES / f"v{request.param}", ".", dirs_exist_ok=True)
     return json.loads(Path("facts.json").read_text())
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ding_like.collect.episodes import EpisodeRunner
+from ding_like.collect.episodes import EpisodeRunner, returns_of
 from ding_like.config.offline import FittedQConfig
 from ding_like.data.datasets.columns import require_rewards
 from ding_like.data.datasets.loading import env_spaces_of, load_dataset
@@ -24,6 +24,7 @@ from ding_like.offline.d2c.buffer import as_array
 from ding_like.offline.d2c.lea_env import LeaEnv
 from ding_like.offline.models.fitted_q import FittedQ, fit_to_policy
 from ding_like.offline.models.fitter import chunks, first_steps
+from ding_like.policy.state import stateless
 from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import PathLike, atomic, fixed_path
@@ -148,7 +149,8 @@ class BMEval(_PolicyEval):
 
         seeds = [derive_seed(self._seed, Stream.BATCH_EVALUATE, number) for number in range(self._episodes)]
         with open_vec_env(self._factory, min(self._episodes, 20)) as envs:
-            score = float(EpisodeRunner(env_spaces, envs, self._factory.episode_cap).scores(act, seeds).mean())
+            episodes = EpisodeRunner(env_spaces, envs, self._factory.episode_cap).episodes(stateless(act), seeds)
+        score = float(returns_of(episodes).mean())
         scores = {"episode_mean_score": score}
         if self._score_range:
             low, high = self._score_range

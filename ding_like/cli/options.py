@@ -120,7 +120,8 @@ table = together(
         multiple=True,
         metavar="KEY=VALUE",
         callback=_parse_assignments,
-        help="For reading a table, such as decimal=, or missing=drop. May be repeated.",
+        help="For reading the data, such as decimal=, or missing=drop or action_units=policy or ignore=COLUMN. "
+        "May be repeated.",
     ),
 )
 env_module = click.option("--env-module", metavar="MODULE", help="The .py file or module with an env of your own.")

@@ -16,6 +16,7 @@ from ding_like.utils.errors import UsageError
 from ding_like.utils.forking import can_fork
 from ding_like.utils.seeding import seeded_process_state
 
+_PATIENCE = 5, 10  # with a fork: seconds, and a multiple of what the env has taken here
 seeded = seeded_process_state(torch.device("cpu"), False, 0)  # as a decorator: a constructor may draw random numbers
 
 
@@ -26,7 +27,7 @@ def examine(job: Job, may_fork: bool) -> str | np.ndarray | None:
     factory = job.env_factory()
     if factory.is_instance:
         return f"{factory.name} is one instance, which is never copied"
-    patience = 5 + 10 * (time.monotonic() - began)
+    patience = _PATIENCE[0] + _PATIENCE[1] * (time.monotonic() - began)
     if may_fork and can_fork() and (not factory.runs_users_code or _steps_in_a_fork(factory, patience)):
         return None
     played = seeded(play)(factory, steps=1000, seconds=1)  # a whole episode of most envs

@@ -20,6 +20,7 @@ from ding_like.experiments.trials import TrialCurve
 RATE, SIZES = "policy.learn.learning_rate", "policy.model.encoder_hidden_size_list"
 SPACE = {RATE: optuna.distributions.FloatDistribution(0.01, 1), SIZES: [[4], [8, 8]]}
 STATES = optuna.trial.TrialState
+STORAGE = [None]
 
 
 @pytest.fixture
@@ -36,19 +37,20 @@ def formula(monkeypatch):
 
     jobs, faults = [], {}
     run_by(run, monkeypatch)
+    STORAGE[0] = optuna.storages.InMemoryStorage()  # SQLite would take most of the time
     return jobs, faults
 
 
 def search(trials, **changes):
     options = {"step": 100, "cfg": {RATE: 0.99}, "space": SPACE, "check_seeds": 2, "workers": 1} | changes
+    options.setdefault("storage", STORAGE[0])
     return tune("DQN", "CartPole-v1", trials, folder="a?b%20 #c", **options)
 
 
-@pytest.mark.slow
 def test_it_finds_the_optimum_prunes_and_checks_on_other_seeds(formula):
     jobs, tuned = formula[0], search(30)
     assert at(jobs[0].cfg, RATE) == 0.99 and at(tuned.cfg, RATE) == pytest.approx(0.3, abs=0.03)
-    assert len(tuned.study.get_trials(states=[STATES.PRUNED])) > 5 and Path("a?b%20 #c/study.db").is_file()
+    assert len(tuned.study.get_trials(states=[STATES.PRUNED])) > 5
     assert not {job.seed for job in jobs[:30]} & {job.seed for job in jobs[30:]} and len(jobs) == 34
     winner, start = tuned.check.summaries
     assert (winner.agent, start.agent) == ("tuned", "start") and winner.score > start.score
@@ -61,12 +63,12 @@ def test_a_study_goes_on_and_repeats_only_the_trial_that_broke_off(formula):
     jobs, faults = formula
     faults[3] = lambda: signal.raise_signal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
-        search(6)
-    search(6)
+        search(6, storage=None)
+    search(6, storage=None)
     rates = [at(job.cfg, RATE) for job in jobs if not job.episodes]
-    assert len(rates) == 7 and rates[3] == rates[4] and len(set(rates)) == 6
+    assert len(rates) == 7 and rates[3] == rates[4] and len(set(rates)) == 6 and Path("a?b%20 #c/study.db").is_file()
     with pytest.raises(ValueError, match="another 'train.step'"):
-        search(8, step=200)
+        search(8, step=200, storage=None)
 
 
 def test_failures_are_survived_unless_nothing_works(formula):
@@ -88,7 +90,6 @@ def test_a_whole_cfg_is_a_start_and_the_winner_keeps_its_pace_of_evaluation(form
     assert {at(job.cfg, period) for job in formula[0]} == {10} and at(tuned.cfg, period) is None
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("error::optuna.exceptions.ExperimentalWarning")
 def test_keys_are_sampled_jointly_although_the_first_trial_has_none(formula):
     study = search(12).study

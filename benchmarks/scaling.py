@@ -5,9 +5,13 @@ Needs the `ray` and `tune` extras, two idle cores and 8 GB of free memory. Ray s
 
 import argparse
 import json
+import multiprocessing
+import os
 import statistics
 import tempfile
 import time
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -82,6 +86,31 @@ def side_by_side() -> dict[str, float]:
     return {"seconds for one run": one, "seconds for two": two, "ratio": two / one}
 
 
+class OwnCartPole(gym.Wrapper):
+    def __init__(self):
+        super().__init__(gym.make("CartPole-v1"))
+
+
+def starting() -> dict[str, float]:
+    """The median seconds from the end of one run of `compare` to the first row of metrics of the next."""
+    found = {}
+    for method, (name, env) in product(("fork", "spawn"), {"an id": "CartPole-v1", "a class": OwnCartPole}.items()):
+        multiprocessing.set_start_method(method, force=True)
+        with tempfile.TemporaryDirectory() as folder:
+
+            def mark(_: object, path: Path = Path(folder, "marks")) -> bool:
+                with path.open("a") as file:
+                    print(os.getpid(), time.time(), file=file)
+                return True
+
+            runs = compare("PPOF", env, 8, folder=folder, episodes=1, workers=1, callbacks=[mark]).runs
+            firsts = dict(np.loadtxt(Path(folder, "marks"))[::-1]).values()
+            ends = [(run.folder / "job.json").stat().st_mtime for run in runs]
+            found[f"{method}, {name}"] = statistics.median(np.sort([*firsts])[1:] - ends[:-1])
+    multiprocessing.set_start_method(None, force=True)
+    return found
+
+
 def tuning() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
@@ -94,7 +123,7 @@ def tuning() -> dict[str, Any]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (side_by_side, tuning, remote, costs)}
+    parts = {part.__name__: part for part in (starting, side_by_side, tuning, remote, costs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="others keep their earlier results")
     for name in parser.parse_args().parts:

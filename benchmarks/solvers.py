@@ -2,6 +2,7 @@
 
 import json
 import math
+import multiprocessing
 import os
 import tempfile
 import time
@@ -20,11 +21,12 @@ def solve_ours(task: Task, folder: str) -> list[dict[str, Any]]:
     from ding_like.checkpoint.run_folder import RunFolder
     from ding_like.experiments import compare
 
+    multiprocessing.set_start_method("spawn", force=True)  # so that a run's time has Python's start, as a peer's has
     stop = {"env.stop_value": task.threshold * task.reward_scale} if task.general or task.group == "spaces" else {}
     envs, runs = {task.env_id: task.make_env if task.general else task.env_id}, []
     options = {"max_seconds": task.max_seconds, **({"reward_model": task.reward_model} if task.reward_model else {})}
     results = compare(
-        task.agent, envs, task.seeds, folder=folder, cfg=stop, episodes=TEST_EPISODES, workers=1, **options
+        task.agent, envs, task.seeds, folder=folder, cfg=stop, episodes=TEST_EPISODES, workers=1, resume=True, **options
     )
     for run in results.runs:
         if run.error:

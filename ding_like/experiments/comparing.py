@@ -8,24 +8,14 @@ from itertools import product
 from typing import Any
 
 from ding_like.data.datasets.loading import source_paths
-from ding_like.experiments.job import Job, agent_class, labelled_env, model_function, run_cfg, train_arguments
+from ding_like.experiments.job import Job
 from ding_like.experiments.job_pool import JobPool
 from ding_like.experiments.processes import LOG, Outcome
 from ding_like.experiments.results import FORMAT_VERSION, Results, RunResult
 from ding_like.policy.state import ModelFunction
 from ding_like.utils.arguments import seed_list, whole
 from ding_like.utils.errors import UsageError
-from ding_like.utils.files import (
-    PathLike,
-    as_name,
-    aside,
-    check_version,
-    fixed_path,
-    locked,
-    move_into,
-    user_path,
-    write_json,
-)
+from ding_like.utils.files import PathLike, as_name, aside, locked, move_into, read_record, user_path, write_json
 from ding_like.utils.limits import MOST_REPEATS
 from ding_like.utils.log import log
 
@@ -62,20 +52,18 @@ def compare(
         resume: Also reuse the runs that hold code of yours, such as an env, which you thus declare to be unchanged.
         train: Arguments of ``train``, such as ``step`` and ``max_seconds``.
     """
-    given, folder = user_path(folder), fixed_path(folder)  # an env may change the working directory
+    given, folder = user_path(folder), user_path(folder).absolute()  # an env may change the working directory
     episodes = whole("episodes", episodes, most=MOST_REPEATS)
     seeds = seed_list(seeds) if hasattr(seeds, "__len__") else range(whole("seeds", seeds, most=MOST_REPEATS))
     planned: list[tuple[RunResult, Job]] = []
-    for (env_label, given_env), (label, entry), seed in product(_entries(envs), _entries(agents), seeds):
+    for (env_label, env), (label, entry), seed in product(_entries(envs), _entries(agents), seeds):
         parts = entry if isinstance(entry, tuple) and len(entry) in (2, 3) else (entry,)
         agent, own_cfg, own_model = (*parts, None, None)[:3]
-        agent = agent_class(agent)
-        env_name, env = labelled_env(given_env)
-        name = as_name(f"{env_label or env_name}-{label or agent.name}-seed{seed}")
-        run = RunResult(label or agent.name, env_label or env_name, seed, given / name)
-        job = Job(agent, env, seed, run_cfg(agent, cfg, own_cfg), train_arguments(agent, train), episodes)
-        job = replace(job, model=model_function(model if own_model is None else own_model), folder=folder / name)
-        planned.append((run, job))
+        own_model = model if own_model is None else own_model
+        job = Job.checked(agent, env, seed, [cfg, own_cfg], train, episodes=episodes, model=own_model)
+        label, env_label = label or job.agent_class.name, env_label or job.env_name
+        name = as_name(f"{env_label}-{label}-seed{seed}")
+        planned.append((RunResult(label, env_label, seed, given / name), replace(job, folder=folder / name)))
     if not planned:
         raise UsageError("Give at least one agent and one env.")
     folder_counts = Counter(run.folder.name.casefold() for run, _ in planned)
@@ -113,19 +101,18 @@ def _entries(given: Any) -> list[tuple[str | None, Any]]:
 def _claim(job: Job, resume: bool) -> Outcome:
     """Move aside what a job's folder holds of another run, and give the job's stored result, if there is one."""
     record = job.folder / _RECORD_FILE
-    try:
-        stored = dict(json.loads(record.read_bytes())) if record.is_file() else {"format_version": FORMAT_VERSION}
-    except (ValueError, TypeError) as error:
-        raise UsageError(f"{record} is damaged ({error}). Delete it to make that run anew.") from None
-    check_version(record, stored.get("format_version"), FORMAT_VERSION)
-    if job.folder.is_dir() and (why := job.mismatch(stored.get("settings", {}), stored["format_version"], resume)):
-        stored = {}
+    settings, version, result = {}, FORMAT_VERSION, {}
+    if record.is_file():
+        settings, version = read_record(record, FORMAT_VERSION, "settings", "format_version")
+        result = json.loads(record.read_bytes()).get("result", {})
+    if job.folder.is_dir() and (why := job.mismatch(settings, version, resume)):
+        result = {}
         # The record goes last: until then, a call after a crash still knows that what is left is of another run.
         contents = sorted(job.folder.iterdir(), key=record.__eq__)
         if move_into(moved := aside(job.folder), contents, source_paths(job.train.get("demonstrations"))):
             log.warning(f"Moved the earlier run in {job.folder} to {moved.name}, since {why}.")
-    _write_record(job, stored.get("result", {}))
-    return stored.get("result", {})
+    _write_record(job, result)
+    return result
 
 
 def _write_record(job: Job, result: Outcome) -> None:

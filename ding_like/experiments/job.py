@@ -2,11 +2,10 @@
 
 import importlib.util
 import inspect
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from torch import nn
 
@@ -19,7 +18,7 @@ from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.config.resolve import read
 from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, plain, storable
 from ding_like.data.datasets.dataset import fingerprint
-from ding_like.data.datasets.loading import load_dataset
+from ding_like.data.datasets.loading import fixed_source, load_dataset
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.registry import find_spec
 from ding_like.policy.state import ModelFunction
@@ -42,6 +41,24 @@ class Job:
     folder: Path = Path()
     turn: float | None = None  # seconds, its start included, for which it trains on where it would else be resumed
 
+    @classmethod
+    def checked(cls, agent: Any, env: Any, seed: int, cfgs: list[Any], train: dict[str, Any], **others: Any) -> Self:
+        """From what a user has passed, so that a mistake fails once and not in every run. Later ``cfgs`` win."""
+        agent = agent_class(agent)
+        if (model := others.get("model")) is not None and (isinstance(model, nn.Module) or not callable(model)):
+            raise UsageTypeError(
+                f"Each run needs its own model, so model must be a function that makes one, not {type(model).__name__}."
+            )
+        cfg = merge(*(read(agent.config_class, each) for each in cfgs))
+        cfg = {key: value for key, value in cfg.items() if key not in ("seed", "exp_name")}  # each run has its own
+        env = find_spec(env).id if isinstance(env, str) else env
+        return cls(agent, env, seed, cfg, _train_arguments(agent, train), **others)
+
+    @property
+    def env_name(self) -> str:
+        name = getattr(self.env, "__name__", type(getattr(self.env, "unwrapped", self.env)).__name__)
+        return self.env if isinstance(self.env, str) else name.strip("<>")
+
     def agent(self, exp_name: PathLike | None) -> Agent:
         named = {"env_id": self.env} if isinstance(self.env, str) else {"env": self.env}
         return self.agent_class(**named, seed=self.seed, exp_name=exp_name, model=self.model, cfg=self.cfg)
@@ -63,20 +80,17 @@ class Job:
             "model": self.model,
             "wrappers": [each.command_line for each in wrappers if hasattr(each, "command_line")] or None,
         }
-        return storable(
-            plain(settings | {"seed": self.seed, "train": train, "cfg": self.cfg, "episodes": self.episodes})
-        )
+        settings |= {"seed": self.seed, "train": train, "cfg": self.cfg, "episodes": self.episodes}
+        return storable(plain(settings))
 
-    def changed_key(self, stored: Tree, version: int, resume: bool) -> str | None:
-        """A dotted key in which the ``settings`` that were stored in this format version differ, if there is one."""
-        return next(
-            iter(differences(upgrade_job_settings(stored, version, self.settings, resume), self.settings)), None
-        )
+    def changed_keys(self, stored: Tree, version: int, resume: bool) -> list[str]:
+        """The dotted keys in which the ``settings`` that were stored in this format version differ."""
+        return differences(upgrade_job_settings(stored, version, self.settings, resume), self.settings)
 
     def mismatch(self, stored: Tree, version: int, resume: bool) -> str | None:
         """Why a run with these stored ``settings`` is not reused, or None if it is."""
-        if key := self.changed_key(stored, version, resume):
-            return f"{key!r} differs"
+        if changed := self.changed_keys(stored, version, resume):
+            return f"{changed[0]!r} differs"
         own = [key for key, value in flatten(self.settings).items() if LIVE_OBJECT in str(value)]
         if own and not resume:
             return f"{own[0]!r} holds code of yours, which may have changed (if not, resume=True or --resume reuses it)"
@@ -108,27 +122,6 @@ def agent_class(agent: Any) -> type[Agent]:
     )
 
 
-def labelled_env(env: Any) -> tuple[str, Any]:
-    """A name for an env, and the env as a job takes it: an id is checked, and is then the registry's."""
-    if isinstance(env, str):
-        return (env_id := find_spec(env).id), env_id
-    return getattr(env, "__name__", type(getattr(env, "unwrapped", env)).__name__).strip("<>"), env
-
-
-def model_function(model: Any) -> ModelFunction | None:
-    if model is not None and (isinstance(model, nn.Module) or not callable(model)):
-        raise UsageTypeError(
-            f"Each run needs its own model, so model must be a function that makes one, not {type(model).__name__}."
-        )
-    return model
-
-
-def run_cfg(agent_cls: type[Agent], *layers: PathLike | Mapping[str, Any] | None) -> Tree:
-    """Merge cfg layers into the cfg of a run, which has its own seed and folder. Later layers win."""
-    tree = merge(*(read(agent_cls.config_class, layer) for layer in layers))
-    return {key: value for key, value in tree.items() if key not in ("seed", "exp_name")}
-
-
 def write_cfg(path: Path, cfg: Tree) -> None:
     """As a file for an agent's ``cfg=``."""
     flat = flatten(storable(cfg))
@@ -137,12 +130,13 @@ def write_cfg(path: Path, cfg: Tree) -> None:
     write_json(path, nest({key: value for key, value in flat.items() if key not in live}), keep_earlier=True)
 
 
-def train_arguments(agent: type[Agent], given: dict[str, Any]) -> dict[str, Any]:
-    """Validate the arguments of ``train`` up front, so that a mistake fails once and not in every run."""
+def _train_arguments(agent: type[Agent], given: dict[str, Any]) -> dict[str, Any]:
     known = [name for name in inspect.signature(agent.train).parameters if name not in ("self", "wandb_sweep")]
     if unknown := [name for name in given if name not in known]:
         raise UsageTypeError(f"{unknown[0]!r} is no argument here, nor of {agent.__name__}.train: {', '.join(known)}.")
     stated = {name: value for name, value in given.items() if value is not None}
+    if "demonstrations" in stated:  # before any env is made, which may change the working directory
+        stated["demonstrations"] = fixed_source(stated["demonstrations"])
     shared = {name: stated[name] for name in stated.keys() & TrainArgs.__annotations__.keys()}
     checked = TrainArgs.checked(**{"step": 1} | shared)
     return stated | {name: getattr(checked, name) for name in shared}

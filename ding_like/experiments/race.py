@@ -1,9 +1,8 @@
 """The race of ``solve``: successive halving of candidates against the clock, with a record from which it goes on."""
 
-import json
 import math
 import time
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +14,7 @@ from ding_like.experiments.job_pool import JobPool, common_error
 from ding_like.experiments.processes import LOG, Outcome
 from ding_like.experiments.results import FORMAT_VERSION
 from ding_like.utils.errors import UsageError
-from ding_like.utils.files import check_version, write_json
+from ding_like.utils.files import read_record, write_json
 from ding_like.utils.log import log
 
 _FIRST_ROUND_SHARE = 1 / 3  # of the time
@@ -52,18 +51,11 @@ class Record:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        settings, entries, *others = read_record(path, FORMAT_VERSION, *(each.name for each in fields(cls)))
         try:
-            stored = dict(json.loads(path.read_bytes()))
-            check_version(path, stored.get("format_version"), FORMAT_VERSION)
-            stored["candidates"] = {name: Entry(**each) for name, each in stored["candidates"].items()}
-            return cls(**stored)
-        except UsageError:
-            raise
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            return cls(settings, {name: Entry(**each) for name, each in entries.items()}, *others)
+        except (TypeError, AttributeError) as error:
             raise UsageError(f"{path} is damaged ({error!r}). Delete it to start anew.") from None
-
-    def write(self, path: Path) -> None:
-        write_json(path, asdict(self))
 
 
 def room_for_candidates(max_seconds: float, workers: int) -> int:
@@ -82,12 +74,12 @@ class Race:
         self._pool = pool
         self._began = time.monotonic() - record.seconds
         self._deadline = self._began + max_seconds
-        self._workers = pool.width(next(iter(jobs.values())))
         self._failures: list[Outcome] = []
 
     def run(self) -> str:
         """The winner's name."""
         record = self._record
+        self._workers = self._pool.width(next(iter(self._jobs.values())))
         try:
             while not self._is_over():
                 is_last = len(record.running) <= self._workers
@@ -97,7 +89,7 @@ class Race:
                     break
                 self._drop_the_weak()
         finally:
-            self._save()
+            self.save()
         for name in record.running:  # one that was broken off may have got further than its record says
             record.candidates[name].score = self._score_of(name)
         if not (ranking := self._ranking()):
@@ -129,7 +121,7 @@ class Race:
             entry.solved = outcome["solved"]
             entry.score = self._score_of(name)
             log.info(f"{name}: {entry.score:.4g} after {outcome['env_step']:,} steps{', solved' * entry.solved}.")
-        self._save()
+        self.save()
 
     def _score_of(self, name: str) -> float | None:
         best = RunFolder(self._jobs[name].folder).best
@@ -164,10 +156,11 @@ class Race:
         rank_in_algorithm = {name: algorithms[:rank].count(algorithms[rank]) for rank, name in enumerate(ranking)}
         record.running = sorted(ranking, key=rank_in_algorithm.__getitem__)[:keep]
         record.round += 1
-        self._save()
+        self.save()
         if record.running:
             log.info(f"Going on with {', '.join(record.running)}.")
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        """Write the record, with the time that has passed."""
         self._record.seconds = round(time.monotonic() - self._began, 1)
-        self._record.write(self._path)
+        write_json(self._path, asdict(self._record))

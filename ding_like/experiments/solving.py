@@ -5,15 +5,15 @@ import shutil
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from ding_like.agent.online import Agent
-from ding_like.bonus import PPOF
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import ConfigError, flatten
 from ding_like.experiments.candidates import candidates_for
 from ding_like.experiments.env_check import seeded
-from ding_like.experiments.job import Job, agent_class, labelled_env, run_cfg, write_cfg
+from ding_like.experiments.job import Job, write_cfg
 from ding_like.experiments.job_pool import JobPool
 from ding_like.experiments.probe import probe
 from ding_like.experiments.race import LAST_EVALUATION_SHARE, SHORTEST_TURN, Entry, Race, Record, room_for_candidates
@@ -56,12 +56,11 @@ def solve(
     """
     began = time.monotonic()
     max_seconds = positive("max_seconds", max_seconds)
-    shared = run_cfg(PPOF, cfg)
-    if others := [key for key in flatten(shared) if not key.startswith("env.")]:
+    task = Job.checked("PPOF", env, whole("seed", seed, least=0), [cfg], {"step": _ENDLESS})
+    if others := [key for key in flatten(task.cfg) if not key.startswith("env.")]:
         raise ConfigError(
             f"solve chooses the algorithm and its settings, so cfg takes only keys of env, not {others[0]!r}."
         )
-    task = Job(PPOF, labelled_env(env)[1], whole("seed", seed, least=0), shared, {"step": _ENDLESS})
     start = RunFolder(".").path  # before any env is made, which may change the working directory
     pool = JobPool(backend, workers, [task])
     room = room_for_candidates(max_seconds, pool.width(task)) if max_seconds >= SHORTEST_TURN else 1
@@ -79,7 +78,6 @@ def solve(
             log.info(f"Solving {factory.name} within {max_seconds:g} s. Candidates: {', '.join(entries)}.")
         del factory
         record.seconds += time.monotonic() - began
-        record.write(folder.path / _RECORD_FILE)
         return _finish(task, folder, pool, record, max_seconds)
 
 
@@ -107,18 +105,18 @@ def _earlier_record(task: Job, folder: RunFolder, resume: bool) -> Record | None
 
 def _finish(task: Job, folder: RunFolder, pool: JobPool, record: Record, max_seconds: float) -> Agent:
     """Race unless there is only one candidate or a winner already, and else train that one in this process."""
-    path = folder.path / _RECORD_FILE
-    jobs = {}
-    for name, entry in record.candidates.items():
-        agent_cls = agent_class(entry.algorithm)
-        cfg = run_cfg(agent_cls, entry.cfg, task.cfg)
-        jobs[name] = replace(task, agent_class=agent_cls, cfg=cfg, folder=folder.path / _CANDIDATES / name)
+    runs = folder.path / _CANDIDATES
+    jobs = {
+        name: Job.checked(entry.algorithm, task.env, task.seed, [entry.cfg, task.cfg], task.train, folder=runs / name)
+        for name, entry in record.candidates.items()
+    }
+    race = Race(record, folder.path / _RECORD_FILE, jobs, pool, max_seconds)
+    race.save()
     races = record.winner is None and len(jobs) > 1
-    winner = Race(record, path, jobs, pool, max_seconds).run() if races else record.winner or next(iter(jobs))
-    record.winner = winner
-    record.write(path)
+    winner = record.winner = race.run() if races else record.winner or next(iter(jobs))
+    race.save()
     if not record.run_id:
-        _adopt_run(folder, winner)
+        _adopt_run(folder, RunFolder(runs / winner))
     write_cfg(folder.path / _CFG_FILE, jobs[winner].cfg)
     gc.collect()  # closes an env that a candidate has kept
     agent = jobs[winner].agent(folder.shown(folder.path))
@@ -126,7 +124,6 @@ def _finish(task: Job, folder: RunFolder, pool: JobPool, record: Record, max_sec
         agent.rewind()
     entry = record.candidates[winner]
     left = max_seconds - record.seconds
-    began = time.monotonic()
     try:
         if not folder.best.is_file() or (left > _LEAST_SHARE_LEFT * max_seconds and not (entry.solved or races)):
             seconds = max(left, _PROBE_SHARE * max_seconds) * (1 - LAST_EVALUATION_SHARE)
@@ -134,20 +131,17 @@ def _finish(task: Job, folder: RunFolder, pool: JobPool, record: Record, max_sec
             entry.score, entry.solved = result.best_eval_value, result.solved
         record.run_id = folder.run_id
     finally:
-        record.seconds = round(record.seconds + time.monotonic() - began, 1)
-        record.write(path)
+        race.save()
     log.info(f"Chose {winner}, which scores {entry.score:.4g}{' and has solved the task' * entry.solved}.")
     cfg_file = str(folder.shown(folder.path / _CFG_FILE))
     log.info(f"To train it anew: ding_like.{type(agent).__name__}(..., cfg={cfg_file!r}).")
     return agent.best
 
 
-def _adopt_run(folder: RunFolder, winner: str) -> None:
+def _adopt_run(folder: RunFolder, winner: RunFolder) -> None:
     """Move the winner's run into the folder itself. After a crash, a later call moves the rest."""
-    for candidate in (folder.path / _CANDIDATES).glob("*"):
-        if candidate.name != winner:
-            shutil.rmtree(RunFolder(candidate).replay, ignore_errors=True)  # they are large, and none is resumed
     with folder.locked():
-        for path in RunFolder(folder.path / _CANDIDATES / winner).training_files:
-            if path.exists():
-                path.rename(folder.path / path.name)
+        for path in filter(Path.exists, winner.training_files):
+            path.rename(folder.path / path.name)
+    for other in winner.path.parent.glob("*"):
+        shutil.rmtree(RunFolder(other).replay, ignore_errors=True)  # they are large, and none is resumed

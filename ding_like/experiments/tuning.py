@@ -14,15 +14,7 @@ from typing import Any
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import at, differences, merge, nest
 from ding_like.experiments.comparing import compare
-from ding_like.experiments.job import (
-    Job,
-    agent_class,
-    labelled_env,
-    model_function,
-    run_cfg,
-    train_arguments,
-    write_cfg,
-)
+from ding_like.experiments.job import Job, write_cfg
 from ding_like.experiments.job_pool import JobPool, common_error
 from ding_like.experiments.processes import Outcome
 from ding_like.experiments.results import FORMAT_VERSION, Results
@@ -96,21 +88,18 @@ def tune(
         check_seeds, episodes, workers, backend, resume, train: As for ``compare``, which makes the check.
     """
     optuna = require_extra("optuna", "tune", "Tuning")
-    agent_cls = agent_class(agent)
-    label, env = labelled_env(env)
-    step = whole("step", step)
+    job = Job.checked(agent, env, _FIRST_SEED, [cfg], train | {"step": whole("step", step)}, model=model)
+    agent, start, step = job.agent_class, job.cfg, job.train["step"]
     trials = whole("trials", trials, most=MOST_REPEATS)
     seed = whole("seed", seed, least=0)
     check_seeds = whole("check_seeds", check_seeds, most=MOST_REPEATS)
     episodes = whole("episodes", episodes, most=MOST_REPEATS)
-    start = run_cfg(agent_cls, cfg)
     # Kept apart from `start`, because it applies to this call's runs and must stay out of best.json.
     eval_period = nest({_EVAL_PERIOD_KEY: at(start, _EVAL_PERIOD_KEY) or -(-step // _EVALUATIONS)})
-    train = train_arguments(agent_cls, train | {"step": step})
-    job = Job(agent_cls, env, _FIRST_SEED, merge(start, eval_period), train, model=model_function(model))
-    trial_space = Space(search_space(agent_cls, step) if space is None else space, agent_cls, start)
-    name = f"{label}-{agent_cls.name}"
-    folder = user_path(Path("runs", "tune", as_name(name)) if folder is None else folder)
+    job = replace(job, cfg=merge(start, eval_period))
+    trial_space = Space(search_space(agent, step) if space is None else space, agent, start)
+    name = f"{job.env_name}-{agent.name}"
+    folder = user_path(Path("runs", "tune", as_name(name)) if folder is None else folder).absolute()
 
     pool = JobPool(backend, workers, [job])
     busy_message = f"Another call is tuning in {folder}. Wait, or choose another folder."
@@ -125,15 +114,13 @@ def tune(
             study.sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True, constant_liar=True)
         _Search(optuna, study, job, trial_space, folder.resolve()).run(pool, trials)
         best = merge(start, trial_space.cfg(study.best_params))
-        log.info(
-            f"Trial {study.best_trial.number} is the best, with {study.best_value:.4g}. Checking it on fresh seeds."
-        )
+        log.info(f"Trial {study.best_trial.number} is best, with {study.best_value:.4g}. Checking it on fresh seeds.")
         write_cfg(folder / "best.json", best)
-        candidates = {"tuned": (agent_cls, merge(best, eval_period))}
+        candidates = {"tuned": (agent, merge(best, eval_period))}
         if study.best_params:  # otherwise the best trial ran the starting cfg
-            candidates["start"] = (agent_cls, job.cfg)
+            candidates["start"] = (agent, job.cfg)
         options: Any = {"folder": folder / "check", "episodes": episodes, "workers": workers, "backend": backend}
-        check = compare(candidates, {label: env}, check_seeds, model=model, resume=resume, **options, **train)
+        check = compare(candidates, [job.env], check_seeds, model=model, resume=resume, **options, **job.train)
     return Tuned(best, folder / "best.json", check, study)
 
 
@@ -155,9 +142,9 @@ def _open_study(optuna: Any, storage: Any, name: str, job: Job, space: Space, fo
         earlier = dict(study.user_attrs["settings"])
         check_version(f"The study {names[-1]!r}", version := study.user_attrs.get("format_version", 1), FORMAT_VERSION)
         other_space = differences({"space": earlier.pop("space", None)}, {"space": space.settings})
-        if changed := job.changed_key(earlier, version, resume) or next(iter(other_space), None):
+        if changed := job.changed_keys(earlier, version, resume) + other_space:
             raise UsageError(
-                f"The study {names[-1]!r} was begun with another {changed!r}, so its trials cannot be compared with "
+                f"The study {names[-1]!r} was begun with another {changed[0]!r}, so its trials cannot be compared with "
                 "new ones. Set that back, or choose another folder."
             )
         if mismatch := job.mismatch(earlier, version, resume):
@@ -209,9 +196,8 @@ class _Search:
         trial = self._study.ask({} if is_baseline else self._space.distributions)
         trial.set_user_attr("caller", self._caller)
         cfg = merge(self._job.cfg, self._space.cfg(trial.params))
-        job = replace(
-            self._job, seed=_FIRST_SEED + trial.number, cfg=cfg, folder=self._folder / f"trial_{trial.number}"
-        )
+        number = trial.number
+        job = replace(self._job, seed=_FIRST_SEED + number, cfg=cfg, folder=self._folder / f"trial_{number}")
         if job.folder.exists():  # left by another study
             job.folder.rename(aside(job.folder))
         self._curves[job.seed] = TrialCurve(trial, job.train["step"], at(cfg, _EVAL_PERIOD_KEY))

@@ -12,14 +12,25 @@ import numpy as np
 from ding_like.checkpoint.checkpoint import Diverged
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import at, merge, nest
-from ding_like.data.datasets.loading import fixed_source
 from ding_like.experiments.env_check import check_replay
 from ding_like.experiments.job import Job
 from ding_like.experiments.processes import Outcome, Send
+from ding_like.loggers.base import Row
+from ding_like.training.callbacks import Callback, RunContext
 from ding_like.utils.errors import classify_error
 from ding_like.utils.log import log
 
 _LEAST_TRAINING = 1.0  # seconds of a turn
+
+
+class _SendRows(Callback):
+    may_edit_envs = False
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+
+    def on_log(self, run: RunContext, row: Row) -> bool | None:  # noqa: ARG002
+        return self._send("row", row)
 
 
 def run_job(job: Job, played: np.ndarray | None, folder: Path, send: Send, age: float) -> Outcome:
@@ -37,9 +48,7 @@ def run_job(job: Job, played: np.ndarray | None, folder: Path, send: Send, age: 
 
 
 def _train(job: Job, folder: RunFolder, send: Send, began: float, stack: ExitStack) -> Outcome:
-    train: dict[str, Any] = job.train | {"callbacks": [*job.train.get("callbacks", ()), lambda row: send("row", row)]}
-    if "demonstrations" in train:  # before the env is made, which may change the working directory
-        train["demonstrations"] = fixed_source(train["demonstrations"])
+    train: dict[str, Any] = job.train | {"callbacks": [*job.train.get("callbacks", ()), _SendRows(send)]}
     # Runs that take turns in one process must not start from what the one before has learned.
     if (encoder := at(job.cfg, "policy.model.encoder")) is not None:
         job = replace(job, cfg=merge(job.cfg, nest({"policy.model.encoder": copy.deepcopy(encoder)})))

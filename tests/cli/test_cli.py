@@ -184,13 +184,13 @@ def test_bench_and_tune(cli):
         (3, None),
         (None, "ZeroDivisionError: division by zero"),
     ]
-    assert "| 3 " in cli(f"bench dqn short --seeds 1 --folder all {common}", as_json=False)
+    assert "| 3 " in cli(f"bench dqn short --seeds 1 --folder all --resume {common}", as_json=False)
+    assert len(list(Path("all").glob("*/job.json"))) == 2  # so it was reused, and not moved aside
     tuned = cli(f"tune dqn short --trials 1 --check-seeds 1 {common} --set policy.nstep=4")
     assert ding_like.DQNAgent("CartPole-v1", cfg=tuned["cfg_file"]).cfg.policy.nstep == 4
     assert tuned["check"]["summaries"][0]["score"] == 3
 
 
-@pytest.mark.slow
 def test_an_agent_that_does_not_fit_is_a_mistake_in_many_runs_too(cli):
     common = "--step 32 --config small.json --episodes 2 --workers 1"
     results = json.loads(cli(f"bench dqn Pendulum-v1 --seeds 1 {common}", 2).splitlines()[0])

@@ -137,7 +137,7 @@ def test_actors_warm_up_at_random_explore_and_follow_the_learner():
 
 def test_whole_episodes_for_pg_and_an_evaluation_env():
     cfg = small_cfg("PG", env__backend="ray", env__envs_per_actor=2, env__cpus_per_actor=0.5)
-    seen, agent = [], ding_like.PGAgent(env=Counting(), eval_env=Counting(7), cfg=cfg)
+    seen, agent = [], ding_like.PGAgent(env=Counting, eval_env=lambda: Counting(7), cfg=cfg)
     result = agent.train(30, callbacks=[lambda row: seen.append((row, ray.available_resources()["CPU"]))])
     assert (result.env_step, result.best_eval_value, seen[-1][0]["train_return"], seen[-1][1]) == (30, 7, 5, 1.5)
 
@@ -151,7 +151,7 @@ def test_edits_reach_the_actors_and_those_that_replace_them():
         def on_rollout_start(self, run):
             if run.env_step == 16:
                 agent.envs.set_attr("reward", 3.0)
-                ray.kill(agent.components.train_edits.open[0].pool._actors[0])
+                ray.kill(agent.components.envs.train_edits.open[0].pool._actors[0])
                 seen.append(agent.envs.get_attr("reward"))
 
     assert agent.train(32, callbacks=[Edit()]).best_eval_value == 15 and seen == [(3, 3, 3, 3)]
@@ -180,7 +180,7 @@ def test_a_run_comes_back_and_goes_on_elsewhere_when_its_node_is_lost(cluster):
 
     options = {"step": 160, "n_iter_log_show": 4, "save_seconds": 1e-9, "callbacks": [wait_once], "episodes": 2}
     with ThreadPoolExecutor(1) as thread:
-        call = thread.submit(compare, "DQN", Noisy(), 1, cfg=small_cfg("DQN"), backend="ray", **options)
+        call = thread.submit(compare, "DQN", Noisy, 1, cfg=small_cfg("DQN"), backend="ray", **options)
         while not (gate.exists() and folder.snapshot.is_file() and folder.latest().step == 64):
             with pytest.raises(TimeoutError):
                 call.result(0.1)
@@ -190,17 +190,14 @@ def test_a_run_comes_back_and_goes_on_elsewhere_when_its_node_is_lost(cluster):
     assert run.error is None and run.env_step == 160 and run.score is not None
     assert "Resuming DQN on Noisy at step 64" in (log := (folder.path / "train.log").read_text())
     assert str(folder.path) not in log  # it never saw our disk
-    best = ding_like.load(folder.path, env=Noisy()).best
+    best = ding_like.load(folder.path, env=Noisy).best
     assert_same(weights(best), weights(ding_like.load(folder.best)))
     assert best.batch_evaluate(2, 2).eval_value == run.score
 
 
 def test_a_pruned_run_frees_its_cpu():
-    def prune(row):
-        raise LookupError
-
-    with pytest.raises(LookupError):
-        JobPool("ray", None).run(Job(ding_like.DQNAgent, Noisy(), 0, small_cfg("DQN"), {}, 0), Path("run"), prune)
+    job = Job(ding_like.DQNAgent, Noisy, 0, small_cfg("DQN"), {}, folder=Path("run"))
+    JobPool("ray", None).run([job], lambda *_: None, is_hopeless=lambda *_: True)
     assert ray.get(ray.remote(num_cpus=2)(lambda: True).remote(), timeout=60)
 
 

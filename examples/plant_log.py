@@ -77,15 +77,17 @@ if __name__ == "__main__":
         "reward": lambda log: -abs(log["temperature"].shift(-1) - TARGET),
         "time": "time",
     }
-    offline = ding_like.ReBRACAgent("boiler.csv", columns=columns)
-    offline.train(step=5000)
+    # The valve shows its effect within ten minutes. Values that look no further ahead are far easier to learn.
+    cfg = {"policy.learn.discount_factor": 0.9}
+    offline = ding_like.ReBRACAgent("boiler.csv", columns=columns, cfg=cfg | {"policy.fqe.steps": 2000})
+    offline.train(step=2000)
     print("It sets the valve to", offline.best.act({"temperature": 66, "burner": 50, "demand": 60}))
 
     session = onnxruntime.InferenceSession(offline.export("boiler.onnx"))
     from_log = gap_closed(lambda obs: session.run(None, {"obs": obs[None]})[0][0])
     print(f"From the log alone, it closes {from_log:.0%} of the gap from the operator to a good controller.")
 
-    agent = ding_like.SACAgent(env=make_plant, policy_state_dict=offline.save("boiler.pth.tar"))
-    agent.train(step=8000, demonstrations=offline.dataset)
+    agent = ding_like.SACAgent(env=make_plant, policy_state_dict=offline.save("boiler.pth.tar"), cfg=cfg)
+    agent.train(step=5000, demonstrations=offline.dataset)
     fine_tuned = gap_closed(agent.best.act)
-    print(f"After 8,000 steps on the plant, it closes {fine_tuned:.0%}.")
+    print(f"After 5,000 steps on the plant, it closes {fine_tuned:.0%}.")

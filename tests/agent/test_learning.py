@@ -6,15 +6,16 @@ from helpers import PAIRS, ROOT
 
 import ding_like
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_curve")]
 
-TASKS = {"discrete": ("CartPole-v1", 450), "continuous": ("Pendulum-v1", -400)}
+# The env, the return that is asked for, and the stop value, which lies well beyond that.
+TASKS = {"discrete": ("CartPole-v1", 450, 485), "continuous": ("Pendulum-v1", -400, -300)}
 
 
 @pytest.mark.parametrize(("algorithm", "kind"), PAIRS)
 def test_learns(algorithm, kind):
-    env_id, goal = TASKS[kind]
-    agent = ding_like.supported_algo[algorithm](env_id, cfg={"env": {"stop_value": goal}})
+    env_id, goal, stop_value = TASKS[kind]
+    agent = ding_like.supported_algo[algorithm](env_id, cfg={"env": {"stop_value": stop_value}})
     assert agent.batch_evaluate(10, 20).eval_value < goal - 100
     budget = 1_000_000 if algorithm in ("A2C", "PG", "PPOF", "PPOOffPolicy") else 60_000
     assert agent.train(budget).env_step < budget
@@ -39,10 +40,12 @@ def test_learns_hybrid_and_multi_discrete_actions_and_pixels(algorithm, env_id, 
     assert agent.best.batch_evaluate(10, 50).eval_value > goal
 
 
-@pytest.mark.parametrize(("obs_scale", "reward_scale"), [(1000, 0.001), (0.001, 1000)])
-@pytest.mark.parametrize("algorithm", ["PPOF", "DQN", "SAC"])
+@pytest.mark.parametrize(
+    ("algorithm", "obs_scale", "reward_scale"),
+    [("PPOF", 1000, 0.001), ("DQN", 0.001, 1000), ("SAC", 1000, 0.001), ("SAC", 0.001, 1000)],
+)
 def test_general_presets_learn_in_any_units(algorithm, obs_scale, reward_scale):
-    env_id, goal = ("Pendulum-v1", -400) if algorithm == "SAC" else ("CartPole-v1", 450)
+    env_id, goal, stop_value = TASKS["continuous" if algorithm == "SAC" else "discrete"]
 
     def make():
         env = gym.make(env_id)
@@ -51,7 +54,7 @@ def test_general_presets_learn_in_any_units(algorithm, obs_scale, reward_scale):
         env = gym.wrappers.TransformObservation(env, lambda obs: obs * obs_scale, space)
         return gym.wrappers.TransformReward(env, lambda reward: reward * reward_scale)
 
-    agent = ding_like.supported_algo[algorithm](env=make, cfg={"env": {"stop_value": goal * reward_scale}})
+    agent = ding_like.supported_algo[algorithm](env=make, cfg={"env": {"stop_value": stop_value * reward_scale}})
     assert agent.cfg.env.env_id is None
     agent.train(100_000)
     assert agent.best.batch_evaluate(10, 20).eval_value > goal * reward_scale

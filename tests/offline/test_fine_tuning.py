@@ -155,8 +155,10 @@ def test_compiled_is_eager(algorithm, kind):
 @pytest.mark.parametrize(("algorithm", "kind"), [("TD3", "continuous"), ("DQN", "discrete"), ("PPOF", "discrete")])
 def test_it_gets_beyond_the_data(algorithm, kind):
     """The clone of random play is right half the time."""
-    (offline := ding_like.BCAgent(random_play(Target(kind), 2000), env=Target(kind))).train(200)
+    (offline := ding_like.BCAgent(random_play(Target(kind), 2000), env=lambda: Target(kind))).train(200)
     assert offline.batch_evaluate(4, 200).eval_value < 0.8
     cfg = {"env.stop_value": 0.9}
-    agent = ding_like.supported_algo[algorithm](env=Target(kind), policy_state_dict=offline.save("a.pt"), cfg=cfg)
+    agent = ding_like.supported_algo[algorithm](
+        env=lambda: Target(kind), policy_state_dict=offline.save("a.pt"), cfg=cfg
+    )
     assert agent.train(60_000).solved

@@ -37,7 +37,7 @@ def test_every_verb(algorithm, kind):
     assert (agent.train(25).train_iter, agent.train(7).train_iter, agent.global_step) == (25, 32, 32)
     assert [row["train_iter"] for row in rows(agent)] == [0, 10, 20, 25, 30, 32]
     obs = np.ones(3, np.float32)
-    assert agent.env.action_space.contains(agent.act(obs, deterministic=False))
+    assert agent.dataset.action_space.contains(agent.act(obs, deterministic=False))
     loaded = ding_like.load(agent.save("agent.pth"))
     assert type(loaded) is type(agent) and loaded.act(obs) == agent.act(obs)
     assert_same(loaded.policy.state_dict(), agent.policy.state_dict())
@@ -53,7 +53,7 @@ def test_it_learns(algorithm, kind):
     if algorithm == "BC":
         data = {name: column[(data["reward"][1::2] > 0).repeat(2)] for name, column in data.items()}
     cfg = {"policy": {"learn": {"batch_size": 64}} | ({"dynamics": {"steps": 600}} if algorithm == "MOPO" else {})}
-    agent = getattr(ding_like, f"{algorithm}Agent")(data, env=Target(kind), cfg=cfg)
+    agent = getattr(ding_like, f"{algorithm}Agent")(data, env=lambda: Target(kind), cfg=cfg)
     agent.train(1500)
     assert agent.batch_evaluate(10, 200).eval_value > 0.9
 

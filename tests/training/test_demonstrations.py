@@ -36,7 +36,7 @@ def test_an_agent_learns_what_only_the_demonstrations_show():
             obs, _, *rest = super().step(action)
             return obs, 0.0, *rest
 
-    agent = ding_like.DQNAgent(env=Unpaid("discrete"), eval_env=Target("discrete"))
+    agent = ding_like.DQNAgent(env=lambda: Unpaid("discrete"), eval_env=lambda: Target("discrete"))
     agent.train(8000, demonstrations=random_play(Target("discrete"), 1000))
     assert agent.batch_evaluate(10, 200).eval_value > 0.9
 

@@ -183,13 +183,19 @@ class PolicyConfig(Section):
 
     @property
     def gamma(self) -> float:
-        """The discount factor, which DI-engine keeps in a different section for each family."""
-        raise NotImplementedError
+        """The discount factor, which DI-engine keeps in a different section for each family. BC has none."""
+        sections = (self, self.learn, getattr(self, "collect", None))
+        return next((vars(each)["discount_factor"] for each in sections if hasattr(each, "discount_factor")), 1.0)
 
     @classmethod
     def action_keys(cls, action_space: str) -> dict[str, str]:
         """The dotted keys that follow from actions being 'discrete', 'continuous' or 'hybrid'."""
-        return {"action_space": action_space} if "action_space" in cls.model_fields else {}
+        keys = {"action_space": action_space} if "action_space" in cls.model_fields else {}
+        model: Any = cls.model_fields["model"].annotation
+        heads = get_args(model.model_fields["action_space"].annotation) if "action_space" in model.model_fields else ()
+        if heads:  # SAC's and DDPG's models have their own word for continuous actions, which they list first
+            keys["model.action_space"] = action_space if action_space in heads else heads[0]
+        return keys
 
     @classmethod
     def nested(cls, tree: Tree) -> Tree:
@@ -261,10 +267,6 @@ class OffPolicyConfig(ReplayPolicyConfig):
 
     action_space: Annotated[Literal["discrete", "continuous"], *FROM_THE_ACTIONS] = "discrete"
     discount_factor: Annotated[Fraction, Role.REPLAY] = 0.99
-
-    @property
-    def gamma(self) -> float:
-        return self.discount_factor
 
 
 class Config(Section):

@@ -65,8 +65,8 @@ class TD3Learn(DDPGLearn):
     delay_target_update: bool = False
 
 
-class SACLearn(QACLearn):
-    """``policy.learn`` of SAC."""
+class SoftKeys(Section):
+    """The keys of ``policy.learn`` that SAC shares with its offline kin."""
 
     learning_rate_q: Positive = 3e-4
     learning_rate_policy: Positive = 3e-4
@@ -75,8 +75,13 @@ class SACLearn(QACLearn):
     auto_alpha: bool = True
     log_space: Annotated[bool, Role.STRUCTURAL] = True
     target_entropy: float | None = None
-    target_entropy_per_action: float = -1.0  # without `target_entropy`; for continuous actions
     init_w: Annotated[Positive, Role.INITIAL] = 3e-3
+
+
+class SACLearn(SoftKeys, QACLearn):
+    """``policy.learn`` of SAC."""
+
+    target_entropy_per_action: float = -1.0  # without `target_entropy`; for continuous actions
     target_update_freq: Count = 1
 
     @model_validator(mode="after")
@@ -115,10 +120,6 @@ class QACPolicyConfig(ReplayPolicyConfig):
     hindsight: HindsightConfig = section(HindsightConfig)
     max_random_collect_size: Natural = 0
     fine_tuning: FineTuningConfig = section(FineTuningConfig)
-
-    @property
-    def gamma(self) -> float:
-        return self.learn.discount_factor
 
 
 @defaults({"random_collect_size": 25_000, "other.replay_buffer.replay_buffer_size": 100_000})
@@ -159,13 +160,3 @@ class SACPolicyConfig(QACPolicyConfig):
         if self.action_space == "discrete" and (keys := [key for key in is_set if is_set[key]]):
             raise UsageError(f"{keys[0]} is for continuous actions, so leave it out")
         return self
-
-    @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, str]:
-        return soft_action_keys(action_space)
-
-
-def soft_action_keys(action_space: str) -> dict[str, str]:
-    """``action_keys`` of SAC and its offline kin, whose model has its own word for continuous actions."""
-    head = "discrete" if action_space == "discrete" else "reparameterization"
-    return {"action_space": action_space, "model.action_space": head}

@@ -1,6 +1,5 @@
 """``cfg.policy.model``: the constructor arguments of each model."""
 
-from collections.abc import Generator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -9,9 +8,6 @@ from ding_like.config.numbers import BelowOne, Count, LayerCount, Positive
 from ding_like.config.section import Role, Section
 from ding_like.utils.errors import UsageError
 from ding_like.utils.limits import MOST_ATOMS, MOST_LAYERS
-
-# A model gets each of these keys only if the second one is on.
-_ONLY_WITH = {"memory_size": "memory"} | {key: key for key in ("memory", "concat_obs", "n_atom", "hyperspherical")}
 
 # Activations by name, with the repr of the torch module that each stands for.
 ACTIVATIONS = {
@@ -49,12 +45,6 @@ class ShapeConfig(Section):
 
     obs_shape: Annotated[Shape | None, Role.NOT_INHERITED] = None
     action_shape: Annotated[Shape | None, Role.NOT_INHERITED] = None
-
-    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
-        """The arguments of the model. Later features that are off add none, so a model for version 0.1.0 still fits."""
-        for key, value in super().__iter__():
-            if key not in _ONLY_WITH or getattr(self, _ONLY_WITH[key], True):
-                yield key, value
 
 
 class ModelConfig(ShapeConfig):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import model_validator
 
 from ding_like.config.common import FROM_THE_ACTIONS, Config, Learn, PolicyConfig
-from ding_like.config.continuous import TargetNoise, soft_action_keys
+from ding_like.config.continuous import SoftKeys, TargetNoise
 from ding_like.config.models import OneHeadConfig, QACModelConfig, Sizes, SoftModelConfig, TD3ModelConfig
 from ding_like.config.numbers import Count, Fraction, NonNegative, Positive, Rate, Share, StepCount
 from ding_like.config.section import Role, Section, defaults, section
@@ -112,17 +112,12 @@ class IQLLearn(ActorCriticLearn):
     max_weight: Positive = 100.0
 
 
-class SoftLearn(ValueLearn):
+class SoftLearn(SoftKeys, ValueLearn):
     """``policy.learn`` of MOPO, and the keys that CQL shares with it."""
 
-    learning_rate_q: Positive = 3e-4
     learning_rate_policy: Positive = 1e-4
     learning_rate_alpha: Positive = 1e-4
     alpha: Positive = 0.2
-    auto_alpha: bool = True
-    log_space: Annotated[bool, Role.STRUCTURAL] = True
-    target_entropy: float | None = None
-    init_w: Annotated[Positive, Role.INITIAL] = 3e-3
 
 
 class CQLLearn(SoftLearn):
@@ -146,10 +141,6 @@ class OfflinePolicyConfig(PolicyConfig):
     reward_batch_norm: ClassVar[bool] = False
 
     fqe: Annotated[FittedQConfig, Role.NOT_LEARNING] = section(FittedQConfig)  # evaluates where there is no env
-
-    @property
-    def gamma(self) -> float:
-        return getattr(self.learn, "discount_factor", 1.0)
 
     def idle_keys(self) -> list[str]:
         """The keys of the whole cfg that have no effect with this kind of actions."""
@@ -248,10 +239,6 @@ class CQLPolicyConfig(OfflinePolicyConfig):
     def idle_keys(self) -> list[str]:
         return [f"policy.{key}" for key in _OF_AN_ACTOR if self.action_space == "discrete"]
 
-    @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, str]:
-        return soft_action_keys(action_space)
-
 
 class ModelRolloutConfig(Section):
     """``policy.rollout`` of MOPO: its rollouts in the dynamics model."""
@@ -274,10 +261,6 @@ class MOPOPolicyConfig(OfflinePolicyConfig):
     learn: SoftLearn = section(SoftLearn)
     dynamics: Annotated[DynamicsConfig, Role.STRUCTURAL] = section(DynamicsConfig)
     rollout: ModelRolloutConfig = section(ModelRolloutConfig)
-
-    @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, str]:
-        return soft_action_keys(action_space)
 
 
 @defaults({"env.n_evaluator_episode": 10, "env.evaluator_env_num": 10})

@@ -143,14 +143,6 @@ class GradientPolicyConfig(PolicyConfig):
     learn: GradientLearn
     collect: DiscountedCollect
 
-    @property
-    def gamma(self) -> float:
-        return self.collect.discount_factor
-
-    @classmethod
-    def action_keys(cls, action_space: str) -> dict[str, str]:
-        return {"action_space": action_space, "model.action_space": action_space}
-
 
 class PGPolicyConfig(GradientPolicyConfig):
     """``cfg.policy`` of PG."""

@@ -71,10 +71,6 @@ class QPolicyConfig(ReplayPolicyConfig):
     collect: QCollect = section(QCollect)
     other: QOther = section(QOther)
 
-    @property
-    def gamma(self) -> float:
-        return self.discount_factor
-
 
 class DQNPolicyConfig(QPolicyConfig):
     """``cfg.policy`` of DQN."""

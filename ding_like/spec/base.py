@@ -13,9 +13,10 @@ from ding_like.agent.online import Agent
 from ding_like.config.numbers import Fraction, Natural
 from ding_like.config.tree import Tree
 from ding_like.envs.spaces.env_spaces import EnvSpaces
-from ding_like.spec.extractors import Extractor, PretrainedExtractor, make_extractor
+from ding_like.spec.extractors import PretrainedExtractor, make_extractor
 from ding_like.spec.fields import LearningRate, NetworkKwargs, PolicyName, Strict
 from ding_like.spec.model import Model
+from ding_like.spec.networks import Layers
 from ding_like.utils.errors import UsageError
 
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
@@ -168,7 +169,7 @@ class TrainingDefinition(Definition):
         """The agent's ``cfg.policy``, as dotted keys."""
         raise NotImplementedError
 
-    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> Any:
+    def _networks(self, layers: Layers, kwargs: Any) -> Any:
         raise NotImplementedError
 
     @property
@@ -178,13 +179,6 @@ class TrainingDefinition(Definition):
 
     def build_networks(self, env_spaces: EnvSpaces, *, pretrained: bool) -> Any:
         """Build the agent's networks. Without ``pretrained``, a checkpoint must supply the trunk's weights."""
-        extractor = make_extractor(
-            self.policy,
-            env_spaces.observations,
-            trunk_name=self.use_custom_feature_extractor,
-            without_linear=self.cfe_without_linear,
-            weights=self.cfe_weights,
-            pretrained=pretrained,
-            logger=self.get_logger(),
-        )
-        return self._networks(env_spaces, extractor, self.kwargs_schema.model_validate(self.policy_kwargs or {}))
+        extractor = make_extractor(self, env_spaces.observations, pretrained=pretrained)
+        kwargs = self.kwargs_schema.model_validate(self.policy_kwargs or {})
+        return self._networks(Layers(env_spaces, extractor, *kwargs.style()), kwargs)

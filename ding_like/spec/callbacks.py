@@ -65,6 +65,8 @@ class SB3Callbacks(Callback):
 class LogInterval(Callback):
     """A callback that logs metrics every ``interval`` episodes or, for an on-policy algorithm, rollouts."""
 
+    may_edit_envs = False
+
     def __init__(self, interval: int) -> None:
         self._interval = interval
         self._count = 0
@@ -82,6 +84,8 @@ class ModelLogger(Callback):
 
     What a callback records goes to TensorBoard with the next row of metrics, or at ``dump``.
     """
+
+    may_edit_envs = False
 
     def __init__(self, clock: dict[str, Any]) -> None:
         self.name_to_value: dict[str, Any] = {}

@@ -1,7 +1,6 @@
 """Feature extractors, which turn observations into the features that a definition's networks read."""
 
 import functools
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -42,16 +41,9 @@ class _DictExtractor(nn.Module):
         return torch.cat([part(x[name]) for name, part in zip(self.names, self.parts, strict=True)], 1)
 
 
-def make_extractor(
-    policy: str,
-    observations: Observations,
-    trunk_name: str | None,
-    without_linear: bool,
-    weights: str | None,
-    pretrained: bool,
-    logger: logging.Logger,
-) -> Extractor:
-    """Check that ``policy`` suits the observations, and return a factory of their feature extractor."""
+def make_extractor(definition: Any, observations: Observations, *, pretrained: bool) -> Extractor:
+    """Check that a definition's ``policy`` suits the observations, and return a factory of their feature extractor."""
+    policy, trunk_name = definition.policy, definition.use_custom_feature_extractor
     if observations.is_nested:
         expected = "MultiInputPolicy"
     elif observations.has_images:
@@ -67,14 +59,14 @@ def make_extractor(
     if trunk_name and not images:
         raise UsageError(f"use_custom_feature_extractor needs images, but the observations are {observations.space}.")
     if trunk_name and policy == "MlpPolicy":
-        logger.warning("With use_custom_feature_extractor, MlpPolicy works as CnnPolicy does.")
-    trunk = FrozenTrunk(trunk_name, weights, pretrained=pretrained) if trunk_name else None
+        definition.get_logger().warning("With use_custom_feature_extractor, MlpPolicy works as CnnPolicy does.")
+    trunk = FrozenTrunk(trunk_name, definition.cfe_weights, pretrained=pretrained) if trunk_name else None
 
     def make_part(shape: Any, features: int | None) -> nn.Module:
         if isinstance(shape, int):
             return nn.Sequential()
         if trunk:
-            return PretrainedExtractor(trunk, shape, features or 128, without_linear)
+            return PretrainedExtractor(trunk, shape, features or 128, definition.cfe_without_linear)
         if policy == "MlpPolicy":
             return nn.Flatten()
         return nn.Sequential(ConvEncoder(dims(shape), [32, 64, 64, features or 512], Style()), nn.ReLU())

@@ -122,6 +122,15 @@ class NetworkKwargs(Strict):
     activation_fn: Activation = None
     ortho_init: bool | None = None
 
+    def style(self) -> tuple[type[nn.Module], bool]:
+        """The activation, and whether the first weights are orthogonal."""
+        return self.activation_fn or nn.ReLU, bool(self.ortho_init)
+
+    def widths(self, default: list[int]) -> list[list[int]]:
+        """Of the hidden layers of the actor, and of the critics."""
+        net_arch = default if self.net_arch is None else self.net_arch
+        return [net_arch, net_arch] if isinstance(net_arch, list) else list(dict(net_arch).values())
+
 
 class DQNKwargs(NetworkKwargs):
     """The ``policy_kwargs`` of DQN."""
@@ -134,6 +143,9 @@ class OnPolicyKwargs(NetworkKwargs):
 
     net_arch: Widths | ActorAndValue | None = None
     log_std_init: Number | None = None
+
+    def style(self) -> tuple[type[nn.Module], bool]:
+        return self.activation_fn or nn.Tanh, self.ortho_init is not False
 
 
 class DDPGKwargs(NetworkKwargs):

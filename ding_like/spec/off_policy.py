@@ -8,11 +8,9 @@ from torch import nn
 from ding_like import bonus
 from ding_like.config.numbers import Count, Fraction, Natural, Period, Positive, Rate
 from ding_like.config.tree import Tree
-from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.model.heads import GaussianHead, SDEHead
 from ding_like.model.layers import HeadShape
 from ding_like.spec.base import TrainingDefinition
-from ding_like.spec.extractors import Extractor
 from ding_like.spec.fields import DDPGKwargs, DQNKwargs, EntropyWeight, LearningRate, SACKwargs, Steps, TargetEntropy
 from ding_like.spec.networks import ActorQ, Layers, QNetwork
 from ding_like.spec.storing import definition_type
@@ -49,16 +47,6 @@ class _OffPolicy(TrainingDefinition):
             "other.replay_buffer.replay_buffer_size": self.buffer_size,
             "other.replay_buffer.compact": self.optimize_memory_usage,
         }
-
-
-def _layers(env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> Layers:
-    return Layers(env_spaces, extractor, kwargs.activation_fn or nn.ReLU, bool(kwargs.ortho_init))
-
-
-def _widths(net_arch: Any, default: list[int]) -> tuple[list[int], list[int]]:
-    """The hidden layer widths of the actor and of the critics."""
-    widths = default if net_arch is None else net_arch
-    return (widths, widths) if isinstance(widths, list) else (widths.pi, widths.qf)
 
 
 @definition_type
@@ -107,19 +95,19 @@ class SACAgent(_OffPolicy):
             "collect.use_sde_at_warmup": self.use_sde_at_warmup,
         }
 
-    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
-        action_dim = env_spaces.actions.continuous_dim
+    def _networks(self, layers: Layers, kwargs: Any) -> nn.Module:
+        action_dim = layers.actions.continuous_dim
         log_std = kwargs.log_std_init
-        if env_spaces.actions.kind != "continuous":
-            raise UsageError(f"SAC needs continuous actions, unlike {env_spaces.action_space}. Use PPO, A2C or DQN.")
+        if layers.actions.kind != "continuous":
+            raise UsageError(f"SAC needs continuous actions, unlike {layers.actions.space}. Use PPO, A2C or DQN.")
 
         def head(shape: HeadShape) -> nn.Module:
             if self.use_sde:
                 return SDEHead(shape, action_dim, -3 if log_std is None else log_std, squashed=True)
             return GaussianHead(shape, action_dim, "conditioned")
 
-        pi, qf = _widths(kwargs.net_arch, [256, 256])
-        model = ActorQ(_layers(env_spaces, extractor, kwargs), pi, qf, kwargs.n_critics or 2, head)
+        pi, qf = kwargs.widths([256, 256])
+        model = ActorQ(layers, pi, qf, kwargs.n_critics or 2, head)
         for module in model.modules():
             if isinstance(module, GaussianHead) and log_std is not None:
                 nn.init.constant_(module.log_sigma_layer.bias, log_std)
@@ -144,10 +132,9 @@ class DDPGAgent(_OffPolicy):
             "collect.noise_sigma": 0,
         }
 
-    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
-        layers = _layers(env_spaces, extractor, kwargs)
-        action_dim = env_spaces.actions.continuous_dim
-        pi, qf = _widths(kwargs.net_arch, [256, 256] if self._has_own_cnn else [400, 300])
+    def _networks(self, layers: Layers, kwargs: Any) -> nn.Module:
+        action_dim = layers.actions.continuous_dim
+        pi, qf = kwargs.widths([256, 256] if self._has_own_cnn else [400, 300])
         return ActorQ(layers, pi, qf, kwargs.n_critics or 1, lambda shape: nn.Linear(shape.n_in, action_dim))
 
 
@@ -182,6 +169,6 @@ class DQNAgent(_OffPolicy):
             "learn.grad_norm": self.max_grad_norm,
         }
 
-    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
-        widths, _ = _widths(kwargs.net_arch, [] if self._has_own_cnn else [64, 64])
-        return QNetwork(_layers(env_spaces, extractor, kwargs), widths)
+    def _networks(self, layers: Layers, kwargs: Any) -> nn.Module:
+        widths, _ = kwargs.widths([] if self._has_own_cnn else [64, 64])
+        return QNetwork(layers, widths)

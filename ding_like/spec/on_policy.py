@@ -8,9 +8,7 @@ from torch import nn
 from ding_like import bonus
 from ding_like.config.numbers import Count, Fraction, NonNegative, Period, Positive
 from ding_like.config.tree import Tree
-from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.spec.base import TrainingDefinition
-from ding_like.spec.extractors import Extractor
 from ding_like.spec.fields import LearningRate, OnPolicyKwargs
 from ding_like.spec.model import Model
 from ding_like.spec.networks import ActorValue, Layers
@@ -66,16 +64,13 @@ class _OnPolicy(TrainingDefinition):
             "learn.eps": 1e-5,  # that of Stable-Baselines3's actor-critic policies; its others keep torch's 1e-8
         }
 
-    def _networks(self, env_spaces: EnvSpaces, extractor: Extractor, kwargs: Any) -> nn.Module:
-        action_kind = env_spaces.actions.kind
+    def _networks(self, layers: Layers, kwargs: Any) -> nn.Module:
+        action_kind = layers.actions.kind
         if action_kind == "hybrid":
             raise UsageError("A definition needs discrete or continuous actions. For both at once, use ding_like.PPOF.")
         if action_kind != "continuous" and (self.use_sde or kwargs.log_std_init is not None):
-            raise UsageError(f"use_sde and log_std_init are for continuous actions, unlike {env_spaces.action_space}.")
-        default_widths = [] if self._has_own_cnn else [64, 64]
-        widths = default_widths if kwargs.net_arch is None else kwargs.net_arch
-        pi, vf = (widths, widths) if isinstance(widths, list) else (widths.pi, widths.vf)
-        layers = Layers(env_spaces, extractor, kwargs.activation_fn or nn.Tanh, kwargs.ortho_init is not False)
+            raise UsageError(f"use_sde and log_std_init are for continuous actions, unlike {layers.actions.space}.")
+        pi, vf = kwargs.widths([] if self._has_own_cnn else [64, 64])
         return ActorValue(layers, pi, vf, kwargs.log_std_init or 0, self.use_sde)
 
 

@@ -27,6 +27,8 @@ class ScheduleCallback(Callback):
     ``num_timesteps`` at which the schedules end (``horizon``).
     """
 
+    may_edit_envs = False
+
     def __init__(self, definition: Any, clock: dict[str, Any], state: AgentState) -> None:
         self._definition = definition
         self._clock = clock

@@ -2,6 +2,8 @@ import copy
 import importlib
 import json
 import math
+import pickle
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +14,8 @@ from torch import nn
 
 import ding_like
 from ding_like import PPOF, DQNAgent
-from ding_like.config import ConfigError
+from ding_like.agent.registry import registered
+from ding_like.config import ConfigError, Presets
 from ding_like.config.q_learning import Epsilon
 from ding_like.config.tasks import TASKS
 from ding_like.config.tree import flatten
@@ -64,7 +67,37 @@ def test_stated_env_facts_are_true(task):
     from ding_like.agent.building import task_of
 
     source = EnvFactory(task.env_id)
-    assert task_of(source) == task
+    assert replace(task_of(source), reward_threshold=source.reward_threshold) == task
+
+
+def test_own_presets_override_each_other_in_the_order_of_their_arguments():
+    presets = Presets(
+        general={"policy.nstep": 2, "policy.learn.batch_size": 2, "policy.collect.n_sample": 2},
+        discrete={"policy.learn.batch_size": 3, "policy.collect.n_sample": 3},
+        continuous={"policy.nstep": 9},
+        images={"policy.nstep": 9},
+        envs={"CartPole-v1": {"policy.collect.n_sample": 4}},
+    )
+    own = type("Own", (DQNAgent,), {"presets": presets})
+    for env_id, n_sample in (("CartPole-v1", 4), ("Acrobot-v1", 3)):
+        policy = own(env_id).cfg.policy
+        assert (policy.nstep, policy.learn.batch_size, policy.collect.n_sample) == (2, 3, n_sample)
+
+
+def test_presets_do_not_ask_whose_class_a_policy_is():
+    own = type("Own", (ding_like.SACAgent,), {"policy_class": type("Same", (ding_like.policy.SACPolicy,), {})})
+    ours, theirs = (kind("Ant-v5").cfg for kind in (ding_like.SACAgent, own))
+    assert theirs == ours and ours.policy.model.n_atom
+
+
+def test_the_checksum_of_presets_holds_no_address():
+    assert not [name for name, agent in registered().items() if " at 0x" in repr(agent.presets)]
+
+
+@pytest.mark.parametrize("algorithm", ["SAC", "A2C"])
+def test_an_agent_can_be_pickled_though_its_schema_is_derived(algorithm):
+    agent = ding_like.supported_algo[algorithm]("Pendulum-v1")
+    assert pickle.loads(pickle.dumps(agent)).cfg == agent.cfg
 
 
 def test_example_submodules():
@@ -80,6 +113,7 @@ def test_example_submodules():
         ({"policy": {"learn": {"learnig_rate": 1}}}, "'policy.learn.learnig_rate'.*'policy.learn.learning_rate'"),
         ({"policy": {"batch_size": 1}}, "nearest key is 'policy.learn.batch_size'"),
         ({"policy": {"learn": {"batch_size": 0}}}, "'policy.learn.batch_size'.*greater than 0"),
+        ({"policy": {"nstep": True}}, "'policy.nstep': give a number"),
         ({"policy": {"discount_factor": math.nan}}, "'policy.discount_factor'"),
         ({"policy": {"model": {"obs_shape": 9}}}, "obs_shape' is 9, but CartPole-v1 needs 4"),
         ({"policy": {"model": {"activation": "swish"}}}, "one of relu"),

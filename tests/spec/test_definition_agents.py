@@ -201,7 +201,7 @@ def test_steps_that_a_vector_env_spends_on_resets_cost_no_further_rollout():
             return *super().step(action)[:4], {"drag": 1.5, "mesh": {"cells": 3}}
 
     envs, infos = gym.vector.SyncVectorEnv([lambda: Telling(length=5)] * 2), []
-    model = small("PPO", envs).learn(32, lambda seen, _: infos.append(seen["infos"][1]))
+    model = small("PPO", gym.vector.VectorWrapper(envs)).learn(32, lambda seen, _: infos.append(seen["infos"][1]))
     assert model.num_timesteps == sum(env.steps for env in envs.envs) == 32
     assert infos[4:6] == [{"drag": 1.5, "mesh": {"cells": 3}}, {"no_step": True}]
     assert model.agent.cfg.env.step_timeout == np.inf

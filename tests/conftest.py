@@ -48,6 +48,7 @@ def scratch(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path / "wandb_config"))
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # a tenth of a short run, and no test cuts the power
     return work
 
 

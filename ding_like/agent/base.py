@@ -35,7 +35,7 @@ from ding_like.envs.opening import check_context
 from ding_like.envs.spaces.act_inputs import rows_to_act_on, state_to_act_on
 from ding_like.envs.spaces.column_names import ColumnNames
 from ding_like.policy.base.policy import Policy
-from ding_like.policy.state import AgentState, EagerAct
+from ding_like.policy.state import AgentState, PolicyAct
 from ding_like.training.bound_dataset import BoundDataset
 from ding_like.training.callbacks import Callback
 from ding_like.training.loops import LoopOptions
@@ -97,7 +97,7 @@ class AgentBase(Algorithm):
     def _set_state(self, state: AgentState) -> None:
         self.components.state = state
         self._kept_state: Any = None  # of `act`, if the policy is recurrent
-        self.sampling_act = state.acting(False, derive_seed(state.config.seed, Stream.ACT))
+        self.sampling_act = state.as_act(False, derive_seed(state.config.seed, Stream.ACT))
 
     def _reset_cfg_view(self) -> None:
         self.cfg = self._cfg_view(as_tree(self.components.state.config))
@@ -306,7 +306,7 @@ class AgentBase(Algorithm):
                 episodes, videos = record_video(state, factory, edits, folder, seeds, concatenate_all_replay)
             else:
                 with open_episode_runner(state, factory, edits, 1, None, debug=True) as runner:
-                    episodes = runner.episodes(state.acting(True, 0), seeds, alone=True)
+                    episodes = runner.episodes(state.as_act(True, 0), seeds, alone=True)
         result = EvalReturn.of(episodes, videos)
         if debug:
             for each, score in zip(seeds, result.returns, strict=True):
@@ -332,7 +332,7 @@ class AgentBase(Algorithm):
         episodes = whole("n_evaluator_episode", n_evaluator_episode, most=MOST_REPEATS)
         size = _envs_for(env_num, episodes, factory)
         seed = self._seed_or_own(seed)
-        act = state.acting(state.evaluates_greedily, derive_seed(seed, Stream.BATCH_EVALUATE))
+        act = state.as_act(state.policy.evaluates_greedily(), derive_seed(seed, Stream.BATCH_EVALUATE))
         seeds = (derive_seed(seed, Stream.BATCH_EVALUATE, number) for number in range(episodes))
         with (
             seeded_scope(state.policy, seed),
@@ -370,7 +370,7 @@ class AgentBase(Algorithm):
         wanted = whole("n_episode", n_episode) if n_sample is None else whole("n_sample", n_sample)
         size = _envs_for(env_num, wanted, factory)
         seeds = (derive_seed(seed, Stream.DATASET, number) for number in range(wanted))
-        act = state.acting(deterministic, derive_seed(seed, Stream.DATASET))
+        act = state.as_act(deterministic, derive_seed(seed, Stream.DATASET))
         with (
             seeded_scope(state.policy, seed),
             open_episode_runner(state, factory, edits, size, context, debug) as runner,
@@ -399,13 +399,13 @@ class AgentBase(Algorithm):
         if names and named is not None:
             obs = names.vector(named) if isinstance(named, dict) else np.array([names.vector(row) for row in named])
         rows, is_batch = rows_to_act_on(own.env_spaces, obs, action_mask)
-        act = EagerAct(own.policy, None) if deterministic else self.sampling_act
+        act = PolicyAct(own.policy, None) if deterministic else self.sampling_act
         if state is KEPT and not own.state_size:
-            outputs = act(rows)
+            outputs = act(rows).action
         else:
             before = state_to_act_on(self._kept_state if state is KEPT else state, len(rows), own.state_size)
-            outputs = act(rows, before if own.state_size else None)
-            after = act.next_state if own.state_size else before
+            outputs, after, _ = act(rows, before if own.state_size else None)
+            after = after if own.state_size else before
         action = own.actions.to_batch(outputs) if is_batch else own.actions.to_env(outputs)[0]
         if names and named is not None and names.has_word_actions:
             action = list(map(names.in_words, action)) if is_batch else names.in_words(action)

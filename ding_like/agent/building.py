@@ -62,9 +62,6 @@ class AgentComponents:
     def env_factory(self) -> EnvFactory:
         return self.envs.train
 
-    def factory_for(self, env: Any, name: str) -> EnvFactory:
-        return self.envs.factory_for(env, name)
-
 
 def env_factory_of(args: AgentArgs) -> EnvFactory:
     if args.env is None:

@@ -1,6 +1,5 @@
 """An agent's envs for training and for evaluation, and what checkpoints keep of them."""
 
-import functools
 from typing import Any
 
 from ding_like.checkpoint.checkpoint import CheckpointMeta
@@ -38,7 +37,7 @@ class AgentEnvs:
         self._evaluation: EnvFactory | None = None
         self._stored_statistics: Tree | None = None  # until there is an env to take them
         self._stored_edits: Tree | None = None  # likewise
-        self.registered_task = functools.cache(self._registered_task)
+        self._tasks: dict[EnvFactory, EnvFactory | None] = {}
 
     @property
     def exist(self) -> bool:
@@ -93,20 +92,11 @@ class AgentEnvs:
         check_env(self._env_spaces, factory.env_spaces, name)
         return factory
 
-    @staticmethod
-    def _registered_task(factory: EnvFactory) -> EnvFactory | None:
+    def registered_task(self, factory: EnvFactory) -> EnvFactory | None:
         """That of ``gym.make(id)`` for an env's id, or None if a policy for that env could not act there."""
-        if factory.is_plain:
-            return factory
-        env_id = registered_id(factory.spec)
-        if env_id is None or (factory.statistics and factory.statistics.of_observations):
-            return None
-        try:
-            plain = EnvFactory(env_id, {key: each for key, each in factory.shaping.items() if type(each) is not list})
-        except Exception:  # as when its constructor needs an argument, or a licence
-            return None
-        ours, theirs = factory.env_spaces, plain.env_spaces
-        return plain if (ours.summary(), ours.action_space) == (theirs.summary(), theirs.action_space) else None
+        if factory not in self._tasks:
+            self._tasks[factory] = factory if factory.is_plain else _plain_factory(factory)
+        return self._tasks[factory]
 
     # What checkpoints keep.
 
@@ -118,7 +108,7 @@ class AgentEnvs:
 
     def restore(self, stored: CheckpointMeta, *, edits: bool) -> None:
         """Statistics travel with the weights, and ``edits`` with the run."""
-        self._stored_statistics = stored.env_statistics  # type: ignore[assignment]
+        self._stored_statistics = stored.env_statistics
         if edits and any(stored.env_edits.values()):
             self._stored_edits = stored.env_edits
         if self._train is not None:
@@ -145,6 +135,18 @@ class AgentEnvs:
             if lost := _unstored(edits):
                 log.warning(f"{lost} Make that edit again, unless your env has it.")
         self._stored_statistics = self._stored_edits = None
+
+
+def _plain_factory(factory: EnvFactory) -> EnvFactory | None:
+    env_id = registered_id(factory.spec)
+    if env_id is None or (factory.statistics and factory.statistics.of_observations):
+        return None
+    try:
+        plain = EnvFactory(env_id, {key: each for key, each in factory.shaping.items() if type(each) is not list})
+    except Exception:  # as when its constructor needs an argument, or a licence
+        return None
+    ours, theirs = factory.env_spaces, plain.env_spaces
+    return plain if (ours.summary(), ours.action_space) == (theirs.summary(), theirs.action_space) else None
 
 
 def _unstored(edits: Tree | None) -> str | None:

@@ -77,7 +77,9 @@ class EnvFactory:
                 made.callback(close_env, given[0])
             self._read_settings(given[0], stated)
             self._instances = [self._wrapped(each) for each in given]
+            put_back = Statistics(self._instances).remember()
             self._inspect(self._instances[0])
+            put_back()  # the wrappers are not to learn from a look at the env
             if not source.instances:
                 self._try_many(made)
         self.size: int | None = given[0].num_envs if self.is_vector else None

@@ -20,6 +20,7 @@ from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.serialization import describe_space, rebuild_space
 from ding_like.envs.vector.subproc import SubprocVecEnv
 from ding_like.envs.vector.sync import SyncVecEnv
+from ding_like.policy.state import stateless
 from ding_like.utils.log import warn_once
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -241,7 +242,7 @@ def test_atari_scores_are_raw_and_per_game():
     with SyncVecEnv(agent.components.envs.train.make, 1, agent.components.state.env_spaces) as group:
         collector = Collector(agent.components.state, group, lambda n: [0])
         atari = agent.config_class.parse({"env": {"env_wrapper": "atari_default"}})
-        rollout = for_learning(collector.collect(agent.policy.act, 3), atari)
+        rollout = for_learning(collector.collect(stateless(agent.policy.act), 3), atari)
     assert rollout.reward.flatten().tolist() == [1, 1, 1] and rollout.terminated.all()
     assert list(collector.returns) == [30] and agent.batch_evaluate().eval_value == 30
 

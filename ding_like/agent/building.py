@@ -58,10 +58,6 @@ class AgentComponents:
     # Until its weights change, the agent can be built again: what it was built from, and the cfg that this gave.
     built_from: tuple[AgentArgs, Tree] | None = None
 
-    @property
-    def env_factory(self) -> EnvFactory:
-        return self.envs.train
-
 
 def env_factory_of(args: AgentArgs) -> EnvFactory:
     if args.env is None:

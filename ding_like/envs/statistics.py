@@ -100,7 +100,7 @@ class Statistics:
             if key == _SWITCH:
                 new = old and new  # what the user has frozen stays so
             if isinstance(old, np.ndarray | np.floating) and old.dtype.kind == "f":
-                new = np.array(new, old.dtype)
+                new = np.array(new, old.dtype)[()]
             holder[key] = np.array(new) if isinstance(new, list) else new
             self._adopt([name])
         return list(dict.fromkeys(name.partition(".")[0] for name in values if name not in slots and "'" not in name))

@@ -72,7 +72,7 @@ def relabelled(env, steps=40, algorithm="DQN", n=3000, **cfg):
     agent = small_agent(algorithm, env, policy__discount_factor=0.5, **cfg)
     agent.train(steps)
     state = agent.components.state
-    with open_goal_functions(agent.components.env_factory) as functions:
+    with open_goal_functions(agent.components.envs.train) as functions:
         (batch,) = Hindsight(state.config, functions).batches(state.replay, 1, n, torch.Generator().manual_seed(0))
     rows = Batch(reward=batch.reward.numpy(), discount=batch.discount.numpy())
     for prefix in ("", "next_"):

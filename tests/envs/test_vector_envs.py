@@ -1,5 +1,6 @@
 """Vector envs, EnvPool, and envs of which there is only one."""
 
+import functools
 import threading
 from itertools import pairwise
 from pathlib import Path
@@ -66,8 +67,8 @@ def test_every_autoreset_mode_stores_only_real_steps(mode, make):
 
 
 def test_a_cycle_in_which_every_env_only_resets():
-    vector = whole_vector(AutoresetMode.NEXT_STEP, lengths=(3, 3))
-    agent = small_agent("DQN", vector, **OFTEN | {"policy__collect__n_sample": 2})
+    make = functools.partial(whole_vector, AutoresetMode.NEXT_STEP, lengths=(3, 3))
+    agent = small_agent("DQN", make, **OFTEN | {"policy__collect__n_sample": 2})
     agent.train(30)
     check_counting(agent, (3, 3))
 

@@ -31,6 +31,7 @@ from ding_like.compiler.captured import Captured
 from ding_like.data.batch import Batch
 from ding_like.learn.learner import Learner
 from ding_like.policy import DQNPolicy
+from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log, warn_once
 
 CALLS = 48
@@ -76,6 +77,17 @@ class Training:
         cfg["learn"]["learning_rate"] = 0.01  # so that a wrong step shows in the weights
         cfg["model"] = {"obs_shape": fuzz_models.WIDTH, "action_shape": fuzz_models.ACTIONS}
         self.policy = DQNPolicy(cfg, fuzz_models.Model(seed))
+        self._begin_call()
+
+    def follow_edit(self) -> None:
+        """Layers may change only between two calls."""
+        try:
+            self.policy.check_layers()
+        except UsageError:
+            self.policy.rebuild_optimizers()
+            self._begin_call()
+
+    def _begin_call(self) -> None:
         self.learner = Learner(self.policy, prioritized=True)
         self.act = CompiledAct(self.policy, self.learner.compilation, ROWS)
 
@@ -139,6 +151,7 @@ def run_model(seed: int) -> Outcome:
             for each in (ours, eager) if call in edits else ():
                 torch.manual_seed(call)
                 edits[call](each.policy.model, 1.5 + call / CALLS)
+                each.follow_edit()
             batch = random_batch(generator)
             state = copy.deepcopy(eager.policy.state_dict())
             if found := difference(ours.cycle(batch, state, call), partial(eager.cycle, batch, state, call)):

@@ -110,12 +110,14 @@ def test_auto_goes_on_eagerly_and_true_raises(fault, programs, monkeypatch, caps
         model = OwnQ(lambda x: x / max(x.abs().max().item(), 1)) if fault == "reads the values" else None
         return small_agent("DQN", model=model, policy__compile=compile)
 
+    monkeypatch.setattr("ding_like.learn.learner.UPDATES_BEFORE_COMPILING", 4)
+    monkeypatch.setattr("ding_like.collect.acting.ACTIONS_BEFORE_COMPILING", 4)
     Path("file").touch()
     monkeypatch.setenv(*("DING_LIKE_CACHE", "file/cache") if fault == "cache" else ("CXX", "no-such-compiler"))
     with pytest.raises(RuntimeError, match=f"compile is True.*{fault}"):
         agent(True).train(100)
     auto, eager = agent("auto"), agent(False)
-    auto.train(1600), eager.train(1600), agent("auto").train(1600)
+    auto.train(96), eager.train(96), agent("auto").train(96)
     assert capsys.readouterr().err.count("goes on uncompiled") == 1
     assert not programs and torch.equal(weights(auto), weights(eager))
 

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import Noisy, rows, small_agent, small_cfg, weights
+from helpers import Noisy, random_play, rows, small_agent, small_cfg, weights
 from torch import nn
 
 import ding_like
@@ -325,8 +325,8 @@ def test_a_schedule_in_a_model_counts_gradient_steps_if_offline():
     model, seen = OwnQ(), []
     model.noise = Schedule(lambda step: 10 * step)
     model.register_forward_hook(lambda module, *_: seen.append(int(module.noise())) if module.training else None)
-    data = small_agent("DQN").collect_data(n_sample=40, save_data_path="data.hdf5")
-    ding_like.BCAgent(data, model=model, cfg={"policy.learn.batch_size": 4}).train(4)
+    cfg = {"policy.learn.batch_size": 4, "policy.fqe.steps": 2}
+    ding_like.BCAgent(random_play(Noisy(), 40), model=model, cfg=cfg).train(4)
     assert seen == [0, 10, 20, 30]
 
 

@@ -55,11 +55,13 @@ def test_another_private_api_costs_only_speed(change):
     run_python(f"""
 import contextlib, io, torch, torch.utils._python_dispatch as dispatch
 {change}
-import helpers
+import helpers, ding_like.collect.acting, ding_like.learn.learner, ding_like.training.session
+ding_like.learn.learner.UPDATES_BEFORE_COMPILING = ding_like.collect.acting.ACTIONS_BEFORE_COMPILING = 4
+ding_like.training.session.draw_curve = lambda *_: None
 agents = [helpers.small_agent("DQN", policy__compile=each) for each in (False, "auto")]
 with contextlib.redirect_stderr(io.StringIO()) as said:
     for agent in agents:
-        agent.train(1000)
+        agent.train(64)
 assert said.getvalue().count("does not work with torch") == 1, said.getvalue()
 assert helpers.weights(agents[0]).equal(helpers.weights(agents[1]))
 """)

@@ -83,7 +83,9 @@ def kill_after_each_save(monkeypatch, run):
 def test_a_model_that_is_saved_within_a_round_and_after_compiling(stage, compile, data, monkeypatch):
     def run(folder):
         agent = small_offline("BC", data=data, policy__compile=compile)
-        train(agent, data, folder, [stage], total_train_steps=280, save_freq=110)
+        tiny = {"hidden_size_list": [8]}
+        sizes = {"batch_size": 8, "q": tiny, "vae_s": tiny, "dynamics": tiny | {"members": 2, "elites": 1}}
+        train(agent, data, folder, [stage], total_train_steps=280, save_freq=110, **sizes)
         return torch.load(f"{folder}/m/{PREFIXES[stage]}.pth")["state"]
 
     whole = run("whole")
@@ -109,7 +111,10 @@ def test_an_agent_of_the_users_draws_the_same_batches(data, monkeypatch):
 )
 def test_an_offline_agent(algorithm, compile, steps):
     def agent(name):
-        cfg = {"policy__rollout__every": 7} if algorithm == "MOPO" else {}
+        cfg = {"policy__model": {"actor_head_hidden_size": 8, "critic_head_hidden_size": 8}}
+        cfg["policy__eval__evaluator__eval_freq"] = steps // 4
+        if algorithm == "MOPO":
+            cfg |= {"policy__rollout__every": 7, "policy__dynamics__hidden_size_list": [8]}
         return small_offline(algorithm, exp_name=name, policy__compile=compile, **cfg)
 
     def interrupt(row):

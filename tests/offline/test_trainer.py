@@ -28,6 +28,8 @@ AGENT = "models/m/agent/agent/seed1/agent"
 def config(schedule=("agent",), hyper_params=None, app=None, **train):
     model = {"model_name": "m", "m": {"train_schedule": list(schedule), "hyper_params": hyper_params or {}}}
     train = {"total_train_steps": 20, "summary_freq": 5, "eval_freq": 10} | train
+    for stage in ("q", "vae_s", "dynamics"):
+        train[stage] = {"hidden_size_list": [8]} | train.get(stage, {})
     return load_config({"model": model, "train": train}, app_config=app)
 
 

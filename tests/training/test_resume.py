@@ -6,15 +6,26 @@ import shutil
 from pathlib import Path
 
 import gymnasium as gym
+import helpers
 import numpy as np
 import pytest
 import torch
-from helpers import ALGORITHMS, Counting, Noisy, assert_same, rows, small_agent, training_state, weights
+from helpers import ALGORITHMS, Counting, Noisy, assert_same, rows, training_state, weights
 
 import ding_like
 from ding_like.data.batch import Batch
 
 pytestmark = pytest.mark.usefixtures("no_curve")
+
+
+def small_agent(algorithm, env=None, **options):
+    """With tiny networks, since these runs spend their time on writing and reading them."""
+    sizes = {"encoder_hidden_size_list": [8], "actor_head_hidden_size": 8, "critic_head_hidden_size": 8}
+    keys = set(ding_like.supported_algo[algorithm].config_class.paths())
+    if algorithm in helpers.CONTINUOUS_ONLY:
+        del sizes["encoder_hidden_size_list"]
+    tiny = {f"policy__model__{key}": size for key, size in sizes.items() if f"policy.model.{key}" in keys}
+    return helpers.small_agent(algorithm, env, **options if "model" in options else tiny | options)
 
 
 def break_at(step, error=KeyboardInterrupt):
@@ -42,18 +53,19 @@ RICH = {**SCHEDULED, "policy__priority": True, "policy__nstep": 3}
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("way", ["file", "folder"])
-def test_saving_and_loading_between_two_calls_changes_nothing(algorithm, way):
-    """Both then draw the same batches, so any state that was lost shows in the weights."""
+def test_saving_and_loading_between_two_calls_changes_nothing(algorithm):
+    """All then draw the same batches, so any state that was lost shows in the weights."""
     agent = small_agent(algorithm, **SCHEDULED if algorithm in ("A2C", "PG", "PPOF", "PPOOffPolicy") else RICH)
     options = {"reward_model": "rnd"} if algorithm == "PPOF" else {}
     agent.train(240, save_seconds=1e-9, **options)  # more than the buffer holds
-    stored = agent.save("agent.pth.tar") if way == "file" else shutil.copytree("run", "copy")
-    loaded = ding_like.load(stored, env=agent.env)
-    loaded.exp_name = "copy"
+    stored = agent.save("agent.pth.tar"), shutil.copytree("run", "copy")
     before = weights(agent)
-    agent.train(48, **options), loaded.train(48, **options)
-    assert_same(training_state(loaded), training_state(agent))
+    agent.train(48, **options)
+    for path, exp_name in zip(stored, ("new", "copy"), strict=True):
+        loaded = ding_like.load(path, env=agent.env)
+        loaded.exp_name = exp_name
+        loaded.train(48, **options)
+        assert_same(training_state(loaded), training_state(agent))
     assert not weights(agent).equal(before)
 
 
@@ -111,6 +123,7 @@ def test_the_replay_files_always_give_back_the_buffer(seed, monkeypatch):
     monkeypatch.setattr("ding_like.checkpoint.replay_files._SMALL_FILE", int(rng.choice([0, 2000])))
     monkeypatch.setattr("ding_like.data.replay.ring._PIECE_BYTES", int(rng.choice([500, 10**6])))
     cfg = {**RICH, "policy__other__replay_buffer__replay_buffer_size": int(rng.integers(20, 150))}
+    cfg["policy__learn__update_per_collect"] = 1
     if images := seed % 2:
         cfg |= {"env__frame_stack": 3, "policy__model__encoder_hidden_size_list": [2, 2, 2, 4]}
     agent = small_agent("DQN", pixels() if images else Noisy(length=11), **cfg)

@@ -98,7 +98,7 @@ class Training:
         torch.manual_seed(seed)
         self.learner.note_callback()
         self.learner.refresh()
-        actions = torch.from_numpy(self.act(batch.obs.numpy()).action)
+        actions = torch.from_numpy(self.act(batch.obs.numpy()).action.copy())
         with self.learner.training():
             td_error = self.learner.step(Batch(batch))
         return [actions, td_error.clone(), *(each.clone() for each in self._tensors()), torch.rand(1)]

@@ -11,7 +11,7 @@ from torch import Generator, Tensor
 from ding_like.learn.compilation import ACTIONS_BEFORE_COMPILING, Compilation, Function
 from ding_like.policy.base.policy import Acted, Policy
 from ding_like.policy.state import PolicyAct
-from ding_like.utils.arrays import Array
+from ding_like.utils.arrays import Array, like
 from ding_like.utils.errors import UsageError
 
 _ACTING_METHODS = {"decide", "greedy", "explore", "explore_with_extras", "logit", "gaussian"}
@@ -28,7 +28,10 @@ def _decide(policy: Policy, generator: Generator | None, obs: Tensor, state: Ten
 
 
 class CompiledAct(PolicyAct):
-    """An ``Act`` for up to ``size`` observations, compiled when that pays. It gives arrays or tensors, as it gets."""
+    """An ``Act`` for up to ``size`` observations, compiled when that pays.
+
+    It gives arrays or tensors, as it gets them. The next call may fill the same ones again.
+    """
 
     def __init__(self, policy: Policy, compilation: Compilation, size: int, generator: Generator | None = None) -> None:
         super().__init__(policy, generator)
@@ -39,41 +42,34 @@ class CompiledAct(PolicyAct):
         if policy.recurrence:
             self._inputs.append(torch.zeros(size, policy.recurrence.state_size, device=policy.device))
         self._input_arrays = [each.numpy() for each in self._inputs] if policy.device.type == "cpu" else None
-        self._results: Sequence[Tensor] = ()
-        self._result_arrays: list[np.ndarray] = []
+        self._latest: tuple[Sequence[Tensor], int, Acted] | None = None  # results, and views of so many of their rows
         # Compiled code takes whole batches. Eager code then does too, or the two would draw other random numbers.
         self._pads = compilation.pays
-        self._extras = list(enumerate(policy.extra_names if generator else (), 1))  # each with its place in the results
+        self._extra_names = policy.extra_names if generator else ()
         decide = partial(_decide, policy, generator, *self._inputs)
         self._decide = compilation.of(decide, "exploration" if generator else "greedy acting", ACTIONS_BEFORE_COMPILING)
 
-    def __call__(self, obs: Array, state: Array | None = None) -> Acted:
-        return self._run(self._decide, obs, state)
-
-    def _run(self, decide: Function, obs: Array, state: Array | None) -> Acted:
+    def __call__(self, obs: Array, state: Array | None = None, decide: Function | None = None) -> Acted:
         if not self._pads:
             return super().__call__(obs, state)
         self.policy.update_schedules()
-        rows = len(obs)
-        is_array = type(obs) is np.ndarray
-        inputs: list[Array] = self._input_arrays if is_array and self._input_arrays else self._inputs
-        if inputs is self._inputs:
-            inputs[0][:rows] = torch.as_tensor(obs)
+        rows = len(obs)  # the other rows keep older observations, whose actions are dropped
+        arrays = self._input_arrays if type(obs) is np.ndarray else None
+        if arrays:
+            arrays[0][:rows] = obs
+            if state is not None:
+                arrays[1][:rows] = state
         else:
-            inputs[0][:rows] = obs  # the other rows keep older observations, whose actions are dropped
-        if state is not None:
-            inputs[1][:rows] = torch.as_tensor(state) if inputs is self._inputs else state
-        results = decide()
-        values: list[Array]
-        if is_array:
-            # Compiled code refills the same tensors at each call, so on a CPU their views are kept.
-            if results is not self._results or not self._input_arrays:
-                self._results = results
-                self._result_arrays = [result.cpu().numpy() for result in results]
-            values = [array[:rows].copy() for array in self._result_arrays]
-        else:
-            values = [result[:rows].to(obs.device, copy=True) for result in results]
-        return Acted(values[0], None if state is None else values[-1], {name: values[at] for at, name in self._extras})
+            for tensor, given in zip(self._inputs, (obs, state), strict=False):
+                tensor[:rows] = torch.as_tensor(given)
+        results = (decide or self._decide)()
+        latest = self._latest
+        if arrays and latest and latest[0] is results and latest[1] == rows:  # compiled code refills its results
+            return latest[2]
+        action, *rest = [like(obs, result[:rows]) for result in results]
+        acted = Acted(action, None if state is None else rest.pop(), dict(zip(self._extra_names, rest, strict=True)))
+        self._latest = (results, rows, acted) if arrays else None
+        return acted
 
 
 class ExploringAct(CompiledAct):
@@ -84,16 +80,13 @@ class ExploringAct(CompiledAct):
         self._step = 0
         super().__init__(policy, compilation, size, policy.generator)
 
-    def __call__(self, obs: Array, state: Array | None = None) -> Acted:
-        self._step += 1
-        return self._explore(self._decide, obs, state, self._step - 1)
-
-    def _explore(self, decide: Function, obs: Array, state: Array | None, step: int) -> Acted:
+    def __call__(self, obs: Array, state: Array | None = None, decide: Function | None = None) -> Acted:
         if noise := self.policy.exploration_noise:
-            noise.start_step(step)
-        acted = self._run(decide, obs, state)
-        if not step and self.policy.action_kind == "continuous":
+            noise.start_step(self._step)
+        acted = CompiledAct.__call__(self, obs, state, decide)
+        if not self._step and self.policy.action_kind == "continuous":
             self._check(acted.action, len(obs))
+        self._step += 1
         return acted
 
     def _check(self, action: Array, rows: int) -> None:
@@ -123,12 +116,14 @@ class ExploringAct(CompiledAct):
         noise_states = self.policy.exploration_noise.states if self.policy.exploration_noise else []
         random_states = [generator.get_state()]
         functions: list[Function] = []
+        first_step = self._step
 
         def act_at(obs: Array, state: Array | None, t: int, rows: slice) -> Acted:
             generator.set_state(random_states[t])
             is_first = t == len(functions)
             before = [tensor.clone() for tensor in noise_states]
-            acted = self._explore(self._decide if is_first else functions[t], obs, state, self._step + t)
+            self._step = first_step + t
+            acted = self(obs, state, None if is_first else functions[t])
             if is_first:
                 functions.append(self._decide.latest)
                 random_states.append(generator.get_state())
@@ -138,7 +133,6 @@ class ExploringAct(CompiledAct):
             return acted
 
         yield act_at
-        self._step += len(functions)
 
 
 def _is_known(kind: type) -> bool:

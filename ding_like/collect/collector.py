@@ -53,19 +53,18 @@ class CollectorBase:
 class _Recording:
     """The [T, N, ...] columns of a rollout while it is collected. They are arrays or tensors, as ``example`` is."""
 
-    def __init__(self, steps: int, example: Array) -> None:
+    def __init__(self, steps: int, example: Array, info_names: Sequence[str]) -> None:
         self._shape = steps, len(example)
         self.obs, self.next_obs = zeros(example, (2, steps, *example.shape))
         self.reward = zeros(example, self._shape, np.float64)
         self.terminated, self.truncated, self.life_lost, self.invalid = zeros(example, (4, *self._shape), bool)
         self.has_invalid = False
-        self.columns: dict[str, Array] = {}  # the action, and the extras
+        self.from_infos = {name: zeros(example, self._shape, np.float32) for name in info_names}
+        self.columns: dict[str, Array] = {}  # of what acting gives
         self.last_infos: dict[int, list[tuple[slice, Sequence[Mapping[str, Any]]]]] = defaultdict(list)  # by step
 
-    def put(self, name: str, at: Any, values: Array) -> None:
-        if name not in self.columns:
-            self.columns[name] = zeros(values, (*self._shape, *values.shape[1:]))
-        self.columns[name][at] = values
+    def allocate(self, examples: Mapping[str, Array]) -> None:
+        self.columns = {name: zeros(each, (*self._shape, *each.shape[1:])) for name, each in examples.items()}
 
     def info_at(self, t: int, env: int) -> Mapping[str, Any]:
         groups = ((range(self._shape[1])[rows], infos) for rows, infos in self.last_infos[t])
@@ -73,7 +72,7 @@ class _Recording:
 
     def rollout(self) -> Rollout:
         reward = like(self.obs, self.reward, np.float32)
-        columns = {"obs": self.obs, "reward": reward, "next_obs": self.next_obs, **self.columns}
+        columns = {"obs": self.obs, "reward": reward, "next_obs": self.next_obs, **self.columns, **self.from_infos}
         columns |= {"terminated": self.terminated | self.life_lost, "truncated": self.truncated | self.invalid}
         return Rollout.of(columns | {"valid": ~self.invalid if self.has_invalid else None})
 
@@ -150,7 +149,7 @@ class Collector(CollectorBase):
         self._needs_reset = True
 
     def _take_steps(self, act: Act, steps: int, meanwhile: Callable[[], None] | None = None) -> Rollout:
-        recording = _Recording(steps, self._obs)
+        recording = _Recording(steps, self._obs, self._policy.info_names)
         may_step_apart = self._envs.groups and not (self._on_step or meanwhile)
         if may_step_apart and isinstance(act, ExploringAct) and act.can_act_apart:
             taken = self._step_apart(act, steps, recording)
@@ -205,27 +204,34 @@ class Collector(CollectorBase):
 
     def _begin_step(self, t: int, rows: slice, acted: Acted, recording: _Recording) -> None:
         action, state, extras = acted
+        if not recording.columns:
+            recording.allocate({"action": action, **extras} | ({} if state is None else {"state": state}))
         self._envs.step_async(self._state.actions.to_batch(action), rows)
-        at = t if rows is ALL else (t, rows)  # NumPy is quicker at a plain index
-        recording.obs[at] = self._obs[rows]
-        recording.put("action", at, action)
+        # NumPy is quicker at a plain index, which shows in the steps a second of one quick env.
+        at, obs = (t, self._obs) if rows is ALL else ((t, rows), self._obs[rows])
+        recording.obs[at] = obs
+        recording.columns["action"][at] = action
         for name in extras:
-            recording.put(name, at, extras[name])
+            recording.columns[name][at] = extras[name]
         if self._memory is not None:
-            recording.put("state", at, self._memory[rows])
+            recording.columns["state"][at] = self._memory[rows]
             self._memory[rows] = state
 
     def _end_step(self, t: int, rows: slice, steps: Steps, recording: _Recording) -> None:
-        at = t if rows is ALL else (t, rows)
+        at: Any = t
+        if rows is ALL:
+            self._obs = steps.obs
+        else:
+            at = t, rows
+            self._obs[rows] = steps.obs
         recording.next_obs[at] = steps.next_obs
         recording.reward[at] = steps.reward
-        self._obs[rows] = steps.obs
         if type(steps.obs) is np.ndarray:
             self._check_obs(steps.next_obs, t, rows)
             if steps.obs is not steps.next_obs:
                 self._check_obs(steps.obs, t, rows, "after a reset ")
-        for name in self._policy.info_names:
-            recording.put(name, at, like(steps.obs, info_column(steps, name)))
+        for name in recording.from_infos:
+            recording.from_infos[name][at] = like(steps.obs, info_column(steps, name))
         if steps.life_lost is not None:
             recording.life_lost[at] = steps.life_lost
         if steps.valid is not None:

@@ -158,7 +158,7 @@ class EpisodeRunner(EpisodeRunnerBase):
                 if record:
                     episode.obs.append(obs[row])
                     for name, column in columns.items():
-                        episode.columns[name].append(column[row])
+                        episode.columns[name].append(column[row].copy())
                 if steps.may_have_ended and (steps.terminated[row] or steps.truncated[row]):
                     episode.terminated = bool(steps.terminated[row])
                     episode.truncated = bool(steps.truncated[row])

@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.collect.eval_statistics import Evaluation
 from ding_like.data.batch import Rollout
@@ -61,35 +59,24 @@ class RunContext:
 class Step:
     """One step of all collecting envs, as ``on_step`` gets it. Each attribute has an entry for each env.
 
-    Actions and observations are in the env's own units. The arrays are made only if they are read.
+    Actions and observations are in the env's own units. They are converted only if they are read.
     """
 
     def __init__(self, state: AgentState, outputs: Array, steps: Steps) -> None:
         self._state = state
-        self._outputs = outputs
         self._steps = steps
+        # Copies, since the next step may fill the same arrays.
+        arrays = (outputs, steps.next_obs, steps.reward, steps.terminated, steps.truncated)
+        self._outputs, self._rows, self.reward, self.terminated, self.truncated = (to_numpy(x).copy() for x in arrays)
 
     @functools.cached_property
     def action(self) -> Any:
-        return self._state.actions.to_env(to_numpy(self._outputs))
+        return self._state.actions.to_env(self._outputs)
 
     @functools.cached_property
     def next_obs(self) -> Any:
         """What the step led to, also where that ended the episode."""
-        observations = self._state.observations
-        return put_together(observations.space, observations.split(to_numpy(self._steps.next_obs).copy()))
-
-    @functools.cached_property
-    def reward(self) -> np.ndarray:
-        return to_numpy(self._steps.reward).astype(float)
-
-    @functools.cached_property
-    def terminated(self) -> np.ndarray:
-        return to_numpy(self._steps.terminated).copy()
-
-    @functools.cached_property
-    def truncated(self) -> np.ndarray:
-        return to_numpy(self._steps.truncated).copy()
+        return put_together(self._state.observations.space, self._state.observations.split(self._rows))
 
     @functools.cached_property
     def info(self) -> list[Any]:
@@ -97,10 +84,6 @@ class Step:
         valid = self._steps.valid
         flags = [True] * len(self._steps.infos) if valid is None else valid.tolist()
         return [info if is_step else {"no_step": True} for info, is_step in zip(self._steps.infos, flags, strict=True)]
-
-    @property
-    def episodes_ended(self) -> int:
-        return int((self._steps.terminated | self._steps.truncated).sum())
 
 
 class Callback:

@@ -10,6 +10,7 @@ from ding_like.config.common import ActionKind
 from ding_like.envs.spaces.tree import categories, leaves, put_together, value_at
 from ding_like.utils.arrays import Array, is_tensor, like, namespace
 
+_INT64 = np.dtype(np.int64)
 _AS_GOOD_AS_INFINITE = 1e18  # float32 overflows on the square of a value not much larger
 
 
@@ -111,6 +112,8 @@ class Actions:
         else:
             self.kind = "discrete" if len(self.discrete_sizes) == 1 else "multi-discrete"
 
+        # Asked at each step, where `isinstance` would be slow, since spaces are generic classes.
+        self._is_discrete, self._is_box = isinstance(space, spaces.Discrete), isinstance(space, spaces.Box)
         self._is_plain_index = isinstance(space, spaces.Discrete) and not space.start and space.dtype == np.int64
         self._paths = [path for path, _ in leaves(space)]
         ordered: list[Any] = [*discrete_leaves, *box_leaves]
@@ -132,9 +135,9 @@ class Actions:
 
     def to_batch(self, outputs: Array) -> Any:
         """A batch of policy outputs as a vector env takes it: nested as the space is, each leaf with a first axis."""
-        if self._is_plain_index and outputs.dtype == np.int64:  # the usual case, at each step of collecting
+        if self._is_plain_index and outputs.dtype is _INT64:  # the usual case, at each step of collecting
             return outputs.flatten()
-        if isinstance(self.space, spaces.Box):
+        if self._is_box:
             return self.leaves[0].to_env(outputs)
         return put_together(self.space, self.split(outputs))
 
@@ -151,9 +154,9 @@ class Actions:
     def unbatch(self, batch: Any) -> Any:
         """What ``to_batch`` gives, as a sequence of actions for single envs."""
         space = self.space
-        if isinstance(space, spaces.Discrete):
+        if self._is_discrete:
             return batch.tolist()
-        if isinstance(space, spaces.Box) and space.shape:
+        if self._is_box and space.shape:
             return batch
         pairs = zip(self.leaves, self._paths, strict=True)
         columns = (_unbatch(leaf.space, value_at(batch, path)) for leaf, path in pairs)

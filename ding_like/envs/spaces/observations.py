@@ -16,7 +16,8 @@ LARGEST_CODE = 31  # of the numbers that stand for things in a grid; pixels are 
 _SMALLEST_GREY_IMAGE = 8
 _UNPACKED_DTYPES = (np.float32, np.float64, np.uint8)
 _LARGEST = np.finfo(np.float32).max  # networks and replay hold floats in single precision
-_LARGEST_SQUARE = float(_LARGEST) ** 2
+_LARGEST_NORM = float(_LARGEST)
+_FEW = 24  # values, for which Python is quicker than a call of NumPy
 _MASK = "/mask"  # no leaf has this name
 
 
@@ -169,17 +170,9 @@ class Observations:
             self.masks(rows)[:] = True if masks is None else masks | ~masks.any(1, keepdims=True)
         return rows
 
-    def batch(self, rows: Sequence[Any]) -> np.ndarray:
-        """Copy the observations of several envs, which are in stored form already, into one array."""
-        array = np.array(rows, self.dtype) if self._floats or self.is_packed else self.leaves[0].cast(np.array(rows))
-        return array.reshape(len(rows), *self.shape)
-
     def first(self, rows: list[Any]) -> np.ndarray:
-        """Like ``batch``, but validated, for the first observations of episodes.
-
-        Validating an unpacked Box at every step would cost too much. Packed observations were validated when packed.
-        """
-        return self.batch(rows if self.is_packed else [self.array(row) for row in rows])
+        """The first observations of several envs' episodes in one array. Packed ones were validated when packed."""
+        return np.array(rows if self.is_packed else [self.array(row) for row in rows], self.dtype)
 
     def split(self, rows: Array) -> list[Array]:
         """Stored rows as an array for each leaf."""
@@ -193,8 +186,9 @@ class Observations:
         """The index of the first stored row that is not finite in float32, and a name for the part at fault."""
         for number in self._floats:
             values = self._field(rows, f"/{number}") if self.is_packed else rows
-            # A dot product is the quickest test, but it can overflow, so a failure is confirmed elementwise.
-            if float(np.vdot(values, values)) < _LARGEST_SQUARE:
+            # The norm is the quickest test, but it can overflow, so a failure is confirmed elementwise.
+            norm = math.hypot(*values.ravel().tolist()) if values.size <= _FEW else math.sqrt(np.vdot(values, values))
+            if norm < _LARGEST_NORM:
                 continue
             bad = ~(np.abs(values) <= _LARGEST)
             if bad.any():

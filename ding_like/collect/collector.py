@@ -120,7 +120,7 @@ class Collector(CollectorBase):
         if self._needs_reset:
             self._reset_all()
         if noise := self._policy.exploration_noise:
-            noise.start_rollout()
+            noise.start_rollout(count)
         rollout = self._take_steps(act, count, meanwhile)
         while not rollout.size:
             rollout = self._take_steps(act, count)

@@ -10,10 +10,13 @@ _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 def sample_categorical(logit: Tensor, generator: Generator) -> Tensor:
-    """Gumbel-max sampling along the last axis."""
+    return gumbel_max(logit, torch.rand(logit.shape, generator=generator, device=logit.device))
+
+
+def gumbel_max(logit: Tensor, uniform: Tensor) -> Tensor:
+    """A sample along the last axis, given a uniform draw for each logit."""
     # A draw of exactly 0 would sink the only allowed option below the forbidden ones.
-    uniform = torch.rand(logit.shape, generator=generator, device=logit.device).clamp_(min=1e-30)
-    return (logit - uniform.log_().neg_().log_()).argmax(-1)
+    return (logit - uniform.clamp(min=1e-30).log_().neg_().log_()).argmax(-1)
 
 
 def sample_gaussian(mu: Tensor, sigma: Tensor, generator: Generator) -> Tensor:

@@ -250,6 +250,7 @@ class OnlineSession(Session):
         parts = LoopParts(
             envs, factory, shares_envs, self.loop_options, interrupts, notice, demos, self._open_hindsight(stack)
         )
+        stack.callback(setattr, state.policy, "exploration_noise", None)  # which serves only these envs
         return make_loop(state, callbacks, parts), eval_envs
 
     def _slow_env_notice(self, kept_here: bool) -> SlowEnvNotice | None:

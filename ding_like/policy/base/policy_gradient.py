@@ -14,13 +14,16 @@ from ding_like.learn.learner import Learner
 from ding_like.learn.optimizer import Adam, unused_by
 from ding_like.model.heads import DiscreteHead, GaussianHead, PPOFDiscreteHead, SDEHead
 from ding_like.model.layers import Obs, blank, output_layer
+from ding_like.ops.distributions import gumbel_max
 from ding_like.policy.base.policy import LoopKind, Policy
 from ding_like.policy.common.advantages import compute_advantages
 from ding_like.policy.common.discount import AdaptiveDiscount
 from ding_like.policy.common.distributions import DiagGaussian, HybridDistribution, MaskedCategorical, OutputShapes
-from ding_like.policy.common.exploration import GSDENoise
+from ding_like.policy.common.exploration import GSDENoise, UniformAhead
 from ding_like.policy.common.value_scale import make_value_scale
 from ding_like.utils.log import warn_once
+
+_MOST_DRAWS_AHEAD = 256  # for each step; more would gain little, and take memory
 
 GradientConfigT = TypeVar("GradientConfigT", bound=GradientPolicyConfig)
 
@@ -142,6 +145,10 @@ class PolicyGradientBase(Policy[GradientConfigT]):
 
     def start_exploring(self, n_env: int) -> None:
         cfg: Any = self.cfg
+        if self.action_kind == "discrete" and self.categorical.has_one_part and self.device.type == "cpu":
+            (options,) = self.categorical.sizes
+            is_worth_it = self._explores_as_usual() and n_env * options <= _MOST_DRAWS_AHEAD
+            self.exploration_noise = UniformAhead(n_env, options, self.generator) if is_worth_it else None
         if not (cfg.model.use_sde and self.action_size):
             return
         gaussian: Any = self.distribution
@@ -157,16 +164,24 @@ class PolicyGradientBase(Policy[GradientConfigT]):
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         return self.distribution.sample(self.logit(obs), mask, generator)
 
+    def _explores_as_usual(self) -> bool:
+        usual = PolicyGradientBase.explore, PolicyGradientBase.log_prob_entropy
+        return tuple(getattr(each, "__func__", None) for each in (self.explore, self.log_prob_entropy)) == usual
+
     def explore_with_extras(self, obs: Obs, generator: Generator, mask: Tensor | None) -> tuple[Tensor, Batch]:
-        if "log_prob" not in self.extra_names:
-            return super().explore_with_extras(obs, generator, mask)
-        ours = PolicyGradientBase.explore, PolicyGradientBase.log_prob_entropy
-        if tuple(getattr(each, "__func__", None) for each in (self.explore, self.log_prob_entropy)) == ours:
-            logit = self.logit(obs)  # one pass of the actor then serves both
+        notes_log_prob = "log_prob" in self.extra_names
+        if not self._explores_as_usual():
+            rows = Batch(obs=obs, action=self.explore(obs, generator, mask), mask=mask)
+            return rows.action, Batch(log_prob=self.log_prob_entropy(rows)[0]) if notes_log_prob else Batch()
+        logit = self.logit(obs)  # one pass of the actor serves both
+        noise = self.exploration_noise
+        if isinstance(noise, UniformAhead) and noise.serves(generator):
+            action = gumbel_max(self.categorical.masked_logits(logit, mask), noise.uniform)
+        else:
             action = self.distribution.sample(logit, mask, generator)
-            return action, Batch(log_prob=self.distribution.log_prob_entropy(logit, mask, action)[0])
-        action = self.explore(obs, generator, mask)
-        return action, Batch(log_prob=self.log_prob_entropy(Batch(obs=obs, action=action, mask=mask))[0])
+        if not notes_log_prob:
+            return action, Batch()
+        return action, Batch(log_prob=self.distribution.log_prob_entropy(logit, mask, action)[0])
 
 
 def orthogonal_init(model: Any, *, keep_encoders: bool) -> None:

@@ -1,4 +1,4 @@
-"""Exploration noise that lasts from one env step to the next: correlated or held noise, and gSDE."""
+"""Exploration noise that lasts from one env step to the next: correlated or held noise, gSDE, and draws ahead."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,7 @@ class ExplorationNoise:
         """Whether a call is the collector's. Evaluation and ``act`` bring their own generator, and get fresh noise."""
         return generator is self.generator
 
-    def start_rollout(self) -> None:
+    def start_rollout(self, steps: int) -> None:
         pass
 
     def start_step(self, step: int) -> None:
@@ -28,6 +28,31 @@ class ExplorationNoise:
 
     def end_episodes(self, rows: slice, ended: Array) -> None:
         """``ended`` has a flag for each env in ``rows``."""
+
+
+class UniformAhead(ExplorationNoise):
+    """Each step's ``uniform`` draws, made for a whole rollout at once on a CPU. They are the same numbers.
+
+    Between the steps of one quick env, a call of torch would cost as much as the network.
+    """
+
+    def __init__(self, n_env: int, size: int, generator: Generator) -> None:
+        super().__init__(generator)
+        self.uniform = torch.zeros(n_env, size)
+        self._current = self.uniform.numpy()
+        self._ahead = self._current[:0]
+        self._first_step = self._next_step = 0
+
+    def start_rollout(self, steps: int) -> None:
+        self._ahead = torch.rand(steps, *self.uniform.shape, generator=self.generator).numpy()
+        self._first_step = self._next_step
+
+    def start_step(self, step: int) -> None:
+        self._next_step = step + 1
+        if step - self._first_step < len(self._ahead):
+            self._current[...] = self._ahead[step - self._first_step]
+        else:  # the rollout has been made longer
+            self.uniform.uniform_(generator=self.generator)
 
 
 class CorrelatedNoise(ExplorationNoise):
@@ -90,7 +115,7 @@ class GSDENoise(ExplorationNoise):
         self._matrices = torch.zeros(n_env, *output["scale"].shape, device=generator.device)
         self.states = [self._matrices]
 
-    def start_rollout(self) -> None:
+    def start_rollout(self, steps: int) -> None:  # noqa: ARG002
         if self._period < 0:
             self._matrices.normal_(generator=self.generator)
 

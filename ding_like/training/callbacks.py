@@ -1,5 +1,6 @@
 """Callbacks: hooks that run at each step, rollout, evaluation and row of metrics of training."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -64,7 +65,8 @@ class Step:
 
     def __init__(self, state: AgentState, outputs: Array, steps: Steps) -> None:
         self._state = state
-        self._steps = steps
+        self._infos = copy.copy(steps.infos)
+        self._valid = steps.valid
         # Copies, since the next step may fill the same arrays.
         arrays = (outputs, steps.next_obs, steps.reward, steps.terminated, steps.truncated)
         self._outputs, self._rows, self.reward, self.terminated, self.truncated = (to_numpy(x).copy() for x in arrays)
@@ -81,9 +83,8 @@ class Step:
     @functools.cached_property
     def info(self) -> list[Any]:
         """An env that has spent the step on a reset has ``{'no_step': True}``."""
-        valid = self._steps.valid
-        flags = [True] * len(self._steps.infos) if valid is None else valid.tolist()
-        return [info if is_step else {"no_step": True} for info, is_step in zip(self._steps.infos, flags, strict=True)]
+        flags = [True] * len(self._infos) if self._valid is None else self._valid.tolist()
+        return [info if is_step else {"no_step": True} for info, is_step in zip(self._infos, flags, strict=True)]
 
 
 class Callback:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -26,8 +27,7 @@ class SyncVecEnv(VecEnv):
         self._make = make
         self._observations = env_spaces.observations
         self._unbatch = env_spaces.actions.unbatch
-        self._no_ends = np.broadcast_to(False, size)  # flags that most steps share, and that cannot be written to
-        self._all = range(size)
+        self._steps = self._blank_steps(size)  # which each step of a rollout fills again
         self.envs = []
         # Callbacks and models would else draw from the stream of whichever env was stepped last in this process.
         self._outer_random: PythonRandomState | None = None
@@ -47,41 +47,41 @@ class SyncVecEnv(VecEnv):
         return self._observations.first(obs)
 
     def step(self, actions: Any, which: Sequence[int]) -> Steps:
-        if self._outer_random is None:  # even an empty `with` shows in the steps a second of one quick env
-            return self._step(actions, which, False)
-        with self._outer_random:
-            return self._step(actions, which, False)
+        with self._outer_random or nullcontext():
+            return self._step(actions, [self.envs[index] for index in which], self._blank_steps(len(which)))
 
     def step_wait(self) -> Steps:
-        if self._outer_random is None:
-            return self._step(self._actions, self._all, True)
-        with self._outer_random:
-            return self._step(self._actions, self._all, True)
+        if self._outer_random is None:  # even an empty `with` shows in the steps a second of one quick env
+            steps = self._step(self._actions, self.envs, self._steps)
+        else:
+            with self._outer_random:
+                steps = self._step(self._actions, self.envs, self._steps)
+        if steps.may_have_ended:
+            steps.obs = steps.next_obs.copy()
+            steps.infos = infos = list(steps.infos)
+            with self._outer_random or nullcontext():
+                for row in (steps.terminated | steps.truncated).nonzero()[0].tolist():
+                    infos[row] = copy.copy(infos[row])  # a reset may write into it
+                    steps.obs[row] = self.envs[row].reset(seed=None)[0]
+        return steps
 
-    def _step(self, actions: Any, which: Sequence[int], restarts: bool) -> Steps:
-        size = len(which)
-        no_ends = self._no_ends if size == self.size else self._no_ends[:size]
-        next_obs = np.empty((size, *self._observations.shape), self._observations.dtype)
-        reward = np.empty(size)
-        infos: list[Any] = []
-        steps = Steps(next_obs, reward, no_ends, no_ends, next_obs, infos, None, None, None, False)
-        ended = []
+    def _blank_steps(self, size: int) -> Steps:
+        obs = np.empty((size, *self._observations.shape), self._observations.dtype)
+        no_ends = np.zeros(size, bool)
+        return Steps(obs, np.empty(size), no_ends, no_ends, obs, [{}] * size, may_have_ended=False)
+
+    def _step(self, actions: Any, envs: list[gym.Env], steps: Steps) -> Steps:
+        """Fills the observations, rewards and infos of ``steps``. Flags, which are rare, are set in a copy."""
+        infos: Any = steps.infos
         for row, action in enumerate(self._unbatch(actions)):
-            next_obs[row], reward[row], terminated, truncated, info = self.envs[which[row]].step(action)
-            infos.append(info)
+            steps.next_obs[row], steps.reward[row], terminated, truncated, infos[row] = envs[row].step(action)
             if terminated or truncated:
-                if not ended:
-                    steps.terminated, steps.truncated = np.zeros((2, size), bool)
-                    steps.may_have_ended = True
+                if not steps.may_have_ended:
+                    flags = np.zeros((2, len(envs)), bool)
+                    steps = Steps(steps.next_obs, steps.reward, flags[0], flags[1], steps.obs, infos)
                 steps.terminated[row], steps.truncated[row] = terminated, truncated
-                ended.append(row)
         if any(infos) and any(lost := [info.get(LIFE_LOST, False) for info in infos]):
-            steps.life_lost = np.array(lost, bool)
-        if ended and restarts:
-            steps.obs = next_obs.copy()
-            for row in ended:
-                infos[row] = copy.copy(infos[row])  # a reset may write into it
-                steps.obs[row] = self.envs[row].reset(seed=None)[0]
+            return replace(steps, life_lost=np.array(lost, bool))
         return steps
 
     def request(self, requests: Sequence[EnvRequest]) -> list[Any]:

@@ -19,11 +19,7 @@ from ding_like.collect.episode_infos import (
 from ding_like.data.batch import Rollout
 from ding_like.envs.vector.vec_env import ALL, Steps, VecEnv
 from ding_like.policy.base.policy import Acted
-from ding_like.policy.state import (
-    Act,
-    AgentState,
-    adapted,  # TRANSITIONAL
-)
+from ding_like.policy.state import Act, AgentState
 from ding_like.utils.arrays import Array, copy_of, is_tensor, like, namespace, to_numpy, where_rows, zeros
 
 RECENT_EPISODES = 20  # over which `train_return` is averaged
@@ -116,7 +112,6 @@ class Collector(CollectorBase):
             noise.end_episodes(ALL, self._between_episodes)
 
     def collect(self, act: Act, count: int, meanwhile: Callable[[], None] | None = None) -> Rollout:
-        act = adapted(act)  # TRANSITIONAL
         if self._needs_reset:
             self._reset_all()
         if noise := self._policy.exploration_noise:

@@ -22,11 +22,7 @@ from ding_like.collect.episode_infos import (
 from ding_like.data.batch import Rollout
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import VecEnv
-from ding_like.policy.state import (
-    Act,
-    AgentState,
-    adapted,  # TRANSITIONAL
-)
+from ding_like.policy.state import Act, AgentState
 from ding_like.utils.arrays import to_numpy
 from ding_like.utils.log import log
 
@@ -80,19 +76,14 @@ class EpisodeRunnerBase:
     ) -> list[Episode]:
         """Without their steps. ``alone`` uses only the first env."""
         seeds = iter(seeds)
-        act = adapted(act)  # TRANSITIONAL
         episodes: list[Episode] = []
         while batch := list(islice(seeds, 1 if alone else self.size)):
             episodes += self.play(act, batch, False, math.inf, on_frame)
         return episodes
 
-    def scores(self, act: Act, seeds: Iterable[int]) -> np.ndarray:
-        return returns_of(self.episodes(act, seeds))
-
     def record(self, act: Act, seeds: Iterable[int], steps: float = math.inf) -> Iterator[tuple[Episode, Rollout]]:
         """Each episode and its steps, until the seeds run out or there are exactly ``steps`` steps."""
         seeds = iter(seeds)
-        act = adapted(act)  # TRANSITIONAL
         while steps > 0 and (batch := list(islice(seeds, self.size))):
             for episode in self.play(act, batch, True, steps):
                 if steps > 0:
@@ -156,7 +147,7 @@ class EpisodeRunner(EpisodeRunnerBase):
                 episode.score += reward
                 episode.length += 1
                 if record:
-                    episode.obs.append(obs[row])
+                    episode.obs.append(obs[row].copy())
                     for name, column in columns.items():
                         episode.columns[name].append(column[row].copy())
                 if steps.may_have_ended and (steps.terminated[row] or steps.truncated[row]):

@@ -3,7 +3,6 @@
 import inspect
 import io
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,12 +16,9 @@ from ding_like.config.common import Config
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import merge
 from ding_like.data.replay.ring import RingBuffer
-from ding_like.envs.factory import EnvFactory
-from ding_like.envs.opening import open_vec_env
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import put_together
-from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.model.size import within_memory
 from ding_like.policy.base.policy import Acted, Policy
 from ding_like.policy.common.preprocessing import Preprocessor
@@ -60,25 +56,6 @@ def stateless(choose: Callable[[Array], Array]) -> Act:
     return lambda obs, state: Acted(choose(obs), state, {})
 
 
-@dataclass
-class EagerAct:  # TRANSITIONAL
-    policy: Policy
-    generator: torch.Generator | None
-    next_state: Any = None
-
-    def __call__(self, obs: np.ndarray, state: np.ndarray | None = None) -> np.ndarray:
-        action, self.next_state, _ = PolicyAct(self.policy, self.generator)(obs, state)
-        return action
-
-
-def adapted(act: Any) -> Act:  # TRANSITIONAL
-    if isinstance(act, EagerAct):
-        return PolicyAct(act.policy, act.generator)
-    if isinstance(act, PolicyAct) or "state" in inspect.signature(act).parameters:
-        return act
-    return stateless(act)
-
-
 class AgentState:
     """What a checkpoint stores and training changes: the policy and replay buffer, with their cfg and spaces."""
 
@@ -101,9 +78,6 @@ class AgentState:
                 self.policy: Policy = policy_class(config.policy, model, preprocessor=preprocessor)
         self.replay: RingBuffer | None = None  # kept from one `train` call to the next
 
-    def acting(self, deterministic: bool, seed: int) -> EagerAct:  # TRANSITIONAL
-        return EagerAct(self.policy, self.as_act(deterministic, seed).generator)
-
     def as_act(self, deterministic: bool, seed: int) -> PolicyAct:
         """The policy as a function. It has its own noise, so using it does not change how training goes on."""
         self.policy.model.eval()  # a layer that the user has added is in training mode
@@ -114,14 +88,6 @@ class AgentState:
         """Greedy actions for many observations, both in the form that a dataset has."""
         actions = self.actions.split(self.policy.act(self.observations.rows(obs, masks)))
         return put_together(self.actions.space, actions)
-
-    def open_envs(
-        self, factory: EnvFactory, size: int, context: str | None = None, debug: bool = False, **options: bool
-    ) -> AbstractContextManager[VecEnv]:
-        """``open_vec_env``, with the cfg's timeout, and with whole infos if the cfg reads any."""
-        if self.config.env.info_keys:
-            options["keep_infos"] = True
-        return open_vec_env(factory, size, context, debug, timeout=self.config.env.step_timeout, **options)
 
     def end_episodes(self) -> None:
         """The rollouts to come do not continue the episodes of those before."""
@@ -138,10 +104,6 @@ class AgentState:
     def state_size(self) -> int:
         """Of the policy's recurrent state, or 0 if it has no memory."""
         return self.policy.recurrence.state_size if self.policy.recurrence else 0
-
-    @property
-    def evaluates_greedily(self) -> bool:
-        return self.policy.evaluates_greedily()
 
 
 def _made(model: Any, config: Config) -> Any:

@@ -1,7 +1,6 @@
 """The storage format of observations, and the input shape that a network gets for each of their parts."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np

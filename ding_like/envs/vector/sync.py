@@ -27,7 +27,7 @@ class SyncVecEnv(VecEnv):
         self._make = make
         self._observations = env_spaces.observations
         self._unbatch = env_spaces.actions.unbatch
-        self._steps = self._blank_steps(size)  # which each step of a rollout fills again
+        self._steps = self._blank_steps(size)  # which each step of all envs fills again
         self.envs = []
         # Callbacks and models would else draw from the stream of whichever env was stepped last in this process.
         self._outer_random: PythonRandomState | None = None
@@ -47,15 +47,12 @@ class SyncVecEnv(VecEnv):
         return self._observations.first(obs)
 
     def step(self, actions: Any, which: Sequence[int]) -> Steps:
-        with self._outer_random or nullcontext():
-            return self._step(actions, [self.envs[index] for index in which], self._blank_steps(len(which)))
+        if len(which) == self.size == 1:
+            return self._step(actions, self.envs, self._steps)
+        return self._step(actions, [self.envs[index] for index in which], self._blank_steps(len(which)))
 
     def step_wait(self) -> Steps:
-        if self._outer_random is None:  # even an empty `with` shows in the steps a second of one quick env
-            steps = self._step(self._actions, self.envs, self._steps)
-        else:
-            with self._outer_random:
-                steps = self._step(self._actions, self.envs, self._steps)
+        steps = self._step(self._actions, self.envs, self._steps)
         if steps.may_have_ended:
             steps.obs = steps.next_obs.copy()
             steps.infos = infos = list(steps.infos)
@@ -73,13 +70,19 @@ class SyncVecEnv(VecEnv):
     def _step(self, actions: Any, envs: list[gym.Env], steps: Steps) -> Steps:
         """Fills the observations, rewards and infos of ``steps``. Flags, which are rare, are set in a copy."""
         infos: Any = steps.infos
-        for row, action in enumerate(self._unbatch(actions)):
-            steps.next_obs[row], steps.reward[row], terminated, truncated, infos[row] = envs[row].step(action)
-            if terminated or truncated:
-                if not steps.may_have_ended:
-                    flags = np.zeros((2, len(envs)), bool)
-                    steps = Steps(steps.next_obs, steps.reward, flags[0], flags[1], steps.obs, infos)
-                steps.terminated[row], steps.truncated[row] = terminated, truncated
+        if self._outer_random:  # not by `with`, whose cost shows in the steps a second of one quick env
+            self._outer_random.save()
+        try:
+            for row, action in enumerate(self._unbatch(actions)):
+                steps.next_obs[row], steps.reward[row], terminated, truncated, infos[row] = envs[row].step(action)
+                if terminated or truncated:
+                    if not steps.may_have_ended:
+                        flags = np.zeros((2, len(envs)), bool)
+                        steps = Steps(steps.next_obs, steps.reward, flags[0], flags[1], steps.obs, infos)
+                    steps.terminated[row], steps.truncated[row] = terminated, truncated
+        finally:
+            if self._outer_random:
+                self._outer_random.restore()
         if any(infos) and any(lost := [info.get(LIFE_LOST, False) for info in infos]):
             return replace(steps, life_lost=np.array(lost, bool))
         return steps

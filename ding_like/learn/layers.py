@@ -27,12 +27,13 @@ class Layers:
         modules = [vars(module) for network in networks for module in network.modules()]
         tables = (module.get(kind) for module in modules for kind in ("_modules", "_parameters"))
         self._tables = [table for table in tables if isinstance(table, dict)]  # TorchScript's layers are fixed
-        self._buffers = [module["_buffers"] for module in modules if "_buffers" in module]
+        self._buffers = [(each["_buffers"], each["_non_persistent_buffers_set"]) for each in modules]
         self._members, self._sizes = self._read()
 
     def _read(self) -> tuple[list[Any], list[Any]]:
         members = [*map(vars(self._owner).get, self._names), *chain.from_iterable(map(dict.values, self._tables))]
-        return members, [len(members), *map(len, self._buffers), *(each.shape for each in self._parameters)]
+        stored = (len(buffers) - len(caches) for buffers, caches in self._buffers)  # `forward` may add a cache
+        return members, [len(members), *stored, *(each.shape for each in self._parameters)]
 
     def have_changed(self) -> bool:
         members, sizes = self._read()
@@ -76,6 +77,8 @@ def set_up_again(owner: object, setup: Callable[[], None]) -> None:
         load_state(owner, state)
     # The model's parameters are their own predecessors. Those of a network that `setup` makes go by name.
     predecessors = {parameter: by_name.get(name, parameter) for parameter, name in named_parameters(owner).items()}
+    for parameter, before in predecessors.items():
+        parameter.requires_grad_(before.requires_grad)
     for name, part in vars(owner).items():
         if isinstance(part, Adam) and name in earlier:
             part.take_over(earlier[name], predecessors)

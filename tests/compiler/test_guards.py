@@ -215,12 +215,13 @@ def test_a_change_in_any_hook_reaches_updates_exploration_and_evaluation(hook, c
 def test_a_global_that_the_env_changes_is_seen_at_the_next_cycle(monkeypatch):
     class Changing(Noisy):
         def step(self, action):
-            if agent.policy.counters.env_step > 60:
-                globals()["GAIN"] = -1.0  # not by monkeypatch, through which the env would hold all of pytest
+            if agent and agent.policy.counters.env_step > 60:
+                globals()["GAIN"] = -1.0
             return super().step(action)
 
     results = []
     for compile in (False, True):
+        agent = None  # while the env is checked
         monkeypatch.setitem(globals(), "GAIN", 1.0)
         (model := OwnQ()).head.register_forward_hook(lambda _module, _inputs, output: output * GAIN)
         agent = small_agent(

@@ -181,6 +181,22 @@ def test_layers_cannot_change_during_a_call(rebuilds):
     assert agent.train(16).env_step == 48
 
 
+def test_a_cache_that_forward_registers_is_no_change_of_layers():
+    class Caching(Net):
+        def forward(self, x):
+            self.register_buffer(f"rows_{len(x)}", torch.arange(len(x)), persistent=False)
+            return super().forward(x)
+
+    assert small_agent("DQN", model=Caching()).train(48, callbacks=[lambda row: None]).env_step == 48
+
+
+def test_a_frozen_network_that_setup_makes_stays_frozen():
+    policy = small_agent("PG", policy__learn__baseline=True).policy
+    policy.baseline.requires_grad_(False)
+    policy.rebuild_optimizers()
+    assert not any(each.requires_grad for each in policy.baseline.parameters())
+
+
 def test_a_network_that_setup_makes_is_not_silently_made_anew():
     policy = small_agent("PG", policy__learn__baseline=True).policy
     baseline = policy.baseline.append(nn.Linear(1, 1))

@@ -1,4 +1,4 @@
-"""Puts a formula in the place of training, for tests of what surrounds it."""
+"""Less training, or a formula in its place, for tests of what surrounds it."""
 
 
 def run_by(formula, monkeypatch):
@@ -6,3 +6,9 @@ def run_by(formula, monkeypatch):
     monkeypatch.setattr("ding_like.experiments.job_pool.examine", lambda job, may_fork: "a test says so")
     monkeypatch.setattr("ding_like.experiments.job_pool.run_job", lambda job, _, folder, send, age: formula(job, send))
     monkeypatch.setattr("ding_like.experiments.results.draw_panels", lambda *_: None)
+
+
+def evaluate_at_once(monkeypatch):
+    """The candidates of ``solve`` then need only a few steps to solve an env that pays any policy."""
+    cfg = {"policy.eval.evaluator.eval_env_steps": 1, "policy.collect.n_sample": 64, "policy.learn.batch_size": 64}
+    monkeypatch.setattr("ding_like.experiments.candidates._STOP_RULE", cfg | {"policy.compile": False})

@@ -15,6 +15,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from formulas import evaluate_at_once
 from helpers import small_cfg
 
 import ding_like
@@ -90,6 +91,7 @@ def plant(monkeypatch, no_curve):
     Path("plant.py").write_text(MODULE)
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.setattr("ding_like.experiments.results.draw_panels", lambda *_: None)
+    evaluate_at_once(monkeypatch)
     yield importlib.import_module("plant")
     del sys.modules["plant"]
 

@@ -144,7 +144,7 @@ def test_a_slip_fails_before_any_run(arguments, options, message):
 @pytest.mark.slow
 def test_a_copy_that_is_cut_off_after_any_file_can_be_resumed():
     def train(folder, send, age):
-        small_agent("DQN").train(160, n_iter_log_show=10, save_seconds=1e-9, callbacks=[lambda row: send("row", row)])
+        small_agent("DQN").train(96, n_iter_log_show=8, save_seconds=1e-9, callbacks=[lambda row: send("row", row)])
 
     events = []
     mirrored(train, Path("run"), lambda *event: events.append(event), 0)
@@ -155,7 +155,7 @@ def test_a_copy_that_is_cut_off_after_any_file_can_be_resumed():
         if copy.snapshot.is_file() and files:
             shutil.copytree("copy", f"cut{number}")
             steps.add((cut := ding_like.load(f"cut{number}", env=Noisy)).policy.counters.env_step)
-            assert cut.resume().env_step == 160 == cut.components.state.replay.written
+            assert cut.resume().env_step == 96 == cut.components.state.replay.written
     assert len(steps) > 2 and copy.snapshot.read_bytes() == RunFolder("run").snapshot.read_bytes()
     assert sorted(os.listdir(copy.replay)) == sorted(os.listdir(RunFolder("run").replay))
 

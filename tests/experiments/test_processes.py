@@ -18,6 +18,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from formulas import evaluate_at_once
 from helpers import Counting, Noisy, assert_same, small_cfg, weights
 
 import ding_like
@@ -184,7 +185,7 @@ def test_an_edit_that_pickling_would_lose_counts():
     assert runs(env)[0].score == pytest.approx(500, abs=10)
 
 
-def test_runs_take_turns_on_a_simulator_of_which_there_is_one():
+def test_runs_take_turns_on_a_simulator_of_which_there_is_one(monkeypatch):
     class Licensed(Counting):
         def __init__(self):
             super().__init__()
@@ -194,6 +195,7 @@ def test_runs_take_turns_on_a_simulator_of_which_there_is_one():
             Path("licence").unlink(missing_ok=True)
 
     assert [run.score for run in runs(Licensed, 2)] == [5, 5]
+    evaluate_at_once(monkeypatch)
     agent = ding_like.solve(Licensed, 30, workers=2, cfg={"env.stop_value": 5, "env.n_confirm_step": 0})
     assert agent.batch_evaluate().eval_value == 5
     del agent

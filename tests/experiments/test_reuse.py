@@ -9,7 +9,7 @@ import gymnasium as gym
 import optuna
 import pytest
 import torch
-from formulas import run_by
+from formulas import evaluate_at_once, run_by
 from helpers import Counting, small_agent
 
 import ding_like
@@ -101,6 +101,7 @@ def test_resume_after_an_interruption_finds_no_run_of_the_code_before(jobs, monk
 def test_solve_follows_an_edit_of_the_class_that_a_function_makes(by_id, register, monkeypatch, no_curve):
     monkeypatch.syspath_prepend(Path.cwd())
     register("plant:Plant")
+    evaluate_at_once(monkeypatch)
     for price in (1, 20):
         Path("plant.py").write_text(f"import helpers\ndef Plant(): return helpers.Counting(reward={price}.0)")
         monkeypatch.delitem(sys.modules, "plant", raising=False)

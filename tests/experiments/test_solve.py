@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
+from formulas import evaluate_at_once
 from helpers import Counting, Noisy, Sampling, Target, assert_same, start_python, weights
 
 import ding_like
@@ -153,6 +154,7 @@ def test_candidates_take_turns_on_an_instance(monkeypatch, caplog):
     monkeypatch.setattr("ding_like.experiments.solving.SHORTEST_TURN", 0.5)
     monkeypatch.setattr("ding_like.experiments.worker._LEAST_TRAINING", 0.1)
     monkeypatch.setattr(race.Race, "_is_over", lambda self: False)  # however slow the machine is
+    evaluate_at_once(monkeypatch)
     env = Counting(reward=3.0)
     env.handle = (n for n in ())  # which can be neither copied nor pickled
     assert ding_like.solve(env, 3, exp_name="out", workers=2).batch_evaluate().eval_value == 15
@@ -183,7 +185,8 @@ ding_like.solve(lambda: helpers.Target("continuous"), cfg={"env.stop_value": 0.9
     assert ding_like.load(folder).act(np.float32([1, 0, 0]))[0] > 0.5
 
 
-def test_another_call_in_the_folder_starts_anew_and_loses_nothing(caplog):
+def test_another_call_in_the_folder_starts_anew_and_loses_nothing(caplog, monkeypatch):
+    evaluate_at_once(monkeypatch)
     first = ding_like.solve(Noisy, 0.2, exp_name="out")
     ding_like.solve(Noisy, 0.2, exp_name="out", seed=1)
     (earlier,) = Path().glob("out_*")

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import cloudpickle
-import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
@@ -119,20 +118,16 @@ def test_hindsight_keeps_the_episodes_of_remote_envs_apart(monkeypatch, request)
 
 
 def test_actors_warm_up_at_random_explore_and_follow_the_learner():
-    class Marked(Counting):
-        def observe(self):
-            return np.float32([self.reward])
-
-    envs = gym.vector.SyncVectorEnv([lambda n=n: Marked(action_space="continuous", reward=n) for n in range(2)])
+    env = Counting(action_space="continuous")
     agent = on_ray(
-        "TD3", envs, env__envs_per_actor=1, policy__collect__noise_sigma=0.01, env__norm_obs={"use_norm": False}
+        "TD3", env, env__envs_per_actor=1, policy__collect__noise_sigma=0.01, env__norm_obs={"use_norm": False}
     )
     last = [layer for layer in agent.policy.model.actor.modules() if hasattr(layer, "bias")][-1]
     agent.train(48, n_iter_log_show=1, callbacks=[lambda row: row["env_step"] == 32 and last.bias.data.fill_(-9)])
     rows = agent.components.state.replay.columns
     random, noisy, moved = rows.action[:48].view(3, 8, 2)
     assert random.std(0).min() > 0.2 and 0.002 < noisy.std(0).min() <= noisy.std(0).max() < 0.03 and moved.max() < -0.9
-    assert not random[:, 0].equal(random[:, 1]) and rows.obs[:4, 0].tolist() == [0, 1, 0, 1]
+    assert not random[:, 0].equal(random[:, 1]) and rows.obs[:4, 0].tolist() == [0, 0, 1, 1]
 
 
 def test_whole_episodes_for_pg_and_an_evaluation_env():
@@ -161,8 +156,11 @@ def test_edits_reach_the_actors_and_those_that_replace_them():
 def test_an_env_that_fails_gives_its_error_and_one_that_crashes_is_given_up(monkeypatch):
     class Broken(Counting):
         def step(self, action):
+            if os.getpid() == caller:  # which checks the env
+                return super().step(action)
             return os._exit(1) if self.truncate else 1 / 0
 
+    caller = os.getpid()
     with pytest.raises(ZeroDivisionError):
         on_ray("PPOF", Broken()).train(16)
     monkeypatch.setattr("ding_like.collect.ray.worker_pool._ATTEMPTS", 2)

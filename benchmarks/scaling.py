@@ -106,7 +106,7 @@ def starting() -> dict[str, float]:
             runs = compare("PPOF", env, 8, folder=folder, episodes=1, workers=1, callbacks=[mark]).runs
             firsts = dict(np.loadtxt(Path(folder, "marks"))[::-1]).values()
             ends = [(run.folder / "job.json").stat().st_mtime for run in runs]
-            found[f"{method}, {name}"] = statistics.median(np.sort([*firsts])[1:] - ends[:-1])
+            found[f"{method}, {name}"] = float(np.median(np.sort([*firsts])[1:] - ends[:-1]))
     multiprocessing.set_start_method(None, force=True)
     return found
 

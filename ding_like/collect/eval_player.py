@@ -25,6 +25,8 @@ class EvalPlayer:
     ) -> None:
         self.state = state
         self.ignores_seeds = factory.ignores_seeds
+        # Single envs that ignore their seeds would all play the same episode, which would then count several times.
+        self._plays_alone = factory.ignores_seeds and not factory.is_vector
         self._runner = runner
         self._statistics = trained_in.statistics if trained_in else None
         self._compilation = Compilation(state.policy)
@@ -66,5 +68,4 @@ class EvalPlayer:
         noise_seed = seed(numbers.start, 0) if numbers.start else seed()
         act = self._greedy if state.policy.evaluates_greedily() else state.as_act(False, noise_seed)
         with seeded_scope(state.policy, noise_seed):  # a model that draws noise of its own must not use up training's
-            # Envs that ignore their seeds would all play the same episode, which would then count several times.
-            return self._runner.episodes(act, map(seed, numbers), alone=self.ignores_seeds)
+            return self._runner.episodes(act, map(seed, numbers), alone=self._plays_alone)

@@ -27,7 +27,7 @@ class OfflineSession(Session):
     step_rules: StepRules | None
 
     def open_loop(
-        self, stack: ExitStack, callbacks: CallbackList, _interrupts: Interrupts
+        self, _stack: ExitStack, backend: EnvBackend, callbacks: CallbackList, _interrupts: Interrupts
     ) -> tuple[PolicyLoop, Envs | None]:
         state = self.state
         check_dataset_memory(state, len(self.data.dataset))
@@ -38,7 +38,7 @@ class OfflineSession(Session):
             loop: OfflineLoop = ModelBasedLoop(state, callbacks, self.data, self.step_rules)
         else:
             loop = OfflineLoop(state, callbacks, self.data)
-        return loop, self.open_eval_envs(EnvBackend(stack, state, self.args.debug), callbacks)
+        return loop, self.open_eval_envs(backend, self.args.context)
 
     def evaluator_without_envs(self) -> Evaluator:
         if not self.data.dataset.has_rewards:

@@ -11,7 +11,7 @@ from ding_like.learn.trainable import Metrics
 from ding_like.model import PPOFModel
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_returns
+from ding_like.policy.common.advantages import as_tensors, compute_returns
 from ding_like.policy.common.rnd import RND
 from ding_like.utils.errors import UsageError
 
@@ -40,7 +40,6 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
         steps = as_tensors(rollout, self.device)
         if "bonus" not in steps and self.rnd.applies_to(rollout, is_first=not self.counters.cycle):
             steps["bonus"] = self.rnd.bonus(rollout, self.generator)
-        steps["log_prob"] = behaviour_log_probs(steps, self.log_prob_entropy, self.preprocessor)
         rows = self.advantages(rollout, steps)
 
         for epoch in range(learn.epoch_per_collect):

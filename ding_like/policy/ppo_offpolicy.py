@@ -11,7 +11,7 @@ from ding_like.learn.trainable import Metrics
 from ding_like.model import VAC
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.advantages import as_tensors, behaviour_log_probs, compute_returns, in_critic_units
+from ding_like.policy.common.advantages import as_tensors, compute_returns, in_critic_units
 from ding_like.policy.ppo import LARGEST_LOG_RATIO
 
 
@@ -37,7 +37,6 @@ class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
 
     def to_store(self, rollout: Rollout) -> Batch:
         steps = as_tensors(rollout, self.device)
-        steps["log_prob"] = behaviour_log_probs(steps, self.log_prob_entropy, self.preprocessor)
         self.preprocessor.observe(rollout)
         rows = compute_returns(steps, self.value, self.preprocessor, self.value_scale, self.cfg.collect.gae_lambda)
         self.value_scale.observe(rows.returns)

@@ -171,7 +171,6 @@ class CallbackList:
 
     def __init__(self, callbacks: Sequence[Callback], run: RunContext) -> None:
         self.run = run
-        self.may_edit_envs = any(callback.may_edit_envs for callback in callbacks)
         self._hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
         for callback in callbacks:
             for name, hooks in self._hooks.items():

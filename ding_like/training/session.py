@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -18,24 +18,17 @@ from ding_like.collect.eval_schedule import EvalBudget, EvalSchedule
 from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
 from ding_like.collect.opening import open_envs
 from ding_like.collect.video import record_video
-from ding_like.config.common import SAMPLE_EFFICIENT
 from ding_like.config.resolve import as_tree
 from ding_like.config.tree import storable
 from ding_like.data.replay.hindsight import Hindsight
 from ding_like.envs.control import EnvEdits
-from ding_like.envs.envpool import open_pool, pool_difference
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.goals import open_goal_functions
-from ding_like.envs.opening import open_atari
-from ding_like.envs.vector.handover import HandoverVecEnv
-from ding_like.envs.vector.vec_env import VecEnv
-from ding_like.envs.vector.watchdog import watched
 from ding_like.loggers.base import Logger, SafeLogger
 from ding_like.loggers.plot import draw_curve
 from ding_like.loggers.progress import ProgressLogger
 from ding_like.loggers.tensorboard import TensorBoardLogger
 from ding_like.loggers.wandb import WandbLogger, wandb_wanted
-from ding_like.policy.base.off_policy import OffPolicyBase
 from ding_like.policy.state import AgentState
 from ding_like.training.bound_dataset import BoundDataset
 from ding_like.training.callbacks import Callback, CallbackList, RunContext
@@ -44,13 +37,13 @@ from ding_like.training.memory import check_memory
 from ding_like.training.online_loops import LoopParts, make_loop
 from ding_like.training.runner import Runner
 from ding_like.training.signals import Interrupts
-from ding_like.training.slow_envs import SlowEnvNotice
+from ding_like.training.slow_envs import slow_env_notice
 from ding_like.training.store import RunStore
 from ding_like.utils.errors import UsageError
-from ding_like.utils.log import log, warn_once
+from ding_like.utils.log import log
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
-_TASK_ENVS = 16  # a round of a confirmation
+_TASK_ENVS = 8  # in which the registered task is played
 
 
 class SessionResult(NamedTuple):
@@ -80,9 +73,9 @@ class Session:
     task_factory: EnvFactory | None = field(default=None, kw_only=True)
 
     def open_loop(
-        self, stack: ExitStack, callbacks: CallbackList, interrupts: Interrupts, /
+        self, stack: ExitStack, backend: EnvBackend, callbacks: CallbackList, interrupts: Interrupts, /
     ) -> tuple[PolicyLoop, Envs | None]:
-        """The loop, and any envs to evaluate in, opened on ``stack``. No file of the run may be touched yet."""
+        """The loop, and any envs to evaluate in. No file of the run may be touched yet."""
         raise NotImplementedError
 
     @property
@@ -93,18 +86,10 @@ class Session:
     def evaluator_without_envs(self) -> Evaluator | None:
         return None
 
-    def must_stay_here(self, factory: EnvFactory, callbacks: CallbackList) -> bool:
-        """A worker's env would not see what a callback changes in the program."""
-        return callbacks.may_edit_envs and factory.runs_users_code and not self.args.context
-
-    def open_eval_envs(self, backend: EnvBackend, callbacks: CallbackList) -> Envs | None:
-        factory, args = self.eval_env_factory, self.args
-        if factory is None or not args.evaluates:
+    def open_eval_envs(self, backend: EnvBackend, context: str | None) -> Envs | None:
+        if self.eval_env_factory is None or not self.args.evaluates:
             return None
-        context = None if factory.size and self.trained_in else args.context  # it is then meant for those that collect
-        return backend.open(
-            factory, self.eval_edits, args.evaluator_env_num, context, self.must_stay_here(factory, callbacks)
-        )
+        return backend.open(self.eval_env_factory, self.eval_edits, self.args.evaluator_env_num, context)
 
     def _episode_evaluator(
         self, stack: ExitStack, envs: Envs, loop: PolicyLoop, store: RunStore, progress: TrainProgress
@@ -145,7 +130,8 @@ class Session:
         with Interrupts() as interrupts, seeded_scope(policy, seed), ExitStack() as stack:
             context = RunContext(policy.counters, policy, self.args, resuming=self.resuming)
             callbacks = CallbackList(self.callbacks, context)
-            loop, eval_envs = self.open_loop(stack, callbacks, interrupts)
+            backend = EnvBackend(stack, self.state, self.args.debug, any(each.may_edit_envs for each in self.callbacks))
+            loop, eval_envs = self.open_loop(stack, backend, callbacks, interrupts)
             evaluator = None if eval_envs else self.evaluator_without_envs()
 
             # Only now, when the envs have shown that they work, is any file touched.
@@ -233,37 +219,24 @@ class OnlineSession(Session):
         return self.env_factory
 
     def open_loop(
-        self, stack: ExitStack, callbacks: CallbackList, interrupts: Interrupts
+        self, stack: ExitStack, backend: EnvBackend, callbacks: CallbackList, interrupts: Interrupts
     ) -> tuple[PolicyLoop, Envs | None]:
         state, args, factory = self.state, self.args, self.env_factory
         check_memory(state, factory.size or args.collector_env_num)
-        backend = EnvBackend(stack, state, args.debug)
-        here = self.must_stay_here(factory, callbacks)
-        envs = self._open_collecting_envs(stack, backend, here, callbacks.has("on_step") or state.reads_infos)
-        shares_envs = factory.shares_instance_with(self.eval_env_factory)
-        eval_envs = envs if shares_envs and args.evaluates else self.open_eval_envs(backend, callbacks)
+        keep_infos = callbacks.has("on_step")
+        envs = backend.open_for_rollouts(factory, self.train_edits, args.collector_env_num, args.context, keep_infos)
+        shares_envs = args.evaluates and factory.shares_instance_with(self.eval_env_factory)
+        eval_context = None if self.eval_env_factory.size else args.context
+        eval_envs = envs if shares_envs else self.open_eval_envs(backend, eval_context)
         demos = None
         if self.demonstrations:
             self.demonstrations.fit_normalisers(state)
             demos = self.demonstrations.as_replay(state), args.demo_share
-        notice = self._slow_env_notice(here and not factory.size)
-        parts = LoopParts(
-            envs, factory, shares_envs, self.loop_options, interrupts, notice, demos, self._open_hindsight(stack)
-        )
+        notice = slow_env_notice(state, backend.keeps_here(factory, args.context))
+        hindsight = self._open_hindsight(stack)
+        parts = LoopParts(envs, factory, shares_envs, self.loop_options, interrupts, notice, demos, hindsight)
         stack.callback(setattr, state.policy, "exploration_noise", None)  # which serves only these envs
         return make_loop(state, callbacks, parts), eval_envs
-
-    def _slow_env_notice(self, kept_here: bool) -> SlowEnvNotice | None:
-        policy = self.state.policy
-        advice = []
-        if self.state.config.preset in (None, True) and not policy.replay_plan().overlap:
-            agents = "" if isinstance(policy, OffPolicyBase) else "SAC or DQN with "
-            advice.append(f"{agents}cfg.preset={SAMPLE_EFFICIENT!r} would learn more from each step.")
-        if kept_here:
-            advice.append(
-                "Since a callback may change what they read, the envs take turns. context= gives them workers."
-            )
-        return SlowEnvNotice(" ".join(advice)) if advice else None
 
     def _open_hindsight(self, stack: ExitStack) -> Hindsight | None:
         cfg: Any = self.state.config.policy
@@ -278,34 +251,3 @@ class OnlineSession(Session):
             f"{cfg.hindsight.strategy!r} strategy. cfg.policy.hindsight=False turns it off."
         )
         return Hindsight(self.state.config, functions)
-
-    def _open_collecting_envs(self, stack: ExitStack, backend: EnvBackend, here: bool, keep_infos: bool) -> Envs:
-        config = self.state.config
-        factory = self.env_factory
-        size = self.args.collector_env_num
-        native: VecEnv | None = None
-        # A new agent has been refused such an env. A stored run must still go on.
-        if config.env.backend == "envpool" and (found := pool_difference(factory)):
-            warn_once(f"{found} Gymnasium's collects the data.")
-        elif config.env.backend == "envpool":
-            seed = derive_seed(config.seed, Stream.COLLECT, self.state.policy.counters.env_step)
-            native = open_pool(factory, size, seed, keep_infos)
-        elif self._may_use_native_atari():
-            native = open_atari(factory, size, keep_infos)
-        if native:
-            native = stack.enter_context(watched(stack.enter_context(native), config.env.step_timeout))
-            single_envs = partial(open_envs, self.state, factory, size, None, self.args.debug, keep_infos=keep_infos)
-            envs = stack.enter_context(HandoverVecEnv(native, single_envs))
-            stack.enter_context(self.train_edits.applied_to(envs))
-            return envs
-        overlap = self.state.policy.replay_plan().overlap
-        return backend.open(
-            factory, self.train_edits, size, self.args.context, here, keep_infos=keep_infos, overlap=overlap
-        )
-
-    def _may_use_native_atari(self) -> bool:
-        """Its games are out of a debugger's reach, and cannot play whole episodes one by one."""
-        wants_single_envs = self.args.debug or self.args.context
-        return (
-            self.state.config.env.backend == "local" and self.state.policy.loop != "episodes" and not wants_single_envs
-        )

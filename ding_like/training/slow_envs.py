@@ -1,5 +1,8 @@
 """The notice that an env is so slow that the learner idles. It reads the clock, and so changes nothing."""
 
+from ding_like.config.common import SAMPLE_EFFICIENT
+from ding_like.policy.base.off_policy import OffPolicyBase
+from ding_like.policy.state import AgentState
 from ding_like.utils.log import log
 
 SLOW_STEP = 0.002  # seconds; from here on, the sample-efficient preset's updates cost about as much as a step
@@ -30,3 +33,14 @@ class SlowEnvNotice:
                 f"The env gives {self._steps / self._collecting:.3g} steps a second, and the learner waits {idle:.0%} "
                 f"of the time. {self._advice}"
             )
+
+
+def slow_env_notice(state: AgentState, kept_from_workers: bool) -> SlowEnvNotice | None:
+    """One with the advice that suits this run, if there is any."""
+    advice = []
+    if state.config.preset in (None, True) and not state.policy.replay_plan().overlap:
+        agents = "" if isinstance(state.policy, OffPolicyBase) else "SAC or DQN with "
+        advice.append(f"{agents}cfg.preset={SAMPLE_EFFICIENT!r} would learn more from each step.")
+    if kept_from_workers:
+        advice.append("Since a callback may change what they read, the envs take turns. context= gives them workers.")
+    return SlowEnvNotice(" ".join(advice)) if advice else None

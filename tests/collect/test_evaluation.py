@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import itertools
 import time
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import Counting, Noisy, rows, small_agent, weights
+from helpers import Counting, Noisy, copies, rows, small_agent, weights
 
 import ding_like
 from ding_like.collect import evaluator
@@ -46,12 +47,31 @@ class Scripted(ding_like.Callback):
         head.bias.detach().fill_(next(self.values))
 
 
-def scripted(values, env, seed=0, n_sample=2000, **dotted):
+class Idle(gym.vector.VectorEnv):
+    """Many envs whose steps cost nothing, and only earn evaluation its budget."""
+
+    metadata = {"autoreset_mode": gym.vector.AutoresetMode.SAME_STEP}
+    single_observation_space, single_action_space = Bandit().observation_space, Bandit().action_space
+    num_envs = 500
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros((self.num_envs, 1), np.float32), {}
+
+    def step(self, actions):
+        return self.reset()[0], np.zeros(self.num_envs), *np.zeros((2, self.num_envs), bool), {}
+
+
+def scripted(values, env, seed=0, n_sample=2000):
     learn = {"learning_rate": 1e-12, "learning_rate_critic": None, "batch_size": n_sample}
     policy = {"learn": learn, "collect": {"n_sample": n_sample}, "eval": {"evaluator": {"eval_freq": 1}}}
-    policy["model"] = {"bound_type": None}
-    agent = small_agent("A2C", env, seed=seed, policy=policy, env__n_evaluator_episode=4, **dotted)
-    return agent, agent.train(n_sample * len(values), callbacks=[Scripted(values)])
+    policy |= {"model": {"bound_type": None, "encoder_hidden_size_list": [4]}, "compile": False}
+    cfg = {"policy": policy, "env__n_evaluator_episode": 4, "env__evaluator_env_num": 16}
+    is_long = n_sample >= Idle.num_envs
+    agent = small_agent("A2C", Idle() if is_long else env, seed=seed, **cfg)
+    if is_long:
+        agent.components.envs.eval_env = copies(env)
+    with mock.patch("ding_like.envs.independence.STEPS", 3):
+        return agent, agent.train(n_sample * len(values), callbacks=[Scripted(values)])
 
 
 def value_of(agent):
@@ -135,8 +155,9 @@ class Metered(Noisy):
 
 @pytest.mark.parametrize("length", [10, 150])
 def test_evaluation_stays_under_a_fifth_of_the_steps(length):
-    cfg = {"policy.collect.n_sample": 500, "policy.learn.update_per_collect": 1, "env.collector_env_num": 4}
-    agent = ding_like.DQNAgent(env=Noisy(), eval_env=lambda: Metered(length=length), cfg=cfg)
+    cfg = {"policy.collect.n_sample": 500, "policy.learn.update_per_collect": 1, "env.collector_env_num": 50}
+    cfg |= {"policy.compile": False}
+    agent = ding_like.DQNAgent(env=Noisy, eval_env=lambda: Metered(length=length), cfg=cfg)
     agent.cfg.policy.eval.evaluator.eval_freq = 1
     Metered.steps = 0
     agent.train(20_000)
@@ -166,6 +187,14 @@ def test_a_ranking_chooses_the_best_and_its_return_is_reported(monkeypatch):
     assert (value_of(agent.best), result.best_eval_value) == pytest.approx((-0.7, -0.7))
 
 
+EAGER_AND_LONG = {
+    "policy__compile": False,
+    "policy__collect__n_sample": 800,
+    "policy__learn__batch_size": 800,
+    "env__collector_env_num": 40,
+}
+
+
 class OwnLuck(Bandit):
     """Every new env wins its first four games and loses the next four, whatever its seed."""
 
@@ -177,7 +206,9 @@ class OwnLuck(Bandit):
 
 
 def test_envs_that_ignore_their_seeds_give_no_certain_score():
-    agent = small_agent("A2C", OwnLuck, env__n_evaluator_episode=4, env__evaluator_env_num=16, env__stop_value=np.inf)
+    agent = small_agent(
+        "A2C", OwnLuck, env__n_evaluator_episode=4, env__evaluator_env_num=16, env__stop_value=np.inf, **EAGER_AND_LONG
+    )
     agent.components.envs.evaluation.ignores_seeds = True
     assert agent.train(1600).best_eval_value == pytest.approx(0.5, abs=0.15)
 

@@ -33,7 +33,7 @@ def test_held_noise_has_the_spread_that_the_density_assumes():
     head = SDEHead(HeadShape(2, 1, 0, Style()), 1, math.log(0.5), squashed=True)
     output = head(torch.tensor([[3.0, 4]]).expand(20_000, 2))
     assert output["sigma"][0].item() == pytest.approx(2.5)
-    (noise := GSDENoise(output, 20_000, -1, torch.Generator().manual_seed(0))).start_rollout()
+    (noise := GSDENoise(output, 20_000, -1, torch.Generator().manual_seed(0))).start_rollout(1)
     assert noise.offset(output).std().item() == pytest.approx(2.5, rel=0.02)
     head.mu.bias.data.fill_(100)
     assert head(torch.zeros(1, 2))["mu"].item() == 2
@@ -48,7 +48,7 @@ def test_the_noise_is_held(algorithm, kind, period, draws):
     cfg |= {"policy__collect__use_sde_at_warmup": True} if algorithm == "SAC" else {}
     cfg |= {"env__collector_env_num": 1, "env__norm_obs__use_norm": False, "policy__model__sde_log_std_init": -4}
     agent = small_agent(algorithm, Still(action_space=kind), **cfg)
-    agent.components.eval_env = Counting(action_space=kind)
+    agent.components.envs.eval_env = Counting(action_space=kind)
     Still.actions.clear()
     agent.train(12, debug=True)
     assert len(Still.actions) == 12 and len(set(Still.actions)) == draws

@@ -40,6 +40,17 @@ class ActorCriticBase(OffPolicyBase[ConfigT]):
         cfg: Any = self.cfg
         return super().replay_plan()._replace(most_random_steps=cfg.max_random_collect_size)
 
+    def set_up_soft(self) -> None:
+        """SAC's parts: the two optimisers, a target for the critics alone, and the temperature."""
+        learn: Any = self.cfg.learn
+        self.actor_optimizer, self.critic_optimizer = make_optimizers(
+            self, learn.learning_rate_policy, learn.learning_rate_q
+        )
+        self.target_model = TargetNetwork(self.model, self.critic_optimizer)
+        self.temperature = Temperature(learn.alpha, log_space=learn.log_space, learned=learn.auto_alpha).to(self.device)
+        if learn.auto_alpha:
+            self.alpha_optimizer = Adam(self.temperature.parameters(), learn.learning_rate_alpha)
+
     def output_shapes(self, obs: Obs) -> OutputShapes:
         action = torch.zeros(rows_in(obs), self.action_size, device=self.device)
         q = q_values(self.model, obs, action)[0]
@@ -84,13 +95,7 @@ class SquashedGaussianActorBase(ActorCriticBase[ConfigT]):
 
     def setup(self) -> None:
         learn: Any = self.cfg.learn
-        self.actor_optimizer, self.critic_optimizer = make_optimizers(
-            self, learn.learning_rate_policy, learn.learning_rate_q
-        )
-        self.target_model = TargetNetwork(self.model, self.critic_optimizer)
-        self.temperature = Temperature(learn.alpha, log_space=learn.log_space, learned=learn.auto_alpha).to(self.device)
-        if learn.auto_alpha:
-            self.alpha_optimizer = Adam(self.temperature.parameters(), learn.learning_rate_alpha)
+        self.set_up_soft()
         self.target_entropy = -self.action_size if learn.target_entropy is None else learn.target_entropy
         self.noise_per_row = (2, self.action_size)  # to sample an action at `next_obs`, and one at `obs`
         _scale_returns_to_atoms(self)

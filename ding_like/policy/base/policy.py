@@ -166,9 +166,8 @@ class Policy(Generic[ConfigT]):
         """Make the optimisers and target networks, as attributes. ``rebuild_optimizers`` calls it again."""
         raise NotImplementedError(f"{type(self).__name__} must define setup().")
 
-    def output_shapes(self, obs: Obs) -> OutputShapes:
+    def output_shapes(self, obs: Obs) -> OutputShapes:  # noqa: ARG002
         """Each model output that the algorithm reads, with the shape of a row, so that a wrong model fails at once."""
-        del obs
         return {}
 
     def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:

@@ -1,4 +1,4 @@
-"""From a rollout to the rows that a policy-gradient update learns from: advantages, returns and log-probabilities."""
+"""From a rollout to the rows that a policy-gradient update learns from: advantages and returns."""
 
 from collections.abc import Callable
 
@@ -16,19 +16,6 @@ from ding_like.policy.common.value_scale import ValueScale
 def as_tensors(rollout: Rollout, device: torch.device) -> Batch:
     """The rollout's columns, [T, N, ...] each."""
     return Batch({name: torch.as_tensor(column, device=device) for name, column in rollout.columns().items()})
-
-
-@torch.no_grad()
-def behaviour_log_probs(
-    steps: Batch, log_prob_entropy: Callable[[Batch], tuple[Tensor, Tensor]], preprocessor: Preprocessor
-) -> Tensor:
-    """Of the actions taken, [T, N], as acting has recorded them.
-
-    A rollout from elsewhere has none. So call this before the weights or the normalisers move on.
-    """
-    if "log_prob" in steps:
-        return steps.log_prob
-    return _in_chunks(lambda rows: log_prob_entropy(rows)[0], preprocessor, obs=steps.obs, action=steps.action)
 
 
 @torch.no_grad()

@@ -64,10 +64,9 @@ class RND:
 
         It has mean 0, or it would also pay for staying alive. It fades, so that the task's reward decides in the end.
         """
-        bonus = torch.zeros(rollout.reward.shape, device=self._device)
         fading = 1 - self.steps / self._cfg.fade_steps
         if fading <= 0:
-            return bonus
+            return torch.zeros(rollout.reward.shape, device=self._device)
         self.steps += rollout.size
         self.networks.inputs.observe(rollout)
         obs = torch.as_tensor(rollout.flat(rollout.next_obs), device=self._device)
@@ -75,12 +74,7 @@ class RND:
             novelty = torch.cat([self.networks(chunk) for chunk in obs.split(_BATCH)]).sqrt()
         for rows in torch.randperm(len(obs), generator=generator, device=self._device).split(_BATCH):
             self.optimizer.minimize(self.networks(obs[rows]).mean())
-        valid = (
-            torch.ones_like(bonus).bool()
-            if rollout.valid is None
-            else torch.as_tensor(rollout.valid, device=self._device)
-        )
-        return bonus.masked_scatter_(valid, standardize(novelty) * self._cfg.weight * fading)
+        return torch.as_tensor(rollout.unflat(standardize(novelty) * self._cfg.weight * fading), device=self._device)
 
     def applies_to(self, rollout: Rollout, *, is_first: bool) -> bool:
         """Whether ``cfg.when`` gives this rollout a bonus.

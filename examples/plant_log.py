@@ -88,6 +88,6 @@ if __name__ == "__main__":
     print(f"From the log alone, it closes {from_log:.0%} of the gap from the operator to a good controller.")
 
     agent = ding_like.SACAgent(env=make_plant, policy_state_dict=offline.save("boiler.pth.tar"), cfg=cfg)
-    agent.train(step=5000, demonstrations=offline.dataset)
+    agent.train(step=8000, demonstrations=offline.dataset)
     fine_tuned = gap_closed(agent.best.act)
-    print(f"After 5,000 steps on the plant, it closes {fine_tuned:.0%}.")
+    print(f"After 8,000 steps on the plant, it closes {fine_tuned:.0%}.")

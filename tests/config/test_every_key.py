@@ -46,6 +46,7 @@ def trained(algorithm, changes):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_key_changes_the_weights(algorithm, no_curve):
     default, unused = trained(algorithm, {}), []
+    with_needs = {"{}": default}
     for key, value in flatten(default.cfg).items():
         name = key.rpartition(".")[2]
         if name in ELSEWHERE or (name == "act_scale" and algorithm in DISCRETE_ONLY):  # refused there
@@ -55,7 +56,8 @@ def test_every_key_changes_the_weights(algorithm, no_curve):
             other = OTHER_VALUE[name]
         else:
             other = not value if isinstance(value, bool) else value // 2 if isinstance(value, int) else value / 2
-        before = trained(algorithm, needs) if needs else default
-        if weights(trained(algorithm, {**needs, key: other})).equal(weights(before)):
+        if str(needs) not in with_needs:
+            with_needs[str(needs)] = trained(algorithm, needs)
+        if weights(trained(algorithm, {**needs, key: other})).equal(weights(with_needs[str(needs)])):
             unused.append(key)
     assert not unused

@@ -73,7 +73,7 @@ class Job:
         if "demonstrations" in train:  # by their content, since a path may hold other data by now
             train["demonstrations"] = fingerprint(load_dataset(train["demonstrations"]))
         wrappers = at(self.cfg, "env.env_wrapper") or ()
-        settings = {
+        settings: Tree = {
             "algorithm": self.agent_class.algorithm,
             "agent": self.agent_class if own_class_name(self.agent_class) else None,
             "env": _describe_id(self.env) if isinstance(self.env, str) else LIVE_OBJECT,

@@ -38,7 +38,7 @@ def with_cores(monkeypatch, cores):
 @pytest.mark.parametrize(
     ("algorithm", "kind", "cfg"),
     [
-        ("PPOF", "hybrid", {}),
+        ("PPOF", "discrete", {"policy__model__memory": "gru"}),
         ("PPOF", "continuous", {"policy__model__use_sde": True, "policy__collect__sde_sample_freq": 4}),
         ("TD3", "continuous", {"policy__collect__noise_correlation": 0.8}),
         ("SAC", "continuous", {"policy__collect__overlap": True}),

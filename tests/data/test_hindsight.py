@@ -318,7 +318,7 @@ def test_a_run_from_before_hindsight_stays_without(way, monkeypatch):
 def test_a_loaded_agent_trains_on_alike():
     agent = small_agent("DQN", Ending(), policy__other__replay_buffer__replay_buffer_size=25)
     agent.train(48)
-    loaded = ding_like.load(agent.save("saved.pt"), env=Ending())
+    loaded = ding_like.load(agent.save("saved.pt"), env=Ending)
     for each in (agent, loaded):
         each.train(32)
     assert_same(training_state(agent), training_state(loaded))

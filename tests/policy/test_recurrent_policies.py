@@ -248,7 +248,7 @@ def test_compiled_is_eager(algorithm, memory, kind):
 def test_a_loaded_agent_trains_on_alike():
     agent = recurrent(Uneven())
     agent.train(32)
-    loaded = ding_like.load(agent.save("saved.pt"), env=Uneven())
+    loaded = ding_like.load(agent.save("saved.pt"), env=Uneven)
     for each in (agent, loaded):
         each.train(32)
     assert_same(training_state(agent), training_state(loaded))

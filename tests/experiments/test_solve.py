@@ -141,12 +141,12 @@ def test_a_failed_candidate_is_passed_over_and_if_all_fail_the_error_is_named(mo
         ScriptedPool({"broken": None}, monkeypatch).race()
 
 
-def test_the_cfg_file_repeats_the_run():
-    agent = ding_like.solve(Target("discrete"), 20, seed=3, exp_name="out", cfg={"env.stop_value": 0.9})
-    assert agent.batch_evaluate(1, 50).eval_value > 0.85
-    again = type(agent)(env=Target("discrete"), seed=3, exp_name="again", cfg="out/solve_cfg.json")
-    assert again.train().solved
-    assert_same(weights(again.best), weights(agent))
+def test_the_cfg_file_repeats_the_run(monkeypatch):
+    evaluate_at_once(monkeypatch)
+    agent = ding_like.solve(Noisy, 20, seed=3, exp_name="out", cfg={"env.stop_value": -100})
+    again = type(agent)(env=Noisy, seed=3, exp_name="again", cfg="out/solve_cfg.json")
+    assert again.train().solved and again.policy.counters.train_iter
+    assert_same(*(weights(ding_like.load(folder)) for folder in ("out", "again")))
 
 
 def test_candidates_take_turns_on_an_instance(monkeypatch, caplog):

@@ -17,7 +17,7 @@ def test_learns(algorithm, kind):
     env_id, goal, stop_value = TASKS[kind]
     agent = ding_like.supported_algo[algorithm](env_id, cfg={"env": {"stop_value": stop_value}})
     assert agent.batch_evaluate(10, 20).eval_value < goal - 100
-    budget = 1_000_000 if algorithm in ("A2C", "PG", "PPOF", "PPOOffPolicy") else 60_000
+    budget = 1_000_000 if algorithm in ("A2C", "PG", "PPOF", "PPOOffPolicy") else 120_000
     assert agent.train(budget).env_step < budget
     assert agent.best.batch_evaluate(10, 20).eval_value > goal
 

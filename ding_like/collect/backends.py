@@ -60,7 +60,7 @@ class EnvBackend:
         state, enter = self._state, self._stack.enter_context
         cfg = state.config.env
         keep_infos = keep_infos or state.reads_infos
-        native = None
+        native: VecEnv | None = None
         # A new agent has been refused such an env. A stored run must still go on.
         if cfg.backend == "envpool" and (found := pool_difference(factory)):
             warn_once(f"{found} Gymnasium's collects the data.")

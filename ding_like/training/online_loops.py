@@ -119,8 +119,8 @@ class OnPolicyLoop(OnlineLoop):
 
     def __init__(self, state: AgentState, callbacks: CallbackList, parts: LoopParts) -> None:
         super().__init__(state, callbacks, Learner(state.policy), parts)
-        steps = math.inf if self.by_episodes else self.rollout_length * parts.envs.size
-        self._batch_size = min(self.cfg.learn.batch_size, steps)
+        size = self.cfg.learn.batch_size
+        self._batch_size = size if self.by_episodes else min(size, self.rollout_length * parts.envs.size)
 
     def learn_rollout(self, rollout: Rollout, cut_short: bool) -> None:
         if self.by_episodes or not cut_short:  # a few steps would be overfitted, but episodes are always finished

@@ -378,6 +378,7 @@ def test_it_learns_what_only_hindsight_can(monkeypatch, request):
     from goal_envs import BitFlippingWithEnds
 
     cfg = {"policy.other.eps.decay": 4000, "policy.model.encoder_hidden_size_list": [64]}
-    agent = ding_like.DQNAgent(env=BitFlippingWithEnds(12), cfg=cfg)
-    agent.train(15_000)
+    cfg["policy.learn.learning_rate"] = 3e-3
+    agent = ding_like.DQNAgent(env=lambda: BitFlippingWithEnds(12), cfg=cfg)
+    agent.train(20_000)
     assert agent.batch_evaluate(n_evaluator_episode=25).success_rate > 0.9

@@ -1,5 +1,7 @@
 """No key of any schema is accepted and then unused: changing it changes the trained weights."""
 
+from unittest import mock
+
 import gymnasium as gym
 import pytest
 from config_keys import ELSEWHERE, OTHER_VALUE
@@ -37,7 +39,8 @@ def trained(algorithm, changes):
     base = {"preset": False, **({"policy.other.eps.decay": 40} if algorithm in DISCRETE_ONLY else {})}
     known = set(SCHEMAS[algorithm].paths())
     cfg = merge(small_cfg(algorithm), nest(base), nest({key: changes[key] for key in changes if key in known}))
-    agent = ding_like.supported_algo[algorithm](env=Noisy(action_space=space, reward=10), cfg=cfg)
+    with mock.patch("ding_like.envs.independence.STEPS", 3):
+        agent = ding_like.supported_algo[algorithm](env=lambda: Noisy(action_space=space, reward=10), cfg=cfg)
     agent.train(64, **{"reward_model": "rnd"} if algorithm == "PPOF" else {})
     return agent
 

@@ -139,7 +139,9 @@ def default_kind(algorithm):
 
 def copies(env):
     """A function that makes copies of a single env, so that a test can give many envs by one."""
-    is_single = isinstance(env, gym.Env | BaseEnv) and not isinstance(env, DingEnvWrapper) and not hasattr(env, "num_envs")
+    is_single = (
+        isinstance(env, gym.Env | BaseEnv) and not isinstance(env, DingEnvWrapper) and not hasattr(env, "num_envs")
+    )
     return functools.partial(copy.deepcopy, env) if is_single else env
 
 

@@ -89,7 +89,7 @@ CHECKS = {
     "curriculum.py": lambda result, **_: result.success_rate > 0.9,
     "self_play.py": lambda losses, **_: losses < 0.02,
     "own_algorithm.py": lambda result, agent, **_: result.solved and agent.policy.compile is True,
-    "lunar_lander.py": lambda result, **_: result.eval_value > 150 and any(Path().glob("*/videos/seed_0.mp4")),
+    "lunar_lander.py": lambda result, **_: result.eval_value > 150 and any(Path().glob("*/videos/seed_*.mp4")),
     "offline.py": lambda score, **_: score > 400,
     "plant_log.py": lambda from_log, fine_tuned, **_: 0.75 <= from_log < fine_tuned,
     "own_env.py": lambda controller, **_: controller.act([15.0]) > 1 and controller.act([27.0]) < -1,

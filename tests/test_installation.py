@@ -81,9 +81,7 @@ def test_every_import_is_declared():
     for node in (node for path in ROOT.glob("ding_like/**/*.py") for node in ast.walk(ast.parse(path.read_bytes()))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             imported.add((getattr(node, "module", None) or node.names[0].name).partition(".")[0])
-    others = (
-        imported - sys.stdlib_module_names - {"ding_like", "pygame"}
-    )  # the latter only copies what an env made with it
+    others = imported - sys.stdlib_module_names - {"ding_like"}
     assert not [name for name in others if not declared & set(map(plain, homes.get(name, [name])))]
 
 

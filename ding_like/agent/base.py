@@ -404,8 +404,8 @@ class AgentBase(Algorithm):
             outputs = act(rows).action
         else:
             before = state_to_act_on(self._kept_state if state is KEPT else state, len(rows), own.state_size)
-            outputs, after, _ = act(rows, before if own.state_size else None)
-            after = after if own.state_size else before
+            outputs, next_state, _ = act(rows, before if own.state_size else None)
+            after = before if next_state is None else next_state
         action = own.actions.to_batch(outputs) if is_batch else own.actions.to_env(outputs)[0]
         if names and named is not None and names.has_word_actions:
             action = list(map(names.in_words, action)) if is_batch else names.in_words(action)

@@ -69,7 +69,8 @@ def env_factory_of(args: AgentArgs) -> EnvFactory:
 def build(args: AgentArgs, env: EnvFactory | EnvSpaces, name: str, data: Dataset | None = None) -> AgentComponents:
     """A new agent, for an env or, without one, for its spaces. ``name`` is the task's part of ``exp_name``."""
     factory = env if isinstance(env, EnvFactory) else None
-    env_spaces = replace(factory.env_spaces if factory else env, column_names=_column_names(args, data))  # type: ignore[type-var]
+    env_spaces = env.env_spaces if isinstance(env, EnvFactory) else env
+    env_spaces = replace(env_spaces, column_names=_column_names(args, data))
     if factory and env_spaces.column_names:
         env_spaces.column_names.check_order_is_stated()
     env_cfg = args.env_cfg | (factory.shaping if factory else {}) | {"env_id": factory and factory.env_id}
@@ -124,7 +125,7 @@ def construct(
         envs=envs,
     )
     first_weights = args.pretrained.checkpoint if args.pretrained else args.checkpoint
-    return AgentComponents(state, meta, envs, settings, args.start, first_weights and first_weights.path)
+    return AgentComponents(state, meta, envs, settings, args.start, first_weights.path if first_weights else None)
 
 
 def _column_names(args: AgentArgs, data: Dataset | None) -> ColumnNames | None:

@@ -134,8 +134,8 @@ class EnvPurpose:
             if not self.edits.open and (is_instance or verb != "set_attr"):
                 # Between calls no env is open. One new env answers for all, if those would be alike.
                 asked = size if self.edits.differ_by_env else 1
-                envs = stack.enter_context(open_vec_env(self.factory, asked, debug=True))
-                stack.enter_context(self.edits.applied_to(envs))
+                new = stack.enter_context(open_vec_env(self.factory, asked, debug=True))
+                stack.enter_context(self.edits.applied_to(new))
             for envs in reversed(self.edits.open[:1] if is_instance else self.edits.open):
                 results = envs.request(edit.for_envs(envs))
         edit.gave_result = any(result is not None for result in results)

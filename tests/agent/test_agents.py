@@ -199,7 +199,16 @@ def test_a_runs_folder():
     folder = Path("CartPole-v1-DQN")
     assert agent.checkpoint_save_dir == str(folder / "ckpt")
     names = sorted(path.name.removesuffix(".pth.tar") for path in (folder / "ckpt").iterdir())
-    assert names == ["before_latest", "eval", "final", "iteration_32", "iteration_36", "iteration_40", "latest", "replay"]
+    assert names == [
+        "before_latest",
+        "eval",
+        "final",
+        "iteration_32",
+        "iteration_36",
+        "iteration_40",
+        "latest",
+        "replay",
+    ]
     assert [row["train_iter"] for row in rows(agent)] == [0, 8, 16, 24, 32, 40]
     assert (folder / "learning_curve.png").read_bytes().startswith(b"\x89PNG")
     assert ding_like.DQNAgent(cfg=json.loads((folder / "cfg.json").read_text())).cfg == agent.cfg

@@ -126,7 +126,7 @@ def test_a_frame_parquet_and_a_compressed_file_give_the_same():
         (LOG, {"terminated": "gain"}, "line 3.*neither true nor false"),
         (LOG, {"action": ["batch", "valve"]}, "some are words and some numbers"),
         (LOG, {"reward": lambda table: table["cost"]}, "no column 'cost'"),
-        (LOG, {"reward": lambda table: table["gain"].sum()}, "one number for each of the 7 rows"),
+        (LOG, {"reward": lambda table: table["gain"].sum()}, "one number for each of the 3 rows"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_named(text, columns, message):
@@ -276,11 +276,14 @@ def test_a_reward_function_reads_no_row_of_another_episode():
     assert rewards(lambda log: log.x.shift(-1).fillna(-9), ending, end=[0, 0, 1] * 2) == [2, 3, -9, 101, 102, -9]
     assert rewards(lambda log: log.x.diff().fillna(0)) == [0, 1, 0, 1]
     assert rewards(lambda log: log.x.diff(), missing="drop") == [1, 1]
+    assert rewards(lambda log: log.x.rolling(2, min_periods=1).sum()) == [1, 3, 100, 201]
+    assert rewards(lambda log: log.x.ewm(alpha=0.5, adjust=False).mean()) == [1, 1.5, 100, 100.5]
+    assert rewards(lambda log: log.x - log.x.max()) == [-2, -1, -2, -1]
+    with pytest.raises(ValueError, match="3 rows of the episode.*add a column"):
+        rewards(lambda log: np.arange(6))
 
 
-def test_a_reward_function_may_use_the_whole_table():
-    assert rewards(lambda log: log.x - log.x.max()) == [-101, -100, -2, -1]
-    assert rewards(lambda log: np.arange(6)) == [0, 1, 3, 4]
+def test_a_reward_function_may_reorder_its_rows():
     assert rewards(lambda log: log.x.sort_values(ascending=False)) == [1, 2, 100, 101]
 
 
@@ -371,3 +374,14 @@ def test_an_env_with_more_options_than_the_log_has_words_is_refused():
         load_dataset(PUMPING, columns=PUMP, env=Pump(3))
     with pytest.raises(ValueError, match=r"load_dataset\(table, env="):
         ding_like.DQNAgent(env=Pump(3), policy_state_dict=ding_like.BCAgent(PUMPING, columns=PUMP).save("first.pt"))
+
+
+def test_a_csv_file_is_read_whatever_the_engine():
+    pd.DataFrame(TWO_BATCHES).to_csv("log.csv", index=False)
+    for engine in ("c", "python", "pyarrow"):
+        assert load_dataset("log.csv", columns=SHORT | {"reward": "x"}, engine=engine).reward.tolist() == [
+            1,
+            2,
+            100,
+            101,
+        ]

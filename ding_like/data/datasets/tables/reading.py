@@ -102,6 +102,8 @@ def _read_text(path: Path, names: list[Any], given: dict[str, Any]) -> tuple[Any
     """The frame, and the line of its first row if the options leave that plain."""
     pd = import_pandas()
     options = _TEXT_DEFAULTS | given
+    if options.get("engine") == "pyarrow":  # which is only quicker, and takes few of those defaults
+        options["engine"] = "c"
     if options.get("skipfooter") or len(options.get("sep", ",") or "..") > 1:
         options["engine"] = "python"
     if options.get("engine", "c") != "c":

@@ -111,7 +111,7 @@ class _Rows:
         arrays = {"obs": self._obs("obs", every), "action": np.stack(self._columns("action", is_step), 1)}
         arrays |= {"next_obs": self._obs("next_obs", every)} if has_next_obs else {}
         if table.columns.get("reward") is not None:
-            arrays["reward"] = self._values(self._reward_column(is_step), None, is_step)
+            arrays["reward"] = self._values(self._reward_column(), None, is_step)
 
         def is_empty(name: str) -> np.ndarray:
             return np.isnan(arrays[name]).reshape(len(every), -1).any(1)
@@ -182,7 +182,7 @@ class _Rows:
             cells.refuse_cell(column, is_empty, _EMPTY + _AT_AN_END * is_computed)
         return values
 
-    def _reward_column(self, is_step: np.ndarray) -> Any:
+    def _reward_column(self) -> Any:
         reward = self._table.columns["reward"]
         if not callable(reward):
             return self._frame[self._table.names("reward")[0]]
@@ -195,4 +195,4 @@ class _Rows:
                 frame[name] = values
             elif frame[name].dtype.kind not in "biuf":
                 frame[name] = import_pandas().Series(values, frame.index).map(dict(enumerate(words)))
-        return rewards_by_function(reward, frame, self._is_last, is_step)
+        return rewards_by_function(reward, frame, self._is_last)

@@ -6,7 +6,7 @@ from torch import nn
 
 import ding_like.bonus  # noqa: F401  # registers the online agents, as the next import does the offline ones
 from ding_like.agent.online import Agent
-from ding_like.agent.restoring import EnvChanges, agent_class_for, load_components, open_checkpoint
+from ding_like.agent.restoring import EnvChanges, agent_class_for, folder_of_lone_file, load_components, open_checkpoint
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import Tree
 from ding_like.data.datasets.loading import fixed_source
@@ -50,7 +50,7 @@ def load(
         ).agent
 
     agent_class = agent_class_for(checkpoint, agent)
-    cfg: Tree = {"exp_name": str(folder)} if folder else {}  # the folder may have been moved or renamed since
+    cfg: Tree = {"exp_name": str(folder or folder_of_lone_file(checkpoint))}  # a folder may have been moved since
     if encoder is not None:
         if "policy.model.encoder" not in checkpoint.object_keys:
             raise UsageError(f"{checkpoint.name} was trained without an encoder of your own. Leave encoder= out.")

@@ -1,7 +1,8 @@
 """An agent from what was stored: loading a checkpoint, and going back to a run's snapshot."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ding_like.agent.arguments import AgentArgs
@@ -14,13 +15,13 @@ from ding_like.checkpoint.checkpoint import Checkpoint, same_class
 from ding_like.checkpoint.replay_files import restore_whole
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.train_args import ENV_COUNTS, TrainArgs
-from ding_like.config.resolve import as_tree, why_no_preset
+from ding_like.config.resolve import as_tree, is_complete
 from ding_like.config.section import Role
 from ding_like.config.tree import ConfigError, Tree, at, differences, flatten, merge, nest, under
 from ding_like.envs.opening import check_context
 from ding_like.envs.registry import find_spec
 from ding_like.utils.errors import UsageError, UsageTypeError
-from ding_like.utils.files import working_directory
+from ding_like.utils.files import as_name, leads_outside, working_directory
 from ding_like.utils.log import log
 
 
@@ -42,6 +43,18 @@ def open_checkpoint(path: Path) -> tuple[Checkpoint, RunFolder | None]:
             "agent with its cfg: DQNAgent(cfg=cfg, policy_state_dict=path)."
         )
     return checkpoint, folder if path.is_dir() or path.resolve().parent == folder.checkpoints else None
+
+
+def folder_of_lone_file(checkpoint: Checkpoint) -> str:
+    """The stored ``exp_name``, unless the file would thereby choose where to write: then only its last name."""
+    stored = str(checkpoint.cfg["exp_name"])
+    run_id = checkpoint.meta.run_id
+    with suppress(OSError, RuntimeError, ValueError):  # it may be a path of another machine
+        if not leads_outside(stored) or (run_id and RunFolder(stored).holding(run_id).run_id == run_id):
+            return stored
+    name = as_name(PureWindowsPath(stored).name.lstrip("~") or "run")  # that class splits at both kinds of slash
+    log.info(f"The agent's folder is {name}, since {stored} does not hold its run. Set agent.exp_name for another.")
+    return name
 
 
 def agent_class_for(checkpoint: Checkpoint, passed: Any = None) -> Any:
@@ -147,7 +160,7 @@ def settings_of_earlier_presets(components: AgentComponents, folder: RunFolder) 
     if not checkpoint.is_ours or checkpoint.meta.extra.get(PRESETS_KEY) == components.meta.extra[PRESETS_KEY]:
         return {}
     is_same_task = checkpoint.env_spaces.summary() == components.state.env_spaces.summary()
-    if checkpoint.algorithm != config.algorithm or not is_same_task or why_no_preset(args.cfg):
+    if checkpoint.algorithm != config.algorithm or not is_same_task or is_complete(args.cfg):
         return {}
     others = (*flatten(args.cfg), *differences(first_cfg, as_tree(config)), *checkpoint.object_keys)
     others += ("env.env_id", "env.stop_value", *config.keys_with(Role.NOT_INHERITED, Role.DEVICE, Role.ENV_OUTPUT))

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +10,11 @@ from typing import Any
 
 from ding_like.config.common import SAMPLE_EFFICIENT, Config
 from ding_like.config.env_kwargs import decoded, import_path_in, with_exact_kwargs
-from ding_like.config.presets.base import Presets
+from ding_like.config.presets.base import Presets, least_settings
 from ding_like.config.tasks import Task
 from ding_like.config.text_files import read_settings
 from ding_like.config.tree import ConfigError, Tree, at, flatten, merge, nest, plain, undotted
-from ding_like.utils.files import as_name, user_path
+from ding_like.utils.files import as_name, leads_outside, user_path
 from ding_like.utils.log import log
 
 # A value that the user states is kept as it is, so the preset's key that would adapt it is dropped.
@@ -47,7 +48,7 @@ def read(schema: type[Config], cfg: Any) -> Tree:
 
 
 def read_from_file(schema: type[Config], tree: Tree, path: Path) -> Tree:
-    """``read`` for settings that a file gave. An env id is the one way in which a file may cause an import."""
+    """``read`` for settings that a file gave, which choose neither what is imported nor where files go."""
     try:
         cfg = read(schema, tree)
     except ConfigError as error:
@@ -58,13 +59,25 @@ def read_from_file(schema: type[Config], tree: Tree, path: Path) -> Tree:
             "If you trust it, pass that argument yourself: in a dict as cfg=, or with --env-arg."
         )
     env_id = at(cfg, "env.env_id") or ""
-    if module := env_id.rpartition(":")[0]:
-        log.warning(f"{path} names the env {env_id!r}. Making it imports the module {module!r}, and so runs its code.")
+    if (module := env_id.rpartition(":")[0]) and module not in sys.modules:
+        raise ConfigError(
+            f"{path} names the env {env_id!r}, but a file cannot import a module. If you trust it, first "
+            f"`import {module}`; on the command line, give that id as the env."
+        )
+    folder = cfg.get("exp_name")
+    is_runs_own = folder and path.name == "cfg.json" and os.path.realpath(folder) == os.path.realpath(path.parent)
+    if folder and leads_outside(folder) and not is_runs_own:
+        del cfg["exp_name"]
+        log.warning(f"{path} cannot choose {folder}, which is not below the working directory. Only exp_name= can.")
     return cfg
 
 
 def as_tree(config: Config) -> Tree:
     return plain(config.model_dump())
+
+
+def is_complete(user: Tree) -> bool:
+    return at(user, "policy.model.obs_shape") is not None
 
 
 def why_no_preset(user: Tree, *, ding_checkpoint: bool = False) -> str | None:
@@ -74,7 +87,7 @@ def why_no_preset(user: Tree, *, ding_checkpoint: bool = False) -> str | None:
     if user.get("preset") is None:
         if ding_checkpoint:
             return "the weights are DI-engine's"
-        if at(user, "policy.model.obs_shape") is not None:
+        if is_complete(user):
             return "the cfg sets obs_shape, as DI-engine's complete cfgs do"
     return None
 
@@ -82,7 +95,8 @@ def why_no_preset(user: Tree, *, ding_checkpoint: bool = False) -> str | None:
 def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: bool = False) -> tuple[str, Tree]:
     """The preset that a user's cfg overrides: a phrase that names it in the log, and its settings."""
     if reason := why_no_preset(user, ding_checkpoint=ding_checkpoint):
-        return f"no preset ({reason})", {}
+        is_di_engines = ding_checkpoint or is_complete(user)  # where act_scale is off unless the cfg has it
+        return f"no preset ({reason})", {} if is_di_engines else least_settings(task)
     if user.get("preset") == SAMPLE_EFFICIENT:
         if not presets.has_rules_for("costly steps"):
             raise ConfigError(
@@ -94,7 +108,8 @@ def choose_preset(presets: Presets, user: Tree, task: Task, *, ding_checkpoint: 
         task = replace(task, has_own_networks=True)
     name, settings = presets.choose(task)
     dropped = {adapting for stated, adapting in _ADAPTED_BY.items() if stated in flatten(user)}
-    return f"the {name} preset", nest({key: value for key, value in flatten(settings).items() if key not in dropped})
+    origin = f"the {name} preset" if name else "no preset (the algorithm has none for this env)"
+    return origin, nest({key: value for key, value in flatten(settings).items() if key not in dropped})
 
 
 def resolve(schema: type[Config], tree: Tree, task: Task) -> Config:

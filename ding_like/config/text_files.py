@@ -9,6 +9,7 @@ from typing import Any
 
 from ding_like.config.tree import ConfigError, Tree
 from ding_like.utils.errors import UsageError
+from ding_like.utils.files import leads_outside
 
 _MAX_SETTINGS_SIZE = 1_000_000  # bytes, and also values once YAML's aliases are expanded
 
@@ -32,6 +33,15 @@ def read_settings(path: Path) -> Tree:
         if len(pending) > _MAX_SETTINGS_SIZE:
             raise ConfigError(f"{path} has more than {_MAX_SETTINGS_SIZE:,} values, or holds itself.")
     return tree
+
+
+def refuse_outside_places(file: Path, places: Tree, fix: str) -> None:
+    """``places`` are a file's keys that say where to write. ``fix`` says how else to give one."""
+    for key, place in places.items():
+        if isinstance(place, str) and place and leads_outside(place):
+            raise ConfigError(
+                f"{file}: {key} is {place!r}, but a file can only name a folder below the working directory. {fix}"
+            )
 
 
 def read_text_file(path: Path, format_name: str, parse: Callable[[str], Any], max_bytes: int) -> Any:

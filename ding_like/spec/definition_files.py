@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic.json_schema import models_json_schema
 
 from ding_like.config.section import fault_in
-from ding_like.config.text_files import read_settings
+from ding_like.config.text_files import read_settings, refuse_outside_places
 from ding_like.config.tree import ConfigError, Tree, merge
 from ding_like.spec.base import Definition
 from ding_like.spec.pretrained import PretrainedAgent
@@ -33,6 +33,11 @@ def read_definition(path: PathLike, save_location: PathLike | None, changes: Tre
     fields = tree["agent"] if prefix else tree
     if not isinstance(fields, dict) or not fields:
         raise ConfigError(f"{path}: expected an agent's fields, such as 'type', but found {reprlib.repr(fields)}.")
+    places = {key: fields.get(key) for key in ("tensorboard_log", "tesorboard_run_directory")}
+    if save_location is None:
+        places["save_location"] = fields.get("save_location") or tree.get("save_location")
+    places = {key: place for key, place in places.items() if key not in changes}
+    refuse_outside_places(path, places, "Pass save_location=, or set the field on the loaded definition instead.")
     fields = merge(fields, changes)
     name = fields.get("type")
     if not isinstance(name, str) or name not in DEFINITION_TYPES:

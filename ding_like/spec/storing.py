@@ -7,6 +7,8 @@ from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.config.tree import LIVE_OBJECT, Tree, plain, storable
 from ding_like.spec.fields import ACTIVATIONS
 from ding_like.utils.errors import UsageError
+from ding_like.utils.files import leads_outside
+from ding_like.utils.log import warn_once
 
 RUN_FOLDER = "run"  # in a save_location
 
@@ -43,6 +45,9 @@ def definition_in(checkpoint: Checkpoint, changes: Tree) -> tuple[Any, bool]:
     if not stored:
         raise UsageError(f"{checkpoint.name} was not saved by an agent from a definition. Use ding_like.load.")
     fields = stored["fields"] | changes
+    if "tensorboard_log" not in changes and (logs := fields.get("tensorboard_log")) and leads_outside(logs):
+        fields["tensorboard_log"] = None
+        warn_once(f"{checkpoint.name} logs to {logs} only if you pass that: Model.load(path, tensorboard_log=...).")
     fields["policy_kwargs"] = stored["fields"]["policy_kwargs"] | (changes.get("policy_kwargs") or {})
     if fields["policy_kwargs"].get("activation_fn") == LIVE_OBJECT:
         raise UsageError(

@@ -43,6 +43,15 @@ def fixed_path(path: PathLike, start: Path | None = None) -> Path:
     return (start or working_directory()) / user_path(path)
 
 
+def leads_outside(path: PathLike) -> bool:
+    """Whether a path may be anything but a place below the working directory. No file may have us write there."""
+    try:
+        place = fixed_path(path)
+    except RuntimeError:  # the home of an unknown user
+        return True
+    return ".." in user_path(path).parts or working_directory() not in place.parents
+
+
 def as_given(fixed: Path, given: PathLike) -> Path:
     """For a message or a return value: the path as the user gave it if that still means ``fixed``, else ``fixed``."""
     return user_path(given) if fixed_path(given) == fixed else fixed

@@ -90,11 +90,10 @@ class Presets:
             when(then=general or {}),
             when(then=_image_input),
             when("discrete", then=discrete or {}),
-            when("continuous", then={"env.act_scale": True, **(continuous or {})}),
+            when("continuous", then=continuous or {}),
             when("images", then=_unnormalised_images),
             when("images", then=images or {}),
-            # Atari's wrappers clip rewards to their sign.
-            when("atari", then={"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}),
+            when("atari", then=_atari_wrappers),
             when("atari", then=atari or {}),
             *on_envs(envs or {}),
             *rules,
@@ -117,16 +116,22 @@ class Presets:
     def has_rules_for(self, condition: str) -> bool:
         return any(condition in rule.conditions for rule in self.rules)
 
-    def choose(self, task: Task) -> tuple[str, Tree]:
-        """The name and the settings of the preset for a task."""
+    def choose(self, task: Task) -> tuple[str | None, Tree]:
+        """The name of the preset for a task, if the algorithm has one, and its settings."""
         is_known = task.env_id in self.envs and _same_spaces(task, TASKS.get(task.env_id, task))
         task = replace(task, is_tuned=is_known and not task.sample_efficient)
-        settings: Tree = {}
-        for rule in self.rules:
-            if rule.holds_for(task):
-                changes = rule.settings(task, settings) if callable(rule.settings) else rule.settings
-                settings = merge(settings, nest(changes))
-        return _name(task), settings
+        rules = [rule for rule in self.rules if rule.holds_for(task)]
+        settings = least_settings(task)
+        for rule in rules:
+            changes = rule.settings(task, settings) if callable(rule.settings) else rule.settings
+            settings = merge(settings, nest(changes))
+        is_stated = any(rule.settings and not callable(rule.settings) for rule in rules)
+        return _name(task) if is_stated else None, settings
+
+
+def least_settings(task: Task) -> Tree:
+    """What holds even without a preset: actions reach their bounds."""
+    return {"env": {"act_scale": True}} if task.has_continuous_actions else {}
 
 
 def _name(task: Task) -> str:
@@ -150,6 +155,10 @@ def _image_input(task: Task, _settings: Tree) -> Tree:
 
 def _unnormalised_images(task: Task, _settings: Tree) -> Tree:
     return {"env.norm_obs.use_norm": not all(task.images)}
+
+
+def _atari_wrappers(_task: Task, _settings: Tree) -> Tree:
+    return {"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}  # they clip rewards to their sign
 
 
 def _for_many_envs(task: Task, settings: Tree) -> Tree:

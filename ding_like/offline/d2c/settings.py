@@ -8,12 +8,13 @@ from typing import Any
 
 from easydict import EasyDict
 
-from ding_like.config.text_files import read_text_file
+from ding_like.config.text_files import read_text_file, refuse_outside_places
 from ding_like.config.trainer import STAGES, TrainerConfig
-from ding_like.config.tree import ConfigError, Tree, merge, plain, undotted
+from ding_like.config.tree import ConfigError, Tree, flatten, merge, plain, undotted
 from ding_like.utils.files import user_path
 
 _LARGEST_FILE = 100_000  # bytes
+_PLACES = ("train.model_dir", *(f"train.{name}_ckpt_dir" for name in STAGES.values()))
 
 
 def load_config(source: Any = None, overrides: Mapping[str, Any] | None = None, app_config: Any = None) -> Any:
@@ -24,7 +25,7 @@ def load_config(source: Any = None, overrides: Mapping[str, Any] | None = None, 
         overrides: Dotted keys, such as ``{'train.seed': 2}``.
         app_config: An object or a dict, which may have ``reward_fn`` and ``done_fn``.
     """
-    config = TrainerConfig.parse(merge(_tree(source), _tree(overrides)))
+    config = TrainerConfig.parse(_tree(source, _tree(overrides)))
     stated = config.model_dump(exclude_unset=True)
     tree = config.model_dump()
     for name in STAGES.values():  # a stage's default steps would override total_train_steps
@@ -45,11 +46,17 @@ def member(holder: Any, name: str) -> Any:
     return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
 
 
-def _tree(source: Any) -> Tree:
-    tree = _read(user_path(source)) if isinstance(source, str | os.PathLike) else _as_dicts(source or {})
+def _tree(source: Any, overrides: Tree | None = None) -> Tree:
+    path = user_path(source) if isinstance(source, str | os.PathLike) else None
+    tree = _read(path) if path else _as_dicts(source or {})
     if not isinstance(tree, dict):
         raise ConfigError(f"A Trainer's config is a dict or a JSON5 object, not {type(tree).__name__}.")
-    return undotted(plain(tree))
+    tree = undotted(plain(tree))
+    if path:
+        stated = flatten(overrides or {})
+        places = {key: value for key, value in flatten(tree).items() if key in _PLACES and key not in stated}
+        refuse_outside_places(path, places, "Give that key in load_config's overrides.")
+    return merge(tree, overrides or {})
 
 
 def _as_dicts(value: Any, levels: int = 4) -> Any:

@@ -1,6 +1,7 @@
 """The model that ``get_agent`` returns: Stable-Baselines3's API on top of one of our agents."""
 
 import math
+import secrets
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -73,10 +74,11 @@ class Model:
     @classmethod
     def from_definition(cls, definition: Any, environment: Any) -> Self:
         start = working_directory()  # before the env is made, which may change it
-        env = _single_instance(environment)
-        factory = EnvFactory(env, {"action_mask": False})
+        seed = secrets.randbits(31) if definition.seed is None else definition.seed
+        with seeded_construction(seed):
+            env = _single_instance(environment)
+            factory = EnvFactory(env, {"action_mask": False})
         definition.agent_class.policy_for(task_of(factory))  # refuses the wrong kind of actions
-        seed = np.random.randint(2**31) if definition.seed is None else definition.seed
         with seeded_construction(seed):
             networks = _networks(definition, factory.env_spaces, pretrained=True)
         cfg = _agent_cfg(definition, factory.size or 1)
@@ -108,8 +110,9 @@ class Model:
         start = working_directory()  # before the env is made, which may change it
         location = {"save_location": run.resolve().parent}
         definition, lacks_rate = definition_in(checkpoint, location | changes)
-        networks = _networks(definition, checkpoint.env_spaces, pretrained=False)
-        env = None if env is None else _single_instance(env)
+        with seeded_construction(0):  # the checkpoint's weights replace these
+            networks = _networks(definition, checkpoint.env_spaces, pretrained=False)
+            env = None if env is None else _single_instance(env)
         stored_definition, _ = definition_in(checkpoint, location | {"policy_kwargs": definition.policy_kwargs})
         check_changes(stored_definition, definition, checkpoint)
 

@@ -30,7 +30,7 @@ def derive_seed(seed: int, stream: Stream, *position: int) -> int:
 
 
 def seed_process(seed: int) -> None:
-    """Seed the global generators for good, those of every device included."""
+    """Seed the global generators for good. Only for a process of our own, which runs no program of the user's."""
     _seed_cpu(seed)
     torch.manual_seed(seed % 2**64)
 
@@ -90,7 +90,8 @@ def seeded_construction(seed: int) -> AbstractContextManager[None]:
 def seeded_process_state(device: torch.device, is_large: bool, seed: int) -> Iterator[None]:
     """Set the process's global state for a block of work, and restore it afterwards.
 
-    The global generators are seeded, gradients are on, and torch uses one thread unless the network ``is_large``.
+    The global generators are seeded, gradients are on, cuDNN is deterministic, and torch uses one thread unless the
+    network ``is_large``.
     Only what can be restored is seeded: the CPU and, if CUDA is in use, its GPUs. Other devices are left alone.
     """
     python_state = random.getstate()
@@ -98,13 +99,16 @@ def seeded_process_state(device: torch.device, is_large: bool, seed: int) -> Ite
     torch_state = torch.get_rng_state()
     uses_cuda = device.type == "cuda" or torch.cuda.is_initialized()  # asking for its state would start it
     gpu_states = torch.cuda.get_rng_state_all() if uses_cuda else []
+    was_deterministic = torch.backends.cudnn.deterministic
     with torch.enable_grad(), one_thread(unless=is_large):
         try:
+            torch.backends.cudnn.deterministic = True
             _seed_cpu(seed)
             if uses_cuda:
                 torch.cuda.manual_seed_all(seed % 2**64)
             yield
         finally:
+            torch.backends.cudnn.deterministic = was_deterministic
             random.setstate(python_state)
             np.random.set_state(numpy_state)
             torch.set_rng_state(torch_state)

@@ -6,7 +6,6 @@ from typing import Any
 from ding_like.offline.d2c.lea_env import LeaEnv
 from ding_like.offline.d2c.settings import read_config
 from ding_like.utils.files import user_path, working_directory
-from ding_like.utils.seeding import seed_process
 
 
 class BaseTrainer(ABC):
@@ -27,7 +26,6 @@ class BaseTrainer(ABC):
         self._config = config
         self._cfg, self._app_cfg = read_config(config)
         user_path(self._cfg.train.model_dir).mkdir(parents=True, exist_ok=True)
-        seed_process(self._cfg.train.seed)
 
     @abstractmethod
     def train(self) -> None:

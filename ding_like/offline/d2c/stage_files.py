@@ -9,7 +9,7 @@ import torch
 
 from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
 from ding_like.config.tree import Tree, differences, storable
-from ding_like.utils.errors import DamagedFile
+from ding_like.utils.errors import DamagedFile, UsageError
 from ding_like.utils.files import aside, move_into, read_record, remove_scratch, write_json
 from ding_like.utils.log import log
 from ding_like.utils.seeding import random_state, set_random_state
@@ -44,6 +44,19 @@ class StageFiles:
 
     def path(self, ending: str) -> Path:
         return Path(f"{self.prefix}{ending}")
+
+    def check_recorded(self, *, may_be_users: bool) -> None:
+        """Refuse weights that have lost their record, since they may be of other data.
+
+        As in D2C, a user may put a file there for their own agent to read. No Trainer's ``_random.pth`` is beside that.
+        """
+        found = [self.path(ending) for ending in _WEIGHT_SUFFIXES if self.path(ending).is_file()]
+        is_users = may_be_users and self.path("_random.pth") not in found
+        if found and not is_users and not self.path(".json").is_file():
+            raise UsageError(
+                f"{found[0]} lacks {self.path('.json').name}, which says from what data it was trained. "
+                "Put that beside it, or move the stage's files away to train it anew."
+            )
 
     def begin(self, inputs: Collection[Path]) -> None:
         """Record the settings. Files that were trained with other settings, less ``inputs``, are first moved aside."""

@@ -77,7 +77,9 @@ class Trainer(BaseTrainer):
         vars(self).pop("_data_agent", None)  # a ReplayBuffer may have changed since
         options = self._cfg.train.wandb.model_dump(exclude_none=True)
         use_wandb = options["mode"] != "disabled" if "mode" in options else wandb_wanted()
-        with ExitStack() as stack:
+        train = self._cfg.train
+        # A user's agent draws from the global generators, and keeps torch's threads.
+        with seeded_process_state(torch.device(train.device or "cpu"), True, train.seed), ExitStack() as stack:
             if use_wandb:
                 folder = fixed_path(self._cfg.train.model_dir, self._start)
                 cfg = storable(self._cfg.model_dump())
@@ -215,7 +217,7 @@ class Trainer(BaseTrainer):
         ``agent_keys`` names the agent's settings that the model depends on.
         """
         stage: Stage
-        if key in HOOKS and hasattr(self._agent, HOOKS[key][0]):
+        if self._has_hooks(key):
             cfg = self._cfg.stage(key)
             model = None
             stage = HookStage(key, self._agent)
@@ -251,6 +253,9 @@ class Trainer(BaseTrainer):
         if model is not None:
             self.models[key] = model
 
+    def _has_hooks(self, key: str) -> bool:
+        return key in HOOKS and hasattr(self._agent, HOOKS[key][0])
+
     def _restore_partial(self, stage: Stage, files: StageFiles) -> None:
         try:
             stage.restore(str(files.path("_partial")), files.step)
@@ -273,6 +278,8 @@ class Trainer(BaseTrainer):
         self._settings[key] = settings = {"data": fingerprint(dataset), **settings}
         with locked(Path(f"{prefix}.lock"), f"Another Trainer is at work on {prefix}. Wait until it ends."):
             files = StageFiles(prefix, settings | ({"agent": type(agent).__name__} if key == "agent" else {}))
+            is_users = not isinstance(agent, OfflineAgent) if key == "agent" else self._has_hooks(key)
+            files.check_recorded(may_be_users=is_users)
             if files.change and key == "agent" and agent.global_step:
                 raise UsageError(
                     f"{files.change!r} has changed since {prefix} was trained, but this agent has already learned. "

@@ -1,6 +1,7 @@
 """From a constructor's arguments and a task to the whole cfg. These functions change nothing, and step no env."""
 
 from dataclasses import replace
+from types import FunctionType
 
 from ding_like.agent.arguments import AgentArgs
 from ding_like.agent.pretrained import refuse_fine_tuning_keys
@@ -33,13 +34,14 @@ def task_of(env: EnvFactory | EnvSpaces, image_input: ImageInput = "pixels") -> 
 def task_for(args: AgentArgs, env: EnvFactory | EnvSpaces) -> Task:
     """What presets may depend on: the env, and what the arguments and the policy declare."""
     policy_class = args.algorithm.policy_for(task_of(env))
+    model = getattr(policy_class, "model_class", None) if args.model is None else args.model
     declared = (getattr(policy_class, name) for name in _ABOUT_NETWORKS if hasattr(policy_class, name))
     has_own_networks = args.model is not None or at(args.cfg, "policy.model.encoder") is not None
-    has_own_networks |= any(map(own_class_name, declared))
+    has_own_networks |= any(not isinstance(each, type | FunctionType) or own_class_name(each) for each in declared)
     return replace(
         task_of(env, _image_input(args, env, has_own_networks)),
         has_own_networks=has_own_networks,
-        uses_memory=bool(at(args.cfg, "policy.model.memory")) or is_recurrent(args.model),
+        uses_memory=bool(at(args.cfg, "policy.model.memory")) or is_recurrent(model),
         fine_tunes=args.pretrained is not None,
     )
 
@@ -77,7 +79,7 @@ def resolve_cfg(
     if isinstance(env, EnvFactory):
         brought = {key: each for key, each in env.settings.items() if f"env.{key}" not in schema.always_idle}
         from_env: Tree = {"env": brought}
-        if env.device and env.device != "cpu" and at(args.cfg, "policy.cuda") is None:
+        if (env.device or "").startswith("cuda") and at(args.cfg, "policy.cuda") is None:
             from_env["policy"] = {"device": env.device}  # so that no step is copied
         layers.insert(1, from_env)
         layers.append({"env": env.shaping})

@@ -21,6 +21,9 @@ Function = Callable[[], Sequence[Tensor]]
 UPDATES_BEFORE_COMPILING = 200
 ACTIONS_BEFORE_COMPILING = 500
 
+# Capturing holds two traces, each with about three times what an eager step needs, and then the graph's own pool.
+_STEPS_OF_MEMORY_TO_CAPTURE = 8
+
 BRANCHES = ("update_actor", "branch")  # the properties of a trainable for each of whose values an update is compiled
 
 
@@ -31,8 +34,7 @@ class Compilation:
         self._policy = policy
         self._insisted = policy.compile is True
         # On a CPU, a large model spends its time in torch's own kernels, on all cores, and would gain nothing.
-        pays_on = {"cuda": True, "cpu": self._insisted or not policy.is_large}
-        self.pays = pays_on.get(policy.device.type, False)  # any other device, such as MPS, runs eagerly
+        self.pays = policy.device.type == "cuda" or self._insisted or not policy.is_large
         self.wanted = self.pays and policy.compile is not False
         self.skipping = False  # whether calls are only counted, unless compiling needs them: see `catch_up`
         self._captured: list[Captured] = []
@@ -51,6 +53,9 @@ class Compilation:
             captured.recheck(thoroughly=thoroughly)
 
     def _capture(self, function: Function, name: str, per_branch: bool) -> "Captured | None":
+        if self._policy.device.type == "cuda" and _lacks_memory(self._policy.device):
+            self._refused("the GPU has too little free memory to capture a CUDA graph")
+            return None
         try:
             from ding_like.compiler.captured import Captured
         except Exception as error:  # it builds on private parts of torch, which any release may move
@@ -74,6 +79,14 @@ class Compilation:
         self.wanted = False
         hint = " A tensor changed in place, or a ding_like.learn.Schedule, stays compiled."
         warn_once(f"Training goes on uncompiled, which is slower, because {reason}.{hint * ('changing' in reason)}")
+
+
+def _lacks_memory(gpu: torch.device) -> bool:
+    """Running out while tracing would break off an update halfway, so this is judged by the eager steps before."""
+    in_use = torch.cuda.memory_allocated(gpu)
+    needed = _STEPS_OF_MEMORY_TO_CAPTURE * (torch.cuda.max_memory_allocated(gpu) - in_use)
+    cached = torch.cuda.memory_reserved(gpu) - in_use
+    return needed > cached and needed > cached + torch.cuda.mem_get_info(gpu)[0]
 
 
 class Compilable:

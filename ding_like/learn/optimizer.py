@@ -16,11 +16,14 @@ def unused_by(outputs: Callable[[], Iterable[Tensor]], parameters: Iterable[Tens
     """The parameters, frozen or not, on which no output depends. A user's model need not say which part is which."""
     trainable = [parameter for parameter in parameters if parameter.is_floating_point()]
     frozen = [parameter.requires_grad_() for parameter in trainable if not parameter.requires_grad]
+    # The model is in eval mode, in which cuDNN's recurrent layers refuse a backward pass.
+    used_cudnn, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
         total = torch.stack([output.sum() for output in outputs()]).sum()
         has_gradients = trainable and total.requires_grad
         gradients = torch.autograd.grad(total, trainable, allow_unused=True) if has_gradients else ()
     finally:
+        torch.backends.cudnn.enabled = used_cudnn
         for parameter in frozen:
             parameter.requires_grad_(False)
     return [parameter for parameter, gradient in zip_longest(trainable, gradients) if gradient is None]

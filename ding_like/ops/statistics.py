@@ -1,7 +1,5 @@
 """Running and per-batch statistics."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -24,14 +22,6 @@ class RunningMoments(nn.Module):
         self.register_buffer("squares", torch.zeros(shape, dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("std", torch.ones(shape))
-
-    def _apply(self, move: Any, recurse: bool = True) -> Any:
-        """What ``to`` calls. MPS has no float64, so there the sums stay on the CPU."""
-        if not move(self.std).is_mps:
-            return super()._apply(move, recurse)
-        self.mean = move(self.mean)
-        self.std = move(self.std)
-        return self
 
     def update(self, rows: Tensor | np.ndarray) -> None:
         """Take in rows whose trailing axes have this shape (Chan's parallel update)."""

@@ -15,7 +15,7 @@ from ding_like.model.encoders import side_encoder
 from ding_like.model.layers import Obs, Style, has_images, rows_in
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.advantages import as_tensors, compute_advantages
+from ding_like.policy.common.advantages import as_tensors, in_critic_units
 from ding_like.policy.common.distributions import OutputShapes
 
 _BASELINE_WEIGHT = 0.5  # of the baseline's squared error in the loss
@@ -36,7 +36,7 @@ class PGPolicy(PolicyGradientBase[PGPolicyConfig]):
             sizes = (32, 64, 64) if has_images(self.obs_shape) else (64, 64)
             encoder, features = side_encoder(copy.deepcopy(self.cfg.model.encoder), self.obs_shape, sizes, Style())
             self.baseline.extend([encoder, nn.Linear(features, 1)])
-        self.baseline.to(self.device)
+        self.baseline.to(self.device).train()  # the encoder was copied in eval mode
         self.make_optimizer("baseline", self.baseline, clip_norm=self.cfg.learn.grad_norm)
 
     def output_shapes(self, obs: Obs) -> OutputShapes:
@@ -55,10 +55,10 @@ class PGPolicy(PolicyGradientBase[PGPolicyConfig]):
 
     def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
         self.preprocessor.observe(rollout)
-        steps = as_tensors(rollout, self.device)
         # With a lambda of 1, the advantage is the return-to-go less the baseline.
-        rows = compute_advantages(steps, self.value, self.preprocessor, self.value_scale, gae_lambda=1.0)
-        learner.run_epoch(rows, batch_size)
+        rows = self.returns(as_tensors(rollout, self.device), gae_lambda=1.0)
+        self.value_scale.observe(rows.returns)
+        learner.run_epoch(in_critic_units(rows, self.value_scale), batch_size)
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

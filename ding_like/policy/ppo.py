@@ -11,7 +11,7 @@ from ding_like.learn.trainable import Metrics
 from ding_like.model import PPOFModel
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.advantages import as_tensors, compute_returns
+from ding_like.policy.common.advantages import as_tensors
 from ding_like.policy.common.rnd import RND
 from ding_like.utils.errors import UsageError
 
@@ -36,7 +36,6 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
 
     def learn_rollout(self, rollout: Rollout, learner: Learner, batch_size: int) -> None:
         learn = self.cfg.learn
-        lam = self.cfg.collect.gae_lambda
         steps = as_tensors(rollout, self.device)
         if "bonus" not in steps and self.rnd.applies_to(rollout, is_first=not self.counters.cycle):
             steps["bonus"] = self.rnd.bonus(rollout, self.generator)
@@ -45,7 +44,7 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
         for epoch in range(learn.epoch_per_collect):
             if epoch and learn.recompute_adv:
                 # The critic's units, and the values to which it is clipped, stay those of the first epoch.
-                fresh = compute_returns(steps, self.value, self.preprocessor, self.value_scale, lam, self.recurrence)
+                fresh = self.returns(steps, self.cfg.collect.gae_lambda)
                 rows = Batch(rows, advantage=fresh.advantage, target=self.value_scale.encode(fresh.returns))
             kl_before = learner.total("approx_kl") if learn.target_kl else None
             minibatches = self.run_epoch(rows, learner, batch_size)

@@ -11,7 +11,7 @@ from ding_like.learn.trainable import Metrics
 from ding_like.model import VAC
 from ding_like.ops.statistics import standardize
 from ding_like.policy.base.policy_gradient import PolicyGradientBase
-from ding_like.policy.common.advantages import as_tensors, compute_returns, in_critic_units
+from ding_like.policy.common.advantages import as_tensors, in_critic_units
 from ding_like.policy.ppo import LARGEST_LOG_RATIO
 
 
@@ -32,13 +32,14 @@ class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
         return RingBuffer(self.cfg.other.replay_buffer.replay_buffer_size, self.device)
 
     def replay_bytes(self) -> int:
-        row_bytes = self.preprocessor.observations.stored_bytes + self.action_bytes + 16  # and four floats
+        obs_bytes = self.preprocessor.observations.stored_bytes
+        row_bytes = obs_bytes + self.action_bytes + 16 + (obs_bytes + 8) * self.needs_next_obs  # a float takes 4
         return self.cfg.other.replay_buffer.replay_buffer_size * row_bytes
 
     def to_store(self, rollout: Rollout) -> Batch:
         steps = as_tensors(rollout, self.device)
         self.preprocessor.observe(rollout)
-        rows = compute_returns(steps, self.value, self.preprocessor, self.value_scale, self.cfg.collect.gae_lambda)
+        rows = self.returns(steps, self.cfg.collect.gae_lambda)
         self.value_scale.observe(rows.returns)
         return rows
 

@@ -1,6 +1,7 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al., 2018), and its form for discrete actions."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -87,10 +88,14 @@ class DiscreteSACPolicy(CategoricalActorBase[SACPolicyConfig]):
 
     schema = SACPolicyConfig
 
-    def build_model(self) -> nn.Module:
+    def model_arguments(self) -> dict[str, Any]:
         continuous = ("action_space", "use_sde", "sde_log_std_init", "n_atom", "hyperspherical")
-        model = DiscreteQAC(**{key: value for key, value in self.cfg.model if key not in continuous})
-        init_small(output_layer(model.actor_head), self.cfg.learn.init_w)
+        return {key: value for key, value in self.cfg.model if key not in continuous}
+
+    def build_model(self) -> nn.Module:
+        model = super().build_model()
+        if isinstance(model, DiscreteQAC):
+            init_small(output_layer(model.actor_head), self.cfg.learn.init_w)
         return model
 
     def setup(self) -> None:

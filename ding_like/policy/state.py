@@ -1,6 +1,5 @@
 """An agent's state: its policy and replay buffer, with the cfg and the spaces that give those their meaning."""
 
-import inspect
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +8,6 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import torch
-from easydict import EasyDict
 from torch import nn
 
 from ding_like.config.common import Config
@@ -19,11 +17,12 @@ from ding_like.data.replay.ring import RingBuffer
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.tree import put_together
+from ding_like.model.making import call_maker
 from ding_like.model.size import within_memory
 from ding_like.policy.base.policy import Acted, Policy
 from ding_like.policy.common.preprocessing import Preprocessor
 from ding_like.utils.arrays import Array, like
-from ding_like.utils.errors import UsageError, UsageTypeError
+from ding_like.utils.errors import UsageError
 from ding_like.utils.seeding import one_thread
 from ding_like.utils.tensors import copy_module
 
@@ -110,19 +109,8 @@ def _made(model: Any, config: Config) -> Any:
     """A function is called only now, when the seed is set and the shapes are known."""
     if isinstance(model, nn.Module) or not callable(model):
         return model
-    parameters = inspect.signature(model).parameters.values()
-    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    needed = [each for each in named if each.default is each.empty]
-    if len(needed) > 1:
-        raise UsageTypeError(
-            f"model must be a torch.nn.Module, or a function that makes one from no argument or from "
-            f"cfg.policy.model. This one needs {', '.join(each.name for each in needed)}."
-        )
     cfg = as_tree(config)["policy"]["model"]
-    made = model(EasyDict({key: cfg[key] for key, _ in config.policy.model})) if needed else model()
-    if not isinstance(made, nn.Module):
-        raise UsageTypeError(f"The function in model= must return a torch.nn.Module, not {type(made).__name__}.")
-    return made
+    return call_maker(model, {key: cfg[key] for key, _ in config.policy.model})
 
 
 def _acting_parts(state: AgentState, model: nn.Module) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -1,8 +1,9 @@
 """Behaviour cloning."""
 
 import functools
+from typing import Any
 
-from torch import Generator, Tensor, nn
+from torch import Generator, Tensor
 
 from ding_like.config.offline import BCPolicyConfig
 from ding_like.data.batch import Batch
@@ -36,8 +37,8 @@ class BCPolicy(OffPolicyBase[BCPolicyConfig]):
     def distribution(self) -> MaskedCategorical | DiagGaussian:
         return self.categorical if self.action_kind == "discrete" else DiagGaussian(self.action_size)
 
-    def build_model(self) -> nn.Module:
-        return PG(**dict(self.cfg.model), action_space=self.action_kind)
+    def model_arguments(self) -> dict[str, Any]:
+        return {**super().model_arguments(), "action_space": self.action_kind}
 
     def setup(self) -> None:
         self.optimizer = Adam(self.model.parameters(), self.cfg.learn.learning_rate)

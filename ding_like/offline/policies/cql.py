@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Generator, Tensor
 
 from ding_like.config.offline import CQLPolicyConfig, discrete_cql_arguments
 from ding_like.data.batch import Batch
@@ -118,8 +118,8 @@ class DiscreteCQLPolicy(OffPolicyBase[CQLPolicyConfig]):
     model_class = DQN
     action_kinds = ("discrete", "multi-discrete")
 
-    def build_model(self) -> nn.Module:
-        return DQN(**discrete_cql_arguments(dict(self.cfg.model)), encoder=self.cfg.model.encoder)
+    def model_arguments(self) -> dict[str, Any]:
+        return {**discrete_cql_arguments(dict(self.cfg.model)), "encoder": self.cfg.model.encoder}
 
     def setup(self) -> None:
         self.optimizer = Adam(self.model.parameters(), self.cfg.learn.learning_rate_q)

@@ -11,7 +11,6 @@ from ding_like.data.batch import Batch
 from ding_like.learn.optimizer import Adam, minimize_jointly
 from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Metrics
-from ding_like.model import ContinuousQAC
 from ding_like.model.encoders import side_encoder
 from ding_like.model.layers import Obs, Style, has_images
 from ding_like.offline.policies.bc import gaussian_bc_loss
@@ -35,7 +34,7 @@ class _ValueAndSigma(nn.Module):
         if cfg.encoder is not None:  # it may be frozen, so V gets the hidden layers that a Q-critic has
             sizes = [cfg.critic_head_hidden_size] * (cfg.critic_head_layer_num + 1)
             encoder = nn.Sequential(encoder, style.hidden([features, *sizes]))
-        self.value = nn.Sequential(encoder, nn.Linear(sizes[-1], 1))
+        self.value = nn.Sequential(encoder, nn.Linear(sizes[-1], 1)).train()  # the encoder was copied in eval mode
         self.log_sigma = nn.Parameter(torch.zeros(max(action_size, 1)))
 
 
@@ -44,8 +43,8 @@ class IQLPolicy(DeterministicActorBase[IQLPolicyConfig]):
 
     schema = IQLPolicyConfig
 
-    def build_model(self) -> nn.Module:
-        return ContinuousQAC(**dict(self.cfg.model), action_space="regression")
+    def model_arguments(self) -> dict[str, Any]:
+        return {**super().model_arguments(), "action_space": "regression"}
 
     def setup(self) -> None:
         learn = self.cfg.learn

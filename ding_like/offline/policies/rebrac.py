@@ -1,13 +1,14 @@
 """ReBRAC (Tarasov et al., 2023), and a form of it for discrete actions."""
 
+from typing import Any
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ding_like.config.offline import ReBRACPolicyConfig
 from ding_like.data.batch import Batch
 from ding_like.learn import TargetNetwork
 from ding_like.learn.trainable import Metrics
-from ding_like.model import ContinuousQAC
 from ding_like.model.layers import Obs
 from ding_like.ops import pick
 from ding_like.policy import min_q, min_q_table, q_tables, q_values
@@ -20,8 +21,8 @@ class ReBRACPolicy(DeterministicActorBase[ReBRACPolicyConfig]):
     schema = ReBRACPolicyConfig
     needs_next_action = True
 
-    def build_model(self) -> nn.Module:
-        return ContinuousQAC(**dict(self.cfg.model), action_space="regression")
+    def model_arguments(self) -> dict[str, Any]:
+        return {**super().model_arguments(), "action_space": "regression"}
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

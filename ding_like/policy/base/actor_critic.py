@@ -1,5 +1,6 @@
 """The base classes of the actor-critics with Q-critics, one for each kind of actor. They only construct and act."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
@@ -23,7 +24,7 @@ from ding_like.utils.errors import UsageError
 class ActorCriticBase(OffPolicyBase[ConfigT]):
     """What all of them share. Actions are continuous unless a subclass says otherwise."""
 
-    model_class: ClassVar[type[nn.Module]] = ContinuousQAC
+    model_class: ClassVar[Callable[..., nn.Module]] = ContinuousQAC
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
     actor_optimizer: Adam
     critic_optimizer: Adam
@@ -87,8 +88,9 @@ class SquashedGaussianActorBase(ActorCriticBase[ConfigT]):
     def build_model(self) -> nn.Module:
         learn: Any = self.cfg.learn
         model = super().build_model()
-        head = next(module for module in model.modules() if isinstance(module, GaussianHead | SDEHead))
-        init_small(head.mu, learn.init_w)
+        head = next((module for module in model.modules() if isinstance(module, GaussianHead | SDEHead)), None)
+        if head is not None:  # a user's model need not have one
+            init_small(head.mu, learn.init_w)
         if isinstance(head, GaussianHead):
             init_small(head.log_sigma_layer, learn.init_w)
         return model
@@ -127,7 +129,7 @@ class SquashedGaussianActorBase(ActorCriticBase[ConfigT]):
 class CategoricalActorBase(ActorCriticBase[ConfigT]):
     """Base of discrete SAC and IQL: an actor that gives logits, and critics that value every action."""
 
-    model_class: ClassVar[type[nn.Module]] = DiscreteQAC
+    model_class: ClassVar[Callable[..., nn.Module]] = DiscreteQAC
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
 
     def output_shapes(self, obs: Obs) -> OutputShapes:

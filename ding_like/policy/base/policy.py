@@ -1,6 +1,6 @@
 """The base class of all policies."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
@@ -10,7 +10,7 @@ import torch
 from easydict import EasyDict
 from torch import Generator, Tensor, nn
 
-from ding_like.config.common import ActionKind, EnvConfig, PolicyConfig
+from ding_like.config.common import ActionKind, EnvConfig, Norm, PolicyConfig
 from ding_like.config.tree import plain
 from ding_like.data.batch import Batch, Rollout
 from ding_like.data.replay.ring import RingBuffer
@@ -22,6 +22,7 @@ from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Counters, Metrics, is_state, load_state, parts_of_type, state_of
 from ding_like.model.cost import is_large
 from ding_like.model.layers import Obs, action_size, blank, dims, hybrid_shapes
+from ding_like.model.making import call_maker
 from ding_like.policy.common.distributions import MaskedCategorical, OutputShapes
 from ding_like.policy.common.exploration import ExplorationNoise
 from ding_like.policy.common.fine_tuning import FineTunedModel
@@ -30,6 +31,7 @@ from ding_like.policy.common.recurrence import Recurrence, is_recurrent
 from ding_like.policy.common.rnd import RND
 from ding_like.utils.arrays import Array, like
 from ding_like.utils.errors import UsageError, UsageTypeError
+from ding_like.utils.tensors import copy_module
 
 ConfigT = TypeVar("ConfigT", bound=PolicyConfig)
 LoopKind = Literal["replay", "rollouts", "episodes", "model_rollouts"]
@@ -61,7 +63,7 @@ class Policy(Generic[ConfigT]):
     """
 
     schema: ClassVar[type[PolicyConfig]]  # of ``cfg``
-    model_class: ClassVar[type[nn.Module]]
+    model_class: ClassVar[Callable[..., nn.Module]]  # or anything else that ``model=`` takes
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     needs_bounded_actions: ClassVar[bool] = False
     # The training loop: batches from a replay buffer or a dataset, passes over fresh rollouts or whole episodes, or
@@ -117,8 +119,11 @@ class Policy(Generic[ConfigT]):
             self.action_size = action_size(action_shape)
         else:
             sizes, self.action_size = hybrid_shapes(action_shape) if self.action_kind == "hybrid" else (action_shape, 0)
+        self._knows_inputs = preprocessor is not None
         if preprocessor is None:
-            preprocessor = Preprocessor(Observations(_space_of(obs_shape)), EnvConfig(), self.cfg.gamma)
+            has_categorical_critics = self.action_kind == "continuous" and bool(getattr(cfg.model, "n_atom", None))
+            env_cfg = EnvConfig(norm_reward=Norm(use_norm=has_categorical_critics))
+            preprocessor = Preprocessor(Observations(_space_of(obs_shape)), env_cfg, self.cfg.gamma)
         self.preprocessor = preprocessor
         preprocessor.learns_obs = not self.cfg.is_fine_tuned  # a frozen network cannot follow a normaliser
         self._find_switched_modules()
@@ -133,6 +138,9 @@ class Policy(Generic[ConfigT]):
 
     def _set_up(self) -> None:
         self.setup()
+        beside = (part for part in parts_of_type(self, nn.Module) if part is not self.preprocessor)
+        self._switched_modules += [vars(each) for part in beside for each in part.modules() if each.training]
+        self.set_training(False)
         if isinstance(self.noise_per_row, int):
             self.noise_per_row = (self.noise_per_row,)
         Rollout.check_extra_names([*self.extra_names, *self.info_names])
@@ -160,7 +168,13 @@ class Policy(Generic[ConfigT]):
 
     def build_model(self) -> nn.Module:
         """The networks, unless the user has passed a model."""
-        return self.model_class(**dict(self.cfg.model))
+        maker = type(self).model_class  # of the class, so that a function is not taken for a method
+        if isinstance(maker, nn.Module):
+            return copy_module(maker)  # or all agents of the class would share its weights
+        return call_maker(maker, self.model_arguments(), by_keyword=True)
+
+    def model_arguments(self) -> dict[str, Any]:
+        return dict(self.cfg.model)
 
     def setup(self) -> None:
         """Make the optimisers and target networks, as attributes. ``rebuild_optimizers`` calls it again."""
@@ -289,7 +303,7 @@ class Policy(Generic[ConfigT]):
             set_up_again(self, self._set_up)
 
     def set_training(self, training: bool) -> None:
-        """Like ``model.train(training)``, but cheap enough to do around every update."""
+        """Like ``train(training)`` on the model and the networks of ``setup``, but cheap enough for every update."""
         self._training = training
         for attributes in self._switched_modules:
             attributes["training"] = training
@@ -322,15 +336,28 @@ class Policy(Generic[ConfigT]):
     def state_dict(self) -> dict[str, Any]:
         """The weights, optimisers, normalisers and counters: every public attribute with such state."""
         self.check_layers()
-        return state_of(self)
+        state = state_of(self)
+        if self._knows_inputs:  # in torch's place for what a module must know in order to load its tensors
+            state["inputs"]._metadata[""]["made_from"] = self.preprocessor.describe()  # noqa: SLF001
+        return state
 
     def acting_state_dict(self) -> dict[str, Any]:
         """The part of ``state_dict`` that can change how the policy acts: no optimiser, target network or RND."""
         return state_of(self, without=(Adam, TargetNetwork, torch.optim.Optimizer, RND))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Restore, in place, the parts that ``state`` holds."""
+        """Restore, in place, the parts that ``state`` holds.
+
+        A policy that was made without an agent first takes over how that agent's observations and rewards are read.
+        """
         self.check_layers()
+        made_from = getattr(state.get("inputs"), "_metadata", {}).get("", {}).get("made_from")
+        if made_from and not self._knows_inputs:
+            self.preprocessor = Preprocessor.rebuild(made_from, self.cfg.gamma).to(self.device)
+            self.preprocessor.learns_obs = not self.cfg.is_fine_tuned
+            self._knows_inputs = True
+            with torch.random.fork_rng([]):
+                self._set_up()
         load_state(self, state)
 
     def non_finite_part(self) -> str | None:
@@ -349,13 +376,12 @@ class Policy(Generic[ConfigT]):
                 if output.shape != (rows, *shape):
                     raise UsageError(f"its {name} has shape {tuple(output.shape)}, not {(rows, *shape)}")
         except Exception as error:
-            usual = getattr(self, "model_class", nn.Module)
-            is_ours = usual.__module__.startswith("ding_like.")
+            classes = (vars(parent).get("model_class") for parent in type(self).__mro__)
+            ours = [each for each in classes if isinstance(each, type) and each.__module__.startswith("ding_like.")]
             raise UsageError(
                 f"The model does not fit observations of shape {self.obs_shape} and {self.cfg.model.action_shape} "
                 f"{self.action_kind} actions ({type(error).__name__}: {error})."
-                + f" It must behave like ding_like.model.{usual.__name__} with those shapes."
-                * is_ours
+                + (f" It must behave like ding_like.model.{ours[0].__name__} with those shapes." if ours else "")
             ) from error
 
     def _check_state_is_saved(self) -> None:

@@ -16,7 +16,7 @@ from ding_like.model.heads import DiscreteHead, GaussianHead, PPOFDiscreteHead, 
 from ding_like.model.layers import Obs, blank, output_layer
 from ding_like.ops.distributions import gumbel_max
 from ding_like.policy.base.policy import LoopKind, Policy
-from ding_like.policy.common.advantages import compute_advantages
+from ding_like.policy.common.advantages import compute_returns, in_critic_units
 from ding_like.policy.common.discount import AdaptiveDiscount
 from ding_like.policy.common.distributions import DiagGaussian, HybridDistribution, MaskedCategorical, OutputShapes
 from ding_like.policy.common.exploration import GSDENoise, UniformAhead
@@ -34,6 +34,8 @@ class PolicyGradientBase(Policy[GradientConfigT]):
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete", "multi-discrete", "continuous", "hybrid")
     loop: ClassVar[LoopKind] = "rollouts"
 
+    needs_next_obs: ClassVar[bool] = False  # whether batches also hold ``reward``, ``next_obs`` and ``discount``
+
     adaptive_discount: AdaptiveDiscount | None = None
 
     @functools.cached_property
@@ -46,13 +48,13 @@ class PolicyGradientBase(Policy[GradientConfigT]):
     # Construction.
 
     def build_model(self) -> nn.Module:
-        model = self.model_class(**self.model_arguments())
+        model = super().build_model()
         if self.cfg.learn.ppo_param_init:
             orthogonal_init(model, keep_encoders=self.cfg.model.encoder is not None)
         return model
 
     def model_arguments(self) -> dict[str, Any]:
-        return {**dict(self.cfg.model), "action_space": self.cfg.action_space}
+        return {**super().model_arguments(), "action_space": self.cfg.action_space}
 
     def make_optimizer(self, value_norm: str | None, critic: nn.Module | None = None, **options: Any) -> None:
         """Set ``optimizer`` and ``value_scale``. ``critic`` is one outside the model, and ``options`` are Adam's."""
@@ -119,8 +121,14 @@ class PolicyGradientBase(Policy[GradientConfigT]):
         self.preprocessor.observe_rewards(rollout)
         if not self.recurrence:
             self.preprocessor.observe_obs(rollout.flat(rollout.obs))
-        scale = self.value_scale
-        return compute_advantages(steps, self.value, self.preprocessor, scale, cfg.collect.gae_lambda, self.recurrence)
+        rows = self.returns(steps, cfg.collect.gae_lambda)
+        self.value_scale.observe(rows.returns)
+        return in_critic_units(rows, self.value_scale)
+
+    def returns(self, steps: Batch, gae_lambda: float) -> Batch:
+        """``compute_returns`` with this policy's critic."""
+        parts = self.value, self.preprocessor, self.value_scale
+        return compute_returns(steps, *parts, gae_lambda, self.recurrence, with_next_obs=self.needs_next_obs)
 
     def finish_rollout(self, rollout: Rollout) -> None:
         """Stored states hold observations as they were normalised when acting, so that lasts until now."""
@@ -187,17 +195,22 @@ class PolicyGradientBase(Policy[GradientConfigT]):
 def orthogonal_init(model: Any, *, keep_encoders: bool) -> None:
     """PPO's usual start: orthogonal layers, and an actor that hardly prefers any action.
 
-    ``keep_encoders`` is for a user's encoder, which may be pretrained.
+    ``keep_encoders`` is for a user's encoder, which may be pretrained. So may a model without our heads, which is kept.
     """
+    actor_head = getattr(model, "actor_head", getattr(model, "head", None))
+    parts = actor_head.modules() if isinstance(actor_head, nn.Module) else ()
+    heads = [part for part in parts if isinstance(part, GaussianHead | SDEHead | DiscreteHead | PPOFDiscreteHead)]
+    if not heads:
+        return
     encoders = [part for name, part in model.named_children() if keep_encoders and name.endswith("encoder")]
     kept = {layer for part in (*encoders, *getattr(model, "cells", ())) for layer in part.modules()}
     for layer in model.modules():
         if isinstance(layer, nn.Linear | nn.Conv2d) and layer not in kept:
             nn.init.orthogonal_(layer.weight, math.sqrt(2))
-            nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
-    for head in (model.actor_head if hasattr(model, "actor_head") else model.head).modules():
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    for head in heads:
         if isinstance(head, GaussianHead) and head.sigma_type == "independent":
             nn.init.constant_(head.log_sigma_param, -0.5)
-        if isinstance(head, GaussianHead | SDEHead | DiscreteHead | PPOFDiscreteHead):
-            for layer in {output_layer(head), getattr(head, "mu", output_layer(head))}:
-                layer.weight.detach().mul_(0.01)
+        for layer in {output_layer(head), getattr(head, "mu", output_layer(head))}:
+            layer.weight.detach().mul_(0.01)

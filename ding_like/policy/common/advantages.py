@@ -18,21 +18,6 @@ def as_tensors(rollout: Rollout, device: torch.device) -> Batch:
     return Batch({name: torch.as_tensor(column, device=device) for name, column in rollout.columns().items()})
 
 
-@torch.no_grad()
-def compute_advantages(
-    steps: Batch,
-    critic: Callable[[Obs], Tensor],
-    preprocessor: Preprocessor,
-    scale: ValueScale,
-    gae_lambda: float,
-    recurrence: Recurrence | None = None,
-) -> Batch:
-    """``compute_returns``, with ``value`` and ``target`` in the critic's units, which first adapt to these returns."""
-    rows = compute_returns(steps, critic, preprocessor, scale, gae_lambda, recurrence)
-    scale.observe(rows.returns)
-    return in_critic_units(rows, scale)
-
-
 def in_critic_units(rows: Batch, scale: ValueScale) -> Batch:
     """Rows whose ``raw_value`` and ``returns`` have become ``value`` and ``target``."""
     others = {name: column for name, column in rows.items() if name not in ("raw_value", "returns")}
@@ -47,6 +32,8 @@ def compute_returns(
     scale: ValueScale,
     gae_lambda: float,
     recurrence: Recurrence | None = None,
+    *,
+    with_next_obs: bool = False,
 ) -> Batch:
     """A row for each valid step, with its GAE ``advantage``, the critic's ``raw_value``, and their sum ``returns``."""
     if recurrence:
@@ -59,6 +46,9 @@ def compute_returns(
 
     columns = {name: x for name, x in steps.items() if name in ("obs", "action") or name not in Rollout.OWN_NAMES}
     columns |= {"advantage": advantage, "raw_value": value}
+    if with_next_obs:
+        discount = preprocessor.gamma * ~steps.terminated
+        columns |= {"reward": steps.reward, "next_obs": steps.next_obs, "discount": discount}
     if recurrence:
         rows = in_sequence_order(steps, columns)
     else:

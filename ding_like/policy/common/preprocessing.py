@@ -1,5 +1,8 @@
 """Preprocessing: from stored observations and rewards to what a network reads. The statistics are in checkpoints."""
 
+from collections.abc import Mapping
+from typing import Any, Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,6 +10,7 @@ from torch import Tensor, nn
 from ding_like.config.common import EnvConfig
 from ding_like.data.batch import Batch, Rollout
 from ding_like.envs.spaces.observations import LARGEST_CODE, Leaf, Observations
+from ding_like.envs.spaces.serialization import describe_space, rebuild_space
 from ding_like.model.layers import Obs, dims
 from ding_like.ops.statistics import RunningMoments
 from ding_like.utils.arrays import Array, copy_of, like, may_have_any
@@ -111,6 +115,17 @@ class Preprocessor(nn.Module):
         self._spans = observations.spans
         self.return_moments = _RewardScale() if cfg.norm_reward.use_norm else None
         self._returns: Array = np.zeros(0)
+        self._cfg = cfg.model_dump(include={"norm_obs", "norm_reward", "reward_scale", "image_input", "flatten_obs"})
+
+    def describe(self) -> dict[str, Any]:
+        """What it was made from, as plain data that ``rebuild`` reads."""
+        obs = self.observations
+        return {"space": describe_space(obs.space), "frames": obs.frames, "mask_size": obs.mask_size, "cfg": self._cfg}
+
+    @classmethod
+    def rebuild(cls, data: Mapping[str, Any], gamma: float) -> Self:
+        observations = Observations(rebuild_space(data["space"]), data["frames"], data["mask_size"])
+        return cls(observations, EnvConfig.parse(data["cfg"]), gamma)
 
     def bound_returns(self, bound: float) -> None:
         """Scale rewards so that values stay within ``bound``, as categorical critics need. Call it before any data."""

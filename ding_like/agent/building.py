@@ -71,6 +71,8 @@ def build(args: AgentArgs, env: EnvFactory | EnvSpaces, name: str, data: Dataset
     factory = env if isinstance(env, EnvFactory) else None
     env_spaces = env.env_spaces if isinstance(env, EnvFactory) else env
     env_spaces = replace(env_spaces, column_names=_column_names(args, data))
+    if factory and not args.our_checkpoint:
+        factory.check_text()
     if factory and env_spaces.column_names:
         env_spaces.column_names.check_order_is_stated()
     env_cfg = args.env_cfg | (factory.shaping if factory else {}) | {"env_id": factory and factory.env_id}

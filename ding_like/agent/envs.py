@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import gymnasium as gym
+
 from ding_like.checkpoint.checkpoint import CheckpointMeta
 from ding_like.config.env_kwargs import decoded, import_path_in
 from ding_like.config.tree import Tree
@@ -37,6 +39,7 @@ class AgentEnvs:
         self._evaluation: EnvFactory | None = None
         self._stored_statistics: Tree | None = None  # until there is an env to take them
         self._stored_edits: Tree | None = None  # likewise
+        self._stored_module: str | None = None  # which registers the id, and is only ever named
         self._tasks: dict[EnvFactory, EnvFactory | None] = {}
 
     @property
@@ -83,7 +86,10 @@ class AgentEnvs:
         if env_id is None:
             raise UsageError("This agent has no env. Give it one with env_id= or env=, or with load(path, env=...).")
         # The part before a colon would be imported, and a file must not choose what is imported.
-        return self.factory_for(env_id.rpartition(":")[2], "The env", stored_kwargs(self._cfg))
+        module, _, env_id = env_id.rpartition(":")
+        if (module := module or self._stored_module) and env_id not in gym.registry:
+            raise UsageError(f"The run's env, {env_id}, is not registered. Register it first: import {module}.")
+        return self.factory_for(env_id, "The env", stored_kwargs(self._cfg))
 
     def factory_for(self, env: Any, name: str, kwargs: Tree | None = None) -> EnvFactory:
         """Of an env with the agent's wrappers and frame stack, which must have its spaces. ``name`` is for errors."""
@@ -101,14 +107,20 @@ class AgentEnvs:
     # What checkpoints keep.
 
     def to_stored(self) -> Tree:
-        """The ``env_statistics`` and ``env_edits`` of a checkpoint's metadata."""
+        """The ``env_statistics``, ``env_edits`` and ``env_module`` of a checkpoint's metadata."""
         statistics = self._train.statistics.read() if self._train and self._train.statistics else None
         edits = {"train": self.train_edits.to_stored(), "eval": self.eval_edits.to_stored()}
-        return {"env_statistics": statistics or self._stored_statistics, "env_edits": self._stored_edits or edits}
+        return {
+            "env_statistics": statistics or self._stored_statistics,
+            "env_edits": self._stored_edits or edits,
+            "env_module": self._stored_module or (self._train and self._train.module),
+        }
 
     def restore(self, stored: CheckpointMeta, *, edits: bool) -> None:
         """Statistics travel with the weights, and ``edits`` with the run."""
         self._stored_statistics = stored.env_statistics
+        if edits:
+            self._stored_module = stored.extra.get("env_module")
         if edits and any(stored.env_edits.values()):
             self._stored_edits = stored.env_edits
         if self._train is not None:

@@ -6,7 +6,7 @@ from ding_like.collect.episodes import Episode, EpisodeRunner
 from ding_like.collect.opening import open_envs
 from ding_like.envs.control import EnvEdits
 from ding_like.envs.factory import EnvFactory
-from ding_like.envs.video import recording
+from ding_like.envs.video import headless, recording
 from ding_like.policy.state import AgentState
 
 
@@ -14,7 +14,7 @@ def record_video(
     state: AgentState, factory: EnvFactory, edits: EnvEdits, folder: Path, seeds: list[int], concatenate: bool
 ) -> tuple[list[Episode], list[Path]]:
     """Play a greedy episode per seed into one video each, or one in all. Gives the episodes and the files."""
-    with open_envs(state, factory, 1, debug=True, render=True) as envs, edits.applied_to(envs):
+    with headless(), open_envs(state, factory, 1, debug=True, render=True) as envs, edits.applied_to(envs):
         env = envs.envs[0]
         runner = EpisodeRunner(state, envs, factory.episode_cap)
         act = state.as_act(True, 0)

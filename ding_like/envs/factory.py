@@ -15,14 +15,18 @@ from ding_like.envs.base_env import as_gymnasium, close_env
 from ding_like.envs.ding_wrapper import DingEnvWrapper
 from ding_like.envs.independence import Verdict, check_independence
 from ding_like.envs.layers import layers, runs_users_code
-from ding_like.envs.registry import plain_id
+from ding_like.envs.probing import RESETS, TextWatcher, random_play
+from ding_like.envs.registry import plain_id, registering_module
 from ding_like.envs.source import EnvSource
 from ding_like.envs.spaces.actions import Actions
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.grids import guess_image_input, may_be_grids
 from ding_like.envs.spaces.masks import has_masks
+from ding_like.envs.spaces.text import text_paths
+from ding_like.envs.spaces.tree import name_of
 from ding_like.envs.statistics import FollowStatistics, Statistics, VectorFollowStatistics
 from ding_like.envs.vector.gym_vector import FirstEnv, GymVecEnv
+from ding_like.envs.vector.simulators import FromSimulator
 from ding_like.envs.vector.sync import SyncVecEnv
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.envs.vector.watchdog import watched
@@ -35,6 +39,7 @@ from ding_like.utils.log import log, warn_once
 
 SHAPING_KEYS = EnvConfig.keys_with(Role.ENV_OUTPUT)
 
+_DRAWING = ("rgb_array", "rgb_array_list")
 _ENDLESS_EPISODE_CAP = 10_000
 
 
@@ -57,8 +62,10 @@ class EnvFactory:
         device: That of a vector env which gives tensors, or None.
         settings: The keys of ``cfg.env`` that the env itself brings.
         shaping: The values in effect for ``SHAPING_KEYS``.
-        image_input: The value of that key of ``cfg.env`` which suits the env's first observation.
+        image_input: The value of that key of ``cfg.env`` which suits what random play has shown.
+        changing_text: The name of a text in the observation that is not always the same, or None.
         episode_cap: The most steps that an evaluation episode gets.
+        module: The one that registers the env's id, if that is known.
         plain_id: The env's id, if ``gym.make`` with that id alone is sure to give the same env.
         ignores_seeds: Whether different seeds were seen to give the same episodes.
     """
@@ -68,6 +75,7 @@ class EnvFactory:
         stated = stated or {}
         self._source = source = EnvSource.of(env, stated.get("kwargs"))
         self.is_by_id = source.spec is not None
+        self.module = registering_module(env) if isinstance(env, str) else None
         self.follows: Statistics | None = None
         self.step_cost: StepCost | None = None  # measured when first needed
         self.ignores_seeds = False
@@ -123,21 +131,46 @@ class EnvFactory:
         self.runs_users_code = runs_users_code(env)
         self.episode_cap = _episode_cap(env)
         self.device: str | None = None
+        single = FirstEnv(env) if self.is_vector else env
         if self.is_vector:
-            env = FirstEnv(env)
-            env.reset(seed=0)
-            self.device = env.device
-        self.frame_space = env.observation_space
-        has_choices = bool(Actions(env.action_space).discrete_sizes)
-        masked = self._cfg.action_mask and has_choices and has_masks(MendSlips(env))
+            single.reset(seed=0)
+            self.device = single.device
+        self.frame_space = single.observation_space
+        has_choices = bool(Actions(single.action_space).discrete_sizes)
+        masked = self._cfg.action_mask and has_choices and has_masks(single if self.is_vector else MendSlips(env))
         frames = frames_of(self._cfg)
-        self.env_spaces = EnvSpaces(stacked(env, frames).observation_space, env.action_space, frames, masked)
+        spaces = EnvSpaces(stacked(single, frames).observation_space, single.action_space, frames, masked)
+        self.env_spaces = spaces
+        spaces.check_size()
+        self.changing_text = self._changing_text(single) if text_paths(self.frame_space) else None
         self.image_input: ImageInput = "pixels"
-        if not (self.is_atari or self.device) and may_be_grids(self.env_spaces.observations):
-            self.image_input = guess_image_input(self.env_spaces.observations, MendSlips(env).reset(seed=0)[0])
+        if not self.is_atari and may_be_grids(spaces.observations):
+            with self._alone(env) as envs:
+                self.image_input = guess_image_input(spaces.observations, (obs for obs, _ in random_play(envs, spaces)))
+
+    def _changing_text(self, single: gym.Env) -> str | None:
+        watcher = TextWatcher(single if self.is_vector else MendSlips(single))
+        for seed in range(RESETS):
+            watcher.reset(seed=seed)
+        if not self.is_vector:
+            with self._alone(watcher) as envs:
+                list(random_play(envs, self.env_spaces))
+        return next((name_of(path) for path, texts in watcher.seen.items() if len(texts) > 1), None)
+
+    def check_text(self) -> None:
+        """For a new agent. A stored one has learned without the text, and goes on so."""
+        if self.changing_text:
+            raise UsageError(
+                f"The observation part {self.changing_text!r} of {self.name} is text that changes, and no network here "
+                "reads text. Turn it into numbers with a wrapper or, if the agent can do without it, leave it out: "
+                "gymnasium.wrappers.FilterObservation(env, keys_to_keep)."
+            )
 
     def _try_many(self, made: contextlib.ExitStack) -> None:
         """Let go of the env that was inspected if others like it can be made, and else keep one for good."""
+        if self.device or isinstance(self._instances[0], FromSimulator):  # a second may crash, or fill the GPU
+            weakref.finalize(self, made.pop_all().close)
+            return
         is_sound = self.is_by_id and not self.runs_users_code and not Statistics(self._instances).names
         fault, self.ignores_seeds = Verdict() if is_sound else self._check(made)
         if fault is None:
@@ -232,14 +265,17 @@ class EnvFactory:
         if self.is_instance:
             env: gym.Env = Borrowed(self._instances[index])
         else:
-            env = self._wrapped(self._source.make(render=render))
+            env = self._wrapped(self._new(render))
         if self.statistics:
             env = self.statistics.watched(env)
         return self._prepared(FollowStatistics(env, self.follows) if self.follows else env, render=render)
 
+    def _new(self, render: bool) -> Any:
+        return self._source.make_for_drawing(self.env_id) if render else self._source.make()
+
     def _prepared(self, env: gym.Env, *, render: bool = False) -> gym.Env:
         mode = env.unwrapped.render_mode
-        if mode == "human" or (render and mode is None):  # a window would slow each step to its own pace
+        if mode == "human" or (render and mode not in _DRAWING):  # a window would slow each step to its own pace
             env.unwrapped.render_mode = "rgb_array" if render else None
         return stacked(with_compat_wrappers(env), self.env_spaces.frames)
 
@@ -250,14 +286,14 @@ class EnvFactory:
     @contextlib.contextmanager
     def vector(self, *, render: bool = False) -> Iterator[VectorEnv]:
         """Open the ``VectorEnv``. A new one is closed afterwards, and an instance gets its render mode back."""
-        vector = self._instances[0] if self.is_instance else self._source.make(render=render)
+        vector = self._instances[0] if self.is_instance else self._new(render)
         with contextlib.ExitStack() as stack:
             if not self.is_instance:
                 stack.callback(vector.close)
-            if render and vector.render_mode != "rgb_array":
-                inner = vector.unwrapped
-                for each in (inner, *(env.unwrapped for env in getattr(inner, "envs", ()))):
-                    stack.callback(vars(each).update, render_mode=each.render_mode)
+            inner = layers(vector)[-1]
+            if render and getattr(inner, "render_mode", None) not in _DRAWING:
+                for each in (inner, *(layers(env)[-1] for env in getattr(inner, "envs", ()))):
+                    stack.callback(vars(each).update, render_mode=getattr(each, "render_mode", None))
                     vars(each).update(render_mode="rgb_array")
             yield VectorFollowStatistics(vector, self.follows) if self.follows else vector
 

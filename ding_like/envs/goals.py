@@ -1,11 +1,8 @@
-"""Goal envs: where a stored observation holds its goals, and how the env's functions of two goals are called."""
+"""Goal envs: where a stored observation holds its goals, and what a step would give for another goal."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from itertools import takewhile
-from typing import Any
-from unittest import mock
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -14,21 +11,27 @@ from ding_like.envs.control import EnvEdits
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.layers import layers
 from ding_like.envs.opening import open_vec_env
+from ding_like.envs.probing import random_play
 from ding_like.envs.requests import EnvRequest
 from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.tree import leaves, put_together, rows_of
+from ding_like.envs.statistics import Statistics
 from ding_like.envs.vector.gym_vector import FirstEnv
 from ding_like.envs.vector.vec_env import VecEnv
-from ding_like.utils.arrays import Array, like, to_numpy
+from ding_like.utils.arrays import Array, like, to_numpy, where_rows
 from ding_like.utils.errors import NonFiniteError, UsageError
 
 ACHIEVED = "achieved_goal"
 DESIRED = "desired_goal"
+MISMATCH = (
+    "its rewards or ends are not those of compute_reward and compute_terminated. A wrapper that changes rewards, goals "
+    "or ends needs these methods too"
+)
 
 Goals = list[np.ndarray]  # for each array of a goal, a row for each transition
 
 _PROBE_RESETS = 4
-_CHANGE_REWARDS = (gym.RewardWrapper, gym.wrappers.NormalizeReward)
+_ROUNDING = 1e-4  # of a reward; within this, `step` and `compute_reward` agree
 
 
 def has_goals(space: gym.Space) -> bool:
@@ -68,14 +71,15 @@ class _GoalFunction:
         self._space = space
         self._example = example
         try:
-            expected = self._by_row(*examples)
-            self._call = self._by_row
+            expected = self.by_row(*examples)
+            self._call = self.by_row
         except Exception as error:
             self._call, expected = self._batch_form(examples, error)
         for form in (self._with_infos, self._with_one_info):
             if self._agrees(form, examples, expected):
                 self._call = form
                 break
+        self.on_examples = expected
         self.is_finite = bool(np.isfinite(expected).all())
         # The examples repeat their achieved goals, each time with other desired ones.
         self.depends_on_goal = bool((expected != np.resize(expected[:_PROBE_RESETS], len(expected))).any())
@@ -107,9 +111,10 @@ class _GoalFunction:
         """Copies, since a function may write into its arguments."""
         return [put_together(self._space, (like(self._example, part.copy()) for part in goals)) for goals in both]
 
-    def _by_row(self, achieved: Goals, desired: Goals) -> np.ndarray:
+    def by_row(self, achieved: Goals, desired: Goals, infos: list[Any] | None = None) -> np.ndarray:
         first, second = self._arguments(achieved, desired)
-        results = [self._function(rows_of(first, row), rows_of(second, row), {}) for row in range(_n(achieved))]
+        infos = infos or [{} for _ in achieved[0]]
+        results = [self._function(rows_of(first, row), rows_of(second, row), info) for row, info in enumerate(infos)]
         return np.array([to_numpy(each).item() for each in results], np.float32)  # None is then NaN
 
     def _with_infos(self, achieved: Goals, desired: Goals) -> np.ndarray:
@@ -133,8 +138,21 @@ def _n(goals: Goals) -> int:
     return len(goals[0])
 
 
+def _agree(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.isclose(first, second, rtol=_ROUNDING, atol=1e-6)
+
+
+class Compared(NamedTuple):
+    """For each real step: what of it does not come from its goal, and whether the goal functions have it wrong."""
+
+    offset: np.ndarray  # of the reward, such as the penalty of a crash
+    ends_anyway: np.ndarray
+    is_wrong: np.ndarray
+    is_success: np.ndarray  # by the env, or by the functions
+
+
 class GoalFunctions:
-    """An env's ``reward`` for any achieved and desired goals, and its ``terminated`` if that depends on them.
+    """An env's ``reward`` and ``ends`` for any achieved and desired goals, checked against the steps that it gives.
 
     A ``UsageError`` says why the env cannot give them.
     """
@@ -155,18 +173,14 @@ class GoalFunctions:
         env_layers = _layers_of_first(envs)
         if (owner := EnvRequest("call", "compute_reward").owner(env_layers)) is None:
             raise UsageError("it has no compute_reward(achieved_goal, desired_goal, info)")
-        wrappers = list(takewhile(lambda layer: layer is not owner, env_layers))
-        if changing := [type(layer).__name__ for layer in wrappers if isinstance(layer, _CHANGE_REWARDS)]:
-            raise UsageError(f"{changing[0]} changes its rewards, but not those of compute_reward")
-
-        example = self._checked_reset(envs, owner) if wrappers else envs.reset([0])
+        example = envs.reset([0])
         examples = self._examples(envs)
         self.reward = _GoalFunction("compute_reward", owner.compute_reward, space[DESIRED], example, examples)
         if not self.reward.is_finite:
             raise UsageError("compute_reward gives no finite number for some goals, such as one that is reached")
         if not self.reward.depends_on_goal:
             raise UsageError("compute_reward gives the same for a goal that is reached and for one that is not")
-        self.terminated: _GoalFunction | None = None
+        self._terminated: _GoalFunction | None = None
         terminated_owner = EnvRequest("call", "compute_terminated").owner(env_layers)
         if terminated := getattr(terminated_owner, "compute_terminated", None):
             # A stub raises, as in Gymnasium-Robotics' base class, or gives None.
@@ -176,28 +190,58 @@ class GoalFunctions:
                 if not isinstance(error.__cause__, NotImplementedError):
                     raise
             else:
-                self.terminated = function if function.is_finite and function.depends_on_goal else None
+                self._terminated = function if function.is_finite and function.depends_on_goal else None
+        self._at_goal = self.reward.on_examples.max()
+        self._best_going_on = -np.inf  # the best reward after which an episode has gone on
+        self._least_ending = np.inf  # and the least of the better ones, with which episodes have ended
+        self._has_costs_in_info = False
+        self._check_by_play(envs, factory, examples)
 
-    def _checked_reset(self, envs: VecEnv, owner: Any) -> Array:
-        """A first observation, unless its goals are not those that the ``owner`` of ``compute_reward`` gave."""
-        given: list[Any] = []
-        reset = owner.reset
+    def _check_by_play(self, envs: VecEnv, factory: EnvFactory, examples: list[Goals]) -> None:
+        rows, infos = [], []
+        before = None
+        for obs, step in random_play(envs, factory.env_spaces):
+            if step:
+                rows.append((before, obs.copy(), step.reward.copy(), step.terminated.copy()))
+                infos.append(dict(step.infos[0]))
+            before = obs.copy()
+        if not _agree(self.reward(*examples), self.reward.on_examples).all():
+            raise UsageError("compute_reward depends on the env's state, and not only on its arguments")
+        obs, next_obs, reward, terminated = map(np.concatenate, zip(*rows, strict=True))
+        if (wrong := self.compare(obs, next_obs, reward, terminated).is_wrong).any():
+            goals = (self.fields.read(next_obs, key) for key in (ACHIEVED, DESIRED))
+            with suppress(Exception):  # by Gymnasium-Robotics' contract, `info` holds what no goal changes
+                self._has_costs_in_info = _agree(self.reward.by_row(*goals, infos), reward).all()
+            wrong = self.compare(obs, next_obs, reward, terminated).is_wrong
+        if wrong.any():
+            raise UsageError(f"in {wrong.sum()} of {len(wrong)} random steps, {MISMATCH}")
 
-        @functools.wraps(reset)
-        def noting(*arguments: Any, **options: Any) -> Any:
-            result = reset(*arguments, **options)
-            obs = result[0] if isinstance(result, tuple) else result
-            if isinstance(obs, Mapping):
-                given[:] = [(key, to_numpy(obs[key]).copy()) for key in (ACHIEVED, DESIRED) if key in obs]
-            return result
+    def compare(
+        self, obs: Array, next_obs: Array, reward: Array, terminated: Array, shaped: Any = np.asarray
+    ) -> Compared:
+        """Set real steps against the functions, and learn where they end. ``reward`` has been through ``shaped``."""
+        achieved = self.fields.read(next_obs, ACHIEVED)
+        before, after = (self.fields.read(each, DESIRED) for each in (obs, next_obs))
+        own = self.reward(achieved, after)
+        if not all(map(np.array_equal, before, after)):  # an env that moves its goal may reward by either
+            other = self.reward(achieved, before)
+            is_nearer = abs(reward - shaped(other)) < abs(reward - shaped(own))
+            own = np.where(is_nearer, other, own)
+            after = [where_rows(is_nearer, old, new) for old, new in zip(before, after, strict=True)]
+        offset = np.where(_agree(shaped(own), reward), 0, reward - shaped(own))
+        crashed = terminated & (offset < 0) & (own < self._at_goal)
+        is_wrong = (offset != 0) & ~crashed & (not self._has_costs_in_info)
 
-        with mock.patch.object(owner, "reset", noting):
-            first = envs.reset([0])
-        for key, own in given:
-            seen = self.fields.read(to_numpy(first), key)[0]
-            if own.dtype != object and own.size == seen.size and not np.allclose(own.ravel(), seen.ravel(), 1e-3, 0):
-                raise UsageError(f"a wrapper changes its {key!r}, which compute_reward needs as the env gave it")
-        return first
+        self._best_going_on = own.max(initial=self._best_going_on, where=~terminated)
+        ending = np.append(own[terminated & ~crashed], self._least_ending)
+        self._least_ending = ending.min(initial=np.inf, where=ending > self._best_going_on)
+        ends = self.ends(achieved, after, own)
+        is_success = (own >= self._at_goal) | (offset > 0) | ends
+        return Compared(offset, terminated & ~ends | crashed, is_wrong | ends & ~terminated, is_success)
+
+    def ends(self, achieved: Goals, desired: Goals, reward: np.ndarray) -> np.ndarray:
+        """Whether a goal ends the episode. Without ``compute_terminated``, it does if such a ``reward`` always has."""
+        return self._terminated(achieved, desired) != 0 if self._terminated else reward >= self._least_ending
 
     def _examples(self, envs: VecEnv) -> list[Goals]:
         """Achieved and desired goals from a few resets, of which some pairs are equal."""
@@ -229,11 +273,14 @@ def _layers_of_first(envs: VecEnv) -> list[Any]:
 def open_goal_functions(factory: EnvFactory, edits: EnvEdits | None = None) -> Iterator[GoalFunctions]:
     """Those of one more env, which stays in this process wherever the others step."""
     with ExitStack() as stack:
-        envs = stack.enter_context(open_vec_env(factory, 1, debug=True))
+        envs = stack.enter_context(open_vec_env(factory, 1, debug=True, keep_infos=True))
         if edits and not factory.is_instance:  # a single instance has them already
             stack.enter_context(edits.applied_to(envs))
+        put_back = (factory.statistics or Statistics([])).remember()  # wrappers are not to learn from the check
         try:
             functions = GoalFunctions(envs, factory)
         except UsageError as error:
             raise UsageError(f"{factory.name} cannot have hindsight replay: {error}.") from error
+        finally:
+            put_back()
         yield functions

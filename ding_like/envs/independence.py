@@ -5,11 +5,9 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
+from ding_like.envs.probing import random_play
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import VecEnv
-from ding_like.utils.arrays import to_numpy
 from ding_like.utils.errors import RunError, UsageError
 
 STEPS = 100  # of each play, through as many episodes as that takes
@@ -53,15 +51,7 @@ def _agree_in_turn(alone: list[list[int]], first: Iterator[int], second: Iterato
 
 
 def _play(envs: VecEnv, env_spaces: EnvSpaces, env_seed: int, action_seed: int) -> Iterator[int]:
-    """A checksum of each reset and step of env 0, in random play."""
-    rng = np.random.default_rng(action_seed)
-    seeds = itertools.count(env_seed * (STEPS + 1))
-    has_ended = True
-    for _ in range(STEPS):
-        if has_ended:
-            obs = to_numpy(envs.reset([next(seeds)]))
-            yield zlib.crc32(obs.tobytes())
-        step = envs.step(env_spaces.random_actions(obs, rng), [0])
-        obs = step.next_obs
-        has_ended = step.terminated[0] or step.truncated[0]
-        yield zlib.crc32(b"".join(each.tobytes() for each in (obs, step.reward, step.terminated, step.truncated)))
+    """A checksum of each reset and step."""
+    for obs, step in random_play(envs, env_spaces, STEPS, env_seed, action_seed):
+        arrays = (obs, step.reward, step.terminated, step.truncated) if step else (obs,)
+        yield zlib.crc32(b"".join(each.tobytes() for each in arrays))

@@ -5,6 +5,7 @@ import functools
 import math
 import multiprocessing
 import statistics
+import sys
 import time
 from collections.abc import Iterator
 
@@ -26,7 +27,7 @@ _LEAST_WORKER_SECONDS = 4e-4  # of work in each step, which is a few times the c
 _SECONDS_TO_ACT = 2.5e-4  # about what it costs to act for a group of envs, and to note its step
 _WAITING_SHARE = 0.25  # an env that computes for less of its step than this waits, for a clock or for a simulator
 _PROBE_STEPS = 5
-_PROBE_SECONDS = 0.05
+_PROBE_SECONDS = 0.05  # three ticks of Windows' clock of CPU time, which cannot tell less from waiting
 
 
 def check_context(context: str | None) -> None:
@@ -76,7 +77,7 @@ def open_vec_env(
     if workers:
         cost = None if context else factory.step_cost
         is_quick = cost is not None and not (cost.waits or factory.runs_users_code or overlap)
-        method = context or _default_method()
+        method = context or _default_method(factory)
         envs = SubprocVecEnv(
             make, size, factory.env_spaces, method, workers, keep_infos=keep_infos, first_is_local=is_quick
         )
@@ -91,13 +92,16 @@ def open_vec_env(
 def open_atari(factory: EnvFactory, size: int, keep_infos: bool) -> VecEnv | None:
     """``size`` games in ale-py's vector env, for rollouts. None unless the factory makes a plain game by its id."""
     is_plain = factory.is_atari and factory.is_by_id and factory.env_spaces.actions.kind == "discrete"
-    if not is_plain or (settings := ale_settings(str(factory.env_id))) is None:
+    if not is_plain or (settings := ale_settings(factory.spec)) is None:
         return None
     vector = ale_vector_env(settings, size)
     return AtariVecEnv(vector, factory.frame_space, factory.env_spaces, keep_infos, fires=factory.needs_fire)
 
 
-def _default_method() -> str:
+def _default_method(factory: EnvFactory) -> str:
+    torch = sys.modules.get("torch")
+    if factory.runs_users_code and torch and torch.cuda.is_initialized():  # a fork could not use the GPU
+        return "spawn"
     return multiprocessing.get_all_start_methods()[0]
 
 
@@ -114,7 +118,7 @@ def _worker_count(factory: EnvFactory, size: int, timeout: float, overlap: bool)
         workers = min(size, usable_cores() - overlap, int(cost.seconds * size / _LEAST_WORKER_SECONDS))
     if workers < (1 if overlap else 2):
         return 0
-    if _default_method() != "fork":
+    if _default_method(factory) != "fork":
         try:
             cloudpickle.dumps(factory)
         except Exception:
@@ -128,7 +132,9 @@ def _measure_step(factory: EnvFactory, timeout: float) -> StepCost:
     busy_seconds: list[float] = []
     with open_vec_env(factory, 1, debug=True, timeout=timeout) as envs:
         obs = envs.reset([0])
-        while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
+        while sum(seconds) < _PROBE_SECONDS:
+            if len(seconds) >= _PROBE_STEPS and statistics.median(seconds) < _SLOW_STEP_SECONDS:
+                break
             actions = factory.env_spaces.any_actions(obs)
             start = time.perf_counter()
             busy_start = time.process_time()

@@ -63,7 +63,7 @@ def find_spec(env_id: str) -> EnvSpec:
         hint = f"Did you mean {by_lower[nearest[0]]!r}? " if nearest else ""
         if not has_atari and env_id.endswith(("-v0", "-v4")):
             hint += "An Atari game needs the atari extra. "
-        raise UsageError(f"Unknown env id {env_id!r}. {hint}Register your env with Gymnasium, or pass it as env=.")
+        raise UsageError(f"Unknown env id {env_id!r}. {hint}Import the module that registers it, or pass env=.")
     spec = gym.registry[env_id]
     if str(spec.entry_point).startswith("gymnasium.envs.box2d") and importlib.util.find_spec("Box2D") is None:
         # Gymnasium's own advice fails on Linux on Arm, where the release that it asks for has no source package.
@@ -81,6 +81,14 @@ def portable_spec(env_id: str) -> EnvSpec:
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         return dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))  # type: ignore[arg-type]
     return spec
+
+
+def registering_module(env_id: str) -> str | None:
+    """The module whose import registers an id: the one before its colon, or else that of its entry point."""
+    entry = find_spec(env_id).entry_point
+    own = entry if isinstance(entry, str) else getattr(getattr(entry, "func", entry), "__module__", "")
+    module = env_id.rpartition(":")[0] or own.partition(":")[0]
+    return None if module.partition(".")[0] in ("", "__main__", "gymnasium", "ale_py") else module
 
 
 def _recipe(spec: Any) -> tuple[Any, ...]:

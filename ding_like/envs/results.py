@@ -72,7 +72,8 @@ def as_reward(reward: Any) -> Any:
         fix = "Return one number: the sum of its parts or, if there are several players, the reward of one."
     elif array is not None and array.size:
         fix = "An agent maximises one number, so weigh the parts of a vector reward: "
-        fix += "gymnasium.wrappers.TransformReward(env, lambda reward: float(np.dot(reward, weights)))."
+        fix += "gymnasium.wrappers.TransformReward(env, lambda reward: float(np.dot(reward, weights))). "
+        fix += "If it is a batch of envs, give it num_envs, single_observation_space and single_action_space."
     else:
         fix = "Return a number at every step, and 0.0 where nothing is earned."
     raise UsageError(f"The env's step() returned {shown(reward)} as the reward. {fix}")

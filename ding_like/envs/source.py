@@ -15,6 +15,7 @@ from ding_like.config.tree import ConfigError, Tree
 from ding_like.envs.base_env import BaseEnv
 from ding_like.envs.registry import MAKE_KEYS, creator_of, parameters_of, portable_spec, with_arguments
 from ding_like.envs.results import takes
+from ding_like.envs.vector.simulators import adapted
 from ding_like.utils.errors import UsageTypeError
 
 
@@ -25,7 +26,6 @@ class EnvSource:
     instances: Sequence[Any] = ()
     function: Callable[..., Any] | None = None
     spec: EnvSpec | None = None  # of an id, with its arguments
-    takes_render_mode: bool = False
 
     @classmethod
     def of(cls, env: Any, kwargs: Tree | None = None) -> Self:
@@ -39,13 +39,13 @@ class EnvSource:
                 "Give them to that env yourself, and leave the key out."
             )
         if isinstance(env, type) or (callable(env) and not hasattr(env, "step")):
-            return cls(function=env, takes_render_mode=takes(env, "render_mode", by_name=True))
+            return cls(function=env)
         if isinstance(env, BaseEnv) and env.clones_itself():
             return cls(function=functools.partial(env.clone, "evaluator"))  # type: ignore[attr-defined]  # raw rewards
         if type(env) is gym.vector.SyncVectorEnv:  # its own envs can be seeded and recorded one by one, and faster
             return cls(env.envs)
         if hasattr(env, "step"):
-            return cls([env])
+            return cls([adapted(env)])
         raise UsageTypeError(
             f"env must be a Gymnasium env, a BaseEnv or a function that makes one, not {type(env).__name__}."
         )
@@ -53,16 +53,33 @@ class EnvSource:
     @classmethod
     def _of_id(cls, env_id: str, kwargs: Tree) -> Self:
         spec = portable_spec(env_id)
-        parameters, takes_any = parameters_of(creator_of(spec))
-        _check_arguments(spec, kwargs, parameters, takes_any)
+        _check_arguments(spec, kwargs, *parameters_of(creator_of(spec)))
         spec = with_arguments(spec, kwargs)
-        make = functools.partial(gym.make, spec, disable_env_checker=True)
-        return cls(function=make, spec=spec, takes_render_mode="render_mode" in parameters or takes_any)
+        # ManiSkill's own time limit reads the argument, and not the entry.
+        make = functools.partial(gym.make, spec, max_episode_steps=spec.max_episode_steps, disable_env_checker=True)
+        return cls(function=make, spec=spec)
 
-    def make(self, *, render: bool = False) -> Any:
-        """A new env. Many prepare to draw only when they are constructed, so ``render`` is passed on if it can be."""
+    def make(self) -> Any:
         assert self.function
-        return self.function(render_mode="rgb_array") if render and self.takes_render_mode else self.function()
+        return adapted(self.function())
+
+    def make_for_drawing(self, env_id: str | None) -> Any:
+        """Many envs prepare to draw only when they are constructed. ``env_id`` is that of the function's envs."""
+        assert self.function
+        entry = gym.registry.get(env_id or "")
+        try:
+            if takes(self.function, "render_mode"):
+                return adapted(self.function(render_mode="rgb_array"))
+            if entry:  # for `lambda: gym.make(id)`, the mode is the entry's default for the length of the call
+                gym.registry[entry.id] = with_arguments(entry, {"render_mode": "rgb_array"})
+            return self.make()
+        except TypeError as error:
+            if "render_mode" not in str(error):
+                raise
+        finally:
+            if entry:
+                gym.registry[entry.id] = entry
+        return self.make()  # the constructor takes no mode
 
 
 def _check_arguments(spec: EnvSpec, kwargs: Tree, parameters: dict[str, Any], takes_any: bool) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from ding_like.data.replay.buffer import ENDS_ANYWAY, REWARD_OFFSET, ReplayBuffe
 from ding_like.data.replay.mixed import MixedSampler
 from ding_like.data.replay.prioritized import PrioritizedReplayBuffer
 from ding_like.data.shaping import shaped_reward
-from ding_like.envs.goals import ACHIEVED, DESIRED, GoalFunctions, Goals
+from ding_like.envs.goals import ACHIEVED, DESIRED, MISMATCH, GoalFunctions
 from ding_like.utils.arrays import to_numpy
-from ding_like.utils.log import warn_once
+from ding_like.utils.log import log
 
 _BLOCK_BYTES = 2**22  # of observations that are relabelled in one go
-_ROUNDING = 1e-4  # of a reward; within this, `step` and `compute_reward` agree
+# Some steps differ from the functions by rounding at a goal's edge, or since the env has just been edited.
+_FEW_WRONG = 3
+_WRONG_SHARE = 0.25
 
 
 class Hindsight:
@@ -33,33 +36,24 @@ class Hindsight:
         self._cfg: Any = config.policy.hindsight  # type: ignore[attr-defined]
         self._functions = functions
         self._fields = functions.fields
-        self._terminated = None if config.policy.learn.ignore_done else functions.terminated
-
-    def _reward(self, achieved: Goals, desired: Goals) -> np.ndarray:
-        return shaped_reward(self._functions.reward(achieved, desired), self._config)
+        self._counts = np.zeros((2, 2), int)  # of all steps, and of successes: how many there were, and how many wrong
+        self._share = self._cfg.share
+        self._ignores_ends = config.policy.learn.ignore_done
 
     def to_store(self, rollout: Rollout) -> Rollout:
         """With what of each step's reward and end does not come from its goal, such as a crash and its penalty."""
         obs, next_obs, reward, ends = (
             to_numpy(rollout.flat(each)) for each in (rollout.obs, rollout.next_obs, rollout.reward, rollout.terminated)
         )
-        achieved = self._fields.read(next_obs, ACHIEVED)
-        before, after = (self._fields.read(each, DESIRED) for each in (obs, next_obs))
-        offset = reward - self._reward(achieved, after)
-        if not all(map(np.array_equal, before, after)):  # an env that moves its goal may reward by either
-            other = reward - self._reward(achieved, before)
-            offset = np.where(abs(other) < abs(offset), other, offset)
-        offset[abs(offset) <= _ROUNDING * abs(reward)] = 0
-        if offset.any():
-            warn_once(
-                "The env's rewards differ from compute_reward's. Hindsight keeps that difference for any goal, which "
-                "is right for a cost such as a crash's. If a wrapper scales rewards, or the rest depends on the goal "
-                "too, correct compute_reward or set cfg.policy.hindsight=False."
-            )
-        if self._terminated and ends.any():
-            ends = ends & (self._terminated(achieved, after) == 0)
-
-        extras = {REWARD_OFFSET: offset.astype(np.float32), ENDS_ANYWAY: ends}
+        ended = to_numpy(rollout.flat(rollout.truncated)) if self._ignores_ends else ends  # as the env had them
+        compared = self._functions.compare(obs, next_obs, reward, ended, partial(shaped_reward, config=self._config))
+        self._counts += [
+            [len(each), each.sum()] for each in (compared.is_wrong, compared.is_wrong[compared.is_success])
+        ]
+        if self._share and any(wrong > max(_FEW_WRONG, _WRONG_SHARE * steps) for steps, wrong in self._counts):
+            self._share = 0
+            log.warning(f"Hindsight replay is off from here on, since the env has shown that {MISMATCH}.")
+        extras = {REWARD_OFFSET: compared.offset.astype(np.float32), ENDS_ANYWAY: compared.ends_anyway & ends}
         return replace(rollout, extras=rollout.extras | {name: rollout.unflat(x) for name, x in extras.items()})
 
     def successes(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +61,7 @@ class Hindsight:
         obs = to_numpy(rollout.flat(rollout.obs)).copy()
         achieved = self._fields.read(to_numpy(rollout.flat(rollout.next_obs)), ACHIEVED)
         self._fields.set_desired(obs, achieved)
-        return obs, self._reward(achieved, self._fields.read(obs, DESIRED))
+        return obs, shaped_reward(self._functions.reward(achieved, self._fields.read(obs, DESIRED)), self._config)
 
     def batches(
         self, sampler: ReplayBuffer | MixedSampler, count: int, size: int, generator: Generator
@@ -91,7 +85,7 @@ class Hindsight:
     def relabel(self, replay: Any, batch: Batch, generator: Generator) -> None:
         """Change a share of the rows of ``batch``, which ``replay`` has gathered from ``batch.index``, in place."""
         lot, position = to_numpy(torch.rand(2, len(batch.index), generator=generator, device=replay.device))
-        chosen = np.flatnonzero(lot < self._cfg.share)
+        chosen = np.flatnonzero(lot < self._share)
         if not len(chosen):
             return
         index = to_numpy(batch.index)[chosen]
@@ -104,10 +98,11 @@ class Hindsight:
         for rows in (obs, next_obs):
             self._fields.set_desired(rows, self._fields.read(reached, ACHIEVED))
         achieved, desired = (self._fields.read(next_obs, key) for key in (ACHIEVED, DESIRED))
-        reward = self._reward(achieved, desired) + replay.read_array(REWARD_OFFSET, index)
+        own = self._functions.reward(achieved, desired)
+        reward = shaped_reward(own, self._config) + replay.read_array(REWARD_OFFSET, index)
         ends = replay.read_array(ENDS_ANYWAY, index)
-        if self._terminated:
-            ends = ends | (self._terminated(achieved, desired) != 0)
+        if not self._ignores_ends:
+            ends = ends | self._functions.ends(achieved, desired, own)
 
         columns = {"obs": obs, "next_obs": next_obs, "reward": reward, "discount": np.float32(replay.gamma) * ~ends}
         where = torch.as_tensor(chosen, device=replay.device)

@@ -13,7 +13,6 @@ from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.tree import put_together
 from ding_like.utils.arrays import to_numpy
 from ding_like.utils.errors import NonFiniteError, UsageError
-from ding_like.utils.log import warn_once
 
 
 def rows_to_act_on(env_spaces: EnvSpaces, obs: Any, action_mask: Any) -> tuple[np.ndarray, bool]:
@@ -100,8 +99,7 @@ def _set_masks(env_spaces: EnvSpaces, rows: np.ndarray, given: Any, is_batch: bo
     observations, masks = env_spaces.observations, env_spaces.masks
     assert masks is not None
     if given is None and not in_space(observations.space):
-        warn_once("This agent's env has action masks. Without act(obs, action_mask=...), any action may be chosen.")
-        return
+        raise UsageError("This agent's env has action masks. Pass the env's: act(obs, action_mask=...).")
     columns = observations.split(rows)
     for row, mask in enumerate(observations.masks(rows)):
         if given is None:

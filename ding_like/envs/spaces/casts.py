@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ding_like.utils.errors import UsageError
-from ding_like.utils.log import warn_once
 
 _NUMBERS = "biuf"  # NumPy's kinds of dtype
 
@@ -37,7 +36,7 @@ def as_numbers(value: Any) -> np.ndarray | None:
 def cast(value: Any, dtype: np.dtype, what: str, *, pixels: bool = False) -> np.ndarray:
     """``value`` as an array of ``dtype``. Floats may be rounded to fewer digits, and any other change is refused.
 
-    ``pixels`` may also lose their fractions, with a notice. ``what`` names the value in messages.
+    ``pixels`` may lose their fractions, unless nothing else is left. ``what`` names the value in messages.
     """
     array = as_numbers(value)
     if array is None:
@@ -54,8 +53,7 @@ def cast(value: Any, dtype: np.dtype, what: str, *, pixels: bool = False) -> np.
     changed = result != array
     if not changed.any():
         return result
-    if pixels and ((array >= 0) & (array < 256)).all():
-        warn_once(f"The {what} has fractions, which its space's dtype {dtype} cuts off. A float32 Box keeps them.")
+    if pixels and array.min() >= 0 and 1 < array.max() < 256:
         return result
     found = array[changed][0]
     raise UsageError(

@@ -13,6 +13,9 @@ from ding_like.envs.spaces.masks import Masks
 from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.serialization import describe_space, rebuild_space
 from ding_like.envs.spaces.text import without_text
+from ding_like.utils.memory import check_fits
+
+_BYTES_PER_DISCRETE_VALUE = 1024  # for 64 weights, their gradients and Adam's two moments
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,13 @@ class EnvSpaces:
     @functools.cached_property
     def observations(self) -> Observations:
         return Observations(self.observation_space, self.frames, self.masks.size if self.masks else 0)
+
+    def check_size(self) -> None:
+        """Each value of a discrete space is an input or an output of the network."""
+        counts = (leaf.categories[1].sum(dtype=float) for leaf in self.observations.leaves if leaf.categories)
+        values = int(sum(counts)) + sum(self.actions.discrete_sizes)
+        fix = "Split a discrete space into the parts of a MultiDiscrete, or use a Box."
+        check_fits(f"A network for {values:,} discrete values", _BYTES_PER_DISCRETE_VALUE * values, fix)
 
     def any_actions(self, obs: np.ndarray) -> Any:
         """A batch of actions that are allowed after these stored observations."""

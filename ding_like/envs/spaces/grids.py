@@ -1,29 +1,33 @@
 """Tells grids of small codes, such as MiniGrid's, from pixels. Their spaces often look the same."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from ding_like.config.common import ImageInput
 from ding_like.envs.spaces.observations import LARGEST_CODE, Leaf, Observations
-from ding_like.envs.spaces.tree import value_at
 
 _LARGEST_GRID_SIDE = 64
 _LARGEST_FLAT_SIDE = 12
 
 
 def may_be_grids(observations: Observations) -> bool:
-    """Whether the spaces leave it open, so that an observation must be looked at."""
+    """Whether the spaces leave it open, so that observations must be looked at."""
     images = _images(observations)
     return bool(images) and _longest_side(images) <= _LARGEST_GRID_SIDE and any(map(_may_exceed_one, images))
 
 
-def guess_image_input(observations: Observations, obs: Any) -> ImageInput:
-    """``cfg.env.image_input`` for an env whose first observation is ``obs``."""
+def guess_image_input(observations: Observations, played: Iterable[np.ndarray]) -> ImageInput:
+    """``cfg.env.image_input`` for an env whose stored observations are ``played``. They are read only as needed."""
     images = _images(observations)
-    values = np.concatenate([np.ravel(value_at(obs, leaf.path)) for leaf in images]).astype(float)
-    largest = np.abs(values).max()
-    if not 0 < largest <= LARGEST_CODE or (values % 1).any():
+    largest = 0.0
+    for rows in played:
+        parts = zip(observations.leaves, observations.split(rows), strict=True)
+        values = np.concatenate([part.ravel() for leaf, part in parts if leaf.is_image], dtype=float)
+        largest = max(largest, np.abs(values).max())
+        if largest > LARGEST_CODE or (values % 1).any():
+            return "pixels"
+    if not largest:
         return "pixels"
     if largest > 1 and _longest_side(images) <= _LARGEST_FLAT_SIDE:
         return "flat"

@@ -1,4 +1,4 @@
-"""The text in a Dict observation, such as MiniGrid's mission. No network reads it, so it is dropped."""
+"""The text in a Dict observation, such as MiniGrid's mission. No network reads it, so it must not matter."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,27 +11,31 @@ from ding_like.envs.spaces.tree import Path, name_of
 from ding_like.utils.log import warn_once
 
 
-def without_text(space: Any, path: Path = ()) -> Any:
-    """An observation space less the keys of its Dicts that hold only text, with a notice for each.
+def without_text(space: Any) -> Any:
+    """An observation space less the keys of its Dicts that hold only text.
 
     Observations may keep their text, since they are read by the keys of the space.
     """
     if not hasattr(space, "spaces") or _is_text(space):  # text alone is left to be refused
         return space
     if "Dict" in class_names(space):
-        kept = {}
-        for key, part in space.spaces.items():
-            if _is_text(part):
-                _say_text_is_dropped((*path, key))
-            else:
-                kept[key] = without_text(part, (*path, key))
+        kept = {key: without_text(part) for key, part in space.spaces.items() if not _is_text(part)}
         if len(kept) < len(space.spaces) or any(part is not space[key] for key, part in kept.items()):
             return spaces.Dict([(key, as_gymnasium_space(part)) for key, part in kept.items()])
     elif "Tuple" in class_names(space):
-        parts = [without_text(part, (*path, index)) for index, part in enumerate(space.spaces)]
+        parts = [without_text(part) for part in space.spaces]
         if any(new is not old for new, old in zip(parts, space.spaces, strict=True)):
             return spaces.Tuple(map(as_gymnasium_space, parts))
     return space
+
+
+def text_paths(space: Any, path: Path = ()) -> list[Path]:
+    """The keys that lead to each text in an observation space."""
+    parts = getattr(space, "spaces", ())
+    if not parts:
+        return [path] if _is_text(space) else []
+    items = parts.items() if isinstance(parts, Mapping) else enumerate(parts)
+    return [found for key, part in items for found in text_paths(part, (*path, key))]
 
 
 def columns_without_text(obs: Any, path: Path = ()) -> Any:
@@ -43,7 +47,7 @@ def columns_without_text(obs: Any, path: Path = ()) -> Any:
     kept = {}
     for key, part in obs.items():
         if _holds_text(part):
-            _say_text_is_dropped((*path, key))
+            warn_once(f"The data's observation part {name_of((*path, key))!r} is text, which no agent sees.")
         else:
             kept[key] = columns_without_text(part, (*path, key))
     return kept
@@ -55,13 +59,6 @@ def _holds_text(column: Any) -> bool:
     if isinstance(column, np.ndarray):
         return column.size > 0 and isinstance(column.flat[0], str | bytes)
     return isinstance(column, str | bytes) or (isinstance(column, list) and bool(column) and _holds_text(column[0]))
-
-
-def _say_text_is_dropped(path: Path) -> None:
-    warn_once(
-        f"The observation part {name_of(path)!r} is text, and is dropped: the agent never sees it. "
-        "If it matters, turn it into numbers with a wrapper."
-    )
 
 
 def _is_text(space: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.batched_infos import BatchedInfos
@@ -78,13 +79,12 @@ class AtariVecEnv(GymVecEnv):
         return steps
 
 
-def ale_settings(env_id: str) -> dict[str, Any] | None:
-    """The arguments with which ale-py's vector env plays a registered game, or None if it cannot."""
+def ale_settings(spec: EnvSpec) -> dict[str, Any] | None:
+    """The arguments with which ale-py's vector env plays the game that ``spec`` made, or None if it cannot."""
     import ale_py
 
-    spec = gym.spec(env_id)
     is_ales = spec.entry_point == "ale_py.env:AtariEnv" and hasattr(ale_py, "AtariVectorEnv")
-    if not is_ales or not spec.kwargs.keys() <= {*_SHARED_SETTINGS, *_OTHER_SETTINGS}:
+    if not is_ales or spec.max_episode_steps or not spec.kwargs.keys() <= {*_SHARED_SETTINGS, *_OTHER_SETTINGS}:
         return None
     defaults = {"repeat_action_probability": 0.25}  # a single game's differs from the vector env's
     shared = defaults | {name: spec.kwargs[name] for name in _SHARED_SETTINGS if spec.kwargs.get(name) is not None}
@@ -95,4 +95,9 @@ def ale_settings(env_id: str) -> dict[str, Any] | None:
 def ale_vector_env(settings: dict[str, Any], size: int) -> Any:
     import ale_py
 
-    return ale_py.AtariVectorEnv(**settings, num_envs=size, num_threads=min(size, usable_cores()))
+    # It would write its autoreset mode into the metadata that every VectorEnv without its own inherits.
+    shared, gym.vector.VectorEnv.metadata = gym.vector.VectorEnv.metadata, {}
+    try:
+        return ale_py.AtariVectorEnv(**settings, num_envs=size, num_threads=min(size, usable_cores()))
+    finally:
+        gym.vector.VectorEnv.metadata = shared

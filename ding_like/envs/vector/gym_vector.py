@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ding_like.envs.foreign import check_vector_env
+from ding_like.envs.layers import layers
 from ding_like.envs.requests import EnvRequest, send_to_vector_env
 from ding_like.envs.results import as_rewards
 from ding_like.envs.spaces.env_spaces import EnvSpaces
@@ -19,11 +20,14 @@ from ding_like.envs.vector.batched_infos import FINAL_INFO, FINAL_OBS_KEYS, Batc
 from ding_like.envs.vector.batched_obs import BatchedObservations, Leaves, chosen, is_one_by_one
 from ding_like.envs.vector.vec_env import Steps, VecEnv
 from ding_like.utils.arrays import Array, is_tensor, like, may_have_any, to_numpy, where_rows, zeros
-from ding_like.utils.log import warn_once
+from ding_like.utils.errors import UsageError
 
 
 class FirstEnv(gym.Env):
-    """The first env of a vector env, for code that inspects or films a single one. It cannot step."""
+    """The first env of a vector env, for code that inspects or films a single one.
+
+    It cannot step, and ``reset`` gives the observations of all.
+    """
 
     def __init__(self, vector: VectorEnv) -> None:
         check_vector_env(vector)
@@ -35,15 +39,14 @@ class FirstEnv(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:  # noqa: ARG002
         obs, info = reset_quietly(self.vector, seed=seed)
-        space = without_text(self.observation_space)
-        batches = [value_at(obs, path) for path, _ in leaves(space)]
-        self.device = str(batches[0].device) if is_tensor(batches[0]) else None
-        info = _with_masks(info, _mask_getter(self.vector))
-        return put_together(space, (to_numpy(each[0]) for each in batches)), part_of(info, 0, self.vector.num_envs)
+        batch = value_at(obs, leaves(without_text(self.observation_space))[0][0])
+        self.device = str(batch.device) if is_tensor(batch) else None
+        return obs, part_of(_with_masks(info, _mask_getter(self.vector)), 0, self.vector.num_envs)
 
     def render(self) -> Any:
         frames = self.vector.render()
-        return None if frames is None else to_numpy(frames[0])
+        is_one_picture = frames is None or getattr(frames, "ndim", None) == 3  # of a scene with all the envs
+        return frames if is_one_picture else frames[0]
 
 
 def reset_quietly(vector: VectorEnv, **arguments: Any) -> tuple[Any, Any]:
@@ -76,6 +79,17 @@ def _declared_autoreset_mode(vector: Any) -> AutoresetMode | None:
     return AutoresetMode(mode) if mode else None
 
 
+def _shown_autoreset_mode(vector: VectorEnv, info: Mapping[str, Any]) -> AutoresetMode:
+    """From the ``info`` of a step that ends an episode."""
+    if any(key in info for key in FINAL_OBS_KEYS):
+        return AutoresetMode.SAME_STEP
+    raise UsageError(
+        f"{type(layers(vector)[-1]).__name__} does not say how it resets an env whose episode ends, as a VectorEnv "
+        "must. Give it metadata = {'autoreset_mode': ...}: 'SameStep' if within that step, 'NextStep' if in place of "
+        "the next, or 'Disabled' if only by reset(options={'reset_mask': ...})."
+    )
+
+
 class GymVecEnv(VecEnv):
     """Vectorised env backed by a Gymnasium ``VectorEnv``, with no Python for each env. Tensors stay on their device.
 
@@ -92,25 +106,16 @@ class GymVecEnv(VecEnv):
         self._observations = BatchedObservations(frame_space, env_spaces, self.size)
         self._get_masks = _mask_getter(vector) if env_spaces.masked else None
         self._action_paths = [path for path, _ in leaves(env_spaces.action_space)]
+        self._mode = _declared_autoreset_mode(vector)
 
     def reset(self, seeds: Sequence[int | None]) -> Array:
         obs, info = reset_quietly(self._vector, seed=seeds[0])
         frames = self._observations.read(obs, "reset")
-        self._mode = _declared_autoreset_mode(self._vector) or self._usual_mode(frames[0])
         self._none = zeros(frames[0], (self.size,), bool)
         self._resetting = self._none  # the envs whose next step is an autoreset
         self._stacks = self._observations.first_stacks(frames)
         self._obs = self._stored(self._stacks, obs, info, self._none)
         return self._obs[: len(seeds)]
-
-    def _usual_mode(self, frame: Array) -> AutoresetMode:
-        if not is_tensor(frame):
-            return AutoresetMode.NEXT_STEP
-        warn_once(
-            f"{type(self._vector.unwrapped).__name__} has no metadata['autoreset_mode']. It is taken to reset an env "
-            "within the step that ends its episode, as simulators on tensors do."
-        )
-        return AutoresetMode.SAME_STEP
 
     def step(self, actions: Any, which: Sequence[int]) -> Steps:
         rows = list(which)
@@ -137,7 +142,9 @@ class GymVecEnv(VecEnv):
         terminated, truncated = (like(example, flags, bool).reshape(self.size) for flags in (terminated, truncated))
         frames = self._observations.read(obs, "step")
         steps = Steps(None, reward, terminated, truncated, None, ())
-        if self._mode == AutoresetMode.SAME_STEP:
+        if self._mode is None and (terminated | truncated).any():  # until now, the modes have not differed
+            self._mode = _shown_autoreset_mode(self._vector, info)
+        if self._mode in (AutoresetMode.SAME_STEP, None):
             self._after_same_step_resets(steps, frames, obs, info)
         elif self._mode == AutoresetMode.NEXT_STEP:
             self._after_next_step_resets(steps, frames, obs, info)

@@ -67,6 +67,8 @@ class FromSimulator(VectorEnv):
             if counts is not None and not counts[ended].all():
                 raise UsageError("The simulator resets its own envs. Set metadata['autoreset_mode'] = 'SameStep'.")
             return self.inner.reset(options={**options, "env_idx": namespace(ended).argwhere(ended)[:, 0]})
+        if hasattr(self.inner, "batch_mask"):  # PufferLib's workers hang in a later reset, unless a step is under way
+            self.inner.send(self.inner.action_space.sample())
         obs, info = self.inner.reset(**{} if seed is None else {"seed": seed})
         return obs, info if isinstance(info, Mapping) else {}
 

@@ -14,6 +14,7 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.fit import check_env
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
+from ding_like.utils.seeding import seeded_construction
 
 
 class AgentEnvs:
@@ -94,7 +95,8 @@ class AgentEnvs:
     def factory_for(self, env: Any, name: str, kwargs: Tree | None = None) -> EnvFactory:
         """Of an env with the agent's wrappers and frame stack, which must have its spaces. ``name`` is for errors."""
         shared = {key: self._cfg[key] for key in (*SHAPING_KEYS, "step_timeout") if key in self._cfg}
-        factory = EnvFactory(env, shared | {"kwargs": kwargs})
+        with seeded_construction(0):
+            factory = EnvFactory(env, shared | {"kwargs": kwargs})
         check_env(self._env_spaces, factory.env_spaces, name)
         return factory
 
@@ -153,8 +155,10 @@ def _plain_factory(factory: EnvFactory) -> EnvFactory | None:
     env_id = registered_id(factory.spec)
     if env_id is None or (factory.statistics and factory.statistics.of_observations):
         return None
+    shaping = {key: each for key, each in factory.shaping.items() if type(each) is not list}
     try:
-        plain = EnvFactory(env_id, {key: each for key, each in factory.shaping.items() if type(each) is not list})
+        with seeded_construction(0):
+            plain = EnvFactory(env_id, shaping)
     except Exception:  # as when its constructor needs an argument, or a licence
         return None
     ours, theirs = factory.env_spaces, plain.env_spaces

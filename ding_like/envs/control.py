@@ -1,7 +1,7 @@
 """Live control of an agent's envs, for curricula and self-play: ``agent.envs``."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
@@ -118,6 +118,7 @@ class EnvPurpose:
     factory: EnvFactory
     edits: EnvEdits
     default_size: int
+    making: Callable[[], AbstractContextManager[None]] = nullcontext  # within which an env is made between calls
 
     @property
     def size(self) -> int:
@@ -134,7 +135,9 @@ class EnvPurpose:
             if not self.edits.open and (is_instance or verb != "set_attr"):
                 # Between calls no env is open. One new env answers for all, if those would be alike.
                 asked = size if self.edits.differ_by_env else 1
-                new = stack.enter_context(open_vec_env(self.factory, asked, debug=True))
+                with self.making():
+                    new = stack.enter_context(open_vec_env(self.factory, asked, debug=True))
+                    new.open_first(asked)
                 stack.enter_context(self.edits.applied_to(new))
             for envs in reversed(self.edits.open[:1] if is_instance else self.edits.open):
                 results = envs.request(edit.for_envs(envs))

@@ -88,10 +88,9 @@ def test_stacked_steps_in_every_mode(tensors, mode, nested):
     assert agent.batch_evaluate(n_evaluator_episode=2).returns.tolist() == [3, 6]
 
 
-def test_without_final_observations_a_cut_is_valued_by_the_state_before_it(capsys):
-    rollout, _ = collect(small_agent("PPOF", Counters(mode=None, finals=False)), 4)
+def test_without_final_observations_a_cut_is_valued_by_the_state_before_it():
+    rollout, _ = collect(small_agent("PPOF", Counters(finals=False)), 4)
     assert rollout.next_obs[:, 0, 0].tolist() == [1, 1, 1, 1] and rollout.next_obs[:, 1, 0].tolist() == [1, 2, 2, 1]
-    assert "no metadata['autoreset_mode']" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("algorithm", ["PPOF", "A2C", "PPOOffPolicy", "PG", "DQN", "SAC"])

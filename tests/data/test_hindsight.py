@@ -210,6 +210,87 @@ def halved(obs):
     return {key: part / 2 for key, part in obs.items()}
 
 
+class Dense(Walk):
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {}), *rest
+
+    def compute_reward(self, achieved, desired, info):
+        return -abs(achieved - desired).sum(-1)
+
+
+class Stateful(Walk):
+    def compute_reward(self, achieved, desired, info):
+        return super().compute_reward(self.observe()["achieved_goal"], desired, info)
+
+
+class Line(Walk):
+    """Walks from 0 towards a goal from 1 to ``furthest``, and has time to reach it up to 3."""
+
+    def __init__(self, ends_at_goal=False, furthest=4):
+        super().__init__(3)
+        self.ends_at_goal, self.furthest = ends_at_goal, furthest
+
+    def observe(self):
+        here = np.float32([0, self.count])
+        goal = np.float32([0, 1 + self.episode % self.furthest if self.furthest else -1])
+        return {"observation": here, "achieved_goal": here, "desired_goal": goal}
+
+    def step(self, action):
+        obs, _, _, *rest = super().step(action)
+        reward = self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {})
+        return obs, reward, self.ends_at_goal and reward == 0, *rest
+
+
+class LineWithEnds(Line, Ending):
+    pass
+
+
+class Rewriting(gym.Wrapper):
+    def __init__(self, env, change):
+        super().__init__(env)
+        self.change = change
+
+    def step(self, action):
+        obs, reward, ends, *rest = self.env.step(action)
+        return obs, *self.change(reward, ends), *rest
+
+
+@pytest.mark.parametrize("ends_at_goal", [False, True])
+def test_without_compute_terminated_a_goal_ends_an_episode_if_it_does_in_the_env(ends_at_goal):
+    rows = relabelled(Line(ends_at_goal), policy__hindsight={"share": 1})
+    is_reached = (rows.next_achieved_goal == rows.desired_goal).all(1)
+    assert 0.2 < is_reached.mean() < 1 and (rows.reward == is_reached - 1.0).all()
+    assert ((rows.discount == 0) == (is_reached & ends_at_goal)).all()
+
+
+def test_a_cost_that_compute_reward_reads_from_info_is_kept():
+    class Costly(Walk):
+        def step(self, action):
+            obs, reward, *ends, _ = super().step(action)
+            return obs, reward - 2, *ends, {"cost": 2}
+
+        def compute_reward(self, achieved, desired, info):
+            return super().compute_reward(achieved, desired, info) - info.get("cost", 0)
+
+    assert outcomes(relabelled(Costly(2))) == {(*row[:2], row[2] - 2, row[3]) for row in OWN | FUTURE}
+
+
+def test_a_bonus_that_only_training_meets_turns_it_off(caplog, monkeypatch):
+    env = Rewriting(Line(True, furthest=0), lambda reward, ends: (reward + 5 * ends, ends))
+    agent = small_agent("DQN", instance=env)
+    changed, relabel = [], Hindsight.relabel
+
+    def noting(self, replay, batch, generator):
+        before = batch.obs.clone()
+        relabel(self, replay, batch, generator)
+        changed.append(not batch.obs.equal(before))
+
+    monkeypatch.setattr(Hindsight, "relabel", noting)
+    agent.train(128, n_iter_log_show=4, callbacks=[lambda row: setattr(env.unwrapped, "furthest", 3 * any(changed))])
+    assert changed[0] and not changed[-1] and "Hindsight replay is off from here on" in caplog.text
+
+
 def overwrites(achieved, desired, info):
     achieved -= desired
     return (achieved == 0).all(-1) - 1.0
@@ -238,9 +319,13 @@ def test_however_compute_reward_is_written(function):
         (lambda: with_reward(lambda a, d, info: -1.0), "compute_reward gives the same"),
         (lambda: with_reward(lambda a, d, info: -a.sum(-1)), "compute_reward gives the same"),
         (lambda: with_reward(lambda a, d, info: np.where((a == d).all(-1), np.inf, 0)), "no finite number"),
-        (lambda: gym.wrappers.TransformObservation(Walk(), halved, None), "a wrapper changes its 'achieved_goal'"),
+        (lambda: gym.wrappers.TransformObservation(Dense(), halved, None), "in 100 of 100 random steps"),
+        (Stateful, "depends on the env's state"),
+        (lambda: Rewriting(Line(), lambda reward, ends: (10 * reward, ends)), "not those of compute_reward"),
+        (lambda: Rewriting(Line(True), lambda reward, ends: (reward + ends, ends)), "not those of compute_reward"),
+        (lambda: Rewriting(LineWithEnds(), lambda reward, ends: (reward, False)), "not those of compute_reward"),
         (lambda: with_reward(lambda a, d: 0), "compute_reward.* raised TypeError"),
-        (lambda: gym.wrappers.TransformReward(Walk(), abs), "TransformReward changes its rewards"),
+        (lambda: gym.wrappers.TransformReward(Walk(), abs), "not those of compute_reward"),
         (lambda: gym.wrappers.FilterObservation(Walk(), ["observation"]), None),
     ],
 )

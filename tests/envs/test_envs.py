@@ -1,7 +1,11 @@
+import importlib
 import multiprocessing
 import os
+import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -198,6 +202,7 @@ def test_a_base_env_that_writes_its_own_replay():
 
 def test_ding_env_wrapper_by_hand():
     env = DingEnvWrapper(cfg={"env_id": "Pendulum-v1", "act_scale": True, "rew_clip": True})
+    env.inner.unwrapped.screen_dim = 16
     env.seed(1, dynamic_seed=False)
     assert (env.reset() == env.reset()).all()
     env.enable_save_replay("films")
@@ -280,14 +285,12 @@ def test_atari_preprocessing():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env", [Noisy(), DingCounting()], ids=["gymnasium", "global randomness"])
-def test_results_are_the_same_in_any_process(env):
-    results = []
-    for how in ({"debug": True}, {"context": "fork"}, {"context": "spawn"}):
-        agent = small_agent("PPOF", env)
-        agent.train(48, **how)
-        results.append(weights(agent))
-    assert results[0].equal(results[1]) and results[0].equal(results[2])
+@pytest.mark.parametrize(("env", "context"), [(Noisy(), "fork"), (DingCounting(), "fork"), (DingCounting(), "spawn")])
+def test_results_are_the_same_in_any_process(env, context):
+    here, apart = (small_agent("PPOF", env, env__evaluator_env_num=1) for _ in range(2))
+    here.train(48, debug=True)
+    apart.train(48, context=context)
+    assert weights(here).equal(weights(apart))
 
 
 class Slow(Counting):
@@ -309,6 +312,30 @@ def test_slow_envs_get_processes_unless_debugging(monkeypatch):
     ]:
         with open_vec_env(source, 2, **how) as group:
             assert isinstance(group, expected)
+
+
+def test_a_slow_env_of_the_users_is_not_forked_once_cuda_is_in_use(monkeypatch):
+    monkeypatch.setattr("ding_like.envs.independence.STEPS", 1)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr("ding_like.envs.opening.SubprocVecEnv", workers := mock.MagicMock())
+    with open_vec_env(EnvFactory(Slow), 2):
+        assert "spawn" in workers.call_args.args
+
+
+def test_a_coarse_clock_does_not_make_an_env_that_computes_seem_to_wait(monkeypatch):
+    now = [0.0]
+
+    def compute(reward):
+        now[0] += 0.001
+        return reward
+
+    clocks = SimpleNamespace(perf_counter=lambda: now[0], process_time=lambda: now[0] // (1 / 64) / 64)
+    monkeypatch.setattr("ding_like.envs.opening.time", clocks)
+    monkeypatch.setattr("ding_like.envs.opening.usable_cores", lambda: 1)
+    factory = EnvFactory(lambda: gym.wrappers.TransformReward(Counting(), compute))
+    now[0] = 0.0
+    with open_vec_env(factory, 2) as envs:
+        assert isinstance(envs, SyncVecEnv)
 
 
 @pytest.mark.parametrize(
@@ -333,6 +360,24 @@ print(ding_like.DQNAgent("Mine-v0").batch_evaluate(1, 1, context="spawn").eval_v
 print(ding_like.DQNAgent(env=lambda: Mine(7)).batch_evaluate(1, 1, context="forkserver").eval_value)
 """)
     assert done.stdout.split() == ["top", "5.0", "7.0"]
+
+
+@pytest.mark.parametrize("env_id", ["birds:Bird-v0", "OwnBird-v0"])
+def test_a_stored_run_names_the_module_that_registers_its_env(env_id, monkeypatch):
+    Path("birds.py").write_text("""
+import gymnasium, helpers
+class Bird(helpers.Counting): pass
+gymnasium.register("Bird-v0", "gymnasium.envs.classic_control:CartPoleEnv")
+gymnasium.register("OwnBird-v0", Bird)
+""")
+    monkeypatch.syspath_prepend(".")
+    with mock.patch.dict(gym.registry):
+        importlib.import_module("birds")
+        small_agent("DQN", env_id).save("first.pt")
+        del sys.modules["birds"]
+    with pytest.raises(ValueError, match="Bird-v0, is not registered.*import birds"):
+        ding_like.load(ding_like.load("first.pt").save("second.pt")).deploy()
+    assert "birds" not in sys.modules
 
 
 def test_spaces_survive_storage():

@@ -40,6 +40,8 @@ class Grid(Counting):
         (Grid(value=1, high=1, dtype=bool), "pixels", [3, 7, 7]),
         (Grid(value=255), "pixels", [3, 7, 7]),
         (Grid(value=0), "pixels", [3, 7, 7]),
+        (Grid(value=0, later=2), "flat", 147),
+        (Grid(later=255), "pixels", [3, 7, 7]),
         (Grid(value=2.5, dtype=np.float32), "pixels", [3, 7, 7]),
     ],
 )
@@ -82,6 +84,6 @@ def test_stored_weights_keep_their_input(image_input):
         assert other.cfg.env.image_input == image_input and other.act(obs) == agent.act(obs)
 
 
-def test_a_wrong_guess_is_noticed(caplog):
-    small_agent("DQN", Grid(side=20, later=255)).train(32)
+def test_pixels_that_were_said_to_be_codes_are_noticed(caplog):
+    small_agent("DQN", Grid(side=20, later=255), env__image_input="raw").train(32)
     assert "train anew with cfg.env.image_input='pixels'" in caplog.text

@@ -1,5 +1,7 @@
 """A forbidden action is never taken, wherever the env keeps its masks. Their part in losses is in test_updates."""
 
+from itertools import cycle
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,23 +11,24 @@ from helpers import PAIRS, PAIRS_OF_PARTS, Masked, small_agent
 import ding_like
 from ding_like.data import load_dataset
 from ding_like.policy.common.distributions import MaskedCategorical
-from ding_like.utils.log import warn_once
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 MASKABLE = [pair for pair in PAIRS + PAIRS_OF_PARTS if pair[1] != "continuous"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("algorithm", "kind"), MASKABLE)
-def test_no_verb_takes_a_forbidden_action(algorithm, kind):
-    for where in ("obs", "info", "method"):
-        agent = small_agent(algorithm, env := Masked(where, kind))
-        assert agent.train(80).train_iter
-        agent.best.deploy(), agent.batch_evaluate(), agent.collect_data(n_sample=30, deterministic=False)
-        loaded = ding_like.load("run")
-        for seed in range(10):
-            obs = env.reset(seed=seed)[0]
-            env.step(loaded.act(obs, seed % 2 == 0, **{} if where == "obs" else {"action_mask": env.masks}))
+@pytest.mark.parametrize(
+    ("algorithm", "kind", "where"), [(*pair, where) for pair, where in zip(MASKABLE, cycle(("obs", "info", "method")))]
+)
+def test_no_verb_takes_a_forbidden_action(algorithm, kind, where):
+    """A policy sees the same rows wherever the masks come from, so the places take turns."""
+    agent = small_agent(algorithm, env := Masked(where, kind))
+    assert agent.train(80).train_iter
+    agent.best.deploy(), agent.batch_evaluate(), agent.collect_data(n_sample=30, deterministic=False)
+    loaded = ding_like.load("run")
+    for seed in range(10):
+        obs = env.reset(seed=seed)[0]
+        env.step(loaded.act(obs, seed % 2 == 0, **{} if where == "obs" else {"action_mask": env.masks}))
 
 
 @pytest.mark.parametrize("where", ["obs", "info", "method"])
@@ -49,8 +52,7 @@ def test_masks_can_be_ignored():
         small_agent("DQN", Masked("info"), env__action_mask=False).train(80)
 
 
-def test_bad_and_missing_masks(capsys):
-    warn_once.cache_clear()
+def test_bad_and_missing_masks():
     agent, obs = small_agent("DQN", Masked("info")), np.zeros(3)
     with pytest.raises(ValueError, match="needs 4 entries.*has 3"):
         agent.act(obs, action_mask=[1, 1, 1])
@@ -58,8 +60,8 @@ def test_bad_and_missing_masks(capsys):
         agent.act(obs, action_mask=[0, 0, 0, 0])
     with pytest.raises(ValueError, match="without action masks"):
         small_agent("DQN").act(obs, action_mask=[1, 0])
-    agent.act(obs), agent.act(obs)
-    assert capsys.readouterr().err.count("any action may be chosen") == 1
+    with pytest.raises(ValueError, match="has action masks"):
+        agent.act(obs)
 
 
 def test_random_actions_are_uniform_among_the_allowed():

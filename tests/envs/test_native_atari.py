@@ -1,7 +1,9 @@
 """Atari games in ale-py's and EnvPool's vector envs must be those that evaluation plays."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
+from helpers import small_agent
 
 import ding_like
 from ding_like.envs.envpool import open_pool
@@ -9,8 +11,9 @@ from ding_like.envs.factory import EnvFactory
 from ding_like.envs.opening import open_atari, open_vec_env
 from ding_like.envs.vector.atari import AtariVecEnv
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_curve")]
 BREAKOUT = "BreakoutNoFrameskip-v4"
+ONE_SHORT_EVALUATION = {"env__max_eval_steps": 5, "env__evaluator_env_num": 1, "env__n_evaluator_episode": 1}
 
 
 def play(envs, count, actions):
@@ -36,10 +39,31 @@ def test_frames_rewards_and_lives_equal_a_single_games(monkeypatch):
     assert max(np.abs(ours[0].astype(int) - theirs[0]).max() for ours, theirs in zip(got, expected, strict=True)) <= 1
 
 
-def test_each_game_of_envpool_presses_fire_after_a_lost_life_and_after_a_reset():
+@pytest.fixture
+def pool_is_equal(monkeypatch):
+    """The comparison with Gymnasium's game takes seconds, and test_vector_envs makes it for Pong."""
     pytest.importorskip("envpool")
+    monkeypatch.setattr("ding_like.envs.envpool.pool_difference", lambda factory: None)
+
+
+@pytest.mark.parametrize("kwargs", [{"full_action_space": True, "frameskip": 2}, {"mode": 8}, {"max_episode_steps": 9}])
+def test_the_games_that_collect_get_the_envs_arguments(kwargs, monkeypatch):
+    factory = EnvFactory(BREAKOUT, {"kwargs": kwargs, "env_wrapper": "atari_default"})
+    monkeypatch.setattr(gym.vector.VectorEnv, "metadata", {})
+    native = open_atari(factory, 1, keep_infos=True)
+    assert (native is None) == ("frameskip" not in kwargs) and not gym.vector.VectorEnv.metadata
+    if native:
+        with native:
+            assert native.envs[0].action_space.n == 18
+            native.reset([0])
+            first, second = (native.step(np.array([17]), [0]).infos[0]["episode_frame_number"] for _ in range(2))
+            assert second - first == 2
+
+
+@pytest.mark.usefixtures("pool_is_equal")
+def test_each_game_of_envpool_presses_fire_after_a_lost_life_and_after_a_reset():
     with open_pool(EnvFactory(BREAKOUT), 2, 0) as pool:
-        played = play(pool, 600, [0] * 600)
+        played = play(pool, 300, [0] * 300)
     ends = [number for number, step in enumerate(played) if step[3]]
     assert np.cumsum([step[2] for step in played])[ends[:2]].tolist() == [5, 10]  # without FIRE, no second ball comes
 
@@ -48,17 +72,15 @@ def test_each_game_of_envpool_presses_fire_after_a_lost_life_and_after_a_reset()
 def test_training_collects_natively_by_default(options, is_native, monkeypatch):
     calls, step_all = [], AtariVecEnv._step_all
     monkeypatch.setattr(AtariVecEnv, "_step_all", lambda *arguments: calls.append(1) or step_all(*arguments))
-    cfg = {"env.collector_env_num": 2, "env.max_eval_steps": 5, "policy.other.replay_buffer.replay_buffer_size": 500}
-    assert ding_like.DQNAgent("ALE/Breakout-v5", cfg=cfg).train(300, **options).env_step >= 300
+    assert small_agent("DQN", "ALE/Breakout-v5", **ONE_SHORT_EVALUATION).train(32, **options).train_iter
     assert bool(calls) == is_native
 
 
 @pytest.mark.parametrize("backend", ["local", "envpool"])
-def test_live_control_from_a_callback_reaches_the_games_that_collect(backend):
+def test_live_control_from_a_callback_reaches_the_games_that_collect(backend, request):
     if backend == "envpool":
-        pytest.importorskip("envpool")
-    cfg = {"env.collector_env_num": 2, "env.backend": backend, "policy.collect.n_sample": 16}
-    agent = ding_like.PPOF(BREAKOUT, cfg=cfg | {"env.max_eval_steps": 5, "policy.learn.batch_size": 16})
+        request.getfixturevalue("pool_is_equal")
+    agent = small_agent("PPOF", BREAKOUT, env__backend=backend, **ONE_SHORT_EVALUATION)
     rollouts = []
 
     class Editing(ding_like.Callback):

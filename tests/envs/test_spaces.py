@@ -18,7 +18,6 @@ from ding_like.envs.spaces.observations import Observations
 from ding_like.envs.spaces.tree import leaves, put_together, value_at
 from ding_like.model import DQN
 from ding_like.policy.common.preprocessing import Preprocessor
-from ding_like.utils.log import warn_once
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -109,7 +108,7 @@ def test_pixels_are_scaled_once_everywhere_and_floats_never(algorithm, dtype, ex
     agent.train(32), agent.act(white), agent.collect_data(n_sample=2)
     stored = load_dataset("run/demo_data").obs
     seen.update(agent.policy.preprocessor.obs(torch.tensor(stored)).unique().tolist())
-    assert seen == {expected} and stored.dtype == dtype
+    assert seen - {0} == {expected} and stored.dtype == dtype  # a network is first tried on zeros
 
 
 @pytest.mark.parametrize("shape", [(3, 1, 1), (1, 5, 300), (3, 36, 36), (3, 400, 600)])
@@ -261,6 +260,7 @@ class Emitting(Counting):
         (Box(0, 255, (2,), np.uint8), 0.5),
         (Box(0, 255, (2,), np.uint8), 300),
         (Box(0, 255, (8, 8), np.uint8), -1),
+        (Box(0, 255, (8, 8), np.uint8), 0.5),
         (Box(0, 9, (2,), np.int32), np.nan),
         (Discrete(3), 1.5),
         (MultiBinary(2), 0.5),
@@ -268,7 +268,8 @@ class Emitting(Counting):
 )
 @pytest.mark.parametrize("frames", [1, 2])
 def test_a_cast_that_changes_a_value_is_refused(space, value, frames):
-    agent = small_agent("DQN", instance=Emitting(space, value), env__frame_stack=frames)
+    agent = small_agent("DQN", instance=(env := Emitting(space, 1)), env__frame_stack=frames)
+    env.value = value
     with pytest.raises(ValueError, match=rf"step\(\).*(?i:holds {value}).*dtype {space.dtype}"):
         agent.batch_evaluate()
     for batch in ((), (3,)):
@@ -276,12 +277,16 @@ def test_a_cast_that_changes_a_value_is_refused(space, value, frames):
             agent.act(np.full((*batch, *agent.components.state.observations.space.shape), value))
 
 
-def test_whole_floats_are_cast_and_pixels_lose_fractions_with_a_notice(capsys):
-    warn_once.cache_clear()
-    small_agent("DQN", Emitting(Box(0, 9, (1,), np.int8), 2.0)).collect_data(1, "data", n_sample=1)
-    assert load_dataset("data").next_obs.tolist() == [[2]] and "fractions" not in capsys.readouterr().err
-    small_agent("DQN", Emitting(Box(0, 255, (8, 8), np.uint8), 99.5)).batch_evaluate()
-    assert "has fractions" in capsys.readouterr().err
+@pytest.mark.parametrize(("shape", "value", "stored"), [((1,), 2.0, 2), ((8, 8), 99.5, 99)])
+def test_whole_floats_are_cast_and_pixels_lose_their_fractions(shape, value, stored):
+    small_agent("DQN", Emitting(Box(0, 255, shape, np.uint8), value)).collect_data(1, "data", n_sample=1)
+    assert (load_dataset("data").next_obs == stored).all()
+
+
+@pytest.mark.parametrize("spaces", [(Discrete(10**12), Discrete(2)), (Discrete(2), Discrete(10**12))])
+def test_too_many_discrete_values_are_refused(spaces):
+    with pytest.raises(ValueError, match="1,000,000,000,002 discrete values would need"):
+        small_agent("DQN", Sampling(*spaces))
 
 
 # What `act` takes
@@ -354,24 +359,43 @@ class MissionSpace(gym.Space):
         return "get to the goal"
 
 
-WITH_TEXT = Dict(mission=MissionSpace(), view=Dict(note=gym.spaces.Text(5), x=Box(0, 1, (2,))))
+CONSTANT = gym.spaces.Text(1, charset="a")
+WITH_TEXT = Dict(mission=MissionSpace(), view=Dict(note=CONSTANT, x=Box(0, 1, (2,))))
 
 
 @pytest.mark.parametrize("frames", [1, 2])
-def test_text_is_dropped_with_a_notice(frames, capsys):
-    warn_once.cache_clear()
+def test_text_that_never_changes_is_dropped(frames):
     agent = small_agent("DQN", Sampling(WITH_TEXT), env__frame_stack=frames)
     agent.train(32), agent.collect_data(1, "data", n_episode=1)
-    said = capsys.readouterr().err
-    assert said.count("'mission' is text") == said.count("'view/note' is text") == 1
     data = load_dataset("data", env=Sampling(WITH_TEXT))
     assert list(data.obs) == ["view"] and list(data.obs["view"]) == ["x"]
     obs = {"mission": "go", "view": {"note": "hi", "x": data.obs["view"]["x"][0]}}
     assert ding_like.load("run").act(obs) == agent.act([obs, obs])[0] == data.action[0]
 
 
+class Told(Counting):
+    """Its text is one of two at the step ``when``, and else always the same."""
+
+    def __init__(self, when):
+        super().__init__(3)
+        self.when = when
+        self.observation_space = Dict(x=self.observation_space, order=gym.spaces.Text(1))
+
+    def observe(self):
+        return {"x": super().observe(), "order": "ab"[self.np_random.integers(2) * (self.count == self.when)]}
+
+
+def test_text_that_changes_is_refused_unless_it_is_left_out():
+    for env in (Told(0), Told(1), gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([lambda: Told(0)]))):
+        with pytest.raises(ValueError, match="'order' of .* is text that changes.*FilterObservation"):
+            small_agent("DQN", env)
+    small_agent("DQN", gym.wrappers.FilterObservation(Told(0), ["x"])).save("agent.pt")
+    assert ding_like.load("agent.pt", env=Told(0)).deploy().eval_value == 3  # it has learned without
+    assert small_agent("DQN", Told(3)).deploy().eval_value == 3  # nobody acts on an episode's last text
+
+
 def test_text_is_dropped_from_a_vector_env_and_from_arrays():
-    space = Dict(note=gym.spaces.Text(5), x=Box(0, 1, (2,)))
+    space = Dict(note=CONSTANT, x=Box(0, 1, (2,)))
     vector = gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([lambda: Sampling(space)] * 2))
     assert small_agent("DQN", vector).batch_evaluate().eval_value == 3
     columns = {"obs": {"note": ["a", "bb"], "x": np.eye(2)}, "action": [0, 1], "reward": [0, 1], "terminated": [0, 1]}
@@ -383,7 +407,7 @@ def test_text_is_dropped_from_a_vector_env_and_from_arrays():
 def test_text_is_dropped_from_minaris_data_and_from_an_export(monkeypatch, scratch):
     minari = pytest.importorskip("minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(scratch))
-    space = Dict(note=gym.spaces.Text(5), x=Box(0, 1, (2,)))
+    space = Dict(note=CONSTANT, x=Box(0, 1, (2,)))
     obs = {"note": ["a", "b"], "x": np.eye(2, dtype=np.float32)}
     steps = {"actions": np.array([1]), "rewards": [1.0], "terminations": [True], "truncations": [False]}
     episode = minari.data_collector.EpisodeBuffer(observations=obs, **steps)

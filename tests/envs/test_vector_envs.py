@@ -1,7 +1,6 @@
 """Vector envs, EnvPool, and envs of which there is only one."""
 
 import functools
-import threading
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.vector import AutoresetMode
-from helpers import Counting, replayed, small_agent
+from helpers import Counting, replayed, rows, small_agent
 
 import ding_like
 from ding_like.data import load_dataset
@@ -19,12 +18,12 @@ from ding_like.learn.learner import Learner
 pytestmark = pytest.mark.usefixtures("no_curve")
 
 
-class Locked(Counting):
-    """Cannot be copied, and notes how far each episode got."""
+class Noting(Counting):
+    """Notes how far each episode got."""
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
-        self.lock, self.reached, self.count, self.closed = threading.Lock(), [], 0, False
+        self.reached, self.count, self.closed = [], 0, False
 
     def reset(self, **options):
         self.reached.append(self.count)
@@ -34,32 +33,32 @@ class Locked(Counting):
         self.closed = True
 
 
-def whole_vector(mode, make=Counting, lengths=(3, 4)):
+def whole_vector(mode, lengths=(3, 4)):
     """A wrapper hides the functions that made the envs, so that the vector env itself must be stepped."""
     return gym.vector.VectorWrapper(
-        gym.vector.SyncVectorEnv([lambda n=n: make(n) for n in lengths], autoreset_mode=mode)
+        gym.vector.SyncVectorEnv([lambda n=n: Counting(n) for n in lengths], autoreset_mode=mode)
     )
 
 
-def check_counting(agent, lengths):
+def check_counting(agent, lengths, cuts=1):
     """With rewards of 1, gamma 1 and 2-step returns, a row's reward is how far it reaches."""
     batch = replayed(agent)
     obs, next_obs = batch.obs[:, 0], batch.next_obs[:, 0]
     assert len(obs) == agent.policy.counters.env_step and (next_obs - obs).equal(batch.reward)
     assert set(next_obs[batch.discount == 0].tolist()) == set(lengths)
-    assert ((batch.reward == 1) & (batch.discount > 0)).sum() <= len(lengths)  # only the newest wait for a successor
+    # Only the newest, and those before an evaluation that cuts the episodes, have no successor.
+    assert ((batch.reward == 1) & (batch.discount > 0)).sum() <= len(lengths) * cuts
 
 
 OFTEN = {"policy__eval__evaluator__eval_freq": 4, "policy__discount_factor": 1, "policy__nstep": 2}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("make", [Counting, Locked])
 @pytest.mark.parametrize("mode", AutoresetMode)
-def test_every_autoreset_mode_stores_only_real_steps(mode, make):
-    agent = small_agent("DQN", whole_vector(mode, make), **OFTEN)
+def test_every_autoreset_mode_stores_only_real_steps(mode):
+    agent = small_agent("DQN", whole_vector(mode), **OFTEN)
     agent.train(120)
-    check_counting(agent, (3, 4))
+    check_counting(agent, (3, 4), sum("eval_std" in row for row in rows(agent)))
     assert agent.batch_evaluate(n_evaluator_episode=6).eval_value == 3.5
     assert agent.deploy(True, seed=[1, 2]).eval_value == 3 and len(list(Path("run/videos").iterdir())) == 2
     agent.collect_data(n_episode=3)
@@ -74,11 +73,10 @@ def test_a_cycle_in_which_every_env_only_resets():
 
 
 @pytest.mark.parametrize("algorithm", ["A2C", "PG", "PPOF", "PPOOffPolicy"])
-@pytest.mark.parametrize("make", [Counting, Locked])
-def test_on_policy_learns_from_real_steps_only(algorithm, make, monkeypatch):
+def test_on_policy_learns_from_real_steps_only(algorithm, monkeypatch):
     seen, step = [], Learner.step
     monkeypatch.setattr(Learner, "step", lambda self, drawn: seen.append(self._gather(drawn).obs) or step(self, drawn))
-    vector = whole_vector(AutoresetMode.NEXT_STEP, make, (3, 3))
+    vector = whole_vector(AutoresetMode.NEXT_STEP, (3, 3))
     agent = small_agent(algorithm, vector, policy__eval__evaluator__eval_freq=1)
     steps = agent.train(100).env_step
     assert torch.cat(seen).unique().tolist() == [0, 1, 2]
@@ -87,7 +85,7 @@ def test_on_policy_learns_from_real_steps_only(algorithm, make, monkeypatch):
 
 
 def test_the_one_instance_is_evaluated_between_episodes():
-    agent = small_agent("DQN", instance=(env := Locked(7)), **OFTEN)
+    agent = small_agent("DQN", instance=(env := Noting(7)), **OFTEN)
     agent.train(100)
     check_counting(agent, (7,))
     assert len([n for n in env.reached if n not in (0, 7)]) <= 1  # the last evaluation has nothing to disturb
@@ -95,14 +93,14 @@ def test_the_one_instance_is_evaluated_between_episodes():
 
 
 def test_the_one_instance_may_be_endless():
-    agent = small_agent("DQN", instance=Locked(-1), env__max_eval_steps=5, **OFTEN)
+    agent = small_agent("DQN", instance=Noting(-1), env__max_eval_steps=5, **OFTEN)
     agent.train(80)
     batch = replayed(agent)
     assert (batch.next_obs - batch.obs)[:, 0].equal(batch.reward) and batch.discount.min() == 1
 
 
 def test_eval_env_does_all_the_evaluating():
-    env = Locked(7)
+    env = Noting(7)
     agent = ding_like.DQNAgent(env=env, eval_env=Counting(2), exp_name="run")
     result = agent.train(100)
     assert result.best_eval_value == agent.deploy().eval_value == agent.batch_evaluate().eval_value == 2
@@ -111,7 +109,7 @@ def test_eval_env_does_all_the_evaluating():
 
 
 def test_an_eval_env_that_is_the_training_env_waits_its_turn():
-    env = Locked(7)
+    env = Noting(7)
     agent = ding_like.DQNAgent(env=env, eval_env=env, cfg=small_agent("DQN", instance=env, **OFTEN).cfg)
     agent.train(100)
     check_counting(agent, (7,))

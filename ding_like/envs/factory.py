@@ -77,6 +77,7 @@ class EnvFactory:
         self.is_by_id = source.spec is not None
         self.module = registering_module(env) if isinstance(env, str) else None
         self.follows: Statistics | None = None
+        self._given = env, stated.get("kwargs") or {}
         self.step_cost: StepCost | None = None  # measured when first needed
         self.ignores_seeds = False
         given = list(source.instances) or [source.make()]
@@ -196,7 +197,7 @@ class EnvFactory:
         made.callback(close_env, second)
         self._instances = [self._wrapped(second)]  # if they share a simulator, the later has taken it over
         with self._alone(first) as one, self._alone(self._instances[0]) as other:
-            return check_independence(one, other, self.env_spaces)
+            return check_independence(one, other, self.env_spaces, (*self._given, self.shaping))
 
     @contextlib.contextmanager
     def _alone(self, env: Any) -> Iterator[VecEnv]:

@@ -3,9 +3,12 @@
 import itertools
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 from ding_like.envs.probing import random_play
+from ding_like.envs.registry import same_value
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.utils.errors import RunError, UsageError
@@ -20,8 +23,28 @@ class Verdict(NamedTuple):
     ignores_seeds: bool = False  # whether different seeds gave the same episodes
 
 
-def check_independence(first: VecEnv, second: VecEnv, env_spaces: EnvSpaces) -> Verdict:
-    """An error of an env that plays alone is the env's own, and is raised."""
+_known: ContextVar[list[tuple[Any, Verdict]]] = ContextVar("verdicts")
+
+
+@contextmanager
+def checking_once() -> Iterator[None]:
+    """For a call that makes many agents: within it, and in its forks, each maker of envs is checked only once."""
+    token = _known.set(_known.get([]))
+    try:
+        yield
+    finally:
+        _known.reset(token)
+
+
+def check_independence(first: VecEnv, second: VecEnv, env_spaces: EnvSpaces, maker: Any) -> Verdict:
+    """``maker`` is all that the envs were made from. An error of an env that plays alone is its own, and is raised."""
+    known = _known.get([])
+    if not (verdict := next((verdict for each, verdict in known if same_value(each, maker)), None)):
+        known.append((maker, verdict := _check(first, second, env_spaces)))
+    return verdict
+
+
+def _check(first: VecEnv, second: VecEnv, env_spaces: EnvSpaces) -> Verdict:
     alone = [list(_play(envs, env_spaces, seed, seed)) for seed, envs in enumerate((first, second))]
 
     def repeats(envs: VecEnv, seed: int) -> bool:

@@ -5,7 +5,7 @@ from ding_like.config.common import SAMPLE_EFFICIENT
 from ding_like.config.presets.base import takes_larger_networks
 from ding_like.config.presets.continuous import WIDE_SAC
 from ding_like.config.presets.shared import CAUTIOUS_STOP
-from ding_like.config.tree import Tree, nest
+from ding_like.config.tree import Tree, flatten, nest
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.goals import has_goals
 from ding_like.experiments.probe import Probe
@@ -37,6 +37,7 @@ _VARIANTS: dict[str, Tree] = {
     "SAC-sample-efficient": {"preset": SAMPLE_EFFICIENT},
     "SAC-wide": WIDE_SAC,
 }
+_OF_ANY_RELEASE = ("policy.", "preset", "env.image_input", "env.confirm_margin", "env.n_confirm_")  # such keys
 
 
 def candidates_for(factory: EnvFactory, seen: Probe) -> dict[str, Tree]:
@@ -63,3 +64,9 @@ def candidates_for(factory: EnvFactory, seen: Probe) -> dict[str, Tree]:
     stop = _STOP_RULE if seen.step_seconds < SLOW_STEP else {}
     names = [name for name in ranked if fits.get(name, fits.get(name.partition("-")[0], True))]
     return {name: nest(_VARIANTS.get(name, {}) | stop) for name in names}
+
+
+def could_be_candidate(name: str, cfg: Tree) -> bool:
+    """For a stored one, of any release: its name is no path, and its cfg says nothing about what env is made."""
+    is_harmless = all(key.startswith(_OF_ANY_RELEASE) for key in flatten(cfg))
+    return is_harmless and name.replace("-", "").isalnum()

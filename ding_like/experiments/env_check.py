@@ -1,14 +1,17 @@
 """Checks, by playing it, that an env is in another process what it is in the caller's."""
 
+import secrets
 import tempfile
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from ding_like.envs.factory import EnvFactory
+from ding_like.envs.independence import checking_once
 from ding_like.experiments.job import Job
 from ding_like.experiments.probe import COLUMNS, play
 from ding_like.experiments.processes import TICK, local_events
@@ -18,6 +21,14 @@ from ding_like.utils.seeding import seeded_process_state
 
 _PATIENCE = 5, 10  # with a fork: seconds, and a multiple of what the env has taken here
 seeded = seeded_process_state(torch.device("cpu"), False, 0)  # as a decorator: a constructor may draw random numbers
+
+
+@contextmanager
+def experiment_scope() -> Iterator[None]:
+    """For a whole call: each env is checked once, and the user's global generators are left as they were."""
+    # Runs seed themselves. What else draws, such as Ray for its ports, must not draw alike in two programs.
+    with checking_once(), seeded_process_state(torch.device("cpu"), True, secrets.randbits(32)):
+        yield
 
 
 @seeded

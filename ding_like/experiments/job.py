@@ -2,7 +2,7 @@
 
 import importlib.util
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,21 +10,25 @@ from typing import Any, Self
 from torch import nn
 
 import ding_like.bonus  # noqa: F401  # registers our agents
+from ding_like.agent.envs import AgentEnvs
 from ding_like.agent.online import Agent
 from ding_like.agent.registry import find_agent, registered
+from ding_like.agent.settings import task_of
+from ding_like.agent.stop_values import META_KEY, DefaultStopValue, default_stop_value
 from ding_like.checkpoint.checkpoint import own_class_name
 from ding_like.checkpoint.migrations import upgrade_job_settings
 from ding_like.checkpoint.train_args import TrainArgs
-from ding_like.config.resolve import read
+from ding_like.config.resolve import read, why_no_preset
 from ding_like.config.tree import LIVE_OBJECT, Tree, at, differences, flatten, merge, nest, plain, storable
 from ding_like.data.datasets.dataset import fingerprint
 from ding_like.data.datasets.loading import fixed_source, load_dataset
 from ding_like.envs.factory import EnvFactory
-from ding_like.envs.registry import find_spec
+from ding_like.envs.registry import find_spec, registered_id
 from ding_like.policy.state import ModelFunction
 from ding_like.utils.errors import UsageTypeError
 from ding_like.utils.files import PathLike, write_json
 from ding_like.utils.log import log
+from ding_like.utils.seeding import seeded_construction
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ class Job:
     model: ModelFunction | None = None
     folder: Path = Path()
     turn: float | None = None  # seconds, its start included, for which it trains on where it would else be resumed
+    pause: float = 0.0  # seconds for which it first waits for a fault to pass
+    default_stop_value: float | None = None  # in place of the agent's own
+    space: Tree = field(default_factory=dict)  # that of the study to which it belongs
 
     @classmethod
     def checked(cls, agent: Any, env: Any, seed: int, cfgs: list[Any], train: dict[str, Any], **others: Any) -> Self:
@@ -61,10 +68,27 @@ class Job:
 
     def agent(self, exp_name: PathLike | None) -> Agent:
         named = {"env_id": self.env} if isinstance(self.env, str) else {"env": self.env}
-        return self.agent_class(**named, seed=self.seed, exp_name=exp_name, model=self.model, cfg=self.cfg)
+        agent = self.agent_class(**named, seed=self.seed, exp_name=exp_name, model=self.model, cfg=self.cfg)
+        if (value := self.default_stop_value) is not None:
+            agent.edit_cfg({"env": {"stop_value": value}})
+            # It is still a default, which a policy must also reach in the registered task.
+            agent.components.meta.extra[META_KEY] = DefaultStopValue(value, value, True)._asdict()
+        return agent
 
     def env_factory(self) -> EnvFactory:
-        return EnvFactory(self.env, self.cfg.get("env"))
+        with seeded_construction(0):
+            return EnvFactory(self.env, self.cfg.get("env"))
+
+    def own_stop_value(self) -> float | None:
+        """The one that its agent would have. None if it can have none, as it cannot act in the registered task."""
+        factory = self.env_factory()
+        for stated in (at(self.cfg, "env.stop_value"), factory.settings.get("stop_value")):
+            if stated is not None:
+                return stated
+        envs = AgentEnvs({}, factory.env_spaces, None, None, factory)
+        presets = None if why_no_preset(self.cfg) else self.agent_class.presets
+        value = default_stop_value(envs, presets, task_of(factory)).value
+        return None if registered_id(factory.spec) and not envs.registered_task(factory) else value
 
     @cached_property
     def settings(self) -> Tree:
@@ -81,6 +105,7 @@ class Job:
             "wrappers": [each.command_line for each in wrappers if hasattr(each, "command_line")] or None,
         }
         settings |= {"seed": self.seed, "train": train, "cfg": self.cfg, "episodes": self.episodes}
+        settings |= {"default_stop_value": self.default_stop_value, "space": self.space}
         return storable(plain(settings))
 
     def changed_keys(self, stored: Tree, version: int, resume: bool) -> list[str]:

@@ -3,13 +3,18 @@
 import contextlib
 import functools
 import gc
+import itertools
+import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
+from ding_like.config.tree import at
 from ding_like.experiments.env_check import examine
+from ding_like.experiments.gpus import jobs_per_gpu, visible_gpus
 from ding_like.experiments.job import Job
 from ding_like.experiments.on_ray import mirrored, ray_events
 from ding_like.experiments.processes import LOG, TICK, Events, Outcome, Work, local_events, packed
@@ -24,8 +29,19 @@ from ding_like.utils.ray_cluster import connected_ray
 _MANY = "an id, a class or a function that makes independent envs"
 
 
+@dataclass
+class _Task:
+    """A job that is ready to start."""
+
+    job: Job
+    work: Work | bytes | None
+    share: float = 0.0  # of a GPU
+    pinned: list[str] = field(default_factory=list)  # the GPU that its cfg names, if any
+    gpu: str | None = None
+
+
 class JobPool:
-    """Workers for jobs. By default there is one for each CPU, of this machine or of the Ray cluster."""
+    """Workers for jobs. By default there is one for each CPU, of this machine or of the Ray cluster, as GPUs allow."""
 
     def __init__(self, backend: str, workers: int | None, jobs: Iterable[Job] = ()) -> None:
         """If Ray cannot take one of ``jobs``, that is refused now."""
@@ -36,12 +52,34 @@ class JobPool:
         self._examined: dict[tuple[int, str], Any] = {}
         for job in jobs if self._on_ray else ():
             self._work(job)
-        cpus = int(connected_ray().cluster_resources().get("CPU", 0)) if self._on_ray else usable_cores()
-        self.size = size or cpus or 1
+        resources = connected_ray().cluster_resources() if self._on_ray else {"CPU": usable_cores()}
+        self.size = size or int(resources.get("CPU", 0)) or 1
+        self._gpus = list(map(str, range(int(resources.get("GPU", 0))))) if self._on_ray else visible_gpus()
+        self._is_size_stated = size is not None
 
     def width(self, job: Job) -> int:
         """How many jobs like this one run at a time."""
-        return self.size if self._work(job) else 1
+        task = self._task(job)
+        on_gpus = round(len(task.pinned or self._gpus) / task.share) if task.share else self.size
+        return min(self.size, on_gpus) if task.work else 1
+
+    def _task(self, job: Job) -> _Task:
+        work = self._work(job)
+        if not (work and self._gpus and (room := jobs_per_gpu(job))):
+            return _Task(job, work)
+        number = (at(job.cfg, "policy.device") or "").partition(":")[2]
+        pinned = self._gpus[int(number) :][:1] if number else []
+        if self._is_size_stated:
+            room = math.ceil(self.size / len(pinned or self._gpus))
+        return _Task(job, work, 1 / room, pinned)
+
+    def _place(self, task: _Task, running: Collection[_Task]) -> bool:
+        """Give a task that needs a GPU the least loaded one, and say whether there is room for it."""
+        if not task.share:
+            return True
+        load = {gpu: sum(each.share for each in running if each.gpu == gpu) for gpu in task.pinned or self._gpus}
+        task.gpu = min(load, key=load.__getitem__)
+        return round(load[task.gpu] + task.share, 6) <= 1
 
     def _work(self, job: Job) -> Work | bytes | None:
         """The job for a fork, or packed for a new process, or None if only this process can run it."""
@@ -66,36 +104,45 @@ class JobPool:
     def run(
         self,
         jobs: Iterable[Job],
-        on_end: Callable[[Job, Outcome], None],
+        on_end: Callable[[Job, Outcome], Job | None],
         is_hopeless: Callable[[Job, Row], bool] = lambda *_: False,
         until: Callable[[], bool] = lambda: False,
     ) -> None:
         """Run the jobs, taking the next only when a worker is free. ``is_hopeless`` sees each evaluation.
 
         A job for which that is true is ended. All are, once ``until`` is true or on an exception, such as Ctrl-C.
+        A job that ``on_end`` returns is the next to run.
         """
         waiting = iter(jobs)
-        running: dict[Events, Job] = {}
+        due: list[_Task] = []
+        running: dict[Events, _Task] = {}
+
+        def end(job: Job, outcome: Outcome) -> None:
+            if again := on_end(job, outcome):
+                due.insert(0, self._task(again))
 
         def stops(job: Job, kind: str, row: Row) -> bool:
             return kind == "row" and "eval_return" in row and is_hopeless(job, row)
 
         try:
             while not until():
-                if len(running) < self.size and (job := next(waiting, None)):
-                    if not (work := self._work(job)):
-                        on_end(job, _run_here(job, functools.partial(stops, job)))
-                        continue
-                    running[(ray_events if self._on_ray else local_events)(work, job.folder)] = job
-                elif not running:
+                if len(running) < self.size and not due:
+                    due += map(self._task, itertools.islice(waiting, 1))
+                if not (due or running):
                     return
-                else:
+                if len(running) == self.size or not (due and self._place(due[0], running.values())):
                     time.sleep(TICK)
-                for events, job in list(running.items()):
+                elif not (task := due.pop(0)).work:
+                    end(task.job, _run_here(task.job, functools.partial(stops, task.job)))
+                elif self._on_ray:  # which chooses the GPU itself
+                    running[ray_events(task.work, task.job.folder, task.share)] = task
+                else:
+                    running[local_events(task.work, task.job.folder, None if task.pinned else task.gpu)] = task
+                for events, task in list(running.items()):
                     while event := next(events):
-                        if event[0] == "end" or stops(job, *event):
+                        if event[0] == "end" or stops(task.job, *event):
                             events.close()
-                            on_end(running.pop(events), event[1] if event[0] == "end" else {})
+                            end(running.pop(events).job, event[1] if event[0] == "end" else {})
                             break
         finally:
             with ThreadPoolExecutor(len(running) or 1) as threads:  # so that they save at the same time

@@ -75,10 +75,10 @@ def _on_node(work: bytes, name: str, files: Files) -> Events:
                 yield event
 
 
-def ray_events(work: Any, folder: Path) -> Events:
+def ray_events(work: Any, folder: Path, gpu_share: float) -> Events:
     """Like ``local_events``, on Ray. If the node is lost, another resumes from the last mirrored snapshot."""
     ray = connected_ray()
-    task = ray.remote(num_cpus=1, max_retries=0)(_on_node)
+    task = ray.remote(num_cpus=1, num_gpus=gpu_share, max_retries=0)(_on_node)
     for _ in range(_ATTEMPTS):
         stream = task.remote(work, folder.name, {name: (folder / name).read_bytes() for name in _versions(folder)})
         kind = None

@@ -51,7 +51,7 @@ def packed(work: Work, env: Any) -> bytes:
     return cloudpickle.dumps((specs, work, [portable_spec(env)] if isinstance(env, str) else []))
 
 
-def local_events(work: Work | bytes, folder: Path) -> Events:
+def local_events(work: Work | bytes, folder: Path, gpu: str | None = None) -> Events:
     """Fork for work, or start Python for work that is ``packed``. Closing the generator lets it save, and ends it."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="ding_like-job-") as scratch, (folder / LOG).open("ab") as log:
@@ -59,7 +59,7 @@ def local_events(work: Work | bytes, folder: Path) -> Events:
         caller = os.getpid()
         if isinstance(work, bytes):
             (mailbox / "work").write_bytes(work)
-            process = _spawn([scratch, str(folder), str(caller)], log)
+            process = _spawn([scratch, str(folder), str(caller)], log, gpu)
         elif pid := fork(log.fileno()):
             process = psutil.Process(pid)
         else:
@@ -84,8 +84,9 @@ def local_events(work: Work | bytes, folder: Path) -> Events:
     yield "end", outcome
 
 
-def _spawn(arguments: list[str], log: Any) -> psutil.Process:
+def _spawn(arguments: list[str], log: Any, gpu: str | None) -> psutil.Process:
     environment = os.environ | ONE_CORE | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    environment |= {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
     # The terminal's Ctrl-C is kept from the process, so that only the caller stops it.
     apart: dict[str, Any] = {"start_new_session": True}
     if sys.platform == "win32":

@@ -1,6 +1,7 @@
 """``solve``: a trained agent for an env, without choosing an algorithm or its settings."""
 
 import gc
+import math
 import shutil
 import time
 from collections.abc import Mapping
@@ -9,16 +10,29 @@ from pathlib import Path
 from typing import Any
 
 from ding_like.agent.online import Agent
+from ding_like.checkpoint.checkpoint import Checkpoint
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.config.tree import ConfigError, flatten
+from ding_like.config.resolve import read
+from ding_like.config.section import Role
+from ding_like.config.tree import ConfigError, at, flatten, nest, under
 from ding_like.experiments.candidates import candidates_for
-from ding_like.experiments.env_check import seeded
-from ding_like.experiments.job import Job, write_cfg
+from ding_like.experiments.env_check import experiment_scope, seeded
+from ding_like.experiments.job import Job, agent_class, write_cfg
 from ding_like.experiments.job_pool import JobPool
 from ding_like.experiments.probe import probe
-from ding_like.experiments.race import LAST_EVALUATION_SHARE, SHORTEST_TURN, Entry, Race, Record, room_for_candidates
+from ding_like.experiments.race import (
+    LAST_EVALUATION_SHARE,
+    SHORTEST_TURN,
+    Entry,
+    Race,
+    Record,
+    room_for_candidates,
+    step_of,
+)
 from ding_like.experiments.results import FORMAT_VERSION
-from ding_like.utils.arguments import positive, whole
+from ding_like.experiments.worker import failure
+from ding_like.utils.arguments import Default, given, positive, whole
+from ding_like.utils.errors import UsageError
 from ding_like.utils.files import PathLike, as_name, locked
 from ding_like.utils.log import log
 
@@ -30,11 +44,12 @@ _ENDLESS = 10**12  # steps
 _LEAST_SHARE_LEFT = 0.1  # of the time, for which a repeated call trains on
 
 
+@experiment_scope()
 def solve(
     env: Any,
     max_seconds: float = 300,
     *,
-    seed: int = 0,
+    seed: int = Default(0),
     exp_name: PathLike | None = None,
     cfg: PathLike | Mapping[str, Any] | None = None,
     workers: int | None = None,
@@ -45,27 +60,34 @@ def solve(
 
     Args:
         env: An id, or whatever an agent's ``env=`` takes.
-        max_seconds: The time for all of it. It ends sooner if a candidate reaches ``cfg.env.stop_value``.
+        max_seconds: The time for all of it. It ends sooner if a candidate reaches ``cfg.env.stop_value``, and
+            with such a value it may be ``math.inf``.
         seed: That of every candidate.
         exp_name: The folder, by default ``<env>-solve``. It becomes the winner's run folder, and also gets its
             settings as ``solve_cfg.json``.
-        cfg: Keys of ``cfg.env``, such as ``stop_value`` or ``kwargs``, for all candidates.
+        cfg: Keys of ``cfg.env``, such as ``stop_value`` or ``kwargs``, for all candidates. It may also hold
+            ``seed`` and ``exp_name``, which the arguments override.
         workers: Candidates at a time; by default, one for each CPU.
         backend: 'local' for processes on this machine, or 'ray'.
         resume: Also go on with an env of your own, which you thus declare to be unchanged.
     """
     began = time.monotonic()
     max_seconds = positive("max_seconds", max_seconds)
-    task = Job.checked("PPOF", env, whole("seed", seed, least=0), [cfg], {"step": _ENDLESS})
+    cfg = read(agent_class("PPOF").config_class, cfg)
+    seed = whole("seed", seed if given(seed) else cfg.get("seed", 0), least=0)
+    exp_name = exp_name or cfg.get("exp_name")
+    task = Job.checked("PPOF", env, seed, [cfg], {"step": _ENDLESS})
     if others := [key for key in flatten(task.cfg) if not key.startswith("env.")]:
         raise ConfigError(
             f"solve chooses the algorithm and its settings, so cfg takes only keys of env, not {others[0]!r}."
         )
     start = RunFolder(".").path  # before any env is made, which may change the working directory
+    if max_seconds == math.inf and task.own_stop_value() in (None, math.inf):
+        raise UsageError("With endless max_seconds and no cfg.env.stop_value, solve would never end. Give one of them.")
     pool = JobPool(backend, workers, [task])
     room = room_for_candidates(max_seconds, pool.width(task)) if max_seconds >= SHORTEST_TURN else 1
     gc.collect()  # closes an env that was kept, which may hold the only port or licence
-    factory = seeded(task.env_factory)()
+    factory = task.env_factory()
     folder = RunFolder(exp_name or as_name(f"{factory.name.rpartition(':')[2]}-solve"), start)
     with locked(folder.path / ".solve.lock", f"Another call is solving in {folder}. Wait, or choose another exp_name."):
         if not (record := _earlier_record(task, folder, resume)):
@@ -75,7 +97,8 @@ def solve(
             with folder.locked():  # only now, when the env has shown that it works
                 folder.move_aside(also=[folder.path / each for each in (_RECORD_FILE, _CFG_FILE, _CANDIDATES)])
             record = Record(task.settings, entries, list(entries), probe=asdict(seen))
-            log.info(f"Solving {factory.name} within {max_seconds:g} s. Candidates: {', '.join(entries)}.")
+            limit = f" within {max_seconds:g} s" if max_seconds < math.inf else ""
+            log.info(f"Solving {factory.name}{limit}. Candidates: {', '.join(entries)}.")
         del factory
         record.seconds += time.monotonic() - began
         return _finish(task, folder, pool, record, max_seconds)
@@ -111,31 +134,48 @@ def _finish(task: Job, folder: RunFolder, pool: JobPool, record: Record, max_sec
         for name, entry in record.candidates.items()
     }
     race = Race(record, folder.path / _RECORD_FILE, jobs, pool, max_seconds)
-    race.save()
     races = record.winner is None and len(jobs) > 1
-    winner = record.winner = race.run() if races else record.winner or next(iter(jobs))
-    race.save()
-    if not record.run_id:
-        _adopt_run(folder, RunFolder(runs / winner))
-    write_cfg(folder.path / _CFG_FILE, jobs[winner].cfg)
-    gc.collect()  # closes an env that a candidate has kept
-    agent = jobs[winner].agent(folder.shown(folder.path))
-    if folder.has_snapshot:
-        agent.rewind()
-    entry = record.candidates[winner]
-    left = max_seconds - record.seconds
-    try:
-        if not folder.best.is_file() or (left > _LEAST_SHARE_LEFT * max_seconds and not (entry.solved or races)):
-            seconds = max(left, _PROBE_SHARE * max_seconds) * (1 - LAST_EVALUATION_SHARE)
-            result = agent.train(_ENDLESS, max_seconds=seconds)
-            entry.score, entry.solved = result.best_eval_value, result.solved
-        record.run_id = folder.run_id
-    finally:
+    with race.recording():
+        winner = record.winner = race.run() if races else record.winner or next(iter(jobs))
         race.save()
+        if not record.run_id:
+            _adopt_run(folder, RunFolder(runs / winner))
+        write_cfg(folder.path / _CFG_FILE, jobs[winner].cfg)
+        entry = record.candidates[winner]
+        has_time = not (entry.solved or races) and race.seconds_left >= _LEAST_SHARE_LEFT * max_seconds
+        while True:
+            seconds = max(race.seconds_left, _PROBE_SHARE * max_seconds) * (1 - LAST_EVALUATION_SHARE)
+            try:
+                agent = _go_on(folder, jobs[winner], entry, seconds if has_time or not step_of(folder) else 0)
+                break
+            except Exception as error:
+                if (pause := race.pause_after(winner, folder, failure(error), is_late=race.seconds_left <= 0)) is None:
+                    raise
+            finally:
+                record.run_id = folder.run_id
+            has_time &= race.seconds_left > 0
+            time.sleep(pause)
+        entry.score = Checkpoint(folder.best).content["eval_value"]
     log.info(f"Chose {winner}, which scores {entry.score:.4g}{' and has solved the task' * entry.solved}.")
     cfg_file = str(folder.shown(folder.path / _CFG_FILE))
     log.info(f"To train it anew: ding_like.{type(agent).__name__}(..., cfg={cfg_file!r}).")
     return agent.best
+
+
+def _go_on(folder: RunFolder, job: Job, entry: Entry, seconds: float) -> Agent:
+    """The winner's agent as its run has left it, with any edits that the user has made since, and trained further."""
+    gc.collect()  # closes an env that an earlier agent has kept
+    agent = job.agent(folder.shown(folder.path))
+    if folder.has_snapshot:
+        latest = folder.latest()
+        # No edit can have changed these, and no file may: they choose the env and the folder.
+        fixed = ("exp_name", *agent.config_class.keys_with(Role.INITIAL, Role.ENV_OUTPUT, Role.STRUCTURAL, Role.DEVICE))
+        edited = [key for key in latest.changed_keys(agent.current_state().config) if not under(key, fixed)]
+        agent.edit_cfg(nest({key: at(latest.cfg, key) for key in edited}))
+        agent.rewind()
+    if seconds:
+        entry.solved = agent.train(_ENDLESS, max_seconds=seconds).solved
+    return agent
 
 
 def _adopt_run(folder: RunFolder, winner: RunFolder) -> None:

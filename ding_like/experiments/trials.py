@@ -11,7 +11,7 @@ import numpy as np
 from ding_like.agent.online import Agent
 from ding_like.config.presets.search_spaces import LogRange
 from ding_like.config.resolve import read
-from ding_like.config.tree import Tree, flatten, merge, nest, plain
+from ding_like.config.tree import LIVE_OBJECT, Tree, flatten, merge, nest, plain, storable
 from ding_like.experiments.job import agent_class
 from ding_like.loggers.base import Row
 from ding_like.utils.arguments import whole
@@ -43,7 +43,7 @@ def search_space(agent: Any, step: int = 100_000) -> dict[str, Any]:
 class Space:
     """A search space, checked against the agent's schema.
 
-    Optuna stores only simple choices, so a list, such as of layer sizes, is stored as its JSON text.
+    Optuna stores only simple choices, so any other, such as a list of layer sizes or a class, is stored by a name.
     """
 
     def __init__(self, space: Mapping[str, Any], agent_cls: type[Agent], start: Tree) -> None:
@@ -53,13 +53,13 @@ class Space:
             raise UsageError(f"space must be a dict with at least one dotted cfg key, not {space!r}.")
         self.distributions = {}
         self._schema = agent_cls.config_class
-        self._lists: dict[str, Any] = {}
+        self._choices: dict[str, dict[Any, Any]] = {}  # by key and name
         for key, values in space.items():
+            if isinstance(values, distributions.CategoricalDistribution):
+                values = list(values.choices)
             if isinstance(values, list) and values:
-                choices = plain(values)
-                self._lists |= {json.dumps(each): each for each in choices if isinstance(each, list)}
-                named = [json.dumps(each) if isinstance(each, list) else each for each in choices]
-                values = distributions.CategoricalDistribution(named)
+                self._choices[key] = {self._name(key, each, n): each for n, each in enumerate(plain(values))}
+                values = distributions.CategoricalDistribution(list(self._choices[key]))
             if not isinstance(values, distributions.BaseDistribution):
                 raise UsageError(f"space[{key!r}] must be a list of choices or an Optuna distribution, not {values!r}.")
             self.distributions[key] = values
@@ -71,8 +71,19 @@ class Space:
                 read(self._schema, merge(start, tree))  # raises if the value is invalid
         self.settings = {key: repr(each) for key, each in self.distributions.items()}
 
+    def _name(self, key: str, choice: Any, number: int) -> Any:
+        if isinstance(choice, str | int | float | None):
+            return choice
+        is_code = LIVE_OBJECT in str(storable(read(self._schema, {key: choice})))
+        return f"{LIVE_OBJECT} {number}" if is_code else json.dumps(choice, default=repr)
+
     def cfg(self, params: Mapping[str, Any]) -> Tree:
-        values = {key: self._lists.get(value, value) for key, value in params.items()}
+        """``params`` may come from a stored study, which can only choose within this space."""
+        for key, value in params.items():
+            is_in_range = key in self.distributions and isinstance(value, int | float)
+            if not (value in self._choices[key] if key in self._choices else is_in_range):
+                raise UsageError(f"A trial of the study has {key!r} = {value!r}, which is not in the space.")
+        values = {key: self._choices[key][name] if key in self._choices else name for key, name in params.items()}
         return read(self._schema, nest(values))
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.config.tree import at, differences, merge, nest
+from ding_like.config.tree import at, merge, nest
 from ding_like.experiments.comparing import compare
+from ding_like.experiments.env_check import experiment_scope
 from ding_like.experiments.job import Job, write_cfg
 from ding_like.experiments.job_pool import JobPool, common_error
 from ding_like.experiments.processes import Outcome
@@ -55,6 +56,7 @@ class Tuned:
         return notebook.block(where, self.check._repr_html_())
 
 
+@experiment_scope()
 def tune(
     agent: Any,
     env: Any,
@@ -96,8 +98,8 @@ def tune(
     episodes = whole("episodes", episodes, most=MOST_REPEATS)
     # Kept apart from `start`, because it applies to this call's runs and must stay out of best.json.
     eval_period = nest({_EVAL_PERIOD_KEY: at(start, _EVAL_PERIOD_KEY) or -(-step // _EVALUATIONS)})
-    job = replace(job, cfg=merge(start, eval_period))
     trial_space = Space(search_space(agent, step) if space is None else space, agent, start)
+    job = replace(job, cfg=merge(start, eval_period), space=trial_space.settings)
     name = f"{job.env_name}-{agent.name}"
     folder = user_path(Path("runs", "tune", as_name(name)) if folder is None else folder).absolute()
 
@@ -106,7 +108,7 @@ def tune(
     with locked(folder / ".lock", busy_message), ExitStack() as stack:
         stack.callback(optuna.logging.set_verbosity, level := optuna.logging.get_verbosity())
         optuna.logging.set_verbosity(max(level, optuna.logging.WARNING))
-        study = _open_study(optuna, storage or _sqlite(optuna, folder), name, job, trial_space, folder, resume)
+        study = _open_study(optuna, storage or _sqlite(optuna, folder), name, job, folder, resume)
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             # With the same seed, a resumed study would sample its first trials again. Without `group`, TPE samples
             # jointly only the parameters that all trials have, and the first trial has none.
@@ -131,7 +133,7 @@ def _sqlite(optuna: Any, folder: Path) -> Any:
     return optuna.storages.RDBStorage("sqlite:///study.db", engine_kwargs=options)
 
 
-def _open_study(optuna: Any, storage: Any, name: str, job: Job, space: Space, folder: Path, resume: bool) -> Any:
+def _open_study(optuna: Any, storage: Any, name: str, job: Job, folder: Path, resume: bool) -> Any:
     """The latest study of this name or, if its trials may be of other code, a new one beside it."""
     pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=3)
     options = {"storage": storage, "pruner": pruner, "direction": "maximize", "load_if_exists": True}
@@ -139,10 +141,9 @@ def _open_study(optuna: Any, storage: Any, name: str, job: Job, space: Space, fo
     names = list(filter(pattern.fullmatch, optuna.get_all_study_names(storage))) or [name]
     study = optuna.create_study(study_name=names[-1], **options)
     if "settings" in study.user_attrs and any(trial.value is not None for trial in study.trials):
-        earlier = dict(study.user_attrs["settings"])
+        earlier = study.user_attrs["settings"]
         check_version(f"The study {names[-1]!r}", version := study.user_attrs.get("format_version", 1), FORMAT_VERSION)
-        other_space = differences({"space": earlier.pop("space", None)}, {"space": space.settings})
-        if changed := job.changed_keys(earlier, version, resume) + other_space:
+        if changed := job.changed_keys(earlier, version, resume):
             raise UsageError(
                 f"The study {names[-1]!r} was begun with another {changed[0]!r}, so its trials cannot be compared with "
                 "new ones. Set that back, or choose another folder."
@@ -151,7 +152,7 @@ def _open_study(optuna: Any, storage: Any, name: str, job: Job, space: Space, fo
             move_into(aside(folder / "earlier"), [folder / each for each in ("trials", "check", "best.json")])
             study = optuna.create_study(study_name=f"{name}-{len(names) + 1}", **options)
             log.warning(f"The study {names[-1]!r} is kept, and {study.study_name!r} begins, since {mismatch}.")
-    study.set_user_attr("settings", job.settings | {"space": space.settings})
+    study.set_user_attr("settings", job.settings)
     study.set_user_attr("format_version", FORMAT_VERSION)
     return study
 

@@ -1,6 +1,7 @@
 """Carries out a job, in whichever process it was given to."""
 
 import copy
+import math
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ding_like.checkpoint.checkpoint import Diverged
+from ding_like.checkpoint.checkpoint import Checkpoint, Diverged
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import at, merge, nest
+from ding_like.envs.independence import checking_once
 from ding_like.experiments.env_check import check_replay
 from ding_like.experiments.job import Job
 from ding_like.experiments.processes import Outcome, Send
@@ -33,9 +35,11 @@ class _SendRows(Callback):
         return self._send("row", row)
 
 
+@checking_once()
 def run_job(job: Job, played: np.ndarray | None, folder: Path, send: Send, age: float) -> Outcome:
     """Train or resume a job's agent and score it, once the env has repeated what the caller has ``played``, if any."""
     began = time.monotonic() - age
+    time.sleep(job.pause)
     try:
         if played is not None:
             check_replay(job, played)
@@ -43,8 +47,12 @@ def run_job(job: Job, played: np.ndarray | None, folder: Path, send: Send, age: 
             return _train(job, RunFolder(folder), send, began, stack)
     except Exception as error:
         log.info("The run has failed.", exc_info=True)
-        cause = {"diverged": isinstance(error, Diverged), "refused": classify_error(error) == "mistake"}
-        return {"error": f"{type(error).__name__}: {error}", **cause}
+        return failure(error)
+
+
+def failure(error: Exception) -> Outcome:
+    cause = {"diverged": isinstance(error, Diverged), "refused": classify_error(error) == "mistake"}
+    return {"error": f"{type(error).__name__}: {error}", **cause}
 
 
 def _train(job: Job, folder: RunFolder, send: Send, began: float, stack: ExitStack) -> Outcome:
@@ -69,9 +77,14 @@ def _train(job: Job, folder: RunFolder, send: Send, began: float, stack: ExitSta
             train["max_seconds"] = max(job.turn - (time.monotonic() - began), _LEAST_TRAINING)
         ended = agent.train(**train)
     seconds = folder.rows()[-1]["seconds"]
-    overhead = round(time.monotonic() - began - (seconds - earlier_seconds), 3)
-    outcome = {"solved": ended.solved, "env_step": ended.env_step, "seconds": seconds, "overhead_seconds": overhead}
+    outcome: Outcome = {"solved": ended.solved, "env_step": ended.env_step, "seconds": seconds}
+    outcome["overhead_seconds"] = round(time.monotonic() - began - (seconds - earlier_seconds), 3)
     if job.episodes:
         envs = train.get("evaluator_env_num", agent.cfg.env.evaluator_env_num)
-        outcome["score"] = float(agent.best.batch_evaluate(envs, job.episodes).eval_value)
+        best_step = Checkpoint(folder.best).step
+        last = agent.batch_evaluate(envs, job.episodes)
+        best = last if best_step == ended.env_step else agent.best.batch_evaluate(envs, job.episodes)
+        outcome |= {"score": float(best.eval_value), "best_step": best_step, "last_score": float(last.eval_value)}
+        outcome["random_score"] = next((row["random_return"] for row in folder.rows() if "random_return" in row), None)
+        outcome["stop_value"] = agent.cfg.env.stop_value if math.isfinite(agent.cfg.env.stop_value) else None
     return outcome

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ding_like.utils.cores import usable_cores
 from ding_like.utils.extras import require_extra
 from ding_like.utils.log import log
 
@@ -32,7 +33,8 @@ def connected_ray() -> Any:
         else:
             log.info("Starting Ray on this machine alone. To use a cluster, set RAY_ADDRESS or call ray.init() first.")
             with loopback_only() as runtime_env:
-                ray.init("local", include_dashboard=False, logging_level=logging.WARNING, runtime_env=runtime_env)
+                options = {"num_cpus": usable_cores(), "include_dashboard": False, "runtime_env": runtime_env}
+                ray.init("local", logging_level=logging.WARNING, **options)
     finally:
         # Ray's own handler would end a run in the middle of an update.
         if on_sigterm is not None and threading.current_thread() is threading.main_thread():

@@ -7,17 +7,23 @@ import signal
 import time
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
+import torch
+from formulas import run_by
 from helpers import Counting, Noisy, assert_same, small_agent, small_cfg, start_python, weights
 
 import ding_like
+from ding_like.agent.stop_values import recorded_default
 from ding_like.checkpoint.run_folder import RunFolder
-from ding_like.config import ConfigError
+from ding_like.config import ConfigError, Presets
 from ding_like.experiments import Results, RunResult, compare, plot
+from ding_like.experiments.curves import mean_curve
 from ding_like.experiments.on_ray import mirrored, write_files
-from ding_like.experiments.results import bootstrap_interval, interquartile_mean
+from ding_like.experiments.statistics import bootstrap_interval, interquartile_mean
+from ding_like.policy import OffPolicyBase
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -40,8 +46,110 @@ def test_unsolved_and_failed_runs_count_against_the_medians():
     runs = [run(seed, score=seed, solved=seed < 3, seconds=10 + seed, env_step=1000 * seed) for seed in range(4)]
     (summary,) = (results := Results([*runs, run(4, error="no")])).summaries
     assert (summary.runs, summary.failed, summary.solved, summary.seconds, summary.env_step) == (5, 1, 3, 12, 2000)
-    assert summary.score == 1.5 and r"| a\|b " in str(results) and "3/5" in str(results)
+    assert Results(runs).summaries[0].score == 1.5 and r"| a\|b " in str(results) and "3/5" in str(results)
     assert Results(runs[2:]).summaries[0].seconds is None
+
+
+def test_intervals_worked_out_by_hand():
+    # Three draws from these have a mean of 0 with a chance of 8/27, and one of 9 with 1/27, which is over 2.5%.
+    assert bootstrap_interval([0, 0, 9]) == (0, 9)
+    assert bootstrap_interval([0, 0], [1, 1]) == (0.5, 0.5)  # no env is ever drawn in another's place
+    assert bootstrap_interval([0, 0], [2, 6], [8, 8]) == (3, 5)  # the middle four: 0, two draws and 8
+    early, late = np.array([[0, 0], [10, 4]]), np.array([[0, 0], [20, 12]])
+    assert mean_curve([early, late]).tolist() == [[0, 0, 0, 0], [10, 5, 4, 6], [20, 8, 4, 12]]
+
+
+def grid_of(scores, **figures):
+    return [
+        RunResult(agent, env, seed, Path(), score, last_score=score and score / 2, **figures.get(env, {}))
+        for (agent, env), of_seeds in scores.items()
+        for seed, score in enumerate(of_seeds)
+    ]
+
+
+def test_the_aggregate_runs_from_random_play_to_the_stop_value_or_the_best_run():
+    scores = {("A", "x"): [60, 110], ("B", "x"): [10, 35], ("A", "y"): [-80, -40], ("B", "y"): [-20, -100]}
+    results = Results(grid_of(scores, x={"random_score": 10, "stop_value": 110}, y={"random_score": -100}))
+    first, second = results.aggregates  # of 0.5, 1, 0.25 and 0.75, and of 0, 0.25, 1 and 0
+    assert (first.agent, first.score, first.interval, second.score) == ("A", 0.625, (0.375, 0.875), 0.125)
+    assert first.last_score == pytest.approx((0.45 + 0.75) / 2)  # of 0.2, 0.45, 0.75 and 1
+    assert "0.625" in str(results) and "0 is random play" in str(results)
+    assert results.as_json()["aggregates"][1]["score"] == 0.125
+    assert Results(grid_of({("A", "x"): [3, 4]}, x={"random_score": 5})).aggregates[0].score == 0
+    assert Results(grid_of({("A", "x"): [3, 4, 7]})).aggregates[0].score == pytest.approx((0 + 0.25 + 1) / 3)
+
+
+def test_no_view_hides_a_failed_seed(monkeypatch):
+    monkeypatch.setattr("ding_like.experiments.results.evaluations", lambda *_: np.array([[0, 1.0]]))
+    runs = grid_of({("A", "x"): [777, 777], ("A", "y"): [1, 2]})
+    results = Results([*runs, RunResult("A", "x", 2, Path(), error="no licence")])
+    for row in (results.summaries[0], *results.aggregates):
+        assert (row.failed, row.score, row.interval, row.last_score) == (1, None, None, None)
+    for text in (str(results), results._repr_html_().partition("<img")[0]):
+        assert "1 of 3 FAILED" in text and "1 of 5 FAILED" in text and "no licence" in text and "777" not in text
+    results.plot("curves.svg")
+    assert "A: 1 of 3 runs FAILED" in Path("curves.svg").read_text()
+
+
+class Plain(ding_like.PPOF):
+    presets = Presets()
+
+
+@pytest.mark.parametrize(
+    ("agents", "env", "value", "is_default"),
+    [
+        (["A2C"], "Pendulum-v1", -250, True),
+        (["A2C", "PPOF", Plain], "Pendulum-v1", -200, True),
+        (["A2C", ("PPOF", {"preset": False}), Plain], lambda: gym.make("Pendulum-v1", g=1.0), -250, True),
+        (["A2C", ("PPOF", {"env.stop_value": -7})], "Pendulum-v1", -7, False),
+        (["A2C", ("PPOF", {"env.env_wrapper": [gym.wrappers.NormalizeObservation]})], "Pendulum-v1", np.inf, True),
+    ],
+)
+def test_all_agents_have_one_stop_value_and_a_default_stays_one(agents, env, value, is_default, monkeypatch):
+    def run(job, send):
+        agent = job.agent(None)
+        assert agent.cfg.env.stop_value == value
+        assert bool(recorded_default(agent.components.meta.extra, value)) == is_default
+        return {"solved": False, "env_step": 1, "score": 0}
+
+    run_by(run, monkeypatch)
+    assert len(compare(dict(enumerate(agents)), env, 1).runs) == len(agents)
+
+
+class Choice(torch.nn.Module):
+    def __init__(self, **_):
+        super().__init__()
+        self.action = torch.nn.Parameter(torch.ones(()))
+
+
+class Forgetting(OffPolicyBase):
+    action_kinds = ("discrete",)
+    model_class = Choice
+
+    def setup(self):
+        pass
+
+    def greedy(self, obs, mask=None):
+        return self.model.action.long().expand(len(obs))
+
+    def explore(self, obs, generator, mask=None):
+        return self.greedy(obs)
+
+    def update(self, batch):
+        self.model.action.data.zero_()
+        return {}
+
+
+def test_the_last_policy_is_scored_beside_the_best(monkeypatch):
+    class Paying(Counting):
+        def step(self, action):
+            return super().step(action)[0], 7.0 if action else -3.0, True, False, {}
+
+    monkeypatch.setattr("ding_like.experiments.results.draw_panels", lambda *_: None)
+    agent = type("Forgetful", (ding_like.Agent,), {"policy_class": Forgetting})
+    results = compare(agent, Paying(), 1, step=200, episodes=2, cfg={"policy.compile": False, "env.stop_value": 9})
+    (row,) = results.summaries
+    assert (row.score, row.best_step, row.last_score, row.stop_value) == (7, 0, -3, 9) and "| -3 " in str(results)
 
 
 @pytest.mark.slow
@@ -69,6 +177,7 @@ def test_a_grid_survives_failures_and_then_does_only_what_is_left():
     assert killed.error.endswith("last words")
     (alone := small_agent("DQN", seed=7)).train(64)
     assert_same(weights(ding_like.load(good.folder)), weights(alone))
+    assert good.last_score == alone.batch_evaluate(2, 3).eval_value
     assert good.score == alone.best.batch_evaluate(2, 3).eval_value and good.folder.parent == Path("grid")
     assert json.loads(Path("grid/results.json").read_bytes())["summaries"][1]["failed"] == 1
     assert Path("grid/curves.png").is_file() and "fragile" in Path("grid/results.md").read_text()
@@ -132,6 +241,7 @@ compare("DQN", Own, 1, cfg=helpers.small_cfg("DQN"), callbacks=[wait], **options
         (("DQN", [Counting(), Counting()]), {}, "share the folder"),
         (("DQN", Counting()), {"backend": "ray"}, "'ray' cannot be used, since Counting is one instance"),
         (("DQN", Counting), {"backend": "ray", "callbacks": [(n for n in ()).send]}, "cannot pickle 'generator'"),
+        (([("DQN", {"env.stop_value": 1}), ("A2C", {"env.stop_value": 2})], "CartPole-v1"), {}, "give only one"),
         (([], "CartPole-v1"), {}, "at least one"),
     ],
 )

@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import os
+import random
 import signal
 import socket
 import sys
@@ -22,7 +23,8 @@ from formulas import evaluate_at_once
 from helpers import Counting, Noisy, assert_same, small_cfg, weights
 
 import ding_like
-from ding_like.experiments import compare, env_check
+from ding_like.envs import independence
+from ding_like.experiments import compare, env_check, tune
 from ding_like.experiments.processes import local_events
 from ding_like.utils.forking import can_fork
 
@@ -194,9 +196,41 @@ def test_runs_take_turns_on_a_simulator_of_which_there_is_one(monkeypatch):
         def close(self):
             Path("licence").unlink(missing_ok=True)
 
-    assert [run.score for run in runs(Licensed, 2)] == [5, 5]
+    assert [run.score for run in runs(Licensed, agent={"a": "PPOF", "b": "PPOF"})] == [5, 5]
     evaluate_at_once(monkeypatch)
     agent = ding_like.solve(Licensed, 30, workers=2, cfg={"env.stop_value": 5, "env.n_confirm_step": 0})
     assert agent.batch_evaluate().eval_value == 5
     del agent
     gc.collect()
+
+
+@pytest.mark.parametrize("verb", ["compare", "tune", "solve"])
+@pytest.mark.parametrize("is_shared", [False, True], ids=["in forks", "in turn"])
+def test_an_env_is_checked_once_and_the_global_generators_are_left_alone(verb, is_shared, monkeypatch):
+    class Drawing(Counting):
+        def __init__(self):
+            super().__init__()
+            np.random.seed(random.randrange(100) + int(torch.randint(100, ())))
+
+    def check(*_):
+        with open("checks", "a") as file:
+            file.write("x")
+        return independence.Verdict("they share" if is_shared else None)
+
+    def generators():
+        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+
+    if not (is_shared or can_fork()):
+        pytest.skip("needs fork")
+    monkeypatch.setattr(independence, "_check", check)
+    evaluate_at_once(monkeypatch)
+    before = generators()
+    if verb == "compare":
+        assert [run.score for run in runs(Drawing, agent={"a": "PPOF", "b": "PPOF"})] == [5, 5]
+    elif verb == "tune":
+        tune("DQN", Drawing, 1, step=16, cfg=small_cfg("DQN"), check_seeds=1, episodes=1)
+    else:
+        ding_like.solve(Drawing, 300, workers=1, cfg={"env.stop_value": 5})
+    assert generators() == before and Path("checks").read_text() == "x"
+    ding_like.PPOF(env=Drawing)  # which the program may have changed by now
+    assert Path("checks").read_text() == "xx"

@@ -117,6 +117,33 @@ def test_demonstrations_in_a_replaced_runs_folder_stay(jobs):
     assert score(demonstrations=file) == 2 and file.is_file()
 
 
+def test_a_stored_result_gives_only_figures(jobs):
+    score()
+    record = json.loads(RECORD.read_bytes())
+    RECORD.write_text(json.dumps(record | {"result": {"score": 9, "folder": "/elsewhere", "agent": "other"}}))
+    (run,) = compare({"DQN": "DQN"}, {"env": "CartPole-v1"}, 1).runs
+    assert (run.score, run.folder, run.agent) == (9, RECORD.parent, "DQN")
+    for result in ({"score": "high"}, [1]):
+        RECORD.write_text(json.dumps(record | {"result": result}))
+        with pytest.raises(ValueError, match="job.json is damaged"):
+            score()
+
+
+def test_a_run_that_stopped_at_a_lower_default_is_not_compared_with_others(jobs):
+    assert [run.score for run in compare("A2C", "Pendulum-v1", 1).runs] == [1]
+    for _ in range(2):
+        assert [run.score for run in compare(["A2C", "PPOF"], "Pendulum-v1", 1).runs] == [2, 3]
+
+
+def test_an_env_that_cannot_be_made_for_now_moves_no_run_aside(jobs):
+    def make():
+        return Counting() if is_up else 1 / 0
+
+    for is_up, scores in ((True, [1, 2]), (False, [None, None]), (True, [1, 2])):
+        runs = compare(["A2C", "PPOF"], make, 1, resume=True).runs
+        assert [run.score for run in runs] == scores and bool(runs[0].error) != is_up
+
+
 def search(env, **options):
     return tune("DQN", env, 2, step=10, space={"policy.nstep": [1, 2]}, check_seeds=1, folder="study", **options)
 

@@ -1,6 +1,7 @@
 """``solve``: its candidates, its race on a pool of scripted runs, and whole calls."""
 
 import json
+import multiprocessing
 import signal
 import time
 from pathlib import Path
@@ -19,6 +20,7 @@ from ding_like.experiments.candidates import candidates_for
 from ding_like.experiments.job import Job, agent_class
 from ding_like.experiments.probe import Probe, probe
 from ding_like.experiments.race import Entry, Race, Record, room_for_candidates
+from ding_like.utils.forking import can_fork
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 DENSE = {"step_seconds": 1e-5, "episode_length": 50, "has_task_reward": True, "reward_gap": 1}
@@ -64,8 +66,9 @@ def test_more_time_and_more_workers_make_room_for_more_candidates():
 class ScriptedPool:
     """Two workers on a clock of its own. Each candidate scores what ``curves`` gives for its seconds of training."""
 
-    def __init__(self, curves, monkeypatch, goal=np.inf, breaks_at=np.inf, untrained=-np.inf):
+    def __init__(self, curves, monkeypatch, goal=np.inf, breaks_at=np.inf, untrained=-np.inf, fails=lambda _: False):
         self.curves, self.goal, self.breaks_at = curves, goal, breaks_at
+        self.fails = fails
         self.now, self.trained = 0.0, dict.fromkeys(curves, 0.0)
         monkeypatch.setattr(race, "time", SimpleNamespace(monotonic=lambda: self.now))
         monkeypatch.setattr(Race, "_score_of", lambda _, name: self.score(name))
@@ -84,10 +87,12 @@ class ScriptedPool:
             if self.now > self.breaks_at:
                 self.breaks_at = np.inf
                 raise KeyboardInterrupt
-            self.now += job.turn * (number % 2 == 0)
-            if not self.curves[name := job.folder.name]:
-                on_end(job, {"error": "It is broken."})
+            name = job.folder.name
+            while job and self.fails(name):
+                job = on_end(job, {"error": "It is broken."})
+            if not job:
                 continue
+            self.now += job.turn * (number % 2 == 0)
             self.trained[name] += job.turn
             on_end(job, {"solved": self.score(name) >= self.goal, "env_step": 1})
 
@@ -96,7 +101,8 @@ class ScriptedPool:
         entries = {name: Entry("SAC" if name.startswith("sac") else "PPOF", {}) for name in self.curves}
         record = Record.read(path) if path.exists() else Record({}, entries, list(entries))
         jobs = {name: Job(ding_like.PPOF, None, 0, {}, {}, folder=Path(name)) for name in entries}
-        return Race(record, path, jobs, self, max_seconds).run()
+        with (the_race := Race(record, path, jobs, self, max_seconds)).recording():
+            return the_race.run()
 
 
 LEVELS = {name: lambda seconds, level=level: level + seconds / 1000 for level, name in enumerate("abcdefg")}
@@ -134,11 +140,120 @@ def test_a_solved_task_ends_the_race(monkeypatch):
     assert pool.race() == "c" and not pool.trained["e"]
 
 
-def test_a_failed_candidate_is_passed_over_and_if_all_fail_the_error_is_named(monkeypatch):
-    assert ScriptedPool({"broken": None, "a": LEVELS["a"]}, monkeypatch).race() == "a"
-    Path("solve.json").unlink()
-    with pytest.raises(RuntimeError, match="No candidate could be trained. It is broken."):
-        ScriptedPool({"broken": None}, monkeypatch).race()
+def test_a_passing_fault_costs_a_candidate_nothing(monkeypatch):
+    faults = iter([True, True])
+    pool = ScriptedPool(LEVELS, monkeypatch, fails=lambda name: name == "g" and next(faults, False))
+    assert pool.race() == "g" and pool.trained["g"] > 150
+
+
+def test_a_candidate_that_is_given_up_keeps_what_it_has_learned(monkeypatch):
+    pool = ScriptedPool(LEVELS, monkeypatch, fails=lambda name: name == "a" or (name == "g" and pool.trained["g"]))
+    assert pool.race() == "g" and pool.trained["g"] <= 25 and not pool.trained["a"]
+
+
+def test_if_all_fail_the_error_is_named_and_a_later_call_goes_on(monkeypatch):
+    pool = ScriptedPool(LEVELS, monkeypatch, fails=lambda _: pool.now > 99)
+    with pytest.raises(RuntimeError, match="No candidate could go on.* It is broken."):
+        pool.race()
+    assert Record.read(Path("solve.json")).seconds == 100
+    pool.fails = lambda _: False
+    assert pool.race() == "g" and pool.trained["a"] <= 25 and 280 < pool.now <= 300
+
+
+def test_with_endless_time_every_candidate_gets_its_turn(monkeypatch):
+    pool = ScriptedPool(LEVELS | {"late": lambda seconds: 5 + seconds / 10}, monkeypatch, goal=1000)
+    assert pool.race(np.inf) == "late" and pool.trained["a"] == 300
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """``solve`` in the folder "out", which ends as soon as a policy that has learned anything scores 5."""
+    evaluate_at_once(monkeypatch)
+    monkeypatch.setattr(race, "_PAUSES", (0, 0, 0))
+
+    def solve(env=Counting, max_seconds=20, cfg=(), **options):
+        cfg = {"env.stop_value": 5, "exp_name": "out", **dict(cfg)}
+        return ding_like.solve(env, max_seconds, cfg=cfg, resume=True, **options)
+
+    return solve
+
+
+def stored():
+    return json.loads(Path("out/solve.json").read_bytes())
+
+
+@pytest.mark.parametrize("max_seconds", [20, 10_000], ids=["alone", "in a race"])
+def test_a_candidate_goes_on_from_its_snapshot(max_seconds, quick, caplog):
+    class Flaky(Counting):
+        def step(self, action):
+            for run in Path().glob("out/**/ckpt/eval.pth.tar"):
+                if not (mark := run.with_name("has failed")).exists():
+                    mark.touch()
+                    raise ConnectionError("The line has dropped.")
+            return super().step(action)
+
+    assert quick(Flaky, max_seconds, workers=1).batch_evaluate().eval_value == 5
+    assert stored()["winner"] == "PPOF" and stored()["candidates"]["PPOF"]["solved"]
+    assert "The line has dropped." in caplog.text and len(list(Path().iterdir())) == 1
+
+
+@pytest.mark.parametrize("fault", [ZeroDivisionError, KeyboardInterrupt, signal.SIGTERM, "SIGKILL"])
+def test_the_time_is_counted_at_any_interruption(fault, quick, monkeypatch):
+    class Breaking(Counting):
+        def step(self, action):
+            if Path("out/ckpt/eval.pth.tar").exists():
+                clock.offset = 12
+                while fault == "SIGKILL" and stored()["seconds"] < 12:
+                    time.sleep(0.01)
+                if isinstance(fault, type):
+                    raise fault
+                signal.raise_signal(getattr(signal, str(fault), fault))
+            return super().step(action)
+
+    monkeypatch.setattr(race, "time", clock := SimpleNamespace(monotonic=lambda: time.monotonic() + clock.offset))
+    monkeypatch.setattr(race, "_SAVE_SECONDS", 0.01 if fault == "SIGKILL" else 1000)
+    clock.offset = 0
+    if isinstance(fault, type):
+        with pytest.raises(fault):
+            quick(Breaking)
+    elif not can_fork():
+        pytest.skip("needs fork")
+    else:
+        (process := multiprocessing.get_context("fork").Process(target=quick, args=[Breaking])).start()
+        process.join()
+        assert process.exitcode == -getattr(signal, str(fault), fault)
+    assert stored()["seconds"] >= 12
+
+
+def test_the_cfg_may_give_the_seed_and_the_folder_and_time_may_be_endless(quick):
+    agent = quick(max_seconds=np.inf, cfg={"seed": 7}, workers=1)
+    assert (agent.seed, agent.exp_name) == (7, "out") and len(stored()["candidates"]) > 4
+    agent = quick(cfg={"seed": 7}, seed=0, exp_name="other")
+    assert (agent.seed, agent.exp_name) == (0, "other")
+
+
+def test_a_later_call_keeps_what_the_user_has_edited_and_trained_since(quick):
+    agent = quick()
+    agent.cfg.policy.learn.learning_rate = 1e-5
+    agent.cfg.env.stop_value = 6
+    steps = agent.train(64).env_step
+    again = quick()
+    assert (again.cfg.policy.learn.learning_rate, again.cfg.env.stop_value) == (1e-5, 6)
+    assert again.train(64).env_step == steps + 64 and len(list(Path().iterdir())) == 1
+
+
+def test_a_record_chooses_no_module_and_no_folder(quick):
+    quick()
+    record = stored()
+    entry = record["candidates"]["PPOF"]
+    cfgs = [{"env": {"kwargs": {"plugin": "a:b"}}}, {"env.env_id": "a:b"}, {"exp_name": "../x"}, 5]
+    changes = [{"candidates": {"PPOF": entry | {"cfg": cfg}}} for cfg in cfgs]
+    changes += [{"candidates": {name: entry}, "running": [name], "winner": name} for name in ("..", "a/b", "C:", "")]
+    for change in (*changes, {"winner": "../x"}, {"running": ["x"]}, {"seconds": "soon"}):
+        Path("out/solve.json").write_text(text := json.dumps(record | change))
+        with pytest.raises(ValueError, match="solve.json is damaged"):
+            quick()
+        assert Path("out/solve.json").read_text() == text
 
 
 def test_the_cfg_file_repeats_the_run(monkeypatch):
@@ -199,6 +314,7 @@ def test_another_call_in_the_folder_starts_anew_and_loses_nothing(caplog, monkey
     [
         ({"max_seconds": 0}, "max_seconds"),
         ({"cfg": {"policy.learn.batch_size": 8}}, "only keys of env, not 'policy.learn.batch_size'"),
+        ({"max_seconds": np.inf}, "would never end"),
         ({"env": "CartPol-v1"}, "CartPole"),
         ({"env": Noisy(), "backend": "ray"}, "'ray' cannot be used, since Noisy is one instance"),
         ({"backend": "slurm"}, "'local' or 'ray'"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import optuna
 import pytest
+import torch
 from formulas import run_by
 from helpers import ALGORITHMS, Noisy, small_cfg
 
@@ -97,6 +98,24 @@ def test_keys_are_sampled_jointly_although_the_first_trial_has_none(formula):
     assert study.ask().relative_params.keys() == SPACE.keys()
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("last", "is_code"), [(torch.nn.ELU, False), (torch.nn.LeakyReLU(0.3), True)])
+def test_choices_may_be_classes_and_modules(last, is_code, formula):
+    space = {"policy.model.activation": [torch.nn.Tanh, last]}
+    studies = [search(6, space=space).study.study_name for _ in range(2)]
+    chosen = {str(at(job.cfg, "policy.model.activation")) for job in formula[0]}
+    assert chosen == {"None", "tanh", str(last) if is_code else "elu"} and (studies[0] != studies[1]) == is_code
+
+
+@pytest.mark.parametrize("key", ["env.kwargs.plugin", "exp_name", SIZES, RATE])
+def test_a_stored_study_chooses_only_within_the_space(key, formula):
+    distributions = {key: optuna.distributions.CategoricalDistribution(["a:b"])}
+    trial = optuna.trial.create_trial(params={key: "a:b"}, distributions=distributions, value=1e9)
+    search(1).study.add_trial(trial)
+    with pytest.raises(ValueError, match="not in the space"):
+        search(2)
+
+
 def test_a_curve_as_one_number():
     marks = TrialCurve(trial := optuna.create_study().ask(), step=38, period=10)
     for step, value in ((0, 1), (25, 4), (27, 10)):  # the last is an early stop
@@ -144,13 +163,14 @@ def test_real_trials_are_evaluated_at_equal_steps(no_curve):
 
 @pytest.mark.parametrize("env", [Noisy, Noisy()], ids=["in a process", "in turn"])
 def test_a_pruned_trial_is_ended(env, monkeypatch, no_curve):
-    def wait_if_pruned(row):  # so that only the pruner can end it
-        if row["env_step"] > 64 and row["env_step"] < 320 and os.getpid() != caller:
-            time.sleep(100)
+    class Waits(ding_like.Callback):
+        def on_step(self, run, step):  # so that only the pruner can end it
+            if run.env_step > 80 and os.getpid() != caller:
+                time.sleep(100)
 
     caller = os.getpid()
     monkeypatch.setattr(optuna.Trial, "should_prune", lambda trial: True)
-    options = {"step": 320, "cfg": small_cfg("DQN"), "callbacks": [wait_if_pruned], "folder": "study"}
+    options = {"step": 320, "cfg": small_cfg("DQN"), "callbacks": [Waits()], "folder": "study"}
     with pytest.raises(RuntimeError, match="No trial ran to its end"):
         tune("DQN", env, 1, space={"policy.nstep": [1]}, **options)
     assert ding_like.load("study/trials/trial_0").policy.counters.env_step < 128

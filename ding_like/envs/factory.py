@@ -291,7 +291,7 @@ class EnvFactory:
         with contextlib.ExitStack() as stack:
             if not self.is_instance:
                 stack.callback(vector.close)
-            inner = layers(vector)[-1]
+            inner = layers(vector.unwrapped)[-1]
             if render and getattr(inner, "render_mode", None) not in _DRAWING:
                 for each in (inner, *(layers(env)[-1] for env in getattr(inner, "envs", ()))):
                     stack.callback(vars(each).update, render_mode=getattr(each, "render_mode", None))

@@ -1,6 +1,6 @@
 """Envs from other people's packages, each through train, a video, a dataset, save, load and export.
 
-It measures no scores. Each env runs in a process of its own, without a display. With the `atari`, `mujoco` and `onnx`
+It measures no scores. Each env runs in a process of its own, without a display. With the `atari` and `mujoco`
 extras installed:
 
     pip install --no-deps highway-env minigrid gymnasium-robotics flappy-bird-gymnasium gym-electric-motor popgym \\

@@ -57,6 +57,7 @@ class _Default(Enum):
 
 
 KEPT = _Default.KEPT
+_MOST_TRANSITIONS = 10**10  # of a dataset: days of stepping the quickest env
 # Reading one of these swaps the weights, starts an env, applies edits of the cfg or loads a file.
 _PROPERTIES_THAT_ACT = ("best", "env", "envs", "dataset")
 
@@ -193,7 +194,7 @@ class AgentBase(Algorithm):
             train_iter=counters.train_iter,
             best_eval_value=result.best_value,
             solved=result.solved,
-        ).with_curve(session.folder.curve)
+        ).with_details(session.folder.curve, result.is_cut)
 
     # Attributes.
 
@@ -263,9 +264,17 @@ class AgentBase(Algorithm):
             raise FileNotFoundError(f"There is no best checkpoint at {path}. Call train() first, or check exp_name.")
         checkpoint = Checkpoint(path)
         checkpoint.check_algorithm(self.algorithm)
+        untrained = state.policy.counters.step == 0
+        run_id = self.components.meta.run_id
+        # Only an agent that has nothing of its own takes whichever run its folder holds.
+        is_new = run_id is None and untrained and self.components.checkpoint_path is None
+        if not is_new and (checkpoint.meta.run_id if checkpoint.is_ours else None) != run_id:
+            raise UsageError(
+                f"{path} is of another run than this agent's weights, which stay as they are. "
+                f"ding_like.load({str(path)!r}) opens that one."
+            )
         self.components.built_from = None
         own_model = self.components.meta.own_model
-        untrained = state.policy.counters.step == 0
         structural = checkpoint.structural_cfg(self.config_class) if untrained and checkpoint.is_ours else {}
         tree = as_tree(state.config)
         if differences(tree, merge(tree, structural)):
@@ -367,7 +376,8 @@ class AgentBase(Algorithm):
         factory = self.components.envs.train
         edits = self.components.envs.train_edits
         seed = self._seed_or_own(seed)
-        wanted = whole("n_episode", n_episode) if n_sample is None else whole("n_sample", n_sample)
+        name, count = ("n_episode", n_episode) if n_sample is None else ("n_sample", n_sample)
+        wanted = whole(name, count, most=_MOST_TRANSITIONS)
         size = _envs_for(env_num, wanted, factory)
         seeds = (derive_seed(seed, Stream.DATASET, number) for number in range(wanted))
         act = state.as_act(deterministic, derive_seed(seed, Stream.DATASET))

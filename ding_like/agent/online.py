@@ -80,6 +80,7 @@ class Agent(AgentBase):
         callbacks: Sequence[CallbackLike] | None = None,
         save_seconds: float = 60,
         tensorboard: bool = False,
+        wandb: bool | None = None,
         demonstrations: Any = None,
         demo_share: float | None = None,
     ) -> TrainingReturn:
@@ -92,10 +93,11 @@ class Agent(AgentBase):
             debug: Keeps envs in this process, and prints every row of metrics.
             wandb_sweep: Applies the wandb sweep's parameters to the cfg, and names the folder after the sweep and run.
             max_seconds: Also stop after this time.
-            patience: Also stop after this many evaluations in a row without a new best.
+            patience: Also stop after this many evaluations in a row without a gain over the best.
             callbacks: ``Callback`` objects, or functions that get each row of metrics. Returning True ends the run.
             save_seconds: The longest time between the snapshots from which ``resume`` goes on.
             tensorboard: Also log to ``exp_name/tensorboard``.
+            wandb: Whether to log to wandb. By default only a sweep, an open run, WANDB_MODE or WANDB_PROJECT does so.
             demonstrations: A dataset, or whatever ``load_dataset`` takes, that gives a part of every batch.
             demo_share: The size of that part; by default a half.
         """

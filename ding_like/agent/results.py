@@ -22,6 +22,7 @@ class TrainingReturn:
         train_iter: Its gradient steps, likewise.
         best_eval_value: The mean return of ``agent.best``, on episodes that had no part in choosing it.
         solved: Whether this call ended because fresh episodes confirmed ``cfg.env.stop_value``.
+        cut: Whether any episode of ``best_eval_value`` was cut before the env had ended it.
     """
 
     wandb_url: str | None
@@ -30,17 +31,20 @@ class TrainingReturn:
     best_eval_value: float | None = field(default=None, kw_only=True)
     solved: bool = field(default=False, kw_only=True)
 
-    _curve = ""  # no field, so that comparing and unpacking leave it out
+    # These are no fields, so that comparing and unpacking leave them out.
+    cut = False
+    _curve = ""
 
-    def with_curve(self, path: Path) -> Self:
+    def with_details(self, curve: Path, cut: bool) -> Self:
         """The picture is read now, since the next ``train`` call replaces the file."""
-        self._curve = notebook.picture(path, "The learning curve")
+        self._curve = notebook.picture(curve, "The learning curve")
+        self.cut = cut
         return self
 
     def _repr_html_(self) -> str:
         rows = [("Env steps", f"{self.env_step:,}"), ("Gradient steps", f"{self.train_iter:,}")]
         if self.best_eval_value is not None:
-            rows.append(("Return of the best policy", f"{self.best_eval_value:.4g}"))
+            rows.append(("Return of the best policy", f"{self.best_eval_value:.4g}{' (cut)' * self.cut}"))
         if self.solved:
             rows.append(("Stop value", "reached"))
         if self.wandb_url:
@@ -57,7 +61,8 @@ class EvalReturn:
         eval_value_std: Their population standard deviation.
         returns: The return of each episode.
         lengths: The steps of each episode.
-        success_rate: The share of episodes that ended with ``info['is_success']``. None if the env never gives that.
+        cut: For each episode, whether it was cut before the env had ended it. Its return is then only a part.
+        success_rate: The share of episodes that ended with ``is_success`` or ``success``. None if no info has those.
         info: The means of ``cfg.env.info_keys``, which are also attributes.
     """
 
@@ -68,6 +73,7 @@ class EvalReturn:
         # These are no fields, so that comparing and unpacking go by the two numbers, as in DI-engine.
         self.returns = np.zeros(0)
         self.lengths = np.zeros(0, int)
+        self.cut = np.zeros(0, bool)
         self.success_rate: float | None = None
         self.info: dict[str, float] = {}
         self._videos = ""
@@ -79,6 +85,7 @@ class EvalReturn:
         result = cls(np.float32(returns.mean()), np.float32(returns.std()))
         result.returns = returns
         result.lengths = np.array([episode.length for episode in episodes])
+        result.cut = np.array([episode.cut for episode in episodes])
         result.info = mean_infos(episode.info for episode in episodes)
         result.success_rate = result.info.pop(SUCCESS_RATE, None)
         result._videos = notebook.videos(videos)
@@ -90,6 +97,8 @@ class EvalReturn:
             rows.append(("Standard deviation", f"{self.eval_value_std:.4g}"))
         if len(self.returns):
             rows += [("Episodes", f"{len(self.returns):,}"), ("Mean length", f"{self.lengths.mean():.4g}")]
+        if self.cut.any():
+            rows.append(("Episodes that were cut", f"{self.cut.sum():,}"))
         if self.success_rate is not None:
             rows.append(("Success rate", f"{self.success_rate:.1%}"))
         rows += [(name, f"{mean:.4g}") for name, mean in self.info.items()]

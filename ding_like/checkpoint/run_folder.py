@@ -1,6 +1,7 @@
 """A run's folder."""
 
 import glob
+import json
 import uuid
 from collections.abc import Collection
 from contextlib import AbstractContextManager
@@ -111,10 +112,12 @@ class RunFolder:
             log.warning(f"{damaged[self.snapshot]} It is now {self.set_aside_damaged(self.snapshot)}.")
         return run_id, snapshot
 
-    def prepare(self, config: Config, run_id: str, iteration: int) -> None:
+    def prepare(self, config: Config, run_id: str, iteration: int, versions: dict[str, str]) -> None:
         """Describe the run, and clear away what a crash left from after ``iteration``."""
         identity = {"format_version": FORMAT_VERSION, "algorithm": config.algorithm, "run_id": run_id}
-        write_json(self.identity, identity)
+        # A run that goes on after an update has been made by several.
+        earlier = json.loads(self.identity.read_bytes()).get("versions", []) if self.run_id == run_id else []
+        write_json(self.identity, identity | {"versions": earlier if versions in earlier else [*earlier, versions]})
         write_json(self.cfg, storable(as_tree(config)))
         later = [path for number, path in self._periodic_files().items() if number > iteration]
         for path in (*later, *self.checkpoints.rglob(".*.part")):

@@ -27,6 +27,8 @@ class TrainProgress:
     wandb: dict[str, str] | None = None  # the entity, project and id of its wandb run
     eval_steps: dict[str, int] = field(default_factory=dict)  # see ``EvalBudget``
     best_needs_score: bool = False  # whether the best checkpoint's value is from episodes that chose it
+    best_is_cut: bool = False  # whether it is from episodes that the env had not all ended
+    baseline: dict[str, float] = field(default_factory=dict)  # the metrics of random play
 
 
 @dataclass(frozen=True)

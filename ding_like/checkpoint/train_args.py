@@ -27,6 +27,7 @@ class TrainArgs:
     context: str | None = None
     debug: bool = False
     tensorboard: bool = False
+    wandb: bool | None = None  # None leaves it to the environment
     use_rnd: bool = False  # whether random network distillation adds to the rewards
     demonstrations: dict[str, Any] | None = None  # their ``BoundDataset.dataset_ref``
     demo_share: float = 0.0
@@ -37,13 +38,13 @@ class TrainArgs:
     def checked(cls, **passed: Any) -> Self:
         check_context(passed.get("context"))
         for name, value in passed.items():
-            if value is None and name in ("max_seconds", "patience"):
+            if value is None and name in ("max_seconds", "patience", "wandb"):
                 continue
             if name in ("max_seconds", "save_seconds"):
                 passed[name] = positive(name, value)
             elif name in ("step", "patience", "n_iter_log_show", "n_iter_save_ckpt", *ENV_COUNTS):
                 passed[name] = whole(name, value, most=MOST_ENVS if name in ENV_COUNTS else math.inf)
-            elif name in ("debug", "tensorboard"):
+            elif name in ("debug", "tensorboard", "wandb"):
                 passed[name] = bool(value)
         return cls(**passed)
 

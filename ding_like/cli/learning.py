@@ -24,6 +24,7 @@ _new_run_options = options.together(
     options.env_module,
     options.agent_module,
     click.option("--tensorboard", is_flag=True, help="Also log to TensorBoard, in the run's folder."),
+    click.option("--wandb", is_flag=True, help="Also log to Weights & Biases."),
     click.option("--wandb-sweep", is_flag=True, help="Apply the parameters of the wandb sweep that started this."),
 )
 

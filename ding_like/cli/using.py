@@ -91,6 +91,7 @@ def _score(result: Any, episodes: int) -> dict[str, Any]:
         "eval_value": float(result.eval_value),
         "eval_value_std": float(result.eval_value_std),
         "episodes": episodes,
+        **({"cut_episodes": int(result.cut.sum())} if result.cut.any() else {}),
         **({} if result.success_rate is None else {"success_rate": result.success_rate}),
         **({"info": result.info} if result.info else {}),
     }

@@ -1,17 +1,18 @@
 """Chooses the env backend: single envs on this machine, a native vector env, or Ray actors."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
-from ding_like.collect.collector import Collector, CollectorBase, Seeds, StepHook
+from ding_like.collect.collector import LONGEST_WAIT, Collector, CollectorBase, Seeds, StepHook
 from ding_like.collect.episodes import EpisodeCollector, EpisodeRunner, EpisodeRunnerBase
 from ding_like.collect.opening import open_envs
 from ding_like.collect.ray.remote_collector import RemoteCollector, RemoteEpisodeRunner
 from ding_like.collect.ray.worker_pool import RemoteEnvs, WorkerPool
 from ding_like.envs.control import EnvEdits
 from ding_like.envs.envpool import open_pool, pool_difference
-from ding_like.envs.factory import EnvFactory
+from ding_like.envs.factory import LONGEST_EPISODE, EnvFactory
 from ding_like.envs.opening import open_atari
 from ding_like.envs.vector.handover import HandoverVecEnv
 from ding_like.envs.vector.vec_env import VecEnv
@@ -79,24 +80,30 @@ class EnvBackend:
         return envs
 
 
+def may_be_endless(state: AgentState, episode_cap: int) -> bool:
+    """Whether neither a time limit nor the cfg says how long an episode can get."""
+    return not state.config.env.max_eval_steps and episode_cap >= LONGEST_EPISODE
+
+
 def collector_for(
     state: AgentState, envs: Envs, episode_cap: int, seeds: Seeds, on_step: StepHook | None, full_rollouts: bool
 ) -> CollectorBase:
     """The collector of whole episodes or of steps, as the policy's loop needs it."""
     by_episodes = state.policy.loop == "episodes"
+    limit = LONGEST_WAIT if may_be_endless(state, episode_cap) else math.inf
     if isinstance(envs, RemoteEnvs):
         if on_step:
             raise UsageError(
                 "With cfg.env.backend='ray', envs step on other machines, so a callback's on_step cannot be called. "
                 "Use on_rollout_end, which gets the same steps."
             )
-        return (
-            EpisodeCollector(RemoteEpisodeRunner(envs), seeds) if by_episodes else RemoteCollector(state, envs, seeds)
-        )
+        if by_episodes:
+            return EpisodeCollector(RemoteEpisodeRunner(envs), seeds, limit)
+        return RemoteCollector(state, envs, seeds)
     if not by_episodes:
         return Collector(state, envs, seeds, on_step, full_rollouts)
     envs.reset([0])  # a wrong shape shows now, as it does in a `Collector`
-    return EpisodeCollector(EpisodeRunner(state, envs, episode_cap, on_step), seeds)
+    return EpisodeCollector(EpisodeRunner(state, envs, episode_cap, on_step), seeds, limit)
 
 
 def episode_runner_for(state: AgentState, envs: Envs, episode_cap: int) -> EpisodeRunnerBase:

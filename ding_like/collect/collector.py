@@ -10,9 +10,11 @@ import numpy as np
 from ding_like.collect.acting import ExploringAct
 from ding_like.collect.episode_infos import (
     LARGEST_REWARD,
+    LENGTH,
     EpisodeInfo,
     episode_score,
     info_column,
+    longest_of,
     non_finite,
     read_info,
 )
@@ -23,6 +25,9 @@ from ding_like.policy.state import Act, AgentState
 from ding_like.utils.arrays import Array, copy_of, is_tensor, like, namespace, to_numpy, where_rows, zeros
 
 RECENT_EPISODES = 20  # over which `train_return` is averaged
+
+# Where training itself waits for an episode's end, it holds all those steps. An env without a time limit gets so many.
+LONGEST_WAIT = 10_000
 
 StepHook = Callable[[Array, Steps], bool]  # is told of each step, with the policy's actions. True ends the rollout.
 Seeds = Callable[[int], list[int]]  # gives that many seeds, whenever all envs start anew
@@ -52,7 +57,8 @@ class _Recording:
     def __init__(self, steps: int, example: Array, info_names: Sequence[str]) -> None:
         self._shape = steps, len(example)
         self.obs, self.next_obs = zeros(example, (2, steps, *example.shape))
-        self.reward = zeros(example, self._shape, np.float64)
+        self.summed = zeros(example, (2, *self._shape), np.float64)  # over an episode, for its return and its length
+        self.reward = self.summed[0]
         self.terminated, self.truncated, self.life_lost, self.invalid = zeros(example, (4, *self._shape), bool)
         self.has_invalid = False
         self.from_infos = {name: zeros(example, self._shape, np.float32) for name in info_names}
@@ -106,7 +112,7 @@ class Collector(CollectorBase):
         self._age = 0  # the steps that each env has taken since
         self._has_ended = zeros(self._obs, (size,), bool)  # an episode, since
         self._between_episodes = ~self._has_ended
-        self._running_returns: Array = 0.0
+        self._running_sums = zeros(self._obs, (2, size), np.float64)
         self._memory = zeros(self._obs, (size, self._state.state_size), np.float32) if self._state.state_size else None
         if noise := self._policy.exploration_noise:
             noise.end_episodes(ALL, self._between_episodes)
@@ -129,14 +135,16 @@ class Collector(CollectorBase):
         return rollout
 
     def can_release_envs(self, cap: int) -> bool:
-        """Several envs get their episodes cut, so each first finishes one, or training might never see an end."""
-        return self._envs.size == 1 or self._age >= cap or bool(self._has_ended.all())
+        """Episodes may get cut, so each env first finishes one, or training might never see an end."""
+        is_known_to_end = self._envs.size == 1 and (bool(self.returns) or cap <= LONGEST_WAIT)
+        return is_known_to_end or self._age >= cap or bool(self._has_ended.all())
 
     def release_envs(self, act: Act, cap: int) -> None:
         """One env finishes its episode, whose steps join the next rollout. For many, that could be gigabytes."""
         if self._envs.size > 1:
             self._state.end_episodes()
         elif not self._needs_reset:
+            cap = min(cap, max(LONGEST_WAIT, 2 * longest_of(self.infos)))
             while not self._between_episodes[0] and len(self._backlog) < cap:
                 self._backlog.append(self._take_steps(act, 1))
             if self._backlog:
@@ -152,10 +160,11 @@ class Collector(CollectorBase):
             taken = self._step_together(act, steps, recording, meanwhile)
         self._check_finite(recording)
         ended = recording.terminated | recording.truncated
-        for t, env, total in self._finished_returns(recording.reward, ended):
+        recording.summed[1] = ~recording.invalid
+        for t, env, total, length in self._finished_episodes(recording.summed, ended):
             info = recording.info_at(t, env)
             self.returns.append(episode_score(total, info))
-            self.infos.append(read_info(info, self._state.config.env.info_keys))
+            self.infos.append(read_info(info, self._state.config.env.info_keys) | {LENGTH: length})
         self._age += taken
         self._has_ended |= ended.any(0)
         self._between_episodes = ended[taken - 1] | recording.invalid[taken - 1]
@@ -243,21 +252,21 @@ class Collector(CollectorBase):
             if self._memory is not None:
                 self._memory[rows] = where_rows(steps.terminated | steps.truncated, 0, self._memory[rows])
 
-    def _finished_returns(self, reward: Array, ended: Array) -> Iterator[tuple[int, int, float]]:
-        """The step, env and return of the latest episodes to end. Rewards are summed where they are, also on a GPU."""
-        totals = reward.cumsum(0) + self._running_returns
-        self._running_returns = totals[-1]
+    def _finished_episodes(self, summed: Array, ended: Array) -> Iterator[tuple[int, int, float, float]]:
+        """The step, env, return and length of the latest episodes to end. All is summed where it is, also on a GPU."""
+        totals = summed.cumsum(1) + self._running_sums[:, None]
+        self._running_sums = totals[:, -1]
         if not is_tensor(ended) and not ended.any():
             return
         xp = namespace(totals)
-        returns = copy_of(totals)
-        before = xp.zeros_like(totals[0])  # each env's total when its episode began
+        sums = copy_of(totals)
+        before = xp.zeros_like(totals[:, 0])  # each env's totals when its episode began
         for t in range(len(ended)) if is_tensor(ended) else ended.any(1).nonzero()[0]:
-            returns[t] -= before
-            before = xp.where(ended[t], totals[t], before)
-        self._running_returns = totals[-1] - before
+            sums[:, t] -= before
+            before = xp.where(ended[t], totals[:, t], before)
+        self._running_sums = totals[:, -1] - before
         steps, envs = xp.argwhere(ended)[-RECENT_EPISODES:].T
-        yield from zip(steps.tolist(), envs.tolist(), returns[steps, envs].tolist(), strict=True)
+        yield from zip(steps.tolist(), envs.tolist(), *sums[:, steps, envs].tolist(), strict=True)
 
     def _check_obs(self, obs: np.ndarray, t: int, rows: slice, when: str = "") -> None:
         """At every step, or a NaN would come back to the env as an action, and fail there in some other way."""

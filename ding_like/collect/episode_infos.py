@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ding_like.envs.base_env import IS_SUCCESS, RAW_RETURN
+from ding_like.envs.base_env import RAW_RETURN, SUCCESS_KEYS
 from ding_like.envs.vector.vec_env import Steps
 from ding_like.utils.errors import NonFiniteError, UsageError
 from ding_like.utils.log import warn_once
 
 SUCCESS_RATE = "success_rate"
+LENGTH = "episode_length"
+CUT = "cut_share"  # of episodes that the env had not ended when a limit of ours was reached
 LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 EpisodeInfo = dict[str, float]
@@ -57,13 +59,18 @@ def read_info(info: Mapping[str, Any], keys: Sequence[str]) -> EpisodeInfo:
             warn_once(f"cfg.env.info_keys has {key!r}, but an episode's last info does not. Its mean leaves those out.")
         else:
             found[key] = _number(info, key, "cfg.env.info_keys")
-    if info.get(IS_SUCCESS) is not None:
-        found[SUCCESS_RATE] = float(np.all(info[IS_SUCCESS]))
+    if flags := [info[key] for key in SUCCESS_KEYS if info.get(key) is not None]:
+        found[SUCCESS_RATE] = float(np.all(flags[0]))
     return found
 
 
+def longest_of(infos: Iterable[EpisodeInfo]) -> int:
+    """The length of the longest of training's episodes that the env has ended, or 0."""
+    return int(max((info[LENGTH] for info in infos if not info.get(CUT)), default=0))
+
+
 def mean_infos(infos: Iterable[EpisodeInfo], prefix: str = "") -> dict[str, float]:
-    """An episode without ``is_success`` counts as a failure, since many envs give it only when it is true."""
+    """An episode that does not report success counts as a failure, since many envs give it only when it is true."""
     infos = list(infos)
     means = {}
     for key in dict.fromkeys(key for info in infos for key in info):

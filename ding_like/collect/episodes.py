@@ -12,7 +12,9 @@ import numpy as np
 
 from ding_like.collect.collector import CollectorBase, Seeds, StepHook
 from ding_like.collect.episode_infos import (
+    CUT,
     LARGEST_REWARD,
+    LENGTH,
     EpisodeInfo,
     episode_score,
     info_column,
@@ -22,6 +24,7 @@ from ding_like.collect.episode_infos import (
 from ding_like.data.batch import Rollout
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import VecEnv
+from ding_like.policy.base.policy import Acted
 from ding_like.policy.state import Act, AgentState
 from ding_like.utils.arrays import to_numpy
 from ding_like.utils.log import log
@@ -37,6 +40,7 @@ class Episode:
     length: int = 0
     terminated: bool = False
     truncated: bool = False
+    cut: bool = False  # at a limit of ours, before the env had ended it
     info: EpisodeInfo = field(default_factory=dict)
     obs: list[np.ndarray] = field(default_factory=list)  # one more than there are steps
     columns: dict[str, list[Any]] = field(default_factory=partial(defaultdict, list))  # action, reward and extras
@@ -57,6 +61,17 @@ def returns_of(episodes: Iterable[Episode]) -> np.ndarray:
     return np.array([episode.score for episode in episodes])
 
 
+class RandomAct:
+    """Random play, as an ``Act``: uniform among the allowed actions."""
+
+    def __init__(self, state: AgentState, seed: int) -> None:
+        self._state = state
+        self.rng = np.random.default_rng(seed)
+
+    def __call__(self, obs: np.ndarray, state: np.ndarray | None) -> Acted:
+        return Acted(self._state.actions.from_env(self._state.env_spaces.random_actions(obs, self.rng)), state, {})
+
+
 class EpisodeRunnerBase:
     """Runs one episode per seed, as many at a time as there are envs. A subclass says where those envs are.
 
@@ -64,31 +79,52 @@ class EpisodeRunnerBase:
     """
 
     size: int  # the number of envs
+    _warned_of_cut = False
 
     def play(
-        self, act: Act, seeds: list[int], record: bool, budget: float, on_frame: FrameHook | None = None
+        self, act: Act, seeds: list[int], record: bool, budget: float, limit: float, on_frame: FrameHook | None = None
     ) -> list[Episode]:
-        """One episode for each of up to ``size`` seeds. One is left unfinished once those up to it fill ``budget``."""
+        """One episode for each of up to ``size`` seeds. One is left unfinished once those up to it fill ``budget``.
+
+        An episode is cut after ``limit`` steps, or sooner at the env's cap.
+        """
         raise NotImplementedError
 
     def episodes(
-        self, act: Act, seeds: Iterable[int], on_frame: FrameHook | None = None, *, alone: bool = False
+        self,
+        act: Act,
+        seeds: Iterable[int],
+        on_frame: FrameHook | None = None,
+        *,
+        alone: bool = False,
+        limit: float = math.inf,
     ) -> list[Episode]:
         """Without their steps. ``alone`` uses only the first env."""
         seeds = iter(seeds)
         episodes: list[Episode] = []
         while batch := list(islice(seeds, 1 if alone else self.size)):
-            episodes += self.play(act, batch, False, math.inf, on_frame)
-        return episodes
+            episodes += self.play(act, batch, False, math.inf, limit, on_frame)
+        return episodes if isinstance(act, RandomAct) else self._remark_on_cut(episodes)
 
-    def record(self, act: Act, seeds: Iterable[int], steps: float = math.inf) -> Iterator[tuple[Episode, Rollout]]:
+    def record(
+        self, act: Act, seeds: Iterable[int], steps: float = math.inf, limit: float = math.inf
+    ) -> Iterator[tuple[Episode, Rollout]]:
         """Each episode and its steps, until the seeds run out or there are exactly ``steps`` steps."""
         seeds = iter(seeds)
         while steps > 0 and (batch := list(islice(seeds, self.size))):
-            for episode in self.play(act, batch, True, steps):
+            for episode in self._remark_on_cut(self.play(act, batch, True, steps, limit)):
                 if steps > 0:
                     yield episode, episode.rollout(steps)
                     steps -= episode.length
+
+    def _remark_on_cut(self, episodes: list[Episode]) -> list[Episode]:
+        if not self._warned_of_cut and (cut := next((episode for episode in episodes if episode.cut), None)):
+            self._warned_of_cut = True
+            log.warning(
+                f"An episode had not ended after {cut.length:,} steps and was cut, so it cannot count as solved. "
+                "A TimeLimit wrapper ends episodes, and cfg.env.max_eval_steps sets where they are cut."
+            )
+        return episodes
 
 
 class EpisodeRunner(EpisodeRunnerBase):
@@ -107,12 +143,12 @@ class EpisodeRunner(EpisodeRunnerBase):
         self._info_names = agent.policy.info_names if agent else ()
         self._state_size = agent.state_size if agent else 0
         self._on_step = on_step
-        self._warned_of_cap = False
 
     def play(
-        self, act: Act, seeds: list[int], record: bool, budget: float, on_frame: FrameHook | None = None
+        self, act: Act, seeds: list[int], record: bool, budget: float, limit: float, on_frame: FrameHook | None = None
     ) -> list[Episode]:
         observations = self._observations
+        limit = min(limit, self._cap)
         episodes = [Episode() for _ in seeds]
         live = list(range(len(seeds)))  # the envs whose episodes go on
         obs = to_numpy(self.envs.reset(seeds))
@@ -155,8 +191,8 @@ class EpisodeRunner(EpisodeRunnerBase):
                     episode.truncated = bool(steps.truncated[row])
                     episode.score = episode_score(episode.score, steps.infos[row])
                     episode.info = read_info(steps.infos[row], self._info_keys)
-                elif episode.length >= self._cap:
-                    self._warn_of_cap()
+                elif episode.length >= limit:
+                    episode.cut = True
                     episode.info = read_info(steps.infos[row], self._info_keys)
                 # Episodes are kept in order, so this one is cut once it and those before it fill the budget.
                 elif budget == math.inf or sum(other.length for other in episodes[: live[row] + 1]) < budget:
@@ -171,24 +207,18 @@ class EpisodeRunner(EpisodeRunnerBase):
                 on_frame()
         return episodes
 
-    def _warn_of_cap(self) -> None:
-        if not self._warned_of_cap:
-            log.warning(
-                f"An episode had not ended after {self._cap:,} steps and was cut. cfg.env.max_eval_steps sets this cap."
-            )
-        self._warned_of_cap = True
-
 
 class EpisodeCollector(CollectorBase):
     """Collects whole episodes. End to end, they are the rollout of a single env."""
 
-    def __init__(self, runner: EpisodeRunnerBase, seeds: Seeds) -> None:
+    def __init__(self, runner: EpisodeRunnerBase, seeds: Seeds, limit: float) -> None:
         super().__init__()
         self._runner = runner
         self._seeds = seeds
+        self._limit = limit
 
     def collect(self, act: Act, count: int, meanwhile: Callable[[], None] | None = None) -> Rollout:  # noqa: ARG002
-        episodes, rollouts = zip(*self._runner.record(act, self._seeds(count)), strict=True)
+        episodes, rollouts = zip(*self._runner.record(act, self._seeds(count), limit=self._limit), strict=True)
         self.returns.extend(episode.score for episode in episodes)
-        self.infos.extend(episode.info for episode in episodes)
+        self.infos.extend(episode.info | {LENGTH: episode.length, CUT: episode.cut} for episode in episodes)
         return Rollout.joined(rollouts).map(lambda column: column[:, None])

@@ -1,14 +1,15 @@
 """Plays the episodes of evaluations, with the policy as it is or as a checkpoint has it."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from ding_like.collect.acting import CompiledAct
-from ding_like.collect.episodes import Episode, EpisodeRunnerBase
+from ding_like.collect.episodes import Episode, EpisodeRunnerBase, RandomAct
 from ding_like.envs.factory import EnvFactory
 from ding_like.learn.compilation import Compilation
-from ding_like.policy.state import AgentState
+from ding_like.policy.state import Act, AgentState
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
 Content = Mapping[str, Any]  # of a checkpoint
@@ -33,7 +34,9 @@ class EvalPlayer:
         self._greedy = CompiledAct(state.policy, self._compilation, runner.size)
         self._own: tuple[Content, Content] | None = None  # the weights and statistics to put back
 
-    def play(self, numbers: range, checkpoint: Content | None = None) -> list[Episode]:
+    def play(
+        self, numbers: range, limit: float = math.inf, checkpoint: Content | None = None, *, at_random: bool = False
+    ) -> list[Episode]:
         """The policy takes a checkpoint's weights for a while, so compiled acting and Ray's workers serve both."""
         parts = self.state.policy.acting_state_dict() if checkpoint else {}
         weights = copy.deepcopy({key: part for key, part in parts.items() if key != "counters"})
@@ -42,7 +45,7 @@ class EvalPlayer:
             if checkpoint:
                 stored = {key: checkpoint[key] for key in weights if key in checkpoint}
                 self._load(stored, checkpoint["origin"].get("env_statistics") or {})
-            return self._play(numbers)
+            return self._play(numbers, limit, at_random)
         finally:
             self.restore()
 
@@ -58,7 +61,7 @@ class EvalPlayer:
         if self._statistics:
             self._statistics.write(statistics)
 
-    def _play(self, numbers: range) -> list[Episode]:
+    def _play(self, numbers: range, limit: float, at_random: bool) -> list[Episode]:
         state = self.state
 
         def seed(*position: int) -> int:  # new at each step of training
@@ -66,6 +69,8 @@ class EvalPlayer:
 
         self._compilation.recheck()
         noise_seed = seed(numbers.start, 0) if numbers.start else seed()
-        act = self._greedy if state.policy.evaluates_greedily() else state.as_act(False, noise_seed)
+        act: Act = self._greedy if state.policy.evaluates_greedily() else state.as_act(False, noise_seed)
+        if at_random:
+            act = RandomAct(state, noise_seed)
         with seeded_scope(state.policy, noise_seed):  # a model that draws noise of its own must not use up training's
-            return self._runner.episodes(act, map(seed, numbers), alone=self._plays_alone)
+            return self._runner.episodes(act, map(seed, numbers), alone=self._plays_alone, limit=limit)

@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Literal
 
+from ding_like.collect.collector import LONGEST_WAIT, CollectorBase
+from ding_like.collect.episode_infos import longest_of
 from ding_like.collect.episodes import Episode
 from ding_like.policy.state import AgentState
 
@@ -22,6 +24,11 @@ _STEPS_WITH_STOP_VALUE = 50_000
 _PERIODS_WITH_STOP_VALUE = 40  # or as this many intervals between evaluations, if those are short
 _TELLING_EPISODES = 3  # of training
 _LEAST_GROWTH = 1.1  # of the position, between evaluations beyond the budget
+_BASELINE_SHARE = 0.02  # of the steps, for random play
+# Only a long episode tells whether an env without a time limit ends at all. That gets a share of the planned steps.
+_PROBE_SHARE = 0.1
+_SHORTEST_PROBE = 2000
+_PROBE_TO_ENDLESS = 20  # how much shorter the episodes are cut while none has ended, so that many fit the budget
 
 
 class EvalSchedule:
@@ -46,17 +53,28 @@ class EvalBudget(EvalSchedule):
 
     ``spent`` lies in the call's progress, so that it outlasts a break. Confirming a stop value is not counted.
     ``steps`` are the call's planned env steps. ``lockstep`` envs all take a step whenever one does.
+    An offline run has no ``collector``.
     """
 
     def __init__(
-        self, state: AgentState, spent: dict[str, int], steps: range, training_returns: Sequence[float], lockstep: int
+        self,
+        state: AgentState,
+        spent: dict[str, int],
+        steps: range,
+        collector: CollectorBase | None,
+        lockstep: int,
+        may_be_endless: bool,
     ) -> None:
         super().__init__(state)
         self._env = state.config.env
         self._spent = spent
         self._first_step = steps.start
-        self._training_returns = training_returns  # which the loop keeps up to date
+        self.training = collector or CollectorBase()
+        self._planned = steps.stop - steps.start if collector else math.inf
         self._lockstep = lockstep
+        shortest = max(_SHORTEST_PROBE // lockstep, _SHORTEST_PROBE // 4)
+        probe = int(min(max(_PROBE_SHARE * self._planned / lockstep, shortest), LONGEST_WAIT))
+        self.probe = probe if may_be_endless else math.inf  # the steps that random play first gets to end an episode
         self._has_stop_value = self._env.stop_value != math.inf
         horizon = min(_STEPS_WITH_STOP_VALUE, _PERIODS_WITH_STOP_VALUE * (self._cfg.eval_env_steps or math.inf))
         self._horizon = horizon if self._has_stop_value else min(steps.stop - steps.start, horizon)
@@ -72,7 +90,7 @@ class EvalBudget(EvalSchedule):
         if not self._cfg.adaptive or self.for_curve():
             return True
         # Training's own episodes cost nothing, and show when an evaluation beyond the budget may end the run.
-        latest = list(self._training_returns)[-_TELLING_EPISODES:]
+        latest = list(self.training.returns)[-_TELLING_EPISODES:]
         looks_solved = bool(latest) and statistics.fmean(latest) >= (self._env.stop_value or 0)
         return looks_solved and self.position >= _LEAST_GROWTH * last_position and not self.has_confirmed_in_vain
 
@@ -81,6 +99,17 @@ class EvalBudget(EvalSchedule):
         longest = (max(lengths[first : first + self._lockstep]) for first in range(0, len(lengths), self._lockstep))
         self._spent[purpose] = self._of(purpose) + self._lockstep * sum(longest)
         self._spent["episode_length"] = math.ceil(sum(lengths) / len(lengths))
+        self._spent["longest"] = max([self._of("longest"), *(each.length for each in episodes if not each.cut)])
+
+    def episode_limit(self) -> float:
+        """Where to cut the next episodes: well beyond any that has ended or, if none has, where the budget allows."""
+        least = self.probe if self._of("longest") else self.probe / _PROBE_TO_ENDLESS
+        self._spent["longest_in_training"] = max(self._of("longest_in_training"), longest_of(self.training.infos))
+        return max(least, 2 * self._of("longest"), 2 * self._of("longest_in_training"))
+
+    def for_baseline(self) -> int:
+        """How many episodes of random play there may be in all, once one has been played."""
+        return self._episodes(_BASELINE_SHARE * min(self._planned, self._horizon))
 
     @property
     def has_confirmed_in_vain(self) -> bool:

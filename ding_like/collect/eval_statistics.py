@@ -1,15 +1,22 @@
 """What noisy returns show: whether a stop value is reached, and which of two policies is the better."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
+from ding_like.collect.episode_infos import CUT, LENGTH, mean_infos
+from ding_like.collect.episodes import Episode, returns_of
 from ding_like.config.common import EnvConfig
 
 ROUND = 16  # episodes between looks at whether a confirmation is still worth finishing
 CLEAR = 2.5  # standard errors
+_SHORTFALL = 0.05  # of the stop value. A confirmation is sized so that it does not pass a policy that far below.
+_EXPECTED_FAILURES = 5  # that such a policy would show in it
+_MOST_EPISODES = 1000  # that short episodes or rare failures call for
+_MOST_STEPS = 10  # that rare failures call for, in units of ``n_confirm_step``
 
 
 @dataclass(frozen=True)
@@ -21,31 +28,57 @@ class Evaluation:
     episodes: int
     solved: bool  # whether fresh episodes have confirmed ``cfg.env.stop_value``
     info: dict[str, float] = field(default_factory=dict)  # the success rate, and the means of ``cfg.env.info_keys``
+    episode_length: float | None = None  # their mean
+    cut_share: float = 0.0  # of episodes that the env had not ended
+    final_mean: float | None = None  # if solved: of the last episodes, which had no part in confirming that
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode], final_mean: float | None = None) -> Self:
+        returns = returns_of(episodes)
+        length, cut = np.mean([(episode.length, episode.cut) for episode in episodes], 0).tolist()
+        info = mean_infos(episode.info for episode in episodes)
+        solved = final_mean is not None
+        return cls(float(returns.mean()), float(returns.std()), len(returns), solved, info, length, cut, final_mean)
+
+    def metrics(self, prefix: str) -> dict[str, float]:
+        """For a row of metrics."""
+        row = {"return": self.mean, "std": self.std, "episodes": self.episodes, **self.info}
+        if self.episode_length:
+            row |= {LENGTH: self.episode_length, CUT: self.cut_share}
+        return {f"{prefix}_{name}": value for name, value in row.items()}
 
 
-def evaluate(
-    play: Callable[[range], np.ndarray],
-    cfg: EnvConfig,
-    may_stop: bool,
-    confirming_steps: Callable[[], float] = lambda: math.inf,
-) -> Evaluation:
-    """``play`` gives the returns of episodes by their numbers. ``confirming_steps`` counts the fresh ones' steps.
+def reaches(episodes: Sequence[Episode], cfg: EnvConfig) -> bool:
+    """Whether all of the episodes are whole, and their mean reaches the stop value."""
+    return not any(episode.cut for episode in episodes) and returns_of(episodes).mean() >= cfg.stop_value
 
-    A mean that reaches ``stop_value`` may be luck, so it only prompts fresh episodes. The task is solved if their mean,
-    less ``confirm_margin`` standard errors, reaches the value too. Giving up on them early can only delay a stop.
+
+def confirm(play: Callable[[range], list[Episode]], cfg: EnvConfig, worst: float) -> tuple[bool, list[Episode]]:
+    """Whether fresh episodes, which ``play`` gives by their numbers, confirm the stop value; and those episodes.
+
+    Their mean, less ``confirm_margin`` standard errors, must reach it. A sample that lacks a rare failure understates
+    that error too, so it must also be large enough to show failures as bad as the ``worst`` return so far, were they
+    frequent enough to matter. Giving up early can only delay a stop.
     """
     assert cfg.stop_value is not None
-    first = play(range(cfg.n_evaluator_episode))
-    fresh = first[:0]
-    promising = may_stop and first.mean() >= cfg.stop_value
-    while promising and (len(fresh) < cfg.n_confirm_episode or confirming_steps() < cfg.n_confirm_step):
-        start = len(first) + len(fresh)
+    too_low = cfg.stop_value - _SHORTFALL * abs(cfg.stop_value)
+    fresh: list[Episode] = []
+    while True:
+        start = cfg.n_evaluator_episode + len(fresh)
         missing = cfg.n_confirm_episode - len(fresh)
-        fresh = np.concatenate([fresh, play(range(start, start + (missing if 0 < missing < ROUND else ROUND)))])
-        promising = fresh.mean() >= cfg.stop_value
-    solved = bool(promising and fresh.mean() - cfg.confirm_margin * standard_error(fresh) >= cfg.stop_value)
-    scores = fresh if solved else np.concatenate([first, fresh])
-    return Evaluation(float(scores.mean()), float(scores.std()), len(scores), solved)
+        fresh += play(range(start, start + (missing if 0 < missing < ROUND else ROUND)))
+        if not reaches(fresh, cfg):
+            return False, fresh
+        returns, steps = returns_of(fresh), sum(episode.length for episode in fresh)
+        if len(fresh) < cfg.n_confirm_episode or (steps < cfg.n_confirm_step and len(fresh) < _MOST_EPISODES):
+            continue
+        mean = returns.mean()
+        if mean - cfg.confirm_margin * standard_error(returns) < cfg.stop_value:
+            return False, fresh
+        # Failures matter at a rate of (mean - too_low) / (mean - worst).
+        would_show = len(fresh) * (mean - too_low) >= _EXPECTED_FAILURES * (mean - min(worst, returns.min()))
+        if would_show or len(fresh) >= _MOST_EPISODES or steps >= _MOST_STEPS * cfg.n_confirm_step:
+            return True, fresh
 
 
 def is_decided(differences: np.ndarray, noise: float, alike_after: int) -> bool:

@@ -4,16 +4,16 @@ import math
 import statistics
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ding_like.collect.episode_infos import mean_infos
+from ding_like.collect.episode_infos import CUT
 from ding_like.collect.episodes import Episode, returns_of
 from ding_like.collect.eval_player import Content, EvalPlayer
 from ding_like.collect.eval_schedule import EvalBudget, EvalSchedule, Purpose
-from ding_like.collect.eval_statistics import CLEAR, ROUND, Evaluation, evaluate, is_decided, standard_error
+from ding_like.collect.eval_statistics import CLEAR, ROUND, Evaluation, confirm, is_decided, reaches, standard_error
 from ding_like.envs.control import EnvEdits
 from ding_like.policy.state import AgentState
 from ding_like.utils.log import log
@@ -23,6 +23,7 @@ _MOST_PAIRS = 64
 _MOST_PAIRS_AT_END = 512  # where the choice is final
 _MOST_SCORING_EPISODES = 100
 _FIRST_SCORING_EPISODE = 2**30  # a number that no comparison or confirmation reaches
+_FINAL_PART = 4  # a confirmation has this many episodes for each of the final scoring
 
 Ranking = Callable[[Sequence[Episode]], np.ndarray]  # a score for each episode. The best policy has the highest mean.
 
@@ -40,13 +41,12 @@ class Evaluator:
         """``learned`` says whether this ``train`` call has changed the policy, and ``last`` whether it ends here."""
         raise NotImplementedError
 
-    def beats_best(self, result: Evaluation, best_value: float, *, last: bool) -> bool:  # noqa: ARG002
-        """Whether the policy that has just been evaluated is to replace the best so far."""
-        return result.solved or result.mean > best_value
+    def lead(self, result: Evaluation, best_value: float, *, last: bool) -> float:  # noqa: ARG002
+        """By how much the policy that has just been evaluated beats the best so far. At 0 it still replaces that."""
+        return result.mean - best_value
 
-    def score_best(self, best_value: float, *, solved: bool) -> float:  # noqa: ARG002
-        """The value to report for the best policy, when the call ends."""
-        return best_value
+    def score_best(self) -> Evaluation | None:
+        """A new score for the best policy when the call ends, if the one that chose it may flatter it."""
 
     def restore_policy(self) -> None:
         """Undo what an evaluation that was broken off has left in the policy."""
@@ -56,6 +56,7 @@ class EpisodeEvaluator(Evaluator):
     """Evaluates by running episodes, and compares a challenger with the best policy so far on the same seeds.
 
     ``task_player`` gives a player of the registered task, whenever "solved" must also hold there.
+    ``baseline`` gets the metrics of random play. It lies in the call's progress, so that it outlasts a break.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class EpisodeEvaluator(Evaluator):
         read_best: Callable[[], Content],
         edits: EnvEdits,
         task_player: Callable[[], EvalPlayer | None],
+        baseline: dict[str, float],
         ranking: Ranking = returns_of,
     ) -> None:
         super().__init__(player.state)
@@ -78,50 +80,72 @@ class EpisodeEvaluator(Evaluator):
         self._variances: deque[float] = deque(maxlen=_NOISE_MEMORY)  # of the latest evaluations' scores
         # The best policy's scores in the envs as they are now. Those of an earlier call may be of another env.
         self._best_scores = np.zeros(0)
-        self._edits_seen = edits.count
+        self._baseline = baseline
+        self._limit = budget.episode_limit()  # the same for all episodes that are compared
+        self._baseline_limit = self._limit
+        self._scored_with = edits.count, self._limit
+        self._worst = math.inf  # of the returns that have been seen
 
     def evaluate(self, *, learned: bool, last: bool) -> Evaluation:
-        result, played = self._evaluate_with(self._player, learned)
-        usual = self.state.config.env.n_evaluator_episode
-        self._budget.charge(
-            "end" if last else "curve" if self._budget.env_steps or learned else "first", played[:usual]
-        )
-        if result.solved and (task := self._task_player()):
-            in_task, _ = self._evaluate_with(task, learned)
-            if not (in_task.solved or self._budget.has_confirmed_in_vain):
+        cfg = self.state.config.env
+        self._play_baseline()
+        purpose: Purpose = "end" if last else "curve" if self._budget.env_steps or learned else "first"
+        played = self._play(range(cfg.n_evaluator_episode), purpose)
+        self._worst = min([self._worst, *self._budget.training.returns])
+        fresh, final_mean = self._try_to_solve() if learned and reaches(played, cfg) else ([], None)
+        self._scores = self._ranking(played + fresh)
+        if len(self._scores) > 1:
+            self._variances.append(float(self._scores.var(ddof=1)))
+        return Evaluation.of(played + fresh if final_mean is None else fresh, final_mean)
+
+    def _play_baseline(self) -> None:
+        """Random play, once a call. If it was cut, it is played again whenever the limit changes."""
+        baseline, budget = self._baseline, self._budget
+        if not baseline:
+            self._limit = max(budget.probe, budget.episode_limit())
+            self._score_random_play()
+        self._limit = budget.episode_limit()
+        if baseline[f"random_{CUT}"] and self._baseline_limit != self._limit:
+            self._score_random_play()
+
+    def _score_random_play(self) -> None:
+        episodes = self._play(range(1), "first", at_random=True)
+        if not episodes[0].cut and (more := range(1, min(self._budget.for_baseline(), ROUND))):
+            episodes += self._play(more, "first", at_random=True)
+        self._baseline |= Evaluation.of(episodes).metrics("random")
+        self._baseline_limit = self._limit
+
+    def _try_to_solve(self) -> tuple[list[Episode], float | None]:
+        """Fresh episodes and, if all stages bear the stop value out, the mean of the final scoring."""
+        cfg = self.state.config.env
+        confirmed, fresh = confirm(partial(self._play, purpose=None), cfg, self._worst)
+        if not confirmed:
+            return fresh, None
+        if (task := self._task_player()) and not confirm(task.play, cfg, self._worst)[0]:
+            if not self._budget.has_confirmed_in_vain:
                 log.warning(
                     "The policy reaches the default stop value in this env, but not in the registered task, to which "
                     "that value belongs. So training goes on. A cfg.env.stop_value of your own would hold."
                 )
-            if not in_task.solved:
-                result = replace(result, solved=False)
-                self._budget.charge("vain", played[usual:])
-        self._scores = self._ranking(played)
-        if len(played) > 1:
-            self._variances.append(float(self._scores.var(ddof=1)))
-        return replace(result, info=mean_infos(episode.info for episode in played[-result.episodes :]))
+            self._budget.charge("vain", fresh)
+            return fresh, None
+        start = cfg.n_evaluator_episode + len(fresh)
+        final = self._play(range(start, start + max(ROUND, len(fresh) // _FINAL_PART)), None)
+        mean = float(returns_of(final).mean())
+        if not reaches(final, cfg):
+            log.info(f"The final scoring, with {mean:.4g}, does not bear the stop value out. Training goes on.")
+            return fresh + final, None
+        return fresh + final, mean
 
-    def _evaluate_with(self, player: EvalPlayer, may_stop: bool) -> tuple[Evaluation, list[Episode]]:
-        cfg = self.state.config.env
-        played: list[Episode] = []
-
-        def play(numbers: range) -> np.ndarray:
-            played.extend(player.play(numbers))
-            return returns_of(played[numbers.start :])
-
-        def confirming_steps() -> int:
-            return sum(episode.length for episode in played[cfg.n_evaluator_episode :])
-
-        return evaluate(play, cfg, may_stop, confirming_steps), played
-
-    def beats_best(self, result: Evaluation, best_value: float, *, last: bool) -> bool:
-        if self._edits_seen != self._edits.count:
-            self._edits_seen = self._edits.count
+    def lead(self, result: Evaluation, best_value: float, *, last: bool) -> float:
+        if self._scored_with != (self._edits.count, self._limit):
+            self._scored_with = self._edits.count, self._limit
             self._best_scores = np.zeros(0)
-        wins = result.solved or best_value == -math.inf or not self._best_fits() or self._wins_comparison(last=last)
-        if wins:
+        has_no_rival = result.solved or best_value == -math.inf or not self._best_fits()
+        lead = math.inf if has_no_rival else self._compare(last=last)
+        if lead >= 0:
             self._best_scores = self._scores
-        return wins
+        return lead
 
     def _best_fits(self) -> bool:
         """Whether the model still has the layers of the best policy, which can otherwise no longer be run."""
@@ -130,7 +154,7 @@ class EpisodeEvaluator(Evaluator):
             log.warning("The model's layers have changed, so the search for the best policy starts anew.")
         return fits
 
-    def _wins_comparison(self, *, last: bool) -> bool:
+    def _compare(self, *, last: bool) -> float:
         """Play both policies on the same seeds, until their difference is clear or the budget is used up."""
         purpose: Purpose = "end" if last else "comparison"
 
@@ -145,7 +169,7 @@ class EpisodeEvaluator(Evaluator):
             if last:  # the known scores chose the best policy, and flatter it
                 is_clear &= lead > 0 or not self._noise
             if is_clear or (not last and affordable() < pairs):
-                return bool(lead > 0)
+                return float(lead)
         # Scoring the best policy anew is part of the curve's cost, since nothing can be decided without it.
         best = self._read_best()
         theirs = self._ranking(self._play(range(pairs), purpose if last or len(known) else "curve", best))
@@ -157,21 +181,20 @@ class EpisodeEvaluator(Evaluator):
             pairs = numbers.stop
         self._best_scores = np.concatenate([known, theirs])
         differences = self._scores - theirs
-        if last and pairs >= ROUND:  # the last policy has trained longest, so it wins a close comparison
-            return bool(differences.mean() >= -standard_error(differences))
-        return bool(differences.mean() > 0)
+        lead = float(differences.mean())
+        # The last policy has trained longest, so a close comparison counts as a tie.
+        return 0.0 if last and pairs > 1 and -standard_error(differences) <= lead < 0 else lead
 
-    def score_best(self, best_value: float, *, solved: bool) -> float:
-        """On fresh episodes, since those that chose a policy flatter it."""
+    def score_best(self) -> Evaluation | None:
         if not self._best_fits():
-            return best_value
-        most = ROUND if solved else min(self._budget.for_end(), _MOST_SCORING_EPISODES)
+            return None
+        most = min(self._budget.for_end(), _MOST_SCORING_EPISODES)
         episodes = max(most if self._noise else 0, self.state.config.env.n_evaluator_episode)
         numbers = range(_FIRST_SCORING_EPISODE, _FIRST_SCORING_EPISODE + episodes)
-        returns = returns_of(self._play(numbers, "end", self._read_best()))
-        if episodes < ROUND and returns.std():
+        result = Evaluation.of(self._play(numbers, "end", self._read_best()))
+        if episodes < ROUND and result.std:
             log.info(f"The best policy's score is rough, as it is of {episodes} episodes. batch_evaluate plays more.")
-        return float(returns.mean())
+        return result
 
     @property
     def _noise(self) -> float:
@@ -179,9 +202,14 @@ class EpisodeEvaluator(Evaluator):
         noise = statistics.fmean(self._variances) if self._variances else math.inf
         return math.inf if self._player.ignores_seeds and not noise else noise
 
-    def _play(self, numbers: range, purpose: Purpose, checkpoint: Content | None = None) -> list[Episode]:
-        episodes = self._player.play(numbers, checkpoint)
-        self._budget.charge(purpose, episodes)
+    def _play(
+        self, numbers: range, purpose: Purpose | None, checkpoint: Content | None = None, *, at_random: bool = False
+    ) -> list[Episode]:
+        """Episodes without a ``purpose`` are beyond the budget."""
+        episodes = self._player.play(numbers, self._limit, checkpoint, at_random=at_random)
+        self._worst = min(self._worst, returns_of(episodes).min())
+        if purpose:
+            self._budget.charge(purpose, episodes)
         return episodes
 
     def restore_policy(self) -> None:

@@ -74,8 +74,8 @@ class EnvConfig(Section):
     n_evaluator_episode: Repeats = 4
     stop_value: Annotated[float, Field(allow_inf_nan=True)] | None = None
     n_confirm_episode: Annotated[int, Field(ge=2, le=MOST_REPEATS)] = 48
-    n_confirm_step: Annotated[int, Field(ge=0, le=MOST_REPEATS)] = 0
-    confirm_margin: NonNegative = 2.0
+    n_confirm_step: Annotated[int, Field(ge=0, le=MOST_REPEATS)] = 20_000
+    confirm_margin: NonNegative = 3.0
     max_eval_steps: Count | None = None
     info_keys: Annotated[list[str], AfterValidator(_check_info_keys)] = []
     step_timeout: Annotated[float, Field(gt=0, allow_inf_nan=True)] = 600.0

@@ -11,9 +11,9 @@ from ding_like.envs.foreign import check_single_env
 from ding_like.envs.spaces.serialization import as_gymnasium_space
 from ding_like.envs.spaces.text import without_text
 
-IS_SUCCESS = "is_success"  # the key in an episode's last info that says whether it reached its goal
+SUCCESS_KEYS = ("is_success", "success")  # either, in an episode's last info, says whether it reached its goal
 RAW_RETURN = "eval_episode_return"  # the info key under which an env reports its own score
-READ_INFO_KEYS = (RAW_RETURN, IS_SUCCESS)  # the entries that the library itself reads
+READ_INFO_KEYS = (RAW_RETURN, *SUCCESS_KEYS)  # the entries that the library itself reads
 
 
 class BaseEnvTimestep(NamedTuple):

@@ -40,7 +40,7 @@ from ding_like.utils.log import log, warn_once
 SHAPING_KEYS = EnvConfig.keys_with(Role.ENV_OUTPUT)
 
 _DRAWING = ("rgb_array", "rgb_array_list")
-_ENDLESS_EPISODE_CAP = 10_000
+LONGEST_EPISODE = 100_000  # of an env without a time limit
 
 
 class StepCost(NamedTuple):
@@ -129,6 +129,7 @@ class EnvFactory:
 
     def _inspect(self, env: Any) -> None:
         """Read the time limit and the spaces from one env."""
+        self.class_module = type(layers(env)[-1]).__module__
         self.runs_users_code = runs_users_code(env)
         self.episode_cap = _episode_cap(env)
         self.device: str | None = None
@@ -313,4 +314,4 @@ def _episode_cap(env: Any) -> int:
         if isinstance(env, gym.wrappers.TimeLimit):
             return env._max_episode_steps  # noqa: SLF001
         env = env.env
-    return atari.LONGEST_GAME if hasattr(env.unwrapped, "ale") else _ENDLESS_EPISODE_CAP
+    return atari.LONGEST_GAME if hasattr(env.unwrapped, "ale") else LONGEST_EPISODE

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from pathlib import Path
 
 from ding_like.learn.trainable import step_of
@@ -11,6 +12,7 @@ from ding_like.utils.files import atomic
 
 # The columns of every run. Those of the algorithm's and the callbacks' metrics follow.
 COLUMNS = ("env_step", "train_iter", "seconds", "train_return", "eval_return", "eval_std", "eval_episodes")
+_FORMULA = re.compile(r"\s*[=+@-]")  # a spreadsheet would run a cell that starts so, unless an apostrophe comes first
 
 Record = dict[str, str]  # a row as text
 
@@ -50,6 +52,7 @@ class CSVLogger(Logger):
         self._writer = csv.DictWriter(self._file, columns)
 
     def log(self, row: Row) -> None:
+        row = {f"'{name}" if _FORMULA.match(name) else name: value for name, value in row.items()}
         if new := [name for name in row if name not in self._columns]:
             self._file.close()
             self._rewrite(_records(self._path), [*self._columns, *new])

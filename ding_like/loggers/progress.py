@@ -9,6 +9,12 @@ from ding_like.utils.log import ProgressBar, log
 _SECONDS_BETWEEN_LINES = 5.0
 # No time remaining is shown: most runs stop long before their last step.
 _BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}, {rate_noinv_fmt}{postfix}]"
+_SHOWN = {
+    "train_return": "train return",
+    "train_episode_length": "length",
+    "eval_return": "eval return",
+    "random_return": "random",
+}
 
 
 class ProgressLogger(Logger):
@@ -35,15 +41,14 @@ class ProgressLogger(Logger):
         elif self._shown and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             rate = (step - self._start) / (self._last_line - self._began)
-            log.info(", ".join([f"step {step:,}", f"{rate:,.0f} steps/s", *self._returns()]))
+            log.info(", ".join([f"step {step:,}", f"{rate:,.0f} steps/s", *self._figures()]))
 
-    def _returns(self) -> list[str]:
-        names = [name for name in ("train_return", "eval_return") if name in self._latest]
-        return [f"{name.replace('_', ' ')} {self._latest[name]:.4g}" for name in names]
+    def _figures(self) -> list[str]:
+        return [f"{label} {self._latest[name]:.4g}" for name, label in _SHOWN.items() if name in self._latest]
 
     def log(self, row: Row) -> None:
         self._latest |= row
-        self._bar.set_postfix_str(", ".join(self._returns()), refresh=False)
+        self._bar.set_postfix_str(", ".join(self._figures()), refresh=False)
         if self._verbose:
             log.info(", ".join(f"{name} {value:.7g}" for name, value in row.items()))
 

@@ -7,21 +7,17 @@ from typing import Any
 
 from ding_like.config.tree import Tree
 from ding_like.loggers.base import Logger, Row
-from ding_like.loggers.wandb_login import is_set_up
 
+_ASKING = ("WANDB_MODE", "WANDB_PROJECT", "WANDB_SWEEP_ID")
 _TIMEOUTS = {"init_timeout": 30, "finish_timeout": 60}  # seconds; wandb itself would wait for ever at the end
 
 
-def wandb_wanted() -> bool:
-    """Whether a run is open, WANDB_MODE is set or the user is logged in."""
+def wandb_wanted(stated: bool | None = None) -> bool:
+    """What the user has ``stated``, or else whether a run is open or the environment asks. A login does not count."""
     run = getattr(sys.modules.get("wandb"), "run", None)
-    if run is not None:
-        return not run.disabled
-    if mode := os.environ.get("WANDB_MODE"):
-        return mode != "disabled"
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    return is_set_up()
+    if stated is False or (run.disabled if run is not None else os.environ.get("WANDB_MODE") == "disabled"):
+        return False
+    return bool(stated or run is not None or any(map(os.environ.get, _ASKING)))
 
 
 class WandbLogger(Logger):

@@ -127,6 +127,7 @@ class Callback:
 
 HOOKS = tuple(name for name in vars(Callback) if name.startswith("on_"))
 ENV_HOOKS = ("on_rollout_start", "on_step", "on_rollout_end")  # those that need envs that collect
+_SB3_HOOKS = {f"_{name.replace('train', 'training')}": name for name in (*ENV_HOOKS, "on_train_start", "on_train_end")}
 
 CallbackLike = Callback | Callable[[Row], object]
 
@@ -158,7 +159,17 @@ def as_callbacks(given: Sequence[CallbackLike] | None) -> list[Callback]:
     for each in given or ():
         if isinstance(each, type) and issubclass(each, Callback):
             raise UsageTypeError(f"callbacks takes objects, and not classes. Pass {each.__name__}().")
+        for theirs, ours in _SB3_HOOKS.items() if isinstance(each, Callback) else ():
+            if hasattr(each, theirs) and not _overrides(each, ours):
+                raise UsageTypeError(
+                    f"{type(each).__name__}.{theirs} is Stable-Baselines3's name, and would never be called. "
+                    f"Here it is {ours}, which gets the run as an argument, and ends it by returning True."
+                )
     return [each if isinstance(each, Callback) else FunctionCallback(each) for each in given or ()]
+
+
+def _overrides(callback: Callback, hook: str) -> bool:
+    return getattr(getattr(callback, hook), "__func__", None) is not getattr(Callback, hook)
 
 
 def _is_true(answer: Any) -> bool:
@@ -171,12 +182,7 @@ class CallbackList:
 
     def __init__(self, callbacks: Sequence[Callback], run: RunContext) -> None:
         self.run = run
-        self._hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
-        for callback in callbacks:
-            for name, hooks in self._hooks.items():
-                hook = getattr(callback, name)
-                if getattr(hook, "__func__", None) is not getattr(Callback, name):
-                    hooks.append(hook)
+        self._hooks = {name: [getattr(each, name) for each in callbacks if _overrides(each, name)] for name in HOOKS}
 
     def has(self, name: str) -> bool:
         return bool(self._hooks[name])

@@ -1,7 +1,6 @@
 """What every training loop is: one cycle of collecting and learning, which a ``Runner`` repeats."""
 
 import statistics
-from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 import torch
 
 from ding_like.checkpoint.checkpoint import check_finite, diverged
-from ding_like.collect.episode_infos import EpisodeInfo, mean_infos
+from ding_like.collect.collector import CollectorBase
+from ding_like.collect.episode_infos import mean_infos
 from ding_like.learn.learner import Learner
 from ding_like.learn.trainable import Counters
 from ding_like.loggers.base import Row
@@ -35,6 +35,9 @@ class Loop:
 
     def collect(self) -> None:
         pass
+
+    def review(self) -> None:
+        """Show callbacks what has been collected. If one raises, the run is as it was before ``collect``."""
 
     def learn(self) -> None:
         raise NotImplementedError
@@ -70,8 +73,7 @@ class PolicyLoop(Loop):
         self.cfg: Any = state.policy.cfg  # each loop reads the keys of its own family
         self.callbacks = callbacks
         self.learner = learner
-        self.returns: deque[float] = deque()  # of the latest training episodes
-        self.infos: deque[EpisodeInfo] = deque()  # of the same
+        self.collector = CollectorBase()  # which has the latest training episodes, if there are any
 
     @property
     def iteration(self) -> int:
@@ -103,11 +105,9 @@ class PolicyLoop(Loop):
         means = self.learner.report()
         if taken := means.keys() & COLUMNS:
             raise UsageError(f"update() returns {taken.pop()!r}, which is a column of every run. Choose another name.")
-        return (
-            ({"train_return": statistics.fmean(self.returns)} if self.returns else {})
-            | mean_infos(self.infos, "train_")
-            | means
-        )
+        returns = self.collector.returns
+        row = {"train_return": statistics.fmean(returns)} if returns else {}
+        return row | mean_infos(self.collector.infos, "train_") | means
 
     def check_finite(self, *, thoroughly: bool = False) -> None:
         names = [] if thoroughly else self.learner.non_finite_metrics()

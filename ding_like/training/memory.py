@@ -8,10 +8,13 @@ from ding_like.utils.memory import check_fits, machine_memory
 
 
 def memory_of(device: torch.device) -> int:
-    """The bytes that a GPU, or else the machine or its container, has in all."""
-    if device.type == "cuda":
+    """The bytes that other programs leave this one on a GPU, or else those of the machine or its container."""
+    if device.type != "cuda":
+        return machine_memory()
+    if not torch.cuda.is_initialized():
         return torch.cuda.get_device_properties(device).total_memory
-    return machine_memory()
+    # What torch holds already counts as free, since it may be the very buffer that is asked about.
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
 
 
 def check_memory(state: AgentState, envs: int) -> None:

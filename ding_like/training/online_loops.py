@@ -17,13 +17,14 @@ from ding_like.data.shaping import for_learning
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.vector.vec_env import Steps
 from ding_like.learn.learner import Learner
+from ding_like.loggers.base import Row
 from ding_like.policy.state import Act, AgentState, stateless
 from ding_like.training.callbacks import CallbackList, Step
 from ding_like.training.loops import LoopOptions, PolicyLoop
 from ding_like.training.signals import Interrupts
 from ding_like.training.slow_envs import SlowEnvNotice
 from ding_like.training.warm_up import WarmUp
-from ding_like.utils.arrays import Array
+from ding_like.utils.arrays import Array, namespace
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
 from ding_like.utils.seeding import Stream, derive_seed
@@ -56,14 +57,15 @@ class OnlineLoop(PolicyLoop):
         on_step = self._on_step if callbacks.has("on_step") else None
         cap = parts.factory.episode_cap
         self.collector = collector_for(state, parts.envs, cap, self._env_seeds, on_step, parts.options.full_rollouts)
-        self.returns = self.collector.returns
-        self.infos = self.collector.infos
         self.by_episodes = self.policy.loop == "episodes"
         cfg = self.cfg.collect
         self.rollout_length = cfg.n_episode if self.by_episodes else math.ceil(cfg.n_sample / parts.envs.size)
         self._cap = state.config.env.max_eval_steps or cap
         self._rollout: Rollout | None = None
+        self._cut_short = False
         self._collecting_seconds = 0.0
+        self._reward_sum: Any = 0.0  # since the last row, and left on its device until the next
+        self._reward_count = 0
 
     @property
     def behaviour(self) -> Act:
@@ -82,20 +84,36 @@ class OnlineLoop(PolicyLoop):
         self._rollout = None if self.callbacks.run.wants_stop else self.collect_rollout()
         self._collecting_seconds = time.perf_counter() - began
 
-    def learn(self) -> None:
+    def review(self) -> None:
         if self._rollout is None:
             return
-        run = self.callbacks.run
-        cut_short = run.wants_stop
-        self.counters.env_step += self._rollout.size
+        run, collected = self.callbacks.run, self._rollout
+        self._cut_short = run.wants_stop
+        self._reward_sum += collected.reward.sum(dtype=namespace(collected.reward).float64)
+        self._reward_count += collected.size
+        self._rollout = for_learning(collected, self.state.config)
+        self.counters.env_step += collected.size
         run.uncounted_steps = 0
-        rollout = for_learning(self._rollout, self.state.config)
-        self._rollout = None
-        self.dispatch("on_rollout_end", rollout)
+        try:
+            self.dispatch("on_rollout_end", self._rollout)
+        except BaseException:
+            self.counters.env_step -= collected.size  # nothing has been learned from those steps
+            raise
+
+    def learn(self) -> None:
+        rollout, self._rollout = self._rollout, None
+        if rollout is None:
+            return
         began = time.perf_counter()
-        self.learn_rollout(rollout, cut_short)
+        self.learn_rollout(rollout, self._cut_short)
         if notice := self.parts.slow_env_notice:
             notice.add_cycle(rollout.size, self._collecting_seconds, time.perf_counter() - began)
+
+    def metrics(self) -> Row:
+        """The reward per step shows progress even while no episode ends."""
+        row = {"train_reward_per_step": float(self._reward_sum) / self._reward_count} if self._reward_count else {}
+        self._reward_sum, self._reward_count = 0.0, 0
+        return super().metrics() | row
 
     def can_release_envs(self) -> bool:
         return not self.parts.shares_envs or self.collector.can_release_envs(self._cap)

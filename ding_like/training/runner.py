@@ -20,6 +20,9 @@ from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
 
 _STOPPED_BY_CALLBACK = "a callback returned True"
+# However few its iterations, a run gets a curve: there is a row after this many env steps, or this much growth.
+_STEPS_PER_ROW = 1000
+_GROWTH_PER_ROW = 0.05
 
 
 class Runner:
@@ -69,6 +72,7 @@ class Runner:
     def _cycle(self) -> None:
         with self.interrupts.holding(False):
             self.loop.collect()
+        self.loop.review()
         with self.interrupts.changing_state():
             self.loop.learn()
             self.loop.check_finite()
@@ -118,7 +122,9 @@ class Runner:
 
     def _row_due(self) -> bool:
         has_passed = any(self._has_passed(period, self.progress.logged) for period in self.context.log_periods)
-        return has_passed or self.context.wants_row
+        logged = self.progress.logged_step or self.progress.first_step
+        is_sparse = self.counters.env_step - logged >= max(_STEPS_PER_ROW, _GROWTH_PER_ROW * logged)
+        return has_passed or self.context.wants_row or (is_sparse and self.evaluator is not None)
 
     def _evaluation_due(self) -> bool:
         if self.evaluator is None:
@@ -146,27 +152,26 @@ class Runner:
             if not reason:
                 self.loop.release_envs()
             result = evaluator.evaluate(learned=self.counters.train_iter > progress.first_iter, last=bool(reason))
-            improved = evaluator.beats_best(result, self.best, last=bool(reason))
+            lead = evaluator.lead(result, self.best, last=bool(reason))
         self._dispatch("on_evaluation", result)
 
-        progress.best_needs_score = True
+        progress.best_needs_score = not result.solved
         progress.evaluated = evaluator.schedule.position
         progress.solved = result.solved
-        progress.without_gain = 0 if improved else progress.without_gain + 1
+        progress.without_gain = 0 if lead > 0 else progress.without_gain + 1
         if result.solved:
             reason = f"solved, with {result.mean:.4g} over {result.episodes} fresh episodes"
         elif progress.without_gain >= (self.args.patience or math.inf):
             reason = reason or f"{self.args.patience} evaluations brought no gain"
         progress.ended = reason
-        if improved:
-            self.best = result.mean
+        if lead >= 0:
+            self.best = result.mean if result.final_mean is None else result.final_mean
             progress.best_step = self.counters.step
 
         row = self._with_recorded(row) | {"seconds": self._run_seconds()}
-        row |= {"eval_return": result.mean, "eval_std": result.std, "eval_episodes": result.episodes}
-        row |= {f"eval_{name}": value for name, value in result.info.items()}
+        row |= result.metrics("eval") | progress.baseline
         self._log(row)
-        if improved:
+        if lead >= 0:
             self._snapshot()
         self._dispatch("on_log", row)
         if self.context.wants_stop:
@@ -176,8 +181,10 @@ class Runner:
         if not (self.evaluator and self.progress.best_needs_score):
             return
         with self.interrupts.holding(False):
-            self.best = self.evaluator.score_best(self.best, solved=self.progress.solved)
-        self.store.set_best_value(self.best)
+            result = self.evaluator.score_best()
+        if result:
+            self.best, self.progress.best_is_cut = result.mean, result.cut_share > 0
+            self.store.set_best_value(self.best)
         self.progress.best_needs_score = False
 
     def _seconds(self) -> float:

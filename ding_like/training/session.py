@@ -12,7 +12,7 @@ from ding_like.checkpoint.checkpoint import CheckpointMeta
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.snapshot import TrainProgress
 from ding_like.checkpoint.train_args import TrainArgs
-from ding_like.collect.backends import EnvBackend, Envs, episode_runner_for
+from ding_like.collect.backends import EnvBackend, Envs, episode_runner_for, may_be_endless
 from ding_like.collect.eval_player import EvalPlayer
 from ding_like.collect.eval_schedule import EvalBudget, EvalSchedule
 from ding_like.collect.evaluator import EpisodeEvaluator, Evaluator
@@ -39,6 +39,7 @@ from ding_like.training.runner import Runner
 from ding_like.training.signals import Interrupts
 from ding_like.training.slow_envs import slow_env_notice
 from ding_like.training.store import RunStore
+from ding_like.training.versions import versions
 from ding_like.utils.errors import UsageError
 from ding_like.utils.log import log
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
@@ -51,6 +52,7 @@ class SessionResult(NamedTuple):
 
     best_value: float | None
     solved: bool
+    is_cut: bool
     wandb_url: str | None
 
 
@@ -108,8 +110,12 @@ class Session:
             return open_task(task) if task and (not factory.is_plain or self.eval_edits.made_any) else None
 
         steps = range(progress.first_step, progress.first_step + args.step)
-        budget = EvalBudget(state, progress.eval_steps, steps, loop.returns, envs.size if factory.is_vector else 1)
-        return EpisodeEvaluator(player_of(envs, factory), budget, store.read_best, self.eval_edits, task_player)
+        collector = loop.collector if self.trained_in else None
+        lockstep = envs.size if factory.is_vector else 1
+        endless = may_be_endless(state, factory.episode_cap)
+        budget = EvalBudget(state, progress.eval_steps, steps, collector, lockstep, endless)
+        player = player_of(envs, factory)
+        return EpisodeEvaluator(player, budget, store.read_best, self.eval_edits, task_player, progress.baseline)
 
     def run(self, task: str, settings: str) -> SessionResult:
         """The arguments are for the log: what is learned from, and where the cfg's defaults came from."""
@@ -137,7 +143,10 @@ class Session:
             # Only now, when the envs have shown that they work, is any file touched.
             stack.enter_context(self.folder.locked())
             with interrupts.holding():
-                store = RunStore(loop, self.folder, self.meta, self.args, self.inputs, resuming=self.resuming)
+                used = versions(each.class_module for each in (self.trained_in, self.eval_env_factory) if each)
+                store = RunStore(
+                    loop, self.folder, self.meta, self.args, self.inputs, resuming=self.resuming, versions=used
+                )
                 stack.callback(store.close)
                 progress = store.resume() if self.resuming else store.new_progress(EvalSchedule(self.state).position)
             if eval_envs:
@@ -164,12 +173,15 @@ class Session:
                 with wandb.catching():
                     self._send_video(wandb.inner)
             url = wandb.inner.url if wandb and wandb.inner else None
-            return SessionResult(runner.best if evaluator else None, progress.solved, url)
+            return SessionResult(runner.best if evaluator else None, progress.solved, progress.best_is_cut, url)
 
     def _log_end(self, runner: Runner) -> None:
         progress = runner.progress
         path = self.folder.shown(self.folder.best)
-        best = f" The best policy scores {runner.best:.4g}, and is in {path}." if runner.evaluator else ""
+        score = f"{runner.best:.4g}{' in episodes that were cut' if progress.best_is_cut else ''}"
+        best = f" The best policy scores {score}, and is in {path}." if runner.evaluator else ""
+        if progress.baseline:
+            best += f" Random play scores {progress.baseline['random_return']:.4g}."
         log.info(f"Stopped at step {runner.counters.step:,} after {progress.seconds:.1f} s: {progress.ended}.{best}")
 
     def _log_break(self, runner: Runner) -> None:
@@ -180,7 +192,7 @@ class Session:
             log.warning(f"Training broke off at {runner.counters}. {saved}: {command} goes on.")
 
     def _open_wandb(self, stack: ExitStack, progress: TrainProgress) -> SafeLogger[WandbLogger] | None:
-        if progress.ended or not wandb_wanted():
+        if progress.ended or not wandb_wanted(self.args.wandb):
             return None
         cfg = storable(as_tree(self.state.config))
         wandb = SafeLogger("wandb", lambda: WandbLogger(self.folder.path, cfg, progress.wandb, self.axis))

@@ -8,6 +8,8 @@ from ding_like.utils.log import log
 SLOW_STEP = 0.002  # seconds; from here on, the sample-efficient preset's updates cost about as much as a step
 _SECONDS_TO_WATCH = 10
 _IDLE_SHARE = 0.8
+# The agents with that preset, by the actions that they take. None of them has memory.
+_TAKE_PRESET = {"discrete": "SAC or DQN", "multi-discrete": "DQN", "continuous": "SAC"}
 
 
 class SlowEnvNotice:
@@ -39,8 +41,11 @@ def slow_env_notice(state: AgentState, kept_from_workers: bool) -> SlowEnvNotice
     """One with the advice that suits this run, if there is any."""
     advice = []
     if state.config.preset in (None, True) and not state.policy.replay_plan().overlap:
-        agents = "" if isinstance(state.policy, OffPolicyBase) else "SAC or DQN with "
-        advice.append(f"{agents}cfg.preset={SAMPLE_EFFICIENT!r} would learn more from each step.")
+        able = _TAKE_PRESET.get(state.actions.kind) if state.actions.bounded else None
+        if isinstance(state.policy, OffPolicyBase):
+            advice.append(f"cfg.preset={SAMPLE_EFFICIENT!r} would learn more from each step.")
+        elif able and not state.state_size:
+            advice.append(f"{able} with cfg.preset={SAMPLE_EFFICIENT!r} would learn more from each step.")
     if kept_from_workers:
         advice.append("Since a callback may change what they read, the envs take turns. context= gives them workers.")
     return SlowEnvNotice(" ".join(advice)) if advice else None

@@ -69,6 +69,7 @@ class RunStore(Store):
         inputs: Collection[Path],
         *,
         resuming: bool,
+        versions: dict[str, str] | None = None,
     ) -> None:
         self._loop = loop
         self._states = loop.states
@@ -86,7 +87,7 @@ class RunStore(Store):
             self._adopt_replay(checkpoint)
             if not self._best_is_ahead:
                 self._write_best(checkpoint.content)  # a crash may have come between the snapshot and that file
-        folder.prepare(loop.state.config, meta.run_id, loop.iteration)
+        folder.prepare(loop.state.config, meta.run_id, loop.iteration, versions or {})
         self._table = CSVLogger(folder.metrics, step, self._earlier.rows if self._earlier else None)
         self._last_snapshot = time.monotonic()
         self._snapshot_seconds = 0.0
@@ -121,7 +122,7 @@ class RunStore(Store):
         assert snapshot is not None
         for name, state in self._states.items():
             set_random_state(state.policy.generator, snapshot.random[name])
-        self._loop.returns.extend(snapshot.returns)
+        self._loop.collector.returns.extend(snapshot.returns)
         self._loop.update_remainder = snapshot.update_remainder
         progress = snapshot.progress
         if not progress.ended:
@@ -159,7 +160,7 @@ class RunStore(Store):
             progress=progress,
             rows=self._table.sync(),
             random={name: random_state(state.policy.generator) for name, state in self._states.items()},
-            returns=list(self._loop.returns),
+            returns=list(self._loop.collector.returns),
             update_remainder=self._loop.update_remainder,
             replay=self._replay_files.write(self._states),
             loop=self._loop.state_dict(),

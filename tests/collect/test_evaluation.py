@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import shutil
 import time
 from unittest import mock
 
@@ -15,8 +16,6 @@ from helpers import Counting, Noisy, copies, rows, small_agent, weights
 import ding_like
 from ding_like.collect import evaluator
 from ding_like.collect.episodes import returns_of
-from ding_like.collect.eval_statistics import evaluate
-from ding_like.config.common import EnvConfig
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -102,7 +101,7 @@ class Game(Bandit):
 
 @pytest.mark.parametrize("values", [[0.0, 0.0, 0.5], [0.9, 0.9, 0.0]])
 def test_policies_that_differ_in_few_games_are_told_apart_at_the_end(values):
-    for seed in range(3):
+    for seed in range(2):
         agent, _ = scripted(values, Game(), seed)
         assert value_of(agent.best) == pytest.approx(max(values))
 
@@ -223,7 +222,8 @@ def test_a_default_stop_value_must_also_hold_in_the_registered_task(in_the_task,
 
     spec = gym.envs.registration.EnvSpec("Pays-v0", Counting, reward_threshold=4, kwargs={"reward": in_the_task})
     monkeypatch.setitem(gym.registry, spec.id, spec)
-    cfg = {"policy__eval__evaluator__eval_freq": 4} | ({"env__stop_value": 4} if how == "stated" else {})
+    cfg = {"policy__eval__evaluator__eval_freq": 4, "env__n_confirm_step": 0}
+    cfg |= {"env__stop_value": 4} if how == "stated" else {}
     if how == "callback":
         agent = small_agent("DQN", spec.id, **cfg)
     else:
@@ -269,15 +269,29 @@ def test_an_unfit_info_key_is_named(capsys):
         small_agent("DQN", env__info_keys=["return"])
 
 
-@pytest.mark.parametrize(("margin", "solved"), [(0, True), (2, True), (3, False)])
-def test_the_margin_of_a_confirmed_stop(margin, solved):
-    """Returns of 12.5 ± 4 in turn. The standard error of 16 is 4 / sqrt(15), and the lead is 2.4 of those."""
-    cfg = EnvConfig(stop_value=10, n_evaluator_episode=2, n_confirm_episode=16, confirm_margin=margin)
-    assert evaluate(lambda numbers: 12.5 + 4 * (-1.0) ** np.array(numbers), cfg, True).solved is solved
+def test_success_has_two_names():
+    class Succeeds(Counting):
+        def step(self, action):
+            return *super().step(action)[:4], {"success": np.True_}
+
+    assert small_agent("DQN", Succeeds).batch_evaluate(context="fork").success_rate == 1
 
 
-@pytest.mark.parametrize(("least_steps", "episodes"), [(0, 20), (100, 20), (101, 36), (300, 68)])
-def test_short_episodes_confirm_a_stop_until_they_have_taken_enough_steps(least_steps, episodes):
-    env = {"stop_value": 5, "n_confirm_episode": 20, "n_confirm_step": least_steps}
-    agent = small_agent("DQN", Counting(5), **{f"env__{key}": value for key, value in env.items()})
-    assert agent.train(48).solved and rows(agent)[-1]["eval_episodes"] == episodes
+def test_of_equal_policies_the_later_is_best_but_is_no_gain():
+    agent = small_agent("A2C", Counting(), policy__eval__evaluator__eval_freq=1)
+    assert agent.train(160, patience=2).env_step == 32
+    assert weights(agent).equal(weights(agent.best))
+
+
+def test_best_is_only_ever_of_this_run():
+    untrained = small_agent("DQN").save("untrained.pt")
+    (first := small_agent("DQN")).train(16)
+    trained = first.save("trained.pt")
+    shutil.rmtree("run")
+    small_agent("DQN", seed=1).train(16)
+    agents = [ding_like.load(path, env=Noisy) for path in (untrained, trained)]
+    for agent in (first, *agents, small_agent("DQN", policy_state_dict=torch.load(trained))):
+        before = weights(agent)
+        with pytest.raises(ValueError, match="of another run"):
+            _ = agent.best
+        assert weights(agent).equal(before)

@@ -82,3 +82,31 @@ def test_a_misspelt_hook_or_a_class_is_refused():
         type("Wrong", (ding_like.Callback,), {"on_episode_end": print})
     with pytest.raises(TypeError, match=r"Pass Callback\(\)"):
         small_agent("DQN").train(1, callbacks=[ding_like.Callback])
+
+
+def test_a_hook_under_stable_baselines3s_name_is_refused_unless_ours_calls_it():
+    class Theirs(ding_like.Callback):
+        def _on_training_start(self):
+            self.called = True
+
+    class Bridged(Theirs):
+        def on_train_start(self, run):
+            self._on_training_start()
+
+    with pytest.raises(TypeError, match="Theirs._on_training_start .* Here it is on_train_start"):
+        small_agent("A2C").train(1, callbacks=[Theirs()])
+    small_agent("A2C").train(1, callbacks=[bridged := Bridged()])
+    assert bridged.called
+
+
+@pytest.mark.parametrize("hook", ["on_rollout_start", "on_step", "on_rollout_end"])
+def test_an_error_in_a_hook_saves_all_that_has_been_learned(hook):
+    def fail(self, run, *_):
+        assert run.train_iter < 8, "a slip"
+
+    agent = small_agent("DQN")
+    with pytest.raises(AssertionError, match="a slip"):
+        agent.train(64, callbacks=[type("Faulty", (ding_like.Callback,), {hook: fail})()])
+    loaded = ding_like.load("run", env=agent.env)
+    assert (loaded.policy.counters.env_step, loaded.policy.counters.train_iter) == (32, 8)
+    assert loaded.resume().env_step == len(loaded.components.state.replay) == 64

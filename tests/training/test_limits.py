@@ -2,14 +2,19 @@
 
 import gc
 import os
+from unittest import mock
 
 import gymnasium as gym
+import numpy as np
 import psutil
 import pytest
-from helpers import Sampling, small_agent, small_offline
+import torch
+from helpers import Counting, Sampling, small_agent, small_offline
 
 from ding_like.experiments import compare
 from ding_like.offline import ReplayBuffer, Trainer
+from ding_like.training.memory import memory_of
+from ding_like.training.slow_envs import slow_env_notice
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -111,3 +116,34 @@ def test_workers_leave_no_descriptor_open():
     finally:
         gc.enable()
     assert counts[0] == counts[-1]
+
+
+@pytest.mark.parametrize("name", ["n_sample", "n_episode"])
+def test_a_dataset_that_could_never_be_finished_is_refused(name):
+    with pytest.raises(ValueError, match=name):
+        small_agent("DQN").collect_data(**{name: 10**15})
+
+
+def test_a_gpu_offers_what_other_programs_leave_free():
+    answers = {"is_initialized": lambda: True, "mem_get_info": lambda _: (3, 80), "memory_reserved": lambda _: 2}
+    with mock.patch.multiple(torch.cuda, **answers):
+        assert memory_of(torch.device("cuda")) == 5
+
+
+@pytest.mark.parametrize(
+    ("space", "named"),
+    [
+        ("discrete", "SAC or DQN"),
+        ("multi-discrete", "DQN"),
+        ("continuous", "SAC"),
+        ("hybrid", None),
+        (gym.spaces.Box(-np.inf, np.inf, (1,)), None),
+    ],
+)
+def test_the_advice_on_slow_envs_names_agents_that_take_the_env(space, named, caplog):
+    env = Counting(action_space=space)
+    if notice := slow_env_notice(small_agent("PPOF", env).components.state, False):
+        notice.add_cycle(100, 20, 1)
+    assert f"time. {named} with cfg.preset" in caplog.text if named else notice is None
+    for name in named.split(" or ") if named else ():
+        small_agent(name, env, preset="sample_efficient")

@@ -7,7 +7,7 @@ import torch
 
 from ding_like.collect.acting import ExploringAct
 from ding_like.collect.collector import CollectorBase, Seeds
-from ding_like.collect.episodes import Episode, EpisodeRunnerBase, FrameHook
+from ding_like.collect.episodes import Episode, EpisodeRunnerBase, FrameHook, RandomAct
 from ding_like.collect.ray.worker_pool import RemoteEnvs
 from ding_like.data.batch import Rollout
 from ding_like.policy.state import Act, AgentState
@@ -41,11 +41,14 @@ class RemoteEpisodeRunner(EpisodeRunnerBase):
         self._envs = envs
 
     def play(
-        self, act: Any, seeds: list[int], record: bool, budget: float, on_frame: FrameHook | None = None
+        self, act: Any, seeds: list[int], record: bool, budget: float, limit: float, on_frame: FrameHook | None = None
     ) -> list[Episode]:
         """``act`` only gives its generator, which seeds the workers' noise. Without one they are greedy."""
         assert on_frame is None
         noise_seed = None
-        if act.generator is not None:
+        if at_random := isinstance(act, RandomAct):
+            noise_seed = int(act.rng.integers(2**31))
+        elif act.generator is not None:
             noise_seed = int(torch.randint(2**31, (), generator=act.generator, device=act.generator.device))
-        return [episode for part in self._envs.ask("play", seeds, noise_seed, record, budget) for episode in part]
+        parts = self._envs.ask("play", seeds, noise_seed, at_random, record, budget, limit)
+        return [episode for part in parts for episode in part]

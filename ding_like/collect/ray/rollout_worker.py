@@ -10,7 +10,7 @@ import torch
 from ding_like.collect.acting import ExploringAct
 from ding_like.collect.collector import Collector
 from ding_like.collect.episode_infos import EpisodeInfo
-from ding_like.collect.episodes import Episode, EpisodeRunner
+from ding_like.collect.episodes import Episode, EpisodeRunner, RandomAct
 from ding_like.collect.opening import open_envs
 from ding_like.data.batch import Rollout
 from ding_like.envs.requests import EnvRequest
@@ -79,12 +79,13 @@ class RolloutWorker:
         return Collector(self._state, envs, lambda _: seeds)
 
     def play(
-        self, number: int, weights: bytes, seeds: list[int], noise_seed: int | None, record: bool, budget: float
+        self, number: int, weights: bytes, seeds: list[int], noise_seed: int | None, at_random: bool, *options: Any
     ) -> list[Episode]:
-        """Greedily, or exploring with noise from ``noise_seed``."""
+        """Greedily, or with noise from ``noise_seed``. The ``options`` are those of ``EpisodeRunner.play``."""
         self._state.policy.load_state_dict(pickle.loads(weights))
-        act = self._state.as_act(noise_seed is None, derive_seed(noise_seed or 0, Stream.ACT, seeds[0]))
-        return self._runners[number].play(act, seeds, record, budget)
+        seed = derive_seed(noise_seed or 0, Stream.ACT, seeds[0])
+        act = RandomAct(self._state, seed) if at_random else self._state.as_act(noise_seed is None, seed)
+        return self._runners[number].play(act, seeds, *options)
 
     def close(self) -> None:
         self._stack.close()

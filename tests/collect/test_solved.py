@@ -1,0 +1,82 @@
+"""When a task counts as solved. benchmarks/false_stops.py measures the same in whole runs."""
+
+import itertools
+
+import numpy as np
+import pytest
+from helpers import Counting, rows, small_agent
+
+import ding_like
+from ding_like.collect.episodes import Episode
+from ding_like.collect.eval_statistics import confirm
+from ding_like.config.common import EnvConfig
+
+pytestmark = pytest.mark.usefixtures("no_curve")
+
+
+def confirmed(returns, length=1, worst=np.inf, **cfg):
+    """The verdict on ``returns``, given in a cycle, and the number of episodes that it took."""
+    scores = itertools.cycle(returns)
+    verdict, fresh = confirm(lambda numbers: [Episode(next(scores), length) for _ in numbers], EnvConfig(**cfg), worst)
+    return verdict, len(fresh)
+
+
+@pytest.mark.parametrize(("margin", "solved"), [(0, True), (2, True), (3, False)])
+def test_the_margin(margin, solved):
+    """Returns of 12.5 ± 4 in turn. The standard error of 16 is 4 / sqrt(15), and the lead is 2.4 of those."""
+    cfg = {"n_confirm_episode": 16, "n_confirm_step": 0, "confirm_margin": margin}
+    assert confirmed([16.5, 8.5], stop_value=10, **cfg) == (solved, 16)
+
+
+def test_a_mean_below_the_value_is_given_up_after_a_round():
+    assert confirmed([9], stop_value=10) == (False, 16)
+
+
+@pytest.mark.parametrize(("length", "episodes"), [(500, 48), (250, 80), (1, 1008)])
+def test_short_episodes_go_on_until_there_are_enough_steps_or_a_thousand(length, episodes):
+    assert confirmed([10], length, stop_value=10) == (True, episodes)
+
+
+@pytest.mark.parametrize(("worst", "episodes"), [(105, 48), (-55, 80), (-215, 160), (-1e9, 400)])
+def test_a_bad_episode_earlier_in_the_run_calls_for_more(worst, episodes):
+    """Losses of 160 at a rate of 1 in 16 would bring 105 down to 95, and 80 episodes would show five of them."""
+    assert confirmed([105], 500, worst, stop_value=100) == (True, episodes)
+
+
+@pytest.mark.parametrize(("rate", "length"), [(0.1, 500), (0.03, 500), (0.01, 100)])
+def test_rare_losses_are_seldom_missed(rate, length):
+    rng, loss = np.random.default_rng(0), 9.75 / rate  # the mean is 5% under 95
+    tries = (100 - loss * (rng.random(1100) < rate) for _ in range(200))
+    assert sum(confirmed(returns, length, 100 - loss, stop_value=95)[0] for returns in tries) <= 4
+
+
+def test_the_final_scoring_takes_a_stop_back_and_training_goes_on(caplog):
+    class Fickle(Counting):
+        lucky = 0
+
+        def reset(self, **options):
+            self.reward, Fickle.lucky = float(Fickle.lucky > 0), Fickle.lucky - 1
+            return super().reset(**options)
+
+    cfg = {"env.stop_value": 5, "env.n_confirm_episode": 4, "env.n_confirm_step": 0, "env.n_evaluator_episode": 2}
+    cfg |= {"policy.eval.evaluator.eval_freq": 1, "policy.collect.n_sample": 16, "policy.compile": False}
+    agent = ding_like.A2CAgent(env=Counting(), eval_env=Fickle(), cfg=cfg)
+
+    class Luck(ding_like.Callback):
+        def on_rollout_end(self, run, rollout):
+            Fickle.lucky = {16: 2 + 4, 48: 100}.get(run.env_step, 0)
+
+    result = agent.train(160, callbacks=[Luck()])
+    assert (result.solved, result.env_step, result.best_eval_value) == (True, 48, 5)
+    assert "does not bear the stop value out" in caplog.text and rows(agent)[-1]["eval_episodes"] == 4 + 16
+
+
+def test_a_cut_episode_is_marked_and_never_solves():
+    agent = small_agent("A2C", Counting(9), env__stop_value=1, env__max_eval_steps=4)
+    result = agent.train(16)
+    assert (result.solved, result.cut, result.best_eval_value, rows(agent)[-1]["eval_cut_share"]) == (False, True, 4, 1)
+    assert agent.batch_evaluate(2, 2).cut.tolist() == [True, True]
+    data = ding_like.data.load_dataset(agent.collect_data(n_episode=1))
+    assert data["truncated"].tolist() == [0, 0, 0, 1] and not data["terminated"].any()
+    agent.cfg.env.max_eval_steps = 9
+    assert agent.deploy().cut.tolist() == [False]

@@ -15,6 +15,7 @@ ROUND = 16  # episodes between looks at whether a confirmation is still worth fi
 CLEAR = 2.5  # standard errors
 _SHORTFALL = 0.05  # of the stop value. A confirmation is sized so that it does not pass a policy that far below.
 _EXPECTED_FAILURES = 5  # that such a policy would show in it
+_LONGEST_TRY = 3  # to meet the margin, in units of ``n_confirm_episode``
 _MOST_EPISODES = 1000  # that short episodes or rare failures call for
 _MOST_STEPS = 10  # that rare failures call for, in units of ``n_confirm_step``
 
@@ -72,9 +73,13 @@ def confirm(play: Callable[[range], list[Episode]], cfg: EnvConfig, worst: float
         returns, steps = returns_of(fresh), sum(episode.length for episode in fresh)
         if len(fresh) < cfg.n_confirm_episode or (steps < cfg.n_confirm_step and len(fresh) < _MOST_EPISODES):
             continue
-        mean = returns.mean()
-        if mean - cfg.confirm_margin * standard_error(returns) < cfg.stop_value:
-            return False, fresh
+        mean, margin = returns.mean(), cfg.confirm_margin * standard_error(returns)
+        if mean - margin < cfg.stop_value:
+            # More episodes cost less than more training, if they are likely to settle it.
+            shrinks_to = math.sqrt(min(len(fresh) / (_LONGEST_TRY * cfg.n_confirm_episode), 1))
+            if mean - margin * shrinks_to < cfg.stop_value:
+                return False, fresh
+            continue
         # Failures matter at a rate of (mean - too_low) / (mean - worst).
         would_show = len(fresh) * (mean - too_low) >= _EXPECTED_FAILURES * (mean - min(worst, returns.min()))
         if would_show or len(fresh) >= _MOST_EPISODES or steps >= _MOST_STEPS * cfg.n_confirm_step:

@@ -11,9 +11,10 @@ _SECONDS_BETWEEN_LINES = 5.0
 _BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}, {rate_noinv_fmt}{postfix}]"
 _SHOWN = {
     "train_return": "train return",
-    "train_episode_length": "length",
     "eval_return": "eval return",
     "random_return": "random",
+    "eval_episode_length": "length",  # until training has one
+    "train_episode_length": "length",
 }
 
 
@@ -44,7 +45,8 @@ class ProgressLogger(Logger):
             log.info(", ".join([f"step {step:,}", f"{rate:,.0f} steps/s", *self._figures()]))
 
     def _figures(self) -> list[str]:
-        return [f"{label} {self._latest[name]:.4g}" for name, label in _SHOWN.items() if name in self._latest]
+        shown = {label: self._latest[name] for name, label in _SHOWN.items() if name in self._latest}
+        return [f"{label} {value:.4g}" for label, value in shown.items()]
 
     def log(self, row: Row) -> None:
         self._latest |= row

@@ -21,11 +21,14 @@ def confirmed(returns, length=1, worst=np.inf, **cfg):
     return verdict, len(fresh)
 
 
-@pytest.mark.parametrize(("margin", "solved"), [(0, True), (2, True), (3, False)])
-def test_the_margin(margin, solved):
-    """Returns of 12.5 ± 4 in turn. The standard error of 16 is 4 / sqrt(15), and the lead is 2.4 of those."""
+@pytest.mark.parametrize(("margin", "verdict"), [(2, (True, 16)), (3, (True, 32)), (5, (False, 16))])
+def test_the_margin(margin, verdict):
+    """Returns of 12.5 ± 4 in turn. The standard error of 16 is 4 / sqrt(15), and the lead is 2.4 of those.
+
+    With 32 episodes it is 3.5, and with the most, 48, it would be 4.3.
+    """
     cfg = {"n_confirm_episode": 16, "n_confirm_step": 0, "confirm_margin": margin}
-    assert confirmed([16.5, 8.5], stop_value=10, **cfg) == (solved, 16)
+    assert confirmed([16.5, 8.5], stop_value=10, **cfg) == verdict
 
 
 def test_a_mean_below_the_value_is_given_up_after_a_round():

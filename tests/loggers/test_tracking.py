@@ -78,7 +78,7 @@ def test_progress_shows_speed_and_return(terminal, monkeypatch):
 
     monkeypatch.setattr(sys, "stderr", Stream())
     monkeypatch.setattr("ding_like.loggers.progress._SECONDS_BETWEEN_LINES", 0)
-    small_agent("DQN").train(64)
+    small_agent("DQN").train(64, n_iter_log_show=1)
     shown = sys.stderr.getvalue()
     assert all(word in shown for word in ("steps/s", "eval return", "length 5", "random "))
     assert ("\r" in shown) == terminal

@@ -159,7 +159,9 @@ class EpisodeEvaluator(Evaluator):
         purpose: Purpose = "end" if last else "comparison"
 
         def affordable() -> int:  # at the end, half is kept for scoring the winner
-            return self._budget.for_end() // 2 if last else self._budget.for_comparison()
+            left = self._budget.for_end()
+            kept = max(left // 2, self.state.config.env.n_evaluator_episode)
+            return left - kept if last else self._budget.for_comparison()
 
         known = self._best_scores
         pairs = len(self._scores)

@@ -52,13 +52,19 @@ def test_normalisers_travel_with_the_weights_and_only_training_moves_them():
 def test_best_swaps_weights_and_a_new_agent_finds_them():
     options = {"policy__model__encoder_hidden_size_list": [7], "env__norm_reward__use_norm": False}
     agent = small_agent("DQN", policy__eval__evaluator__eval_freq=1, **options)
-    result, last = agent.train(320), weights(agent)
+
+    class Spoils(ding_like.Callback):
+        def on_rollout_end(self, run, rollout):  # only the last policy shuns the action that pays
+            bias = next(each for each in run.policy.model.parameters() if each.shape == (2,))
+            bias.detach()[1] = 100 if run.env_step < 48 else -100
+
+    result, last = agent.train(48, callbacks=[Spoils()]), weights(agent)
     stored = torch.load("run/ckpt/eval.pth.tar")
     assert stored["eval_value"] == result.best_eval_value and not weights(agent.best).equal(last)
     for found in (agent, ding_like.DQNAgent(env=Noisy(), exp_name="run").best):
         assert_same([state(found)[part] for part in ("model", "inputs")], [stored["model"], stored["inputs"]])
     assert weights(ding_like.load("run")).equal(last)
-    assert agent.train(16).env_step == 336
+    assert agent.train(16).env_step == 64
 
 
 def test_best_without_a_checkpoint(scratch):

@@ -1,7 +1,6 @@
 """A checkpoint and a run hold several policies by name, which may have unlike algorithms and spaces."""
 
 import copy
-from collections import deque
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -14,6 +13,7 @@ from ding_like.checkpoint.replay_files import restore_whole
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.checkpoint.tensor_files import write_tensors
 from ding_like.checkpoint.train_args import TrainArgs
+from ding_like.collect.collector import CollectorBase
 from ding_like.training.store import RunStore
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -70,7 +70,9 @@ def test_damage_to_a_later_policy_is_found(trained):
 def store_for(agents, meta, *, resuming):
     states = states_of(agents)
     first = states["hunter"]
-    loop = SimpleNamespace(states=states, state=first, counters=first.policy.counters, iteration=0, returns=deque())
+    loop = SimpleNamespace(
+        states=states, state=first, counters=first.policy.counters, iteration=0, collector=CollectorBase()
+    )
     vars(loop).update(update_remainder=0, state_dict=dict, load_state_dict=lambda _: None)
     return closing(RunStore(loop, RunFolder("both"), meta, TrainArgs(step=1), [], resuming=resuming))
 

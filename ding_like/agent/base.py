@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
@@ -45,7 +46,7 @@ from ding_like.utils.errors import RunError, UsageError
 from ding_like.utils.files import PathLike, as_given, fixed_path, user_path
 from ding_like.utils.limits import MOST_ENVS, MOST_REPEATS
 from ding_like.utils.log import log, warn_once
-from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
+from ding_like.utils.seeding import Stream, derive_seed, seeded_construction, seeded_scope
 
 AgentT = TypeVar("AgentT", bound="AgentBase")
 
@@ -223,7 +224,8 @@ class AgentBase(Algorithm):
             return envs.env
         if self._own_env is None:
             cfg = {key: self.cfg.env[key] for key in ("act_scale", "rew_clip")}
-            self._own_env = DingEnvWrapper(envs.train.preprocessed(), cfg)
+            with seeded_construction(0):
+                self._own_env = DingEnvWrapper(envs.train.preprocessed(), cfg)
         return self._own_env
 
     @property
@@ -231,9 +233,10 @@ class AgentBase(Algorithm):
         """``get_attr``, ``set_attr`` and ``call`` for every env, from a callback or between calls."""
         envs = self.components.envs
         cfg = self.current_state().config.env
+        making = partial(seeded_construction, 0)
         return EnvControl(
-            EnvPurpose(envs.train, envs.train_edits, cfg.collector_env_num),
-            EnvPurpose(envs.evaluation, envs.eval_edits, cfg.evaluator_env_num),
+            EnvPurpose(envs.train, envs.train_edits, cfg.collector_env_num, making),
+            EnvPurpose(envs.evaluation, envs.eval_edits, cfg.evaluator_env_num, making),
         )
 
     @property

@@ -31,6 +31,7 @@ MISMATCH = (
 Goals = list[np.ndarray]  # for each array of a goal, a row for each transition
 
 _PROBE_RESETS = 4
+_ENDINGS = 3  # with dense rewards, fewer may be crashes that happened to be the nearest to their goals so far
 _ROUNDING = 1e-4  # of a reward; within this, `step` and `compute_reward` agree
 
 
@@ -193,7 +194,7 @@ class GoalFunctions:
                 self._terminated = function if function.is_finite and function.depends_on_goal else None
         self._at_goal = self.reward.on_examples.max()
         self._best_going_on = -np.inf  # the best reward after which an episode has gone on
-        self._least_ending = np.inf  # and the least of the better ones, with which episodes have ended
+        self._endings = np.empty(0, np.float32)  # and the least few of the better ones, with which episodes have ended
         self._has_costs_in_info = False
         self._check_by_play(envs, factory, examples)
 
@@ -233,15 +234,18 @@ class GoalFunctions:
         is_wrong = (offset != 0) & ~crashed & (not self._has_costs_in_info)
 
         self._best_going_on = own.max(initial=self._best_going_on, where=~terminated)
-        ending = np.append(own[terminated & ~crashed], self._least_ending)
-        self._least_ending = ending.min(initial=np.inf, where=ending > self._best_going_on)
+        endings = np.append(own[terminated & ~crashed], self._endings)
+        self._endings = np.sort(endings[endings > self._best_going_on])[:_ENDINGS]
         ends = self.ends(achieved, after, own)
         is_success = (own >= self._at_goal) | (offset > 0) | ends
         return Compared(offset, terminated & ~ends | crashed, is_wrong | ends & ~terminated, is_success)
 
     def ends(self, achieved: Goals, desired: Goals, reward: np.ndarray) -> np.ndarray:
         """Whether a goal ends the episode. Without ``compute_terminated``, it does if such a ``reward`` always has."""
-        return self._terminated(achieved, desired) != 0 if self._terminated else reward >= self._least_ending
+        if self._terminated:
+            return self._terminated(achieved, desired) != 0
+        is_shown = len(self._endings) == _ENDINGS or (self._endings >= self._at_goal).any()
+        return reward >= (self._endings[0] if is_shown else np.inf)
 
     def _examples(self, envs: VecEnv) -> list[Goals]:
         """Achieved and desired goals from a few resets, of which some pairs are equal."""

@@ -264,6 +264,15 @@ def test_without_compute_terminated_a_goal_ends_an_episode_if_it_does_in_the_env
     assert ((rows.discount == 0) == (is_reached & ends_at_goal)).all()
 
 
+def test_with_dense_rewards_one_end_near_a_goal_shows_nothing_and_three_do():
+    factory = small_agent("DQN", Dense()).components.envs.train
+    obs = {"observation": [0, 0], "achieved_goal": [0, 1], "desired_goal": [0, 0]}
+    near = factory.env_spaces.observations.array(obs)[None]
+    with open_goal_functions(factory) as functions:
+        steps = [functions.compare(near, near, -np.ones(1), np.ones(1, bool)) for _ in range(3)]
+    assert [each.ends_anyway[0] for each in steps] == [True, True, False]
+
+
 def test_a_cost_that_compute_reward_reads_from_info_is_kept():
     class Costly(Walk):
         def step(self, action):
@@ -460,10 +469,10 @@ def test_compiled_is_eager():
 @pytest.mark.slow
 def test_it_learns_what_only_hindsight_can(monkeypatch, request):
     monkeypatch.syspath_prepend(request.config.rootpath / "benchmarks")
-    from goal_envs import BitFlippingWithEnds
+    from goal_envs import BitFlipping
 
     cfg = {"policy.other.eps.decay": 4000, "policy.model.encoder_hidden_size_list": [64]}
     cfg["policy.learn.learning_rate"] = 3e-3
-    agent = ding_like.DQNAgent(env=lambda: BitFlippingWithEnds(12), cfg=cfg)
+    agent = ding_like.DQNAgent(env=lambda: BitFlipping(12), cfg=cfg)
     agent.train(20_000)
     assert agent.batch_evaluate(n_evaluator_episode=25).success_rate > 0.9

@@ -123,7 +123,7 @@ class DingCounting(BaseEnv):
 def small_cfg(algorithm, **dotted):
     """The preset, with few steps to a cycle. Keys are dotted paths, with ``__`` for the dots."""
     cfg = {"env.collector_env_num": 2, "env.evaluator_env_num": 2, "env.n_evaluator_episode": 2}
-    cfg["policy.learn.batch_size"] = 8
+    cfg |= {"policy.learn.batch_size": 8, "env.n_confirm_step": 0}
     cfg |= {"policy.collect.n_episode": 3} if algorithm == "PG" else {"policy.collect.n_sample": 16}
     if algorithm == "PPOF":
         cfg["policy.learn.epoch_per_collect"] = 2

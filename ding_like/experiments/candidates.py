@@ -4,7 +4,6 @@ from ding_like.agent.settings import task_of
 from ding_like.config.common import SAMPLE_EFFICIENT
 from ding_like.config.presets.base import takes_larger_networks
 from ding_like.config.presets.continuous import WIDE_SAC
-from ding_like.config.presets.shared import CAUTIOUS_STOP
 from ding_like.config.tree import Tree, flatten, nest
 from ding_like.envs.factory import EnvFactory
 from ding_like.envs.goals import has_goals
@@ -14,9 +13,6 @@ from ding_like.training.slow_envs import SLOW_STEP
 _LONG_EPISODE = 300  # steps
 _WIDE_REWARD_GAP = 20  # steps
 _LARGEST_FLAT_IMAGE_SIDE = 12
-
-# Short episodes are cheap, and it takes hundreds to show a failure that comes once in twenty.
-_STOP_RULE: Tree = {**CAUTIOUS_STOP, "env.n_confirm_step": 10_000}
 
 # A candidate is named after its algorithm and, if it has one, the variant whose keys are laid over the preset.
 _VARIANTS: dict[str, Tree] = {
@@ -60,10 +56,8 @@ def candidates_for(factory: EnvFactory, seen: Probe) -> dict[str, Tree]:
         ranked = [replay, "TD3", *ranked]
     if fits[replay] and seen.step_seconds >= SLOW_STEP:
         ranked = [f"{replay}-sample-efficient", replay, "PPOF", f"{replay}-short-horizon"]
-    # The time is granted anyway, so stopping late costs little, unless the confirming episodes are slow.
-    stop = _STOP_RULE if seen.step_seconds < SLOW_STEP else {}
     names = [name for name in ranked if fits.get(name, fits.get(name.partition("-")[0], True))]
-    return {name: nest(_VARIANTS.get(name, {}) | stop) for name in names}
+    return {name: nest(_VARIANTS.get(name, {})) for name in names}
 
 
 def could_be_candidate(name: str, cfg: Tree) -> bool:

@@ -40,6 +40,7 @@ class RunResult:
         last_score: The mean return of its last policy, on the same episodes as ``score``.
         random_score: That of random play.
         stop_value: The return that counted as solved, if any did.
+        cut: Whether an episode of its scores was cut before the env had ended it.
     """
 
     agent: str
@@ -57,6 +58,7 @@ class RunResult:
     last_score: float | None = None
     random_score: float | None = None
     stop_value: float | None = None
+    cut: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Summary:
         last_score: The interquartile mean of the scores of the runs' last policies.
         best_step: The median env step of their best checkpoints.
         stop_value: The return that counted as solved, if any did.
+        cut: Whether an episode of the scores was cut.
     """
 
     agent: str
@@ -85,6 +88,7 @@ class Summary:
     last_score: float | None
     best_step: float | None
     stop_value: float | None
+    cut: bool
 
 
 def _groups(runs: list[RunResult], name: str) -> list[list[RunResult]]:
@@ -119,6 +123,7 @@ def _summary(runs: list[RunResult]) -> Summary:
         last_score=of_all(interquartile_mean, "last_score"),
         best_step=of_all(statistics.median, "best_step"),
         stop_value=max(_known(runs, "stop_value"), default=None),
+        cut=any(run.cut for run in runs),
     )
 
 
@@ -204,7 +209,7 @@ def _cells(row: Summary) -> list[str]:
     def number(value: float | None, layout: str = ".5g") -> str:
         return "-" if value is None else format(value, layout)
 
-    score = f"{row.failed} of {row.runs} FAILED" if row.failed else number(row.score)
+    score = f"{row.failed} of {row.runs} FAILED" if row.failed else number(row.score) + " (cut)" * row.cut
     best = [score, " to ".join(map(number, row.interval or ())) or "-", number(row.best_step, ",.0f")]
     solving = [f"{row.solved}/{row.runs}", number(row.seconds, ".1f"), number(row.env_step, ",.0f")]
     return [row.env, row.agent, *best, number(row.last_score), number(row.stop_value), *solving]

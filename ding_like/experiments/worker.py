@@ -13,6 +13,7 @@ import numpy as np
 from ding_like.checkpoint.checkpoint import Checkpoint, Diverged
 from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.config.tree import at, merge, nest
+from ding_like.envs.factory import LONGEST_EPISODE
 from ding_like.envs.independence import checking_once
 from ding_like.experiments.env_check import check_replay
 from ding_like.experiments.job import Job
@@ -23,6 +24,7 @@ from ding_like.utils.errors import classify_error
 from ding_like.utils.log import log
 
 _LEAST_TRAINING = 1.0  # seconds of a turn
+_ENDLESS_EPISODES = 4  # that score a run whose episodes never end
 
 
 class _SendRows(Callback):
@@ -81,10 +83,13 @@ def _train(job: Job, folder: RunFolder, send: Send, began: float, stack: ExitSta
     outcome["overhead_seconds"] = round(time.monotonic() - began - (seconds - earlier_seconds), 3)
     if job.episodes:
         envs = train.get("evaluator_env_num", agent.cfg.env.evaluator_env_num)
+        is_endless = ended.cut and agent.batch_evaluate(envs, 1).lengths[0] >= LONGEST_EPISODE
+        episodes = min(job.episodes, _ENDLESS_EPISODES) if is_endless else job.episodes
         best_step = Checkpoint(folder.best).step
-        last = agent.batch_evaluate(envs, job.episodes)
-        best = last if best_step == ended.env_step else agent.best.batch_evaluate(envs, job.episodes)
+        last = agent.batch_evaluate(envs, episodes)
+        best = last if best_step == ended.env_step else agent.best.batch_evaluate(envs, episodes)
         outcome |= {"score": float(best.eval_value), "best_step": best_step, "last_score": float(last.eval_value)}
+        outcome["cut"] = bool(best.cut.any() or last.cut.any())
         outcome["random_score"] = next((row["random_return"] for row in folder.rows() if "random_return" in row), None)
         outcome["stop_value"] = agent.cfg.env.stop_value if math.isfinite(agent.cfg.env.stop_value) else None
     return outcome

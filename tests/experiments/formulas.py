@@ -1,5 +1,7 @@
 """Less training, or a formula in its place, for tests of what surrounds it."""
 
+from ding_like.config.tree import nest
+
 
 def run_by(formula, monkeypatch):
     """Each job's outcome is then ``formula(job, send)``, in this process. No curves are drawn."""
@@ -11,4 +13,5 @@ def run_by(formula, monkeypatch):
 def evaluate_at_once(monkeypatch):
     """The candidates of ``solve`` then need only a few steps to solve an env that pays any policy."""
     cfg = {"policy.eval.evaluator.eval_env_steps": 1, "policy.collect.n_sample": 64, "policy.learn.batch_size": 64}
-    monkeypatch.setattr("ding_like.experiments.candidates._STOP_RULE", cfg | {"policy.compile": False})
+    cfg |= {"policy.compile": False, "env.n_confirm_step": 0}
+    monkeypatch.setattr("ding_like.experiments.candidates.nest", lambda variant: nest(variant | cfg))

@@ -150,6 +150,15 @@ def test_the_last_policy_is_scored_beside_the_best(monkeypatch):
     results = compare(agent, Paying(), 1, step=200, episodes=2, cfg={"policy.compile": False, "env.stop_value": 9})
     (row,) = results.summaries
     assert (row.score, row.best_step, row.last_score, row.stop_value) == (7, 0, -3, 9) and "| -3 " in str(results)
+    assert -3 < results.runs[0].random_score < 7 and not row.cut
+
+
+def test_scores_of_cut_episodes_are_marked_and_an_endless_env_gets_few(monkeypatch):
+    monkeypatch.setattr("ding_like.experiments.results.draw_panels", lambda *_: None)
+    monkeypatch.setattr("ding_like.experiments.worker.LONGEST_EPISODE", 10)
+    cfg = small_cfg("PPOF", env__max_eval_steps=10, env__stop_value=1)
+    results = compare("PPOF", Counting(10**9), 1, step=16, episodes=10**6, cfg=cfg)  # which would take hours
+    assert results.runs[0].cut and not results.runs[0].solved and "| 10 (cut) " in str(results)
 
 
 @pytest.mark.slow

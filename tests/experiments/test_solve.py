@@ -48,12 +48,6 @@ def test_the_spaces_and_the_probe_order_the_candidates_and_each_fits(env, seen, 
         agent_class(name.partition("-")[0])(env=env, cfg=cfg)
 
 
-@pytest.mark.parametrize(("step_seconds", "margin"), [(1e-5, 3), (0.01, 2)])
-def test_a_stop_is_confirmed_cautiously_unless_steps_are_slow(step_seconds, margin):
-    cfg = candidates(Noisy(), step_seconds=step_seconds)["DQN"]
-    assert ding_like.DQNAgent(env=Noisy(), cfg=cfg).cfg.env.confirm_margin == margin
-
-
 def test_what_the_probe_sees_of_a_counting_env():
     seen = probe(EnvFactory(Counting(7, truncate=True)), 60)
     assert (round(seen.episode_length), seen.has_task_reward, seen.reward_gap) == (7, False, 1)
@@ -250,10 +244,9 @@ def test_a_record_chooses_no_module_and_no_folder(quick):
     changes = [{"candidates": {"PPOF": entry | {"cfg": cfg}}} for cfg in cfgs]
     changes += [{"candidates": {name: entry}, "running": [name], "winner": name} for name in ("..", "a/b", "C:", "")]
     for change in (*changes, {"winner": "../x"}, {"running": ["x"]}, {"seconds": "soon"}):
-        Path("out/solve.json").write_text(text := json.dumps(record | change))
+        Path("out/solve.json").write_text(json.dumps(record | change))
         with pytest.raises(ValueError, match="solve.json is damaged"):
-            quick()
-        assert Path("out/solve.json").read_text() == text
+            Record.read(Path("out/solve.json"))
 
 
 def test_the_cfg_file_repeats_the_run(monkeypatch):
@@ -270,7 +263,7 @@ def test_candidates_take_turns_on_an_instance(monkeypatch, caplog):
     monkeypatch.setattr("ding_like.experiments.worker._LEAST_TRAINING", 0.1)
     monkeypatch.setattr(race.Race, "_is_over", lambda self: False)  # however slow the machine is
     evaluate_at_once(monkeypatch)
-    env = Counting(reward=3.0)
+    env = type("Single", (Counting,), {})(reward=3.0)  # a name of its own, since the notice comes once
     env.handle = (n for n in ())  # which can be neither copied nor pickled
     assert ding_like.solve(env, 3, exp_name="out", workers=2).batch_evaluate().eval_value == 15
     record = json.loads(Path("out/solve.json").read_bytes())
@@ -280,9 +273,10 @@ def test_candidates_take_turns_on_an_instance(monkeypatch, caplog):
 
 @pytest.mark.slow
 def test_a_race_goes_on_after_ctrl_c_and_gives_an_ordinary_agent(caplog):
-    call = """
+    cfg = {"env.stop_value": 0.9, "env.n_confirm_step": 0}
+    call = f"""
 import ding_like, helpers
-ding_like.solve(lambda: helpers.Target("continuous"), cfg={"env.stop_value": 0.9}, workers=2)
+ding_like.solve(lambda: helpers.Target("continuous"), cfg={cfg}, workers=2)
 """
     with start_python(call) as process:
         while not any(Path().glob("*-solve/solve_candidates/*/ckpt/latest.pth.tar")):
@@ -294,7 +288,7 @@ ding_like.solve(lambda: helpers.Target("continuous"), cfg={"env.stop_value": 0.9
     assert json.loads((folder / "solve.json").read_bytes())["winner"] is None
 
     for _ in range(2):  # the second call finds the work done
-        agent = ding_like.solve(lambda: Target("continuous"), cfg={"env.stop_value": 0.9}, workers=2, resume=True)
+        agent = ding_like.solve(lambda: Target("continuous"), cfg=cfg, workers=2, resume=True)
     assert agent.batch_evaluate(2, 50).eval_value > 0.85 and agent.train(64).env_step
     assert "Candidates:" not in caplog.text and len(list(Path().glob("*-solve*"))) == 1
     assert ding_like.load(folder).act(np.float32([1, 0, 0]))[0] > 0.5

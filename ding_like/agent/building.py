@@ -184,4 +184,5 @@ def restore(checkpoint: Checkpoint, state: AgentState, *, own_model: bool, count
 def with_cfg(state: AgentState, tree: Tree, model: nn.Module | None) -> AgentState:
     """A new, untrained state for the same spaces, with changes to the cfg."""
     config = type(state.config).parse(merge(as_tree(state.config), tree))
-    return AgentState(type(state.policy), config, state.env_spaces, model)
+    with seeded_construction(config.seed):
+        return AgentState(type(state.policy), config, state.env_spaces, model)

@@ -9,7 +9,7 @@ from ding_like.config.tree import ConfigError, Tree, differences, plain, under
 from ding_like.policy.state import AgentState
 
 # The state that an untrained policy keeps through an edit: networks beside the model, which the seed has fixed.
-_FIRST_WEIGHTS = {"target_model", "baseline"}
+_FIRST_WEIGHTS = {"target_model", "baseline", "value"}
 
 
 def apply_edits(state: AgentState, cfg: Any) -> AgentState:

@@ -52,6 +52,27 @@ def test_a_partial_cfg_inherits_the_preset_and_a_whole_one_does_not(capsys):
     assert DQNAgent("CartPole-v1", cfg={**whole, "preset": True}).cfg.policy == preset.policy
 
 
+def test_without_a_preset_actions_reach_their_bounds_unless_the_cfg_or_the_weights_say_otherwise():
+    def largest_action(**arguments):
+        agent = ding_like.TD3Agent("Pendulum-v1", **arguments)
+        return agent.components.state.actions.to_env(np.ones((1, 1), np.float32))[0].item()
+
+    assert largest_action(cfg={"preset": False}) == 2
+    unscaled = {"preset": False, "env.act_scale": False}
+    stored = ding_like.TD3Agent("Pendulum-v1", cfg=unscaled)
+    assert largest_action(cfg=unscaled) == largest_action(cfg={"preset": False, "policy.model.obs_shape": 3}) == 1
+    for source in (stored.save("ours.pth.tar"), {"model": stored.policy.model.state_dict()}):  # ours, and DI-engine's
+        assert largest_action(cfg={"preset": False}, policy_state_dict=source) == 1
+
+
+def test_an_algorithm_without_a_preset_for_the_env_is_not_said_to_use_one():
+    class Bare(DQNAgent):
+        presets = Presets(envs={"CartPole-v1": {"policy.nstep": 2}})
+
+    assert Bare("CartPole-v1").components.settings == "the CartPole-v1 preset"
+    assert Bare("Acrobot-v1").components.settings.startswith("no preset")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_presets_are_whole_cfgs_that_equal_the_default(algorithm):

@@ -193,6 +193,22 @@ def test_an_agents_own_methods_are_used(data):
     assert logged("models/m/Q/q", "own") == [5, 7]
 
 
+@pytest.mark.parametrize("stage", ["q", "agent"])
+def test_weights_that_have_lost_their_record_are_not_taken(stage, data):
+    Trainer(Mine(data), data, config([stage], total_train_steps=2)).train()
+    (record,) = Path("models").rglob("*.json")
+    record.unlink()
+    with pytest.raises(ValueError, match=f"lacks {record.name}"):
+        Trainer(Mine(data), data, config([stage], total_train_steps=2)).train()
+
+
+def test_a_file_that_the_user_has_put_there_for_their_own_agent_is_loaded(data):
+    (earlier := Mine(data)).global_step = 20
+    earlier.save(AGENT)
+    Trainer(agent := Mine(data), data, config()).train()
+    assert agent.calls == [] and agent.policy[0].weight.equal(earlier.policy[0].weight)
+
+
 def test_faults_of_an_agent_are_named(data):
     agent = Mine(data)
     agent.policy[0].bias.data[:] = torch.nan

@@ -39,6 +39,8 @@ SAMPLE_EFFICIENT: Tree = {
     "env.evaluator_env_num": 2,
     "env.n_evaluator_episode": 2,
     "env.n_confirm_episode": 24,
+    "env.n_confirm_step": 0,
+    "env.confirm_margin": 2.0,
     "policy.eval.evaluator.eval_env_steps": 500,
     "policy.random_collect_size": 200,
     "policy.collect.n_sample": 8,

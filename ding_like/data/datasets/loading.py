@@ -23,6 +23,7 @@ from ding_like.envs.factory import EnvFactory
 from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.utils.errors import UsageError, UsageTypeError
 from ding_like.utils.files import fixed_path, user_path
+from ding_like.utils.seeding import seeded_construction
 
 _KNOWN = {name for names in NAMES.values() for name in names}  # of a file's other entries, only a few are read
 _ENDS_OF_ARRAYS = (
@@ -76,7 +77,9 @@ def load_dataset(
         return fitted(dataset, observation_space, action_space, clip_actions=clip_actions)
     if observation_space is not None or action_space is not None:
         raise UsageError("Give either env or spaces, since an env has its own.")
-    return fitted_to(dataset, EnvFactory(env, shaping_of(dataset)), clip_actions=clip_actions)
+    with seeded_construction(0):
+        factory = EnvFactory(env, shaping_of(dataset))
+    return fitted_to(dataset, factory, clip_actions=clip_actions)
 
 
 def fixed_source(source: Any) -> Any:

@@ -25,6 +25,7 @@ from ding_like.envs.spaces.text import columns_without_text, without_text
 from ding_like.envs.spaces.tree import leaves, put_together, value_at
 from ding_like.utils.errors import UsageError
 from ding_like.utils.extras import require_extra
+from ding_like.utils.seeding import seeded_construction
 
 _FILE = "main_data.hdf5"
 _PER_STEP = ("rewards", "terminations", "truncations")
@@ -62,7 +63,7 @@ def _registered_spaces(env_id: str | None) -> dict[str, gym.Space]:
     if env_id is None:
         return {}
     try:
-        with closing(gym.make(find_spec(env_id.rpartition(":")[2]))) as env:
+        with seeded_construction(0), closing(gym.make(find_spec(env_id.rpartition(":")[2]))) as env:
             return {name: getattr(env, name) for name in _SPACES}
     except Exception:  # an agent that wants this env says why it cannot be used
         return {}

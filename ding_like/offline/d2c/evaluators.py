@@ -29,7 +29,7 @@ from ding_like.utils.arguments import whole
 from ding_like.utils.errors import UsageError
 from ding_like.utils.files import PathLike, atomic, fixed_path
 from ding_like.utils.limits import MOST_REPEATS
-from ding_like.utils.seeding import Stream, derive_seed, seeded_process_state
+from ding_like.utils.seeding import Stream, derive_seed, seeded_construction, seeded_process_state
 
 _CPU = torch.device("cpu")
 
@@ -132,10 +132,9 @@ class BMEval(_PolicyEval):
             if score_norm_min is None or score_norm_max is None or not score_norm_min < score_norm_max:
                 raise UsageError("score_normalize needs a score_norm_min, and a score_norm_max above that.")
             self._score_range = score_norm_min, score_norm_max
-        is_built_in = isinstance(agent, OfflineAgent)
-        self._factory = (
-            agent.components.envs.factory_for(env, "The evaluator's env") if is_built_in else EnvFactory(env)
-        )
+        envs = agent.components.envs if isinstance(agent, OfflineAgent) else None
+        with seeded_construction(self._seed):
+            self._factory = envs.factory_for(env, "The evaluator's env") if envs else EnvFactory(env)
 
     def _scores(self, policy: Callable[..., Any]) -> dict[str, float]:
         env_spaces = self._factory.env_spaces

@@ -98,5 +98,6 @@ class RND:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps = state.get("steps", 0)
         if state:
-            self.networks.load_state_dict(state["networks"])
+            with torch.random.fork_rng([]):  # this may be their first use
+                self.networks.load_state_dict(state["networks"])
             self.optimizer.load_state_dict(state["optimizer"])

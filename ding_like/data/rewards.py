@@ -10,7 +10,7 @@ _TOLERANCE = 1e-3  # of the largest reward
 
 
 def has_task_reward(rollout: Rollout) -> bool:
-    """Whether the rewards favour some states over others, and are not just a cost of time or of actions."""
+    """Whether the rewards favour some states, and are not just a cost of time or of actions, or penalties."""
     columns = (rollout.reward, rollout.action, rollout.terminated)
     return favours_states(*(to_numpy(rollout.flat(column)) for column in columns))
 
@@ -19,6 +19,8 @@ def favours_states(reward: np.ndarray, action: np.ndarray, terminated: np.ndarra
     """``has_task_reward`` of single steps. Continuous actions are in the policy's units, within [-1, 1]."""
     if terminated.any() and reward.any():  # then it matters how long an episode lasts
         return True
+    if reward.max() < 0 and (reward == reward.max()).mean() > 0.5:  # penalties say where not to go, but show no goal
+        return False
     action = action.reshape(len(reward), -1)
     if action.dtype.kind == "f":
         action = action.clip(-1, 1)

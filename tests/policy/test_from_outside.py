@@ -8,7 +8,6 @@ import pytest
 import torch
 from helpers import (
     OFFLINE_PAIRS,
-    PAIRS,
     Counting,
     Masked,
     Noisy,
@@ -67,9 +66,8 @@ class Plain(nn.Module):
 
 @pytest.mark.parametrize(
     ("algorithm", "kind"),
-    [each for each in PAIRS if each[0] in ("SAC", "TD3") or (each[1] == "discrete" and each[0] != "C51")]
-    + [("SAC", "discrete")]
-    + [each for each in OFFLINE_PAIRS if each != ("BC", "continuous")],
+    [(name, "discrete") for name in ("A2C", "PG", "PPOF", "PPOOffPolicy", "DQN", "SAC", "BC", "CQL", "IQL", "ReBRAC")]
+    + [(name, "continuous") for name in ("SAC", "TD3", "CQL", "IQL", "ReBRAC", "TD3BC", "MOPO")],
 )
 def test_a_plain_network_serves_as_model_class_and_keeps_its_weights(algorithm, kind):
     env = Noisy(action_space=kind)

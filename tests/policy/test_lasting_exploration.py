@@ -82,6 +82,10 @@ def rollout_with(reward_of, continuous=True, ends=False):
         (rollout_with(lambda s, a: -0.1 * (a**2).sum(-1)), False),
         (rollout_with(lambda s, a: -abs(a).sum(-1) - 1), False),
         (rollout_with(lambda s, a: -1.0 * (a == 1), continuous=False), False),
+        (rollout_with(lambda s, a: -1 - 99 * (s > np.quantile(s, 0.9))), False),  # a cliff
+        (rollout_with(lambda s, a: -1 - 99 * (s > np.quantile(s, 0.9)), ends=True), True),
+        (rollout_with(lambda s, a: -1 - 99 * (s > np.quantile(s, 0.1))), True),  # a small place that costs less
+        (rollout_with(lambda s, a: -1.0 * (s > np.quantile(s, 0.9))), True),  # nothing says that it should hurry
         (rollout_with(lambda s, a: 1, ends=True), True),
         (rollout_with(lambda s, a: 0.01 * s - (a**2).sum(-1)), True),
         (rollout_with(lambda s, a: s == s.max(), continuous=False), True),

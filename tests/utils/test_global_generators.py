@@ -1,4 +1,4 @@
-"""No public call moves or reseeds the user's global generators, even where the env or a lazy network draws from them."""
+"""No public call moves or reseeds the user's global generators, even where an env or a network draws from them."""
 
 import contextlib
 import pickle

@@ -1,5 +1,6 @@
 """No key of any schema is accepted and then unused: changing it changes the trained weights."""
 
+from dataclasses import replace
 from unittest import mock
 
 import gymnasium as gym
@@ -8,6 +9,7 @@ from config_keys import ELSEWHERE, OTHER_VALUE
 from helpers import ALGORITHMS, DISCRETE_ONLY, SCHEMAS, Noisy, small_cfg, weights
 
 import ding_like
+from ding_like.checkpoint.train_args import TrainArgs
 from ding_like.config.tree import flatten, merge, nest
 
 PRIORITY = {"policy.priority": True}
@@ -43,6 +45,14 @@ def trained(algorithm, changes):
         agent = ding_like.supported_algo[algorithm](env=lambda: Noisy(action_space=space, reward=10), cfg=cfg)
     agent.train(64, **{"reward_model": "rnd"} if algorithm == "PPOF" else {})
     return agent
+
+
+@pytest.fixture(autouse=True)
+def only_learning(monkeypatch):
+    """Evaluating and saving would take two thirds of each run, and change no weight."""
+    checked = TrainArgs.checked
+    monkeypatch.setattr(TrainArgs, "checked", lambda **passed: replace(checked(**passed), evaluates=False))
+    monkeypatch.setattr("ding_like.training.store.RunStore.snapshot", lambda *_, **__: None)
 
 
 @pytest.mark.slow

@@ -48,3 +48,12 @@ def test_an_offline_run(monkeypatch):
         small_offline("BC").train(10)
     agent = small_offline("BC")
     assert agent.resume().train_iter == 10 and agent.cfg.policy.learn.learning_rate == 0.123
+
+
+def test_a_run_without_a_preset_keeps_its_unscaled_actions(monkeypatch):
+    with monkeypatch.context() as patch:
+        with_other_presets(patch, ding_like.TD3Agent, {RATE: 0.123})
+        patch.setattr("ding_like.config.resolve.least_settings", lambda task: {})
+        small_agent("TD3", preset=False).train(16)
+    agent = small_agent("TD3", preset=False)
+    assert agent.resume().env_step == 16 and not agent.cfg.env.act_scale

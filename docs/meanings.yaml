@@ -16,7 +16,7 @@ env.confirm_margin: + Standard errors by which their mean must exceed the stop v
 env.info_keys: + Entries of an episode's last `info` whose means are logged, and given by `batch_evaluate`.
 env.max_eval_steps: "+ Cap on an evaluation episode; by default the env's time limit, else 10,000 (Atari: 27,000)."
 env.step_timeout: + Seconds that a step or reset [may take](long-runs.md#what-goes-wrong).
-env.act_scale: Stretch the policy's [-1, 1] over the action space.
+env.act_scale: Stretch the policy's [-1, 1] over the action space. It is on for continuous actions even without a preset, except with DI-engine's weights or complete cfgs.
 env.rew_clip: Raise rewards below -10 to that, for learning.
 env.norm_obs.use_norm: + Standardise observations by running statistics, clipped at 10. Saved with the weights.
 env.norm_reward.use_norm: + Divide rewards by the running spread of their discounted sum.

@@ -67,7 +67,7 @@ class CheckpointMeta:
 
 def own_class_name(kind: type) -> str | None:
     """The qualified name of a user's class, and None for one of ours."""
-    return None if kind.__module__.startswith("ding_like.") else f"{kind.__module__}.{kind.__qualname__}"
+    return None if str(kind.__module__).startswith("ding_like.") else f"{kind.__module__}.{kind.__qualname__}"
 
 
 def same_class(first: str | None, second: str | None) -> bool:

@@ -1,5 +1,7 @@
 """The main scenarios on an imitation GPU. None of this has run on a real one."""
 
+import math
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -73,6 +75,7 @@ def test_cuda_graphs_give_the_eager_weights_and_every_verb_works(gpu):
             policy__compile=each,
             **ON_GPU,
             env__kwargs={"max_episode_steps": 4},
+            env__stop_value=math.inf,
         )
         for each in (False, True)
     )

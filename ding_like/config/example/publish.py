@@ -21,7 +21,7 @@ def make_env(cfg: Any, **kwargs: Any) -> Any:
 
 def _module(path: str, **contents: Any) -> ModuleType:
     """A module that ``import`` finds, though it has no file."""
-    module = sys.modules[path] = ModuleType(path)
+    module = sys.modules[path] = ModuleType(path, "Presets as complete cfgs, with functions that make their envs.")
     vars(module).update(contents)
     return module
 

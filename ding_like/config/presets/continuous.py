@@ -2,7 +2,6 @@
 
 from ding_like.config.presets.base import Presets, on_envs, when
 from ding_like.config.presets.shared import (
-    CAUTIOUS_STOP,
     EVERY_AGENT,
     HINDSIGHT,
     MUJOCO,
@@ -10,7 +9,6 @@ from ding_like.config.presets.shared import (
     RARE_EVALUATIONS,
     SAMPLE_EFFICIENT,
     SINGLE_STEPS_FOR_HINDSIGHT,
-    WALKER_STOP,
 )
 from ding_like.config.tasks import Task
 from ding_like.config.tree import Tree
@@ -38,7 +36,6 @@ UNSATURATED: Tree = {"policy.learn.saturation_weight": 1e-3}
 
 # Strongly correlated noise keeps the engine off for long enough to discover the landing reward.
 Q_ACTOR_CRITIC_LANDER: Tree = {
-    **CAUTIOUS_STOP,
     "env.collector_env_num": 16,
     "env.norm_obs.use_norm": False,
     "policy.nstep": 6,
@@ -73,7 +70,6 @@ Q_ACTOR_CRITIC_MUJOCO: dict[str, Tree] = {
 # A fall's -100 would swamp every other reward, and teach the walker to stand still.
 Q_ACTOR_CRITIC_WALKER: Tree = {
     **Q_ACTOR_CRITIC_LEGS,
-    **WALKER_STOP,
     "env.rew_clip": True,
     "policy.learn.update_per_collect": 12,
 }

@@ -3,12 +3,10 @@
 from ding_like.config.presets.base import Presets, on_envs, when
 from ding_like.config.presets.shared import (
     ATARI,
-    CAUTIOUS_STOP,
     EVERY_AGENT,
     MUJOCO,
     PENDULUM,
     SMALL_IMAGES,
-    WALKER_STOP,
 )
 from ding_like.config.tree import Tree
 
@@ -41,7 +39,6 @@ PPO_PENDULUM: Tree = {**PENDULUM, "policy.collect.discount_factor": 0.95, "polic
 
 # With a shorter horizon, hovering looks as good as landing.
 PPO_LANDER: Tree = {
-    **CAUTIOUS_STOP,
     "env.norm_reward.use_norm": False,
     "env.reward_scale": 0.03,
     "policy.collect.discount_factor": 0.999,
@@ -52,7 +49,6 @@ PPO_LANDER: Tree = {
 
 # The side engines fire beyond 0.5, so a policy with more noise than this hardly ever comes to rest.
 QUIET_LANDER: Tree = {
-    **CAUTIOUS_STOP,
     "policy.model.sigma_type": "fixed",
     "policy.model.fixed_sigma_value": 0.3,
     "policy.model.bound_type": None,
@@ -84,7 +80,7 @@ PPO_ATARI: Tree = {
 
 _PG_ENVS: dict[str, Tree] = {
     "CartPole-v1": {},
-    "LunarLander-v3": CAUTIOUS_STOP,
+    "LunarLander-v3": {},
     "Pendulum-v1": {"env.stop_value": -250, "policy.collect.discount_factor": 0.95},
     "LunarLanderContinuous-v3": {
         **QUIET_LANDER,
@@ -92,7 +88,7 @@ _PG_ENVS: dict[str, Tree] = {
         "policy.learn.learning_rate": 1e-3,
         "policy.learn.learning_rate_critic": 1e-2,
     },
-    "BipedalWalker-v3": WALKER_STOP,
+    "BipedalWalker-v3": {},
 }
 
 PG = Presets(
@@ -126,7 +122,6 @@ _A2C_MEMORY: Tree = {
 _A2C_ENVS: dict[str, Tree] = {
     "CartPole-v1": {},
     "LunarLander-v3": {
-        **CAUTIOUS_STOP,
         "policy.collect.discount_factor": 0.997,
         "policy.learn.learning_rate": 7e-4,
         "policy.learn.learning_rate_critic": 3e-3,
@@ -142,7 +137,7 @@ _A2C_ENVS: dict[str, Tree] = {
         "policy.learn.learning_rate": 3e-4,
         "policy.learn.learning_rate_critic": 2e-3,
     },
-    "BipedalWalker-v3": WALKER_STOP,
+    "BipedalWalker-v3": {},
 }
 
 A2C = Presets(
@@ -216,7 +211,7 @@ _PPOF_ENVS: dict[str, Tree] = {
         "policy.learn.learning_rate": 1e-3,
         "policy.learn.learning_rate_critic": 2e-3,
     },
-    "BipedalWalker-v3": {**_LOCOMOTION, **WALKER_STOP, "env.rew_clip": True},
+    "BipedalWalker-v3": {**_LOCOMOTION, "env.rew_clip": True},
     **{env_id: {**_LOCOMOTION, "env.stop_value": goal} for env_id, goal in MUJOCO.items()},
     **dict.fromkeys(ATARI, {}),
     **{f"{game}NoFrameskip-v4": {} for game in ("Bowling", "Breakout", "Gopher", "Kangaroo")},
@@ -257,7 +252,7 @@ _PPO_OFF_POLICY_ENVS: dict[str, Tree] = {
     "LunarLander-v3": PPO_LANDER,
     "Pendulum-v1": PPO_PENDULUM,
     "LunarLanderContinuous-v3": {**PPO_LANDER, **QUIET_LANDER},
-    "BipedalWalker-v3": WALKER_STOP,
+    "BipedalWalker-v3": {},
     **dict.fromkeys(ATARI, {}),
 }
 

@@ -3,7 +3,6 @@
 from ding_like.config.presets.base import Presets, Rule, on_envs, when
 from ding_like.config.presets.shared import (
     ATARI,
-    CAUTIOUS_STOP,
     EVERY_AGENT,
     HINDSIGHT,
     RARE_EVALUATIONS,
@@ -33,7 +32,6 @@ Q_LEARNING: Tree = {
 
 # A lander comes to rest only after many steps in a row without a thrust, so the final epsilon must be small.
 Q_LEARNING_LANDER: Tree = {
-    **CAUTIOUS_STOP,
     "policy.discount_factor": 0.995,
     "policy.collect.n_sample": 128,
     "policy.learn.batch_size": 256,

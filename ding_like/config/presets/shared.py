@@ -20,11 +20,7 @@ EVERY_AGENT: Tree = {
 # Gymnasium gives Pendulum no threshold. Perfect play averages about -140.
 PENDULUM: Tree = {"env.stop_value": -200}
 
-# A few crashes can decide a mean, as on the landers. A sample that happens to lack them also understates its own error.
-CAUTIOUS_STOP: Tree = {"env.confirm_margin": 3.0, "env.n_confirm_episode": 64}
-
-# A walker that falls once in 20 episodes misses the stop value, and yet may get through 64 without a fall.
-WALKER_STOP: Tree = {"env.n_confirm_episode": 128}
+CAUTIOUS_STOP: Tree = {"env.n_confirm_episode": 64}
 
 # Goals are near, or no episode would reach them by chance. Relabelled rows are single steps anyway.
 HINDSIGHT: Tree = {"policy.hindsight.strategy": "future", "policy.nstep": 1}

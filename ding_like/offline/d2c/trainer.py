@@ -76,7 +76,7 @@ class Trainer(BaseTrainer):
         """Run the stages of the schedule. A finished one is loaded, and one that broke off goes on."""
         vars(self).pop("_data_agent", None)  # a ReplayBuffer may have changed since
         options = self._cfg.train.wandb.model_dump(exclude_none=True)
-        use_wandb = options["mode"] != "disabled" if "mode" in options else wandb_wanted()
+        use_wandb = options["mode"] != "disabled" if "mode" in options else wandb_wanted(bool(options) or None)
         train = self._cfg.train
         # A user's agent draws from the global generators, and keeps torch's threads.
         with seeded_process_state(torch.device(train.device or "cpu"), True, train.seed), ExitStack() as stack:

@@ -20,8 +20,6 @@ EVERY_AGENT: Tree = {
 # Gymnasium gives Pendulum no threshold. Perfect play averages about -140.
 PENDULUM: Tree = {"env.stop_value": -200}
 
-CAUTIOUS_STOP: Tree = {"env.n_confirm_episode": 64}
-
 # Goals are near, or no episode would reach them by chance. Relabelled rows are single steps anyway.
 HINDSIGHT: Tree = {"policy.hindsight.strategy": "future", "policy.nstep": 1}
 SINGLE_STEPS_FOR_HINDSIGHT = when("costly steps", "hindsight", then={"policy.nstep": 1})

@@ -73,7 +73,7 @@ class _GoalFunction:
         self._example = example
         try:
             expected = self.by_row(*examples)
-            self._call = self.by_row
+            self._call: Callable[..., np.ndarray] = self.by_row
         except Exception as error:
             self._call, expected = self._batch_form(examples, error)
         for form in (self._with_infos, self._with_one_info):
@@ -200,7 +200,7 @@ class GoalFunctions:
 
     def _check_by_play(self, envs: VecEnv, factory: EnvFactory, examples: list[Goals]) -> None:
         rows, infos = [], []
-        before = None
+        before: Array = None
         for obs, step in random_play(envs, factory.env_spaces):
             if step:
                 rows.append((before, obs.copy(), step.reward.copy(), step.terminated.copy()))
@@ -210,9 +210,9 @@ class GoalFunctions:
             raise UsageError("compute_reward depends on the env's state, and not only on its arguments")
         obs, next_obs, reward, terminated = map(np.concatenate, zip(*rows, strict=True))
         if (wrong := self.compare(obs, next_obs, reward, terminated).is_wrong).any():
-            goals = (self.fields.read(next_obs, key) for key in (ACHIEVED, DESIRED))
+            achieved, desired = (self.fields.read(next_obs, key) for key in (ACHIEVED, DESIRED))
             with suppress(Exception):  # by Gymnasium-Robotics' contract, `info` holds what no goal changes
-                self._has_costs_in_info = _agree(self.reward.by_row(*goals, infos), reward).all()
+                self._has_costs_in_info = bool(_agree(self.reward.by_row(achieved, desired, infos), reward).all())
             wrong = self.compare(obs, next_obs, reward, terminated).is_wrong
         if wrong.any():
             raise UsageError(f"in {wrong.sum()} of {len(wrong)} random steps, {MISMATCH}")

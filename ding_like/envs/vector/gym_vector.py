@@ -44,7 +44,7 @@ class FirstEnv(gym.Env):
         return obs, part_of(_with_masks(info, _mask_getter(self.vector)), 0, self.vector.num_envs)
 
     def render(self) -> Any:
-        frames = self.vector.render()
+        frames: Any = self.vector.render()
         is_one_picture = frames is None or getattr(frames, "ndim", None) == 3  # of a scene with all the envs
         return frames if is_one_picture else frames[0]
 

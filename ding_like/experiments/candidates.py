@@ -37,7 +37,7 @@ _OF_ANY_RELEASE = ("policy.", "preset", "env.image_input", "env.confirm_margin",
 
 
 def candidates_for(factory: EnvFactory, seen: Probe) -> dict[str, Tree]:
-    """Each candidate's name and cfg."""
+    """Each candidate's name and cfg, which always has an ``env`` section for readers of ``solve.json``."""
     task = task_of(factory, factory.image_input)
     is_bounded = task.action_kind == "continuous" and task.bounded
     replay = "SAC" if is_bounded else "DQN"
@@ -57,7 +57,7 @@ def candidates_for(factory: EnvFactory, seen: Probe) -> dict[str, Tree]:
     if fits[replay] and seen.step_seconds >= SLOW_STEP:
         ranked = [f"{replay}-sample-efficient", replay, "PPOF", f"{replay}-short-horizon"]
     names = [name for name in ranked if fits.get(name, fits.get(name.partition("-")[0], True))]
-    return {name: nest(_VARIANTS.get(name, {})) for name in names}
+    return {name: {"env": {}} | nest(_VARIANTS.get(name, {})) for name in names}
 
 
 def could_be_candidate(name: str, cfg: Tree) -> bool:

@@ -65,8 +65,8 @@ class CheckpointMeta:
         return cls(**known, extra={name: value for name, value in stored.items() if name not in known})
 
 
-def own_class_name(kind: type) -> str | None:
-    """The qualified name of a user's class, and None for one of ours."""
+def own_class_name(kind: Any) -> str | None:
+    """The qualified name of a user's class or function, and None for one of ours."""
     return None if str(kind.__module__).startswith("ding_like.") else f"{kind.__module__}.{kind.__qualname__}"
 
 

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from ding_like.config.continuous import SACPolicyConfig
 from ding_like.data.batch import Batch
+from ding_like.learn.optimizer import Adam
+from ding_like.learn.target_network import TargetNetwork
 from ding_like.learn.trainable import Metrics
 from ding_like.model import DiscreteQAC
 from ding_like.model.layers import Obs, output_layer
@@ -17,9 +19,11 @@ from ding_like.policy.base.actor_critic import (
     CategoricalActorBase,
     SquashedGaussianActorBase,
     init_small,
+    make_optimizers,
 )
 from ding_like.policy.base.policy import ReplayPlan
 from ding_like.policy.common.critics import min_q, min_q_table, q_and_losses, q_tables
+from ding_like.policy.common.temperature import Temperature
 
 # Discrete SAC's default target entropy, as a share of that of a uniform choice among the allowed actions. The paper's
 # 0.98 leaves the actor almost random.
@@ -99,7 +103,14 @@ class DiscreteSACPolicy(CategoricalActorBase[SACPolicyConfig]):
         return model
 
     def setup(self) -> None:
-        self.set_up_soft()
+        learn = self.cfg.learn
+        self.actor_optimizer, self.critic_optimizer = make_optimizers(
+            self, learn.learning_rate_policy, learn.learning_rate_q
+        )
+        self.target_model = TargetNetwork(self.model, self.critic_optimizer)
+        self.temperature = Temperature(learn.alpha, log_space=learn.log_space, learned=learn.auto_alpha).to(self.device)
+        if learn.auto_alpha:
+            self.alpha_optimizer = Adam(self.temperature.parameters(), learn.learning_rate_alpha)
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

@@ -13,7 +13,7 @@ from ding_like.model import ContinuousQAC, DiscreteQAC
 from ding_like.model.heads import GaussianHead, SDEHead
 from ding_like.model.layers import Obs, blank, rows_in
 from ding_like.policy.base.off_policy import OffPolicyBase
-from ding_like.policy.base.policy import ConfigT, Policy, ReplayPlan
+from ding_like.policy.base.policy import ConfigT, Policy
 from ding_like.policy.common.critics import q_tables, q_values
 from ding_like.policy.common.distributions import OutputShapes
 from ding_like.policy.common.exploration import CorrelatedNoise, GSDENoise
@@ -21,45 +21,22 @@ from ding_like.policy.common.temperature import Temperature
 from ding_like.utils.errors import UsageError
 
 
-class ActorCriticBase(OffPolicyBase[ConfigT]):
-    """What all of them share. Actions are continuous unless a subclass says otherwise."""
+def _update_actor(policy: Policy) -> bool:
+    """Whether the next update also trains the actor, by ``learn.actor_update_freq``."""
+    if policy.cfg.is_fine_tuned and policy.counters.env_step <= policy.cfg.fine_tuning.critic_steps:
+        return False
+    return (policy.counters.train_iter + 1) % policy.cfg.learn.actor_update_freq == 0
+
+
+class DeterministicActorBase(OffPolicyBase[ConfigT]):
+    """Base of DDPG, TD3 and their offline kin: a deterministic actor, which explores with Gaussian noise."""
 
     model_class: ClassVar[Callable[..., nn.Module]] = ContinuousQAC
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
-    actor_optimizer: Adam
-    critic_optimizer: Adam
-
-    @property
-    def update_actor(self) -> bool:
-        """Whether the next update also trains the actor, by ``learn.actor_update_freq``."""
-        cfg: Any = self.cfg
-        if cfg.is_fine_tuned and self.counters.env_step <= cfg.fine_tuning.critic_steps:
-            return False
-        return (self.counters.train_iter + 1) % cfg.learn.actor_update_freq == 0
-
-    def replay_plan(self) -> ReplayPlan:
-        cfg: Any = self.cfg
-        return super().replay_plan()._replace(most_random_steps=cfg.max_random_collect_size)
-
-    def set_up_soft(self) -> None:
-        """SAC's parts: the two optimisers, a target for the critics alone, and the temperature."""
-        learn: Any = self.cfg.learn
-        self.actor_optimizer, self.critic_optimizer = make_optimizers(
-            self, learn.learning_rate_policy, learn.learning_rate_q
-        )
-        self.target_model = TargetNetwork(self.model, self.critic_optimizer)
-        self.temperature = Temperature(learn.alpha, log_space=learn.log_space, learned=learn.auto_alpha).to(self.device)
-        if learn.auto_alpha:
-            self.alpha_optimizer = Adam(self.temperature.parameters(), learn.learning_rate_alpha)
+    update_actor = property(_update_actor)
 
     def output_shapes(self, obs: Obs) -> OutputShapes:
-        action = torch.zeros(rows_in(obs), self.action_size, device=self.device)
-        q = q_values(self.model, obs, action)[0]
-        return {"action": (self.greedy(obs), (self.action_size,)), "q_value": (q, ())}
-
-
-class DeterministicActorBase(ActorCriticBase[ConfigT]):
-    """Base of DDPG, TD3 and their offline kin: a deterministic actor, which explores with Gaussian noise."""
+        return _continuous_shapes(self, obs)
 
     def setup(self) -> None:
         learn: Any = self.cfg.learn
@@ -82,8 +59,15 @@ class DeterministicActorBase(ActorCriticBase[ConfigT]):
         return (action + cfg.collect.noise_sigma * _normal_noise(self, obs, generator)).clamp_(-1, 1)
 
 
-class SquashedGaussianActorBase(ActorCriticBase[ConfigT]):
+class SquashedGaussianActorBase(OffPolicyBase[ConfigT]):
     """Base of SAC and its offline kin: an actor whose action is a Gaussian through tanh, and a temperature."""
+
+    model_class: ClassVar[Callable[..., nn.Module]] = ContinuousQAC
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
+    update_actor = property(_update_actor)
+
+    def output_shapes(self, obs: Obs) -> OutputShapes:
+        return _continuous_shapes(self, obs)
 
     def build_model(self) -> nn.Module:
         learn: Any = self.cfg.learn
@@ -97,7 +81,13 @@ class SquashedGaussianActorBase(ActorCriticBase[ConfigT]):
 
     def setup(self) -> None:
         learn: Any = self.cfg.learn
-        self.set_up_soft()
+        self.actor_optimizer, self.critic_optimizer = make_optimizers(
+            self, learn.learning_rate_policy, learn.learning_rate_q
+        )
+        self.target_model = TargetNetwork(self.model, self.critic_optimizer)
+        self.temperature = Temperature(learn.alpha, log_space=learn.log_space, learned=learn.auto_alpha).to(self.device)
+        if learn.auto_alpha:
+            self.alpha_optimizer = Adam(self.temperature.parameters(), learn.learning_rate_alpha)
         self.target_entropy = -self.action_size if learn.target_entropy is None else learn.target_entropy
         self.noise_per_row = (2, self.action_size)  # to sample an action at `next_obs`, and one at `obs`
         _scale_returns_to_atoms(self)
@@ -126,11 +116,12 @@ class SquashedGaussianActorBase(ActorCriticBase[ConfigT]):
         return (mu + sigma * _normal_noise(self, obs, generator)).tanh_()
 
 
-class CategoricalActorBase(ActorCriticBase[ConfigT]):
+class CategoricalActorBase(OffPolicyBase[ConfigT]):
     """Base of discrete SAC and IQL: an actor that gives logits, and critics that value every action."""
 
     model_class: ClassVar[Callable[..., nn.Module]] = DiscreteQAC
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
+    update_actor = property(_update_actor)
 
     def output_shapes(self, obs: Obs) -> OutputShapes:
         shapes = self.categorical.output_shapes(self.logit(obs))
@@ -144,6 +135,12 @@ class CategoricalActorBase(ActorCriticBase[ConfigT]):
 
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:
         return self.categorical.sample(self.logit(obs), mask, generator)
+
+
+def _continuous_shapes(policy: Policy, obs: Obs) -> OutputShapes:
+    action = torch.zeros(rows_in(obs), policy.action_size, device=policy.device)
+    q = q_values(policy.model, obs, action)[0]
+    return {"action": (policy.greedy(obs), (policy.action_size,)), "q_value": (q, ())}
 
 
 def make_optimizers(policy: Policy, actor_lr: float, critic_lr: float) -> tuple[Adam, Adam]:

@@ -46,7 +46,8 @@ class OffPolicyBase(Policy[ConfigT]):
     def replay_plan(self) -> ReplayPlan:
         cfg = cast(ReplayPolicyConfig, self.cfg)
         is_random = not (cfg.is_fine_tuned or self.extra_names)  # random actions would come without the extras
-        return ReplayPlan(cfg.random_collect_size * is_random, overlap=cfg.collect.overlap, prioritized=cfg.priority)
+        most = getattr(cfg, "max_random_collect_size", 0)
+        return ReplayPlan(cfg.random_collect_size * is_random, most, cfg.collect.overlap, cfg.priority)
 
     def make_replay(self) -> ReplayBuffer:
         cfg = cast(ReplayPolicyConfig, self.cfg)

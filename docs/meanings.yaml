@@ -10,11 +10,11 @@ env.evaluator_env_num: Envs that evaluate side by side.
 env.n_evaluator_episode: Episodes of an evaluation.
 env.kwargs: "+ [Arguments for `gym.make`](envs.md#arguments), with `env_id`."
 env.stop_value: The return that [ends training](agents.md#train); by default the env's threshold, [if that holds](envs.md#stop-values).
-env.n_confirm_episode: + Fresh episodes that confirm a stop.
-env.n_confirm_step: + Env steps that those episodes take at least. More are played if they are short.
+env.n_confirm_episode: + The fewest fresh episodes that [confirm a stop](evaluation.md#solved).
+env.n_confirm_step: + Env steps that those episodes take at least, unless there are 1,000 of them.
 env.confirm_margin: + Standard errors by which their mean must exceed the stop value.
 env.info_keys: + Entries of an episode's last `info` whose means are logged, and given by `batch_evaluate`.
-env.max_eval_steps: "+ Cap on an evaluation episode; by default the env's time limit, else 10,000 (Atari: 27,000)."
+env.max_eval_steps: + Steps after which an episode is [cut](evaluation.md#long-and-endless-episodes), if the env has not ended it.
 env.step_timeout: + Seconds that a step or reset [may take](long-runs.md#what-goes-wrong).
 env.act_scale: Stretch the policy's [-1, 1] over the action space. It is on for continuous actions even without a preset, except with DI-engine's weights or complete cfgs.
 env.rew_clip: Raise rewards below -10 to that, for learning.

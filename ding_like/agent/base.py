@@ -290,6 +290,8 @@ class AgentBase(Algorithm):
             restore(checkpoint, state, own_model=own_model, counters=untrained)
         if checkpoint.is_ours:
             self.components.envs.restore(checkpoint.meta, edits=False)
+            if checkpoint.step < state.policy.counters.step:
+                log.info(f"The best weights are those of step {checkpoint.step:,}. train() would go on from them.")
         return self
 
     def deploy(

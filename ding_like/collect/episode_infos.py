@@ -59,7 +59,7 @@ def read_info(info: Mapping[str, Any], keys: Sequence[str]) -> EpisodeInfo:
             warn_once(f"cfg.env.info_keys has {key!r}, but an episode's last info does not. Its mean leaves those out.")
         else:
             found[key] = _number(info, key, "cfg.env.info_keys")
-    if flags := [info[key] for key in SUCCESS_KEYS if info.get(key) is not None]:
+    if flags := [info[key] for key in SUCCESS_KEYS if not isinstance(info.get(key), str | dict | None)]:
         found[SUCCESS_RATE] = float(np.all(flags[0]))
     return found
 

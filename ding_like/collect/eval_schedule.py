@@ -28,6 +28,7 @@ _BASELINE_SHARE = 0.02  # of the steps, for random play
 # Only a long episode tells whether an env without a time limit ends at all. That gets a share of the planned steps.
 _PROBE_SHARE = 0.1
 _SHORTEST_PROBE = 2000
+_LIMIT_SHARE = 0.005  # of the steps so far, that an episode gets at least once one has ended
 _PROBE_TO_ENDLESS = 20  # how much shorter the episodes are cut while none has ended, so that many fit the budget
 
 
@@ -71,7 +72,7 @@ class EvalBudget(EvalSchedule):
         self._first_step = steps.start
         self.training = collector or CollectorBase()
         self._planned = steps.stop - steps.start if collector else math.inf
-        self._lockstep = lockstep
+        self.lockstep = lockstep
         shortest = max(_SHORTEST_PROBE // lockstep, _SHORTEST_PROBE // 4)
         probe = int(min(max(_PROBE_SHARE * self._planned / lockstep, shortest), LONGEST_WAIT))
         self.probe = probe if may_be_endless else math.inf  # the steps that random play first gets to end an episode
@@ -96,20 +97,21 @@ class EvalBudget(EvalSchedule):
 
     def charge(self, purpose: Purpose, episodes: Sequence[Episode]) -> None:
         lengths = [episode.length for episode in episodes]
-        longest = (max(lengths[first : first + self._lockstep]) for first in range(0, len(lengths), self._lockstep))
-        self._spent[purpose] = self._of(purpose) + self._lockstep * sum(longest)
+        longest = (max(lengths[first : first + self.lockstep]) for first in range(0, len(lengths), self.lockstep))
+        self._spent[purpose] = self._of(purpose) + self.lockstep * sum(longest)
         self._spent["episode_length"] = math.ceil(sum(lengths) / len(lengths))
         self._spent["longest"] = max([self._of("longest"), *(each.length for each in episodes if not each.cut)])
 
     def episode_limit(self) -> float:
         """Where to cut the next episodes: well beyond any that has ended or, if none has, where the budget allows."""
-        least = self.probe if self._of("longest") else self.probe / _PROBE_TO_ENDLESS
+        grown = 2 ** int(_LIMIT_SHARE * self.env_steps).bit_length()  # by doubling, as each change costs a comparison
+        least = max(self.probe, grown) if self._of("longest") else self.probe / _PROBE_TO_ENDLESS
         self._spent["longest_in_training"] = max(self._of("longest_in_training"), longest_of(self.training.infos))
         return max(least, 2 * self._of("longest"), 2 * self._of("longest_in_training"))
 
     def for_baseline(self) -> int:
-        """How many episodes of random play there may be in all, once one has been played."""
-        return self._episodes(_BASELINE_SHARE * min(self._planned, self._horizon))
+        """How many episodes of random play there may be in all, once the first have been played."""
+        return self._episodes(_BASELINE_SHARE * min(self._planned, self._horizon) / self.lockstep)
 
     @property
     def has_confirmed_in_vain(self) -> bool:

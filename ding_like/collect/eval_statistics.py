@@ -1,6 +1,7 @@
 """What noisy returns show: whether a stop value is reached, and which of two policies is the better."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
@@ -54,17 +55,19 @@ def reaches(episodes: Sequence[Episode], cfg: EnvConfig) -> bool:
     return not any(episode.cut for episode in episodes) and returns_of(episodes).mean() >= cfg.stop_value
 
 
-def confirm(play: Callable[[range], list[Episode]], cfg: EnvConfig, worst: float) -> tuple[bool, list[Episode]]:
+def confirm(
+    play: Callable[[range], list[Episode]], cfg: EnvConfig, worst: float, deadline: float = math.inf
+) -> tuple[bool, list[Episode]]:
     """Whether fresh episodes, which ``play`` gives by their numbers, confirm the stop value; and those episodes.
 
     Their mean, less ``confirm_margin`` standard errors, must reach it. A sample that lacks a rare failure understates
     that error too, so it must also be large enough to show failures as bad as the ``worst`` return so far, were they
-    frequent enough to matter. Giving up early can only delay a stop.
+    frequent enough to matter. Giving up early, as at the ``deadline``, can only delay a stop.
     """
     assert cfg.stop_value is not None
     too_low = cfg.stop_value - _SHORTFALL * abs(cfg.stop_value)
     fresh: list[Episode] = []
-    while True:
+    while time.monotonic() < deadline:
         start = cfg.n_evaluator_episode + len(fresh)
         missing = cfg.n_confirm_episode - len(fresh)
         fresh += play(range(start, start + (missing if 0 < missing < ROUND else ROUND)))
@@ -84,6 +87,7 @@ def confirm(play: Callable[[range], list[Episode]], cfg: EnvConfig, worst: float
         would_show = len(fresh) * (mean - too_low) >= _EXPECTED_FAILURES * (mean - min(worst, returns.min()))
         if would_show or len(fresh) >= _MOST_EPISODES or steps >= _MOST_STEPS * cfg.n_confirm_step:
             return True, fresh
+    return False, fresh
 
 
 def is_decided(differences: np.ndarray, noise: float, alike_after: int) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -57,6 +58,7 @@ class EpisodeEvaluator(Evaluator):
 
     ``task_player`` gives a player of the registered task, whenever "solved" must also hold there.
     ``baseline`` gets the metrics of random play. It lies in the call's progress, so that it outlasts a break.
+    A confirmation is given up when ``time.monotonic`` reaches ``deadline``.
     """
 
     def __init__(
@@ -67,6 +69,7 @@ class EpisodeEvaluator(Evaluator):
         edits: EnvEdits,
         task_player: Callable[[], EvalPlayer | None],
         baseline: dict[str, float],
+        deadline: float,
         ranking: Ranking = returns_of,
     ) -> None:
         super().__init__(player.state)
@@ -81,6 +84,7 @@ class EpisodeEvaluator(Evaluator):
         # The best policy's scores in the envs as they are now. Those of an earlier call may be of another env.
         self._best_scores = np.zeros(0)
         self._baseline = baseline
+        self._deadline = deadline
         self._limit = budget.episode_limit()  # the same for all episodes that are compared
         self._baseline_limit = self._limit
         self._scored_with = edits.count, self._limit
@@ -109,8 +113,9 @@ class EpisodeEvaluator(Evaluator):
             self._score_random_play()
 
     def _score_random_play(self) -> None:
-        episodes = self._play(range(1), "first", at_random=True)
-        if not episodes[0].cut and (more := range(1, min(self._budget.for_baseline(), ROUND))):
+        episodes = self._play(range(min(self._budget.lockstep, ROUND)), "first", at_random=True)
+        more = range(len(episodes), min(self._budget.for_baseline(), ROUND))
+        if more and not any(episode.cut for episode in episodes):
             episodes += self._play(more, "first", at_random=True)
         self._baseline |= Evaluation.of(episodes).metrics("random")
         self._baseline_limit = self._limit
@@ -118,11 +123,11 @@ class EpisodeEvaluator(Evaluator):
     def _try_to_solve(self) -> tuple[list[Episode], float | None]:
         """Fresh episodes and, if all stages bear the stop value out, the mean of the final scoring."""
         cfg = self.state.config.env
-        confirmed, fresh = confirm(partial(self._play, purpose=None), cfg, self._worst)
+        confirmed, fresh = confirm(partial(self._play, purpose=None), cfg, self._worst, self._deadline)
         if not confirmed:
             return fresh, None
-        if (task := self._task_player()) and not confirm(task.play, cfg, self._worst)[0]:
-            if not self._budget.has_confirmed_in_vain:
+        if (task := self._task_player()) and not confirm(task.play, cfg, self._worst, self._deadline)[0]:
+            if not self._budget.has_confirmed_in_vain and time.monotonic() < self._deadline:
                 log.warning(
                     "The policy reaches the default stop value in this env, but not in the registered task, to which "
                     "that value belongs. So training goes on. A cfg.env.stop_value of your own would hold."

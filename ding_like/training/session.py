@@ -1,6 +1,8 @@
 """Sets up one ``train`` call of an agent: opens its envs, folder and loggers, starts the runner, and closes all."""
 
+import math
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -45,6 +47,7 @@ from ding_like.utils.log import log
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
 _TASK_ENVS = 8  # in which the registered task is played
+_GRACE_SECONDS, _GRACE_SHARE = 10, 0.1  # by which a confirmation may overrun ``max_seconds``: whichever is more
 
 
 class SessionResult(NamedTuple):
@@ -114,8 +117,12 @@ class Session:
         lockstep = envs.size if factory.is_vector else 1
         endless = may_be_endless(state, factory.episode_cap)
         budget = EvalBudget(state, progress.eval_steps, steps, collector, lockstep, endless)
+        seconds = args.max_seconds or math.inf
+        deadline = time.monotonic() - progress.seconds + seconds + max(_GRACE_SECONDS, _GRACE_SHARE * seconds)
         player = player_of(envs, factory)
-        return EpisodeEvaluator(player, budget, store.read_best, self.eval_edits, task_player, progress.baseline)
+        return EpisodeEvaluator(
+            player, budget, store.read_best, self.eval_edits, task_player, progress.baseline, deadline
+        )
 
     def run(self, task: str, settings: str) -> SessionResult:
         """The arguments are for the log: what is learned from, and where the cfg's defaults came from."""
@@ -169,7 +176,8 @@ class Session:
                 raise
             self._log_end(runner)
             draw_curve(self.folder.curve, self.folder.rows(), title, stop_value, self.axis)
-            if wandb and wandb.inner:
+            seems_endless = progress.best_is_cut and not config.env.max_eval_steps  # too long to film unasked
+            if wandb and wandb.inner and not seems_endless:
                 with wandb.catching():
                     self._send_video(wandb.inner)
             url = wandb.inner.url if wandb and wandb.inner else None

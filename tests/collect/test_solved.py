@@ -1,6 +1,7 @@
 """When a task counts as solved. benchmarks/false_stops.py measures the same in whole runs."""
 
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -83,3 +84,17 @@ def test_a_cut_episode_is_marked_and_never_solves():
     assert data["truncated"].tolist() == [0, 0, 0, 1] and not data["terminated"].any()
     agent.cfg.env.max_eval_steps = 9
     assert agent.deploy().cut.tolist() == [False]
+
+
+def test_a_confirmation_does_not_run_on_long_after_the_time_is_up(monkeypatch):
+    class Slow(Counting):
+        seconds = 0
+
+        def step(self, action):
+            Slow.seconds += 0.1
+            return super().step(action)
+
+    monkeypatch.setattr(time, "monotonic", lambda: Slow.seconds)
+    agent = small_agent("A2C", Slow, env__stop_value=5, env__n_confirm_step=20_000)
+    assert not agent.train(16, max_seconds=20, debug=True).solved
+    assert Slow.seconds < 100  # not the 500 of 1,000 episodes

@@ -159,8 +159,8 @@ def as_callbacks(given: Sequence[CallbackLike] | None) -> list[Callback]:
     for each in given or ():
         if isinstance(each, type) and issubclass(each, Callback):
             raise UsageTypeError(f"callbacks takes objects, and not classes. Pass {each.__name__}().")
-        for theirs, ours in _SB3_HOOKS.items() if isinstance(each, Callback) else ():
-            if hasattr(each, theirs) and not _overrides(each, ours):
+        for theirs, ours in _SB3_HOOKS.items():
+            if isinstance(each, Callback) and hasattr(each, theirs) and not _overrides(each, ours):
                 raise UsageTypeError(
                     f"{type(each).__name__}.{theirs} is Stable-Baselines3's name, and would never be called. "
                     f"Here it is {ours}, which gets the run as an argument, and ends it by returning True."

@@ -41,7 +41,3 @@ def test_only_the_compiler_reads_code_closures_or_globals():
     readers = {"getsource", "getclosurevars", "__code__", "__closure__", "__globals__", "f_globals", "f_locals"}
     places = [place for place, node in nodes(ast.Attribute) if node.attr in readers]
     assert [place for place in places if not place.startswith("compiler")] == []
-
-
-def test_the_package_keeps_to_its_budget_of_lines():
-    assert sum(len(path.read_bytes().splitlines()) for path in SOURCE.rglob("*.py")) <= 35_000

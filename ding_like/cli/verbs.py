@@ -23,7 +23,7 @@ MISTAKE = 2
 # The library's error messages name Python arguments. A message that matches a pattern gets a hint about the flag.
 _FLAG_HINTS = {
     r"\bagent=|^Unknown algorithm": "--agent-module imports an algorithm of your own",
-    r"\benv(_id)?=": "--env-module imports an env of your own, and --env names it",
+    r"\benv(_id)?=|is not registered": "--env-module imports an env of your own, and --env names it",
     r"env of your own\. Pass it again": "a run that was trained with --env-wrapper needs that again",
     r"cfg\.env\.kwargs": "--env-arg KEY=VALUE gives an env's arguments",
     r"(?<!train\()\b(dataset|demonstrations)=\.\.\.": "give the data to `resume` with --dataset",

@@ -28,6 +28,8 @@ _ENDLESS_EPISODES = 4  # that score a run whose episodes never end
 
 
 class _SendRows(Callback):
+    """Passes each row of metrics on to the caller."""
+
     may_edit_envs = False
 
     def __init__(self, send: Send) -> None:

@@ -69,6 +69,9 @@ class AgentEnvs:
                 factory.follow(self._train)
             elif self._stored_statistics:
                 factory.restore_statistics(self._stored_statistics)
+            if self._train is None and self._stored_edits:
+                self.eval_edits.restore(self._stored_edits["eval"], factory)
+                _remark_on_edits({"eval": self._stored_edits["eval"]})
             self._evaluation = factory
         return self._evaluation
 
@@ -103,8 +106,20 @@ class AgentEnvs:
     def registered_task(self, factory: EnvFactory) -> EnvFactory | None:
         """That of ``gym.make(id)`` for an env's id, or None if a policy for that env could not act there."""
         if factory not in self._tasks:
-            self._tasks[factory] = factory if factory.is_plain else _plain_factory(factory)
+            self._tasks[factory] = factory.unedited() if factory.is_plain else _plain_factory(factory)
         return self._tasks[factory]
+
+    def take_edits_of(self, earlier: "AgentEnvs") -> None:
+        """For an agent that has come to have another instance, as when it is built again from a function."""
+        self.train_edits, self.eval_edits = earlier.train_edits, earlier.eval_edits
+        if self.train_edits.made_any or self.eval_edits.made_any:
+            self.train_edits.give_to(self.train)
+            self.eval_edits.give_to(self._keeper_of_eval_edits)
+
+    @property
+    def _keeper_of_eval_edits(self) -> EnvFactory:
+        """One env in two sets of wrappers must not get an edit twice."""
+        return self.train if self.train.shares_instance_with(self.evaluation) else self.evaluation
 
     # What checkpoints keep.
 
@@ -133,27 +148,27 @@ class AgentEnvs:
     def _hand_over(self) -> None:
         train = self.train
         if self._stored_statistics:
+            made_many = not train.is_instance
             train.restore_statistics(self._stored_statistics)
+            if made_many and train.is_instance:
+                self.take_edits_of(self)
         if self._evaluation is not None:
             self._evaluation.follow(train)
         if edits := self._stored_edits:
-            is_shared = train.shares_instance_with(self.evaluation)
-            if is_shared and edits["train"] != edits["eval"]:
+            if train.shares_instance_with(self.evaluation) and edits["train"] != edits["eval"]:
                 raise UsageError(
                     "agent.envs has made the run's training envs differ from those that evaluate, so one instance "
                     "cannot be both. Pass a class or a function as env=, or an eval_env=."
                 )
             self.train_edits.restore(edits["train"], train)
-            self.eval_edits.restore(edits["eval"], self.evaluation, applies=not is_shared)
-            log.info("The envs have the run's edits through agent.envs again.")
-            if lost := _unstored(edits):
-                log.warning(f"{lost} Make that edit again, unless your env has it.")
+            self.eval_edits.restore(edits["eval"], self._keeper_of_eval_edits)
+            _remark_on_edits(edits)
         self._stored_statistics = self._stored_edits = None
 
 
 def _plain_factory(factory: EnvFactory) -> EnvFactory | None:
     env_id = registered_id(factory.spec)
-    if env_id is None or (factory.statistics and factory.statistics.of_observations):
+    if env_id is None or (factory.statistics and factory.statistics.normalisers):
         return None
     shaping = {key: each for key, each in factory.shaping.items() if type(each) is not list}
     try:
@@ -163,6 +178,13 @@ def _plain_factory(factory: EnvFactory) -> EnvFactory | None:
         return None
     ours, theirs = factory.env_spaces, plain.env_spaces
     return plain if (ours.summary(), ours.action_space) == (theirs.summary(), theirs.action_space) else None
+
+
+def _remark_on_edits(edits: Tree) -> None:
+    if any(edits.values()):
+        log.info("The envs have the run's edits through agent.envs again.")
+    if lost := _unstored(edits):
+        log.warning(f"{lost} Make that edit again, unless your env has it.")
 
 
 def _unstored(edits: Tree | None) -> str | None:

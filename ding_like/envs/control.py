@@ -1,5 +1,6 @@
 """Live control of an agent's envs, for curricula and self-play: ``agent.envs``."""
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -47,6 +48,9 @@ class _Edit:
         return cls(requests, stored["gave_result"])
 
 
+_of_instances: dict[int, list[_Edit]] = {}
+
+
 class EnvEdits:
     """The edits to the envs of one purpose, training or evaluation, and those of the envs that are open now."""
 
@@ -92,23 +96,40 @@ class EnvEdits:
         """As plain data. An edit whose values no file can hold has None for its ``arguments``."""
         return [edit.to_stored() for edit in self._history]
 
-    def restore(self, stored: Sequence[Tree], factory: EnvFactory, *, applies: bool = True) -> None:
-        """Go on to where a run's edits stood, from those that this script has made as the run's did.
+    def restore(self, stored: Sequence[Tree], factory: EnvFactory) -> None:
+        """Go on to where a run's edits stood, from those that this script has made as the run's did."""
+        made, wanted = ([each for each in edits if each["arguments"]] for edits in (self.to_stored(), stored))
+        for each in wanted[_common_start(made, wanted) :]:
+            self.remember(_Edit.from_stored(each))
+        self.give_to(factory)
 
-        ``applies`` is false for an instance that has got them already, for its other purpose.
-        """
-        made = self.to_stored()
-        shared = next((n for n, pair in enumerate(zip(made, stored, strict=False)) if pair[0] != pair[1]), len(made))
-        for each in stored[shared:]:
-            if each["arguments"] is not None:
-                self.remember(_Edit.from_stored(each))
-        if not factory.is_instance:
-            return
-        if applies and not all(edit.is_kept for edit in self._history):
+    def give_to(self, factory: EnvFactory) -> None:
+        """An instance now gets the edits that it lacks. Other envs get all of them whenever they are opened."""
+        had = _had_by(factory) if factory.is_instance else []
+        kept = _common_start([edit.to_stored() for edit in had], self.to_stored())
+        for number, edit in enumerate(self._history):
+            edit.is_kept = number < kept
+        if factory.is_instance and kept < len(self._history):
             with open_vec_env(factory, 1) as envs, self.applied_to(envs):
-                pass
+                self.note_kept_by(factory)
+
+    def note_kept_by(self, factory: EnvFactory) -> None:
+        _had_by(factory)[:] = self._history
         for edit in self._history:
             edit.is_kept = True
+
+
+def _had_by(factory: EnvFactory) -> list[_Edit]:
+    """The edits that an instance has got, from this agent or from an earlier one."""
+    key = id(factory.instance)  # an env need not be hashable
+    if key not in _of_instances:
+        weakref.finalize(factory.instance, _of_instances.pop, key)
+    return _of_instances.setdefault(key, [])
+
+
+def _common_start(first: Sequence[Tree], second: Sequence[Tree]) -> int:
+    pairs = list(zip(first, second, strict=False))
+    return next((number for number, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
 
 
 @dataclass(frozen=True)
@@ -128,7 +149,7 @@ class EnvPurpose:
         """``requests`` has one for all envs, or one for each. Gives each env's result."""
         verb = requests[0].verb
         is_instance = self.factory.is_instance
-        edit = _Edit(requests, is_kept=is_instance)
+        edit = _Edit(requests)
         size = self.size
         results: list[Any] = [None]
         with ExitStack() as stack:
@@ -144,6 +165,8 @@ class EnvPurpose:
         edit.gave_result = any(result is not None for result in results)
         for edits in (self.edits, *also_for) if verb != "get_attr" else ():
             edits.remember(edit)
+            if is_instance:
+                edits.note_kept_by(self.factory)
         return [results[index % len(results)] for index in range(size)]
 
 

@@ -1,12 +1,13 @@
 """The env factory: gives an agent its envs, with their wrappers, and knows their spaces and time limit."""
 
 import contextlib
+import copy
 import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, VectorEnv
 
 from ding_like.config.common import EnvConfig, ImageInput
 from ding_like.config.section import Role
@@ -64,7 +65,6 @@ class EnvFactory:
         shaping: The values in effect for ``SHAPING_KEYS``.
         image_input: The value of that key of ``cfg.env`` which suits what random play has shown.
         changing_text: The name of a text in the observation that is not always the same, or None.
-        episode_cap: The most steps that an evaluation episode gets.
         module: The one that registers the env's id, if that is known.
         plain_id: The env's id, if ``gym.make`` with that id alone is sure to give the same env.
         ignores_seeds: Whether different seeds were seen to give the same episodes.
@@ -80,6 +80,7 @@ class EnvFactory:
         self._given = env, stated.get("kwargs") or {}
         self.step_cost: StepCost | None = None  # measured when first needed
         self.ignores_seeds = False
+        self._can_make_another = False
         given = list(source.instances) or [source.make()]
         with contextlib.ExitStack() as made:
             if not source.instances:
@@ -114,6 +115,8 @@ class EnvFactory:
         self.reward_threshold: float | None = getattr(bare.spec, "reward_threshold", None)
         defaults = {"env_wrapper": "atari_default"} if not self.is_vector and atari.is_bare_atari(bare) else {}
         known = defaults | self.settings | stated
+        if isinstance(own := self.settings.get("env_wrapper"), list) and not isinstance(known["env_wrapper"], list):
+            known["env_wrapper"] = own  # they are part of this env, though the agent's cfg names none
         self._cfg = EnvConfig.parse({key: known[key] for key in (*SHAPING_KEYS, "step_timeout") if key in known})
         self.shaping = {key: getattr(self._cfg, key) for key in SHAPING_KEYS}
         self.wrappers = self._cfg.env_wrapper
@@ -131,12 +134,17 @@ class EnvFactory:
         """Read the time limit and the spaces from one env."""
         self.class_module = type(layers(env)[-1]).__module__
         self.runs_users_code = runs_users_code(env)
-        self.episode_cap = _episode_cap(env)
+        self._episode_cap = _episode_cap(env)
         self.device: str | None = None
         single = FirstEnv(env) if self.is_vector else env
         if self.is_vector:
             single.reset(seed=0)
             self.device = single.device
+            if isinstance(inner := env.unwrapped, AsyncVectorEnv) and any(inner.call("has_wrapper_attr", "obs_rms")):
+                warn_once(
+                    "The statistics of NormalizeObservation inside an AsyncVectorEnv cannot be stored with the "
+                    "weights. Put gymnasium.wrappers.vector.NormalizeObservation around it, or use cfg.env.norm_obs."
+                )
         self.frame_space = single.observation_space
         has_choices = bool(Actions(single.action_space).discrete_sizes)
         masked = self._cfg.action_mask and has_choices and has_masks(single if self.is_vector else MendSlips(env))
@@ -196,6 +204,7 @@ class EnvFactory:
             made.pop_all()  # it is the user's to close
             return Verdict("the function returns the same one each time")
         made.callback(close_env, second)
+        self._can_make_another = True
         self._instances = [self._wrapped(second)]  # if they share a simulator, the later has taken it over
         with self._alone(first) as one, self._alone(self._instances[0]) as other:
             return check_independence(one, other, self.env_spaces, (*self._given, self.shaping))
@@ -216,8 +225,27 @@ class EnvFactory:
         return bool(self._instances)
 
     @property
+    def instance(self) -> Any:
+        """The object that stands for an instance, which is the user's own if they passed one."""
+        passed = self._given[0]
+        return passed if self._source.instances and hasattr(passed, "__weakref__") else self._instances[0]
+
+    @property
+    def episode_cap(self) -> int:
+        """The most steps that an evaluation episode gets. The user may have changed an instance's time limit."""
+        return _episode_cap(self._instances[0]) if self._instances else self._episode_cap
+
+    @property
     def is_plain(self) -> bool:
         return self.plain_id is not None
+
+    def unedited(self) -> "EnvFactory":
+        """An env that does all the work keeps its edits. This then makes another, but only if one is opened."""
+        if not (self.is_instance and self._can_make_another):
+            return self
+        other = copy.copy(self)
+        other._keep([], Statistics([]))  # noqa: SLF001
+        return other
 
     def shares_instance_with(self, other: "EnvFactory") -> bool:
         """Whether both factories have the same instance, which then cannot serve both at once."""
@@ -258,8 +286,8 @@ class EnvFactory:
 
     def follow(self, other: "EnvFactory") -> None:
         """Start each episode with the statistics of ``other``, the env that trains."""
-        if other.statistics and not self.shares_instance_with(other):
-            other.statistics.check_followed_by(self.statistics or Statistics([]))
+        if not self.shares_instance_with(other):
+            (other.statistics or Statistics([])).check_followed_by(self.statistics or Statistics([]))
             self.follows = other.statistics
 
     def preprocessed(self, index: int = 0, *, render: bool = False) -> gym.Env:
@@ -301,7 +329,14 @@ class EnvFactory:
 
 
 def _unwrap(env: Any) -> gym.Env:
-    return env.inner if isinstance(env, DingEnvWrapper) else as_gymnasium(env)
+    if not isinstance(env, DingEnvWrapper):
+        return as_gymnasium(env)
+    if type(env).step is not DingEnvWrapper.step or type(env).reset is not DingEnvWrapper.reset:
+        raise UsageError(
+            f"An agent steps the env inside a DingEnvWrapper, so {type(env).__name__}'s own step or reset would never "
+            "run. Move that code to a gymnasium.Wrapper around the env inside, or subclass BaseEnv."
+        )
+    return env.inner
 
 
 def _episode_cap(env: Any) -> int:

@@ -13,13 +13,16 @@ import numpy as np
 
 from ding_like.envs.layers import is_a_librarys, layers
 from ding_like.utils.errors import UsageError
+from ding_like.utils.log import warn_once
 
 _Slot = tuple[dict[str, Any], str]  # an object's attributes, and the name of one
 _MOMENTS = {"mean", "var", "count"}
 _SWITCH = "_update_running_mean"  # of Gymnasium's normalising wrappers
 _NUMBERS = (int, float, np.number, np.ndarray)
+_WRAPPERS = (gym.Wrapper, gym.vector.VectorWrapper)
 _OF_REWARDS = (gym.RewardWrapper, gym.wrappers.NormalizeReward, gym.wrappers.vector.NormalizeReward)
 _ENOUGH_SAMPLES = 1000
+_TABLE = 100  # entries, from which on a container is no statistic, and is slow to look through
 _STEPS_BETWEEN_LOOKS = 17  # a prime, so that a wrapper which learns every so many steps is met too
 
 
@@ -46,8 +49,16 @@ def _named_layers(envs: Sequence[Any]) -> dict[str, Any]:
 def _slots(prefix: str, layer: Any) -> Iterator[tuple[str, _Slot]]:
     """The numbers of a layer and of the objects that it holds, and the places that await a first number."""
     own = getattr(layer, "__dict__", {})
-    for path, holder in [(prefix, own), *((f"{prefix}.{name}", _attributes(value)) for name, value in own.items())]:
-        if holder is own or len(holder) < 100:  # a table of the user's is no statistic, and is slow to look through
+    holders = {prefix: own}
+    for name, value in own.items():
+        holders[f"{prefix}.{name}"] = _attributes(value)
+        # A wrapper may have a running mean for each part of a `Dict`.
+        if isinstance(layer, _WRAPPERS) and type(value) in (dict, list) and len(value) < _TABLE:
+            items = value.items() if type(value) is dict else enumerate(value)
+            parts = {f"{prefix}.{name}.{key}": _attributes(item) for key, item in items}
+            holders |= {path: part for path, part in parts.items() if part.keys() >= _MOMENTS}
+    for path, holder in holders.items():
+        if holder is own or len(holder) < _TABLE:
             numbers = (key for key, value in holder.items() if value is None or isinstance(value, _NUMBERS))
             yield from ((f"{path}.{key}", (holder, key)) for key in numbers)
 
@@ -67,6 +78,7 @@ class Statistics:
     def __init__(self, envs: Sequence[Any]) -> None:
         self._layers = _named_layers(envs)
         self.names = [name for prefix, layer in self._layers.items() for name in _moments(prefix, layer)]
+        self.normalisers = set(self.of_observations)  # others may only seem so, by keeping an episode's state
         self._watched = {
             prefix: layer
             for prefix, layer in self._layers.items()
@@ -93,6 +105,11 @@ class Statistics:
 
     def write(self, values: Mapping[str, Any]) -> list[str]:
         """The reverse of ``read``. It gives the layers for whose statistics the env has no place."""
+        for owner, _, key in (name.partition(".") for name in values):
+            if owner in self._watched and key.isidentifier():  # a wrapper may set it only in its first step
+                first = getattr(self._watched[owner], key, None)
+                if first is None or isinstance(first, _NUMBERS):
+                    vars(self._watched[owner]).setdefault(key, first)
         slots = self._slots(self._layers)
         for name in [name for name in values if name in slots]:
             holder, key = slots[name]
@@ -155,11 +172,13 @@ class Statistics:
     def check_followed_by(self, other: "Statistics") -> None:
         """Refuse an env for evaluation whose observations would mean something else."""
         # The envs of a vector env each have the same wrappers.
-        if missing := {owner.rstrip("'") for owner in self.of_observations} - set(other.of_observations):
+        if missing := {owner.rstrip("'") for owner in self.normalisers} - other.normalisers:
             raise UsageError(
                 f"The training env learns statistics in {min(missing)}, and eval_env has no such wrapper to take "
                 "them over. Give it the same wrappers, or use cfg.env.norm_obs in their place."
             )
+        if "NormalizeObservation" in other.normalisers - self.normalisers:
+            raise UsageError("eval_env has NormalizeObservation, but no statistics for it come from the training env.")
 
 
 class _WatchStatistics(gym.Wrapper):
@@ -191,7 +210,8 @@ class _Follower:
         self._own = Statistics([env])
 
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
-        self._own.write(self._source.read())
+        for owner in set(self._own.write(self._source.read())) & set(self._source.of_observations):
+            warn_once(f"{owner} changes as the training env steps, and eval_env lacks it. If it normalises, add it.")
         return self.env.reset(seed=seed, options=options)
 
 

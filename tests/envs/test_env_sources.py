@@ -286,3 +286,24 @@ def test_collect_data_holds_what_the_env_gives_by_hand(seed):
             np.testing.assert_array_equal(np.float32(got), np.float32(expected))
         obs, ended = next_obs, terminated or truncated
     assert ended and episode == 3 and data.env_id is None
+
+
+def test_a_ding_wrappers_own_step_is_not_passed_over():
+    class Shaped(DingEnvWrapper):
+        def step(self, action):
+            return super().step(action)._replace(reward=np.zeros(1))
+
+    with pytest.raises(ValueError, match="Shaped's own step"):
+        PPOF(env=Shaped(gym.make("CartPole-v1")))
+
+
+def test_episodes_are_whole_after_an_instances_time_limit_was_raised():
+    env = gym.make("MountainCar-v0", max_episode_steps=5)
+    agent = PPOF(env=env)
+    env._max_episode_steps = 20
+    assert agent.deploy().eval_value == -20
+
+
+def test_an_eval_env_keeps_the_wrappers_of_its_own_cfg():
+    doubled = DingEnvWrapper(Counting(), {"env_wrapper": [lambda env: wrappers.TransformReward(env, lambda r: 2 * r)]})
+    assert PPOF(env=Counting, eval_env=doubled).deploy().eval_value == 2 * PPOF(env=Counting).deploy().eval_value

@@ -1,8 +1,11 @@
 """``agent.envs``: reaching every copy of the env."""
 
+import secrets
+
 import gymnasium as gym
 import pytest
 import torch
+from gymnasium.envs.registration import EnvSpec
 from helpers import Counting, rows, small_agent, small_offline
 
 import ding_like
@@ -169,3 +172,33 @@ def test_data_from_an_edited_env_names_no_id():
     assert load_dataset(agent.collect_data(n_sample=2)).env_id == "CartPole-v1"
     agent.envs.set_attr("gravity", 1.0, only="train")
     assert load_dataset(agent.collect_data(n_sample=2)).env_id is None
+
+
+def test_an_instance_that_has_had_an_edit_does_not_get_it_again_from_a_file():
+    env = Raising()
+    agent = agent_on(env)
+    agent.envs.call("raise_by", 2)
+    path = agent.save("agent.pt")
+    ding_like.load(path, env=env)
+    ding_like.load(path, env=(new := Raising()), eval_env=gym.Wrapper(new))
+    assert env.reward == new.reward == 3
+
+
+def test_an_eval_env_that_is_loaded_alone_has_the_edits():
+    agent = agent_on(Raising)
+    agent.envs.call("raise_by", 2)
+    assert ding_like.load(agent.save("agent.pt"), eval_env=Raising).deploy().eval_value == 15
+
+
+class Unrepeatable(Raising):
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        return obs, reward + secrets.randbelow(1000) / 1e6, *rest
+
+
+def test_the_edited_only_env_of_an_id_is_not_the_registered_task(monkeypatch):
+    monkeypatch.setitem(gym.registry, "Only-v0", EnvSpec("Only-v0", Unrepeatable, reward_threshold=10))
+    agent = ding_like.A2CAgent("Only-v0")
+    agent.envs.call("raise_by", 2)
+    result = agent.train(1)
+    assert result.best_eval_value > 10 and not result.solved

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
+from gymnasium.wrappers.utils import RunningMeanStd
 from helpers import Noisy, small_agent, small_cfg
 
 import ding_like
@@ -143,3 +144,34 @@ def test_replay_freezes_them_after_its_warm_up(capsys):
     assert env.obs_rms.count == count >= 1000 and "update_running_mean = False" in capsys.readouterr().err
     ding_like.load(agent.save("agent.pth"), env=(other := wrappers.NormalizeObservation(Noisy(50))))
     assert not other.update_running_mean
+
+
+class EachPart(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.parts = {"all": RunningMeanStd(shape=(3,))}
+
+    def observation(self, obs):
+        self.parts["all"].update(obs[None])
+        self.last = obs  # which a new wrapper does not have yet
+        return np.float32(obs - self.parts["all"].mean)
+
+
+def test_those_in_a_dict_and_those_set_late_are_stored():
+    agent = PPOF(env=(env := EachPart(Noisy())), cfg=small_cfg("PPOF"))
+    agent.train(20)
+    ding_like.load(agent.save("agent.pt"), env=(new := EachPart(Noisy())))
+    assert new.parts["all"].count == env.parts["all"].count > 20 and (new.last == env.last).all()
+
+
+@pytest.mark.parametrize("eval_env", [lambda: Centred(Noisy()), Noisy], ids=["with", "without"])
+def test_best_does_not_refuse_the_eval_env_that_chose_it(eval_env, capsys):
+    agent = PPOF(env=Centred(Noisy()), eval_env=eval_env, cfg=small_cfg("PPOF"))
+    agent.train(20)
+    assert agent.best is agent
+    assert ("eval_env lacks it" in "".join(capsys.readouterr())) == (eval_env is Noisy)
+
+
+def test_an_eval_env_that_alone_normalises_is_refused():
+    with pytest.raises(ValueError, match="eval_env has NormalizeObservation"):
+        PPOF(env=Noisy, eval_env=wrappers.NormalizeObservation(Noisy()))

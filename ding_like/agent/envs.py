@@ -92,7 +92,9 @@ class AgentEnvs:
         # The part before a colon would be imported, and a file must not choose what is imported.
         module, _, env_id = env_id.rpartition(":")
         if (module := module or self._stored_module) and env_id not in gym.registry:
-            raise UsageError(f"The run's env, {env_id}, is not registered. Register it first: import {module}.")
+            raise UsageError(
+                f"The run's env, {env_id}, is not registered. First import {module}, or whichever module registers it."
+            )
         return self.factory_for(env_id, "The env", stored_kwargs(self._cfg))
 
     def factory_for(self, env: Any, name: str, kwargs: Tree | None = None) -> EnvFactory:

@@ -13,6 +13,8 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.utils.errors import RunError, UsageError
 
+STEPS = 100  # of each play, through as many episodes as that takes
+
 
 class Verdict(NamedTuple):
     """What two envs have shown."""
@@ -73,6 +75,6 @@ def _agree_in_turn(alone: list[list[int]], first: Iterator[int], second: Iterato
 
 def _play(envs: VecEnv, env_spaces: EnvSpaces, env_seed: int, action_seed: int) -> Iterator[int]:
     """A checksum of each reset and step."""
-    for obs, step in random_play(envs, env_spaces, env_seed, action_seed):
+    for obs, step in random_play(envs, env_spaces, STEPS, env_seed, action_seed):
         arrays = (obs, step.reward, step.terminated, step.truncated) if step else (obs,)
         yield zlib.crc32(b"".join(each.tobytes() for each in arrays))

@@ -18,13 +18,13 @@ RESETS = 16  # which miss the second of two equally likely texts once in 30,000 
 
 
 def random_play(
-    envs: VecEnv, env_spaces: EnvSpaces, env_seed: int = 0, action_seed: int = 0
+    envs: VecEnv, env_spaces: EnvSpaces, steps: int = STEPS, env_seed: int = 0, action_seed: int = 0
 ) -> Iterator[tuple[np.ndarray, Steps | None]]:
     """Each stored observation of env 0, with the step that gave it, or with None after a reset."""
     rng = np.random.default_rng(action_seed)
-    seeds = itertools.count(env_seed * (STEPS + 1))
+    seeds = itertools.count(env_seed * (steps + 1))
     has_ended = True
-    for _ in range(STEPS):
+    for _ in range(steps):
         if has_ended:
             obs = to_numpy(envs.reset([next(seeds)]))
             yield obs, None

@@ -88,7 +88,7 @@ def registering_module(env_id: str) -> str | None:
     entry = find_spec(env_id).entry_point
     own = entry if isinstance(entry, str) else getattr(getattr(entry, "func", entry), "__module__", "")
     module = env_id.rpartition(":")[0] or own.partition(":")[0]
-    return None if module.partition(".")[0] in ("", "__main__", "gymnasium", "ale_py") else module
+    return None if module.partition(".")[0] in ("", "__main__", "gymnasium", "ale_py", "ding_like") else module
 
 
 def _recipe(spec: Any) -> tuple[Any, ...]:

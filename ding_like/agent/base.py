@@ -139,6 +139,16 @@ class AgentBase(Algorithm):
         if self._training:
             raise RunError(f"{verb} would change the agent while it trains. Use it once train() has returned.")
 
+    def _free(self, factory: EnvFactory, verb: str) -> EnvFactory:
+        """A callback must not reset the one env in which training has an episode under way."""
+        envs = self.components.envs
+        if self._training and envs.train_edits.open and factory.shares_instance_with(envs.train):
+            raise RunError(
+                f"{verb} would break off the episode of the one env that is training. Use it once train() has "
+                "returned, or pass a class or function that makes independent envs as env=."
+            )
+        return factory
+
     def train_args(self, **passed: Any) -> TrainArgs:
         """Check the arguments of a ``train`` call. The counts of envs are by default the cfg's."""
         cfg = self.current_state().config.env
@@ -161,8 +171,7 @@ class AgentBase(Algorithm):
         edits = nest({key: at(now, key) for key in differences(first_cfg, now)})
         earlier = self.components.envs
         self._build(args.with_cfg(merge(edits, changes)))
-        self.components.envs.train_edits = earlier.train_edits
-        self.components.envs.eval_edits = earlier.eval_edits
+        self.components.envs.take_edits_of(earlier)
 
     def rewind(self) -> TrainArgs:
         """Go back to the run's latest snapshot, and give the arguments of the call that it is of."""
@@ -311,7 +320,7 @@ class AgentBase(Algorithm):
         run = self.run_folder
         given = run.shown(run.videos) if replay_save_path is None else replay_save_path
         folder = fixed_path(given)  # before any env is made
-        factory = self.components.envs.evaluation
+        factory = self._free(self.components.envs.evaluation, "deploy")
         edits = self.components.envs.eval_edits
         seeds = seed_list(self.seed if seed is None else seed)
         videos: list[Path] = []
@@ -341,7 +350,7 @@ class AgentBase(Algorithm):
         """Play exactly ``n_evaluator_episode`` episodes that training never saw. Another ``seed`` gives others."""
         check_context(context)
         state = self.current_state()
-        factory = self.components.envs.evaluation
+        factory = self._free(self.components.envs.evaluation, "batch_evaluate")
         edits = self.components.envs.eval_edits
         episodes = whole("n_evaluator_episode", n_evaluator_episode, most=MOST_REPEATS)
         size = _envs_for(env_num, episodes, factory)
@@ -378,7 +387,7 @@ class AgentBase(Algorithm):
         run = self.run_folder
         given = dataset_file(run.shown(run.demo_data) if save_data_path is None else save_data_path)
         file = fixed_path(given)  # before any env is made
-        factory = self.components.envs.train
+        factory = self._free(self.components.envs.train, "collect_data")
         edits = self.components.envs.train_edits
         seed = self._seed_or_own(seed)
         name, count = ("n_episode", n_episode) if n_sample is None else ("n_sample", n_sample)

@@ -121,11 +121,12 @@ class Agent(AgentBase):
     def _remark_on_counts(self, args: TrainArgs, evaluator_env_num: int | None) -> None:
         envs = self.components.envs
         is_settled = args.context or self.policy.counters.step
+        is_object = hasattr(envs.env, "step") and not isinstance(envs.env, type)
         if envs.train.size not in (None, args.collector_env_num):
             envs.train.remark_on_fixed_size()
         elif evaluator_env_num and envs.evaluation.size not in (None, evaluator_env_num):
             envs.evaluation.remark_on_fixed_size()
-        elif envs.train.size == 1 and hasattr(envs.env, "step") and not (is_settled or envs.train.is_vector):
+        elif envs.train.size == 1 and is_object and not (is_settled or envs.train.is_vector):
             log.info("An instance is one env. Its class, or a function that makes it, gives many, which is faster.")
 
     def resume(self, *, callbacks: Sequence[CallbackLike] | None = None, demonstrations: Any = None) -> TrainingReturn:

@@ -121,8 +121,8 @@ def load_components(
     is_other_id = isinstance(env, str) and envs.needs_users_env
     if is_other_id and tree["env"].get("kwargs"):
         log.warning(f"The stored cfg.env.kwargs are for {tree['env']['env_id']}, so {env} is made without them.")
-    if isinstance(env, str) and "env.env_wrapper" in missing:
-        log.warning(f"{checkpoint.name} was trained with wrappers, which no file holds. {env} is made without them.")
+    if env is not None and "env.env_wrapper" in missing:
+        log.warning(f"{checkpoint.name} was trained with cfg.env.env_wrapper, which no file holds. env= must have it.")
     envs.needs_users_env |= meta.own_env or "env.env_wrapper" in missing
     envs.restore(meta, edits=not is_other_id and stored["env"]["env_id"] == checkpoint.cfg["env"]["env_id"])
     envs.check()

@@ -44,6 +44,7 @@ class LoopParts:
     slow_env_notice: SlowEnvNotice | None = None
     demos: Demos | None = None
     hindsight: Hindsight | None = None
+    may_share_simulator: bool = False  # with eval_env, which then plays only between episodes of training
 
 
 class OnlineLoop(PolicyLoop):
@@ -63,6 +64,7 @@ class OnlineLoop(PolicyLoop):
         self._cap = state.config.env.max_eval_steps or cap
         self._rollout: Rollout | None = None
         self._cut_short = False
+        self._has_collected = False
         self._collecting_seconds = 0.0
         self._reward_sum: Any = 0.0  # since the last row, and left on its device until the next
         self._reward_count = 0
@@ -83,6 +85,7 @@ class OnlineLoop(PolicyLoop):
         began = time.perf_counter()
         self._rollout = None if self.callbacks.run.wants_stop else self.collect_rollout()
         self._collecting_seconds = time.perf_counter() - began
+        self._has_collected = True
 
     def review(self) -> None:
         if self._rollout is None:
@@ -119,7 +122,8 @@ class OnlineLoop(PolicyLoop):
         return not self.parts.shares_envs or self.collector.can_release_envs(self._cap)
 
     def release_envs(self) -> None:
-        if self.parts.shares_envs:
+        cuts_nothing = not self._has_collected or self.collector.can_release_envs(self._cap)
+        if self.parts.shares_envs or (self.parts.may_share_simulator and cuts_nothing):
             self.collector.release_envs(self.behaviour, self._cap)
 
     def _on_step(self, action: Array, steps: Steps) -> bool:

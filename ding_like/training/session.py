@@ -254,7 +254,8 @@ class OnlineSession(Session):
             demos = self.demonstrations.as_replay(state), args.demo_share
         notice = slow_env_notice(state, backend.keeps_here(factory, args.context))
         hindsight = self._open_hindsight(stack)
-        parts = LoopParts(envs, factory, shares_envs, self.loop_options, interrupts, notice, demos, hindsight)
+        lone = factory.size == 1 and self.eval_env_factory.is_instance  # no check has shown them to be independent
+        parts = LoopParts(envs, factory, shares_envs, self.loop_options, interrupts, notice, demos, hindsight, lone)
         stack.callback(setattr, state.policy, "exploration_noise", None)  # which serves only these envs
         return make_loop(state, callbacks, parts), eval_envs
 

@@ -202,3 +202,29 @@ def test_the_edited_only_env_of_an_id_is_not_the_registered_task(monkeypatch):
     agent.envs.call("raise_by", 2)
     result = agent.train(1)
     assert result.best_eval_value > 10 and not result.solved
+
+
+def test_an_agent_that_a_sweep_builds_again_keeps_the_edits_of_its_only_env(monkeypatch):
+    monkeypatch.setattr("ding_like.agent.base.sweep_cfg", lambda _: {})
+    agent = ding_like.A2CAgent(env=Unrepeatable)
+    agent.envs.call("raise_by", 2)
+    agent._apply_sweep()
+    assert agent.envs.get_attr("reward") == (3,)
+
+
+def test_a_callback_cannot_play_in_the_instance_that_trains():
+    agent = ding_like.A2CAgent(env=Raising())
+    with pytest.raises(RuntimeError, match="deploy would break off"):
+        agent.train(1000, callbacks=[lambda _: agent.deploy()])
+
+
+def test_an_eval_env_does_not_disturb_a_simulator_that_it_shares():
+    simulator = {}
+
+    class Sharing(Counting):
+        count = property(lambda _: simulator["count"], lambda _, count: simulator.update(count=count))
+
+    cfg = {"policy.collect.n_sample": 7, "policy.random_collect_size": 0, "policy.eval.evaluator.eval_freq": 1}
+    agent = ding_like.DQNAgent(env=Sharing(), eval_env=Sharing(), cfg=cfg)
+    agent.train(150)
+    assert agent.components.state.replay.columns.obs[:150].reshape(30, 5, -1).std(0).max() == 0

@@ -5,10 +5,10 @@ from typing import Any
 
 # As in pyproject.toml. The error names these, since ding_like itself is on no package index.
 EXTRAS = {
-    "atari": ["ale-py>=0.11", "opencv-python-headless>=4.9"],
+    "atari": ["ale-py>=0.11", "opencv-python-headless>=4.10.0.84"],
     "envpool": ["envpool>=1.2"],
     "minari": ["minari[hdf5]>=0.5.4", "pillow"],
-    "onnx": ["onnx>=1.17", "onnxscript>=0.5"],
+    "onnx": ["onnx>=1.17", "onnxscript>=0.6"],
     "ray": ["ray>=2.61"],
     "tables": ["pandas>=2.2", "pyarrow>=15"],
     "tune": ["optuna>=5"],

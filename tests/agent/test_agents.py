@@ -148,13 +148,14 @@ def test_evaluation_does_not_favour_short_episodes():
 
 
 @pytest.mark.slow
-def test_an_endless_episode_stops_at_a_stated_cap(capsys):
-    assert small_agent("DQN", Counting(-1)).deploy().eval_value == 10_000
-    assert "after 10,000 steps" in capsys.readouterr().err
+def test_an_endless_episode_stops_at_a_stated_cap(capsys, monkeypatch):
+    assert ding_like.DQNAgent(env=Counting(-1)).components.envs.train.episode_cap == 100_000
+    monkeypatch.setattr("ding_like.envs.factory.LONGEST_EPISODE", 300)
+    result = small_agent("DQN", Counting(-1)).deploy()
+    assert result.eval_value == 300 and np.all(result.cut) and "after 300 steps" in capsys.readouterr().err
     assert small_agent("PG", Counting(-1), env__max_eval_steps=9).train(1).best_eval_value == 9
-    capsys.readouterr()
-    assert small_agent("DQN", gym.wrappers.TimeLimit(Counting(-1), 10_001)).deploy().eval_value == 10_001
-    assert "was cut" not in capsys.readouterr().err
+    result = small_agent("DQN", gym.wrappers.TimeLimit(Counting(-1), 301)).deploy()
+    assert result.eval_value == 301 and not np.any(result.cut)
 
 
 def test_stochastic_evaluation():

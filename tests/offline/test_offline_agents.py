@@ -170,7 +170,8 @@ OTHER |= {"max_weight": 1e-3, "lr_scheduler": (50, 0.1), "encoder_hidden_size_li
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "kind"), OFFLINE_PAIRS)
-def test_every_key_changes_the_result_or_is_refused(algorithm, kind):
+def test_every_key_changes_the_result_or_is_refused(algorithm, kind, monkeypatch):
+    monkeypatch.setattr(ding_like.offline.OfflineAgent, "logs_report", False)  # a third of each run
     space = gym.spaces.Box(-3, 3, (1,)) if kind == "continuous" else kind
     data = load_dataset(random_play(env := Noisy(action_space=space, reward=10), 60), env=env)
 

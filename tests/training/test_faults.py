@@ -121,7 +121,7 @@ def test_a_second_trainer_is_refused_until_the_first_is_dead():
         for verb in (small_agent("DQN").train, ding_like.load("run", env=Counting()).resume):
             with pytest.raises(RuntimeError, match="Another agent is training in run"):
                 verb()
-        assert Path("run/run.json").read_bytes() == before and len(workers) > 2  # both that collect, and one that evaluates
+        assert Path("run/run.json").read_bytes() == before and len(workers) > 2
     assert_gone(workers)
     assert ding_like.load("run", env=Counting()).resume().env_step == 64
 

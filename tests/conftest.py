@@ -2,6 +2,7 @@ import gc
 import importlib.util
 import os
 import signal
+import sys
 
 import gymnasium as gym
 import pytest
@@ -49,7 +50,9 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path / "wandb_config"))
     monkeypatch.setattr(os, "fsync", lambda _: None)  # a tenth of a short run, and no test cuts the power
-    return work
+    yield work
+    if teardown := getattr(sys.modules.get("wandb"), "teardown", None):
+        teardown()  # or a sweep's settings would outlast the test
 
 
 @pytest.fixture(autouse=True)

@@ -64,7 +64,7 @@ def test_the_final_scoring_takes_a_stop_back_and_training_goes_on(caplog):
 
     cfg = {"env.stop_value": 5, "env.n_confirm_episode": 4, "env.n_confirm_step": 0, "env.n_evaluator_episode": 2}
     cfg |= {"policy.eval.evaluator.eval_freq": 1, "policy.collect.n_sample": 16, "policy.compile": False}
-    agent = ding_like.A2CAgent(env=Counting(), eval_env=Fickle(), cfg=cfg)
+    agent = ding_like.A2CAgent(env=Counting, eval_env=Fickle(), cfg=cfg | {"env.collector_env_num": 1})
 
     class Luck(ding_like.Callback):
         def on_rollout_end(self, run, rollout):

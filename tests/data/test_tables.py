@@ -385,3 +385,10 @@ def test_a_csv_file_is_read_whatever_the_engine():
             100,
             101,
         ]
+
+
+@pytest.mark.parametrize("cell", [np.array, list, str])
+def test_vectors_in_cells_do_not_become_words(cell):
+    table = pd.DataFrame({"x": [0.1, 0.2, 0.3], "u": [cell([1.0, value]) for value in (0.5, -2.0, 0.5)]})
+    with pytest.raises(ValueError, match="'u' is .*list of numbers"):
+        load_dataset(table, columns={"obs": "x", "action": "u"})

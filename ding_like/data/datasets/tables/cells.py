@@ -16,6 +16,7 @@ from ding_like.utils.errors import UsageError
 _MOST_WORDS = 100
 _TRUTH = {"true": "1", "false": "0"}
 _FLAG_WORDS = _TRUTH | {"yes": "1", "no": "0"}
+_A_LIST = r"\[[-+.,\s\[]*\d[-+.,\de\s\[\]]*\]"
 _LIKE_A_NUMBER = r"[-+−(]?[$€£]?\s*[-−]?[.,]?\d"  # noqa: RUF001
 
 
@@ -36,7 +37,9 @@ def holds_words(column: Any) -> bool:
     """Whether no cell is, or starts like, a number. So "Shutdown" among measurements is an error, and no category."""
     if column.dtype.kind in "biufmM":
         return False
-    text = _text(column.drop_duplicates()).dropna()
+    text = _text(column.dropna().map(str).drop_duplicates()).dropna()
+    if (is_list := text.str.fullmatch(_A_LIST)).any():  # or each different vector would become a category
+        refuse_cell(text, is_list, "is a list of numbers. Give each of its entries a column.")
     return bool(len(text)) and not (text.str.match(_LIKE_A_NUMBER) | text.str.lower().isin(_TRUTH)).any()
 
 

@@ -112,7 +112,6 @@ class EnvFactory:
         self.spec = bare.spec
         self.env_id: str | None = getattr(bare.spec, "id", None)
         self.name = self.env_id or type(getattr(bare, "inner", bare.unwrapped)).__name__
-        self.reward_threshold: float | None = getattr(bare.spec, "reward_threshold", None)
         defaults = {"env_wrapper": "atari_default"} if not self.is_vector and atari.is_bare_atari(bare) else {}
         known = defaults | self.settings | stated
         if isinstance(own := self.settings.get("env_wrapper"), list) and not isinstance(known["env_wrapper"], list):

@@ -88,7 +88,7 @@ def test_stated_env_facts_are_true(task):
     from ding_like.agent.building import task_of
 
     source = EnvFactory(task.env_id)
-    assert replace(task_of(source), reward_threshold=source.reward_threshold) == task
+    assert replace(task_of(source), reward_threshold=source.spec.reward_threshold) == task
 
 
 def test_own_presets_override_each_other_in_the_order_of_their_arguments():

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 from ding_like.agent.arguments import AgentArgs
 from ding_like.agent.pretrained import refuse_fine_tuning_keys
-from ding_like.checkpoint.checkpoint import own_class_name
 from ding_like.config.common import Config, EnvConfig, ImageInput
 from ding_like.config.resolve import as_tree, choose_preset, default_exp_name, keys_that_adapt, resolve, why_no_preset
 from ding_like.config.section import Role
@@ -19,8 +17,6 @@ from ding_like.envs.spaces.env_spaces import EnvSpaces
 from ding_like.envs.spaces.observations import Observations
 from ding_like.policy.common.recurrence import is_recurrent
 
-# A policy that declares one of these anew may not suit the networks, or the inputs, that a preset would choose.
-_ABOUT_NETWORKS = ("model_class", "build_model", "model_arguments", "setup", "update")
 _CNN_KEYS = ("policy.model.encoder_hidden_size_list", "policy.model.impala_cnn_encoder")
 _LEAST_SIDE_TO_SHRINK = 36  # smaller images are cheap as they are
 
@@ -52,9 +48,8 @@ def task_for(args: AgentArgs, env: EnvFactory | EnvSpaces) -> Task:
     """What presets may depend on: the env, and what the arguments and the policy declare."""
     policy_class = args.algorithm.policy_for(task_of(env))
     model = getattr(policy_class, "model_class", None) if args.model is None else args.model
-    declared = (getattr(policy_class, name) for name in _ABOUT_NETWORKS if hasattr(policy_class, name))
     has_own_networks = args.model is not None or at(args.cfg, "policy.model.encoder") is not None
-    has_own_networks |= any(not isinstance(each, type | FunctionType) or own_class_name(each) for each in declared)
+    has_own_networks |= not policy_class.takes_preset_networks
     task = task_of(env, _image_input(args, env, has_own_networks))
     spaces = task.game.main_team.view if task.game else env.env_spaces if isinstance(env, EnvFactory) else env
     return replace(

@@ -15,7 +15,7 @@ from ding_like.config.tree import LIVE_OBJECT, Tree, differences, flatten, merge
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.envs.games.spaces import rebuild_spaces
 from ding_like.envs.spaces.env_spaces import EnvSpaces
-from ding_like.learn.trainable import Counters, saved_parts, step_of
+from ding_like.learn.trainable import saved_parts, step_of
 from ding_like.policy.state import AgentState
 from ding_like.utils.errors import DamagedFile, NonFiniteError, UsageError
 from ding_like.utils.files import PathLike, check_version, fixed_path, user_path
@@ -84,19 +84,16 @@ def same_class(first: str | None, second: str | None) -> bool:
 
 
 class Diverged(NonFiniteError):
-    """Training diverged: a loss or a weight is NaN or infinite. The settings are at fault, and not the env."""
+    """Training diverged: a weight is NaN or infinite. The settings are at fault, and not the env."""
 
 
-def diverged(what: str, counters: Counters) -> Diverged:
-    return Diverged(
-        f"Training diverged: {what} became NaN or infinite at {counters}, which no checkpoint holds. "
-        "Try a lower learning rate, or cfg.env.norm_obs and cfg.env.norm_reward."
-    )
-
-
-def check_finite(state: AgentState) -> None:
-    if name := state.policy.non_finite_part():
-        raise diverged(name, state.policy.counters)
+def check_finite(state: AgentState, non_finite_metrics: Sequence[str] = ()) -> None:
+    if part := state.policy.non_finite_part():
+        raise Diverged(
+            f"Training diverged: {' and '.join([*non_finite_metrics[:1], part])} became NaN or infinite at "
+            f"{state.policy.counters}, which no checkpoint holds. "
+            "Try a lower learning rate, or cfg.env.norm_obs and cfg.env.norm_reward."
+        )
 
 
 def checkpoint_content(

@@ -56,7 +56,7 @@ class EpisodeEvaluator(Evaluator):
 
     ``task_player`` gives a player of the registered task, whenever "solved" must also hold there.
     ``baseline`` gets the metrics of random play. It lies in the call's progress, so that it outlasts a break.
-    A confirmation is given up when ``time.monotonic`` reaches ``deadline``.
+    Once ``time.monotonic`` reaches ``deadline``, only the episodes are played without which there is no result.
     """
 
     def __init__(
@@ -126,7 +126,7 @@ class EpisodeEvaluator(Evaluator):
             return fresh, None
         task = self._task_player()  # the evaluation's own player if the edited env is the only one that can be made
         if task and (task is self._player or not confirm(task.play, cfg, self._worst, self._deadline)[0]):
-            if not self._budget.has_confirmed_in_vain and time.monotonic() < self._deadline:
+            if not self._budget.has_confirmed_in_vain and not self._is_late:
                 log.warning(
                     "The policy reaches the default stop value in this env, but has not in the registered task, to "
                     "which that value belongs. So training goes on. A cfg.env.stop_value of your own would hold."
@@ -167,7 +167,7 @@ class EpisodeEvaluator(Evaluator):
             kept = max(left // 2, self.state.config.env.n_evaluator_episode)
             return left - kept if last else self._budget.for_comparison()
 
-        if time.monotonic() >= self._deadline:  # a confirmation that was given up is not played again by the rival
+        if self._is_late:  # a confirmation that was given up is not played again by the rival
             self._scores = self._scores[:ROUND]
         known = self._best_scores
         pairs = len(self._scores)
@@ -182,7 +182,8 @@ class EpisodeEvaluator(Evaluator):
         best = self._read_best()
         theirs = returns_of(self._play(range(pairs), purpose if last or len(known) else "curve", best))
         most = min(pairs + affordable() // 2, _MOST_PAIRS_AT_END if last else _MOST_PAIRS)
-        while pairs < most and not is_decided(self._scores - theirs, self._noise, _MOST_PAIRS if last else ROUND):
+        least = _MOST_PAIRS if last else ROUND
+        while pairs < most and not (self._is_late or is_decided(self._scores - theirs, self._noise, least)):
             numbers = range(pairs, min(2 * pairs, most))
             self._scores = np.concatenate([self._scores, returns_of(self._play(numbers, purpose))])
             theirs = np.concatenate([theirs, returns_of(self._play(numbers, purpose, best))])
@@ -197,13 +198,17 @@ class EpisodeEvaluator(Evaluator):
         if not self._best_fits():
             return None
         most = min(self._budget.for_end(), _MOST_SCORING_EPISODES)
-        episodes = max(most if self._noise else 0, self.state.config.env.n_evaluator_episode)
+        episodes = max(most if self._noise and not self._is_late else 0, self.state.config.env.n_evaluator_episode)
         numbers = range(FIRST_SCORING_EPISODE, FIRST_SCORING_EPISODE + episodes)
         result = Evaluation.of(self._play(numbers, "end", self._read_best()))
         if episodes < ROUND and (result.std or episodes == 1):
             played = f"{episodes} episodes" if episodes > 1 else "one episode"
             log.info(f"The best policy's score is rough, as it is of {played}. batch_evaluate plays more.")
         return result
+
+    @property
+    def _is_late(self) -> bool:
+        return time.monotonic() >= self._deadline
 
     @property
     def _noise(self) -> float:

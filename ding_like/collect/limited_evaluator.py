@@ -1,7 +1,6 @@
 """Evaluation under limits on cost: the best policy is the best of those that are shown to keep to them."""
 
 import math
-import time
 from dataclasses import replace
 
 from ding_like.collect.episodes import Episode, costs_of, returns_of
@@ -75,7 +74,7 @@ class LimitedEvaluator(EpisodeEvaluator):
         """
         size = self._trial_size
         spare = size if last else self._budget.for_limit(_ALL_TRIALS)
-        while len(episodes) < (most := max(min(size, spare), ROUND)) and time.monotonic() < self._deadline:
+        while len(episodes) < (most := max(min(size, spare), ROUND)) and not self._is_late:
             is_patient = 2 * spare >= size or len(episodes) < ROUND
             errors = _SURE * math.sqrt(len(episodes) / most) - 1 if is_patient else _SURE
             is_clear = len(episodes) >= _ENOUGH_EPISODES and self._merit(episodes, 2 * CLEAR) > to_beat

@@ -14,6 +14,7 @@ class A2CPolicy(PolicyGradientBase[A2CPolicyConfig]):
     """A2C, which makes one pass over each rollout."""
 
     schema = A2CPolicyConfig
+    takes_preset_networks = True
     model_class = VAC
     iteration_is_cycle = True
     takes_recurrent_model = True

@@ -26,6 +26,7 @@ class ARSPolicy(Policy[ARSPolicyConfig]):
     """Random search. It sees only whole episodes' returns, so no critic or discount can lead it astray."""
 
     schema = ARSPolicyConfig
+    takes_preset_networks = True
     model_class = LinearActor
     action_kinds = ("discrete", "multi-discrete", "continuous")
     loop = "rollouts"

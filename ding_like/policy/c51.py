@@ -20,6 +20,7 @@ class C51Policy(QLearningBase[C51PolicyConfig]):
     """Categorical DQN, which learns a distribution of returns over fixed atoms."""
 
     schema = C51PolicyConfig
+    takes_preset_networks = True
     model_class = C51DQN
 
     def update(self, batch: Batch) -> Metrics:

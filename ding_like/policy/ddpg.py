@@ -15,6 +15,7 @@ class DDPGPolicy(DeterministicActorBase[DDPGPolicyConfig]):
     """DDPG. As in DI-engine, it also has the keys of TD3's three additions, which are off by default."""
 
     schema = DDPGPolicyConfig
+    takes_preset_networks = True
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

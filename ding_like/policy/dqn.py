@@ -17,6 +17,7 @@ class DQNPolicy(QLearningBase[DQNPolicyConfig]):
     """Double DQN: the online network picks the next action, and the target network values it."""
 
     schema = DQNPolicyConfig
+    takes_preset_networks = True
     model_class = DQN
 
     def update(self, batch: Batch) -> Metrics:

@@ -25,6 +25,7 @@ class PGPolicy(PolicyGradientBase[PGPolicyConfig]):
     """REINFORCE. Its model is only an actor, so the baseline is a network of the policy's own."""
 
     schema = PGPolicyConfig
+    takes_preset_networks = True
     model_class = PG
     action_kinds = ("discrete", "multi-discrete", "continuous")
     loop = "episodes"

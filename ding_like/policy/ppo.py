@@ -33,6 +33,7 @@ class PPOFPolicy(PolicyGradientBase[PPOFPolicyConfig]):
     """PPO, which makes several passes over each rollout."""
 
     schema = PPOFPolicyConfig
+    takes_preset_networks = True
     model_class = PPOFModel
     extra_names: tuple[str, ...] = ("log_prob",)
     takes_recurrent_model = True

@@ -19,6 +19,7 @@ class PPOOffPolicy(PolicyGradientBase[PPOOffPolicyConfig]):
     """Off-policy PPO. Advantages and returns are worked out once, when a rollout is stored."""
 
     schema = PPOOffPolicyConfig
+    takes_preset_networks = True
     model_class = VAC
     extra_names = ("log_prob",)
     loop = "replay"

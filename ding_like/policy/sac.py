@@ -34,6 +34,7 @@ class SACPolicy(SquashedGaussianActorBase[SACPolicyConfig]):
     """SAC for continuous actions. The action is tanh(mu + sigma * noise), and there are two critics."""
 
     schema = SACPolicyConfig
+    takes_preset_networks = True
     takes_cost_limit = True
 
     def setup(self) -> None:
@@ -92,6 +93,7 @@ class DiscreteSACPolicy(CategoricalActorBase[SACPolicyConfig]):
     """SAC for discrete actions (Christodoulou, 2019), where every expectation over actions is an exact sum."""
 
     schema = SACPolicyConfig
+    takes_preset_networks = True
     takes_cost_limit = True
 
     def model_arguments(self) -> dict[str, Any]:

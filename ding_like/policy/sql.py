@@ -17,6 +17,7 @@ class SQLPolicy(QLearningBase[SQLPolicyConfig]):
     """Soft Q-learning, which explores by the softmax of its Q-values."""
 
     schema = SQLPolicyConfig
+    takes_preset_networks = True
     model_class = DQN
 
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:

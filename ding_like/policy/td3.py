@@ -15,6 +15,7 @@ class TD3Policy(DeterministicActorBase[TD3PolicyConfig]):
     """TD3: DDPG with twin critics, target policy smoothing and delayed actor updates."""
 
     schema = TD3PolicyConfig
+    takes_preset_networks = True
 
     def update(self, batch: Batch) -> Metrics:
         learn = self.cfg.learn

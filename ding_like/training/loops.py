@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ding_like.checkpoint.checkpoint import check_finite, diverged
+from ding_like.checkpoint.checkpoint import check_finite
 from ding_like.collect.collector import CollectorBase
 from ding_like.collect.episode_infos import mean_infos
 from ding_like.learn.learner import Learner
@@ -109,10 +109,8 @@ class PolicyLoop(Loop):
 
     def check_finite(self, *, thoroughly: bool = False) -> None:
         names = [] if thoroughly else self.learner.non_finite_metrics()
-        if losses := [name for name in names if "loss" in name]:
-            raise diverged(losses[0], self.counters)
-        if names or thoroughly:  # another metric, such as a mean over no rows, may be NaN while all is well
-            check_finite(self.state)
+        if names or thoroughly:  # the weights decide: a metric, such as a mean over no rows, may be NaN by itself
+            check_finite(self.state, names)
 
 
 @dataclass(frozen=True)

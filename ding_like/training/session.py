@@ -49,7 +49,7 @@ from ding_like.utils.log import log
 from ding_like.utils.seeding import Stream, derive_seed, seeded_scope
 
 _TASK_ENVS = 8  # in which the registered task is played
-_GRACE_SECONDS, _GRACE_SHARE = 10, 0.1  # by which a confirmation may overrun ``max_seconds``: whichever is more
+_GRACE_SECONDS, _GRACE_SHARE = 10, 0.1  # by which further episodes may overrun ``max_seconds``: whichever is more
 
 
 class SessionResult(NamedTuple):

@@ -137,7 +137,17 @@ def test_a_preset_goes_by_what_a_policy_declares_and_not_by_whose_it_is():
         def update(self, batch):
             return super().update(batch)
 
-    assert networks(Renamed) == networks(SACPolicy) != networks(Changed)
+    class Suited(Changed):
+        takes_preset_networks = True
+
+    class Mixin:
+        def setup(self):
+            super().setup()
+
+    class Mixed(Mixin, Suited):
+        pass
+
+    assert networks(Renamed) == networks(Suited) == networks(SACPolicy) != networks(Changed) == networks(Mixed)
 
 
 def test_a_name_of_ours_cannot_be_taken():

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import Counting, rows, small_agent
+from helpers import Counting, Noisy, rows, small_agent
 
 import ding_like
 from ding_like.collect.episodes import Episode
@@ -98,3 +98,16 @@ def test_a_confirmation_does_not_run_on_long_after_the_time_is_up(monkeypatch):
     agent = small_agent("A2C", Slow, env__stop_value=5, env__n_confirm_step=20_000)
     assert not agent.train(16, max_seconds=20, debug=True).solved
     assert Slow.seconds < 100  # not the 500 of 1,000 episodes
+
+
+def test_a_late_call_scores_its_last_and_its_best_policy_on_few_episodes(monkeypatch):
+    class Stalling(Noisy):
+        steps = 0
+
+        def step(self, action):
+            Stalling.steps += 1
+            return super().step(action)
+
+    monkeypatch.setattr(time, "monotonic", lambda: 1000 * (Stalling.steps > 4000))
+    small_agent("A2C", Stalling, policy__collect__n_sample=200).train(10**6, max_seconds=20, debug=True)
+    assert Stalling.steps <= 4000 + 200 + 3 * 2 * 5  # a rollout, and three evaluations of two episodes

@@ -17,7 +17,7 @@ import gymnasium as gym
 import psutil
 import pytest
 import torch
-from helpers import ROOT, Counting, Noisy, run_python, small_agent, start_python, weights
+from helpers import ROOT, Counting, Noisy, run_python, small_agent, small_cfg, start_python, weights
 
 import ding_like
 from benchmarks.__main__ import MODULES
@@ -232,7 +232,7 @@ def test_a_bad_first_observation():
         agent.train(64)
 
 
-@pytest.mark.parametrize("what", ["total_loss", "a weight"])
+@pytest.mark.parametrize("what", ["total_loss and a weight", "a weight"])
 def test_divergence_is_named_and_reaches_no_checkpoint(what):
     agent = small_agent("PPOF", Noisy(action_space="continuous"))
 
@@ -247,6 +247,25 @@ def test_divergence_is_named_and_reaches_no_checkpoint(what):
     assert all(weights(ding_like.load(path)).isfinite().all() for path in Path("run/ckpt").glob("*.tar"))
     vars(agent.policy).pop("logit_and_value", None)
     assert agent.resume().env_step == 96 and weights(agent).isfinite().all()
+
+
+@pytest.mark.parametrize("spoils", [False, True])
+def test_the_weights_tell_of_divergence_whatever_a_metric_is_called(spoils):
+    class Plain(ding_like.DQNAgent.policy_class):
+        def setup(self):
+            super().setup()
+            self.weight = torch.nn.Parameter(torch.ones(()))
+            self.sgd = torch.optim.SGD([self.weight], 0.1)
+
+        def update(self, batch):
+            self.weight.mul(math.nan if spoils else 0).backward()
+            self.sgd.step()
+            return {"error" if spoils else "loss_of_no_rows": torch.tensor(math.nan)}
+
+    kind = type("Own", (ding_like.DQNAgent,), {"policy_class": Plain})
+    agent = kind(env=Noisy, cfg=small_cfg("DQN", policy__compile=False))
+    with pytest.raises(FloatingPointError, match="error and a weight") if spoils else contextlib.nullcontext():
+        assert agent.train(32).train_iter
 
 
 @pytest.mark.slow

@@ -37,6 +37,7 @@ from ding_like.utils.tensors import copy_module
 
 ConfigT = TypeVar("ConfigT", bound=PolicyConfig)
 LoopKind = Literal["replay", "rollouts", "episodes", "model_rollouts"]
+_ABOUT_NETWORKS = ("model_class", "build_model", "model_arguments", "setup", "update")
 
 
 class Acted(NamedTuple):
@@ -78,6 +79,9 @@ class Policy(Generic[ConfigT]):
     # take from each step's ``info``.
     extra_names: tuple[str, ...] = ()
     info_names: tuple[str, ...] = ()
+    # Whether a preset may choose other networks and inputs, such as categorical critics or shrunk images. A subclass
+    # that redefines one of ``_ABOUT_NETWORKS`` must declare it again, as one with its own __eq__ must __hash__.
+    takes_preset_networks: ClassVar[bool] = False
     takes_recurrent_model: ClassVar[bool] = False
     takes_cost_limit: ClassVar[bool] = False
     # Whether an offline policy's batches hold the data's ``next_action``, and ``has_next_action``, false at an end.
@@ -89,6 +93,12 @@ class Policy(Generic[ConfigT]):
     categorical: MaskedCategorical  # over the discrete part of an action, if there is one
     exploration_noise: ExplorationNoise | None = None  # while training collects
     noise_per_row: tuple[int, ...] | None = None  # the shape of the standard normal draws in ``batch.noise``
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        declarer = next(parent for parent in cls.__mro__ if "takes_preset_networks" in vars(parent))
+        if any(getattr(cls, name, None) is not getattr(declarer, name, None) for name in _ABOUT_NETWORKS):
+            cls.takes_preset_networks = False
 
     def __init__(self, cfg: Any, model: nn.Module | None = None, *, preprocessor: Preprocessor | None = None) -> None:
         if not isinstance(cfg, self.schema):
@@ -374,6 +384,8 @@ class Policy(Generic[ConfigT]):
     def non_finite_part(self) -> str | None:
         """What holds a NaN or an infinity, if anything does. A model's constant buffers may."""
         tensors = [("a weight", optimizer.values) for optimizer in self.optimizers]
+        groups = (group for each in parts_of_type(self, torch.optim.Optimizer) for group in each.param_groups)
+        tensors += [("a weight", weight) for group in groups for weight in group["params"]]
         tensors += [("a gradient's square", optimizer.square) for optimizer in self.optimizers]
         tensors += [("a normaliser", statistic) for statistic in self.preprocessor.buffers()]
         return next((name for name, tensor in tensors if not tensor.isfinite().all()), None)

@@ -56,7 +56,10 @@ def write_package(agent: Any, folder: Path, episodes: int) -> None:
 
 
 def _without_paths(value: Any) -> Any:
-    """A path keeps only its last name. Text such as ``/cmd_vel``, which starts in no folder here, is none."""
+    """A path becomes its last name in the working folder: for a bare name, MuJoCo's envs would take a file of theirs.
+
+    Text such as ``/cmd_vel``, which starts in no folder here, is no path.
+    """
     if type(value) is dict:
         return {key: _without_paths(item) for key, item in value.items()}
     if type(value) in (list, tuple):
@@ -64,7 +67,7 @@ def _without_paths(value: Any) -> Any:
     if isinstance(value, str) and "'" in value:  # as in a tuple that is stored as text
         return "'".join(_without_paths(value.split("'")))
     is_path = isinstance(value, str) and Path(value).anchor and Path(*Path(value).parts[:2]).is_dir()
-    return (Path(value).name or value) if is_path else value
+    return f"./{Path(value).name}" if is_path and Path(value).name else value
 
 
 def _text(value: Any) -> str:

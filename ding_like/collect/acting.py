@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 
 from ding_like.learn.compilation import ACTIONS_BEFORE_COMPILING, Compilation, Function
 from ding_like.policy.base.policy import Acted, Policy
@@ -19,6 +19,9 @@ from ding_like.utils.errors import UsageError
 _SINGLE_ACTIONS_BEFORE_COMPILING = 500  # which a short trial does not reach
 _ACTIONS_OF_A_SHORT_VERB = 2500  # which take about as long as compiling from the cache
 _ACTING_METHODS = {"decide", "greedy", "explore", "explore_with_extras", "logit", "gaussian"}
+# Torch's layers in our networks. Others may mix a batch's rows, as BatchNorm can.
+_ROW_WISE = {nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.Flatten, nn.Linear, nn.Conv2d, nn.LayerNorm}
+_ROW_WISE |= {nn.MaxPool2d, nn.AvgPool2d, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SiLU, nn.Tanh}
 
 
 @torch.no_grad()
@@ -151,7 +154,7 @@ class ExploringAct(CompiledAct):
 
     @property
     def can_act_apart(self) -> bool:
-        """Whether an env's action is sure to depend on no other env, and on no call before. Ours and torch's are so."""
+        """Whether an env's action is sure to depend on no other env, and on no call before."""
         overridden = {key for kind in type(self.policy).__mro__ if not _is_known(kind) for key in vars(kind)}
         has_known_layers = all(_is_known(type(module)) for module in self.policy.model.modules())
         return self._pads and has_known_layers and not overridden & _ACTING_METHODS
@@ -187,4 +190,4 @@ class ExploringAct(CompiledAct):
 
 
 def _is_known(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in ("ding_like", "torch", "typing", "builtins")
+    return kind.__module__.partition(".")[0] in ("ding_like", "typing", "builtins") or kind in _ROW_WISE

@@ -45,13 +45,16 @@ def check_independence(first: VecEnv, second: VecEnv, env_spaces: EnvSpaces, mak
 
 
 def _check(first: VecEnv, second: VecEnv, env_spaces: EnvSpaces) -> Verdict:
-    alone = [list(_play(envs, env_spaces, seed, seed)) for seed, envs in enumerate((first, second))]
+    def play(envs: VecEnv, env_seed: int, action_seed: int) -> Iterator[int]:
+        return checksums(envs, env_spaces, STEPS, env_seed, action_seed)
+
+    alone = [list(play(envs, seed, seed)) for seed, envs in enumerate((first, second))]
 
     def repeats(envs: VecEnv, seed: int) -> bool:
-        return all(a == b for a, b in zip(alone[0], _play(envs, env_spaces, seed, 0), strict=False))
+        return all(a == b for a, b in zip(alone[0], play(envs, seed, 0), strict=False))
 
     try:
-        if _agree_in_turn(alone, _play(first, env_spaces, 0, 0), _play(second, env_spaces, 1, 1)):
+        if _agree_in_turn(alone, play(first, 0, 0), play(second, 1, 1)):
             return Verdict(ignores_seeds=repeats(second, 1))
         if not repeats(first, 0):
             return Verdict("an env of it gives other steps for the same seed and actions, so it cannot be checked")
@@ -73,8 +76,8 @@ def _agree_in_turn(alone: list[list[int]], first: Iterator[int], second: Iterato
     return True
 
 
-def _play(envs: VecEnv, env_spaces: EnvSpaces, env_seed: int, action_seed: int) -> Iterator[int]:
-    """A checksum of each reset and step."""
-    for obs, step in random_play(envs, env_spaces, STEPS, env_seed, action_seed):
+def checksums(envs: VecEnv, env_spaces: EnvSpaces, steps: int, env_seed: int, action_seed: int) -> Iterator[int]:
+    """Of each reset and step of random play."""
+    for obs, step in random_play(envs, env_spaces, steps, env_seed, action_seed):
         arrays = (obs, step.reward, step.terminated, step.truncated) if step else (obs,)
         yield zlib.crc32(b"".join(each.tobytes() for each in arrays))

@@ -9,10 +9,10 @@ import sys
 import time
 from collections.abc import Iterator
 
-import cloudpickle
 import numpy as np
 
 from ding_like.envs.factory import EnvFactory, StepCost
+from ding_like.envs.independence import checksums
 from ding_like.envs.vector.atari import AtariVecEnv, ale_settings, ale_vector_env
 from ding_like.envs.vector.gym_vector import GymVecEnv
 from ding_like.envs.vector.subproc import SubprocVecEnv, most_workers
@@ -21,6 +21,7 @@ from ding_like.envs.vector.vec_env import VecEnv
 from ding_like.envs.vector.watchdog import watched
 from ding_like.utils.cores import usable_cores
 from ding_like.utils.errors import UsageError
+from ding_like.utils.log import warn_once
 
 # An env with code of the user's may share state with their program. It leaves this process only if a step is slow.
 _SLOW_STEP_SECONDS = 5e-4
@@ -29,6 +30,7 @@ _SECONDS_TO_ACT = 2.5e-4  # about what it costs to act for a group of envs, and 
 _WAITING_SHARE = 0.25  # an env that computes for less of its step than this waits, for a clock or for a simulator
 _PROBE_STEPS = 5
 _PROBE_SECONDS = 0.05  # three ticks of Windows' clock of CPU time, which cannot tell less from waiting
+_REPLAY_STEPS, _REPLAY_SECONDS = 1000, 1  # whichever is less: a whole episode of most envs
 
 
 def check_context(context: str | None) -> None:
@@ -119,12 +121,27 @@ def _worker_count(factory: EnvFactory, size: int, timeout: float, overlap: bool)
         workers = min(size, usable_cores() - overlap, int(cost.seconds * size / _LEAST_WORKER_SECONDS))
     if workers < (1 if overlap else 2):
         return 0
-    if _default_method(factory) != "fork":
-        try:
-            cloudpickle.dumps(factory)
-        except Exception:
-            return 0
+    method = _default_method(factory)
+    if method != "fork" and (fault := _fault_in_a_worker(factory, method, cost, timeout)):
+        warn_once(
+            f"The envs of {factory.name} step in this process, since {fault}. That is slower. A worker imports your "
+            "modules afresh, so set what they need in the function that makes the env."
+        )
+        return 0
     return workers
+
+
+def _fault_in_a_worker(factory: EnvFactory, method: str, cost: StepCost, timeout: float) -> str | None:
+    """Only a fork is sure to see the program as it is now. Any other worker must repeat what a spare env does here."""
+    steps = max(int(min(_REPLAY_SECONDS / cost.seconds, _REPLAY_STEPS)), _PROBE_STEPS)
+    with open_vec_env(factory, 1, debug=True, timeout=timeout) as envs:
+        here = list(checksums(envs, factory.env_spaces, steps, 0, 0))
+    try:
+        with open_vec_env(factory, 1, method, timeout=timeout) as envs:
+            there = list(checksums(envs, factory.env_spaces, steps, 0, 0))
+    except Exception as error:  # the same steps have just worked here
+        return f"they fail in a worker ({type(error).__name__})"
+    return None if here == there else "they give other steps in a worker"
 
 
 def _measure_step(factory: EnvFactory, timeout: float) -> StepCost:

@@ -14,6 +14,7 @@ import numpy as np
 
 from ding_like.envs.layers import is_a_librarys, layers
 from ding_like.envs.spaces.tree import arrays_in
+from ding_like.utils.arrays import copy_of, is_tensor
 from ding_like.utils.errors import UsageError
 
 _Slot = tuple[dict[str, Any], str]  # an object's attributes, and the name of one
@@ -28,9 +29,35 @@ _TABLE = 100  # entries, from which on a container is no statistic, and is slow 
 _STEPS_BETWEEN_LOOKS = 17  # a prime, so that a wrapper which learns every so many steps is met too
 
 
+class _OfModule(dict):
+    """The attributes of one of torch's modules, which keeps its buffers apart from the others."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(vars(module), **dict(module.named_buffers(recurse=False)))
+        self._module = module
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, value)
+        setattr(self._module, name, value)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, _NUMBERS) or is_tensor(value)
+
+
+def _as_array(number: Any) -> np.ndarray:
+    return np.asarray(number.detach().cpu().double() if is_tensor(number) else number)  # NumPy lacks bfloat16
+
+
+def _copy(number: Any) -> Any:
+    return copy_of(number) if is_tensor(number) else copy.copy(number)
+
+
 def _attributes(thing: Any) -> dict[str, Any]:
     if isinstance(thing, gym.Env | gym.vector.VectorEnv | gym.Space | type):
         return {}
+    if hasattr(type(thing), "named_buffers"):
+        return _OfModule(thing)
     return thing if type(thing) is dict else getattr(thing, "__dict__", {})
 
 
@@ -61,7 +88,7 @@ def _slots(prefix: str, layer: Any) -> Iterator[tuple[str, _Slot]]:
             holders |= {path: part for path, part in parts.items() if part.keys() >= _MOMENTS}
     for path, holder in holders.items():
         if holder is own or len(holder) < _TABLE:
-            numbers = (key for key, value in holder.items() if value is None or isinstance(value, _NUMBERS))
+            numbers = (key for key, value in holder.items() if value is None or _is_number(value))
             yield from ((f"{path}.{key}", (holder, key)) for key in numbers)
 
 
@@ -80,7 +107,8 @@ def _may_learn(layer: Any) -> bool:
     """Another wrapper than one of observations is worth trying only if it holds an array of floats."""
     if not isinstance(layer, gym.Wrapper) or isinstance(layer, _BLIND) or is_a_librarys(layer):
         return False
-    arrays = (holder[key] for _, (holder, key) in _slots("", layer) if isinstance(holder[key], np.ndarray))
+    numbers = (holder[key] for _, (holder, key) in _slots("", layer))
+    arrays = (_as_array(each) for each in numbers if isinstance(each, np.ndarray) or is_tensor(each))
     return isinstance(layer, gym.ObservationWrapper) or any(array.dtype.kind == "f" for array in arrays)
 
 
@@ -142,14 +170,14 @@ class Statistics:
     def read(self) -> dict[str, Any]:
         """As plain data, which a checkpoint can hold."""
         slots = self._slots(self._layers)
-        return {name: np.asarray(slots[name][0][slots[name][1]]).tolist() for name in self.names if name in slots}
+        return {name: _as_array(slots[name][0][slots[name][1]]).tolist() for name in self.names if name in slots}
 
     def write(self, values: Mapping[str, Any]) -> set[str]:
         """The reverse of ``read``. It gives the layers for whose statistics the env has no place."""
         for owner, _, key in (name.partition(".") for name in values):
             if owner in self._watched and key.isidentifier():  # a wrapper may set it only in its first step
                 first = getattr(self._watched[owner], key, None)
-                if first is None or isinstance(first, _NUMBERS):
+                if first is None or _is_number(first):
                     vars(self._watched[owner]).setdefault(key, first)
         slots = self._slots(self._layers)
         for name in [name for name in values if name in slots]:
@@ -159,6 +187,8 @@ class Statistics:
                 new = old and new  # what the user has frozen stays so
             if isinstance(old, np.ndarray | np.floating) and old.dtype.kind == "f" and new is not None:
                 new = np.array(new, old.dtype)[()]
+            elif is_tensor(old) and new is not None:
+                new = old.new_tensor(new)
             holder[key] = np.array(new) if isinstance(new, list) else new
             self._adopt([name])
         return {name.partition(".")[0] for name in values if name not in slots and "'" not in name}
@@ -167,13 +197,13 @@ class Statistics:
         """A function that puts back all that the wrappers may learn from now on, for runs that take turns."""
         owners = {name.partition(".")[0] for name in self.names}
         among = {owner: self._layers[owner] for owner in owners} | self._watched
-        kept = {name: (holder[key], copy.copy(holder[key])) for name, (holder, key) in self._slots(among).items()}
+        kept = {name: (holder[key], _copy(holder[key])) for name, (holder, key) in self._slots(among).items()}
 
         def put_back() -> None:
             for name, (holder, key) in self._slots(among).items():
                 if name in kept:
                     same, value = kept[name]  # the user may hold the same array, to edit it
-                    holder[key] = same if np.array_equal(same, value) else copy.copy(value)
+                    holder[key] = same if np.array_equal(_as_array(same), _as_array(value)) else _copy(value)
                 else:
                     del holder[key]
 
@@ -185,7 +215,7 @@ class Statistics:
     def _candidates(self) -> dict[str, bytes]:
         slots = self._slots(self._watched).items()
         values = {name: holder[key] for name, (holder, key) in slots if name.replace("'", "") not in self._of_episodes}
-        return {name: np.asarray(value).tobytes() for name, value in values.items() if value is not None}
+        return {name: _as_array(value).tobytes() for name, value in values.items() if value is not None}
 
     def _changed_since(self, before: Mapping[str, bytes]) -> list[str]:
         return [name for name, value in self._candidates().items() if before.get(name) != value]

@@ -108,6 +108,15 @@ def test_a_tables_words_stay_text_and_its_path_stays_here(no_onnx):
     assert loaded.act({"/level": 1}) in words and len(loaded.dataset) == 5
 
 
+def test_a_file_that_the_env_reads_is_looked_for_in_the_working_folder(no_onnx):
+    pytest.importorskip("mujoco")
+    own = Path(shutil.copy(Path(gym.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml", Path.cwd()))
+    own.write_text(own.read_text().replace("-9.81", "-1.62"))
+    ding_like.PPOF("InvertedPendulum-v5", cfg={"env.kwargs": {"xml_file": str(own)}}).package("shared", episodes=2)
+    assert_no_paths("shared")
+    assert ding_like.load("shared").envs.get_attr("model")[0].opt.gravity[2] == -1.62
+
+
 def test_the_command_packs_a_run_but_not_over_it(no_onnx):
     small_agent("DQN", instance=Counting(), exp_name="run").train(8)
     command = ["package", "run", "--env-module", "helpers", "--env", "Counting", "--episodes", "2", "--json"]

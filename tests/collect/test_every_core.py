@@ -61,6 +61,14 @@ def test_weights_depend_on_no_core_worker_or_clock(algorithm, kind, cfg, monkeyp
     assert set(apart) == (set() if algorithm == "SAC" else {3})
 
 
+def test_envs_step_together_under_a_layer_that_mixes_their_rows(monkeypatch):
+    monkeypatch.setattr(Collector, "_step_apart", None)
+    encoder = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4, track_running_stats=False))
+    agent = small_agent("PPOF", Jittery(), policy__model__encoder=encoder, **FIVE_ENVS, env__n_evaluator_episode=2)
+    agent.components.envs.train.step_cost = StepCost(0.01, True)
+    assert agent.train(30).env_step == 30
+
+
 @pytest.mark.parametrize(
     ("cost", "cores", "overlap", "workers"),
     [

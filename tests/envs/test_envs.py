@@ -2,6 +2,7 @@ import importlib
 import multiprocessing
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -334,9 +335,34 @@ def test_slow_envs_get_processes_unless_debugging(monkeypatch):
 def test_a_slow_env_of_the_users_is_not_forked_once_cuda_is_in_use(monkeypatch):
     monkeypatch.setattr("ding_like.envs.independence.STEPS", 1)
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr("ding_like.envs.opening._fault_in_a_worker", lambda *_: None)
     monkeypatch.setattr("ding_like.envs.opening.SubprocVecEnv", workers := mock.MagicMock())
     with open_vec_env(EnvFactory(Slow), 2):
         assert "spawn" in workers.call_args.args
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("edit", "kind"), [(None, SubprocVecEnv), ("price", SyncVecEnv), ("lock", SyncVecEnv)])
+def test_a_worker_that_is_no_fork_must_repeat_the_env(edit, kind, monkeypatch, capsys):
+    Path("plant.py").write_text(
+        "import gymnasium as gym\n"
+        "class Plant(gym.Env):\n"
+        "    observation_space = action_space = gym.spaces.Discrete(2)\n"
+        "    price = 1.0\n"
+        "    def reset(self, seed=None): return 0, {}\n"
+        "    def step(self, action): return 0, self.price, True, False, {}\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "plant", raising=False)
+    monkeypatch.setattr(multiprocessing, "get_all_start_methods", lambda: ["spawn"])
+    plant, lock = importlib.import_module("plant").Plant, threading.Lock() if edit == "lock" else None
+    plant.price = 5.0 if edit == "price" else 1.0
+    factory = EnvFactory(lambda: (lock, plant())[1])
+    factory.step_cost = StepCost(0.1, waits=True)
+    with open_vec_env(factory, 2) as envs:
+        envs.reset([0])
+        assert type(envs) is kind and envs.step(np.zeros(1, int), [0]).reward[0] == plant.price
+    assert ("step in this process" in capsys.readouterr().err) == bool(edit)
 
 
 def test_a_coarse_clock_does_not_make_an_env_that_computes_seem_to_wait(monkeypatch):

@@ -130,3 +130,11 @@ def test_a_batch_of_one_that_a_wrapper_has_unpacked_is_one_env():
     env = Counting()
     vars(env).update(num_envs=1, single_observation_space=env.observation_space, single_action_space=env.action_space)
     assert not EnvFactory(gym.wrappers.FrameStackObservation(env, 2)).is_vector
+
+
+def test_a_count_of_agents_beside_that_of_envs_says_nothing_of_resets():
+    class Swarms(Batch):
+        num_envs, num_agents = 2, 3
+
+    with pytest.raises(ValueError, match="autoreset_mode"):
+        small_agent("DQN", instance=Swarms()).train(8)

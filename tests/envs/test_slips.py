@@ -48,6 +48,16 @@ class HandsOn(SeedOnly):
         return super().reset(**keywords)
 
 
+def test_a_type_error_inside_reset_is_not_taken_for_a_missing_keyword():
+    class Mistaken(Noisy):
+        def reset(self, seed=None, options=None):
+            (lambda random_state=None: None)(**{} if seed is None else {"seed": seed})
+            return super().reset(seed=seed)
+
+    with pytest.raises(TypeError, match="unexpected keyword argument 'seed'"):
+        episodes(Mistaken())
+
+
 def episodes(env, **cfg):
     small_agent("DQN", env, **cfg).collect_data(1, "data", n_episode=2)
     return load_dataset("data")

@@ -5,6 +5,7 @@ from contextlib import closing
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium import wrappers
 from gymnasium.wrappers.utils import RunningMeanStd
 from helpers import Noisy, small_agent, small_cfg
@@ -40,12 +41,30 @@ class Standardised(gym.Wrapper):
         return np.float32(obs - self.mean), *rest
 
 
+class InTorch(gym.Wrapper):
+    """Its mean and variance are the buffers of a module, and its count is none."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.scaler = torch.nn.Module()
+        self.scaler.register_buffer("mean", torch.zeros(3))
+        self.scaler.register_buffer("var", torch.ones(3, dtype=torch.bfloat16))
+        self.scaler.count = 0
+
+    def step(self, action):
+        obs, *rest = self.env.step(action)
+        self.scaler.count += 1
+        self.scaler.mean += (torch.from_numpy(obs) - self.scaler.mean) / self.scaler.count
+        return obs - self.scaler.mean.numpy(), *rest
+
+
 LEARNERS = {  # the wrapper, its count, and what it has learned
     "NormalizeObservation": (wrappers.NormalizeObservation, lambda env: (env.obs_rms.count, *env.obs_rms.mean)),
     "NormalizeReward": (wrappers.NormalizeReward, lambda env: (env.return_rms.count, env.return_rms.var)),
     "Centred": (Centred, lambda env: (env.n, *env.total)),
     "late": (lambda env: Centred(env, waits=150), lambda env: (env.n, *env.total)),
     "Standardised": (Standardised, lambda env: (env.count, *env.mean)),
+    "InTorch": (InTorch, lambda env: (env.scaler.count, *env.scaler.mean.tolist())),
 }
 
 

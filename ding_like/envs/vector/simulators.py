@@ -27,13 +27,14 @@ def adapted(env: Any) -> Any:
     return env if is_unbatched else FromSimulator(env, size, space)
 
 
-def _autoreset_mode(env: Any) -> Any:
+def _autoreset_mode(env: Any, size: int) -> Any:
     """What the simulator declares, or what its interface prescribes. None if neither tells."""
     if any(base.__module__.startswith("mani_skill.") for base in type(layers(env)[-1]).__mro__):
         return AutoresetMode.DISABLED  # whatever its class's metadata says, into which ManiSkillVectorEnv writes
     if declared := (_attribute(env, "metadata") or {}).get("autoreset_mode"):
         return declared
-    if _attribute(env, "num_agents"):  # PufferLib's native envs reset themselves, and it resets the others later
+    # PufferLib counts a batch in agents. Its native envs reset themselves, and it resets the others later.
+    if _attribute(env, "num_agents") == size:
         return AutoresetMode.NEXT_STEP if _attribute(env, "emulated") else AutoresetMode.SAME_STEP
     if _attribute(env, "is_vector_env"):  # Isaac Lab's mark
         return AutoresetMode.SAME_STEP
@@ -50,14 +51,15 @@ class FromSimulator(VectorEnv):
                 f"{type(env).__name__} steps only some of its agents at a time, unlike a VectorEnv. Give it "
                 "batch_size=num_envs, and envs that are not PettingZoo's."
             )
-        if set(getattr(space, "spaces", ())) >= {"policy", "critic"}:  # in Isaac Lab, no robot can sense the latter
+        is_isaac_labs = _attribute(env, "is_vector_env")
+        if is_isaac_labs and set(getattr(space, "spaces", ())) >= {"policy", "critic"}:  # no robot senses the latter
             space = gym.spaces.Dict({key: part for key, part in space.items() if key != "critic"})
         self.inner = env
         self.num_envs = int(size)
         self.single_observation_space = as_gymnasium_space(space)
         self.single_action_space = as_gymnasium_space(_attribute(env, "single_action_space"))
         self.spec = getattr(env, "spec", None)
-        self.metadata = {**(_attribute(env, "metadata") or {}), "autoreset_mode": _autoreset_mode(env)}
+        self.metadata = {**(_attribute(env, "metadata") or {}), "autoreset_mode": _autoreset_mode(env, size)}
         if masks := _attribute(env, "action_masks"):
             self.action_masks = masks
 

@@ -24,7 +24,9 @@ class _LenientReset:
 
     def __init__(self, env: Any) -> None:
         lacking = {name for name in _RESET_KEYWORDS if not results.takes(env.reset, name)}
-        vars(self).update(_proxied=env, _lacking=lacking)
+        # A `reset(**kwargs)` may hand its keywords to one that lacks some, so it gets only those that say something.
+        unnamed = {name for name in _RESET_KEYWORDS if not results.takes(env.reset, name, by_name=True)}
+        vars(self).update(_proxied=env, _lacking=lacking, _unnamed=unnamed)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # as `copy` and `pickle` ask of an empty instance
@@ -36,20 +38,10 @@ class _LenientReset:
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         env = self._proxied
-        left_out = self._lacking & kwargs.keys()
+        left_out = {name for name in self._unnamed & kwargs.keys() if name in self._lacking or kwargs[name] is None}
         if "seed" in left_out and kwargs["seed"] is not None and callable(getattr(env.unwrapped, "seed", None)):
             env.unwrapped.seed(kwargs["seed"])
-        try:
-            result = env.reset(*args, **{name: value for name, value in kwargs.items() if name not in left_out})
-        except TypeError as error:
-            # A `reset(**kwargs)` may hand its keywords to one that lacks some.
-            refused = {
-                name for name in kwargs.keys() - left_out if f"unexpected keyword argument {name!r}" in str(error)
-            }
-            if not refused:
-                raise
-            self._lacking.update(refused)
-            return self.reset(*args, **kwargs)
+        result = env.reset(*args, **{name: value for name, value in kwargs.items() if name not in left_out})
         return results.as_reset_pair(result, env.observation_space) if left_out else result
 
 

@@ -114,7 +114,7 @@ policy.learn.entropy_weight: Weight of the entropy bonus.
 policy.learn.value_weight: Weight of the value loss.
 policy.learn.value_norm: How the critic's targets are rescaled. `'baseline'` divides them by their running spread, `'popart'` standardises them, `'symlog'` and `'value_rescale'` compress large ones.
 policy.learn.adv_norm: Standardise the advantages of each batch.
-policy.learn.ppo_param_init: Orthogonal first weights.
+policy.learn.ppo_param_init: Orthogonal first weights, in the library's networks. A model or encoder of your own keeps its weights.
 policy.learn.recompute_adv: + Redo GAE each epoch.
 policy.learn.sequence_length: + Steps that gradients reach back, with memory.
 policy.learn.gap_weight: + [Advantage learning](algorithms.md), with this share of an action's gap to the best one taken off its target. It replaces Double DQN's target.

@@ -156,6 +156,14 @@ def upgrade_model(stored: Stored) -> Stored:
     return stored
 
 
+ON_ALL_STEPS = "app_config on all steps"
+
+
+def upgrade_stage_settings(stored: Tree, wanted: Tree) -> Tree:
+    """Those in a stage's record, for comparison. Earlier ones have a checksum of ``app_config`` on a few steps only."""
+    return {key: wanted[key] for key in wanted.keys() & {ON_ALL_STEPS}} | stored
+
+
 def upgrade_piece(piece: Stored, policy: Any) -> Stored:
     """A piece of ``policy``'s replay buffer, with today's columns. Those of PPOOffPolicy were others in 0.1.0.
 

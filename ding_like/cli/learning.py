@@ -146,7 +146,8 @@ def offline(
     ALGO is ReBRAC, BC, IQL, CQL, TD3BC or MOPO. DATASET is ours, DI-engine's, D4RL's, Minari's, an .npz file, or a
     table in CSV, TSV or Parquet.
     """
-    from ding_like.data.datasets.tables.request import as_source, is_table
+    from ding_like.data.datasets.sources import as_source
+    from ding_like.data.datasets.tables.request import is_table
 
     agent_cls = _agent_class(algo, "offline")
     given = stated(given)

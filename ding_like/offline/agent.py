@@ -18,7 +18,7 @@ from ding_like.config.offline import OfflineConfig
 from ding_like.data.datasets.columns import require_rewards
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.loading import env_spaces_of, fitted_to, fixed_source, load_dataset, shaping_of
-from ding_like.data.datasets.tables.request import as_source, origin_of
+from ding_like.data.datasets.sources import as_source, origin_of
 from ding_like.data.datasets.validation import with_spaces
 from ding_like.envs.factory import EnvFactory
 from ding_like.offline.policies.bc import BCPolicy

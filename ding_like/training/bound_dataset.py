@@ -12,7 +12,8 @@ import torch
 from ding_like.data.batch import Rollout
 from ding_like.data.datasets.dataset import Dataset, fingerprint
 from ding_like.data.datasets.loading import load_dataset, read_source, source_paths
-from ding_like.data.datasets.tables.request import Reading, Table, as_source, is_data_frame, origin_of
+from ding_like.data.datasets.sources import Reading, as_source, origin_of
+from ding_like.data.datasets.tables.request import Table, is_data_frame
 from ding_like.data.datasets.tensors import rollouts, shared_columns
 from ding_like.data.datasets.validation import fitted, with_units
 from ding_like.data.replay.buffer import ReplayBuffer

@@ -6,6 +6,7 @@ from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.replay.ring import RingBuffer
 from ding_like.data.rewards import favours_states
 from ding_like.policy.state import AgentState
+from ding_like.utils.log import log
 
 _STEPS_THAT_SHOW_REWARDS = 500
 
@@ -47,4 +48,10 @@ class WarmUp:
             return False
         index = np.arange(replay.written - min(len(replay), 2 * block + new_steps), replay.written) % replay.capacity
         reward, action, discount = (replay.read_array(name, index) for name in ("reward", "action", "discount"))
-        return favours_states(reward, action, discount == 0)
+        is_found = favours_states(reward, action, discount == 0)
+        if not is_found and steps - new_steps < self._random_steps:
+            log.info(
+                f"No reward has shown a goal yet, so actions stay random and nothing is learned until one does, or "
+                f"until step {self._most_random_steps:,}, which is cfg.policy.max_random_collect_size."
+            )
+        return is_found

@@ -85,6 +85,7 @@ LINES = LOG.splitlines()
         ("sep=|\n" + LOG.replace(",", "|"), {}),
         ("Plant 4, the valve of March\n,,\n" + LOG.replace("gain\n", "gain\n,,m,1/s,,EUR\n"), {}),
         (LOG + "Total,,31.5,280,,28\n", {}),
+        (LOG + "Mittelwert,,4.5,40,0.46,4\n", {}),
         (LOG.strip(), {}),
         ("# " + LOG.replace(" 0", "T0").replace(",", "  "), {}),  # from NumPy
         ("\n".join([LINES[0], *(f'"{n}",{line}' for n, line in enumerate(LINES[1:]))]), {}),  # from R
@@ -304,6 +305,13 @@ def test_a_reward_function_gets_one_spelling_and_may_give_a_series_of_its_own():
     assert load(LOG, PLAIN | {"reward": lambda log: pd.Series(list(log.gain))}).reward.tolist() == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_new_series_of_rewards_has_two_readings_if_the_newest_row_is_first():
+    frame, columns = pd.DataFrame({"t": [3, 2, 1], "x": [3, 2, 1], "u": 0.5}), XU | {"time": "t"}
+    with pytest.raises(ValueError, match="must keep the index"):
+        load_dataset(frame, columns=columns | {"reward": lambda log: pd.Series(list(log.x))})
+    assert load_dataset(frame, columns=columns | {"reward": lambda log: log.x}).reward.tolist() == [1, 2]
+
+
 def test_a_last_row_with_only_the_final_observation_ends_the_row_above():
     text = "x,u,r,end\n1,.1,0,0\n2,.2,5,0\n3,,,1\n7,.3,1,0\n8,,,1\n"
     data = load(text, {"obs": "x", "action": "u", "reward": "r", "terminated": "end"})
@@ -375,9 +383,11 @@ def test_words_meet_an_env_only_in_a_stated_order():
         lambda: ding_like.DQNAgent(env=Pump(), policy_state_dict=saved),
         lambda: ding_like.DQNAgent(env=Pump()).train(1, demonstrations=data),
     ):
-        with pytest.raises(ValueError, match=r"order of the alphabet.*columns\['words'\]"):
+        with pytest.raises(ValueError, match=r"no stated order.*columns\['words'\]"):
             meet()
-    ordered = PUMPING.astype({"u": pd.CategoricalDtype(["on", "off"])})
+    with pytest.raises(ValueError, match=r"columns\['words'\]"):  # Parquet lists them in the order that they appear
+        load_dataset(PUMPING.astype({"u": pd.CategoricalDtype(["on", "off"])}), columns=UNORDERED, env=Pump())
+    ordered = PUMPING.astype({"u": pd.CategoricalDtype(["on", "off"], ordered=True)})
     assert load_dataset(ordered, columns=UNORDERED, env=Pump()).action.tolist() == [0, 1, 0]
 
 
@@ -426,6 +436,25 @@ def test_three_digits_after_a_comma():
     with pytest.raises(ValueError, match="two readings"):
         load(column_file("x", ["1,250", "2,500"], ","), XU)
     assert load(column_file("x", ["1,250", "2,500"], ","), XU, thousands=",").obs.tolist() == [[1250]]
+
+
+def test_a_list_in_a_further_column_does_not_make_points_marks_of_thousands():
+    text = "x;u;alarms\n1.500;1;1,2\n2.250;2;\n"
+    with pytest.raises(ValueError, match="two readings"):
+        load(text, XU)
+    assert [load(text, XU, decimal=mark).obs.item() for mark in ".,"] == [1.5, 1500]
+
+
+def test_a_short_year_may_come_first():
+    text, columns = column_file("t", ["26-03-01 22:00", "26-03-01 23:00", "26-03-02 00:00", "26-03-02 01:00"]), XU
+    with pytest.raises(ValueError, match="date_format="):
+        load(text, columns | {"time": "t"})
+    assert steps(load(text, columns | {"time": "t"}, date_format="%y-%m-%d %H:%M")) == "0>1 1>2 2>3c"
+
+
+def test_a_folder_of_parquet_files_that_is_partitioned_by_episode():
+    pd.DataFrame(TWO_BATCHES).to_parquet("log", partition_cols=["batch"])
+    assert steps(load_dataset("log", columns=SHORT)) == "1>2 2>3c 100>101 101>102c"
 
 
 @pytest.mark.parametrize(

@@ -386,6 +386,16 @@ def test_real_scores_and_their_file():
     assert tables == [[[1, 10, 50], [2, 10, 50]], [[1, 10, 50], [2, 10, 50], [3, 10, 50]]]
 
 
+def test_a_rule_that_changes_on_one_step_of_many_is_another():
+    data, judge = random_play(Noisy(action_space="continuous"), 600), Steps()
+    for penalty in (0, 1000):
+        app = {
+            "reward_fn": lambda before, s, a, s2, penalty=penalty: s[:, 0] - penalty * (s[:, 0] == data["obs"][1, 0])
+        }
+        Trainer(small_offline("MOPO", data=data), data, config(app=app, total_train_steps=10), evaluator=judge).train()
+    assert judge.steps == [10, 10]
+
+
 def test_mopos_rules_are_neither_lost_nor_mistaken(data):
     def run(sign, steps=20):
         app = {"reward_fn": lambda before, s, a, s2: sign * s[:, 0]}

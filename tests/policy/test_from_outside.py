@@ -77,6 +77,11 @@ def test_a_plain_network_serves_as_model_class_and_keeps_its_weights(algorithm, 
     assert type(model) is Plain and set(model.actor.weight.flatten().tolist()) == {0.25}
 
 
+def test_a_trained_network_of_ours_keeps_its_weights_as_model_class():
+    trained = ding_like.PPOF(env=Noisy, seed=1).policy.model
+    assert_same(agent_class("PPOF", model_class=trained)(env=Noisy).policy.model.state_dict(), trained.state_dict())
+
+
 @pytest.mark.parametrize(
     "maker",
     [

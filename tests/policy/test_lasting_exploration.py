@@ -131,11 +131,12 @@ def test_novelty_starts_without_reward_and_fades_sooner_with_one(when, after, st
         (10**6, {"policy__max_random_collect_size": 0}, 16),
     ],
 )
-def test_the_warm_up_waits_for_a_task_reward(after, options, first_update):
+def test_the_warm_up_waits_for_a_task_reward(after, options, first_update, capsys):
     options = {"policy__max_random_collect_size": 640} | options
     agent = small_agent("SAC", lambda: PaysLater(after, action_space="continuous"), **options)
     agent.train(656)
     assert agent.policy.counters.train_iter == 4 * (1 + (656 - first_update) // 16)
+    assert capsys.readouterr().err.count("nothing is learned until") == (first_update > 16)
 
 
 def test_a_stated_warm_up_is_kept():

@@ -180,7 +180,7 @@ def _for_many_envs(task: Task, settings: Tree) -> Tree:
             "policy.random_collect_size": max(at(settings, "policy.random_collect_size"), 8 * envs),
             "policy.learn.update_per_collect": 16,
             "policy.learn.batch_size": max(usual_batch, min(envs // 4, 2048)),
-            _BUFFER_SIZE: max(at(settings, _BUFFER_SIZE), min(250 * envs, 10**6)),
+            _BUFFER_SIZE: max(at(settings, _BUFFER_SIZE) or 0, min(250 * envs, 10**6)),
         }
     # Advantages need a few dozen steps of each env.
     n_sample = max(at(settings, "policy.collect.n_sample"), 24 * envs)

@@ -16,7 +16,8 @@ from ding_like.data.datasets.columns import COLUMNS, LIMITS_IN_DONE, LIMITS_UNMA
 from ding_like.data.datasets.dataset import Dataset
 from ding_like.data.datasets.hdf5 import FORMAT, dataset_file, read_dataset
 from ding_like.data.datasets.minari import from_minari, minari_folder, read_minari
-from ding_like.data.datasets.tables.request import Reading, Table, as_source
+from ding_like.data.datasets.sources import Reading, as_source
+from ding_like.data.datasets.tables.request import Table
 from ding_like.data.datasets.tables.steps import from_table
 from ding_like.data.datasets.unread_ends import LIKE_AN_END
 from ding_like.data.datasets.validation import fitted, with_units

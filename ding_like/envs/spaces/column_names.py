@@ -94,7 +94,7 @@ class ColumnNames:
         """Before an env is used, which knows its options only by their numbers."""
         if words := {name: self.words[name] for name in self.unordered}:
             raise UsageError(
-                f"The words {words} are in the order of the alphabet, and an env may count its options in another. "
+                f"The words {words} are in no stated order, and an env may count its options in another. "
                 "List them in the env's order as columns['words'], and learn from the table that is read so."
             )
 

@@ -34,9 +34,9 @@ class AppRules:
         functions = {"reward": None if with_reward else reward_fn, "terminated": member(app, "done_fn")}
         self.functions = {column: function for column, function in functions.items() if function is not None}
 
-    def fingerprint(self, data: Dataset) -> dict[str, float]:
-        """A checksum of each function's outputs on some of the data's steps, to detect that it has changed."""
-        rows = take(data, np.linspace(0, len(data) - 1, 256).astype(int))
+    def fingerprint(self, data: Dataset, steps: int) -> dict[str, float]:
+        """A checksum of each function's outputs on so many of the data's steps, to detect that it has changed."""
+        rows = take(data, np.linspace(0, len(data) - 1, steps).astype(int))
         arguments = rows.action[::-1].copy(), rows.obs, rows.action, rows.next_obs
         values = {column: to_numpy(function(*arguments)).ravel() for column, function in self.functions.items()}
         return {column: float(f"{each @ np.linspace(1, 2, len(each)):.6g}") for column, each in values.items()}

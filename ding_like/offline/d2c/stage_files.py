@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from ding_like.checkpoint.migrations import upgrade_stage_settings
 from ding_like.checkpoint.tensor_files import read_tensors, write_tensors
 from ding_like.config.tree import Tree, differences, storable
 from ding_like.utils.errors import DamagedFile, UsageError
@@ -34,7 +35,8 @@ class StageFiles:
         record = self.path(".json")
         if record.is_file():
             self.step, old_settings, was_saving = read_record(record, FORMAT_VERSION, "step", "settings", "saving")
-            self.change = next(iter(differences(old_settings, self._settings)), None)
+            upgraded = upgrade_stage_settings(old_settings, self._settings)
+            self.change = next(iter(differences(upgraded, self._settings)), None)
             if was_saving:
                 self._copy_weights(self.path("_previous"), prefix.parent)
                 self._write_record(old_settings, saving=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ding_like.checkpoint.migrations import ON_ALL_STEPS
 from ding_like.config.trainer import STAGES
 from ding_like.config.tree import Tree, storable, under
 from ding_like.data.batch import Batch
@@ -164,7 +165,9 @@ class Trainer(BaseTrainer):
                 settings[key] = {name: value for name, value in self._settings[key].items() if name != "steps"}
         if self._rules.functions and uses_dynamics:
             with seeded_scope(self._data_agent.policy, 0):
-                settings["app_config"] = self._rules.fingerprint(self._data_agent.dataset)
+                data = self._data_agent.dataset
+                settings["app_config"] = self._rules.fingerprint(data, 256)  # which every release has recorded
+                settings[ON_ALL_STEPS] = self._rules.fingerprint(data, len(data))  # a new penalty may concern a few
         return settings
 
     def _pass_models_to(self, agent: OfflineAgent) -> None:

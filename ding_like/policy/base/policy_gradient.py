@@ -12,6 +12,7 @@ from ding_like.config.policy_gradient import GradientPolicyConfig
 from ding_like.data.batch import Batch, Rollout
 from ding_like.learn.learner import Learner
 from ding_like.learn.optimizer import Adam, unused_by
+from ding_like.model import PG, VAC, PPOFModel
 from ding_like.model.heads import DiscreteHead, GaussianHead, PPOFDiscreteHead, SDEHead
 from ding_like.model.layers import Obs, blank, output_layer
 from ding_like.ops.distributions import gumbel_max
@@ -55,7 +56,7 @@ class PolicyGradientBase(Policy[GradientConfigT]):
 
     def build_model(self) -> nn.Module:
         model = super().build_model()
-        if self.cfg.learn.ppo_param_init:
+        if self.cfg.learn.ppo_param_init and type(self).model_class in (VAC, PPOFModel, PG):  # another may be trained
             orthogonal_init(model, keep_encoders=self.cfg.model.encoder is not None)
         return model
 
@@ -203,13 +204,11 @@ class PolicyGradientBase(Policy[GradientConfigT]):
 def orthogonal_init(model: Any, *, keep_encoders: bool) -> None:
     """PPO's usual start: orthogonal layers, and an actor that hardly prefers any action.
 
-    ``keep_encoders`` is for a user's encoder, which may be pretrained. So may a model without our heads, which is kept.
+    ``keep_encoders`` is for a user's encoder, which may be pretrained.
     """
     actor_head = getattr(model, "actor_head", getattr(model, "head", None))
     parts = actor_head.modules() if isinstance(actor_head, nn.Module) else ()
     heads = [part for part in parts if isinstance(part, GaussianHead | SDEHead | DiscreteHead | PPOFDiscreteHead)]
-    if not heads:
-        return
     encoders = [part for name, part in model.named_children() if keep_encoders and name.endswith("encoder")]
     kept = {layer for part in (*encoders, *getattr(model, "cells", ())) for layer in part.modules()}
     for layer in model.modules():

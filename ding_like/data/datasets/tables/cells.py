@@ -37,20 +37,20 @@ def holds_vectors(column: Any) -> bool:
 
 
 def has_decimal_commas(frame: Any, names: list[Any]) -> bool:
-    """One mark serves the whole table. 1,234 does not tell which, unless semicolons or other numbers do."""
+    """One mark serves the whole table. 1,234 does not tell which, and a further column's 1,2 may be a list."""
     has_semicolons, has_points, unclear = frame.attrs["sep"] == ";", False, None
-    for _, column in (frame if has_semicolons else frame[names]).items():
+    for name, column in (frame if has_semicolons else frame[names]).items():
         if column.dtype.kind == "f":
             has_points |= (column % 1 > 0).any()
         elif column.dtype.kind not in "biumM" and not holds_vectors(column):
             text = text_of(column).dropna().str.strip("-+−()$€£ ")  # noqa: RUF001
             commas = text[text.str.fullmatch(rf"\d[\d.{_SPACES}]*,\d+([eE][-+]?\d+)?")]
-            if not commas.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
+            if name in names and not commas.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
                 return True
             unclear = commas if len(commas) else unclear
             has_points |= text.str.fullmatch(r"[\d,]*\.\d+").any()
     if unclear is not None and has_semicolons == has_points:
-        refuse_cell(unclear, unclear.notna(), "has two readings. Pass decimal=',' or thousands=','.")
+        refuse_cell(unclear, unclear.notna(), "has two readings. Pass decimal=',' or decimal='.'.")
     return unclear is not None and has_semicolons
 
 

@@ -22,6 +22,7 @@ FILE = "number of the file"  # a further column of a folder's table
 _SAMPLE = 100  # the lines that are looked at, at either end
 _NUMBER = re.compile(r"[\W_eET]*\d[\W\d_eETZ]*")  # or a time, or a vector
 _TOTALS = re.compile(r"\W*(grand )?(totals?|sum)\b", re.IGNORECASE)
+_LABEL = re.compile(r"(?!(nan?|nat|null|none|inf)$)[^\W\d]+:?", re.IGNORECASE)  # below numbers, in any language
 _DEFAULTS: dict[str, Any] = {
     "index_col": False,  # or rows with a further field would shift every column
     "skip_blank_lines": False,  # so that messages can count lines
@@ -155,7 +156,8 @@ def _trim_end(lines: list[str], sep: str) -> None:
         return
     *forms, form = (re.sub(r"\d", "9", row[len(last) - 1]) for row in (*above, last) if len(row) >= len(last))
     is_open, is_new = not lines[-1].endswith("\n"), form not in forms
-    if (len(last) < len(above[-1]) and (is_open or is_new)) or _TOTALS.match(lines[-1]):
+    is_labelled = _LABEL.fullmatch(last[0]) and all(row and _NUMBER.fullmatch(row[0]) for row in above[1:][-10:])
+    if (len(last) < len(above[-1]) and (is_open or is_new)) or is_labelled or _TOTALS.match(lines[-1]):
         warn_once(f"The table's last line is no whole row of the log, and is left out: {lines.pop()[:100]!r}.")
     elif is_open and is_new and form and any(other.startswith(form) for other in forms):
         warn_once(f"The table ends in {last[-1]!r}, which may be cut off. If it is whole, end that line.")

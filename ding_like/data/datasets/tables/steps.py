@@ -80,9 +80,8 @@ def from_table(table: Table) -> Dataset:
     cure = "Name it in columns=, as 'episode', 'terminated' or 'truncated'"
     doubts = unread_ends(dataset, marks, cure, has_true_ends=bool(table.names("terminated")))
     doubts |= _lost_outcomes(dataset.reward[~unknown], dataset.reward[~is_step & ~is_final], table)
-    # A categorical column states an order too, unless that is the one that pandas gives by itself.
-    stated = {n for n in words if hasattr(frame[n], "cat") and (frame[n].cat.ordered or words[n] != sorted(words[n]))}
-    unordered = [str(name) for name in words if len(words[name]) > 1 and name not in stated and name not in table.words]
+    stated = {*table.words, *(name for name in words if getattr(frame[name].dtype, "ordered", False))}
+    unordered = [str(name) for name in words if len(words[name]) > 1 and name not in stated]
     sizes = {str(name): part.shape[1] for name, part in values.items() if part.shape[1] > 1}
     by_text = {str(name): each for name, each in words.items()}
     names = ColumnNames([*map(str, obs)], [*map(str, action)], by_text, unordered, sizes)
@@ -129,7 +128,9 @@ def _rewards(function: Any, frame: Any) -> Any:
             f"columns['reward'] must give one number for each of the {len(index):,} rows of the episode that it gets. "
             "For rewards that depend on the whole table, add a column to it, and name that."
         )
-    has_own_index = isinstance(result, pd.Series) and not result.index.isin(index).all()
+    has_own_index = isinstance(result, pd.Series) and result.index.equals(pd.RangeIndex(len(index)))
+    if has_own_index and index[0] > index[-1] == 0:  # its labels may be new ones, or the table's in another order
+        raise UsageError("With the newest row first, columns['reward'] must keep the index it gets, or give an array.")
     return pd.Series(result.to_numpy() if has_own_index else result, index, name="reward")
 
 

@@ -36,8 +36,8 @@ def in_time_order(frame: Any, names: list[Any], options: Options) -> tuple[Any, 
             "episode. If a spreadsheet has dropped the seconds, leave 'time' out of columns=."
         )
     gaps = [~((each / step > 0) & (each / step <= _GAP)) for each, step in zip(intervals, usual, strict=True)]
-    if (differs := gaps[0] != gaps[-1]).any():
-        fault = "follows a gap or not, depending on whether the day comes first. Pass dayfirst=True or dayfirst=False."
+    if (differs := np.any(np.array(gaps) != gaps[0], axis=0)).any():
+        fault = "follows a gap or not, by the date's order. Pass dayfirst=True, dayfirst=False or date_format=."
         cells.refuse_cell(column, np.r_[False, differs], fault)
     if usual[0] < 0:
         log.info("The table has its newest row first, so it is read from the bottom.")
@@ -81,11 +81,12 @@ def _dates_and_clocks(text: Any, dayfirst: bool | None) -> list[np.ndarray]:
     if list(dates) == [""]:  # a clock alone starts again at midnight, unless it counts on
         clock[codes >= 0] = np.unwrap(clock[codes >= 0], period=_DAY if clock.max() <= _DAY else 4 * clock.max())
         return [np.where(codes >= 0, clock, np.nan)]
+    short_iso = ["%y/%m/%d"] * int(dayfirst is None and dates.str.contains("-").any())
     dates = dates.to_series().str.replace(r"(?<=\d)(?:[-.年月] ?| )(?=\d)", "/", regex=True)
     year = "/2000" if dates.str.fullmatch("0?2/29|29/0?2").any() else "/2001"  # for dates that have none
     dates = dates.mask(dates.str.fullmatch(r"\d\d?/\d\d?"), dates + year)
     orders = {None: ("%m/%d/", "%d/%m/"), False: ("%m/%d/",), True: ("%d/%m/",)}[dayfirst]
-    forms = ["%Y/%m/%d", "%Y%m%d", *(order + digits for order in orders for digits in ("%Y", "%y"))]
+    forms = ["%Y/%m/%d", "%Y%m%d", *short_iso, *(order + digits for order in orders for digits in ("%Y", "%y"))]
     days = [_seconds(dates, form) for form in forms]
     if dates.str.contains("[a-zA-Z]").any():  # names of months, or durations such as "2 days"
         spans = needed("pandas").to_timedelta(dates.replace("", "0"), errors="coerce").dt.total_seconds().to_numpy()

@@ -69,6 +69,7 @@ policy.collect.action_repeat: + While collecting, an action is taken [up to so m
 policy.collect.gae_lambda: The λ of GAE.
 policy.collect.noise_sigma: Spread of the exploration noise, which for ARS is on the weights.
 policy.collect.noise_correlation: + Correlation of one step's noise with the next, within an episode (Ornstein-Uhlenbeck).
+policy.collect.hold_after_warm_up: + Whether `noise_hold` also applies to the actor's noise, and not only to the random actions before.
 policy.collect.noise_hold: + The most steps for which exploration noise, or a random action, [is held](algorithms.md#exploration).
 policy.collect.sde_sample_freq: + Steps between draws of gSDE's noise, or -1 for one a rollout.
 policy.collect.use_sde_at_warmup: + Use gSDE in place of the random warm-up.

@@ -96,6 +96,7 @@ class QACCollect(ReplayCollect):
 
     noise_correlation: BelowOne = 0.0  # between one step's exploration noise and the next
     noise_hold: Count = 1
+    hold_after_warm_up: bool = True
 
 
 class DDPGCollect(QACCollect):

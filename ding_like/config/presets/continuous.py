@@ -272,6 +272,8 @@ SAC = Presets(
         when("atari", then=RARE_EVALUATIONS),
         when("unknown", "continuous", then=LASTING_EXPLORATION),
         when("unknown", "larger networks", "cheap steps", then=WIDE_SAC),
+        # A held push topples a walker, which then learns that only standing still is safe.
+        when("unknown", "larger networks", "cheap steps", then={"policy.collect.hold_after_warm_up": False}),
         SHORT_EPISODES,
         WIDE_BOUNDS,
         *_SAMPLE_EFFICIENT_RULES,

@@ -193,5 +193,6 @@ def _critic_output(policy: Policy) -> Any:
 def _normal_noise(policy: Policy, obs: Obs, generator: Generator) -> Tensor:
     """Standard normal noise for each row. While training collects, it can be correlated in time."""
     fresh = torch.randn(rows_in(obs), policy.action_size, generator=generator, device=policy.device)
-    is_correlated = isinstance(policy.exploration_noise, CorrelatedNoise) and policy.exploration_noise.serves(generator)
-    return policy.exploration_noise.advance(fresh) if is_correlated else fresh  # type: ignore[union-attr]
+    if isinstance(noise := policy.exploration_noise, CorrelatedNoise) and noise.serves(generator):
+        return noise.advance(fresh, may_hold=policy.cfg.collect.hold_after_warm_up)
+    return fresh

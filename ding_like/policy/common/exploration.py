@@ -80,10 +80,10 @@ class CorrelatedNoise(ExplorationNoise):
         """The next step's noise, from the collector's generator."""
         return self.advance(torch.randn(self._state.shape, generator=self.generator, device=self._state.device))
 
-    def advance(self, fresh: Tensor) -> Tensor:
+    def advance(self, fresh: Tensor, *, may_hold: bool = True) -> Tensor:
         """The next step's noise, given fresh standard normal draws."""
         carried = self._carried
-        if self.holds:
+        if self.holds and may_hold:
             is_held = self._steps_left >= 1
             uniform = torch.rand(carried.shape, generator=self.generator, device=carried.device)
             new_hold = uniform.reciprocal().clamp(max=self._longest_hold)

@@ -155,6 +155,7 @@ class SACPolicyConfig(QACPolicyConfig):
         is_set = {
             "collect.noise_correlation": self.collect.noise_correlation,
             "collect.noise_hold": self.collect.noise_hold > 1,
+            "collect.hold_after_warm_up": not self.collect.hold_after_warm_up,
             "learn.target_entropy_per_action": self.learn.target_entropy_per_action != -1,
             **{f"model.{key}": getattr(self.model, key) for key in ("use_sde", "n_atom", "hyperspherical")},
         }

@@ -28,6 +28,7 @@ _ADAPTED_BY = [
     ("policy.random_collect_size", "policy.max_random_collect_size"),
     ("policy.model.encoder_hidden_size_list", "policy.model.conv_layer_num"),
     ("policy.collect.noise_correlation", "policy.collect.noise_hold"),
+    ("policy.collect.noise_hold", "policy.collect.hold_after_warm_up"),
     *((f"policy.{key}", "policy.collect.correlated_steps") for key in _OTHER_EXPLORATION),
     *(
         (f"policy.{key}", "policy.learn.init_log_sigma")

@@ -54,6 +54,20 @@ def test_the_warm_up_holds_uniform_actions():
     assert (actions[1:] == actions[:-1]).float().mean() == pytest.approx(1 - 1 / (1 + 1 / 2 + 1 / 3 + 1 / 4), abs=0.04)
 
 
+@pytest.mark.parametrize(("size", "hold", "is_held"), [(2, None, True), (3, None, False), (3, 100, True)])
+def test_with_several_joints_only_the_warm_up_holds_unless_a_hold_is_stated(size, hold, is_held):
+    stated = {"policy__collect__noise_hold": hold} if hold else {}
+    policy = small_agent("SAC", Noisy(action_space=gym.spaces.Box(-1, 1, (size,))), **stated).policy
+    policy.start_exploring(1)
+    obs = np.zeros((1, 3), np.float32)
+
+    def repeats(act):
+        actions = np.stack([act(obs) for _ in range(100)])
+        return (actions[1:] == actions[:-1]).any()
+
+    assert repeats(policy.random_actions) and repeats(lambda obs: policy.act(obs, policy.generator)) == is_held
+
+
 @pytest.mark.parametrize("kind", ["discrete", "multi-discrete"])
 def test_a_held_action_gives_way_to_a_mask(kind):
     assert small_agent("DQN", Masked("info", kind), policy__collect__noise_hold=50).train(200).env_step >= 200

@@ -296,6 +296,10 @@ def test_a_reward_function_reads_no_row_of_another_episode():
         rewards(lambda log: np.arange(6))
 
 
+def test_a_reward_function_may_index_its_series_by_a_column():
+    assert rewards(lambda log: log.set_index("x").index.to_series(), missing="drop") == [1, 2, 100, 101]
+
+
 def test_a_reward_function_may_reorder_its_rows():
     assert rewards(lambda log: log.x.sort_values(ascending=False)) == [1, 2, 100, 101]
 

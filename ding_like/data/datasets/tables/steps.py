@@ -128,9 +128,10 @@ def _rewards(function: Any, frame: Any) -> Any:
             f"columns['reward'] must give one number for each of the {len(index):,} rows of the episode that it gets. "
             "For rewards that depend on the whole table, add a column to it, and name that."
         )
-    has_own_index = isinstance(result, pd.Series) and result.index.equals(pd.RangeIndex(len(index)))
-    if has_own_index and index[0] > index[-1] == 0:  # its labels may be new ones, or the table's in another order
+    labels = result.index if isinstance(result, pd.Series) else index
+    if index[0] > index[-1] == 0 and labels.equals(pd.RangeIndex(len(index))):  # new ones, or the table's, sorted
         raise UsageError("With the newest row first, columns['reward'] must keep the index it gets, or give an array.")
+    has_own_index = not labels.isin(index).all()
     return pd.Series(result.to_numpy() if has_own_index else result, index, name="reward")
 
 

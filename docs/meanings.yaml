@@ -47,6 +47,7 @@ policy.hindsight.share: + The part of each batch that gets one.
 policy.fine_tuning.actor: + The offline network, as JSON. `policy_state_dict` sets it; see [fine-tuning](offline.md#fine-tuning).
 policy.fine_tuning.critic_steps: + Env steps in which only the critics learn.
 policy.fine_tuning.release_steps: + Further ones, over which the bound on the policy's change is lifted.
+policy.fine_tuning.anchor_episodes: + The episodes by which the anchor, a slow average of the network, lags. 0 has none.
 policy.nstep: n-step returns, which stop at an episode's end.
 policy.priority: Prioritised replay, which DI-engine's agents ignore.
 policy.priority_IS_weight: Correct its bias by importance weights.

@@ -13,6 +13,7 @@ ELSEWHERE = {
     *("n_confirm_step", "cost_limit", "teams", "competitive", "global_state", "magnet_weight", "magnet_rate"),
     *("confirm_margin", "max_random_collect_size", "max_discount_factor", "actor", "critic_steps", "release_steps"),
     *("min_discount_factor", "correlated_steps", "init_log_sigma", "action_levels", "hold_after_warm_up"),
+    "anchor_episodes",
 }
 # A value where flipping or halving the default will not do.
 OTHER_VALUE = {

@@ -28,7 +28,7 @@ def is_offline(checkpoint: Checkpoint) -> bool:
 
 def refuse_fine_tuning_keys(config: Config) -> None:
     """For an agent that has no checkpoint."""
-    if vars(config.policy).get("fine_tuning", FineTuningConfig()).model_dump() != FineTuningConfig().model_dump():
+    if vars(config.policy).get("fine_tuning", FineTuningConfig()).model_dump(exclude_defaults=True):
         raise ConfigError("cfg.policy.fine_tuning needs an offline agent's checkpoint as policy_state_dict.")
 
 

@@ -53,6 +53,7 @@ _LATER_POLICY_KEYS: list[tuple[tuple[str, ...], Tree]] = [
         {"fine_tuning.actor": None, "fine_tuning.critic_steps": 2000, "fine_tuning.release_steps": 20_000},
     ),
     (_CONTINUOUS, {"max_random_collect_size": 0, "collect.hold_after_warm_up": True}),
+    ((*_CONTINUOUS, "DQN"), {"fine_tuning.anchor_episodes": 0}),
     (("DDPG", "TD3"), {"learn.saturation_weight": 0.0}),
     (("TD3", "TD3BC"), {"learn.delay_target_update": False}),
     (_Q_LEARNING, {"model.conv_layer_num": 1}),

@@ -269,6 +269,12 @@ class FineTuningConfig(Section):
     release_steps: Annotated[Count, Role.INITIAL] = 20_000
 
 
+class ReplayFineTuning(FineTuningConfig):
+    """``cfg.policy.fine_tuning`` of the agents that learn from replay."""
+
+    anchor_episodes: Annotated[Natural, Role.STRUCTURAL, Role.INITIAL] = 0
+
+
 class HindsightConfig(Section):
     """``cfg.policy.hindsight``, which may also be given as a strategy's name, or as True or False."""
 

@@ -6,9 +6,9 @@ from pydantic import model_validator
 
 from ding_like.config.common import (
     FROM_THE_ACTIONS,
-    FineTuningConfig,
     HindsightConfig,
     ReplayCollect,
+    ReplayFineTuning,
     ReplayLearn,
     ReplayPolicyConfig,
 )
@@ -120,7 +120,7 @@ class QACPolicyConfig(ReplayPolicyConfig):
     collect: QACCollect
     hindsight: HindsightConfig = section(HindsightConfig)
     max_random_collect_size: Natural = 0
-    fine_tuning: FineTuningConfig = section(FineTuningConfig)
+    fine_tuning: ReplayFineTuning = section(ReplayFineTuning)
 
 
 @defaults({"random_collect_size": 25_000, "other.replay_buffer.replay_buffer_size": 100_000})

@@ -4,10 +4,10 @@ import math
 from typing import Annotated, Literal
 
 from ding_like.config.common import (
-    FineTuningConfig,
     HindsightConfig,
     Learn,
     ReplayCollect,
+    ReplayFineTuning,
     ReplayLearn,
     ReplayOther,
     ReplayPolicyConfig,
@@ -84,7 +84,7 @@ class DQNPolicyConfig(QPolicyConfig):
     model: DQNModelConfig = section(DQNModelConfig)
     learn: DQNLearn = section(DQNLearn)
     hindsight: HindsightConfig = section(HindsightConfig)
-    fine_tuning: FineTuningConfig = section(FineTuningConfig)
+    fine_tuning: ReplayFineTuning = section(ReplayFineTuning)
 
 
 class C51PolicyConfig(QPolicyConfig):

@@ -43,6 +43,8 @@ class DDPGPolicy(DeterministicActorBase[DDPGPolicyConfig]):
             actor_loss = -q_values(self.model, batch.obs, action)[0].mean()
             if learn.saturation_weight:
                 actor_loss = actor_loss + learn.saturation_weight * tanh_saturation(action).mean()
+            if self.cfg.is_fine_tuned:
+                actor_loss = actor_loss + self.model.anchor_loss(batch.obs, td_error)
             self.actor_optimizer.minimize(actor_loss)
             metrics["actor_loss"] = actor_loss
 

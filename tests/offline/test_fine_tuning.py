@@ -1,5 +1,7 @@
 """An online agent that starts from an offline one."""
 
+import math
+
 import gymnasium as gym
 import numpy as np
 import onnxruntime
@@ -20,7 +22,9 @@ from helpers import (
 )
 
 import ding_like
+from ding_like.data.batch import Rollout
 from ding_like.model import ContinuousQAC
+from ding_like.model.layers import output_layer
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 TAKERS = {"continuous": ("SAC", "TD3", "DDPG", "PPOF", "A2C"), "discrete": ("DQN", "SAC", "PPOF", "A2C")}
@@ -77,6 +81,57 @@ def test_from_a_q_network_it_explores_little(algorithm):
     agent = small_agent(algorithm, env_of("discrete"), policy_state_dict=path)
     obs = np.tile(OBS, (25, 1))
     assert 0.92 < (agent.act(obs, deterministic=False) == offline.act(obs)).mean() < 0.98
+
+
+def steps_with_ends(steps, ends):
+    zeros = np.zeros((steps, 1))
+    return Rollout(zeros, zeros, zeros, zeros, np.arange(steps)[:, None] < ends, zeros > 0)
+
+
+@pytest.mark.parametrize(("steps", "ends", "episodes"), [(100, 4, 4), (100, 0, 1), (3000, 1, 3)])
+def test_the_anchor_lags_by_episodes(steps, ends, episodes):
+    """A first episode that goes on counts as one, and so do 1,000 steps."""
+    cfg = {"policy__fine_tuning__anchor_episodes": 2}
+    model = small_agent("TD3", env_of("continuous"), policy_state_dict=trained("BC")[1], **cfg).policy.model
+    bias, average = (output_layer(each.actor_head).bias for each in (model.model, model.anchor))
+    bias.data.fill_(1)
+    model.move_anchor(steps_with_ends(steps, ends))
+    assert average.tolist() == pytest.approx([1 - math.exp(-episodes / 2)] * 2)
+
+
+def test_an_actor_pays_for_its_distance_from_the_anchor_in_td_errors():
+    policy = small_agent("TD3", env_of("continuous"), policy_state_dict=trained("BC")[1], **SOON).policy
+    policy.model.freedom.move_to(64)
+    obs, td_error = torch.zeros(1, 3), torch.tensor([[1.0], [-3.0]])
+    assert policy.model.anchor_loss(obs, td_error) == 0
+    before = policy.greedy(obs)
+    output_layer(policy.model.model.actor_head).bias.data.fill_(0.5)
+    distance = (policy.greedy(obs) - before).square().sum().item()
+    assert distance > 0.1 and policy.model.anchor_loss(obs, td_error).item() == pytest.approx(3 * 2 * distance)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kind"), [(a, "continuous") for a in ("SAC", "TD3", "DDPG")] + [("SAC", "discrete")]
+)
+def test_an_anchor_changes_what_an_actor_learns(algorithm, kind):
+    path, learned = trained("IQL", kind)[1], []
+    for lag in (0, 1000):
+        agent = small_agent(
+            algorithm, env_of(kind), policy_state_dict=path, policy__fine_tuning__anchor_episodes=lag, **SOON
+        )
+        agent.train(96)
+        learned.append(torch.cat([each.flatten() for each in agent.policy.model.actor.parameters()]))
+    assert not torch.equal(*learned)
+
+
+def test_a_q_network_acts_by_its_anchor():
+    agent = small_agent("DQN", env_of("discrete"), policy_state_dict=trained("BC", "discrete")[1], **SOON)
+    agent.train(96)
+    policy = agent.policy
+    best = policy.model.anchor(policy.preprocessor.obs(torch.from_numpy(OBS)))["logit"].argmax(-1).tolist()
+    for weight in policy.model.model.parameters():
+        weight.data.neg_()
+    assert agent.act(OBS).tolist() == best == ding_like.load(agent.save("a.pt")).act(OBS).tolist()
 
 
 def test_the_export_has_both_networks():

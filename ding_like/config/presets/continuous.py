@@ -125,22 +125,24 @@ SAMPLE_EFFICIENT_NETWORKS: Tree = {
     "policy.collect.noise_hold": 1,
 }
 
-# Critics must catch up with an actor that is good already, so they get many updates, and it takes small steps.
+# Critics must catch up with an actor that is good already, so they get many updates. Training afresh solves a small
+# task in a few thousand steps, so a slower release would hold a weak policy back.
 Q_ACTOR_CRITIC_FINE_TUNING: Tree = {
-    "policy.fine_tuning.critic_steps": 1000,
-    "policy.fine_tuning.release_steps": 10_000,
+    "policy.fine_tuning.critic_steps": 600,
+    "policy.fine_tuning.release_steps": 1000,
+    "policy.fine_tuning.anchor_episodes": 2,
     "policy.random_collect_size": 256,
     "policy.collect.n_sample": 32,
-    "policy.learn.update_per_collect": 32,
-    "policy.learn.actor_update_freq": 2,
+    "policy.learn.update_per_collect": 96,
+    "policy.learn.actor_update_freq": 4,
 }
 
 DETERMINISTIC_FINE_TUNING: Tree = {
     **Q_ACTOR_CRITIC_FINE_TUNING,
     "policy.collect.noise_sigma": 0.2,
-    "policy.learn.learning_rate_actor": 1e-4,
+    "policy.learn.learning_rate_actor": 1e-3,
     "policy.learn.saturation_weight": 0.0,
-    "policy.learn.learning_rate_critic": 1e-3,
+    "policy.learn.learning_rate_critic": 2e-3,
 }
 
 FINE_TUNING_NOISE: Tree = {"policy.collect.noise_correlation": 0.5, "policy.collect.noise_hold": 1}
@@ -231,13 +233,8 @@ _SAC_HINDSIGHT: Tree = {
 # With held noise, two-step returns and a faster actor, HalfCheetah stalled at a return near 1,500.
 _SLOW_SAC_ACTOR: Tree = {"policy.learn.learning_rate_policy": 3e-4, "policy.learn.learning_rate_alpha": 3e-4}
 
-# Training afresh solves a small task in a few thousand steps, so a slower release would hold a weak policy back.
 _SAC_FINE_TUNING: Tree = {
     **Q_ACTOR_CRITIC_FINE_TUNING,
-    "policy.fine_tuning.critic_steps": 600,
-    "policy.fine_tuning.release_steps": 4000,
-    "policy.learn.update_per_collect": 96,
-    "policy.learn.actor_update_freq": 4,
     "policy.learn.learning_rate_policy": 1e-3,
     "policy.learn.learning_rate_q": 2e-3,
     "policy.learn.target_entropy": None,

@@ -99,5 +99,7 @@ class OffPolicyBase(Policy[ConfigT]):
     def to_store(self, rollout: Rollout) -> Rollout:
         if self.adaptive_discount:
             self.preprocessor.gamma = self.adaptive_discount.observe(rollout)
+        if self.cfg.is_fine_tuned:
+            self.model.move_anchor(rollout)
         self.preprocessor.observe(rollout)
         return rollout

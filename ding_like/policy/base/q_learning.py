@@ -62,9 +62,10 @@ class QLearningBase(OffPolicyBase[QConfigT]):
         self._scheduled_step = -1
 
     def greedy(self, obs: Obs, mask: Tensor | None = None, /) -> Tensor:
-        q = self.model(obs)["logit"]
         if isinstance(self.model, FineTunedModel):
-            q = self.model.preferences(q, obs, lambda logit: self.categorical.mode(logit, mask))
+            q = self.model.preferences(obs, lambda logit: self.categorical.mode(logit, mask))
+        else:
+            q = self.model(obs)["logit"]
         return self.categorical.mode(q, mask)
 
     def explore(self, obs: Obs, generator: Generator, mask: Tensor | None = None, /) -> Tensor:

@@ -14,15 +14,19 @@ import torch
 from torch import Tensor, nn
 
 from ding_like.config.common import FineTuningConfig
+from ding_like.data.batch import Rollout
 from ding_like.learn.schedule import Schedule
 from ding_like.model.heads import GaussianHead, SDEHead
 from ding_like.model.layers import Obs, output_layer
 from ding_like.model.pretrained import PretrainedActor
+from ding_like.utils.tensors import copy_module
 
 _FIRST_SIGMA = 0.2
 _RADIUS = 1.0  # the largest correction at a freedom of a half: before the tanh, or in logits
 _MARGIN = 0.1  # by which a Q-network must then prefer another action, in scaled returns
 _SATURATION = 0.05  # how far actions at a bound are drawn in, so that noise and gradients get through the tanh
+_ANCHOR_WEIGHT = 3.0  # a gain in value must be this many TD errors to pay for a squared distance of 1
+_LONGEST_EPISODE = 1000  # steps that count as one, so that the anchor also moves in a task that never ends
 
 
 def _freedom(critic_steps: int, release_steps: int, step: int) -> float:
@@ -34,7 +38,11 @@ class FineTunedModel(nn.Module):
     """An algorithm's usual ``model``, whose actor gives a correction to the ``pretrained`` one.
 
     The correction is bounded by the ``freedom`` of the schedule, so that young critics cannot undo what was learned.
+    From then on the ``anchor``, a slow average of the ``model``, steadies it: a Q-network acts by the anchor, and an
+    actor pays for its distance from it. What the critics keep asking for adds up, and their errors average out.
     """
+
+    played: Tensor
 
     def __init__(self, model: Any, cfg: FineTuningConfig, network: nn.Module | None, encoder: Any) -> None:
         super().__init__()
@@ -44,6 +52,10 @@ class FineTunedModel(nn.Module):
         self._is_squashed = getattr(model, "action_space", None) in ("regression", "reparameterization")
         if hasattr(model, "actor_head"):
             _start_at_zero(self.model.actor_head)
+        self._lag = vars(cfg).get("anchor_episodes")
+        self.anchor = copy_module(model).requires_grad_(False) if self._lag else None
+        if self._lag:
+            self.register_buffer("played", torch.zeros(2))  # env steps, and episodes
 
     @property
     def actor(self) -> nn.Module:
@@ -61,9 +73,9 @@ class FineTunedModel(nn.Module):
         if mode is None:  # a Q-network, which has no actor: see ``preferences``
             return self.model(inputs)
         output = self.model(inputs, mode=mode)
-        if mode == "compute_critic":
-            return output
-        base = self.pretrained(inputs)
+        return output if mode == "compute_critic" else self._added(self.pretrained(inputs), output)
+
+    def _added(self, base: Any, output: Any) -> Any:
         if isinstance(output, Mapping) and "action" in output:
             return {"action": (self._before_tanh(base) + self._bounded(_atanh(output["action"]))).tanh()}
         if isinstance(output, Mapping) and "logit" in output:
@@ -92,9 +104,33 @@ class FineTunedModel(nn.Module):
     def _held(self, sigma: Tensor) -> Tensor:
         return torch.where(self.freedom() > 0, sigma, sigma.detach())
 
-    def preferences(self, q: Any, obs: Obs, choose: Callable[[Any], Tensor]) -> Any:
+    @torch.no_grad()
+    def move_anchor(self, rollout: Rollout) -> None:
+        """Critics learn what a change is worth only as episodes end, so its lag is counted in episodes."""
+        if self.anchor is None or not self._lag or not rollout.size:
+            return
+        ends = rollout.flat(rollout.terminated | rollout.truncated)
+        steps, episodes = self.played.add_(self.played.new_tensor([len(ends), int(ends.sum())])).tolist()
+        share = -math.expm1(-len(ends) / (self._lag * min(steps / max(episodes, 1), _LONGEST_EPISODE)))
+        for average, value in zip(self.anchor.parameters(), self.model.parameters(), strict=True):
+            average.lerp_(value, share)
+        for average, value in zip(self.anchor.buffers(), self.model.buffers(), strict=True):
+            average.copy_(value)
+
+    def anchor_loss(self, obs: Obs, td_error: Tensor) -> Tensor | float:
+        """The actor's squared distance from the anchor, in units of the critics' error."""
+        if self.anchor is None:
+            return 0.0
+        base = self.pretrained(obs)
+        own = _choice(self._added(base, self.model(obs, mode="compute_actor")))
+        with torch.no_grad():
+            anchored = _choice(self._added(base, self.anchor(obs, mode="compute_actor")))
+        return _ANCHOR_WEIGHT * td_error.detach().abs().mean() * (own - anchored).square().sum(-1).mean()
+
+    def preferences(self, obs: Obs, choose: Callable[[Any], Tensor]) -> Any:
         """What a Q-network chooses by: its values, with a margin for the pretrained action that falls to zero."""
         freedom = self.freedom()
+        q = (self.anchor or self.model)(obs)["logit"]
         choice = choose(self.pretrained(obs))
 
         def with_margin(values: Tensor, index: Tensor) -> Tensor:
@@ -102,6 +138,13 @@ class FineTunedModel(nn.Module):
             return freedom * values + (1 - freedom) * _MARGIN * is_chosen
 
         return list(map(with_margin, q, choice.unbind(-1))) if isinstance(q, list) else with_margin(q, choice)
+
+
+def _choice(output: Mapping[str, Any]) -> Tensor:
+    """An actor's greedy action if that is continuous, and else the probability of each."""
+    if "action" in output:
+        return output["action"]
+    return output["logit"].softmax(-1) if isinstance(output["logit"], Tensor) else output["logit"][0].tanh()
 
 
 def _atanh(x: Tensor) -> Tensor:

@@ -85,7 +85,7 @@ LINES = LOG.splitlines()
         ("sep=|\n" + LOG.replace(",", "|"), {}),
         ("Plant 4, the valve of March\n,,\n" + LOG.replace("gain\n", "gain\n,,m,1/s,,EUR\n"), {}),
         (LOG + "Total,,31.5,280,,28\n", {}),
-        (LOG + "Mittelwert,,4.5,40,0.46,4\n", {}),
+        (LOG + "Mittelwert,,4.5,40,0.46,4\n", {"skipfooter": 1}),
         (LOG.strip(), {}),
         ("# " + LOG.replace(" 0", "T0").replace(",", "  "), {}),  # from NumPy
         ("\n".join([LINES[0], *(f'"{n}",{line}' for n, line in enumerate(LINES[1:]))]), {}),  # from R
@@ -582,9 +582,19 @@ def test_episodes_whose_ids_are_equal_only_as_numbers_stay_apart(marks):
 
 
 @pytest.mark.parametrize("sep", [" ", "\t"])
-def test_the_unquoted_numbers_that_r_gives_to_rows(sep):
-    data = load("x u batch\n1 7 0.25 a\n2 8 0.5 a\n3 9 0.75 a\n".replace(" ", sep), SHORT, "log.txt")
-    assert (data.obs.tolist(), data.action.tolist()) == ([[7], [8]], [[0.25], [0.5]])
+def test_a_header_that_lacks_the_first_name_or_the_last_is_asked_about(sep):
+    text = "x u batch\n1 7 0 a\n2 8 0 a\n3 9 0 a\n".replace(" ", sep)
+    with pytest.raises(ValueError, match="index_col=0.*usecols="):
+        load(text, SHORT, "log.txt")
+    assert load(text, SHORT, "log.txt", index_col=0).obs.tolist() == [[7], [8]]  # R's unquoted names of rows
+    assert load(text, SHORT, "log.txt", usecols=[0, 1, 2]).obs.tolist() == [[1], [2]]
+
+
+def test_a_last_row_that_begins_with_a_word_is_asked_about():
+    text = "step,x,u,batch\n1,7,0.1,a\n2,8,0.2,a\n3,9,0.3,a\nfinal,10,0.4,a\n"
+    with pytest.raises(ValueError, match="begins 'final'.*skipfooter=1"):
+        load(text, SHORT)
+    assert [len(load(text, SHORT, skipfooter=rows)) for rows in (0, 1)] == [3, 2]
 
 
 def test_no_file_of_a_folder_is_read_twice_passed_over_or_joined_to_another():

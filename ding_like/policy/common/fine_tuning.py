@@ -114,8 +114,8 @@ class FineTunedModel(nn.Module):
         share = -math.expm1(-len(ends) / (self._lag * min(steps / max(episodes, 1), _LONGEST_EPISODE)))
         for average, value in zip(self.anchor.parameters(), self.model.parameters(), strict=True):
             average.lerp_(value, share)
-        for average, value in zip(self.anchor.buffers(), self.model.buffers(), strict=True):
-            average.copy_(value)
+        for copied, buffer in zip(self.anchor.buffers(), self.model.buffers(), strict=True):
+            copied.copy_(buffer)
 
     def anchor_loss(self, obs: Obs, td_error: Tensor) -> Tensor | float:
         """The actor's squared distance from the anchor, in units of the critics' error."""

@@ -16,13 +16,13 @@ from ding_like.utils.files import user_path
 from ding_like.utils.log import warn_once
 
 _OF_CELLS = ("missing", "decimal", "thousands", "dayfirst", "date_format")  # options that serve any kind of table
-_OF_FIELDS = " If its numbers have decimal commas, save it with semicolons. If its rows have names, pass index_col=0."
+_OF_FIELDS = " For decimal commas, save it with semicolons. For names of rows, pass index_col=0, and else usecols=."
 _OF_TEXT = " If text is misread, pass sep=, encoding=, skiprows= or names=."
 FILE = "number of the file"  # a further column of a folder's table
 _SAMPLE = 100  # the lines that are looked at, at either end
 _NUMBER = re.compile(r"[\W_eET]*\d[\W\d_eETZ]*")  # or a time, or a vector
 _TOTALS = re.compile(r"\W*(grand )?(totals?|sum)\b", re.IGNORECASE)
-_LABEL = re.compile(r"(?!(nan?|nat|null|none|inf)$)[^\W\d]+:?", re.IGNORECASE)  # below numbers, in any language
+_WORD = re.compile(r"(?!(nan?|nat|null|none|inf)$)[^\W\d]+:?", re.IGNORECASE)
 _DEFAULTS: dict[str, Any] = {
     "index_col": False,  # or rows with a further field would shift every column
     "skip_blank_lines": False,  # so that messages can count lines
@@ -104,7 +104,7 @@ def _read_text(path: Path, table: Table) -> Any:
     sep = options["sep"] = options.pop("delimiter", None) or options.get("sep") or _separator(lines, table)
     has_header = isinstance(options.get("skiprows", 0), int) and not options.keys() & {"header", "names"}
     first_line = _place_header(lines, table, options) if has_header and len(sep) == 1 else None
-    if len(sep) == 1 and not options.get("skipfooter"):
+    if len(sep) == 1 and "skipfooter" not in options:
         _trim_end(lines, sep)
     needs_python = options.get("engine") == "python" or options.get("skipfooter") or len(sep) > 1
     # With `low_memory`, a column's type would depend on the chunk.
@@ -138,10 +138,8 @@ def _place_header(lines: list[str], table: Table, options: dict[str, Any]) -> in
     last = max((n for n in pairs if any(cell and _NUMBER.fullmatch(below) for cell, below in pairs[n])), default=top)
     options["skiprows"] = [*range(top), *range(top + 1, last + 1)]
     surplus = len(rows[first]) - len(rows[top])
-    # Between commas, a counter may be a column, and the further field the decimals of a number.
-    is_counted = options["sep"] != "," and all(row[0] == str(n) for n, row in enumerate(rows[first:], 1) if row)
-    if surplus == 1 and rows[first][-1] and (is_counted or re.match(r'"[^"]*"(?!.*"$)|"\d+"', lines[first])):
-        options["index_col"] = 0  # R gives its names of rows, which are quoted or 1, 2, 3, no header
+    if surplus == 1 and rows[first][-1] and re.match(r'"[^"]*"(?!.*"$)|"\d+"', lines[first]):
+        options["index_col"] = 0  # R quotes its names of rows, and gives them no header
     elif surplus < 0 and options["sep"] == " ":
         raise UsageError("Spaces part its columns, and its header has more words than a row.")
     return last + 2
@@ -156,9 +154,10 @@ def _trim_end(lines: list[str], sep: str) -> None:
         return
     *forms, form = (re.sub(r"\d", "9", row[len(last) - 1]) for row in (*above, last) if len(row) >= len(last))
     is_open, is_new = not lines[-1].endswith("\n"), form not in forms
-    is_labelled = _LABEL.fullmatch(last[0]) and all(row and _NUMBER.fullmatch(row[0]) for row in above[1:][-10:])
-    if (len(last) < len(above[-1]) and (is_open or is_new)) or is_labelled or _TOTALS.match(lines[-1]):
+    if (len(last) < len(above[-1]) and (is_open or is_new)) or _TOTALS.match(lines[-1]):
         warn_once(f"The table's last line is no whole row of the log, and is left out: {lines.pop()[:100]!r}.")
+    elif _WORD.fullmatch(last[0]) and all(row and _NUMBER.fullmatch(row[0]) for row in above[1:][-10:]):
+        raise UsageError(f"Its last line begins {last[0]!r}. Pass skipfooter=1 for a summary, or 0 for a true row.")
     elif is_open and is_new and form and any(other.startswith(form) for other in forms):
         warn_once(f"The table ends in {last[-1]!r}, which may be cut off. If it is whole, end that line.")
         lines[-1] = lines[-1].rpartition(sep)[0] + sep

@@ -106,6 +106,12 @@ def test_own_presets_override_each_other_in_the_order_of_their_arguments():
         assert (policy.nstep, policy.learn.batch_size, policy.collect.n_sample) == (2, 3, n_sample)
 
 
+def test_own_presets_without_a_size_of_replay_grow_with_many_envs():
+    presets = Presets({"policy.random_collect_size": 1, "policy.collect.n_sample": 2, "policy.learn.batch_size": 2})
+    _, settings = presets.choose(replace(TASKS["CartPole-v1"], num_envs=200))
+    assert flatten(settings)["policy.other.replay_buffer.replay_buffer_size"] == 250 * 200
+
+
 def test_presets_do_not_ask_whose_class_a_policy_is():
     own = type("Own", (ding_like.SACAgent,), {"policy_class": type("Same", (ding_like.policy.SACPolicy,), {})})
     ours, theirs = (kind("Ant-v5").cfg for kind in (ding_like.SACAgent, own))

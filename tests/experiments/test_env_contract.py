@@ -93,6 +93,7 @@ def plant(monkeypatch, no_curve):
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.setattr("ding_like.experiments.results.draw_panels", lambda *_: None)
     evaluate_at_once(monkeypatch)
+    sys.modules.pop("plant", None)  # other tests write modules of that name
     yield importlib.import_module("plant")
     del sys.modules["plant"]
 

@@ -591,7 +591,7 @@ def test_a_header_that_lacks_the_first_name_or_the_last_is_asked_about(sep):
 
 
 def test_a_last_row_that_begins_with_a_word_is_asked_about():
-    text = "step,x,u,batch\n1,7,0.1,a\n2,8,0.2,a\n3,9,0.3,a\nfinal,10,0.4,a\n"
+    text = "step,x,u,batch\n1,7,0.1,a\n2,8,0.2,a\n3,9,0.3,a\nfinal,10,0.4,a\n\n"
     with pytest.raises(ValueError, match="begins 'final'.*skipfooter=1"):
         load(text, SHORT)
     assert [len(load(text, SHORT, skipfooter=rows)) for rows in (0, 1)] == [3, 2]

@@ -104,6 +104,8 @@ def _read_text(path: Path, table: Table) -> Any:
     sep = options["sep"] = options.pop("delimiter", None) or options.get("sep") or _separator(lines, table)
     has_header = isinstance(options.get("skiprows", 0), int) and not options.keys() & {"header", "names"}
     first_line = _place_header(lines, table, options) if has_header and len(sep) == 1 else None
+    while lines and not lines[-1].strip():  # or `skipfooter` would count them
+        lines.pop()
     if len(sep) == 1 and "skipfooter" not in options:
         _trim_end(lines, sep)
     needs_python = options.get("engine") == "python" or options.get("skipfooter") or len(sep) > 1
@@ -147,8 +149,6 @@ def _place_header(lines: list[str], table: Table, options: dict[str, Any]) -> in
 
 def _trim_end(lines: list[str], sep: str) -> None:
     """Remove a last line of totals, or what is cut off. Editors too leave a last line open, so its form decides."""
-    while lines and not lines[-1].strip():
-        lines.pop()
     *above, last = list(csv.reader(lines[-_SAMPLE:], delimiter=sep, skipinitialspace=True)) or [[]]
     if len(above) < 2:
         return

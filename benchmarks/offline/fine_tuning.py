@@ -20,14 +20,11 @@ EPISODES = 30  # that follow each evaluation of a fine-tuned agent. They start a
 TASKS = {"Pendulum-v1": ("SAC", 500), "LunarLander-v3": ("DQN", 4000), "LunarLanderContinuous-v3": ("SAC", 2000)}
 
 
-def measure(env_id: str, offline_steps: int, seed: int) -> Figures:
-    algorithm, interval = TASKS[env_id]
-    agent_class = ding_like.supported_algo[algorithm]
-    cfg = {"policy.eval.evaluator.eval_env_steps": interval}
-    afresh = agent_class(env_id, seed=seed, exp_name="afresh", cfg=cfg).train(MOST_STEPS)
+def fine_tune(env_id: str, offline_steps: int, seed: int, steps: int, cfg: dict[str, float]) -> Figures:
     offline = ding_like.ReBRACAgent(dataset(env_id, "medium"), env_id=env_id, seed=seed, exp_name="offline")
     offline.train(offline_steps)
-    agent = agent_class(env_id, seed=seed, exp_name="tuned", cfg=cfg, policy_state_dict=offline.save("offline.pth.tar"))
+    agent_class, start = ding_like.supported_algo[TASKS[env_id][0]], offline.save("offline.pth.tar")
+    agent = agent_class(env_id, seed=seed, exp_name="tuned", cfg=evaluations(env_id) | cfg, policy_state_dict=start)
     scores = []
 
     def score(row: dict[str, float]) -> None:
@@ -35,17 +32,34 @@ def measure(env_id: str, offline_steps: int, seed: int) -> Figures:
             played = agent.batch_evaluate(EPISODES, EPISODES, seed=TEST_SEED)
             scores.append(math.floor(normalized(env_id, played.eval_value)))
 
-    tuned = agent.train(MOST_STEPS, callbacks=[score])
-    steps = {name: each.env_step if each.solved else None for name, each in (("afresh", afresh), ("tuned", tuned))}
-    return steps | {"start": scores[0], "lowest": min(scores), "scores": scores}
+    tuned = agent.train(steps, callbacks=[score])
+    figures = {"tuned": tuned.env_step if tuned.solved else None}
+    return figures | {"start": scores[0], "lowest": min(scores), "scores": scores}
+
+
+def evaluations(env_id: str) -> dict[str, float]:
+    return {"policy.eval.evaluator.eval_env_steps": TASKS[env_id][1]}
+
+
+def measure(env_id: str, offline_steps: int, seed: int) -> Figures:
+    agent = ding_like.supported_algo[TASKS[env_id][0]](env_id, seed=seed, exp_name="afresh", cfg=evaluations(env_id))
+    afresh = agent.train(MOST_STEPS)
+    tuned = fine_tune(env_id, offline_steps, seed, MOST_STEPS, {})
+    return {"afresh": afresh.env_step if afresh.solved else None} | tuned
+
+
+def without_a_stop(seed: int) -> Figures:
+    """A good start is solved at its first evaluation, before it could dip."""
+    return fine_tune("LunarLanderContinuous-v3", STARTS["good"], seed, 16_000, {"env.stop_value": math.inf})
 
 
 def cases() -> list[Case]:
-    return [
+    until_solved = [
         Case(f"{env_id}, {algorithm}, {start} start", partial(measure, env_id, steps), range(SEEDS))
         for env_id, (algorithm, _) in TASKS.items()
         for start, steps in STARTS.items()
     ]
+    return [*until_solved, Case("LunarLanderContinuous-v3, SAC, good start, no stop", without_a_stop, range(SEEDS))]
 
 
 def quick() -> list[Case]:

@@ -36,7 +36,7 @@ class DQNPolicy(QLearningBase[DQNPolicyConfig]):
         return {"total_loss": loss, "q_value": q.mean(), "td_error": td_error}
 
     def _double_target(self, batch: Batch) -> Tensor:
-        """The online network chooses the next action, and the target network values it."""
+        """The online network, or its anchor if fine-tuned, chooses the next action. The target network values it."""
         next_action = self.greedy(batch.next_obs, batch.get("next_mask"))
         next_value = self.categorical.pick(self.target_model(batch.next_obs)["logit"], next_action)
         return batch.reward + batch.discount * next_value

@@ -75,7 +75,7 @@ class SACPolicy(SquashedGaussianActorBase[SACPolicyConfig]):
             action, log_prob = squashed_gaussian(*self.gaussian(batch.obs), noise)
             actor_loss = (alpha * log_prob - min_q(self.model, batch.obs, action)).mean()
             if self.cfg.is_fine_tuned:
-                actor_loss = actor_loss + self.model.anchor_loss(batch.obs, td_error)
+                actor_loss = actor_loss + self.anchor_loss(batch, td_error)
             self.actor_optimizer.minimize(actor_loss)
 
             # Temperature loss: alpha falls while the entropy is above its target, and rises while it is below.
@@ -142,7 +142,7 @@ class DiscreteSACPolicy(CategoricalActorBase[SACPolicyConfig]):
             expected_q, entropies = self.expected_q_and_entropy(self.model, batch.obs, batch.get("mask"))
             actor_loss = -(expected_q + alpha * entropies).mean()
             if self.cfg.is_fine_tuned:
-                actor_loss = actor_loss + self.model.anchor_loss(batch.obs, td_error)
+                actor_loss = actor_loss + self.anchor_loss(batch, td_error)
             self.actor_optimizer.minimize(actor_loss)
 
             # Temperature loss: alpha falls while the entropy is above its target, and rises while it is below.

@@ -44,7 +44,7 @@ class TD3Policy(DeterministicActorBase[TD3PolicyConfig]):
             if learn.saturation_weight:
                 actor_loss = actor_loss + learn.saturation_weight * tanh_saturation(action).mean()
             if self.cfg.is_fine_tuned:
-                actor_loss = actor_loss + self.model.anchor_loss(batch.obs, td_error)
+                actor_loss = actor_loss + self.anchor_loss(batch, td_error)
             self.actor_optimizer.minimize(actor_loss)
             metrics["actor_loss"] = actor_loss
 

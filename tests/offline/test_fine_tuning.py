@@ -1,6 +1,7 @@
 """An online agent that starts from an offline one."""
 
 import math
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -22,7 +23,8 @@ from helpers import (
 )
 
 import ding_like
-from ding_like.data.batch import Rollout
+from ding_like.config.tasks import TASKS
+from ding_like.data.batch import Batch, Rollout
 from ding_like.model import ContinuousQAC
 from ding_like.model.layers import output_layer
 
@@ -122,6 +124,42 @@ def test_an_anchor_changes_what_an_actor_learns(algorithm, kind):
         agent.train(96)
         learned.append(torch.cat([each.flatten() for each in agent.policy.model.actor.parameters()]))
     assert not torch.equal(*learned)
+
+
+def test_the_anchor_heeds_no_forbidden_action():
+    model = small_agent("SAC", env_of("discrete"), policy_state_dict=trained("BC", "discrete")[1], **SOON).policy.model
+    model.freedom.move_to(64)
+    bias = output_layer(model.model.actor_head).bias
+    bias.data[0] += 3
+    obs, td_error, allowed = torch.zeros(1, 3), torch.ones(1), torch.arange(len(bias))[None] > 0
+    assert model.anchor_loss(obs, td_error) > 0.1 and model.anchor_loss(obs, td_error, allowed) == 0
+
+
+def test_dropout_is_no_distance_from_the_anchor():
+    def cfg():
+        return {"policy__model__encoder": torch.nn.Sequential(torch.nn.Linear(3, 5), torch.nn.Dropout())}
+
+    policy = small_agent(
+        "TD3", env_of("continuous"), policy_state_dict=trained("BC", **cfg())[1], **cfg(), **SOON
+    ).policy
+    policy.model.freedom.move_to(64)
+    output_layer(policy.model.model.actor_head).weight.data.fill_(0.1)
+    policy.rebuild_optimizers()
+    policy.set_training(True)
+    assert policy.anchor_loss(Batch(obs=torch.ones(8, 3)), torch.ones(8)) == 0
+
+
+def test_the_anchor_follows_a_change_of_layers():
+    agent = small_agent("TD3", env_of("continuous"), policy_state_dict=trained("BC")[1], **SOON)
+    agent.train(32)
+    agent.policy.model.model.actor_head.extra = torch.nn.Linear(2, 2)
+    agent.policy.rebuild_optimizers()
+    assert agent.train(64).env_step == 96 and agent.policy.model.anchor.actor_head.extra.weight.shape == (2, 2)
+
+
+def test_many_envs_do_not_end_the_release_in_one_rollout():
+    _, settings = ding_like.SACAgent.presets.choose(replace(TASKS["Pendulum-v1"], num_envs=512, fine_tunes=True))
+    assert settings["policy"]["fine_tuning"] == {"critic_steps": 20_480, "release_steps": 30_720, "anchor_episodes": 64}
 
 
 def test_a_q_network_acts_by_its_anchor():

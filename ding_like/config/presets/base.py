@@ -166,6 +166,15 @@ def _atari_wrappers(_task: Task, _settings: Tree) -> Tree:
     return {"env.env_wrapper": "atari_default", "env.norm_reward.use_norm": False}  # they clip rewards to their sign
 
 
+# Schedules that count the steps or episodes of all envs together, and would else be over in the first rollout.
+_LEAST_SPAN_PER_ENV = {
+    "policy.other.eps.decay": 100,
+    "policy.fine_tuning.critic_steps": 40,
+    "policy.fine_tuning.release_steps": 60,
+    "policy.fine_tuning.anchor_episodes": 1 / 8,
+}
+
+
 def _for_many_envs(task: Task, settings: Tree) -> Tree:
     """A vector env's steps are cheap and come in thousands, so batches grow, and each step is used less often."""
     envs = task.num_envs
@@ -173,9 +182,9 @@ def _for_many_envs(task: Task, settings: Tree) -> Tree:
     if at(settings, "policy.collect.n_sample") is None or usual_batch is None:
         return {}
     if at(settings, "policy.random_collect_size") is not None:  # the algorithms that learn from single transitions
-        decay = at(settings, "policy.other.eps.decay")
+        spans = {key: at(settings, key) for key in _LEAST_SPAN_PER_ENV}
         return {
-            **({"policy.other.eps.decay": max(decay, 100 * envs)} if decay else {}),
+            **{key: max(span, int(_LEAST_SPAN_PER_ENV[key] * envs)) for key, span in spans.items() if span},
             "policy.collect.n_sample": 4 * envs,
             "policy.random_collect_size": max(at(settings, "policy.random_collect_size"), 8 * envs),
             "policy.learn.update_per_collect": 16,

@@ -112,13 +112,15 @@ Q_LEARNING_FINE_TUNING: Tree = {
     "policy.fine_tuning.release_steps": 100_000,
     "policy.fine_tuning.anchor_episodes": 8,
     "policy.nstep": 8,
-    "policy.collect.n_sample": 128,
     "policy.collect.noise_hold": 1,
+    "policy.learn.gap_weight": 0.0,
+    "policy.other.eps": {"start": 0.1, "end": 0.01},
+}
+_FINE_TUNING_UPDATES: Tree = {
+    "policy.collect.n_sample": 128,
     "policy.learn.update_per_collect": 16,
     "policy.learn.learning_rate": 1e-3,
     "policy.learn.lr_scheduler": (4000, 0.2),
-    "policy.learn.gap_weight": 0.0,
-    "policy.other.eps": {"start": 0.1, "end": 0.01},
 }
 
 _SHARED_RULES = [
@@ -150,6 +152,7 @@ DQN = Presets(
         when("light path", "atari", then={"policy.learn.gap_weight": 0.9}),
         Rule(("light path",), {"policy.learn.gap_weight": 0.0}, "PongNoFrameskip-v4"),
         when("fine-tuning", then=Q_LEARNING_FINE_TUNING),
+        when("fine-tuning", "cheap steps", then=_FINE_TUNING_UPDATES),
         when("fine-tuning", "hindsight", then={"policy.nstep": 1}),
     ],
 )

@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 
 from ding_like.config.common import ActionKind, OffPolicyConfig, PolicyConfig, ReplayPolicyConfig
-from ding_like.data.batch import Rollout
+from ding_like.data.batch import Batch, Rollout
 from ding_like.data.replay.buffer import ReplayBuffer
 from ding_like.data.replay.frames import FrameStore
 from ding_like.data.replay.prioritized import PrioritizedReplayBuffer
@@ -95,6 +95,11 @@ class OffPolicyBase(Policy[ConfigT]):
         """Whether replay keeps an observation once, and not again as the ``next_obs`` of the step before."""
         is_compact = cast(ReplayPolicyConfig, self.cfg).other.replay_buffer.compact
         return self.preprocessor.observations.has_images or is_compact
+
+    def anchor_loss(self, batch: Batch, td_error: Tensor) -> Tensor | float:
+        """What a fine-tuned actor pays for straying from its slow average. Dropout would pass for a distance."""
+        with self.eval_mode():
+            return self.model.anchor_loss(batch.obs, td_error, batch.get("mask"))
 
     def to_store(self, rollout: Rollout) -> Rollout:
         if self.adaptive_discount:

@@ -318,6 +318,8 @@ class Policy(Generic[ConfigT]):
         their moments and their target's lag, and all other state is kept.
         """
         self.model.to(self.device)
+        if isinstance(self.model, FineTunedModel):
+            self.model.renew_anchor()
         self._find_switched_modules()
         self._check_model()
         with torch.random.fork_rng([]):

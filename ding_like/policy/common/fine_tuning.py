@@ -19,6 +19,7 @@ from ding_like.learn.schedule import Schedule
 from ding_like.model.heads import GaussianHead, SDEHead
 from ding_like.model.layers import Obs, output_layer
 from ding_like.model.pretrained import PretrainedActor
+from ding_like.policy.common.distributions import FORBIDDEN
 from ding_like.utils.tensors import copy_module
 
 _FIRST_SIGMA = 0.2
@@ -53,9 +54,13 @@ class FineTunedModel(nn.Module):
         if hasattr(model, "actor_head"):
             _start_at_zero(self.model.actor_head)
         self._lag = vars(cfg).get("anchor_episodes")
-        self.anchor = copy_module(model).requires_grad_(False) if self._lag else None
+        self.renew_anchor()
         if self._lag:
             self.register_buffer("played", torch.zeros(2))  # env steps, and episodes
+
+    def renew_anchor(self) -> None:
+        """Start it at the model, as that now is."""
+        self.anchor = copy_module(self.model).requires_grad_(False) if self._lag else None
 
     @property
     def actor(self) -> nn.Module:
@@ -112,19 +117,19 @@ class FineTunedModel(nn.Module):
         ends = rollout.flat(rollout.terminated | rollout.truncated)
         steps, episodes = self.played.add_(self.played.new_tensor([len(ends), int(ends.sum())])).tolist()
         share = -math.expm1(-len(ends) / (self._lag * min(steps / max(episodes, 1), _LONGEST_EPISODE)))
-        for average, value in zip(self.anchor.parameters(), self.model.parameters(), strict=True):
-            average.lerp_(value, share)
-        for copied, buffer in zip(self.anchor.buffers(), self.model.buffers(), strict=True):
-            copied.copy_(buffer)
+        current, averages = (each.state_dict(keep_vars=True) for each in (self.model, self.anchor))
+        names = {each: name for name, each in averages.items() if isinstance(each, Tensor)}  # a shared weight once
+        for average, name in names.items():  # as in a target network, what is not trained is copied
+            average.copy_(average.lerp(current[name], share) if current[name].requires_grad else current[name])
 
-    def anchor_loss(self, obs: Obs, td_error: Tensor) -> Tensor | float:
+    def anchor_loss(self, obs: Obs, td_error: Tensor, mask: Tensor | None = None) -> Tensor | float:
         """The actor's squared distance from the anchor, in units of the critics' error."""
         if self.anchor is None:
             return 0.0
         base = self.pretrained(obs)
-        own = _choice(self._added(base, self.model(obs, mode="compute_actor")))
+        own = _choice(self._added(base, self.model(obs, mode="compute_actor")), mask)
         with torch.no_grad():
-            anchored = _choice(self._added(base, self.anchor(obs, mode="compute_actor")))
+            anchored = _choice(self._added(base, self.anchor(obs, mode="compute_actor")), mask)
         return _ANCHOR_WEIGHT * td_error.detach().abs().mean() * (own - anchored).square().sum(-1).mean()
 
     def preferences(self, obs: Obs, choose: Callable[[Any], Tensor]) -> Any:
@@ -140,11 +145,13 @@ class FineTunedModel(nn.Module):
         return list(map(with_margin, q, choice.unbind(-1))) if isinstance(q, list) else with_margin(q, choice)
 
 
-def _choice(output: Mapping[str, Any]) -> Tensor:
+def _choice(output: Mapping[str, Any], mask: Tensor | None) -> Tensor:
     """An actor's greedy action if that is continuous, and else the probability of each."""
     if "action" in output:
         return output["action"]
-    return output["logit"].softmax(-1) if isinstance(output["logit"], Tensor) else output["logit"][0].tanh()
+    if not isinstance(logit := output["logit"], Tensor):
+        return logit[0].tanh()
+    return (logit if mask is None else torch.where(mask, logit, FORBIDDEN)).softmax(-1)
 
 
 def _atanh(x: Tensor) -> Tensor:

@@ -592,9 +592,9 @@ def test_a_header_that_lacks_the_first_name_or_the_last_is_asked_about(sep):
 
 def test_a_last_row_that_begins_with_a_word_is_asked_about():
     text = "step,x,u,batch\n1,7,0.1,a\n2,8,0.2,a\n3,9,0.3,a\nfinal,10,0.4,a\n\n"
-    with pytest.raises(ValueError, match="begins 'final'.*skipfooter=1"):
+    with pytest.raises(ValueError, match="begins 'final'.*skipfooter=2"):
         load(text, SHORT)
-    assert [len(load(text, SHORT, skipfooter=rows)) for rows in (0, 1)] == [3, 2]
+    assert [len(load(text, SHORT, skipfooter=rows)) for rows in (0, 2)] == [3, 2]
 
 
 def test_no_file_of_a_folder_is_read_twice_passed_over_or_joined_to_another():

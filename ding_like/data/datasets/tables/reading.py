@@ -104,8 +104,6 @@ def _read_text(path: Path, table: Table) -> Any:
     sep = options["sep"] = options.pop("delimiter", None) or options.get("sep") or _separator(lines, table)
     has_header = isinstance(options.get("skiprows", 0), int) and not options.keys() & {"header", "names"}
     first_line = _place_header(lines, table, options) if has_header and len(sep) == 1 else None
-    while lines and not lines[-1].strip():  # or `skipfooter` would count them
-        lines.pop()
     if len(sep) == 1 and "skipfooter" not in options:
         _trim_end(lines, sep)
     needs_python = options.get("engine") == "python" or options.get("skipfooter") or len(sep) > 1
@@ -149,6 +147,9 @@ def _place_header(lines: list[str], table: Table, options: dict[str, Any]) -> in
 
 def _trim_end(lines: list[str], sep: str) -> None:
     """Remove a last line of totals, or what is cut off. Editors too leave a last line open, so its form decides."""
+    total = len(lines)
+    while lines and not lines[-1].strip():
+        lines.pop()
     *above, last = list(csv.reader(lines[-_SAMPLE:], delimiter=sep, skipinitialspace=True)) or [[]]
     if len(above) < 2:
         return
@@ -157,7 +158,8 @@ def _trim_end(lines: list[str], sep: str) -> None:
     if (len(last) < len(above[-1]) and (is_open or is_new)) or _TOTALS.match(lines[-1]):
         warn_once(f"The table's last line is no whole row of the log, and is left out: {lines.pop()[:100]!r}.")
     elif _WORD.fullmatch(last[0]) and all(row and _NUMBER.fullmatch(row[0]) for row in above[1:][-10:]):
-        raise UsageError(f"Its last line begins {last[0]!r}. Pass skipfooter=1 for a summary, or 0 for a true row.")
+        cure = f"Pass skipfooter={total - len(lines) + 1} for a summary, or 0 for a true row."  # empty lines count
+        raise UsageError(f"Its last line begins {last[0]!r}. {cure}")
     elif is_open and is_new and form and any(other.startswith(form) for other in forms):
         warn_once(f"The table ends in {last[-1]!r}, which may be cut off. If it is whole, end that line.")
         lines[-1] = lines[-1].rpartition(sep)[0] + sep

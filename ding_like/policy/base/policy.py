@@ -315,7 +315,7 @@ class Policy(Generic[ConfigT]):
         """Call this between two ``train`` calls, after adding, removing, replacing or resizing layers of ``model``.
 
         ``setup`` makes the optimisers and target networks as for a new agent with that model. Weights that stay keep
-        their moments and their target's lag, and all other state is kept.
+        their moments and their target's lag, and all other state is kept, but a fine-tuned model's anchor.
         """
         self.model.to(self.device)
         if isinstance(self.model, FineTunedModel):

@@ -53,7 +53,7 @@ class FineTunedModel(nn.Module):
         self._is_squashed = getattr(model, "action_space", None) in ("regression", "reparameterization")
         if hasattr(model, "actor_head"):
             _start_at_zero(self.model.actor_head)
-        self._lag = vars(cfg).get("anchor_episodes")
+        self._lag = vars(cfg).get("anchor_episodes", 0)
         self.renew_anchor()
         if self._lag:
             self.register_buffer("played", torch.zeros(2))  # env steps, and episodes
@@ -112,7 +112,7 @@ class FineTunedModel(nn.Module):
     @torch.no_grad()
     def move_anchor(self, rollout: Rollout) -> None:
         """Critics learn what a change is worth only as episodes end, so its lag is counted in episodes."""
-        if self.anchor is None or not self._lag or not rollout.size:
+        if self.anchor is None or not rollout.size:
             return
         ends = rollout.flat(rollout.terminated | rollout.truncated)
         steps, episodes = self.played.add_(self.played.new_tensor([len(ends), int(ends.sum())])).tolist()

@@ -48,6 +48,9 @@ class EvalSchedule:
         period = self._cfg.eval_env_steps or self._cfg.eval_freq
         return self.position // period != last_position // period
 
+    def go_on(self, episode_length: float) -> None:
+        """This call is a further part of one run, whose latest evaluation had episodes of that length."""
+
 
 class EvalBudget(EvalSchedule):
     """Counts the env steps that evaluation has taken, and says how many more episodes it can afford.
@@ -79,6 +82,11 @@ class EvalBudget(EvalSchedule):
         self._has_stop_value = self._env.stop_value != math.inf
         horizon = min(_STEPS_WITH_STOP_VALUE, _PERIODS_WITH_STOP_VALUE * (self._cfg.eval_env_steps or math.inf))
         self._horizon = horizon if self._has_stop_value else min(steps.stop - steps.start, horizon)
+        self._head_start = self._horizon
+
+    def go_on(self, episode_length: float) -> None:
+        self._head_start = 0
+        self._spent["episode_length"] = math.ceil(episode_length)
 
     @property
     def env_steps(self) -> int:
@@ -132,8 +140,9 @@ class EvalBudget(EvalSchedule):
     def for_curve(self) -> bool:
         """Whether a periodic evaluation fits, and leaves enough for the end."""
         done, episodes = self.env_steps, self._env.n_evaluator_episode
+        ahead = self._head_start
         # Short intervals use up the head start at once. Earning it back first would leave a long gap in the curve.
-        steps = done + self._horizon if self._cfg.eval_env_steps and self._has_stop_value else max(done, self._horizon)
+        steps = done + ahead if self._cfg.eval_env_steps and self._has_stop_value else max(done, ahead)
         at_end = 0 if self._has_stop_value else _EVALUATIONS_AT_END * episodes * self._of("episode_length")
         free = SHARE * steps - max(_END_SHARE * done, at_end) - _COMPARISON_SHARE * done
         return self.episodes_in(free - self._of("first", "curve", "vain")) >= episodes

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from ding_like.agent.online import Agent
+from ding_like.checkpoint.run_folder import RunFolder
 from ding_like.collect.eval_statistics import Evaluation
 from ding_like.data.batch import Rollout
 from ding_like.experiments.job import Turn
@@ -24,9 +25,10 @@ class _InARace(Callback):
 
     may_edit_envs = False
 
-    def __init__(self, shared: SharedSteps | None, deadline: float) -> None:
+    def __init__(self, shared: SharedSteps | None, deadline: float, lengths: list[float]) -> None:
         self._shared = shared
         self._deadline = deadline
+        self._lengths = lengths
 
     def on_train_start(self, run: RunContext) -> None:
         def exchange(rollout: Rollout) -> list[Rollout]:
@@ -34,6 +36,8 @@ class _InARace(Callback):
             return self._shared(rollout) if self._shared else []
 
         run.exchange = exchange
+        # With long episodes, a turn that evaluated as often as a new run would spend a third of its time on that.
+        run.earlier_episode_length = self._lengths[-1] if self._lengths else 0
 
     def on_evaluation(self, run: RunContext, evaluation: Evaluation) -> None:
         # Only the run knows where to cut endless episodes, and when costs count as within their limits.
@@ -54,9 +58,10 @@ def take_turn(agent: Agent, turn: Turn, train: dict[str, Any], began: float) -> 
         since = folder.metrics.stat().st_mtime if folder.metrics.is_file() else 0
         if folder.has_snapshot:
             agent.rewind()
+        lengths = _episode_lengths(folder) if folder.has_snapshot else []
         shared = None if agent.players else SharedSteps(agent.current_state(), folder.path, since)
         deadline = max(began + turn.seconds, time.monotonic() + _LEAST_TRAINING)
-        train = train | {"callbacks": [*train["callbacks"], _InARace(shared, deadline)]}
+        train = train | {"callbacks": [*train["callbacks"], _InARace(shared, deadline, lengths)]}
         if turn.race_seconds < math.inf:
             train["max_seconds"] = max(began + turn.race_seconds - time.monotonic(), _LEAST_TRAINING)
         ended = agent.train(**train)
@@ -64,7 +69,7 @@ def take_turn(agent: Agent, turn: Turn, train: dict[str, Any], began: float) -> 
         if ended.solved or ended.cut:
             return outcome
 
-    lengths = [row["eval_episode_length"] for row in folder.rows() if "eval_episode_length" in row]
+    lengths = _episode_lengths(folder)
     best, cfg = agent.best, agent.cfg.env
     episodes = int(min(max(turn.scoring_steps / lengths[-1], cfg.n_evaluator_episode), turn.episodes))
     best.edit_cfg({"env": {"max_eval_steps": cfg.max_eval_steps or int(_LONGEST * max(*lengths, 1000))}})
@@ -73,3 +78,8 @@ def take_turn(agent: Agent, turn: Turn, train: dict[str, Any], began: float) -> 
     options: Any = {"seed": derive_seed(best.seed, Stream.EVALUATE), "against_random": evaluation.is_contest}
     result = best.batch_evaluate(evaluation.size or cfg.evaluator_env_num, episodes, **options)
     return outcome | {"returns": result.returns.tolist(), "episode_length": float(result.lengths.mean())}
+
+
+def _episode_lengths(folder: RunFolder) -> list[float]:
+    """The mean of each evaluation."""
+    return [row["eval_episode_length"] for row in folder.rows() if "eval_episode_length" in row]

@@ -35,6 +35,7 @@ class RunContext:
         # What a candidate of `solve` sets.
         self.exchange: Callable[[Rollout], list[Rollout]] | None = None  # gets each rollout, and gives other runs'
         self.scores_best = True  # at the end of the call
+        self.earlier_episode_length = 0.0  # of the latest evaluation, in any turn but the first
 
     @property
     def env_step(self) -> int:

@@ -58,6 +58,8 @@ class Runner:
         with self.interrupts.holding():
             try:
                 self._dispatch("on_train_start")
+                if self.evaluator and self.context.earlier_episode_length:
+                    self.evaluator.schedule.go_on(self.context.earlier_episode_length)
                 self._snapshot()
                 while not self._periodic_tasks():
                     self._cycle()

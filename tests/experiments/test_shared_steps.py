@@ -68,6 +68,14 @@ def test_all_candidates_are_scored_on_the_same_seeds():
     assert first["returns"] == second["returns"] and len(set(first["returns"])) == 3
 
 
+def test_only_the_first_turn_evaluates_ahead_of_its_budget():
+    cfg = {"env__stop_value": 1000, "policy__eval__evaluator": {"adaptive": True, "eval_freq": 1}}
+    for _ in range(2):
+        turn(agent := small_agent("PPOF", Counting(100), exp_name="runs/one", **cfg), 64)
+    steps = [row["env_step"] for row in agent.run_folder.rows() if "eval_return" in row]
+    assert steps == [0, 16, 32, 48, 64, 128]
+
+
 @pytest.mark.slow
 def test_a_stalled_leader_goes_on_from_its_weights_and_may_win(monkeypatch, caplog):
     """The standings are set, so that the outcome depends on no clock."""

@@ -12,13 +12,10 @@ Settings = Tree | Callable[[Task, Tree], Tree]
 _BUFFER_SIZE = "policy.other.replay_buffer.replay_buffer_size"
 
 
-def _takes_our_critics(task: Task) -> bool:
-    """Whether a task has continuous actions, and networks of ours over vectors."""
-    return task.action_kind == "continuous" and not (task.has_own_networks or any(task.images))
-
-
 def takes_larger_networks(task: Task) -> bool:
-    return _takes_our_critics(task) and task.action_shape >= 3
+    """Whether a task has several continuous actions, and networks of ours over vectors."""
+    has_several_actions = task.action_kind == "continuous" and task.action_shape >= 3
+    return has_several_actions and not (task.has_own_networks or any(task.images))
 
 
 def _is_unknown(task: Task) -> bool:
@@ -32,7 +29,6 @@ CONDITIONS: dict[str, Callable[[Task], bool]] = {
     "not hybrid": lambda task: task.action_kind != "hybrid",
     "bounded": lambda task: task.has_continuous_actions and task.bounded,
     "larger networks": takes_larger_networks,
-    "small networks": lambda task: _takes_our_critics(task) and not takes_larger_networks(task),
     "memory": lambda task: task.uses_memory,
     "hindsight": lambda task: task.uses_hindsight,
     "images": lambda task: any(task.images),

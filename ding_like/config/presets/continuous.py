@@ -230,16 +230,6 @@ _SAC_HINDSIGHT: Tree = {
     "policy.learn.alpha": 0.002,
 }
 
-# Long returns blur the quick contacts that spin a wheel, so further updates carry rewards back in their place.
-# A single critic spins it sooner still, but overrates what may end in a fall.
-_SAMPLE_EFFICIENT_SMALL_SAC: Tree = {
-    **LASTING_EXPLORATION,
-    "policy.collect.hold_after_warm_up": False,
-    "policy.model.n_atom": 51,
-    "policy.nstep": 2,
-    "policy.learn.update_per_collect": 32,
-}
-
 # With held noise, two-step returns and a faster actor, HalfCheetah stalled at a return near 1,500.
 _SLOW_SAC_ACTOR: Tree = {"policy.learn.learning_rate_policy": 3e-4, "policy.learn.learning_rate_alpha": 3e-4}
 
@@ -287,7 +277,6 @@ SAC = Presets(
         when("costly steps", then={**_LOWER_SAC_RATES, "policy.learn.alpha": 0.01}),
         when("costly steps", "continuous", "not hybrid", then={"policy.learn.target_entropy_per_action": -0.5}),
         when("costly steps", "larger networks", then=_SLOW_SAC_ACTOR),
-        when("costly steps", "small networks", "ordinary", then=_SAMPLE_EFFICIENT_SMALL_SAC),
         when("unknown", "cost limit", then={"policy.learn.lr_scheduler": (1000, 0.25)}),  # or the cost keeps swinging
         *on_envs(_SAC_ENVS),
         when("fine-tuning", then=_SAC_FINE_TUNING),

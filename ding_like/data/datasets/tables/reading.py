@@ -158,7 +158,7 @@ def _trim_end(lines: list[str], sep: str) -> None:
     if (len(last) < len(above[-1]) and (is_open or is_new)) or _TOTALS.match(lines[-1]):
         warn_once(f"The table's last line is no whole row of the log, and is left out: {lines.pop()[:100]!r}.")
     elif _WORD.fullmatch(last[0]) and all(row and _NUMBER.fullmatch(row[0]) for row in above[1:][-10:]):
-        cure = f"Pass skipfooter={total - len(lines) + 1} if every file ends in such a summary, or 0 for a true row."
+        cure = f"Pass skipfooter={total - len(lines) + 1} if each file has a summary, or else 0."  # empty lines count
         raise UsageError(f"Its last line begins {last[0]!r}. {cure}")
     elif is_open and is_new and form and any(other.startswith(form) for other in forms):
         warn_once(f"The table ends in {last[-1]!r}, which may be cut off. If it is whole, end that line.")

@@ -25,10 +25,10 @@ class _InARace(Callback):
 
     may_edit_envs = False
 
-    def __init__(self, shared: SharedSteps | None, deadline: float, lengths: list[float]) -> None:
+    def __init__(self, shared: SharedSteps | None, deadline: float, episode_length: float) -> None:
         self._shared = shared
         self._deadline = deadline
-        self._lengths = lengths
+        self._episode_length = episode_length
 
     def on_train_start(self, run: RunContext) -> None:
         def exchange(rollout: Rollout) -> list[Rollout]:
@@ -37,7 +37,7 @@ class _InARace(Callback):
 
         run.exchange = exchange
         # With long episodes, a turn that evaluated as often as a new run would spend a third of its time on that.
-        run.earlier_episode_length = self._lengths[-1] if self._lengths else 0
+        run.earlier_episode_length = self._episode_length
 
     def on_evaluation(self, run: RunContext, evaluation: Evaluation) -> None:
         # Only the run knows where to cut endless episodes, and when costs count as within their limits.
@@ -56,12 +56,13 @@ def take_turn(agent: Agent, turn: Turn, train: dict[str, Any], began: float) -> 
     outcome: Outcome = {"solved": False}
     if turn.seconds:
         since = folder.metrics.stat().st_mtime if folder.metrics.is_file() else 0
+        episode_length = 0.0
         if folder.has_snapshot:
             agent.rewind()
-        lengths = _episode_lengths(folder) if folder.has_snapshot else []
+            episode_length = next(reversed(_episode_lengths(folder)), 0.0)
         shared = None if agent.players else SharedSteps(agent.current_state(), folder.path, since)
         deadline = max(began + turn.seconds, time.monotonic() + _LEAST_TRAINING)
-        train = train | {"callbacks": [*train["callbacks"], _InARace(shared, deadline, lengths)]}
+        train = train | {"callbacks": [*train["callbacks"], _InARace(shared, deadline, episode_length)]}
         if turn.race_seconds < math.inf:
             train["max_seconds"] = max(began + turn.race_seconds - time.monotonic(), _LEAST_TRAINING)
         ended = agent.train(**train)
